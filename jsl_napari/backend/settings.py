@@ -1,0 +1,40 @@
+"""Every setting of training, declared once. Forms, flags and the reference derive from it."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
+
+from jsl_napari.backend.errors import JslError
+
+
+def _setting(default: Any, text: str, least: int | None = None) -> Any:
+    return field(default=default, metadata={"help": text, "least": least})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a model is trained. One set of defaults serves every kind of image."""
+
+    seed: int = _setting(0, "The same seed gives the same model.", 0)
+    features: Literal["builtin"] = _setting("builtin", "What the model measures in an image.")
+    layout: Literal["auto", "scene", "field"] = _setting(
+        "auto",
+        "scene: photographs, resized to one scale, in which position matters. "
+        "field: micrographs, kept at their own pixel size. auto: decide from the labels.",
+    )
+    rounds: int = _setting(12, "Boosting rounds.", 1)
+    local_rounds: int = _setting(5, "Rounds that learn local evidence only, before context.", 1)
+    schedule: Literal["all", "one"] = _setting(
+        "all", "Whether a round updates all classes, or only the one that gains most."
+    )
+    patches: int = _setting(0, "Image patches in the dictionary of weak learners.", 0)
+    cascade: bool = _setting(False, "Skip pixels that earlier rounds have decided.")
+    segments: int = _setting(200, "Segments in the bag of a photograph, or of one block.", 1)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, least = getattr(self, setting.name), setting.metadata["least"]
+            choices = get_args(setting.type)
+            if choices and value not in choices:
+                raise JslError(f"{setting.name} must be {' or '.join(choices)}, not {value!r}.")
+            if least is not None and value < least:
+                raise JslError(f"{setting.name} must be at least {least}, not {value}.")
