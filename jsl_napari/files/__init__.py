@@ -1,0 +1,1 @@
+"""Images, labels, class lists, models and results on disk."""

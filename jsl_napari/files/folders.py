@@ -1,0 +1,66 @@
+"""Finding images in folders, pairing them by stem, and naming their outputs."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.files.images import SUFFIXES
+
+
+def list_images(path: Path) -> list[Path]:
+    """Return the image files in a folder, sorted by name; or just `path`, if it is no folder."""
+    if not path.is_dir():
+        return [path]
+    found = [
+        file
+        for file in path.iterdir()
+        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and not file.is_dir()
+    ]
+    if not found:
+        raise JslError(f"{path}: The folder holds no PNG, JPEG, TIFF or WebP file.")
+    return sorted(found, key=lambda file: file.name)
+
+
+def stem(path: Path) -> str:
+    """The name by which files pair up: `a.ome.tif` goes with `a.png`."""
+    return path.stem.removesuffix(".ome")
+
+
+def by_stem(path: Path) -> dict[str, Path]:
+    """Index the images at `path` by stem, in the order of their names."""
+    if not path.exists():
+        raise JslError(f"{path}: No such file or folder.")
+    files: dict[str, Path] = {}
+    for file in list_images(path):
+        if (other := files.setdefault(stem(file), file)) != file:
+            raise JslError(f"{other} and {file} share a stem, so they cannot be told apart.")
+    return files
+
+
+def distinct(paths: Iterable[Path]) -> list[Path]:
+    """Drop repeats of a path, however it is spelled."""
+    return list({_absolute(path): path for path in paths}.values())
+
+
+def output_names(images: Sequence[Path]) -> list[Path]:
+    """Give each image a name of its own, to which an output adds its suffix.
+
+    The name is the stem. Clashing stems keep their path below their common parent and, where
+    they still clash, their own suffix.
+    """
+    groups: dict[str, list[Path]] = {}
+    for image in images:
+        groups.setdefault(image.stem.casefold(), []).append(_absolute(image).parent)
+    common = {key: os.path.commonpath(parents) for key, parents in groups.items()}
+    below = [_absolute(image).relative_to(common[image.stem.casefold()]) for image in images]
+    uses = Counter(str(path.with_suffix("")).casefold() for path in below)
+    return [
+        path.with_suffix("") if uses[str(path.with_suffix("")).casefold()] == 1 else path
+        for path in below
+    ]
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
