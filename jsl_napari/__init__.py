@@ -1,0 +1,26 @@
+"""Label images with a boosted random field and joint segmentation and labeling.
+
+import jsl_napari as jsl
+
+model = jsl.train(images, labels)
+model.predict(image).labels
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jsl_napari.api import JslError, Model, Result, Settings, load, read_image, train
+
+__all__ = ["JslError", "Model", "Result", "Settings", "load", "read_image", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the API on first use, so that `jsl --help` need not wait for numba."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("jsl_napari.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

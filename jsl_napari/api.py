@@ -1,0 +1,138 @@
+"""The Python interface: `train`, `load`, and the `Model` that both return."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike, NDArray
+
+from jsl_napari.backend import model as backend
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.progress import finish
+from jsl_napari.backend.result import Result
+from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training import training
+from jsl_napari.files.access import about
+from jsl_napari.files.axes import channels_last
+from jsl_napari.files.images import read_image
+from jsl_napari.files.labels import as_labels
+from jsl_napari.files.models import read_model, write_model
+from jsl_napari.terminal import with_progress
+
+__all__ = ["JslError", "Model", "Result", "Settings", "load", "read_image", "train"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A trained model. `parameters` holds all that it learned, and is no stable interface."""
+
+    parameters: backend.Model
+
+    @property
+    def class_ids(self) -> tuple[int, ...]:
+        """The ids of the classes, in the order of `Result.probabilities`."""
+        return self.parameters.class_ids
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of each class in `class_ids`, or "" where it has none."""
+        return self.parameters.class_names
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that the model was trained with."""
+        return self.parameters.settings
+
+    def predict(
+        self,
+        image: ArrayLike,
+        corrections: ArrayLike | None = None,
+        stage: Literal["brf", "jsl"] = "jsl",
+        *,
+        masks: Sequence[ArrayLike] = (),
+        axes: str | None = None,
+        progress: bool = False,
+    ) -> Result:
+        """Label an (H, W) or (H, W, C) image; `axes` names any other layout, such as "CYX".
+
+        `corrections` is an (H, W) array of class ids that the result obeys. In it -1 is free,
+        and so is 0 unless it is a class. `masks` are further (H, W) segments for the bag.
+        With `stage="brf"` the beliefs alone decide, and there are no segments or tilings.
+        """
+        if stage not in ("brf", "jsl"):
+            raise JslError(f"stage must be brf or jsl, not {stage!r}.")
+        pixels = channels_last(image, axes)
+        with about("corrections"):
+            fixed = None if corrections is None else as_labels(corrections, pixels.shape)
+        segments = [mask != 0 for mask in _fitted("masks", masks, [pixels] * len(masks))]
+        work = self.parameters.predicting(pixels, fixed, stage, segments)
+        return with_progress(work) if progress else finish(work)
+
+    def save(self, path: PathLike[str] | str) -> None:
+        """Write the model to one file. If that fails, an earlier file is left as it was."""
+        write_model(self.parameters, Path(path))
+
+    def __repr__(self) -> str:
+        return f"Model(classes={dict(zip(self.class_ids, self.class_names, strict=True))})"
+
+
+def load(path: PathLike[str] | str) -> Model:
+    """Read a model file, or a bundled model by its name: "outdoor" or "desk"."""
+    return Model(read_model(Path(path)))
+
+
+def train(
+    images: Sequence[ArrayLike],
+    labels: Sequence[ArrayLike],
+    unlabelled: int | None = 0,
+    classes: Mapping[int, str] | None = None,
+    instances: Sequence[ArrayLike] | None = None,
+    features: str = "builtin",
+    start: Model | PathLike[str] | str | None = None,
+    seed: int = 0,
+    *,
+    axes: str | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Model:
+    """Train a model on a list of images and a list of (H, W) labels, dense or strokes.
+
+    Pixels that are negative or equal to `unlabelled` teach nothing. `classes` maps ids to names,
+    `instances` holds an (H, W) array of object ids for each image, and `start` is a model to
+    adapt. Further keywords are fields of `Settings`.
+    """
+    known = [setting.name for setting in fields(Settings)]
+    if unknown := settings.keys() - known:
+        raise TypeError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
+    settings |= {"features": features, "seed": seed}
+    if getattr(labels, "ndim", None) == 2:
+        raise JslError("images and labels are lists. Pass one image as [image], [labels].")
+    pixels = []
+    for i, image in enumerate(images):
+        with about(f"images[{i}]"):
+            pixels.append(channels_last(image, axes))
+    if start is not None and not isinstance(start, Model):
+        start = load(start)
+    work = training(
+        pixels,
+        _fitted("labels", labels, pixels),
+        unlabelled=unlabelled,
+        classes=classes,
+        instances=None if instances is None else _fitted("instances", instances, pixels),
+        start=None if start is None else start.parameters,
+        settings=Settings(**settings),
+    )
+    return Model(with_progress(work) if progress else finish(work))
+
+
+def _fitted(name: str, arrays: Sequence[ArrayLike], images: Sequence[NDArray]) -> list[NDArray]:
+    """Check that there is one label array of the right shape for each image."""
+    if len(arrays) != len(images):
+        raise JslError(f"There are {len(images)} images, but {len(arrays)} arrays in {name}.")
+    fitted = []
+    for i, (array, image) in enumerate(zip(arrays, images, strict=True)):
+        with about(f"{name}[{i}]"):
+            fitted.append(as_labels(array, image.shape))
+    return fitted

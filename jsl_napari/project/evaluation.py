@@ -1,0 +1,117 @@
+"""Scores of a model against true labels, pooled over images and folds."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.progress import Snapshot, Work
+from jsl_napari.backend.settings import Settings
+from jsl_napari.files.access import about
+from jsl_napari.project.dataset import Dataset
+
+T = TypeVar("T")
+Stage = Literal["brf", "jsl"]
+
+
+@dataclass
+class Confusion:
+    """Counts of labelled pixels, by true id and predicted id."""
+
+    counts: Counter[tuple[int, int]] = field(default_factory=Counter)
+    names: dict[int, str] = field(default_factory=dict)
+    images: int = 0
+
+    def add(self, truth: NDArray, predicted: NDArray) -> None:
+        """Count the labelled pixels of one image, given as two arrays of ids."""
+        pairs = truth.astype(np.int64) << 32 | predicted.astype(np.int64)
+        for pair, count in zip(*np.unique(pairs, return_counts=True), strict=True):
+            self.counts[divmod(int(pair), 2**32)] += int(count)
+        self.images += 1
+
+    def report(self) -> dict[str, Any]:
+        """The scores, in percent. Mean IoU is over the classes that occur in the truth."""
+        if not self.counts:
+            raise JslError("The labels hold no labelled pixel, so there is nothing to score.")
+        ids = sorted({id_ for pair in self.counts for id_ in pair})
+        matrix = np.array([[self.counts[true, given] for given in ids] for true in ids])
+        hits, pixels = matrix.diagonal(), matrix.sum(axis=1)
+        iou = 100 * hits / (pixels + matrix.sum(axis=0) - hits)
+        return {
+            "accuracy": round(float(100 * hits.sum() / pixels.sum()), 2),
+            "miou": round(float(iou[pixels > 0].mean()), 2),
+            "images": self.images,
+            "classes": [
+                {
+                    "id": id_,
+                    "name": self.names.get(id_, ""),
+                    "iou": round(float(iou[k]), 2) if pixels[k] else None,
+                    "pixels": int(pixels[k]),
+                }
+                for k, id_ in enumerate(ids)
+            ],
+            "confusion": matrix.tolist(),
+        }
+
+
+def evaluating(
+    model: Model, dataset: Dataset, stage: Stage, confusion: Confusion | None = None
+) -> Work[Confusion]:
+    """Label every example with `model`, and add the outcome to `confusion`."""
+    confusion = confusion or Confusion()
+    ids = _as_in_truth(model, dataset.classes)
+    confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
+    for done, example in enumerate(dataset.examples):
+        yield Snapshot("Scoring images", done, len(dataset.examples))
+        with about(example.path):
+            predicted = model.predict(example.image, stage=stage).labels
+        known = (example.labels >= 0) & (example.labels != dataset.unlabelled)
+        order = np.argsort(model.class_ids)
+        index = order[np.searchsorted(model.class_ids, predicted[known], sorter=order)]
+        confusion.add(example.labels[known], np.array(ids)[index])
+    return confusion
+
+
+def cross_validating(
+    dataset: Dataset, folds: int, stage: Stage, settings: Settings, start: Model | None
+) -> Work[Confusion]:
+    """Score each fold with a model trained on all the others."""
+    if not 2 <= folds <= len(dataset.examples):
+        raise JslError(
+            f"--folds must lie between 2 and the number of images ({len(dataset.examples)})."
+        )
+    confusion = Confusion()
+    for k in range(folds):
+        train, test = dataset.fold(k, folds)
+        title = f"Fold {k + 1} of {folds}"
+        model = yield from _titled(title, train.training(settings, start))
+        yield from _titled(title, evaluating(model, test, stage, confusion))
+    return confusion
+
+
+def _as_in_truth(model: Model, classes: Mapping[int, str]) -> list[int]:
+    """The true id of each of the model's classes: by name where both have it, else by id."""
+    by_name = {name.casefold(): id_ for id_, name in classes.items()}
+    names = [name.casefold() for name in model.class_names]
+    taken = {by_name[name] for name in names if name in by_name}
+    spare = 1 + max(*model.class_ids, *classes, 0)
+    return [
+        by_name.get(name, spare + k if id_ in taken else id_)
+        for k, (id_, name) in enumerate(zip(model.class_ids, names, strict=True))
+    ]
+
+
+def _titled(title: str, work: Work[T]) -> Work[T]:
+    with closing(work):
+        while True:
+            try:
+                snapshot = next(work)
+            except StopIteration as end:
+                return end.value
+            yield replace(snapshot, stage=f"{title}: {snapshot.stage}")

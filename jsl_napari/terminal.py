@@ -1,0 +1,61 @@
+"""Progress bars, notices and tables in a terminal. Only results go to stdout."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from jsl_napari.backend.progress import Snapshot, Work, finish
+
+T = TypeVar("T")
+
+_stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def tell(text: str) -> None:
+    """Print a notice or an error on one line of stderr, above any progress bar."""
+    _stderr.print(text, soft_wrap=True)
+
+
+def with_progress(work: Work[T]) -> T:
+    """Finish `work` under a progress bar. A log file gets one line for each stage instead."""
+    from jsl_napari.project.compiling import NOTICE, on_compiling  # It imports numba.
+
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        console=_stderr,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (_stderr.is_terminal or _stderr.is_jupyter),
+    )
+    task = bar.add_task("Starting", total=None)
+
+    def watch(snapshot: Snapshot) -> None:
+        if bar.disable and snapshot.stage != bar.tasks[0].description:
+            tell(f"{snapshot.stage}...")
+        bar.update(task, description=snapshot.stage, completed=snapshot.done, total=snapshot.total)
+
+    with bar, on_compiling(cache(lambda: tell(NOTICE))):
+        return finish(work, watch)
+
+
+def print_scores(report: dict[str, Any]) -> None:
+    """Print an evaluation: its totals, then each class with its row of the confusion matrix."""
+    table = Table("id", "class", box=None, pad_edge=False)
+    for heading in ("IoU", "pixels", *(f"as {row['id']}" for row in report["classes"])):
+        table.add_column(heading, justify="right")
+    for row, counts in zip(report["classes"], report["confusion"], strict=True):
+        shares = [f"{100 * count / row['pixels']:.1f}" for count in counts if row["pixels"]]
+        iou = "-" if row["iou"] is None else f"{row['iou']:.1f}"
+        table.add_row(str(row["id"]), row["name"], iou, str(row["pixels"]), *shares)
+    console = Console(markup=False, emoji=False, highlight=False, width=10_000)
+    console.print(f"Pixel accuracy  {report['accuracy']:.1f}%")
+    console.print(f"Mean IoU        {report['miou']:.1f}%")
+    console.print(f"Images          {report['images']}\n")
+    console.print(table)
+    console.print('\n"as n" is the percentage of the class\'s pixels that were given id n.')

@@ -1,0 +1,72 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import jsl_napari as jsl
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_own_ids_and_names_come_back(model_file, scene):
+    model = jsl.load(model_file)
+    image, truth = scene(9)
+    result = model.predict(image)
+    assert (model.class_ids, model.class_names) == ((1, 2, 300), ("sky", "grass", "ball"))
+    assert (result.labels == truth).mean() > 0.9
+    assert_array_equal(result.labels, np.array(model.class_ids)[result.probabilities.argmax(0)])
+
+
+def test_same_picture_in_any_form(small_model, scene):
+    image = scene(9)[0]
+    expected = small_model.predict(image).labels
+    rgba = np.dstack([image, np.full(image.shape[:2], 255, np.uint8)])
+    assert_array_equal(small_model.predict(rgba).labels, expected)
+    assert_array_equal(small_model.predict(image.astype(np.uint16) * 257).labels, expected)
+    assert_array_equal(small_model.predict(image.transpose(2, 0, 1), axes="CYX").labels, expected)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (1, 200), (1, 1, 64, 64)])
+def test_odd_shapes_of_a_constant_image(small_model, shape):
+    assert small_model.predict(np.full(shape, 7, np.uint8)).labels.shape == shape[-2:]
+
+
+def test_click_is_obeyed(small_model, scene):
+    image = scene(9)[0]
+    corrections = np.zeros(image.shape[:2], int)
+    corrections[2, 3] = 300
+    assert small_model.predict(image).labels[2, 3] == 1
+    assert small_model.predict(image, corrections).labels[2, 3] == 300
+
+
+def test_classes_that_differ_only_in_the_last_channel(quick):
+    labels = 1 + (np.indices((48, 48)) // 12).sum(0) % 2
+    stack = np.random.default_rng(0).normal(100, 5, (4, 48, 48)).astype(np.float32)
+    stack[-1] += 50 * labels
+    model = jsl.train([stack], [labels], axes="CYX", **quick)
+    assert (model.predict(stack, axes="CYX").labels == labels).mean() > 0.9
+
+
+def test_mistakes_are_named(small_model, scene):
+    image, labels = scene(0)
+    with pytest.raises(jsl.JslError, match=r"labels\[0\].*48 x 63.*48 x 64"):
+        jsl.train([image], [labels[:, 1:]])
+    with pytest.raises(jsl.JslError, match=r"\[image\]"):
+        jsl.train(image, labels)
+    with pytest.raises(jsl.JslError, match="two classes"):
+        jsl.train([image], [np.ones_like(labels)])
+    with pytest.raises(TypeError, match="no setting 'round'"):
+        jsl.train([image], [labels], round=3)
+    with pytest.raises(jsl.JslError, match="stage"):
+        small_model.predict(image, stage="crf")
+
+
+def test_examples_in_the_docs_run(tmp_path, monkeypatch):
+    (tmp_path / "sample_data").symlink_to(ROOT / "sample_data")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S):
+        exec(block, names)
+    assert names["result"].labels.shape == names["image"].shape[:2]
