@@ -1,0 +1,1 @@
+"""Layers, docks and napari contributions."""
