@@ -26,9 +26,14 @@ class Settings:
     schedule: Literal["all", "one"] = _setting(
         "all", "Whether a round updates all classes, or only the one that gains most."
     )
+    networks: bool = _setting(True, "Let small networks on the features be weak learners.")
     patches: int = _setting(0, "Image patches in the dictionary of weak learners.", 0)
     cascade: bool = _setting(False, "Skip pixels that earlier rounds have decided.")
     segments: int = _setting(200, "Segments in the bag of a photograph, or of one block.", 1)
+    cuts: bool = _setting(True, "Also propose segments by parametric min-cuts.")
+    appearance: bool = _setting(
+        True, "Let segment scores use texture, not beliefs and shape alone."
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -38,3 +43,5 @@ class Settings:
                 raise JslError(f"{setting.name} must be {' or '.join(choices)}, not {value!r}.")
             if least is not None and value < least:
                 raise JslError(f"{setting.name} must be at least {least}, not {value}.")
+        if not (self.networks or self.patches):
+            raise JslError("Without networks, patches must be at least 1: try 2000.")

@@ -1,0 +1,94 @@
+"""Adapting a trained model to new labels and classes, without its training images.
+
+More rounds of local evidence are boosted on top of the old ones. Besides the new labels they see
+anchors, whose targets are the old beliefs: the unlabelled parts of the new images, lightly, and
+samples imagined from the model's memory. So the model changes where the labels ask for it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.brf.field import Field, Round
+from jsl_napari.backend.brf.inference import Inference
+from jsl_napari.backend.brf.learners import TUNE
+from jsl_napari.backend.brf.loss import best_steps, logistic
+from jsl_napari.backend.brf.memory import Memory
+from jsl_napari.backend.brf.network import Committee, Recipe, fit_network
+from jsl_napari.backend.classes import Classes
+from jsl_napari.backend.compute import each, in_threads
+from jsl_napari.backend.examples import Example
+from jsl_napari.backend.grid import node_of
+from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.progress import Snapshot, Work
+from jsl_napari.backend.settings import Settings
+
+_NEW_CLASS = -5.0
+"""The log-odds of a class that the model has not met."""
+_SAMPLES = 40_000
+_RECALLED = 20_000
+_ROUNDS = (("regions", Recipe(48, 500, 0.3)), ("pixels", Recipe(24, 400, 0.1, rate=0.02)))
+_MEMBERS = 2
+
+
+def _observe(
+    model: Model, field: Field, example: Example, count: int, seed: int
+) -> tuple[Floats, Floats]:
+    """Rows of (features, log-odds) at labelled and unlabelled pixels, and each row's label."""
+    features, rng = model.extractor(example.image), np.random.default_rng(seed)
+    labels = example.labelled_at(features.shape).labels.ravel()
+    drawn = [
+        rng.permutation(np.flatnonzero(where))[:most]
+        for where, most in ((labels != UNKNOWN, count), (labels == UNKNOWN, count // 8))
+    ]
+    pixels = np.concatenate(drawn)
+    odds = np.add(*Inference(field, features).maps()).reshape(len(field.prior), -1)[:, pixels]
+    regions = features.nodes.reshape(-1, features.nodes.shape[2])[node_of(pixels, features.shape)]
+    return np.hstack([regions, features.at(pixels), odds.T]), labels[pixels]
+
+
+def adapting(
+    start: Model, examples: list[Example], classes: Classes, settings: Settings
+) -> Work[Model]:
+    """The model `start`, adapted to the examples."""
+    count, seed = len(classes.ids), settings.seed
+    prior = np.pad(
+        start.field.prior, (0, count - len(start.field.prior)), constant_values=_NEW_CLASS
+    )
+    rounds = [replace(step, gate=None) for step in start.field.rounds]
+    field = replace(start.field, prior=prior, rounds=tuple(rounds))
+    share = _SAMPLES // len(examples) + 8
+    seen = yield from each(
+        "Measuring images", lambda example: _observe(start, field, example, share, seed), examples
+    )
+    rows, labels = (np.concatenate(part) for part in zip(*seen, strict=True))
+    memory = start.memory.widened(rows.shape[1], _NEW_CLASS)
+    recalled = memory.recall(_RECALLED // len(memory.means), np.random.default_rng(seed))
+    table = np.vstack([rows, recalled])
+    wide = start.memory.regions
+    features = {"regions": table[:, :wide].copy(), "pixels": table[:, wide:-count].copy()}
+    odds, known = table[:, -count:].copy(), np.flatnonzero(labels != UNKNOWN)
+    y = logistic(odds)
+    y[known] = np.eye(count, dtype=np.float32)[labels[known]]
+    weight = np.full(len(y), TUNE.get("mem", 2.0) / len(recalled), np.float32)
+    weight[: len(rows)] = TUNE.get("anch", 0.3) / max(len(rows) - len(known), 1)
+    sizes = np.bincount(labels[known]) ** 0.5
+    weight[known] = 1 / (sizes * sizes.sum())[labels[known]]
+    lesson = np.random.default_rng(seed).choice(len(y), 60_000, p=weight / weight.sum(dtype=float))
+    even = np.ones(len(lesson), np.float32)
+    for done, (reads, recipe) in enumerate(_ROUNDS):
+        yield Snapshot("Adapting", done, len(_ROUNDS))
+        data = features[reads], lesson, odds[lesson], y[lesson], even, recipe
+        members = in_threads(lambda n, data=data: fit_network(*data, seed + n), range(_MEMBERS))
+        committee = Committee(tuple(members))
+        change = committee(features[reads])
+        steps = best_steps(odds, change, y, weight)[0]
+        odds += change * steps
+        rounds.append(Round(reads, committee.scaled(steps)))
+    memory += Memory.of(wide, np.c_[table[known, :-count], odds[known]], labels[known])
+    field = replace(field, rounds=tuple(rounds))
+    return replace(
+        start, classes=classes, field=field, joint=start.joint.widened(count), memory=memory
+    )

@@ -1,0 +1,167 @@
+"""Training (figure 1): each round fits a weak learner f and a message function g.
+
+A round applies the old kernel to the new beliefs, fits f, refreshes the weights and fits g. All
+beliefs here are held out, and so is the loss that chooses each learner and its step.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.brf.cascade import extremes, fit_gates
+from jsl_napari.backend.brf.context import ContextSearch
+from jsl_napari.backend.brf.field import Field, Round
+from jsl_napari.backend.brf.learners import TUNE, Candidate, fit_committee
+from jsl_napari.backend.brf.loss import best_steps, loss
+from jsl_napari.backend.brf.patch_search import PatchSearch
+from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.folds import FOLDS
+from jsl_napari.backend.progress import Snapshot, Work
+from jsl_napari.backend.settings import Settings
+
+_WORTH = 0.002
+"""The least share of the loss that a weak learner must remove to earn its time at inference."""
+_JUDGES = 150_000
+
+
+@dataclass
+class State:
+    """The log-odds of the training data so far."""
+
+    samples: Samples
+    F: Floats
+    """(N, K) held-out local evidence at the nodes."""
+    G: Floats
+    members: Floats
+    """(folds, S, K) local evidence at the samples, as each fold's member has it."""
+
+    @classmethod
+    def at_prior(cls, samples: Samples, prior: Floats) -> "State":
+        """The state before any round."""
+        F = np.tile(prior, (len(samples.regions), 1))
+        return cls(samples, F, np.zeros_like(F), np.tile(prior, (FOLDS, len(samples.y), 1)))
+
+    def held_out(self, outputs: Floats) -> Floats:
+        """Of (folds, S, K) outputs, each sample's from the member that never saw it."""
+        return outputs[self.samples.fold, np.arange(outputs.shape[1])]
+
+    @property
+    def odds(self) -> Floats:
+        """(S, K) held-out F + G at the samples."""
+        return self.held_out(self.members) + self.samples.spread @ self.G
+
+    def add(self, candidate: Candidate, steps: Floats) -> None:
+        """Add a weak learner to F."""
+        self.F = self.F + candidate.at_nodes() * steps
+        self.members = self.members + candidate.at_samples * steps
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A weak learner, with each class's best step and the loss that it would remove."""
+
+    candidate: Candidate
+    steps: Floats
+    gains: Floats
+
+
+class Contest:
+    """Kinds of weak learner, of which only those that might still win are fitted again."""
+
+    def __init__(self, state: State, settings: Settings) -> None:
+        self._state, self._single = state, settings.schedule == "one"
+        self._rng = np.random.default_rng(settings.seed)
+        self._kinds: list[Callable[[], Candidate]] = []
+        if settings.networks:
+            self._kinds += [lambda: self._network("regions"), lambda: self._network("pixels")]
+        if settings.patches:
+            search = PatchSearch(state.samples, settings.patches, settings.seed)
+            self._kinds.append(lambda: search.fit(state.odds))
+        self._hopes = np.full(len(self._kinds), np.inf)
+
+    def _network(self, reads: str) -> Candidate:
+        state = self._state
+        odds = state.members + state.samples.spread @ state.G
+        seed = int(self._rng.integers(2**31))
+        return fit_committee(
+            "regions" if reads == "regions" else "pixels", state.samples, odds, seed
+        )
+
+    def offers(self, first: bool) -> Iterator[Offer | None]:
+        """Fit learners until none could beat the best, and yield the best so far after each."""
+        state, samples = self._state, self._state.samples
+        judges = slice(None, None, len(samples.y) // _JUDGES + 1)
+        odds, y, weight = state.odds[judges], samples.y[judges], samples.weight[judges]
+        bar = -np.inf if first else _WORTH * loss(odds, y, weight).sum() / self._classes(y)
+        best, self._hopes = None, self._hopes * 1.5
+        for kind in np.argsort(-self._hopes, kind="stable"):
+            if self._hopes[kind] <= bar:
+                break
+            candidate = self._kinds[kind]()
+            change = state.held_out(candidate.at_samples)[judges]
+            steps, gains = best_steps(odds, change, y, weight)
+            worth = gains.max() if self._single else gains.sum()
+            self._hopes[kind] = max(worth, 1e-5)
+            if worth > bar:
+                # Strokes too unlike each other to pass any held-out test must still be learned.
+                steps = np.maximum(steps, 0.5) if first else steps
+                best, bar = Offer(candidate, steps * np.float32(TUNE.get("nu", 1)), gains), worth
+            yield best
+
+    def _classes(self, y: Floats) -> int:
+        return y.shape[1] if self._single else 1
+
+
+def boost(
+    state: State, prior: Floats, upright: bool, settings: Settings, stage: str = "Boosting"
+) -> Work[Field]:
+    """Learn `settings.rounds` rounds, starting from `state`."""
+    samples, classes = state.samples, len(prior)
+    contest, context = Contest(state, settings), None
+    rounds: list[Round] = []
+    history = []
+    for t in range(settings.rounds):
+        if t == settings.local_rounds:
+            context = ContextSearch(samples, state.F, upright, settings.seed)
+        if context is not None:
+            state.G = context.listen(state.F + state.G)
+        offer = None
+        for offer in contest.offers(first=not t):  # noqa: B007
+            yield Snapshot(stage, t, settings.rounds)
+        odds, gains = state.odds, np.zeros(classes)
+        if offer is not None:
+            odds, gains = (
+                odds + state.held_out(offer.candidate.at_samples) * offer.steps,
+                offer.gains,
+            )
+        message, more = context.propose(odds) if context is not None else (None, 0)
+        chosen = np.ones(classes, np.float32)
+        if settings.schedule == "one":
+            chosen = np.eye(classes, dtype=np.float32)[(gains + more).argmax()]
+        step = Round("regions")
+        if offer is not None and (steps := offer.steps * chosen).any():
+            state.add(offer.candidate, steps)
+            step = offer.candidate.as_round(steps)
+        if context is not None and message is not None:
+            step = replace(step, message=message.scaled(chosen))
+            state.G = context.accept(message.scaled(chosen))
+        rounds.append(step)
+        if settings.cascade:
+            history.append(_extremes_at_samples(state))
+        figures = {"loss": float(loss(state.odds, samples.y, samples.weight).sum())}
+        yield Snapshot(stage, t + 1, settings.rounds, figures)
+    if settings.cascade:
+        gates = fit_gates(history[:-1], state.odds > 0, samples.weight)
+        rounds[:-1] = [replace(r, gate=gate) for r, gate in zip(rounds, gates, strict=False)]
+    return Field(prior, None if context is None else context.fragments, tuple(rounds))
+
+
+def _extremes_at_samples(state: State) -> tuple[Floats, Floats]:
+    odds, samples = state.F + state.G, state.samples
+    most, least = (
+        np.concatenate([grid.reshape(-1, odds.shape[1]) for grid in side])[samples.node]
+        for side in zip(*(extremes(view.on_grid(odds)) for view in samples.views), strict=True)
+    )
+    return most, least

@@ -1,0 +1,59 @@
+"""What a model remembers of its training data: a few Gaussians, from which no image can be seen.
+
+Adapting a model draws from them, and holds its beliefs there steady, so that it does not forget.
+"""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats, Ints
+
+_RANK = 24
+_SEEN = 1500
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Gaussians over (region features, pixel features, log-odds), one for each class seen."""
+
+    regions: int
+    """How many of the entries are region features."""
+    means: Floats
+    factors: Floats
+    """(Gaussians, rank, size): the main directions of each one's spread."""
+    rest: Floats
+    """(Gaussians, size): the spread that those leave over."""
+
+    @classmethod
+    def of(cls, regions: int, rows: Floats, labels: Ints) -> "Memory":
+        """Summarise (N, size) rows by their class."""
+        gaussians = []
+        for label in np.unique(labels):
+            x = rows[labels == label]
+            x = x[:: len(x) // _SEEN + 1]
+            mean, spread = x.mean(0), x.std(0) + 1e-6
+            standard = (x - mean) / spread
+            variances, axes = np.linalg.eigh(standard.T @ standard / len(x))
+            factors = (axes * np.sqrt(np.maximum(variances, 0))).T[-_RANK:]
+            rest = np.sqrt(np.maximum(standard.var(0) - (factors**2).sum(0), 0))
+            gaussians.append((mean, factors * spread, rest * spread))
+        return cls(regions, *(np.array(part, np.float32) for part in zip(*gaussians, strict=True)))
+
+    def widened(self, size: int, odds: float) -> "Memory":
+        """The same memory with room for new classes, whose log-odds were always `odds`."""
+        more = (0, size - self.means.shape[1])
+        means = np.pad(self.means, ((0, 0), more), constant_values=odds)
+        factors = np.pad(self.factors, ((0, 0), (0, 0), more))
+        return Memory(self.regions, means, factors, np.pad(self.rest, ((0, 0), more)))
+
+    def __add__(self, other: "Memory") -> "Memory":
+        pairs = zip(astuple(self)[1:], astuple(other)[1:], strict=True)
+        return Memory(self.regions, *map(np.concatenate, pairs))
+
+    def recall(self, count: int, rng: np.random.Generator) -> Floats:
+        """`count` imagined samples from each Gaussian: (Gaussians x count, size)."""
+        kinds, rank, size = self.factors.shape
+        main = rng.standard_normal((kinds, count, rank), np.float32) @ self.factors
+        rest = rng.standard_normal((kinds, count, size), np.float32) * self.rest[:, None]
+        return (self.means[:, None] + main + rest).reshape(-1, size)

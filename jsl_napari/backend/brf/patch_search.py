@@ -1,0 +1,159 @@
+"""The dictionary of patches and masks (section 3.1), and the search for its best entries."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.field import Round
+from jsl_napari.backend.brf.loss import logistic
+from jsl_napari.backend.brf.patches import FLAT, SCALES, Patch, rescaled
+from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.folds import FOLDS
+from jsl_napari.backend.grid import node_pixels
+
+_SIDES = (9, 13, 19)
+_THETAS = np.linspace(0.2, 0.95, 16, dtype=np.float32)
+_PROBES = 6000
+_FINALISTS = 3
+_TRIAL_PIXELS = 1_500_000
+
+
+@dataclass(frozen=True)
+class PatchCandidate:
+    """A patch for each class, with their votes on the training data."""
+
+    patches: list[Patch]
+    at_samples: Floats
+    nodes: Floats
+
+    def at_nodes(self) -> Floats:
+        return self.nodes
+
+    def as_round(self, steps: Floats) -> Round:
+        scaled = (
+            replace(p, alpha=p.alpha * step, beta=p.beta * step)
+            for p in self.patches
+            if (step := float(steps[p.target]))
+        )
+        return Round("patches", patches=tuple(scaled))
+
+
+def best_stump(values: Floats, residual: Floats, w: Floats) -> tuple[Floats, ...]:
+    """For each column of (N, M) values, the gain, theta, alpha and beta of its best stump."""
+    count = len(_THETAS) + 1
+    passed = np.searchsorted(_THETAS, values) + np.arange(values.shape[1]) * count
+    pull, mass = (
+        np.bincount(passed.ravel(), np.repeat(v, values.shape[1]), values.shape[1] * count)
+        .reshape(-1, count)
+        .cumsum(1)
+        for v in (residual, w)
+    )
+    ridge = 1e-3 * w.sum() + 1e-9
+    below = pull[:, :-1] / (mass[:, :-1] + ridge)
+    above = (pull[:, -1:] - pull[:, :-1]) / (mass[:, -1:] - mass[:, :-1] + ridge)
+    gains = below * pull[:, :-1] + above * (pull[:, -1:] - pull[:, :-1])
+    best = np.arange(len(gains)), gains.argmax(1)
+    above, below = np.clip(above[best], -4, 4), np.clip(below[best], -4, 4)
+    return gains[best], _THETAS[best[1]], above - below, below
+
+
+class PatchSearch:
+    """Cuts the dictionary, and scores it once on a sample of pixels.
+
+    Each round, those scores pick a few finalists for each class, and only they run on images.
+    """
+
+    def __init__(self, samples: Samples, count: int, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self._samples, views = samples, samples.views
+        self._images = [view.brightness for view in views if view.brightness is not None]
+        truth = samples.y.argmax(1)
+        even = 1 / np.bincount(truth)[truth]
+        self._owner = np.repeat(np.arange(len(views)), [len(view.pixels) for view in views])
+        self._pixel = np.concatenate([view.pixels for view in views])
+        self._sources = rng.choice(len(truth), count, p=even / even.sum())
+        self._patches = [self._cut(s, truth[s], rng.choice(_SIDES)) for s in self._sources]
+        self._probes = np.sort(rng.choice(len(truth), _PROBES, p=even / even.sum()))
+        self._probe_weight = 1 / even[self._probes]
+        self._scores = self._probe_scores()
+        area = np.cumsum([image.size for image in self._images])
+        self._trial = np.arange(0, len(views), area[-1] // _TRIAL_PIXELS + 1)
+
+    def _spot(self, sample: int) -> tuple[int, int]:
+        return divmod(int(self._pixel[sample]), self._images[self._owner[sample]].shape[1])
+
+    def _cut(self, sample: int, target: int, side: int) -> Patch:
+        (y, x), owner = self._spot(sample), self._owner[sample]
+        inside = (self._samples.views[owner].labels == target).astype(np.uint8)
+        template, mask = (
+            cv2.getRectSubPix(a, (side, side), (x, y)) for a in (self._images[owner], inside)
+        )
+        return Patch(template.astype(np.float32), mask > 0, int(target))
+
+    def _probe_scores(self) -> Floats:
+        """(probes, patches) correlation with the patch centred on the probe, at its best scale."""
+        reach = int(max(_SIDES) * max(SCALES)) // 2 + 1
+        blocks = []
+        for owner in np.unique(self._owner[self._probes]):
+            padded = np.pad(self._images[owner], reach, "symmetric")
+            pixels = self._pixel[self._probes[self._owner[self._probes] == owner]]
+            spots = np.divmod(pixels, self._images[owner].shape[1])
+            blocks.append(sliding_window_view(padded, (2 * reach + 1,) * 2)[spots])
+        windows = np.concatenate(blocks)
+        scores = np.full((len(windows), len(self._patches)), -1, np.float32)
+        sides = np.array([len(patch.template) for patch in self._patches])
+        for side in np.unique(sides):
+            chosen = np.flatnonzero(sides == side)
+            for scale in SCALES:
+                templates = np.stack([rescaled(self._patches[i].template, scale) for i in chosen])
+                span = slice(reach - templates.shape[1] // 2, reach + templates.shape[1] // 2 + 1)
+                product = _unit(windows[:, span, span]) @ _unit(templates).T
+                scores[:, chosen] = np.maximum(scores[:, chosen], product)
+        scores[self._owner[self._probes, None] == self._owner[self._sources]] = -1
+        return scores
+
+    def _strengths(self, index: int, owners: Ints) -> tuple[Floats, Floats]:
+        """A patch's strength at the samples, and at the nodes, of some images."""
+        source = self._sources[index]
+
+        def measure(owner: int) -> tuple[Floats, Floats]:
+            ignored = self._spot(source) if owner == self._owner[source] else None
+            image = self._images[owner]
+            flat = self._patches[index].strength(image, ignored).ravel()
+            return flat[self._samples.views[owner].pixels], flat[node_pixels(image.shape)]
+
+        at_samples, at_nodes = zip(*in_threads(measure, owners), strict=True)
+        return np.concatenate(at_samples), np.concatenate(at_nodes)
+
+    def fit(self, odds: Floats) -> PatchCandidate:
+        """The best patch for each class, by weighted least squares (equation 7) on `odds`."""
+        samples, b = self._samples, logistic(odds)
+        residual, w = (a * samples.weight[:, None] for a in (samples.y - b, b * (1 - b)))
+        votes, nodes = np.zeros_like(odds), np.zeros((len(samples.regions), b.shape[1]), "f4")
+        targets = np.array([patch.target for patch in self._patches])
+        tried, patches = np.isin(self._owner, self._trial), []
+        for c in np.unique(targets):
+            own = np.flatnonzero(targets == c)
+            at_probes = (a[self._probes, c] * self._probe_weight for a in (residual, w))
+            finalists = own[np.argsort(-best_stump(self._scores[:, own], *at_probes)[0])]
+            trials = [self._strengths(i, self._trial)[0] for i in finalists[:_FINALISTS]]
+            gains = best_stump(np.stack(trials, 1), residual[tried, c], w[tried, c])[0]
+            winner = finalists[gains.argmax()]
+            strength, at_nodes = self._strengths(winner, np.arange(len(self._images)))
+            fitted = best_stump(strength[:, None], residual[:, c], w[:, c])
+            _, theta, alpha, beta = (float(value[0]) for value in fitted)
+            patches.append(replace(self._patches[winner], theta=theta, alpha=alpha, beta=beta))
+            votes[:, c], nodes[:, c] = patches[-1].vote(strength), patches[-1].vote(at_nodes)
+        return PatchCandidate(patches, np.broadcast_to(votes, (FOLDS, *votes.shape)), nodes)
+
+
+def _unit(windows: Floats) -> Floats:
+    """Flatten (N, side, side) windows to zero mean and unit length; flat ones become zero."""
+    flat = windows.reshape(len(windows), -1)
+    spread = flat.std(1, keepdims=True)
+    gain = (spread > FLAT) / (np.maximum(spread, FLAT) * np.float32(flat.shape[1] ** 0.5))
+    return (flat - flat.mean(1, keepdims=True)) * gain

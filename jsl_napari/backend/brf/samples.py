@@ -1,0 +1,124 @@
+"""What boosting learns from: features at all nodes, and at a sample of the labelled pixels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from jsl_napari.backend.arrays import Array, Bools, Floats, Ints
+from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.examples import Example
+from jsl_napari.backend.features.extractor import Extractor, Features
+from jsl_napari.backend.folds import FOLDS
+from jsl_napari.backend.grid import grid_shape, interpolation, node_of, node_pixels
+from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.backend.progress import Snapshot, Work
+
+_MAX_SAMPLES = 500_000
+_KEPT_PIXELS = 6_000_000
+
+
+@dataclass(frozen=True)
+class View:
+    """One training image's place among the nodes and samples."""
+
+    labels: Ints
+    pixels: Ints
+    nodes: slice
+    samples: slice
+    brightness: Floats | None
+    features: Features | None
+    """Kept, so that they need not be measured again, while the images are few."""
+
+    def on_grid(self, values: Array) -> Array:
+        """This image's rows of an (N, ...) array, as (rows, columns, ...)."""
+        return values[self.nodes].reshape(*grid_shape(self.labels.shape), *values.shape[1:])
+
+
+@dataclass(frozen=True)
+class Samples:
+    """N nodes and S labelled pixels of all training images."""
+
+    views: list[View]
+    regions: Floats
+    node_details: Floats
+    node_fold: Ints
+    details: Floats
+    node: Ints
+    spread: sparse.csr_array
+    """(S, N) interpolation from nodes to samples."""
+    y: Floats
+    weight: Floats
+    """How much of the images each sample stands for; the mean is 1."""
+
+    @property
+    def fold(self) -> Ints:
+        """Each sample's fold."""
+        return self.node_fold[self.node]
+
+    def lessons(self) -> Iterator[Bools]:
+        """For each fold, the samples that may be learned from when it is held out.
+
+        A class that lies almost wholly in one fold cannot be held out.
+        """
+        fold, classes = self.fold, self.y.argmax(1)
+        totals = np.bincount(classes, minlength=self.y.shape[1])
+        for held in range(FOLDS):
+            inside = np.bincount(classes[fold == held], minlength=len(totals))
+            yield (fold != held) | (inside > 0.8 * totals)[classes]
+
+
+def _chances(counts: Floats) -> Floats:
+    """Each class's chance of being sampled: rare classes get more than their share."""
+    wanted = np.sqrt(counts) / np.sqrt(counts).sum() * min(_MAX_SAMPLES, 100 * counts.sum() ** 0.5)
+    return np.minimum(wanted / np.maximum(counts, 1), 1)
+
+
+def gather(
+    examples: Sequence[Example],
+    folds: Sequence[Ints],
+    extractor: Extractor,
+    classes: int,
+    keep_brightness: bool,
+    seed: int,
+) -> Work[Samples]:
+    """Measure every example, whose labels are at the working scale, and sample its labels."""
+    counts = sum(np.bincount(e.labels.ravel() + 1, minlength=classes + 1) for e in examples)
+    chances = _chances(np.asarray(counts, float)[1:])
+    keep_all = sum(e.labels.size for e in examples) <= _KEPT_PIXELS
+    starts = np.cumsum([0, *(fold.size for fold in folds)])
+
+    def measure(i: int) -> tuple[Features, Ints, Floats, Floats]:
+        features, labels = extractor(examples[i].image), examples[i].labels.ravel()
+        known = np.flatnonzero(labels != UNKNOWN)
+        drawn = np.random.default_rng([seed, i]).random(len(known), np.float32)
+        pixels = known[drawn < chances[labels[known]]]
+        return features, pixels, features.at(pixels), features.at(node_pixels(features.shape))
+
+    views: list[View] = []
+    details = []
+    for i, (features, pixels, here, at_nodes) in enumerate(in_threads(measure, range(len(folds)))):
+        if not i:
+            regions = np.empty((starts[-1], features.nodes.shape[2]), np.float32)
+            node_details = np.empty((starts[-1], here.shape[1]), np.float32)
+        nodes, first = slice(starts[i], starts[i + 1]), views[-1].samples.stop if views else 0
+        regions[nodes], node_details[nodes] = features.nodes.reshape(len(at_nodes), -1), at_nodes
+        details.append(here)
+        brightness = features.appearance[..., 0].copy() if keep_brightness else None
+        rows, kept = slice(first, first + len(pixels)), features if keep_all else None
+        views.append(View(examples[i].labels, pixels, nodes, rows, brightness, kept))
+        yield Snapshot("Measuring images", i + 1, len(examples))
+    truth = np.concatenate([view.labels.ravel()[view.pixels] for view in views])
+    weight = (1 / chances[truth]).astype(np.float32)
+    return Samples(
+        views,
+        regions,
+        node_details,
+        np.concatenate([fold.ravel() for fold in folds]),
+        np.concatenate(details),
+        np.concatenate([node_of(v.pixels, v.labels.shape) + v.nodes.start for v in views]),
+        sparse.block_diag([interpolation(v.pixels, v.labels.shape) for v in views], "csr"),
+        np.eye(classes, dtype=np.float32)[truth],
+        weight / weight.mean(),
+    )

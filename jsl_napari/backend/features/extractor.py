@@ -1,0 +1,118 @@
+"""All the features of one image, and the fitted extractor that measures them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import cv2
+import numpy as np
+
+from jsl_napari.backend.arrays import Array, Floats, Ints
+from jsl_napari.backend.compute import in_threads, kernel
+from jsl_napari.backend.features.filters import filter_bank, scale_space
+from jsl_napari.backend.features.planes import Intake
+from jsl_napari.backend.features.regions import region_features
+from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
+from jsl_napari.backend.grid import STRIDE, pad_to_cells
+
+
+@kernel
+def _interpolate(group: Floats, zoom: float, ys: Ints, xs: Ints, out: Floats, start: int) -> None:
+    """Read an (h, w, C) group of responses, `zoom` times the image's size, at image pixels."""
+    height, width, channels = group.shape
+    for i in range(len(ys)):
+        target = out[i, start:]
+        if zoom == 1:
+            for c in range(channels):
+                target[c] = group[ys[i], xs[i], c]
+            continue
+        y = min(max((ys[i] + 0.5) * zoom - 0.5, 0), height - 1)
+        x = min(max((xs[i] + 0.5) * zoom - 0.5, 0), width - 1)
+        top, left = int(y), int(x)
+        bottom, right = min(top + 1, height - 1), min(left + 1, width - 1)
+        v, u = np.float32(y - top), np.float32(x - left)
+        a, b = group[top, left], group[top, right]
+        d, e = group[bottom, left], group[bottom, right]
+        for c in range(channels):
+            upper, lower = a[c] + u * (b[c] - a[c]), d[c] + u * (e[c] - d[c])
+            target[c] = upper + v * (lower - upper)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What was measured in one image, at the working scale."""
+
+    nodes: Floats
+    """(rows, columns, D) region features."""
+    responses: tuple[Floats, ...]
+    """The filter bank, in (h, w, C) groups of falling resolution."""
+    appearance: Floats
+    """(H, W, C) lightly smoothed planes, brightness first, for segments and patches."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Height and width."""
+        return self.appearance.shape[0], self.appearance.shape[1]
+
+    def at(self, pixels: Ints) -> Floats:
+        """The filter bank at some flat pixel indices: (len(pixels), d)."""
+        ys, xs = np.divmod(pixels.astype(np.int32, copy=False), np.int32(self.shape[1]))
+        out = np.empty((len(pixels), sum(g.shape[2] for g in self.responses)), np.float32)
+        start = 0
+        for group in self.responses:
+            _interpolate(group, len(group) / (len(self.nodes) * STRIDE), ys, xs, out, start)
+            start += group.shape[2]
+        return out
+
+
+def _padded(intake: Intake, image: Array) -> tuple[list[Floats], list[Floats], list[Floats]]:
+    """Structure and colour planes in whole cells, and those of both that are no raw copies."""
+    structure, colour = ([pad_to_cells(p) for p in kind] for kind in intake.planes(image))
+    return structure, colour, structure + colour[len(intake.floors) :]
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """The built-in features."""
+
+    intake: Intake
+    textons: Floats
+
+    @classmethod
+    def learn(cls, images: Sequence[Array], area: int | None, seed: int) -> "Extractor":
+        """Fit the extractor to (H, W, C) images. `area` is that of `Intake`."""
+        intake = Intake.learn(images, area)
+        chosen = range(0, len(images), len(images) // 60 + 1)
+        count = max(6000 // len(chosen), 300)
+
+        def sample(i: int) -> Floats:
+            planes = _padded(intake, images[i])[2]
+            return sample_windows(planes, count, np.random.default_rng([seed, i]))
+
+        windows = np.concatenate(list(in_threads(sample, chosen)))
+        return cls(intake, learn_textons(windows, np.random.default_rng(seed)))
+
+    @property
+    def scene(self) -> bool:
+        """Whether images are photographs: upright, and resized to one scale."""
+        return self.intake.area is not None
+
+    def __call__(self, image: Array) -> Features:
+        """Measure an (H, W) or (H, W, C) image."""
+        structure, colour, distinct = _padded(self.intake, image)
+        spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
+        nodes = [
+            region_features(structure, spaces, colour, self.scene),
+            texton_features(distinct, self.textons),
+        ]
+        if self.scene:
+            y, x = np.meshgrid(
+                *((np.arange(n) + 0.5) / n for n in nodes[0].shape[:2]), indexing="ij"
+            )
+            nodes.append(np.dstack([y, np.abs(x - 0.5)]).astype(np.float32))
+        bank = sorted(filter_bank(spaces, colour_spaces), key=len, reverse=True)
+        groups = tuple(np.dstack(list(group)) for _, group in groupby(bank, len))
+        height, width = self.intake.working_shape(np.shape(image))
+        shown = [levels[0][:height, :width] for levels in spaces]
+        shown += [2 * s[0][:height, :width] for s in colour_spaces[len(self.intake.floors) :]]
+        return Features(np.dstack(nodes), groups, np.atleast_3d(cv2.merge(shown)))

@@ -1,0 +1,75 @@
+"""The filter bank: smoothed values, slopes, curvatures and texture energy at every pixel."""
+
+import cv2
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.compute import kernel
+
+OCTAVES = 5
+"""Scales of about 0.7, 1.5, 3, 6 and 12 pixels. The last three are taken on a shrunk image."""
+_COLOUR_OCTAVES = (0, 2, 4)
+
+
+def blur(plane: Floats, sigma: float) -> Floats:
+    """Gaussian smoothing with mirrored edges."""
+    return cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
+
+
+def shrink(plane: Floats, factor: int) -> Floats:
+    """Means over `factor` x `factor` blocks."""
+    size = plane.shape[1] // factor, plane.shape[0] // factor
+    return cv2.resize(plane, size, interpolation=cv2.INTER_AREA)
+
+
+def scale_space(plane: Floats) -> list[Floats]:
+    """The plane at each octave; the first two at full size, and each later one at half the last."""
+    levels = [blur(plane, 0.7), blur(plane, 1.5)]
+    while len(levels) < OCTAVES:
+        levels.append(blur(shrink(levels[-1], 2), 1.28))
+    return levels
+
+
+@kernel
+def _differences(padded: Floats, out: Floats) -> None:
+    """Fill `out` with the value, the slope and both principal curvatures, compressed by a root."""
+    half, quarter, knee = np.float32(0.5), np.float32(0.25), np.float32(0.003)
+    for y in range(out.shape[1]):
+        above, row, below = padded[y], padded[y + 1], padded[y + 2]
+        for x in range(out.shape[2]):
+            centre = row[x + 1]
+            dx, dy = row[x + 2] - row[x], below[x + 1] - above[x + 1]
+            xx = row[x + 2] + row[x] - centre - centre
+            yy = below[x + 1] + above[x + 1] - centre - centre
+            xy = (below[x + 2] - below[x] - above[x + 2] + above[x]) * quarter
+            mean, skew = (xx + yy) * half, (xx - yy) * half
+            spread = np.sqrt(skew * skew + xy * xy)
+            high, low = mean + spread, mean - spread
+            out[0, y, x] = centre
+            out[1, y, x] = np.sqrt(np.sqrt(dx * dx + dy * dy))
+            out[2, y, x] = high / np.sqrt(abs(high) + knee)
+            out[3, y, x] = low / np.sqrt(abs(low) + knee)
+
+
+def differences(level: Floats) -> Floats:
+    """Value, slope, and greater and lesser curvature of one octave: (4, h, w)."""
+    out = np.empty((4, *level.shape), np.float32)
+    _differences(cv2.copyMakeBorder(level, 1, 1, 1, 1, cv2.BORDER_REPLICATE), out)
+    return out
+
+
+def filter_bank(structure: list[list[Floats]], colour: list[list[Floats]]) -> list[Floats]:
+    """All responses, each at the size of its octave, from the scale spaces of an image's planes.
+
+    Structure planes get the whole bank; colour planes are only smoothed.
+    """
+    responses = []
+    for levels in structure:
+        for octave, level in enumerate(levels):
+            measures = differences(level)
+            responses.extend(measures)
+            if octave < 3:
+                responses.append(blur(shrink(measures[1], 2), 1.5))
+                responses.append(blur(shrink(measures[2] - measures[3], 2), 1.5))
+    responses.extend(levels[octave] for levels in colour for octave in _COLOUR_OCTAVES)
+    return responses

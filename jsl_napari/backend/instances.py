@@ -1,0 +1,56 @@
+"""Objects: the best tiling's segments, made to agree with the final labels pixel by pixel."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from skimage.segmentation import relabel_sequential
+
+from jsl_napari.backend.arrays import Bools, Ints
+from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.segments.slic import pieces
+from jsl_napari.backend.segments.superpixels import Superpixels
+
+
+def across_zones(graph: Superpixels, segment: Ints, kind: Ints) -> Ints:
+    """Renumber each superpixel's `segment` (from 1; 0 is none), joining those that a zone's edge cut."""
+    a, b = graph.tails, graph.heads
+    zone = np.searchsorted(graph.zones, np.arange(len(graph)), "right")
+    cut = (zone[a] != zone[b]) & (graph.part[a] == graph.part[b]) & (kind[a] == kind[b])
+    cut &= (segment[a] > 0) & (segment[b] > 0)
+    count = segment.max() + 1
+    links = sparse.coo_array((np.ones(cut.sum()), (segment[a[cut]], segment[b[cut]])), (count,) * 2)
+    return np.where(segment > 0, connected_components(links, False)[1][segment] + 1, 0)
+
+
+@kernel
+def _spread(objects: Ints, labels: Ints) -> None:
+    """Grow each object, breadth first, into the unclaimed pixels of its class."""
+    height, width = objects.shape
+    queue, size, done = np.empty(objects.size, np.int32), 0, 0
+    for pixel in range(objects.size):
+        if objects.flat[pixel]:
+            queue[size], size = pixel, size + 1
+    while done < size:
+        row, column = divmod(queue[done], width)
+        done += 1
+        for dy, dx in ((0, 1), (1, 0), (0, -1), (-1, 0)):
+            y, x = row + dy, column + dx
+            if not (0 <= y < height and 0 <= x < width) or objects[y, x]:
+                continue
+            if labels[y, x] == labels[row, column]:
+                objects[y, x], queue[size], size = objects[row, column], y * width + x, size + 1
+
+
+def objects_of(labels: Ints, seeds: Ints, things: Bools, least: float) -> Ints:
+    """Number the objects in a map of class indices from 1, given `seeds` that agree with it.
+
+    Other pixels join the nearest seed of their class that they connect to, or else form objects
+    of their own. Classes that are not `things`, and specks under `least` pixels, get 0.
+    """
+    objects = np.where(things[labels], seeds, 0).astype(np.int32)
+    objects[np.bincount(objects.ravel())[objects] < least] = 0
+    _spread(objects, np.ascontiguousarray(labels))
+    left = things[labels] & (objects == 0)
+    objects[left] = pieces(labels, left, 0)[left] + objects.max() + 1
+    objects[np.bincount(objects.ravel())[objects] < least] = 0
+    return relabel_sequential(objects)[0].astype(np.int32)

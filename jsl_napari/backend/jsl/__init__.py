@@ -1,0 +1,1 @@
+"""Joint segmentation and labeling (Ion, Carreira and Sminchisescu, 2011)."""

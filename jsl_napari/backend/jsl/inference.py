@@ -1,0 +1,44 @@
+"""Inference (section 3): sample tilings, label each, and rank them (equation 6)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.jsl.potentials import Problem, Tiled, Weights
+from jsl_napari.backend.jsl.tilings import sample_tilings
+from jsl_napari.backend.jsl.trws import label_tilings
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The best labeling of each tiling of one zone."""
+
+    tiled: Tiled
+    unary: Floats
+    labels: Ints
+    """A class index for each entry of the cliques' members."""
+    scores: Floats
+    bounds: Floats
+    """No labeling of the tiling scores more than this."""
+
+    def probabilities(self, temperature: float) -> Floats:
+        """Equation 2 over these configurations alone."""
+        return softmax(self.scores / temperature)
+
+
+def tile(problem: Problem, search: Floats) -> Tiled:
+    """Sample tilings under the pre-trained beta `search`, plus each segment's best label score."""
+    unary, pairwise = problem.tiling_potentials(search)
+    best = problem.unary(Weights.start(problem.labelled.shape[1])).max(1)
+    cliques = sample_tilings(problem.graph.compatible, unary + best, pairwise, problem.area)
+    return Tiled(problem, cliques)
+
+
+def solve(tiled: Tiled, weights: Weights) -> Solution:
+    """Label every tiling, and score it by equation 3."""
+    unary, cliques = tiled.problem.unary(weights), tiled.cliques
+    labels, scores, bounds = label_tilings(unary, weights.together, cliques.bounds, cliques.members)
+    layout = tiled.tiling_terms @ weights.beta
+    return Solution(tiled, unary, labels, scores + layout, np.maximum(bounds, scores) + layout)

@@ -1,0 +1,92 @@
+"""The joint model: from an image's beliefs to its bag, labelled tilings and marginals."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.jsl.graph import consistency_graph
+from jsl_napari.backend.jsl.inference import Solution, solve, tile
+from jsl_napari.backend.jsl.marginals import label_marginals, segment_marginals
+from jsl_napari.backend.jsl.mixing import Mixing
+from jsl_napari.backend.jsl.potentials import (
+    AREA_WEIGHT,
+    Problem,
+    Weights,
+    label_features,
+    tiling_features,
+)
+from jsl_napari.backend.jsl.regressors import ClassScores, Scorer
+from jsl_napari.backend.segments.bagger import Bagger, Pool
+
+
+def problems(pool: Pool, scores: ClassScores, forced: Ints, scene: bool) -> list[Problem]:
+    """One problem for each of `pool.segments.spans()`. `forced` has a class or -1 a segment."""
+    graph, segments = pool.graph, pool.segments
+    cues = np.stack([np.ones_like(graph.length), pool.strength, graph.contrast], 1)
+    cues *= graph.length[:, None]
+    zone_area = np.add.reduceat(graph.area, graph.zones[:-1])[segments.zone]
+    weight = AREA_WEIGHT * pool.shapes.area / zone_area
+    labelled = label_features(weight, scores.overlap, scores.detector, scores.share)
+    unlabelled = tiling_features(weight, pool.rank, pool.shapes)
+    found = []
+    for span in segments.spans():
+        table, zone = segments.table(span, graph), segments.zone[span.start]
+        links = consistency_graph(table, pool.shapes, span, graph, zone, cues, scene)
+        area = pool.shapes.area[span]
+        found.append(Problem(labelled[span], unlabelled[span], area, links, forced[span]))
+    return found
+
+
+@dataclass(frozen=True)
+class Interpretation:
+    """A bag, and the labelled tilings of each of its zones."""
+
+    pool: Pool
+    scores: ClassScores
+    solutions: list[Solution]
+    weights: Weights
+
+    @cached_property
+    def _label_marginals(self) -> list[Floats]:
+        return [label_marginals(solution, self.weights) for solution in self.solutions]
+
+    def marginals(self, temperature: float) -> Floats:
+        """(S, K): the chance that each segment is in the tiling, with each label."""
+        zones = zip(self.solutions, self._label_marginals, strict=True)
+        marginals = [segment_marginals(solution, q, temperature) for solution, q in zones]
+        return np.concatenate([self.scores.share[:0], *marginals], dtype=np.float32)
+
+    def covered(self, temperature: float) -> Floats:
+        """(K, n): the chance that each superpixel lies in a segment of each class."""
+        return np.ascontiguousarray((self.pool.segments.members.T @ self.marginals(temperature)).T)
+
+
+@dataclass(frozen=True)
+class Joint:
+    """All that is learned above the beliefs."""
+
+    bagger: Bagger
+    scorer: Scorer
+    search: Floats
+    """The pre-trained beta under which tilings are sampled."""
+    weights: Weights
+    mixing: Mixing
+
+    def interpret(self, pool: Pool, forced: Ints, nodes: Floats) -> Interpretation:
+        """Tile and label a bag, given the image's region features."""
+        scores = self.scorer(pool, nodes)
+        zones = problems(pool, scores, forced, self.bagger.scene)
+        solved = in_threads(lambda zone: solve(tile(zone, self.search), self.weights), zones)
+        return Interpretation(pool, scores, list(solved), self.weights)
+
+    def widened(self, classes: int) -> "Joint":
+        """The same model with more classes, which get the mean alpha and no co-occurrence."""
+        alpha, together = self.weights.alpha, self.weights.together
+        more = classes - len(alpha)
+        alpha = np.vstack([alpha, np.tile(alpha.mean(0), (more, 1))])
+        weights = replace(self.weights, alpha=alpha, together=np.pad(together, (0, more)))
+        things = np.pad(self.bagger.things, (0, more), constant_values=True)
+        return replace(self, weights=weights, bagger=replace(self.bagger, things=things))

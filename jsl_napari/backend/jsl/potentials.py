@@ -1,0 +1,111 @@
+"""The joint score F(l, t) = F^l_alpha(l) + F^t_beta(t) (equations 3 to 5), linear in its weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.jsl.graph import PAIR_TERMS, Graph
+from jsl_napari.backend.jsl.tilings import Cliques
+from jsl_napari.backend.segments.shapes import Shapes
+
+LABEL_TERMS = ("overlap", "detector", "class share", "log share", "bias")
+TILING_TERMS = ("ranked overlap", "area", "outline strength", "inner strength", "size", "count")
+AREA_WEIGHT = 10.0
+"""What a whole zone weighs in the terms that go by area."""
+_PAIR_WEIGHT = 0.1
+FORBIDDEN = -1e3
+
+
+@dataclass(frozen=True)
+class Weights:
+    """theta: alpha (K, LABEL_TERMS) and co-occurrence (K, K) for labels, and beta for tilings."""
+
+    alpha: Floats
+    together: Floats
+    """Symmetric, with a zero diagonal."""
+    beta: Floats
+    """TILING_TERMS, then PAIR_TERMS."""
+
+    @classmethod
+    def start(cls, classes: int) -> "Weights":
+        """The paper's starting point: one for the label unaries' meta-features, else zero."""
+        alpha = np.tile(np.array(LABEL_TERMS) != "bias", (classes, 1)).astype(float)
+        return cls(alpha, np.zeros((classes,) * 2), np.zeros(len(TILING_TERMS + PAIR_TERMS)))
+
+    @property
+    def vector(self) -> Floats:
+        """The weights in the order of `Problem.features`."""
+        upper = self.together[np.triu_indices(len(self.alpha), 1)] / _PAIR_WEIGHT
+        return np.concatenate([self.alpha.ravel(), upper, self.beta])
+
+    def like(self, vector: Floats) -> "Weights":
+        """Weights of the same shapes, from such a vector."""
+        alpha, upper, beta = np.split(vector, [self.alpha.size, -len(self.beta)])
+        together = np.zeros_like(self.together)
+        together[np.triu_indices(len(together), 1)] = upper * _PAIR_WEIGHT
+        return Weights(alpha.reshape(self.alpha.shape), together + together.T, beta)
+
+
+def label_features(weight: Floats, overlap: Floats, detector: Floats, share: Floats) -> Floats:
+    """(S, K, LABEL_TERMS) from each segment's weight by area and its (S, K) class scores.
+
+    Terms by area decide between tilings; the logarithm decides the label of a small segment.
+    """
+    by_area = [weight[:, None] * scores for scores in (overlap, detector, share)]
+    odds = np.log((share + 0.01) / (share.max(1, keepdims=True) + 0.01))
+    return np.stack([*by_area, odds, np.ones_like(share)], 2, dtype=np.float32)
+
+
+def tiling_features(weight: Floats, rank: Floats, shapes: Shapes) -> Floats:
+    """(S, TILING_TERMS): what a segment brings to a tiling, whatever its label."""
+    outline, inner = shapes.features[:, :2].T
+    terms = rank * weight, weight, outline * weight, inner * weight, weight**0.5, 0 * weight + 1
+    return np.stack(terms, 1, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One zone's bag, with all that its score depends on."""
+
+    labelled: Floats
+    unlabelled: Floats
+    area: Floats
+    graph: Graph
+    forced: Ints
+    """The class that a correction imposes on each segment, or -1."""
+
+    def unary(self, weights: Weights) -> Floats:
+        """(S, K) label potentials Phi^l."""
+        unary = np.einsum("skm,km->sk", self.labelled, weights.alpha)
+        held = self.forced[:, None]
+        return np.where((held < 0) | (held == np.arange(unary.shape[1])), unary, FORBIDDEN)
+
+    def tiling_potentials(self, beta: Floats) -> tuple[Floats, Floats]:
+        """Phi^t (S,) and Psi^t (S, S)."""
+        unary, pairwise = np.split(beta, [len(TILING_TERMS)])
+        return self.unlabelled @ unary, self.graph.weights(pairwise)
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """A problem with its sampled tilings."""
+
+    problem: Problem
+    cliques: Cliques
+
+    @cached_property
+    def tiling_terms(self) -> Floats:
+        """(tilings, len(beta)) summed features, so that F^t = tiling_terms @ beta."""
+        graph, table = self.problem.graph, self.cliques.table(len(self.problem.area))
+        both = table[:, graph.pairs[:, 0]] & table[:, graph.pairs[:, 1]]
+        return np.hstack([table @ self.problem.unlabelled, both @ graph.features])
+
+    def features(self, t: int, labels: Ints) -> Floats:
+        """One configuration's summed features, so that F = features @ weights.vector."""
+        chosen = np.eye(self.problem.labelled.shape[1])[labels]
+        own = self.problem.labelled[self.cliques.members[self.cliques.span(t)], labels]
+        counts = chosen.sum(0)
+        pairs = np.outer(counts, counts)[~np.tri(len(counts), dtype=bool)] * _PAIR_WEIGHT
+        return np.concatenate([(chosen.T @ own).ravel(), pairs, self.tiling_terms[t]])

@@ -1,0 +1,100 @@
+"""Incremental saddle-point learning (section 4, equations 7 and 8).
+
+The partition function of each image is summed over a set that grows: every iteration adds the
+wrong configurations that the current weights rate most probable. The set holds the truth too, and
+the weights are drawn towards their start, or they would run away.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.learners import TUNE
+from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.jsl.inference import solve
+from jsl_napari.backend.jsl.potentials import Tiled, Weights
+from jsl_napari.backend.progress import Snapshot, Work
+
+MAX_ITERATIONS = 25
+_MOST_NEW = 20
+_OFFENDING = np.log(0.25)
+"""A configuration offends if it would add this share, or more, to the partition function."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A zone's tilings, and the one that is true, with its labels."""
+
+    tiled: Tiled
+    tiling: int
+    labels: Ints
+
+    @property
+    def truth(self) -> Floats:
+        """The true configuration's features."""
+        return self.tiled.features(self.tiling, self.labels)
+
+
+def penalty(theta: Floats, start: Floats, count: int) -> tuple[float, Floats]:
+    """The L2 pull towards the starting weights for `count` lessons, and its gradient."""
+    pull = TUNE.get("l2", 0.5) * count + 10
+    return float(pull * (theta - start) @ (theta - start) / 2), pull * (theta - start)
+
+
+def objective(theta: Floats, start: Floats, rows: Floats, firsts: Ints) -> tuple[float, Floats]:
+    """Minus equation 7 plus the penalty, and its gradient.
+
+    `rows` holds each configuration's features minus the truth's; lesson i's begin at `firsts[i]`.
+    """
+    scores, sizes = rows @ theta, np.diff(firsts, append=len(rows))
+    peaks = np.maximum.reduceat(scores, firsts)
+    chances = np.exp(scores - np.repeat(peaks, sizes))
+    totals = np.add.reduceat(chances, firsts)
+    cost, slope = penalty(theta, start, len(firsts))
+    slope += (chances / np.repeat(totals, sizes)) @ rows
+    return float((peaks + np.log(totals)).sum() + cost), slope
+
+
+def fit(sets: Sequence[Floats], start: Floats, theta: Floats) -> Floats:
+    """Maximise the likelihood over fixed sets of configurations, by L-BFGS from `theta`."""
+    firsts = np.cumsum([0, *map(len, sets)])[:-1]
+    data = start, np.concatenate(sets), firsts
+    options = {"maxiter": 60, "ftol": 1e-7}
+    return minimize(objective, theta, data, "L-BFGS-B", True, options=options).x
+
+
+def offenders(weights: Weights, lesson: Lesson, known: Floats) -> Floats:
+    """Equation 8: of each tiling's best labeling, the most probable ones not yet `known`."""
+    solution, truth, theta = solve(lesson.tiled, weights), lesson.truth, weights.vector
+    bar = logsumexp(known @ theta) + truth @ theta + _OFFENDING
+    if len(known) == 1:
+        bar = -np.inf
+    best = [t for t in np.argsort(-solution.scores)[:_MOST_NEW] if solution.scores[t] > bar]
+    span = lesson.tiled.cliques.span
+    rows = [lesson.tiled.features(t, solution.labels[span(t)]) - truth for t in best]
+    new = [row for row in rows if np.abs(known - row).max(1).min() > 1e-6]
+    return np.reshape(new, (-1, len(theta)))
+
+
+def learn_weights(lessons: Sequence[Lesson], start: Weights) -> Work[Weights]:
+    """Learn alpha and beta together, until an iteration finds no new offending configuration."""
+    weights = start
+    sets = [np.zeros((1, len(start.vector))) for _ in lessons]
+    for iteration in range(MAX_ITERATIONS if lessons else 0):
+        search = partial(offenders, weights)
+        found = list(in_threads(lambda pair, f=search: f(*pair), zip(lessons, sets, strict=True)))
+        sets = [np.vstack(pair) for pair in zip(sets, found, strict=True)]
+        if new := sum(map(len, found)):
+            weights = start.like(fit(sets, start.vector, weights.vector))
+        log_z = np.mean([logsumexp(rows @ weights.vector) for rows in sets])
+        figures = {"log Z": float(log_z), "new": new, "configurations": sum(map(len, sets))}
+        total = MAX_ITERATIONS if new else iteration + 1
+        yield Snapshot("Learning joint weights", iteration + 1, total, figures)
+        if not new:
+            break
+    return weights

@@ -1,0 +1,129 @@
+"""Sequential tree-reweighted message passing (Kolmogorov, 2006) for the labels of a tiling.
+
+It maximises sum_i unary[i, l_i] + sum_{i<j} together[l_i, l_j] (equation 4). On a complete graph
+the relaxation can be loose, so the answer is polished, and comes with a bound on the best score.
+"""
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.compute import kernel
+
+_TOLERANCE = 1e-4
+
+
+@kernel
+def _polish(unary: Floats, together: Floats, labels: Ints) -> float:
+    """Change one label at a time while that helps, and return the score."""
+    size, classes = unary.shape
+    support = np.zeros(classes)
+    for i in range(size):
+        for k in range(classes):
+            support[k] += together[labels[i], k]
+    changed, score = True, 0.0
+    while changed:
+        changed, score = False, 0.0
+        for i in range(size):
+            old = best = labels[i]
+            most = unary[i, old] + support[old] - together[old, old]
+            for k in range(classes):
+                value = unary[i, k] + support[k] - together[old, k]
+                if value > most + 1e-9:
+                    best, most = k, value
+            if best != old:
+                labels[i], changed = best, True
+                for k in range(classes):
+                    support[k] += together[best, k] - together[old, k]
+            score += (unary[i, best] + most) / 2
+    return score
+
+
+@kernel
+def _sweep(unary: Floats, together: Floats, inbox: Floats, forward: bool) -> float:
+    """Send each node's messages onward, in order, and return the bound that results.
+
+    `inbox[j, :, i]` is the message from i to j.
+    """
+    size, classes = unary.shape
+    belief, bound = np.empty(classes, np.float32), 0.0
+    base, sent = np.empty((classes, size), np.float32), np.empty((classes, size), np.float32)
+    top = np.empty(size, np.float32)
+    for turn in range(size):
+        i = turn if forward else size - 1 - turn
+        for k in range(classes):
+            total = unary[i, k]
+            for j in range(size):
+                total += inbox[i, k, j]
+            belief[k] = total
+        peak = belief.max()
+        bound += peak
+        gamma = np.float32(1 / max(i, size - 1 - i, 1))
+        first, count = (i + 1 if forward else 0), size - 1 - turn
+        for k in range(classes):
+            for j in range(count):
+                base[k, j] = gamma * (belief[k] - peak) - inbox[i, k, first + j]
+        top[:] = -np.inf
+        for to in range(classes):
+            sent[to] = -np.inf
+            for k in range(classes):
+                for j in range(count):
+                    sent[to, j] = max(sent[to, j], base[k, j] + together[k, to])
+            for j in range(count):
+                top[j] = max(top[j], sent[to, j])
+        for j in range(count):
+            bound += top[j]
+            for to in range(classes):
+                inbox[first + j, to, i] = sent[to, j] - top[j]
+    return bound
+
+
+@kernel
+def _decode(unary: Floats, together: Floats, inbox: Floats, labels: Ints) -> None:
+    support = np.zeros(unary.shape[1], np.float32)
+    for i in range(len(unary)):
+        most = -np.inf
+        for k in range(unary.shape[1]):
+            value = unary[i, k] + support[k]
+            for j in range(i + 1, len(unary)):
+                value += inbox[i, k, j]
+            if value > most:
+                labels[i], most = k, value
+        support += together[labels[i]]
+
+
+@kernel
+def _label_all(
+    unary: Floats, together: Floats, bounds: Ints, members: Ints, sweeps: int
+) -> tuple[Ints, Floats, Floats]:
+    count, classes = len(bounds) - 1, unary.shape[1]
+    labels = np.zeros(len(members), np.int64)
+    scores, limits = np.full(count, -np.inf), np.full(count, np.inf)
+    for t in range(count):
+        own = unary[members[bounds[t] : bounds[t + 1]]]
+        inbox, trial = (
+            np.zeros((len(own), classes, len(own)), np.float32),
+            np.zeros(len(own), np.int64),
+        )
+        for sweep in range(sweeps):
+            if sweep:
+                _sweep(own, together, inbox, True)
+            previous, limits[t] = limits[t], _sweep(own, together, inbox, False)
+            _decode(own, together, inbox, trial)
+            score = _polish(own, together, trial)
+            if score > scores[t]:
+                scores[t] = score
+                labels[bounds[t] : bounds[t + 1]] = trial
+            if min(limits[t] - scores[t], previous - limits[t]) < _TOLERANCE:
+                break
+    return labels, scores, limits
+
+
+def label_tilings(
+    unary: Floats, together: Floats, bounds: Ints, members: Ints, sweeps: int = 2
+) -> tuple[Ints, Floats, Floats]:
+    """Label every tiling of a `Cliques`, given (S, K) and symmetric (K, K) potentials.
+
+    Returns a label for each member, each tiling's score, and an upper bound on that score.
+    """
+    unary, together = (np.ascontiguousarray(a, np.float32) for a in (unary, together))
+    return _label_all(unary, together, bounds, members, sweeps)

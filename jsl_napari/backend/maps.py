@@ -1,0 +1,70 @@
+"""Maps of ids and class indices: checking, translating and resizing them."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from jsl_napari.backend.arrays import Array, Floats, Ints
+from jsl_napari.backend.errors import JslError
+
+UNKNOWN = -1
+
+
+def resize_ids(ids: Array, shape: tuple[int, ...]) -> Array:
+    """Resize a map of ids to `shape`, by the nearest pixel."""
+    if ids.shape == shape[:2]:
+        return ids
+    size, method = (shape[1], shape[0]), cv2.INTER_NEAREST_EXACT
+    return cv2.resize(ids.astype(np.int32), size, interpolation=method).astype(ids.dtype)
+
+
+def resize_strokes(labels: Ints, shape: tuple[int, int]) -> Ints:
+    """Resize class indices so that no stroke, however thin, falls between the pixels."""
+    resized = resize_ids(labels, shape)
+    if resized.size < labels.size and (resized == UNKNOWN).any():
+        y, x = np.nonzero(labels != UNKNOWN)
+        kept = np.full(shape, UNKNOWN, labels.dtype)
+        kept[y * shape[0] // labels.shape[0], x * shape[1] // labels.shape[1]] = labels[y, x]
+        resized = np.where(resized == UNKNOWN, kept, resized)
+    return resized
+
+
+def id_map(ids: Array, shape: tuple[int, ...], what: str) -> Ints:
+    """`ids` as an integer array of the image's `shape`, or an error that speaks of `what`."""
+    ids = np.asarray(ids)
+    if ids.shape != shape[:2]:
+        raise JslError(
+            f"The {what} have shape {ids.shape}, but the image has {shape[:2]}. "
+            "Give them the image's height and width."
+        )
+    if ids.dtype.kind in "iu":
+        return ids
+    if ids.dtype.kind not in "bf" or not (np.isfinite(ids) & (ids == np.trunc(ids))).all():
+        raise JslError(f"The {what} must be whole numbers.")
+    return ids.astype(np.int32)
+
+
+def values_in(ids: Ints) -> set[int]:
+    """The distinct values of a label image, found at the starts of its runs."""
+    flat = ids.ravel()
+    return {int(flat[0]), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()}
+
+
+def class_indices(ids: Ints, index_of: dict[int, int]) -> Ints:
+    """Translate class ids by `index_of`; any other value becomes UNKNOWN."""
+    indices = np.full(ids.shape, UNKNOWN, np.int8)
+    for class_id in values_in(ids) & index_of.keys():
+        indices[ids == class_id] = index_of[class_id]
+    return indices
+
+
+def most_probable(planes: Iterable[Floats]) -> Ints:
+    """The index of the highest of K (H, W) planes at each pixel, a plane at a time."""
+    rest = iter(planes)
+    best = next(rest).copy()
+    index = np.zeros(best.shape, np.int8)
+    for k, plane in enumerate(rest, 1):
+        index += (plane > best) * (k - index)
+        np.maximum(best, plane, out=best)
+    return index

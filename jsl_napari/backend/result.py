@@ -1,0 +1,115 @@
+"""A prediction: labels, probabilities and objects, with every stage that led to them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.brf.detections import Detection, detect
+from jsl_napari.backend.brf.loss import class_shares, logistic
+from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.instances import across_zones, objects_of
+from jsl_napari.backend.jsl.joint import Interpretation, Joint
+from jsl_napari.backend.maps import UNKNOWN, most_probable
+from jsl_napari.backend.results.bag import Bag
+from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.tilings import Backdrop, Tilings
+from jsl_napari.backend.segments.components import components
+
+_STRIP = 16_384
+_LEAST_OBJECT = 10
+
+
+class Result:
+    """Everything is at the image's full size, and what is large is made when first asked for."""
+
+    def __init__(
+        self,
+        joint: Joint,
+        beliefs: Beliefs,
+        odds: Floats,
+        seen: Interpretation | None = None,
+        superpixels: Ints | None = None,
+    ) -> None:
+        self.beliefs = beliefs
+        self._joint, self._odds, self._canvas, self._seen = joint, odds, beliefs.canvas, seen
+        mixing = joint.mixing
+        self.tiling_weight = mixing.tiling_weight if seen else 0.0
+        """The exponent of the tilings' marginal in the probabilities."""
+        self.belief_weight = mixing.belief_weight if seen else 1.0
+        """The exponent of the beliefs in the probabilities."""
+        self._superpixels = (
+            np.zeros(odds.shape[1:], np.int32) if superpixels is None else superpixels
+        )
+        self.bag = Bag(seen, self._superpixels, self._canvas, mixing.temperature)
+        self._working = self._mix(seen.covered(mixing.temperature) if seen else None)
+        planes = (self._canvas.plane(plane) for plane in self._working)
+        self._indices = self._canvas.corrected(most_probable(planes))
+        self.labels: Ints = self._canvas.named(self._indices)
+        """(H, W) the most probable class id."""
+
+    def _mix(self, covered: Floats | None) -> Floats:
+        odds, owner = self._odds.reshape(len(self._odds), -1), self._superpixels.ravel()
+        mixed = np.empty_like(odds)
+
+        def fill(start: int) -> None:
+            strip = slice(start, start + _STRIP)
+            shares = class_shares(odds[:, strip], 0)
+            if covered is not None:
+                shares = self._joint.mixing(covered.take(owner[strip], 1), shares)
+            mixed[:, strip] = shares
+
+        list(in_threads(fill, range(0, len(owner), _STRIP)))
+        return mixed.reshape(self._odds.shape)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """(K, H, W), in the order of the model's class ids."""
+        probabilities, marks = self._canvas.planes(self._working), self._canvas.marks
+        if marks is not None:
+            marked = marks != UNKNOWN
+            probabilities[:, marked] = np.arange(len(probabilities))[:, None] == marks[marked]
+        return probabilities
+
+    @cached_property
+    def graph(self) -> Bools:
+        """(S, S), True where two segments of the bag do not overlap."""
+        return self.bag.graph()
+
+    @cached_property
+    def tilings(self) -> Tilings:
+        """The labelled tilings, best first."""
+        backdrop = None
+        if self._seen is not None:
+            believed, place = most_probable(self._odds), np.argsort(self.bag.order)
+            backdrop = Backdrop(self._seen, self._superpixels, believed, place, self._canvas)
+        return Tilings(backdrop, self._joint.mixing.temperature)
+
+    @cached_property
+    def instances(self) -> Ints:
+        """(H, W) objects, numbered from 1, each of one class. Background and specks are 0."""
+        things, canvas = self._joint.bagger.things, self._canvas
+        if self._seen is not None and len(self.tilings):
+            best = self.tilings[0]
+            kinds = best.by_superpixel(best.indices + 1) - 1
+            segments = best.by_superpixel(np.arange(len(best.rows)) + 1)
+            seeds = across_zones(self._seen.pool.graph, segments, kinds)[self._superpixels]
+            kinds = kinds[self._superpixels]
+        else:
+            kinds = most_probable(self._odds)
+            seeds = components(kinds, things & (not self._joint.bagger.scene)).parts + 1
+        seeds = np.where(canvas.ids(kinds) == self._indices, canvas.ids(seeds), 0)
+        least = _LEAST_OBJECT * self._indices.size / self._superpixels.size
+        return objects_of(self._indices, seeds, things, least)
+
+    @cached_property
+    def detections(self) -> list[Detection]:
+        """Scored boxes from the beliefs, surest first."""
+        canvas = self._canvas
+        zoom = canvas.shape[0] / self._odds.shape[1], canvas.shape[1] / self._odds.shape[2]
+        found = [
+            detection
+            for k in np.flatnonzero(self._joint.bagger.things)
+            for detection in detect(logistic(self._odds[k]), canvas.class_ids[k], zoom)
+        ]
+        return sorted(found, key=lambda detection: -detection.score)

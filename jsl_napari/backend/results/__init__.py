@@ -1,0 +1,1 @@
+"""What a prediction hands back: maps at the image's full size, made on demand."""

@@ -1,0 +1,121 @@
+"""Labelled tilings of the whole image, best first (equation 6).
+
+The best joins each zone's best, and every other differs from it in one zone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from jsl_napari.backend.arrays import Ints
+from jsl_napari.backend.jsl.joint import Interpretation
+from jsl_napari.backend.jsl.marginals import draw
+from jsl_napari.backend.results.canvas import Canvas
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """What every tiling of one image is drawn on, at the working scale."""
+
+    seen: Interpretation
+    superpixels: Ints
+    believed: Ints
+    """The beliefs' class index at each pixel, for residual regions."""
+    place: Ints
+    """The bag index of each of the interpretation's segments."""
+    canvas: Canvas
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Segments that do not overlap, each with a class."""
+
+    backdrop: Backdrop
+    rows: Ints
+    indices: Ints
+    score: float
+    """F of equation 3."""
+    bound: float
+    """No labeling of these segments scores more. The gap to `score` is what TRW-S left open."""
+    probability: float
+
+    @property
+    def segments(self) -> Ints:
+        """Bag indices."""
+        return self.backdrop.place[self.rows]
+
+    @property
+    def classes(self) -> Ints:
+        """Each segment's class id."""
+        return self.backdrop.canvas.named(self.indices)
+
+    def by_superpixel(self, values: Ints) -> Ints:
+        """Give each superpixel its segment's value, and 0 in residual regions."""
+        members = self.backdrop.seen.pool.segments.members[self.rows]
+        return (values.astype(float) @ members).astype(np.int32)
+
+    @cached_property
+    def segment_map(self) -> Ints:
+        """(H, W) bag index plus one, and 0 in residual regions."""
+        backdrop = self.backdrop
+        return backdrop.canvas.ids(self.by_superpixel(self.segments + 1)[backdrop.superpixels])
+
+    @cached_property
+    def labels(self) -> Ints:
+        """(H, W) class ids, with the beliefs' in residual regions."""
+        backdrop, canvas = self.backdrop, self.backdrop.canvas
+        own = self.by_superpixel(self.indices + 1)[backdrop.superpixels] - 1
+        return canvas.named(canvas.corrected(canvas.ids(np.where(own < 0, backdrop.believed, own))))
+
+
+class Tilings(Sequence[Tiling]):
+    """The sampled tilings, each with its best labeling."""
+
+    def __init__(self, backdrop: Backdrop | None, temperature: float) -> None:
+        self._backdrop = backdrop
+        self._solutions = backdrop.seen.solutions if backdrop else []
+        self._spans = backdrop.seen.pool.segments.spans() if backdrop else []
+        self._best = [int(solution.scores.argmax()) for solution in self._solutions]
+        options = [
+            (solution.scores[best] - score, zone, t)
+            for zone, (solution, best) in enumerate(zip(self._solutions, self._best, strict=True))
+            for t, score in enumerate(solution.scores)
+            if t != best
+        ]
+        self._options = [(0.0, 0, best) for best in self._best[:1]] + sorted(options)
+        deficits = np.array([deficit for deficit, _, _ in self._options])
+        self._chances = softmax(-deficits / temperature) if len(deficits) else deficits
+
+    def __len__(self) -> int:
+        return len(self._options)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        _, changed, other = self._options[index]
+        picks = []
+        for zone, solution in enumerate(self._solutions):
+            t = other if zone == changed else self._best[zone]
+            picks.append((t, solution.labels[solution.tiled.cliques.span(t)], solution.scores[t]))
+        return self._joined(picks, float(self._chances[index]))
+
+    def sample(self, seed: int | None = None) -> Tiling:
+        """Draw a tiling and a labeling from the joint distribution. Its probability is NaN."""
+        if self._backdrop is None or not self._solutions:
+            raise IndexError("There are no tilings to sample from.")
+        rng, weights = np.random.default_rng(seed), self._backdrop.seen.weights
+        return self._joined([draw(solution, weights, rng) for solution in self._solutions], np.nan)
+
+    def _joined(self, picks: list[tuple[int, Ints, float]], probability: float) -> Tiling:
+        assert self._backdrop is not None
+        rows, bound = [], 0.0
+        for solution, span, (t, _, _) in zip(self._solutions, self._spans, picks, strict=True):
+            rows.append(solution.tiled.cliques.members[solution.tiled.cliques.span(t)] + span.start)
+            bound += float(solution.bounds[t])
+        _, labels, scores = zip(*picks, strict=True)
+        parts = np.concatenate(rows), np.concatenate(labels)
+        return Tiling(self._backdrop, *parts, float(sum(scores)), bound, probability)

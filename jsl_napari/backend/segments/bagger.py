@@ -1,0 +1,82 @@
+"""The bag of one image: superpixels, candidates, their ranking, and the diverse best of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.maps import most_probable
+from jsl_napari.backend.regression import Regressor
+from jsl_napari.backend.segments.boundaries import PLAIN, boundary_cues, boundary_strength
+from jsl_napari.backend.segments.components import components
+from jsl_napari.backend.segments.proposals import Segments, propose
+from jsl_napari.backend.segments.ranking import diversify
+from jsl_napari.backend.segments.shapes import Shapes, measure
+from jsl_napari.backend.segments.superpixels import Superpixels, superpixels
+
+WHOLE_IMAGE = 2**20
+_PER_PART = 3
+_MOST = 400
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Segments of one image, with what is known of them regardless of class."""
+
+    graph: Superpixels
+    strength: Floats
+    segments: Segments
+    shapes: Shapes
+    rank: Floats
+    """Each segment's predicted overlap with the object that it best matches."""
+
+    def __getitem__(self, rows: Ints) -> "Pool":
+        return replace(
+            self, segments=self.segments[rows], shapes=self.shapes[rows], rank=self.rank[rows]
+        )
+
+
+@dataclass(frozen=True)
+class Bagger:
+    """How a model turns an image and its beliefs into segments."""
+
+    scene: bool
+    block: int
+    """The side of a zone in pixels."""
+    things: Bools
+    """The classes that form objects, unlike a background."""
+    size: int
+    sources: tuple[str, ...]
+    boundary: Floats
+    ranker: Regressor | None = None
+
+    def partition(
+        self, cells: Ints, appearance: Floats, beliefs: Floats, keys: Ints
+    ) -> tuple[Ints, Superpixels]:
+        """Superpixels that cross no border of the (K, H, W) beliefs, and no change in `keys`."""
+        found = components(most_probable(beliefs), self.things & (not self.scene))
+        return superpixels(cells, appearance, beliefs, found, keys, self.block)
+
+    def _sizes(self, graph: Superpixels) -> Ints:
+        """A scene's bag has a fixed size. A field's grows with the area and objects in each zone."""
+        if self.scene:
+            return np.full(len(graph.zones) - 1, self.size)
+        spans = zip(graph.zones[:-1], graph.zones[1:], strict=True)
+        parts = np.array([len(np.unique(graph.part[first:last])) for first, last in spans])
+        by_area = self.size * np.minimum(np.add.reduceat(graph.area, graph.zones[:-1]) / 320**2, 1)
+        return np.clip(_PER_PART * parts, by_area + 4, max(_MOST, self.size)).astype(int)
+
+    def candidates(self, graph: Superpixels, supplied: Bools) -> Pool:
+        """Every proposal, not yet ranked. `supplied` holds masks as rows over the superpixels."""
+        cues = boundary_cues(graph)
+        strengths = boundary_strength(cues, self.boundary), boundary_strength(cues, PLAIN)
+        least = graph.area.sum() / 1000 if self.scene else min(10, graph.area.sum())
+        segments = propose(graph, strengths, self.sources, self._sizes(graph), least, supplied)
+        shapes = measure(segments, graph, strengths[0], self.scene)
+        return Pool(graph, strengths[0], segments, shapes, np.zeros(len(segments), np.float32))
+
+    def select(self, pool: Pool) -> Pool:
+        """The bag: the best ranked and most diverse of the candidates."""
+        if self.ranker is not None:
+            pool = replace(pool, rank=np.clip(self.ranker(pool.shapes.features)[:, 0], 0, 1))
+        return pool[diversify(pool.segments, pool.graph, pool.rank, self._sizes(pool.graph))]

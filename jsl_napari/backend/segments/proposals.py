@@ -1,0 +1,108 @@
+"""Candidate segments for one zone: belief components, two hierarchies, and parametric cuts."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.segments.cuts import seeded_figures
+from jsl_napari.backend.segments.hierarchy import merge_order, top_regions
+from jsl_napari.backend.segments.superpixels import Superpixels
+
+SOURCES = ("supplied", "beliefs", "hierarchy", "cuts")
+
+
+@dataclass(frozen=True)
+class Segments:
+    """S segments, zone by zone, as the rows of an (S, n) matrix over the superpixels."""
+
+    members: sparse.csr_array
+    source: Ints
+    zone: Ints
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, rows: Ints) -> "Segments":
+        return Segments(self.members[rows], self.source[rows], self.zone[rows])
+
+    def spans(self) -> list[slice]:
+        """The rows of each zone that has any."""
+        edges = np.flatnonzero(np.diff(self.zone, prepend=-1, append=-1)).tolist()
+        return [slice(edges[i], edges[i + 1]) for i in range(len(edges) - 1)]
+
+    def table(self, span: slice, graph: Superpixels) -> Floats:
+        """One zone's segments as dense rows over its superpixels."""
+        first, last = graph.zones[self.zone[span.start] :][:2]
+        bounds = self.members.indptr[span.start : span.stop + 1]
+        table = np.zeros((len(bounds) - 1, last - first), np.float32)
+        rows = np.repeat(np.arange(len(table)), np.diff(bounds))
+        table[rows, self.members.indices[bounds[0] : bounds[-1]] - first] = 1
+        return table
+
+
+def _groups(ids: Ints) -> Bools:
+    return ids == np.unique(ids)[:, None]
+
+
+def _zone_rows(
+    graph: Superpixels, zone: int, strengths: tuple[Floats, Floats], use: Collection[str], size: int
+) -> dict[str, Bools]:
+    first, last = graph.zones[zone : zone + 2]
+    here, arcs = slice(first, last), np.arange(graph.starts[first], graph.starts[last])
+    arcs = arcs[(graph.tails[arcs] < graph.heads[arcs]) & (graph.heads[arcs] < last)]
+    a, b, length = graph.tails[arcs] - first, graph.heads[arcs] - first, graph.length[arcs]
+    area = graph.area[here]
+    rows = {"beliefs": np.concatenate([_groups(graph.whole[here]), _groups(graph.part[here])])}
+    levels = [
+        top_regions(merge_order(a, b, length, strength[arcs], area), len(area), size * share // 10)
+        for strength, share in zip(strengths, (5, 3), strict=True)
+    ]
+    rows["hierarchy"] = np.concatenate([regions[:, home] for home, regions in levels])
+    if "cuts" in use and len(arcs):
+        home = levels[0][0]
+        pool = _groups(home) * area
+        weights = np.zeros((len(pool),) * 2)
+        np.add.at(weights, (home[a], home[b]), length * np.exp(-6 * strengths[0][arcs]))
+        np.fill_diagonal(weights, 0)
+        areas = pool.sum(1)
+        looks = np.hstack([graph.colour[here], 0.4 * graph.belief[here]])
+        looks, centres = (pool @ v / areas[:, None] for v in (looks, graph.moments[here, :2]))
+        side = int(np.clip(size**0.5 / 3.5, 1, 5))
+        rows["cuts"] = seeded_figures(weights + weights.T, areas, looks, centres, side)[:, home]
+    return {source: found for source, found in rows.items() if source in use}
+
+
+def propose(
+    graph: Superpixels,
+    strengths: tuple[Floats, Floats],
+    use: Collection[str],
+    sizes: Ints,
+    least: float,
+    supplied: Bools,
+) -> Segments:
+    """Distinct candidates of `least` pixels or more, for a bag of `sizes[z]` in each zone.
+
+    `strengths` are boundary strengths with and without the beliefs; `use` names the sources;
+    `supplied` holds the user's masks as rows over the superpixels.
+    """
+    blocks, sources, zones = [], [], []
+    for zone, size in enumerate(sizes):
+        here = slice(*graph.zones[zone : zone + 2])
+        found = {"supplied": supplied[:, here]} | _zone_rows(graph, zone, strengths, use, size)
+        rows = np.concatenate(list(found.values()))
+        source = np.repeat([SOURCES.index(s) for s in found], [len(r) for r in found.values()])
+        first: dict[bytes, int] = {}
+        packed = np.packbits(rows, axis=1)
+        for i in np.flatnonzero(rows @ graph.area[here] >= np.where(source, least, 1)):
+            first.setdefault(packed[i].tobytes(), i)
+        kept = np.array(list(first.values()), int)
+        blocks.append((rows[kept].sum(1), np.nonzero(rows[kept])[1] + here.start))
+        sources.append(source[kept])
+        zones.append(np.full(len(kept), zone))
+    counts, indices = (np.concatenate(side) for side in zip(*blocks, strict=True))
+    layout = indices.astype(np.int32), np.r_[0, counts.cumsum()].astype(np.int32)
+    members = sparse.csr_array((np.ones(len(indices), "f4"), *layout), (len(counts), len(graph)))
+    return Segments(members, np.concatenate(sources), np.concatenate(zones))

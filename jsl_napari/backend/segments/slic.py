@@ -1,0 +1,107 @@
+"""Simple linear iterative clustering (Achanta et al., 2012), and connected pieces of any map."""
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.compute import kernel
+
+_ITERATIONS = 3
+
+
+@kernel
+def _claim(
+    planes: Floats, centre: Floats, step: int, pull: float, best: Floats, owner: Ints, me: int
+) -> None:
+    """Give to cluster `me` the pixels near its centre that are closer to it than to any so far."""
+    height, width = best.shape
+    left, right = max(int(centre[1]) - step, 0), min(int(centre[1]) + step + 1, width)
+    distance = np.empty(max(right - left, 0), np.float32)
+    for y in range(max(int(centre[0]) - step, 0), min(int(centre[0]) + step + 1, height)):
+        dy = np.float32(y) - centre[0]
+        for i in range(len(distance)):
+            dx = np.float32(left + i) - centre[1]
+            distance[i] = np.float32(pull) * (dy * dy + dx * dx)
+        for c in range(len(planes)):
+            row, level = planes[c, y, left:], centre[2 + c]
+            for i in range(len(distance)):
+                distance[i] += (row[i] - level) * (row[i] - level)
+        nearest, owners = best[y, left:], owner[y, left:]
+        for i in range(len(distance)):
+            closer = distance[i] < nearest[i]
+            nearest[i] = distance[i] if closer else nearest[i]
+            owners[i] = np.int32(me) if closer else owners[i]
+
+
+@kernel
+def _slic(planes: Floats, step: int, pull: float) -> Ints:
+    depth, height, width = planes.shape
+    columns = -(-width // step)
+    owner = np.empty((height, width), np.int32)
+    for y in range(height):
+        for x in range(width):
+            owner[y, x] = y // step * columns + x // step
+    sums = np.empty((owner[-1, -1] + 1, depth + 3), np.float32)
+    best = np.empty((height, width), np.float32)
+    for _ in range(_ITERATIONS):
+        sums[:] = 0
+        for y in range(height):
+            for x in range(width):
+                k = owner[y, x]
+                sums[k, 0] += y
+                sums[k, 1] += x
+                for c in range(depth):
+                    sums[k, 2 + c] += planes[c, y, x]
+                sums[k, depth + 2] += 1
+        best[:] = np.inf
+        for k in range(len(sums)):
+            if sums[k, -1]:
+                _claim(planes, sums[k] / sums[k, -1], step, pull, best, owner, k)
+    return owner
+
+
+def slic(appearance: Floats, step: int = 12, compactness: float = 0.06) -> Ints:
+    """Cluster the pixels of an (H, W, C) image into cells about `step` wide."""
+    planes = np.ascontiguousarray(appearance.transpose(2, 0, 1))
+    return _slic(planes, step, (compactness / step) ** 2)
+
+
+@kernel
+def _pieces(soft: Ints, hard: Ints, least: int) -> Ints:
+    height, width = soft.shape
+    ids = np.full((height, width), -1, np.int32)
+    stack = np.empty((height * width, 2), np.int32)
+    count = 0
+    for top in range(height):
+        for left in range(width):
+            if ids[top, left] >= 0:
+                continue
+            ids[top, left], stack[0, 0], stack[0, 1] = count, top, left
+            size, done, host = 1, 0, -1
+            while done < size:
+                row, column = stack[done, 0], stack[done, 1]
+                done += 1
+                for dy, dx in ((0, 1), (1, 0), (0, -1), (-1, 0)):
+                    y, x = row + dy, column + dx
+                    if not (0 <= y < height and 0 <= x < width) or hard[y, x] != hard[top, left]:
+                        continue
+                    if ids[y, x] < 0 and soft[y, x] == soft[top, left]:
+                        ids[y, x], stack[size, 0], stack[size, 1] = count, y, x
+                        size += 1
+                    elif 0 <= ids[y, x] < count:
+                        host = ids[y, x]
+            if size >= least or host < 0:
+                count += 1
+            else:
+                for i in range(size):
+                    ids[stack[i, 0], stack[i, 1]] = host
+    return ids
+
+
+def pieces(soft: Ints, hard: Ints, least: int) -> Ints:
+    """Number, from 0, the connected pieces on which both maps are constant.
+
+    A piece of fewer than `least` pixels joins a neighbour, but never across a change in `hard`.
+    """
+    return _pieces(
+        np.ascontiguousarray(soft, np.int32), np.ascontiguousarray(hard, np.int32), least
+    )

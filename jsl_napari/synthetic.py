@@ -1,0 +1,99 @@
+"""Synthetic desk scenes, in which a mouse differs from look-alike blobs only by where it lies.
+
+A screen stands on a desk, a keyboard lies in front of it, and the mouse lies beside the keyboard.
+The other blobs are drawn by the same code as the mouse, elsewhere on the desk.
+"""
+
+import cv2
+import numpy as np
+
+from jsl_napari.backend.arrays import Array, Floats
+
+DESK_CLASSES = {1: "background", 2: "screen", 3: "keyboard", 4: "mouse"}
+_HEIGHT, _WIDTH = 240, 320
+_LOOK_ALIKES = 7
+
+
+class _Drawing:
+    """An image with its labels and objects, and the space that is already taken."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self.image = np.zeros((_HEIGHT, _WIDTH, 3), np.float32)
+        self.labels = np.ones((_HEIGHT, _WIDTH), np.uint8)
+        self.objects = np.zeros((_HEIGHT, _WIDTH), np.uint8)
+        self.taken = np.zeros((_HEIGHT, _WIDTH), bool)
+
+    def tint(self, low: float, high: float, colourful: float = 0.03) -> Floats:
+        return self.rng.uniform(low, high) + self.rng.normal(0, colourful, 3)
+
+    def noise(self, rows: int, columns: int) -> Floats:
+        coarse = self.rng.standard_normal((rows, columns), np.float32)
+        return cv2.resize(coarse, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC)[..., None]
+
+    def box(self, y: float, x: float, height: float, width: float) -> Array:
+        rows, columns = np.ogrid[:_HEIGHT, :_WIDTH]
+        return (np.abs(rows - y) <= height / 2) & (np.abs(columns - x) <= width / 2)
+
+    def paint(self, mask: Array, colour: Floats, label: int = 1) -> None:
+        self.image[mask] = np.broadcast_to(colour, self.image.shape)[mask]
+        self.taken |= mask
+        if label > 1:
+            self.labels[mask], self.objects[mask] = label, label - 1
+
+    def screen(self, y: float, x: float, size: float) -> None:
+        frame = self.tint(0.05, 0.3)
+        self.paint(self.box(y + 30 * size, x, 14 * size, 10 * size), frame)
+        self.paint(self.box(y, x, 52 * size, 76 * size), frame, 2)
+        picture = self.tint(0.3, 0.7, 0.15) + 0.08 * self.noise(20, 20)
+        self.paint(self.box(y, x, 44 * size, 68 * size), picture, 2)
+
+    def keyboard(self, y: float, x: float, size: float) -> None:
+        body = self.tint(0.15, 0.8)
+        self.paint(self.box(y, x, 20 * size, 62 * size), body, 3)
+        rows, columns = np.ogrid[:_HEIGHT, :_WIDTH]
+        keys = ((rows - int(y)) % 5 < 3) & ((columns - int(x)) % 5 < 3)
+        shade = body + (0.2 if body.mean() < 0.5 else -0.2)
+        self.paint(self.box(y, x, 17 * size, 58 * size) & keys, shade, 3)
+
+    def blob(self, y: float, x: float, size: float, label: int) -> None:
+        mask, rng = np.zeros((_HEIGHT, _WIDTH), np.uint8), self.rng
+        axes = round(rng.uniform(5, 6.5) * size), round(rng.uniform(7, 9) * size)
+        cv2.ellipse(mask, (round(x), round(y)), axes, rng.uniform(-25, 25), 0, 360, (1,), -1)
+        dark = rng.random() < 0.5
+        self.paint(mask > 0, self.tint(0.05, 0.2) if dark else self.tint(0.8, 0.95), label)
+
+    def free_spot(self, top: int, reach: float, avoid: Array) -> tuple[int, int] | None:
+        """A place on the desk with nothing within `reach`, and outside `avoid`."""
+        clear = cv2.distanceTransform((~self.taken).astype(np.uint8), cv2.DIST_L2, 3) > reach
+        spots = np.argwhere((clear & ~avoid)[top + 10 : -10, 10:-10])
+        if not len(spots):
+            return None
+        y, x = spots[self.rng.integers(len(spots))]
+        return y + top + 10, x + 10
+
+
+def desk_scene(seed: int) -> tuple[Array, Array, Array]:
+    """A 240 x 320 RGB image, its labels (see DESK_CLASSES), and its objects (0 is none)."""
+    rng = np.random.default_rng(seed)
+    scene, size, edge = _Drawing(rng), rng.uniform(0.85, 1.15), int(rng.integers(40, 80))
+    scene.image[:] = scene.tint(0.55, 0.85) + 0.03 * scene.noise(3, 4)
+    wood = scene.tint(0.4, 0.55) + np.array([0.08, 0, -0.08]) + 0.025 * scene.noise(60, 5)
+    scene.image[edge:] = wood[edge:]
+
+    side = rng.choice([-1, 1])
+    y, x = rng.uniform(edge + 50, 220), 160 + side * rng.uniform(-115, 55)
+    scene.screen(y - rng.uniform(58, 70) * size, x + rng.normal(0, 8), size)
+    scene.keyboard(y, x, size)
+    scene.blob(y + rng.uniform(-5, 5), x + side * rng.uniform(62, 80) * size, size, 4)
+    beside = scene.box(y, x, 64 * size, 230 * size)
+    for _ in range(_LOOK_ALIKES):
+        if spot := scene.free_spot(edge, 22, beside):
+            scene.blob(*spot, size, 1)
+    for _ in range(2):
+        if spot := scene.free_spot(edge, 34, beside):
+            scene.paint(scene.box(*spot, *rng.uniform(16, 36, 2)), scene.tint(0.2, 0.9, 0.15))
+
+    image = cv2.GaussianBlur(scene.image, (0, 0), 0.7) * (1 + 0.06 * scene.noise(2, 3))
+    image += rng.normal(0, 0.015, image.shape)
+    return (np.clip(image, 0, 1) * 255).round().astype(np.uint8), scene.labels, scene.objects
