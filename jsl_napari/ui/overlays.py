@@ -22,13 +22,13 @@ def _colormap(colours: dict[int, str]) -> DirectLabelColormap:
 
 
 _KINDS: dict[str, Callable[..., Layer]] = {  # From the bottom of the layer list to its top.
-    LABELS: lambda data: Labels(data, opacity=0.5),
-    OBJECTS: lambda data: Labels(data, opacity=0.6),
     LABELING: lambda data: Labels(data, opacity=0.6),
     TILING: lambda data: Labels(data, opacity=0.7),
     BAG: lambda data: Labels(data, opacity=0.6, colormap=_colormap({1: "#f0e442"})),
     EDGES: lambda data: Vectors(data, ndim=2, vector_style="line", edge_color="#56b4e9"),
     NODES: lambda data: Points(data, ndim=2, border_color="black", border_width=0.12),
+    OBJECTS: lambda data: Labels(data, opacity=0.6),
+    LABELS: lambda data: Labels(data, opacity=0.5),
     BELIEFS: lambda data: Image(data, rgb=False, opacity=0.8),
     STROKES: lambda data: Labels(data, opacity=1.0),
 }
@@ -57,7 +57,11 @@ class Overlays:
         if (layer := self.get(role)) is None:
             layer = self._add(role, data)
         else:
+            visible = layer.visible
+            # Hidden points keep the indices of their old data, and recolouring them then fails.
+            layer.visible = visible or role == NODES
             layer.data = data
+            layer.visible = visible
         for name, value in properties.items():
             setattr(layer, name, value)
         layer.editable = False  # This also empties the undo history, which belongs to the old data.

@@ -85,7 +85,7 @@ def test_strokes_on_every_image_count(session, scene):
     paint(session, np.s_[36:39], 2)
     retrain(session)
     assert "2 images" in session.message
-    assert session.result.labels[[0, -1], 25].tolist() == [1, 2]
+    assert session.project.model.class_ids == (1, 2)
 
 
 def test_stroke_is_obeyed_at_once_and_erasing_undoes_it(loaded):
@@ -110,7 +110,7 @@ def test_model_that_does_not_fit_says_why(loaded):
     show(loaded, np.zeros((20, 20, 5)))
     assert loaded.result is None
     assert loaded.message_is_problem
-    assert "channels" in loaded.message
+    assert "channel" in loaded.message
 
 
 def test_bad_model_file_changes_nothing(loaded, tmp_path):

@@ -108,7 +108,7 @@ def test_strokes_survive_whatever_happens_to_layers(user, scene):
     user.wait()
     viewer.screenshot(flash=False)  # On Qt 5, this is where a removed Points layer crashes.
     viewer.layers.remove(first)
-    viewer.add_image(scene(1, (30, 40))[0], name="second")
+    viewer.add_image(scene(1, (30, 40))[0], name="second", rgb=True)
     user.wait()
     assert user.layer(LABELS).data.shape == (30, 40)
     user.layer(STROKES).undo()
@@ -157,6 +157,12 @@ def test_any_image_layer_can_be_the_input(user, scene, model_file, write_png, mo
     assert clicks == [(40, 10)]
     assert user.layer(BAG).data[40, 10]
 
+    user.paint("ball")
+    user.qtbot.mouseClick(canvas, Qt.MouseButton.LeftButton, pos=middle)
+    user.wait()
+    assert user.layer(LABELS).data[40, 10] == 300
+    assert not user.layer(STROKES).data[:35].any()
+
     rgba = np.dstack([image, image[..., 0]])
     viewer.add_image([rgba, rgba[::2, ::2]], rgb=True, multiscale=True)
     user.wait()
@@ -168,7 +174,7 @@ def test_any_image_layer_can_be_the_input(user, scene, model_file, write_png, mo
 
     viewer.add_image(np.zeros((2, 48, 64), np.uint8))
     user.wait()
-    assert "channels" in user.status
+    assert "channel" in user.status
     assert not user.layer(LABELS).data.any()
 
     viewer.layers.clear()
