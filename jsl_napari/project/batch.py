@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
@@ -18,6 +20,7 @@ from jsl_napari.files.labels import read_labels
 from jsl_napari.files.outputs import write_detections, write_labels, write_probabilities
 from jsl_napari.project.dataset import Notify
 from jsl_napari.project.evaluation import Stage
+from jsl_napari.project.jobs import explain
 
 SUFFIXES = {"labels": ".png", "instances": ".png", "probabilities": ".tif", "detections": ".json"}
 """Each kind of output, and the suffix that it has in a batch."""
@@ -29,6 +32,19 @@ class Outcome:
 
     labelled: int
     failed: int
+
+
+class _Regions(Sequence[NDArray]):
+    """A mask for each id above 0. There may be thousands, so each is made when it is needed."""
+
+    def __init__(self, labels: NDArray) -> None:
+        self._labels, self._ids = labels, np.unique(labels[labels > 0])
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._labels == self._ids[index]
 
 
 def export(kind: str, path: Path, result: Result, model: Model) -> None:
@@ -74,11 +90,8 @@ def labelling_files(
             for kind, target in plan.items():
                 export(kind, target, result, model)
             labelled += 1
-        except JslError as error:
-            complain(str(error))
-            failed += 1
-        except MemoryError:
-            complain(f"{path}: There is not enough memory for this image.")
+        except Exception as error:  # A JslError has been given the name of its file.
+            complain(str(error) if isinstance(error, JslError) else f"{path}: {explain(error)}")
             failed += 1
     return Outcome(labelled, failed)
 
@@ -89,9 +102,6 @@ def _place(folder: Path, kind: str, name: Path) -> Path:
 
 def _label(model: Model, path: Path, masks: Path | None, stage: Stage, axes: str | None) -> Result:
     image = read_image(path, axes)
-    segments = []
-    if masks:
-        ids = read_labels(masks, image.shape)
-        segments = [ids == id_ for id_ in np.unique(ids[ids > 0])]
+    segments = _Regions(read_labels(masks, image.shape)) if masks else ()
     with about(path):
         return model.predict(image, stage=stage, masks=segments)

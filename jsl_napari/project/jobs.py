@@ -19,6 +19,19 @@ def in_one_step(stage: str, function: Callable[[], T]) -> Work[T]:
     return function()
 
 
+def explain(error: Exception) -> str:
+    """One sentence for any failure. A fault of ours also logs its traceback."""
+    if isinstance(error, JslError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Try a smaller image."
+    logging.getLogger(__name__).error("jsl-napari failed", exc_info=error)
+    return (
+        f"jsl-napari failed ({type(error).__name__}: {error}). "
+        "Please report this, with the traceback from the terminal."
+    )
+
+
 class Job(threading.Thread):
     """Runs `work` after the job before it. Only its latest snapshot is kept, so none pile up."""
 
@@ -45,16 +58,8 @@ class Job(threading.Thread):
                         break
         except StopIteration as end:
             self.value = end.value
-        except JslError as error:
-            self.problem = str(error)
-        except MemoryError:
-            self.problem = "There is not enough memory. Try a smaller image."
         except Exception as error:
-            logging.getLogger(__name__).exception("A job failed")
-            self.problem = (
-                f"jsl-napari failed ({type(error).__name__}: {error}). Your strokes are kept. "
-                "Please report this, with the traceback from the terminal."
-            )
+            self.problem = explain(error)
 
     def _note_compiling(self) -> None:
         self.compiling = True

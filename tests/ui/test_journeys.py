@@ -3,14 +3,26 @@
 import dask.array as da
 import numpy as np
 import pytest
+import qtpy
 from napari.layers import Image
 from numpy.testing import assert_allclose, assert_array_equal
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtGui import QOpenGLContext
+from qtpy.QtWidgets import QFileDialog, QMessageBox
 from scipy.special import expit
 
 import jsl_napari as jsl
-from jsl_napari.ui.overlays import BAG, BELIEFS, EDGES, LABELING, LABELS, NODES, STROKES, TILING
+from jsl_napari.ui.overlays import (
+    BAG,
+    BELIEFS,
+    EDGES,
+    LABELING,
+    LABELS,
+    NODES,
+    OBJECTS,
+    STROKES,
+    TILING,
+)
 from jsl_napari.ui.settings_dialog import SettingsDialog
 
 TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
@@ -106,7 +118,7 @@ def test_strokes_survive_whatever_happens_to_layers(user, scene):
     for role in (NODES, STROKES, LABELS):
         viewer.layers.remove(user.layer(role))
     user.wait()
-    viewer.screenshot(flash=False)  # On Qt 5, this is where a removed Points layer crashes.
+    viewer.screenshot(flash=False)
     viewer.layers.remove(first)
     viewer.add_image(scene(1, (30, 40))[0], name="second", rgb=True)
     user.wait()
@@ -209,6 +221,56 @@ def test_any_image_layer_can_be_the_input(user, scene, model_file, write_png, mo
     assert "would replace an input" in user.status
 
 
+def test_menus_and_scripts_edit_the_same_work(user, scene, model_file, tmp_path, monkeypatch):
+    def pick(menu, text):
+        menu.aboutToShow.emit()
+        next(action for action in menu.actions() if text in action.text()).trigger()
+        user.wait()
+
+    viewer, image, menu = user.viewer, scene(9)[0], user.dock.classes.menu
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+    layer = viewer.add_image(image, name="scene")
+    user.session.load_model(model_file)
+    drawn = np.zeros(image.shape[:2], np.uint8)
+    drawn[2, 2], drawn[9, 9] = 2, 7
+    viewer.add_labels(drawn, name="drawn")
+    user.wait()
+    pick(menu, "the layer drawn")
+    assert user.layer(LABELS).data[2, 2] == 2
+
+    user.paint("Class 7", (20, 20))
+    pick(menu, "Remove it")
+    user.layer(STROKES).undo()
+    user.wait()
+    assert np.unique(user.layer(STROKES).data).tolist() == [0, 2]
+    user.paint("sky")
+    pick(menu, "Remove it")
+    assert "keeps its classes" in user.status
+
+    user.dock.results.labels.objects.setChecked(True)
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "o.png"), ""))
+    pick(user.dock.results.labels.export.menu(), "Instances")
+    assert_array_equal(jsl.read_image(tmp_path / "o.png"), user.layer(OBJECTS).data)
+
+    user.layer(STROKES).data = np.where(drawn == 7, 300, 0)
+    layer.data = image[::-1]
+    user.wait()
+    assert user.layer(LABELS).data[[-1, 9], [0, 9]].tolist() == [1, 300]
+
+    layer.data = image[:40]
+    user.wait()
+    assert user.layer(LABELS).data.shape == (40, 64)
+    user.choose(user.dock.inputs.images, "scene before (closed)")
+    assert user.layer(STROKES).data[9, 9] == 300
+    pick(menu, "Clear")
+    assert user.layer(LABELS).data[9, 9] != 300
+
+    viewer.add_image(np.zeros((2, 48, 64), np.uint8))
+    user.wait()
+    user.choose(user.dock.inputs.channels, "One: label each plane")
+    assert user.layer(LABELS).data.all()
+
+
 def test_each_sample_brings_its_own_classes(user):
     user.viewer.open_sample("jsl-napari", "micrograph")
     user.viewer.open_sample("jsl-napari", "desk")
@@ -224,6 +286,20 @@ def test_each_sample_brings_its_own_classes(user):
     user.train()
     user.wait()
     assert (user.layer(LABELS).data[40:100, 20:100] == 3).mean() > 0.8
+
+
+@pytest.mark.skipif(not qtpy.QT5, reason="only Qt 5 needs the guard")
+def test_canvas_is_current_while_a_layer_is_removed(user):
+    viewer, contexts = user.viewer, []
+    points = viewer.add_points([(1, 1)])
+    viewer.screenshot(flash=False)
+    canvas = viewer.window._qt_viewer.canvas.native
+    canvas.doneCurrent()
+    viewer.layers.events.removing.connect(
+        lambda _: contexts.append(QOpenGLContext.currentContext()), position="last"
+    )
+    viewer.layers.remove(points)
+    assert contexts == [canvas.context()]
 
 
 @pytest.mark.usefixtures("qapp")
