@@ -1,7 +1,8 @@
 """Synthetic desk scenes, in which a mouse differs from look-alike blobs only by where it lies.
 
 A screen stands on a desk, a keyboard lies in front of it, and the mouse lies beside the keyboard.
-The other blobs are drawn by the same code as the mouse, elsewhere on the desk.
+The other blobs are drawn by the same code as the mouse, elsewhere on the desk: some as near
+to the keyboard as the mouse is, but in front of it or behind it.
 """
 
 import cv2
@@ -11,7 +12,7 @@ from jsl_napari.backend.arrays import Array, Floats
 
 DESK_CLASSES = {1: "background", 2: "screen", 3: "keyboard", 4: "mouse"}
 _HEIGHT, _WIDTH = 240, 320
-_LOOK_ALIKES = 7
+_LOOK_ALIKES = 8
 
 
 class _Drawing:
@@ -87,8 +88,9 @@ def desk_scene(seed: int) -> tuple[Array, Array, Array]:
     scene.keyboard(y, x, size)
     scene.blob(y + rng.uniform(-5, 5), x + side * rng.uniform(62, 80) * size, size, 4)
     beside = scene.box(y, x, 64 * size, 230 * size)
-    for _ in range(_LOOK_ALIKES):
-        if spot := scene.free_spot(edge, 22, beside):
+    far = ~scene.box(y, x, 130 * size, 190 * size)
+    for number in range(_LOOK_ALIKES):
+        if spot := scene.free_spot(edge, 22, beside | (far if number < 3 else False)):
             scene.blob(*spot, size, 1)
     for _ in range(2):
         if spot := scene.free_spot(edge, 34, beside):

@@ -59,6 +59,7 @@ def adapting(
     )
     rounds = [replace(step, gate=None) for step in start.field.rounds]
     field = replace(start.field, prior=prior, rounds=tuple(rounds))
+    yield from start.extractor.preparing()
     share = _SAMPLES // len(examples) + 8
     seen = yield from each(
         "Measuring images", lambda example: _observe(start, field, example, share, seed), examples

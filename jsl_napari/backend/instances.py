@@ -41,16 +41,21 @@ def _spread(objects: Ints, labels: Ints) -> None:
                 objects[y, x], queue[size], size = objects[row, column], y * width + x, size + 1
 
 
-def objects_of(labels: Ints, seeds: Ints, things: Bools, least: float) -> Ints:
+def objects_of(labels: Ints, seeds: Ints, things: Bools, least: float, pins: Ints | None) -> Ints:
     """Number the objects in a map of class indices from 1, given `seeds` that agree with it.
 
     Other pixels join the nearest seed of their class that they connect to, or else form objects
-    of their own. Classes that are not `things`, and specks under `least` pixels, get 0.
+    of their own. Classes that are not `things`, and specks under `least` pixels, get 0. A pin is
+    one object, exactly.
     """
-    objects = np.where(things[labels], seeds, 0).astype(np.int32)
+    wanted = things[labels]
+    free = wanted if pins is None else wanted & (pins == 0)
+    kinds, objects = np.where(free, labels, -1), np.where(free, seeds, 0).astype(np.int32)
     objects[np.bincount(objects.ravel())[objects] < least] = 0
-    _spread(objects, np.ascontiguousarray(labels))
-    left = things[labels] & (objects == 0)
-    objects[left] = pieces(labels, left, 0)[left] + objects.max() + 1
+    _spread(objects, kinds)
+    left = free & (objects == 0)
+    objects[left] = pieces(kinds, left, 0)[left] + objects.max() + 1
     objects[np.bincount(objects.ravel())[objects] < least] = 0
+    if pins is not None:
+        objects = np.where(wanted & ~free, pins + objects.max(), objects)
     return relabel_sequential(objects)[0].astype(np.int32)

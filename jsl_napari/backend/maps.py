@@ -39,7 +39,7 @@ def id_map(ids: Array, shape: tuple[int, ...], what: str) -> Ints:
             "Give them the image's height and width."
         )
     if ids.dtype.kind in "iu":
-        return ids
+        return ids.astype(np.int64) if ids.dtype == np.uint64 else ids
     if ids.dtype.kind not in "bf" or not (np.isfinite(ids) & (ids == np.trunc(ids))).all():
         raise JslError(f"The {what} must be whole numbers.")
     return ids.astype(np.int32)

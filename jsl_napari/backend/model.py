@@ -3,26 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from jsl_napari.backend.arrays import Array, Bools, Ints
 from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import class_shares
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.classes import Classes
-from jsl_napari.backend.corrections import constrain, correction_odds, read_corrections
+from jsl_napari.backend.constraints import Constraints, read_corrections
+from jsl_napari.backend.corrections import correction_odds
+from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.evidence import Evidence
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.planes import with_channels
 from jsl_napari.backend.jsl.joint import Joint
-from jsl_napari.backend.maps import UNKNOWN, resize_strokes
 from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.results.beliefs import Beliefs
-from jsl_napari.backend.results.canvas import Canvas
-from jsl_napari.backend.segments.slic import slic
-from jsl_napari.backend.segments.supplied import Supplied
 from jsl_napari.backend.settings import Settings
 
 STAGES = ("brf", "jsl")
@@ -55,51 +52,64 @@ class Model:
 
     def predict(
         self,
-        image: Array,
+        image: Array | Result,
         corrections: Ints | None = None,
         stage: str = "jsl",
         masks: Sequence[Bools] = (),
+        edits: Sequence[Edit] = (),
     ) -> Result:
-        """Label an (H, W) or (H, W, C) image. `masks` are added to the bag."""
-        return finish(self.predicting(image, corrections, stage, masks))
+        """Label an (H, W) or (H, W, C) image. `masks` are added to the bag.
+
+        In place of the image, an earlier result of this model spares measuring it again.
+        """
+        return finish(self.predicting(image, corrections, stage, masks, edits))
 
     def predicting(
         self,
-        image: Array,
+        image: Array | Result,
         corrections: Ints | None = None,
         stage: str = "jsl",
         masks: Sequence[Bools] = (),
+        edits: Sequence[Edit] = (),
     ) -> Work[Result]:
         """`predict`, with a snapshot before each step."""
         if stage not in STAGES:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
-        shape, bagger = with_channels(image).shape[:2], self.joint.bagger
-        canvas = Canvas(shape, self.class_ids, read_corrections(corrections, shape, self.class_ids))
-        yield Snapshot("Measuring the image", 0, 4)
-        features = self.extractor(image)
-        supplied = Supplied(masks, shape, features.shape)
-
-        yield Snapshot("Passing messages", 1, 4)
-        inference = Inference(self.field, features)
-        odds, added = np.add(*inference.maps()), None
-        marks = np.full(features.shape, UNKNOWN, np.int8)
-        if canvas.marks is None and stage == "brf":
-            return Result(self.joint, Beliefs(inference, canvas, None), odds)
-        cells, appearance = slic(features.appearance), features.appearance
+        evidence = yield from self._observing(image)
+        features, bagger = evidence.features, self.joint.bagger
+        canvas = read_corrections(corrections, edits, evidence.shape, self.class_ids)
+        constraints, odds, added = (
+            Constraints(canvas, edits, masks, features.shape),
+            evidence.odds,
+            None,
+        )
         if canvas.marks is not None:
-            unmarked = bagger.partition(cells, appearance, class_shares(odds, 0), marks + 1)
-            marks = resize_strokes(canvas.marks, features.shape)
-            added = correction_odds(odds, *unmarked, marks)
+            added = correction_odds(evidence, constraints.marks, constraints.pins == 0)
             odds = odds + added
-        beliefs = Beliefs(inference, canvas, added)
+        beliefs = Beliefs(evidence.inference, canvas, added)
         if stage == "brf":
-            return Result(self.joint, beliefs, odds)
+            return Result(self.joint, evidence, beliefs, odds)
 
         yield Snapshot("Proposing segments", 2, 4)
-        keys = supplied.keys * (len(odds) + 1) + marks + 1
-        ids, graph = bagger.partition(cells, appearance, class_shares(odds, 0), keys)
-        pool = bagger.select(constrain(bagger.candidates(graph, supplied.rows(ids)), ids, marks)[0])
+        if (keys := constraints.keys).any():
+            shares = class_shares(odds, 0)
+            ids, graph = bagger.partition(evidence.cells, features.appearance, shares, keys)
+        else:
+            ids, graph = evidence.partition
+        pool, forced = constraints.bag(bagger, ids, graph)
 
         yield Snapshot("Labelling tilings", 3, 4)
-        seen = self.joint.interpret(*constrain(pool, ids, marks), features.nodes)
-        return Result(self.joint, beliefs, odds, seen, ids)
+        seen = self.joint.interpret(pool, forced, features.nodes)
+        return Result(self.joint, evidence, beliefs, odds, seen, ids)
+
+    def _observing(self, image: Array | Result) -> Work[Evidence]:
+        if isinstance(image, Result):
+            if image.evidence.inference.field is not self.field:
+                raise JslError("That result came from another model. Pass the image itself.")
+            return image.evidence
+        height, width, _ = with_channels(image).shape
+        yield from self.extractor.preparing()
+        yield Snapshot("Measuring the image", 0, 4)
+        features = self.extractor(image)
+        yield Snapshot("Passing messages", 1, 4)
+        return Evidence((height, width), Inference(self.field, features), self.joint.bagger)

@@ -1,5 +1,6 @@
 """A prediction: labels, probabilities and objects, with every stage that led to them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +9,15 @@ from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.detections import Detection, detect
 from jsl_napari.backend.brf.loss import class_shares, logistic
 from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.edits import Edit, pin
+from jsl_napari.backend.evidence import Evidence
 from jsl_napari.backend.instances import across_zones, objects_of
 from jsl_napari.backend.jsl.joint import Interpretation, Joint
-from jsl_napari.backend.maps import UNKNOWN, most_probable
+from jsl_napari.backend.maps import UNKNOWN, most_probable, resize_strokes
+from jsl_napari.backend.results import gestures
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.queue import Place, find_places, uncertainty
 from jsl_napari.backend.results.tilings import Backdrop, Tilings
 from jsl_napari.backend.segments.components import components
 
@@ -26,12 +31,13 @@ class Result:
     def __init__(
         self,
         joint: Joint,
+        evidence: Evidence,
         beliefs: Beliefs,
         odds: Floats,
         seen: Interpretation | None = None,
         superpixels: Ints | None = None,
     ) -> None:
-        self.beliefs = beliefs
+        self.evidence, self.beliefs = evidence, beliefs
         self._joint, self._odds, self._canvas, self._seen = joint, odds, beliefs.canvas, seen
         mixing = joint.mixing
         self.tiling_weight = mixing.tiling_weight if seen else 0.0
@@ -100,7 +106,7 @@ class Result:
             seeds = components(kinds, things & (not self._joint.bagger.scene)).parts + 1
         seeds = np.where(canvas.ids(kinds) == self._indices, canvas.ids(seeds), 0)
         least = _LEAST_OBJECT * self._indices.size / self._superpixels.size
-        return objects_of(self._indices, seeds, things, least)
+        return objects_of(self._indices, seeds, things, least, canvas.pins)
 
     @cached_property
     def detections(self) -> list[Detection]:
@@ -113,3 +119,37 @@ class Result:
             for detection in detect(logistic(self._odds[k]), canvas.class_ids[k], zoom)
         ]
         return sorted(found, key=lambda detection: -detection.score)
+
+    @cached_property
+    def uncertainty(self) -> Floats:
+        """(H, W): 0 where one class is certain, and 1 where the best two are level."""
+        return self._canvas.plane(uncertainty(self._working))
+
+    @cached_property
+    def places(self) -> list[Place]:
+        """The most doubtful places of each class, away from corrections. `queue` orders them."""
+        canvas, shape = self._canvas, self._superpixels.shape
+        marks = np.full(shape, UNKNOWN) if canvas.marks is None else canvas.marks
+        labelled = resize_strokes(marks, (shape[0], shape[1])) != UNKNOWN
+        return find_places(
+            self._working, labelled, canvas.class_ids, np.divide(canvas.shape, shape)
+        )
+
+    def accept(self, segment: int) -> Edit:
+        """Pin a segment of the bag, with the class that most of its pixels have now."""
+        mask = self.bag.mask(segment)
+        return pin(mask, self._canvas.class_ids[np.bincount(self._indices[mask]).argmax()])
+
+    def accept_all(self, tiling: int | None = None) -> list[Edit]:
+        """Pin every object and label as it stands, or as one of the tilings has it."""
+        if tiling is None:
+            return gestures.pins_of(self.instances, self.labels)
+        return gestures.pins_of(self.tilings[tiling].segment_map, self.tilings[tiling].labels)
+
+    def split(self, points: Sequence[gestures.Point]) -> list[Edit]:
+        """Cut the object that a line through these (row, column) points crosses."""
+        return gestures.split(self.instances, self.labels, points)
+
+    def merge(self, first: gestures.Point, second: gestures.Point) -> Edit:
+        """Join the objects at two (row, column) points, under the first one's class."""
+        return gestures.merge(self.instances, self.labels, first, second)

@@ -15,7 +15,9 @@ class Settings:
     """How a model is trained. One set of defaults serves every kind of image."""
 
     seed: int = _setting(0, "The same seed gives the same model.", 0)
-    features: Literal["builtin"] = _setting("builtin", "What the model measures in an image.")
+    features: Literal["builtin", "dinov2"] = _setting(
+        "builtin", "dinov2 adds a pretrained network, which is slower and often more accurate."
+    )
     layout: Literal["auto", "scene", "field"] = _setting(
         "auto",
         "scene: photographs, resized to one scale, in which position matters. "

@@ -16,11 +16,12 @@ from jsl_napari.backend.brf.priors import prior_odds, reweigh_strokes
 from jsl_napari.backend.brf.samples import Samples, gather
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import each, in_threads
+from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.examples import Example, are_strokes, checked
 from jsl_napari.backend.features.extractor import Extractor, Features
 from jsl_napari.backend.folds import assign_folds
+from jsl_napari.backend.jsl.descriptors import looks_of, principal_axes
 from jsl_napari.backend.jsl.learning import Groundwork, lay_groundwork, learn_joint
-from jsl_napari.backend.jsl.regressors import looks_of, principal_axes
 from jsl_napari.backend.layout import scene_area
 from jsl_napari.backend.maps import class_indices, most_probable, values_in
 from jsl_napari.backend.model import Model
@@ -47,13 +48,16 @@ def training(
     unlabelled: int | None = 0,
     classes: Mapping[int, str] | None = None,
     instances: Sequence[Array] | None = None,
+    edits: Sequence[Sequence[Edit]] | None = None,
     start: Model | None = None,
     settings: Settings = Settings(),  # noqa: B008
 ) -> Work[Model]:
     """Train on dense labels or strokes, or adapt the model `start` to them."""
     yield Snapshot("Reading labels", 0, 1)
     known = Classes() if start is None else start.classes
-    examples, known = index_classes(checked(images, labels, instances), unlabelled, classes, known)
+    examples, known = index_classes(
+        checked(images, labels, instances, unlabelled, edits), classes, known
+    )
     if start is not None:
         return (yield from adapting(start, examples, known, settings))
     stage = yield from learn_field(examples, known, settings)
@@ -63,10 +67,10 @@ def training(
 
 
 def index_classes(
-    examples: list[Example], unlabelled: int | None, names: Mapping[int, str] | None, known: Classes
+    examples: list[Example], names: Mapping[int, str] | None, known: Classes
 ) -> tuple[list[Example], Classes]:
     """The examples that have labels, with class indices in place of ids, and all the classes."""
-    found = [{v for v in values_in(e.labels) if v >= 0} - {unlabelled} for e in examples]
+    found = [{v for v in values_in(e.labels) if v >= 0} for e in examples]
     known, index_of = known.extended(set().union(*found), names or {})
     kept = [example for example, values in zip(examples, found, strict=True) if values]
     return [replace(e, labels=class_indices(e.labels, index_of)) for e in kept], known
@@ -108,9 +112,9 @@ class FieldStage:
             appearance, no_keys = features.appearance, np.zeros(features.shape, np.int8)
             ids, graph = bagger.partition(slic(appearance), appearance, beliefs, no_keys)
             if outlined:
-                truth = dense_truth(ids, graph, example.labels, example.objects)
+                truth = dense_truth(ids, graph, example.labels, example.outlines)
             else:
-                truth = stroke_truth(ids, graph, example.labels)
+                truth = stroke_truth(ids, graph, example.labels, example.outlines)
             looks = looks_of(graph, features.nodes, axes)
             return Study(graph, looks, truth, self.folds[i], self._probes(i, ids, beliefs))
 
@@ -126,14 +130,15 @@ class FieldStage:
 
 def learn_field(examples: list[Example], classes: Classes, settings: Settings) -> Work[FieldStage]:
     """Fit the features and boost the random field."""
-    count, seed = len(classes.ids), settings.seed
+    count, seed, dinov2 = len(classes.ids), settings.seed, settings.features == "dinov2"
     area = scene_area(examples, count, settings.layout)
-    extractor = Extractor.learn([example.image for example in examples], area, seed)
+    extractor = Extractor.learn([example.image for example in examples], area, dinov2, seed)
+    yield from extractor.preparing()
     examples = [e.labelled_at(extractor.intake.working_shape(e.labels.shape)) for e in examples]
     strokes = are_strokes(examples)
     folds = assign_folds(examples, count, strokes, seed)
     seen, seen_folds = list(examples), list(folds)
-    if area is not None and 2 * area * len(examples) <= _MIRRORED_PIXELS:
+    if area is not None and not dinov2 and 2 * area * len(examples) <= _MIRRORED_PIXELS:
         seen += [example.mirrored() for example in examples]
         seen_folds += [fold[:, ::-1] for fold in folds]
     samples = yield from gather(seen, seen_folds, extractor, count, settings.patches > 0, seed)
@@ -141,7 +146,7 @@ def learn_field(examples: list[Example], classes: Classes, settings: Settings) -
         samples = reweigh_strokes(samples, seed)
     prior = prior_odds(samples)
     state = State.at_prior(samples, prior)
-    field = yield from boost(state, prior, extractor.scene, settings)
+    field = yield from boost(state, prior, extractor.scene or not strokes, settings)
     some = slice(None, None, len(samples.y) // _REMEMBERED + 1)
     rows = np.hstack([samples.regions[samples.node[some]], samples.details[some], state.odds[some]])
     memory = Memory.of(samples.regions.shape[1], rows, samples.y[some].argmax(1))

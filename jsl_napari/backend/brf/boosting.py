@@ -4,7 +4,7 @@ A round applies the old kernel to the new beliefs, fits f, refreshes the weights
 beliefs here are held out, and so is the loss that chooses each learner and its step.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,16 +13,21 @@ from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.cascade import extremes, fit_gates
 from jsl_napari.backend.brf.context import ContextSearch
 from jsl_napari.backend.brf.field import Field, Round
-from jsl_napari.backend.brf.learners import TUNE, Candidate, fit_committee
+from jsl_napari.backend.brf.learners import Candidate, fit_committee
 from jsl_napari.backend.brf.loss import best_steps, loss
 from jsl_napari.backend.brf.patch_search import PatchSearch
 from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.features.extractor import Reads
 from jsl_napari.backend.folds import FOLDS
 from jsl_napari.backend.progress import Snapshot, Work
 from jsl_napari.backend.settings import Settings
 
 _WORTH = 0.002
 """The least share of the loss that a weak learner must remove to earn its time at inference."""
+_OPTIMISM = 1.5
+"""How much a kind's last gain is assumed to have grown with each round since."""
+_RAW_HANDICAP = 0.2
+"""Raw brightness seldom carries over to new images, so it must remove this much more loss."""
 _JUDGES = 150_000
 
 
@@ -73,45 +78,40 @@ class Contest:
     def __init__(self, state: State, settings: Settings) -> None:
         self._state, self._single = state, settings.schedule == "one"
         self._rng = np.random.default_rng(settings.seed)
-        self._kinds: list[Callable[[], Candidate]] = []
-        if settings.networks:
-            self._kinds += [lambda: self._network("regions"), lambda: self._network("pixels")]
+        kinds: list[Reads] = [*state.samples.columns] if settings.networks else []
         if settings.patches:
-            search = PatchSearch(state.samples, settings.patches, settings.seed)
-            self._kinds.append(lambda: search.fit(state.odds))
-        self._hopes = np.full(len(self._kinds), np.inf)
+            self._search = PatchSearch(state.samples, settings.patches, settings.seed)
+            kinds.append("patches")
+        self._hopes = dict.fromkeys(kinds, np.inf)
 
-    def _network(self, reads: str) -> Candidate:
+    def _fit(self, kind: Reads) -> Candidate:
         state = self._state
+        if kind == "patches":
+            return self._search.fit(state.odds)
         odds = state.members + state.samples.spread @ state.G
-        seed = int(self._rng.integers(2**31))
-        return fit_committee(
-            "regions" if reads == "regions" else "pixels", state.samples, odds, seed
-        )
+        return fit_committee(kind, state.samples, odds, int(self._rng.integers(2**31)))
 
     def offers(self, first: bool) -> Iterator[Offer | None]:
         """Fit learners until none could beat the best, and yield the best so far after each."""
         state, samples = self._state, self._state.samples
         judges = slice(None, None, len(samples.y) // _JUDGES + 1)
         odds, y, weight = state.odds[judges], samples.y[judges], samples.weight[judges]
-        bar = -np.inf if first else _WORTH * loss(odds, y, weight).sum() / self._classes(y)
-        best, self._hopes = None, self._hopes * 1.5
-        for kind in np.argsort(-self._hopes, kind="stable"):
-            if self._hopes[kind] <= bar:
-                break
-            candidate = self._kinds[kind]()
+        at_stake = loss(odds, y, weight).mean() if self._single else loss(odds, y, weight).sum()
+        best, bar = None, -np.inf if first else _WORTH * at_stake
+        self._hopes = {kind: hope * _OPTIMISM for kind, hope in self._hopes.items()}
+        for kind in sorted(self._hopes, key=lambda kind: -self._hopes[kind]):
+            if self._hopes[kind] <= bar or (first and kind == "levels"):
+                continue
+            candidate = self._fit(kind)
             change = state.held_out(candidate.at_samples)[judges]
             steps, gains = best_steps(odds, change, y, weight)
             worth = gains.max() if self._single else gains.sum()
+            worth -= _RAW_HANDICAP * at_stake * (kind == "levels")
             self._hopes[kind] = max(worth, 1e-5)
             if worth > bar:
                 # Strokes too unlike each other to pass any held-out test must still be learned.
-                steps = np.maximum(steps, 0.5) if first else steps
-                best, bar = Offer(candidate, steps * np.float32(TUNE.get("nu", 1)), gains), worth
+                best, bar = Offer(candidate, np.maximum(steps, 0.5 * first), gains), worth
             yield best
-
-    def _classes(self, y: Floats) -> int:
-        return y.shape[1] if self._single else 1
 
 
 def boost(

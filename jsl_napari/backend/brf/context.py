@@ -5,7 +5,6 @@ import numpy as np
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.cells import cell_means
 from jsl_napari.backend.brf.fragments import Fragments, cut_fragments
-from jsl_napari.backend.brf.learners import TUNE
 from jsl_napari.backend.brf.loss import best_steps, logistic
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message, fit_message
 from jsl_napari.backend.brf.samples import Samples, View
@@ -14,6 +13,7 @@ from jsl_napari.backend.grid import node_pixels
 from jsl_napari.backend.maps import UNKNOWN
 
 _MAX_ROWS = 120_000
+_RIDGE = 0.5
 
 
 def _labelings(samples: Samples, odds: Floats) -> list[Floats]:
@@ -60,7 +60,7 @@ class ContextSearch:
         odds, y, weight = odds[rows], samples.y[rows], samples.weight[rows]
         b, fold = logistic(odds), samples.fold[rows]
         residual, w = (y - b) * weight[:, None], b * (1 - b) * weight[:, None]
-        ridge = TUNE.get("ridge", 0.3) * len(rows) / len(np.unique(samples.node[rows]))
+        ridge = _RIDGE * len(rows) / len(np.unique(samples.node[rows]))
 
         def fit(lesson: Floats) -> Message:
             return fit_message(self._responses[lesson], residual[lesson], w[lesson], ridge)
@@ -69,7 +69,7 @@ class ContextSearch:
         for held, message in enumerate(fits):
             held_out[fold == held] = message.from_responses(self._responses[fold == held])
         steps, gains = best_steps(odds, held_out, y, weight)
-        return sum(fits[1:], fits[0]).scaled(steps / len(fits) * TUNE.get("gs", 1)), gains
+        return sum(fits[1:], fits[0]).scaled(steps / len(fits)), gains
 
     def accept(self, message: Message) -> Floats:
         """Add `message` to the kernel, and return the new (N, K) context."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -12,6 +11,15 @@ from jsl_napari.backend.brf.fragments import Fragments
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message
 from jsl_napari.backend.brf.network import Committee
 from jsl_napari.backend.brf.patches import Patch
+from jsl_napari.backend.features.extractor import Reads
+
+_WORDS = {
+    "regions": "region texture",
+    "tokens": "DINOv2 features",
+    "pixels": "fine detail",
+    "levels": "raw brightness",
+    "patches": "image patches",
+}
 
 
 @dataclass(frozen=True)
@@ -21,8 +29,10 @@ class Round:
     A round learned before some classes were added speaks of the first classes only.
     """
 
-    reads: Literal["regions", "pixels", "patches"]
+    reads: Reads
     network: Committee | None = None
+    first: int = 0
+    """The first column of the features that the network reads."""
     patches: tuple[Patch, ...] = ()
     message: Message | None = None
     """None where the round leaves G as it was."""
@@ -39,8 +49,7 @@ class Round:
     @property
     def description(self) -> str:
         """What the round learned, in a few words."""
-        local = {"regions": "region texture", "pixels": "fine detail", "patches": "image patches"}
-        learned = [local[self.reads]] if self.network is not None or self.patches else []
+        learned = [_WORDS[self.reads]] if self.network is not None or self.patches else []
         if self.message is not None and self.message.beta.any():
             learned.append("context")
         return " and ".join(learned) or "nothing new"

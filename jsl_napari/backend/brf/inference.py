@@ -14,7 +14,7 @@ from jsl_napari.backend.brf.field import Field, Round
 from jsl_napari.backend.brf.loss import logistic
 from jsl_napari.backend.brf.patches import Patch
 from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.features.extractor import Features
+from jsl_napari.backend.features.extractor import ON_GRID, Features
 from jsl_napari.backend.grid import STRIDE, node_of, node_pixels, to_pixels
 
 _CHUNK = 4096
@@ -63,9 +63,9 @@ class Inference:
                 G = np.where(open_, fresh, G)
             self._votes[t] = [self._vote(patch, t) for patch in step.patches]
             f = np.zeros((len(nodes), grid[2]), np.float32)
-            self._add(t, regions if step.reads == "regions" else details, self._middles, nodes, f)
+            self._add(t, regions if step.reads in ON_GRID else details, self._middles, nodes, f)
             F = F + f.reshape(grid)
-            if step.reads == "regions":
+            if step.reads in ON_GRID:
                 smooth = smooth + f.reshape(grid)
             if step.gate is not None:
                 absent, present = step.gate.masks(F + G)
@@ -78,7 +78,7 @@ class Inference:
         F = to_pixels(state.smooth, shape)
         flat = F.reshape(len(F), -1)
         rounds = range(t % len(self.states) + 1)
-        fine = [n for n in rounds if self.field.rounds[n].reads != "regions"]
+        fine = [n for n in rounds if self.field.rounds[n].reads not in ON_GRID]
         busy = np.any([self._open[n].any(1) for n in fine], 0)
 
         def fill(start: int) -> None:
@@ -112,6 +112,7 @@ class Inference:
 
     def _network(self, step: Round, x: Floats, nodes: Ints) -> Floats:
         assert step.network is not None
+        x = x[:, step.first : step.first + len(step.network.members[0].hidden)]
         if self._fold is None:
             return step.network(x)
         return step.network.held_out(x, self._fold.ravel()[nodes])

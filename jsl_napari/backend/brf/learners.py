@@ -1,7 +1,7 @@
-"""Networks as weak learners for the local evidence: one reads regions, the other pixels."""
+"""Networks as weak learners for the local evidence: each reads one group of features."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from jsl_napari.backend.brf.field import Round
 from jsl_napari.backend.brf.network import Committee, Network, Recipe, fit_network
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.features.extractor import ON_GRID, Reads
 
 _CHUNK = 8192
-TUNE: dict[str, float] = {}
+from jsl_napari.backend.arrays import TUNE
 
 
 class Candidate(Protocol):
@@ -33,7 +34,7 @@ class Candidate(Protocol):
 class NetworkCandidate:
     """A committee, with its outputs on the training data."""
 
-    reads: Literal["regions", "pixels"]
+    reads: Reads
     committee: Committee
     samples: Samples
     at_samples: Floats
@@ -42,52 +43,54 @@ class NetworkCandidate:
     def at_nodes(self) -> Floats:
         if self.nodes is not None:
             return self.nodes
-        x, fold = self.samples.node_details, self.samples.node_fold
+        x = self.samples.node_details[:, slice(*self.samples.columns[self.reads])]
+        fold = self.samples.node_fold
         chunks = [slice(start, start + _CHUNK) for start in range(0, len(x), _CHUNK)]
         return np.concatenate(
             list(in_threads(lambda rows: self.committee.held_out(x[rows], fold[rows]), chunks))
         )
 
     def as_round(self, steps: Floats) -> Round:
-        return Round(self.reads, self.committee.scaled(steps))
+        return Round(self.reads, self.committee.scaled(steps), self.samples.columns[self.reads][0])
 
 
-def _recipe(reads: str, samples: Samples) -> Recipe:
+def _recipe(reads: Reads, samples: Samples) -> Recipe:
     """Size a network by how many distinct places it can learn from."""
-    places = len(np.unique(samples.node))
-    if reads == "regions":
-        units = int(np.clip(places**0.5 // 64 * 16, TUNE.get("ru", 32), 128))
-        return Recipe(
-            units, int(np.clip(TUNE.get("rs", 3) * places**0.5, 60, 2500)), TUNE.get("rn", 0.4)
-        )
-    return Recipe(
-        TUNE.get("pu", 24),
-        int(np.clip(TUNE.get("ps", 6) * places**0.5, 150, 1200)),
-        TUNE.get("pn", 0.1),
-        rate=0.02,
-    )
+    effort = len(np.unique(samples.node)) ** 0.5
+    if reads in ON_GRID:
+        units, steps = np.clip(effort // 64 * 16, 32, 128), np.clip(5 * effort, 60, 2500)
+        if reads == "tokens":
+            return Recipe(
+                int(units),
+                int(steps * TUNE.get("ts", 1)),
+                TUNE.get("tn", 0.8),
+                rate=TUNE.get("tr", 0.004),
+            )
+        return Recipe(int(units), int(steps), 0.4)
+    noise = float(np.clip(4 / effort**0.5, 0.1, 0.55))
+    return Recipe(24, int(np.clip(8 * effort, 150, 1200)), noise, rate=0.02)
 
 
 def _in_chunks(net: Network, x: Floats) -> Floats:
     return np.concatenate([net(x[start : start + _CHUNK]) for start in range(0, len(x), _CHUNK)])
 
 
-def fit_committee(
-    reads: Literal["regions", "pixels"], samples: Samples, odds: Floats, seed: int
-) -> NetworkCandidate:
+def fit_committee(reads: Reads, samples: Samples, odds: Floats, seed: int) -> NetworkCandidate:
     """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`."""
     recipe, lessons = _recipe(reads, samples), list(samples.lessons())
-    x = samples.regions if reads == "regions" else samples.details
+    x = (samples.regions if reads in ON_GRID else samples.details)[
+        :, slice(*samples.columns[reads])
+    ]
 
     def member(fold: int) -> tuple[Network, Floats]:
         taught = np.flatnonzero(lessons[fold])
-        rows = samples.node[taught] if reads == "regions" else taught
+        rows = samples.node[taught] if reads in ON_GRID else taught
         lesson = odds[fold, taught], samples.y[taught], samples.weight[taught]
         net = fit_network(x, rows, *lesson, recipe, seed + fold)
         return net, _in_chunks(net, x)
 
     members, outputs = zip(*in_threads(member, range(len(lessons))), strict=True)
-    if reads == "pixels":
+    if reads not in ON_GRID:
         return NetworkCandidate(reads, Committee(members), samples, np.stack(outputs), None)
     at_samples = np.stack([samples.spread @ output for output in outputs])
     held_out = np.choose(samples.node_fold[:, None], outputs)

@@ -35,8 +35,7 @@ def reweigh_strokes(samples: Samples, seed: int) -> Samples:
     even = with_shares(samples, np.ones(classes))
     prior = prior_odds(even)
     pilot = fit_committee("pixels", even, np.tile(prior, (FOLDS, len(even.y), 1)), seed)
-    nodes = samples.node_details[:: len(samples.node_details) // 20_000 + 1]
-    likelihood, shares = class_shares(prior + pilot.committee(nodes), 1), np.ones(classes)
+    likelihood, shares = class_shares(prior + pilot.at_nodes(), 1), np.ones(classes)
     for _ in range(TUNE.get("em", 5)):
         shares = shares * (likelihood / (likelihood @ shares)[:, None]).mean(0)
     return with_shares(samples, np.maximum(shares, 1e-3) ** TUNE.get("gamma", 0.6))

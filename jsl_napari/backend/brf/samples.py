@@ -9,7 +9,7 @@ from scipy import sparse
 from jsl_napari.backend.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.examples import Example
-from jsl_napari.backend.features.extractor import Extractor, Features
+from jsl_napari.backend.features.extractor import Extractor, Features, Reads
 from jsl_napari.backend.folds import FOLDS
 from jsl_napari.backend.grid import grid_shape, interpolation, node_of, node_pixels
 from jsl_napari.backend.maps import UNKNOWN
@@ -51,6 +51,7 @@ class Samples:
     y: Floats
     weight: Floats
     """How much of the images each sample stands for; the mean is 1."""
+    columns: dict[Reads, tuple[int, int]]
 
     @property
     def fold(self) -> Ints:
@@ -121,4 +122,5 @@ def gather(
         sparse.block_diag([interpolation(v.pixels, v.labels.shape) for v in views], "csr"),
         np.eye(classes, dtype=np.float32)[truth],
         weight / weight.mean(),
+        features.columns,
     )

@@ -2,18 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import groupby
+from types import ModuleType
+from typing import Literal, TypeAlias
 
 import cv2
 import numpy as np
 
 from jsl_napari.backend.arrays import Array, Floats, Ints
 from jsl_napari.backend.compute import in_threads, kernel
-from jsl_napari.backend.features.filters import filter_bank, scale_space
+from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
 from jsl_napari.backend.features.planes import Intake
 from jsl_napari.backend.features.regions import region_features
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
 from jsl_napari.backend.grid import STRIDE, pad_to_cells
+from jsl_napari.backend.progress import Work
+
+Reads: TypeAlias = Literal["regions", "tokens", "pixels", "levels", "patches"]
+"""What a weak learner looks at. "levels" is the filter bank with raw brightness added."""
+ON_GRID = ("regions", "tokens")
 
 
 @kernel
@@ -45,9 +53,11 @@ class Features:
     nodes: Floats
     """(rows, columns, D) region features."""
     responses: tuple[Floats, ...]
-    """The filter bank, in (h, w, C) groups of falling resolution."""
+    """The filter bank, in (h, w, C) groups of one resolution each."""
     appearance: Floats
     """(H, W, C) lightly smoothed planes, brightness first, for segments and patches."""
+    columns: dict[Reads, tuple[int, int]]
+    """Where each group of features lies, in `nodes` or in `at`."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -65,54 +75,73 @@ class Features:
         return out
 
 
-def _padded(intake: Intake, image: Array) -> tuple[list[Floats], list[Floats], list[Floats]]:
-    """Structure and colour planes in whole cells, and those of both that are no raw copies."""
-    structure, colour = ([pad_to_cells(p) for p in kind] for kind in intake.planes(image))
-    return structure, colour, structure + colour[len(intake.floors) :]
+def _padded(intake: Intake, image: Array) -> list[list[Floats]]:
+    return [[pad_to_cells(plane) for plane in kind] for kind in intake.planes(image)]
 
 
 @dataclass(frozen=True)
 class Extractor:
-    """The built-in features."""
+    """The built-in features, with or without DINOv2's."""
 
     intake: Intake
     textons: Floats
+    dinov2: bool
 
     @classmethod
-    def learn(cls, images: Sequence[Array], area: int | None, seed: int) -> "Extractor":
+    def learn(
+        cls, images: Sequence[Array], area: int | None, dinov2: bool, seed: int
+    ) -> "Extractor":
         """Fit the extractor to (H, W, C) images. `area` is that of `Intake`."""
         intake = Intake.learn(images, area)
         chosen = range(0, len(images), len(images) // 60 + 1)
         count = max(6000 // len(chosen), 300)
 
         def sample(i: int) -> Floats:
-            planes = _padded(intake, images[i])[2]
-            return sample_windows(planes, count, np.random.default_rng([seed, i]))
+            structure, colour, _ = _padded(intake, images[i])
+            return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
 
         windows = np.concatenate(list(in_threads(sample, chosen)))
-        return cls(intake, learn_textons(windows, np.random.default_rng(seed)))
+        return cls(intake, learn_textons(windows, np.random.default_rng(seed)), dinov2)
 
     @property
     def scene(self) -> bool:
         """Whether images are photographs: upright, and resized to one scale."""
         return self.intake.area is not None
 
+    def preparing(self) -> Work[None]:
+        """Fetch what the features need, with progress, before the first image is measured."""
+        if self.dinov2:
+            yield from _dinov2().loading()
+
     def __call__(self, image: Array) -> Features:
         """Measure an (H, W) or (H, W, C) image."""
-        structure, colour, distinct = _padded(self.intake, image)
+        structure, colour, raw = _padded(self.intake, image)
         spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
         nodes = [
             region_features(structure, spaces, colour, self.scene),
-            texton_features(distinct, self.textons),
+            texton_features(structure + colour, self.textons),
         ]
+        grid = nodes[0].shape[:2]
         if self.scene:
-            y, x = np.meshgrid(
-                *((np.arange(n) + 0.5) / n for n in nodes[0].shape[:2]), indexing="ij"
-            )
+            y, x = np.meshgrid(*((np.arange(n) + 0.5) / n for n in grid), indexing="ij")
             nodes.append(np.dstack([y, np.abs(x - 0.5)]).astype(np.float32))
+        built_in = sum(part.shape[2] for part in nodes)
+        columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in)}
+        if self.dinov2:
+            nodes.append(_dinov2().token_features(self.intake.as_rgb(structure + colour), grid))
+            columns = {"tokens": (built_in, built_in + nodes[-1].shape[2])} | columns
         bank = sorted(filter_bank(spaces, colour_spaces), key=len, reverse=True)
-        groups = tuple(np.dstack(list(group)) for _, group in groupby(bank, len))
+        groups = [np.dstack(list(group)) for _, group in groupby(bank, len)]
+        columns["pixels"] = 0, len(bank)
+        if raw:
+            groups.append(np.dstack([shrink(plane, 2) for plane in raw]))
+            columns["levels"] = 0, len(bank) + len(raw)
         height, width = self.intake.working_shape(np.shape(image))
         shown = [levels[0][:height, :width] for levels in spaces]
-        shown += [2 * s[0][:height, :width] for s in colour_spaces[len(self.intake.floors) :]]
-        return Features(np.dstack(nodes), groups, np.atleast_3d(cv2.merge(shown)))
+        shown += [2 * levels[0][:height, :width] for levels in colour_spaces]
+        return Features(np.dstack(nodes), tuple(groups), np.atleast_3d(cv2.merge(shown)), columns)
+
+
+def _dinov2() -> ModuleType:
+    """Imported late: onnxruntime and the hub's client would slow every start."""
+    return import_module("jsl_napari.backend.features.dinov2")

@@ -60,6 +60,11 @@ def _repaired(values: Floats) -> Floats:
     return np.where(finite, values, nearby).astype(np.float32)
 
 
+def _level(plane: Floats) -> tuple[float, float]:
+    """A plane's median and standard deviation."""
+    return float(np.median(plane[::3, ::3])), float(plane.std())
+
+
 @dataclass(frozen=True)
 class Intake:
     """What a model expects of an image, and how it brings one to that."""
@@ -71,6 +76,8 @@ class Intake:
     """The pixels that a scene is resized to; None for a field, which keeps its pixel size."""
     floors: tuple[float, ...] = ()
     """For a field, the least divisor of each plane, so that mere noise is never stretched."""
+    levels: tuple[tuple[float, float], ...] = ()
+    """For a field, the range of each plane's median in training. Raw brightness is kept within it."""
 
     @classmethod
     def learn(cls, images: Sequence[Array], area: int | None) -> "Intake":
@@ -86,9 +93,11 @@ class Intake:
         intake = cls(channels, _likely_white(open_ended) if open_ended else None, area)
         if area is not None:
             return intake
-        spreads = [[p.std() for p in intake.planes(image)[0]] for image in images[:50]]
-        floors = np.maximum(0.4 * np.median(spreads, 0), 1e-6)
-        return cls(channels, intake.white, area, tuple(floors.tolist()))
+        some = [intake.planes(image)[0] for image in images[:: len(images) // 50 + 1]]
+        medians, spreads = np.array([[_level(p) for p in planes] for planes in some]).T
+        floors = np.maximum(0.4 * np.median(spreads, 1), 1e-6).tolist()
+        levels = zip(medians.min(1).tolist(), medians.max(1).tolist(), strict=True)
+        return cls(channels, intake.white, area, tuple(floors), tuple(levels))
 
     def working_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
         """The size at which an image of `shape` is analysed."""
@@ -96,8 +105,8 @@ class Intake:
         zoom = 1 if 0.7 < ratio < 1.45 else min(ratio**0.5, 4)
         return max(round(shape[0] * zoom), 1), max(round(shape[1] * zoom), 1)
 
-    def planes(self, image: Array) -> tuple[list[Floats], list[Floats]]:
-        """Structure planes, whose texture counts, and colour planes, whose level alone does."""
+    def planes(self, image: Array) -> tuple[list[Floats], list[Floats], list[Floats]]:
+        """Structure planes, whose texture counts; colour planes; and, in a field, raw brightness."""
         image = self._matched(with_channels(image))
         white = _fixed_white(image) or self.white or _likely_white([image])
         height, width = self.working_shape(image.shape)
@@ -116,12 +125,21 @@ class Intake:
         else:
             structure, colour = list(cv2.split(values)), []
         if not self.floors:
-            return structure, colour
-        standard = [
-            (plane - np.median(plane[::3, ::3])) * np.float32(_CONTRAST / max(plane.std(), floor))
-            for plane, floor in zip(structure, self.floors, strict=True)
-        ]
-        return standard, structure + colour
+            return structure, colour, []
+        standard, raw = [], []
+        for plane, floor, seen in zip(structure, self.floors, self.levels, strict=True):
+            median, spread = _level(plane)
+            standard.append((plane - median) * (_CONTRAST / max(spread, floor)))
+            raw.append((plane + float(np.clip(median, *seen) - median)) * (0.4 * _CONTRAST / floor))
+        return standard, colour, raw
+
+    def as_rgb(self, planes: list[Floats]) -> Floats:
+        """An (H, W, 3) picture between 0 and 1, from structure and then colour planes."""
+        if self.channels == 3:
+            rgb = cv2.transform(cv2.merge(planes), np.linalg.inv(_OPPONENTS))
+        else:
+            rgb = np.dstack([np.mean(planes[i::3] or planes, 0) for i in range(3)])
+        return np.clip(rgb + np.float32(0.45 if self.floors else 0), 0, 1)
 
     def _matched(self, image: Array) -> Array:
         count = image.shape[2]

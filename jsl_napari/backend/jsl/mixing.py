@@ -11,15 +11,16 @@ import numpy as np
 from scipy.optimize import minimize
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.learners import TUNE
 
-TEMPERATURES = (0.25, 0.5, 1.0, 2.0)
-_USUAL = np.array([0.3, 0.7])
+TEMPERATURES = (0.3, 1.0, 3.0)
+_USUAL = np.array([0.5, 0.5])
 
 
 def _logs(covered: Floats, beliefs: Floats) -> tuple[Floats, Floats]:
     """The logarithms of the marginal, whose residual share goes to the beliefs, and of those."""
     marginal = covered + np.maximum(1 - covered.sum(0), 0) * beliefs
-    return np.log(marginal + np.float32(1e-3)), np.log(beliefs + np.float32(1e-6))
+    return np.log(marginal + np.float32(TUNE.get("eps", 0.02))), np.log(beliefs + np.float32(1e-6))
 
 
 @dataclass(frozen=True)

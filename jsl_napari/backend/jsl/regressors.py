@@ -1,4 +1,4 @@
-"""The meta-features of equation 4: per-class regressors on a segment, and the BRF as detector."""
+"""The meta-features of equation 4: overlap regressors, a classifier, and the BRF as detector."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.brf.learners import TUNE
-from jsl_napari.backend.grid import interpolation
+from jsl_napari.backend.brf.loss import best_steps, class_shares
+from jsl_napari.backend.brf.network import Committee, Network, Recipe, fit_network
+from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.folds import FOLDS
+from jsl_napari.backend.jsl.descriptors import describe, looks_of
 from jsl_napari.backend.regression import Regressor, fit_regressor
 from jsl_napari.backend.segments.bagger import Pool
-from jsl_napari.backend.segments.superpixels import Superpixels
 from jsl_napari.backend.segments.truth import Truth
 
-_LOOKS = 32
+_TRUSTED_IMAGES = 50
+"""With this many images' worth of labels, the classifier's step is at least one half.
+
+Its held-out step is too timid: each member is judged on top of beliefs that have already learned
+from the same folds, so it seems to count their evidence twice.
+"""
 
 
 @dataclass(frozen=True)
@@ -28,53 +35,21 @@ class ClassScores:
     """Predicted share of the segment's pixels."""
 
 
-def principal_axes(regions: Floats, count: int = _LOOKS) -> Floats:
-    """(D, count) directions in which standardised region features vary most."""
-    some = regions[:: len(regions) // 5000 + 1]
-    gain = 1 / np.maximum(some.std(0), 1e-3)
-    standard = (some - some.mean(0)) * gain
-    axes = np.linalg.eigh(standard.T @ standard)[1][:, ::-1][:, :count]
-    return (gain[:, None] * axes).astype(np.float32)
+def _odds(belief: Floats) -> Floats:
+    return np.log((belief + 1e-3) / (1.001 - belief), dtype=np.float32)
 
 
-def looks_of(graph: Superpixels, nodes: Floats, axes: Floats) -> Floats:
-    """Each superpixel's histograms of gradients, colour and texture, along the principal axes."""
-    y, x = graph.moments[:, :2].round().astype(int).T
-    return interpolation(y * graph.shape[1] + x, graph.shape) @ (
-        nodes.reshape(-1, len(axes)) @ axes
-    )
+def _scores(pool: Pool, more_overlap: Floats, more_odds: Floats) -> ClassScores:
+    """Add what was learned to what the beliefs and the rank alone would predict.
 
-
-def describe(pool: Pool, looks: Floats, classes: int) -> tuple[Floats, Floats]:
-    """The regressors' inputs for each segment, and how much each input counts in their kernel."""
-    graph, shapes = pool.graph, pool.shapes
-    belief, outside = shapes.belief[:, :classes], shapes.around @ graph.belief[:, :classes]
-    inside = pool.segments.members @ (looks * graph.area[:, None]) / shapes.area[:, None]
-    ranked = np.c_[belief * pool.rank[:, None], pool.rank]
-    groups = [
-        (np.c_[belief, np.sqrt(belief)], 1.0),
-        (ranked, 0.7),
-        (np.sqrt(outside), 0.5),
-        (shapes.features, 0.7),
-        (inside, TUNE.get("ins", 0.7)),
-        (shapes.around @ looks[:, : _LOOKS // 4], 0.3),
-    ]
-    emphasis = [np.full(g.shape[1], e / max(g.shape[1], 1) ** 0.5) for g, e in groups]
-    return np.hstack([g for g, _ in groups], dtype=np.float32), np.concatenate(emphasis)
-
-
-def _scores(pool: Pool, change: Floats) -> ClassScores:
-    """Add the regressors' outputs to what the beliefs and the rank alone would predict.
-
-    Classes added after the regressors were fitted have no outputs, and silence the others'.
+    Classes that were added later have no outputs, and where they prevail the others' count less.
     """
-    belief, known = pool.shapes.belief, change.shape[1] // 2
-    overlap, share = belief * pool.rank[:, None], belief.copy()
+    belief, known = pool.shapes.belief, more_odds.shape[1]
+    overlap, odds = belief * pool.rank[:, None], _odds(belief)
     familiar = belief[:, :known].sum(1, keepdims=True)
-    overlap[:, :known] += familiar * change[:, :known]
-    share[:, :known] += familiar * change[:, known:]
-    share = np.maximum(share, 1e-4)
-    return ClassScores(np.clip(overlap, 0, 1), belief, share / share.sum(1, keepdims=True))
+    overlap[:, :known] += familiar * more_overlap
+    odds[:, :known] += familiar * more_odds
+    return ClassScores(np.clip(overlap, 0, 1), belief, class_shares(odds, 1))
 
 
 @dataclass(frozen=True)
@@ -83,12 +58,13 @@ class Scorer:
 
     axes: Floats
     regressor: Regressor
+    classifier: Committee
 
     def __call__(self, pool: Pool, nodes: Floats) -> ClassScores:
         """Score the bag of an image with these region features."""
-        known = self.regressor.weights.shape[1] // 2
-        inputs = describe(pool, looks_of(pool.graph, nodes, self.axes), known)[0]
-        return _scores(pool, self.regressor(inputs))
+        known = len(self.classifier.speaks)
+        x = describe(pool, looks_of(pool.graph, nodes, self.axes), known)[0]
+        return _scores(pool, self.regressor(x), self.classifier(x))
 
 
 def fit_scorer(
@@ -100,17 +76,35 @@ def fit_scorer(
     seed: int,
 ) -> tuple[Scorer, list[ClassScores]]:
     """Fit on every bag, and return the scorer with its held-out scores for each."""
-    inputs, targets, weights = [], [], []
-    for pool, look, truth in zip(pools, looks, truths, strict=True):
-        belief, counts = pool.shapes.belief, pool.segments.members @ truth.classes
-        x, emphasis = describe(pool, look, belief.shape[1])
-        labelled = counts.sum(1, keepdims=True)
-        overlap = truth.class_overlaps(pool.segments) - belief * pool.rank[:, None]
-        inputs.append(x)
-        targets.append(np.c_[overlap, counts / np.maximum(labelled, 1) - belief])
-        weights.append(labelled[:, 0] ** 0.5 * (labelled[:, 0] / pool.shapes.area) ** 0.5)
-    x, y, weight, fold = map(np.concatenate, (inputs, targets, weights, folds))
-    waves = int(np.clip((weight > 0).sum() // 30, 32, TUNE.get("waves", 768)))
-    regressor, held_out = fit_regressor(x, y, weight, fold, emphasis, waves, seed)
-    changes = np.split(held_out, np.cumsum([len(x) for x in inputs])[:-1])
-    return Scorer(axes, regressor), [_scores(*pair) for pair in zip(pools, changes, strict=True)]
+
+    def table(i: int) -> tuple[Floats, ...]:
+        pool, truth, shapes = pools[i], truths[i], pools[i].shapes
+        x, emphasis = describe(pool, looks[i], shapes.belief.shape[1])
+        overlap = truth.class_overlaps(pool.segments) - shapes.belief * pool.rank[:, None]
+        counts = pool.segments.members @ truth.classes
+        weight = counts.sum(1) / np.sqrt(shapes.area) * (pool.rank + 0.1)
+        return emphasis, x, overlap, counts, weight, _odds(shapes.belief)
+
+    emphases, *columns = zip(*in_threads(table, range(len(pools))), strict=True)
+    x, overlap, counts, weight, odds, fold = map(np.concatenate, (*columns, folds))
+    weight, rows = weight / max(weight.mean(), 1e-9), np.flatnonzero(weight)
+    waves = int(np.clip(len(rows) // 30, 32, 384))
+    regressor, more_overlap = fit_regressor(x, overlap, weight, fold, emphases[0], waves, seed)
+
+    y = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    effort = len(rows) ** 0.5
+    recipe = Recipe(int(np.clip(effort // 2, 8, 128)), int(4 * effort) + 20, 0.3)
+
+    def member(held: int) -> Network:
+        taught = rows[fold[rows] != held] if (fold[rows] != held).any() else np.arange(len(x))
+        lesson = odds[taught], y[taught], weight[taught]
+        return fit_network(x, taught, *lesson, recipe, seed + held)
+
+    classifier = Committee(tuple(in_threads(member, range(FOLDS))))
+    change = classifier.held_out(x, fold)
+    steps = best_steps(odds, change, y, weight + 1e-12)[0]
+    ends = np.cumsum([len(pool.segments) for pool in pools])[:-1]
+    parts = zip(pools, np.split(more_overlap, ends), np.split(change * steps, ends), strict=True)
+    worth = sum(t.classes.sum() / p.graph.area.sum() for t, p in zip(truths, pools, strict=True))
+    classifier = classifier.scaled(np.maximum(steps, worth / (worth + _TRUSTED_IMAGES)))
+    return Scorer(axes, regressor, classifier), [_scores(*part) for part in parts]

@@ -5,7 +5,7 @@ wrong configurations that the current weights rate most probable. The set holds 
 the weights are drawn towards their start, or they would run away.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,12 +17,12 @@ from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.brf.learners import TUNE
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.jsl.inference import solve
-from jsl_napari.backend.jsl.potentials import Tiled, Weights
+from jsl_napari.backend.jsl.potentials import LABEL_TERMS, Tiled, Weights
 from jsl_napari.backend.progress import Snapshot, Work
 
 MAX_ITERATIONS = 25
 _MOST_NEW = 20
-_OFFENDING = np.log(0.25)
+_OFFENDING = np.log(0.08)
 """A configuration offends if it would add this share, or more, to the partition function."""
 
 
@@ -40,14 +40,38 @@ class Lesson:
         return self.tiled.features(self.tiling, self.labels)
 
 
-def penalty(theta: Floats, start: Floats, count: int) -> tuple[float, Floats]:
-    """The L2 pull towards the starting weights for `count` lessons, and its gradient."""
-    pull = TUNE.get("l2", 0.5) * count + 10
-    return float(pull * (theta - start) @ (theta - start) / 2), pull * (theta - start)
+@dataclass(frozen=True)
+class Prior:
+    """An L2 pull towards the starting weights."""
+
+    start: Floats
+    pull: Floats
+
+    @classmethod
+    def around(cls, start: Weights, lessons: int) -> "Prior":
+        """The pull for this many lessons.
+
+        The log share is a fitted log-probability already, and keeps its weight. No truth scores
+        more on it than the best labeling does, so a saddle point would only shrink it.
+        """
+        pinned = np.equal(LABEL_TERMS, "log share") * np.ones_like(start.alpha)
+        firm = np.pad(pinned.ravel(), (0, len(start.vector) - pinned.size))
+        return cls(start.vector, (TUNE.get("l2", 0.5) * lessons + 10) * (1 + 1e4 * firm))
+
+    def minimise(self, cost: Callable[[Floats], tuple[float, Floats]], theta: Floats) -> Floats:
+        """Minimise a cost with its gradient, plus the pull, by L-BFGS from `theta`."""
+        unit = self.pull**-0.5
+
+        def total(z: Floats) -> tuple[float, Floats]:
+            value, slope = cost(self.start + z * unit)
+            return value + z @ z / 2, slope * unit + z
+
+        z, options = (theta - self.start) / unit, {"maxiter": 100, "ftol": 1e-7}
+        return self.start + unit * minimize(total, z, (), "L-BFGS-B", True, options=options).x
 
 
-def objective(theta: Floats, start: Floats, rows: Floats, firsts: Ints) -> tuple[float, Floats]:
-    """Minus equation 7 plus the penalty, and its gradient.
+def objective(theta: Floats, rows: Floats, firsts: Ints) -> tuple[float, Floats]:
+    """Minus the log-likelihood of equation 7, and its gradient.
 
     `rows` holds each configuration's features minus the truth's; lesson i's begin at `firsts[i]`.
     """
@@ -55,17 +79,13 @@ def objective(theta: Floats, start: Floats, rows: Floats, firsts: Ints) -> tuple
     peaks = np.maximum.reduceat(scores, firsts)
     chances = np.exp(scores - np.repeat(peaks, sizes))
     totals = np.add.reduceat(chances, firsts)
-    cost, slope = penalty(theta, start, len(firsts))
-    slope += (chances / np.repeat(totals, sizes)) @ rows
-    return float((peaks + np.log(totals)).sum() + cost), slope
+    return float((peaks + np.log(totals)).sum()), (chances / np.repeat(totals, sizes)) @ rows
 
 
-def fit(sets: Sequence[Floats], start: Floats, theta: Floats) -> Floats:
-    """Maximise the likelihood over fixed sets of configurations, by L-BFGS from `theta`."""
-    firsts = np.cumsum([0, *map(len, sets)])[:-1]
-    data = start, np.concatenate(sets), firsts
-    options = {"maxiter": 60, "ftol": 1e-7}
-    return minimize(objective, theta, data, "L-BFGS-B", True, options=options).x
+def fit(sets: Sequence[Floats], prior: Prior, theta: Floats) -> Floats:
+    """Maximise the likelihood over fixed sets of configurations."""
+    rows, firsts = np.concatenate(sets), np.cumsum([0, *map(len, sets)])[:-1]
+    return prior.minimise(partial(objective, rows=rows, firsts=firsts), theta)
 
 
 def offenders(weights: Weights, lesson: Lesson, known: Floats) -> Floats:
@@ -83,14 +103,14 @@ def offenders(weights: Weights, lesson: Lesson, known: Floats) -> Floats:
 
 def learn_weights(lessons: Sequence[Lesson], start: Weights) -> Work[Weights]:
     """Learn alpha and beta together, until an iteration finds no new offending configuration."""
-    weights = start
+    weights, prior = start, Prior.around(start, len(lessons))
     sets = [np.zeros((1, len(start.vector))) for _ in lessons]
     for iteration in range(MAX_ITERATIONS if lessons else 0):
         search = partial(offenders, weights)
         found = list(in_threads(lambda pair, f=search: f(*pair), zip(lessons, sets, strict=True)))
         sets = [np.vstack(pair) for pair in zip(sets, found, strict=True)]
         if new := sum(map(len, found)):
-            weights = start.like(fit(sets, start.vector, weights.vector))
+            weights = start.like(fit(sets, prior, weights.vector))
         log_z = np.mean([logsumexp(rows @ weights.vector) for rows in sets])
         figures = {"log Z": float(log_z), "new": new, "configurations": sum(map(len, sets))}
         total = MAX_ITERATIONS if new else iteration + 1

@@ -13,6 +13,8 @@ from jsl_napari.backend.segments.proposals import Segments
 from jsl_napari.backend.segments.truth import Truth
 
 UNTRAINED_SEARCH = np.eye(len(TILING_TERMS + PAIR_TERMS))[TILING_TERMS.index("ranked overlap")]
+_PURITY = 5
+"""In choosing the true tiling, pixels rightly labelled count this many times the covering."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Target:
         table, problem = tiled.cliques.table(len(self.covering)), tiled.problem
         unary = problem.unary(Weights.start(self.counts.shape[1]))
         right = table @ self.counts.max(1)
-        fit = self.coverings(tiled) + AREA_WEIGHT * right / max(right.max(), 1)
+        fit = self.coverings(tiled) + _PURITY * AREA_WEIGHT * right / max(right.max(), 1)
         best = int((fit + 0.01 * table @ unary.max(1)).argmax())
         labels = np.where(self.counts.any(1), self.counts.argmax(1), unary.argmax(1))
         return Lesson(tiled, best, labels[table[best]])

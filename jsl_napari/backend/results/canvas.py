@@ -11,11 +11,12 @@ from jsl_napari.backend.maps import UNKNOWN, resize_ids
 
 @dataclass(frozen=True)
 class Canvas:
-    """The image's own shape, the model's class ids, and the corrections at full size."""
+    """The image's own shape, the model's class ids, and the imposed classes and pins at full size."""
 
     shape: tuple[int, int]
     class_ids: tuple[int, ...]
-    marks: Ints | None
+    marks: Ints | None = None
+    pins: Ints | None = None
 
     def plane(self, plane: Floats) -> Floats:
         """Resize an (h, w) map of values."""

@@ -66,12 +66,14 @@ class Bagger:
         by_area = self.size * np.minimum(np.add.reduceat(graph.area, graph.zones[:-1]) / 320**2, 1)
         return np.clip(_PER_PART * parts, by_area + 4, max(_MOST, self.size)).astype(int)
 
-    def candidates(self, graph: Superpixels, supplied: Bools) -> Pool:
-        """Every proposal, not yet ranked. `supplied` holds masks as rows over the superpixels."""
+    def candidates(self, graph: Superpixels, supplied: Bools, free: Bools) -> Pool:
+        """Every proposal, not yet ranked: the `supplied` rows, and others on `free` superpixels."""
         cues = boundary_cues(graph)
         strengths = boundary_strength(cues, self.boundary), boundary_strength(cues, PLAIN)
         least = graph.area.sum() / 1000 if self.scene else min(10, graph.area.sum())
-        segments = propose(graph, strengths, self.sources, self._sizes(graph), least, supplied)
+        segments = propose(
+            graph, strengths, self.sources, self._sizes(graph), least, supplied, free
+        )
         shapes = measure(segments, graph, strengths[0], self.scene)
         return Pool(graph, strengths[0], segments, shapes, np.zeros(len(segments), np.float32))
 

@@ -63,7 +63,9 @@ def learn_bagger(
         bagger = replace(bagger, boundary=fit_boundaries(*map(np.concatenate, examples)))
 
     def candidates(study: Study) -> Pool:
-        return bagger.candidates(study.graph, np.zeros((0, len(study.graph)), bool))
+        return bagger.candidates(
+            study.graph, np.zeros((0, len(study.graph)), bool), study.graph.area > 0
+        )
 
     def lesson(study: Study) -> tuple[Pool, Floats, Floats]:
         pool, truth = candidates(study), study.truth

@@ -82,11 +82,12 @@ def propose(
     sizes: Ints,
     least: float,
     supplied: Bools,
+    free: Bools,
 ) -> Segments:
     """Distinct candidates of `least` pixels or more, for a bag of `sizes[z]` in each zone.
 
     `strengths` are boundary strengths with and without the beliefs; `use` names the sources;
-    `supplied` holds the user's masks as rows over the superpixels.
+    `supplied` holds the user's masks as rows over the superpixels; no other segment holds a superpixel that is not `free`.
     """
     blocks, sources, zones = [], [], []
     for zone, size in enumerate(sizes):
@@ -94,6 +95,7 @@ def propose(
         found = {"supplied": supplied[:, here]} | _zone_rows(graph, zone, strengths, use, size)
         rows = np.concatenate(list(found.values()))
         source = np.repeat([SOURCES.index(s) for s in found], [len(r) for r in found.values()])
+        rows[source > 0] &= free[here]
         first: dict[bytes, int] = {}
         packed = np.packbits(rows, axis=1)
         for i in np.flatnonzero(rows @ graph.area[here] >= np.where(source, least, 1)):

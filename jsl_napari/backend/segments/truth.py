@@ -64,15 +64,18 @@ def dense_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | Non
     return _tabulate(graph, counts, owner, thing, labels.ravel()[runs[known]], lengths[known])
 
 
-def stroke_truth(ids: Ints, graph: Superpixels, labels: Ints) -> Truth:
+def stroke_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | None) -> Truth:
     """From strokes, which tell an object's class but not its outline.
 
     A stroke that the beliefs agree with stands for the whole part that it lies on; any other, for
-    its own superpixels.
+    its own superpixels. Where `objects` is not 0, it gives the outline.
     """
     counts = _class_counts(ids, labels, len(graph), graph.belief.shape[1])
     painted, believed = counts.any(1), graph.belief.argmax(1)
     kind = np.where(painted, counts.argmax(1), believed)
     confirmed = np.isin(graph.part, graph.part[painted & (kind == believed)])
     owner = np.flatnonzero(painted | confirmed)
-    return _tabulate(graph, counts, owner, graph.part[owner], kind[owner], graph.area[owner])
+    thing = graph.part.copy()
+    if objects is not None:
+        thing[ids[objects > 0]] = objects[objects > 0].astype(np.int32) + len(graph)
+    return _tabulate(graph, counts, owner, thing[owner], kind[owner], graph.area[owner])

@@ -1,0 +1,83 @@
+"""Edits of whole segments. They are stored as pixels, so they outlive the bag they were made on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from jsl_napari.backend.arrays import Array, Bools, Ints
+from jsl_napari.backend.errors import JslError
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A set of pixels: a mask cropped to its box, whose corner lies at `top`, `left`."""
+
+    top: int
+    left: int
+    mask: Bools
+
+    @classmethod
+    def of(cls, mask: Array) -> "Region":
+        """The nonzero pixels of an (H, W) array."""
+        mask = np.asarray(mask) != 0
+        if mask.ndim != 2 or not mask.any():
+            raise JslError("A segment edit needs an (H, W) mask with at least one pixel in it.")
+        rows, columns = ndimage.find_objects(mask.view(np.uint8))[0]
+        return cls(rows.start, columns.start, mask[rows, columns].copy())
+
+    def within(self, canvas: Array) -> Array:
+        """The view of an (H, W) array that `mask` lies on."""
+        view = canvas[self.top :, self.left :][: self.mask.shape[0], : self.mask.shape[1]]
+        if view.shape != self.mask.shape or min(self.top, self.left) < 0:
+            raise JslError("A segment edit lies outside the image. Was it made on another one?")
+        return view
+
+    def full(self, shape: tuple[int, ...]) -> Bools:
+        """The pixels as a mask of the whole image."""
+        mask = np.zeros(shape[:2], bool)
+        self.within(mask)[:] = self.mask
+        return mask
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """Pins `region` as one object of a class in every tiling or, without a class, bans it."""
+
+    region: Region
+    class_id: int | None
+
+
+def pin(mask: Array, class_id: int) -> Edit:
+    """Make the (H, W) `mask` one segment of this class, in every tiling."""
+    return Edit(Region.of(mask), int(class_id))
+
+
+def ban(mask: Array) -> Edit:
+    """Keep the (H, W) `mask`, and segments nearly the same, out of the bag."""
+    return Edit(Region.of(mask), None)
+
+
+BANNED_OVERLAP = 0.8
+
+
+def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
+    """Lay the pins under `painted` class ids, which are negative where free.
+
+    Returns the class ids of both together, and a map of the pins' numbers in `edits`, from 1.
+    Later edits override earlier ones: a pin covers a pin, and a ban lifts a pin that it matches.
+    A painted pixel of another class leaves its pin.
+    """
+    objects = np.zeros(painted.shape, np.int32)
+    for number, edit in enumerate(edits, 1):
+        view, mask = edit.region.within(objects), edit.region.mask
+        if edit.class_id is not None:
+            view[mask] = number
+        elif beneath := np.bincount(view[mask]).argmax():
+            old, shared = objects == beneath, (view[mask] == beneath).sum()
+            if shared > BANNED_OVERLAP * (old.sum() + mask.sum() - shared):
+                objects[old] = 0
+    ids = np.array([-1, *(-1 if e.class_id is None else e.class_id for e in edits)])[objects]
+    objects[(painted >= 0) & (painted != ids)] = 0
+    return np.where(painted >= 0, painted, ids), objects
