@@ -10,9 +10,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jsl_napari.api import JslError, Model, Result, Settings, load, read_image, train
+    from jsl_napari.api import (
+        Edit,
+        JslError,
+        Model,
+        Place,
+        Result,
+        Settings,
+        ban,
+        load,
+        pin,
+        queue,
+        read_image,
+        train,
+    )
 
-__all__ = ["JslError", "Model", "Result", "Settings", "load", "read_image", "train"]
+__all__ = [
+    "Edit",
+    "JslError",
+    "Model",
+    "Place",
+    "Result",
+    "Settings",
+    "ban",
+    "load",
+    "pin",
+    "queue",
+    "read_image",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
 """The Python interface: `train`, `load`, and the `Model` that both return."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
@@ -9,9 +9,11 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, NDArray
 
 from jsl_napari.backend import model as backend
+from jsl_napari.backend.edits import Edit, ban, pin
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.progress import finish
 from jsl_napari.backend.result import Result
+from jsl_napari.backend.results.queue import Place, in_order
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import training
 from jsl_napari.files.access import about
@@ -21,7 +23,20 @@ from jsl_napari.files.labels import as_labels
 from jsl_napari.files.models import read_model, write_model
 from jsl_napari.terminal import with_progress
 
-__all__ = ["JslError", "Model", "Result", "Settings", "load", "read_image", "train"]
+__all__ = [
+    "Edit",
+    "JslError",
+    "Model",
+    "Place",
+    "Result",
+    "Settings",
+    "ban",
+    "load",
+    "pin",
+    "queue",
+    "read_image",
+    "train",
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,10 +62,11 @@ class Model:
 
     def predict(
         self,
-        image: ArrayLike,
+        image: ArrayLike | Result,
         corrections: ArrayLike | None = None,
         stage: Literal["brf", "jsl"] = "jsl",
         *,
+        edits: Sequence[Edit] = (),
         masks: Sequence[ArrayLike] = (),
         axes: str | None = None,
         progress: bool = False,
@@ -59,15 +75,16 @@ class Model:
 
         `corrections` is an (H, W) array of class ids that the result obeys. In it -1 is free,
         and so is 0 unless it is a class. `masks` are further (H, W) segments for the bag.
+        `edits` are pins and bans, oldest first. In place of the image, an earlier result of this
+        model spares measuring it again; that result's own corrections do not carry over.
         With `stage="brf"` the beliefs alone decide, and there are no segments or tilings.
         """
-        if stage not in ("brf", "jsl"):
-            raise JslError(f"stage must be brf or jsl, not {stage!r}.")
-        pixels = channels_last(image, axes)
+        source = image if isinstance(image, Result) else channels_last(image, axes)
+        like = source.labels if isinstance(source, Result) else source
         with about("corrections"):
-            fixed = None if corrections is None else as_labels(corrections, pixels.shape)
-        segments = [mask != 0 for mask in _fitted("masks", masks, [pixels] * len(masks))]
-        work = self.parameters.predicting(pixels, fixed, stage, segments)
+            fixed = None if corrections is None else as_labels(corrections, like.shape)
+        segments = [mask != 0 for mask in _fitted("masks", masks, [like] * len(masks))]
+        work = self.parameters.predicting(source, fixed, stage, segments, _listed(edits))
         return with_progress(work) if progress else finish(work)
 
     def save(self, path: PathLike[str] | str) -> None:
@@ -93,6 +110,7 @@ def train(
     start: Model | PathLike[str] | str | None = None,
     seed: int = 0,
     *,
+    edits: Sequence[Sequence[Edit]] | None = None,
     axes: str | None = None,
     progress: bool = False,
     **settings: Any,
@@ -101,7 +119,8 @@ def train(
 
     Pixels that are negative or equal to `unlabelled` teach nothing. `classes` maps ids to names,
     `instances` holds an (H, W) array of object ids for each image, and `start` is a model to
-    adapt. Further keywords are fields of `Settings`.
+    adapt. `edits` holds a list of pins and bans for each image. Further
+    keywords are fields of `Settings`.
     """
     known = [setting.name for setting in fields(Settings)]
     if unknown := settings.keys() - known:
@@ -121,10 +140,22 @@ def train(
         unlabelled=unlabelled,
         classes=classes,
         instances=None if instances is None else _fitted("instances", instances, pixels),
+        edits=None if edits is None else [_listed(own) for own in edits],
         start=None if start is None else start.parameters,
         settings=Settings(**settings),
     )
     return Model(with_progress(work) if progress else finish(work))
+
+
+def queue(results: Iterable[Result]) -> list[Place]:
+    """The places most worth labelling next, best first. A place's `image` indexes `results`."""
+    return in_order([result.places for result in results])
+
+
+def _listed(edits: Sequence[Edit]) -> Sequence[Edit]:
+    if not isinstance(edits, Sequence) or not all(isinstance(edit, Edit) for edit in edits):
+        raise JslError("Give each image's edits as one flat list, such as [pin(...), *split].")
+    return edits
 
 
 def _fitted(name: str, arrays: Sequence[ArrayLike], images: Sequence[NDArray]) -> list[NDArray]:

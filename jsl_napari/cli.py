@@ -140,6 +140,9 @@ def predict(
     detections: Annotated[
         bool, Option("--detections", help="Also write scored boxes to detections/STEM.json.")
     ] = False,
+    uncertainty: Annotated[
+        bool, Option("--uncertainty", help="Also write the model's doubt to uncertainty/STEM.tif.")
+    ] = False,
     masks: Annotated[
         Path | None,
         Option(metavar="DIR", help="Label images, paired by stem, whose regions join the bag."),
@@ -150,7 +153,12 @@ def predict(
     from jsl_napari.files.models import read_model
     from jsl_napari.project.batch import labelling_files
 
-    extras = {"instances": instances, "probabilities": probabilities, "detections": detections}
+    extras = {
+        "instances": instances,
+        "probabilities": probabilities,
+        "detections": detections,
+        "uncertainty": uncertainty,
+    }
     outcome = with_progress(
         labelling_files(
             read_model(model),

@@ -41,6 +41,35 @@ def test_click_is_obeyed(small_model, scene):
     assert small_model.predict(image, corrections).labels[2, 3] == 300
 
 
+def test_edits_act_on_an_earlier_result_and_are_learned(small_model, scene):
+    image, truth = scene(9)
+    first, ball = small_model.predict(image), truth == 300
+    row, column = np.argwhere(ball).mean(0).round().astype(int)
+    left, right = (row, column - 4), (row, column + 4)
+
+    edits = first.split([(row - 12, column), (row + 12, column)])
+    split = small_model.predict(first, edits=edits)
+    assert split.instances[left] != split.instances[right]
+    merged = small_model.predict(split, edits=[*edits, split.merge(left, right)])
+    assert merged.instances[left] == merged.instances[right] != 0
+    assert_array_equal(small_model.predict(merged).labels, first.labels)
+
+    pins = [jsl.pin(ball, 2)]
+    assert (small_model.predict(first, edits=pins).labels[ball] == 2).all()
+    adapted = jsl.train([image], [np.zeros_like(truth)], edits=[pins], start=small_model)
+    assert (adapted.predict(image).labels[ball] == 2).mean() > 0.5
+    with pytest.raises(jsl.JslError, match="another model"):
+        adapted.predict(first)
+    with pytest.raises(jsl.JslError, match="flat list"):
+        small_model.predict(first, edits=[edits])
+
+
+def test_queue_names_the_image_of_each_place(small_model, scene):
+    sure = small_model.predict(scene(0)[0], scene(0)[1])
+    murky = small_model.predict(scene(1)[0] // 4 + 96)
+    assert {place.image for place in jsl.queue([sure, murky])} == {1}
+
+
 def test_classes_that_differ_only_in_the_last_channel(quick):
     labels = 1 + (np.indices((48, 48)) // 12).sum(0) % 2
     stack = np.random.default_rng(0).normal(100, 5, (4, 48, 48)).astype(np.float32)

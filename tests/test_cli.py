@@ -65,8 +65,15 @@ def test_train_gives_the_model_that_the_api_gives(run, flags, model_file):
 
 
 @pytest.mark.usefixtures("folders")
+def test_from_adds_a_class_and_keeps_the_rest(run, model_file, write_png):
+    write_png("strokes/0.png", np.pad(np.full((3, 3), 7, np.uint8), ((0, 45), (0, 61))))
+    assert run(f"train images strokes -o m.jsl --zero unlabelled --from {model_file}")[0] == 0
+    assert set(jsl.load("m.jsl").class_ids) == {1, 2, 7, 300}
+
+
+@pytest.mark.usefixtures("folders")
 def test_predict_writes_every_output(run, model_file, small_model):
-    line = "images/0.png -o out --instances --probabilities --detections"
+    line = "images/0.png -o out --instances --probabilities --detections --uncertainty"
     assert run(f"predict {model_file} {line}")[:2] == (0, "")
     result = small_model.predict(read("images/0.png"))
     assert_array_equal(read("out/0.png"), result.labels)
@@ -74,6 +81,7 @@ def test_predict_writes_every_output(run, model_file, small_model):
     with tifffile.TiffFile("out/probabilities/0.tif") as file:
         assert file.series[0].axes == "CYX"
         assert_array_equal(file.asarray(), result.probabilities.astype(np.float32))
+    assert_array_equal(tifffile.imread("out/uncertainty/0.tif"), result.uncertainty)
     boxes = json.loads(Path("out/detections/0.json").read_text())
     assert len(boxes) == len(result.detections)
     assert "ball" in [box["class_name"] for box in boxes]

@@ -39,6 +39,12 @@ def write_probabilities(path: Path, probabilities: NDArray, class_ids: Sequence[
         )
 
 
+def write_map(path: Path, values: NDArray) -> None:
+    """Write (H, W) values as a float TIFF."""
+    with replacing(path) as stream:
+        tifffile.imwrite(stream, values.astype(np.float32, copy=False))
+
+
 def write_detections(path: Path, result: Result, names: Mapping[int, str]) -> None:
     """Write the scored boxes of `result` as a JSON list."""
     rows = [

@@ -17,12 +17,18 @@ from jsl_napari.files.access import about, check_outputs
 from jsl_napari.files.folders import by_stem, distinct, list_images, output_names, stem
 from jsl_napari.files.images import read_image
 from jsl_napari.files.labels import read_labels
-from jsl_napari.files.outputs import write_detections, write_labels, write_probabilities
+from jsl_napari.files.outputs import write_detections, write_labels, write_map, write_probabilities
 from jsl_napari.project.dataset import Notify
 from jsl_napari.project.evaluation import Stage
 from jsl_napari.project.jobs import explain
 
-SUFFIXES = {"labels": ".png", "instances": ".png", "probabilities": ".tif", "detections": ".json"}
+SUFFIXES = {
+    "labels": ".png",
+    "instances": ".png",
+    "probabilities": ".tif",
+    "detections": ".json",
+    "uncertainty": ".tif",
+}
 """Each kind of output, and the suffix that it has in a batch."""
 
 
@@ -51,6 +57,8 @@ def export(kind: str, path: Path, result: Result, model: Model) -> None:
     """Write one of the kinds of output in `SUFFIXES`."""
     if kind == "probabilities":
         write_probabilities(path, result.probabilities, model.class_ids)
+    elif kind == "uncertainty":
+        write_map(path, result.uncertainty)
     elif kind == "detections":
         write_detections(path, result, dict(zip(model.class_ids, model.class_names, strict=True)))
     else:
@@ -83,6 +91,7 @@ def labelling_files(
     check_outputs(targets, [*images, *mask_files.values()])
     if twice := [path for path, uses in Counter(targets).items() if uses > 1]:
         raise JslError(f"{twice[0]}: Two results would share this name. Label them separately.")
+    yield from model.extractor.preparing()
     for done, (path, plan) in enumerate(zip(images, plans, strict=True)):
         yield Snapshot("Labelling images", done, len(images))
         try:

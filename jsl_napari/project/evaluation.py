@@ -67,6 +67,7 @@ def evaluating(
     confusion = confusion or Confusion()
     ids = _as_in_truth(model, dataset.classes)
     confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
+    yield from model.extractor.preparing()
     for done, example in enumerate(dataset.examples):
         yield Snapshot("Scoring images", done, len(dataset.examples))
         with about(example.path):

@@ -59,7 +59,8 @@ class Job(threading.Thread):
         except StopIteration as end:
             self.value = end.value
         except Exception as error:
-            self.problem = explain(error)
+            if threading.main_thread().is_alive():  # Thread pools refuse work once it has ended.
+                self.problem = explain(error)
 
     def _note_compiling(self) -> None:
         self.compiling = True

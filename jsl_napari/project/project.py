@@ -1,11 +1,13 @@
 """Images that share classes and a model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.classes import MAX_CLASSES, Classes
+from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Snapshot, Work
@@ -30,8 +32,8 @@ class Project:
         self.base: Model | None = None
         self.base_name = ""
         self.model: Model | None = None
-        self.edits = 0
-        self.learned_edits = 0
+        self.revision = 0
+        self.learned_revision = 0
         self.start_from(None)
 
     @property
@@ -52,7 +54,7 @@ class Project:
             self.settings = Settings()
         self.base = self.model = base
         self.base_name = name
-        self.learned_edits = -1 if self.painted else self.edits
+        self.learned_revision = -1 if self.painted else self.revision
         while len(self.classes) < 2:
             self.add_class()
 
@@ -63,7 +65,7 @@ class Project:
         return self.classes.add(id_, paint=paint)
 
     def remove_class(self, removed: LabelClass) -> None:
-        """Remove a class, and erase its strokes on every picture."""
+        """Remove a class, and erase its strokes and pins on every picture."""
         if self.base is not None and removed.id in self.base.class_ids:
             raise JslError(
                 f"{removed.title} belongs to the model {self.base_name}, which keeps its classes. "
@@ -71,6 +73,7 @@ class Project:
             )
         self.commit(self.pictures)
         for picture in self.pictures:
+            picture.history.drop_class(removed.paint)
             if removed.paint in picture.painted:
                 picture.canvas[picture.canvas == removed.paint] = 0
         self.classes.remove(removed)
@@ -82,7 +85,7 @@ class Project:
         for paint in sorted(self.painted):
             if not self.classes.by_paint(paint):
                 self.add_class(paint)
-        self.edits += bool(changed)
+        self.revision += bool(changed)
         return bool(changed)
 
     def add_strokes(self, picture: Picture, labels: NDArray) -> None:
@@ -94,13 +97,14 @@ class Project:
                 f"These labels hold {len(ids)} values, so they look like objects, not classes. "
                 "Pass objects to jsl train, as --instances."
             )
-        paints = [(self.classes.by_id(id_) or self.classes.add(id_)).paint for id_ in ids.tolist()]
+        paints = [self._paint_of(id_) for id_ in ids.tolist()]
         picture.canvas[known] = np.array(paints, np.uint16)[index]
 
-    def stroke_ids(self, picture: Picture) -> NDArray:
-        """The strokes as `add_strokes` reads them: 0 is free, or -1 if class 0 is painted."""
-        ids = self.classes.id_table()[picture.strokes]
-        return ids if (ids == 0).any() else ids.clip(0)
+    def add_edits(self, picture: Picture, edits: Sequence[Edit]) -> None:
+        """Record pins and bans, which name their classes by id, as one gesture."""
+        picture.history.add(
+            [e if e.class_id is None else Edit(e.region, self._paint_of(e.class_id)) for e in edits]
+        )
 
     def training_pictures(self, current: Picture) -> list[Picture]:
         """The painted pictures that can share a model with `current`."""
@@ -115,29 +119,39 @@ class Project:
         if len(painted) < 2 and self.base is None:
             raise JslError("Paint strokes of at least two classes first: choose a class, and draw.")
         names = {c.id: c.name for c in painted if c.name}
-        strokes, table = [p.strokes for p in pictures], self.classes.id_table()
+        marks, table = [p.marks for p in pictures], self.classes.id_table()
         start, settings = self.base and self.with_names(self.base), self.settings
 
         def work() -> Work[Model]:
             yield Snapshot("Reading images", 0, 0)
-            images, labels = [p.read() for p in pictures], [table[s] for s in strokes]
+            labels, edits = zip(*(own.as_ids(table) for own in marks), strict=True)
             return (
                 yield from training(
-                    images, labels, unlabelled=None, classes=names, start=start, settings=settings
+                    [p.read() for p in pictures],
+                    labels,
+                    unlabelled=None,
+                    classes=names,
+                    edits=edits,
+                    start=start,
+                    settings=settings,
                 )
             )
 
         return work()
 
-    def labelling(self, picture: Picture, model: Model) -> Work[Result]:
-        """Label `picture`, obeying its strokes of the classes that `model` knows."""
-        strokes, painted = picture.strokes, picture.painted
-        table = self.classes.id_table(model.class_ids)
+    def labelling(self, picture: Picture, model: Model, earlier: Result | None) -> Work[Result]:
+        """Label `picture`, obeying its corrections in the classes that `model` knows.
+
+        An `earlier` result of the same model and pixels spares measuring them again.
+        """
+        marks, table = picture.marks, self.classes.id_table(model.class_ids)
 
         def work() -> Work[Result]:
             yield Snapshot("Reading the image", 0, 0)
-            corrections = table[strokes] if painted else None
-            return (yield from model.predicting(picture.read(), corrections))
+            corrections, edits = marks.as_ids(table)
+            return (
+                yield from model.predicting(earlier or picture.read(), corrections, edits=edits)
+            )
 
         return work()
 
@@ -146,3 +160,6 @@ class Project:
         now = {c.id: c.name for c in self.classes}
         names = tuple(map(now.get, model.class_ids, model.class_names))
         return replace(model, classes=Classes(model.class_ids, names))
+
+    def _paint_of(self, id_: int) -> int:
+        return (self.classes.by_id(id_) or self.classes.add(id_)).paint

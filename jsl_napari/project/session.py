@@ -1,16 +1,20 @@
 """What a window is showing and doing. Widgets call its methods and subscribe to its signals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 from psygnal import Signal
 
+from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
+from jsl_napari.backend.progress import Work
 from jsl_napari.backend.result import Result
+from jsl_napari.backend.results.queue import Place
 from jsl_napari.files.labels import as_labels
 from jsl_napari.files.models import read_model, write_model
 from jsl_napari.files.outputs import write_labels
@@ -18,6 +22,7 @@ from jsl_napari.project.batch import export
 from jsl_napari.project.classes import LabelClass
 from jsl_napari.project.jobs import Job, Lane, in_one_step
 from jsl_napari.project.picture import Picture
+from jsl_napari.project.places import Queue, finding_places
 from jsl_napari.project.project import Project
 
 T = TypeVar("T")
@@ -36,15 +41,18 @@ class Session:
         self.picture: Picture | None = None
         self.result: Result | None = None
         self.result_ids: tuple[int, ...] = ()
+        self._result_model: Model | None = None
+        self._queue: Queue | None = None
         self.outdated = False
         self.message = ""
         self.message_is_problem = False
-        self._labelling, self._training, self._files = (Lane(self.complain) for _ in range(3))
+        self._lanes = [Lane(self.complain) for _ in range(5)]
+        self._training, self._seeking, self._labelling, self._editing, self._files = self._lanes
 
     @property
     def job(self) -> Job | None:
         """The job whose progress to show."""
-        return self._training.job or self._labelling.job or self._files.job
+        return next((lane.job for lane in self._lanes if lane.job), None)
 
     @property
     def is_training(self) -> bool:
@@ -53,8 +61,8 @@ class Session:
 
     @property
     def can_cancel(self) -> bool:
-        """Whether there is training or labelling to stop."""
-        return self.is_training or self._labelling.job is not None
+        """Whether there is long work to stop."""
+        return any(lane.job for lane in (self._training, self._seeking, self._labelling))
 
     @property
     def advice(self) -> str:
@@ -68,13 +76,13 @@ class Session:
             return "Press Train to label the whole image."
         if self.outdated:
             return "The labels are out of date." if self.result else ""
-        if project.edits != project.learned_edits:
-            return "The model has not learned your latest strokes. Press Retrain."
+        if project.revision != project.learned_revision:
+            return "The model has not learned your latest corrections. Press Retrain."
         return "Paint over any mistake to correct it."
 
     def poll(self) -> None:
         """Take in what the jobs have finished."""
-        for lane in (self._files, self._training, self._labelling):
+        for lane in reversed(self._lanes):
             lane.poll()
 
     def say(self, text: str) -> None:
@@ -125,13 +133,62 @@ class Session:
         self._labelling.cancel()
         self.outdated = self.picture is not None and model is not None
         if self.picture is not None and model is not None:
-            work = self.project.labelling(self.picture, model)
-            self._labelling.append(work, lambda result: self._set_result(result, model.class_ids))
+            work = self._labelling_of(self.picture, model)
+            self._labelling.append(work, lambda result: self._set_result(result, model))
+
+    def reread(self) -> None:
+        """Label the picture afresh, because its pixels have changed."""
+        self._result_model = None
+        self.label()
+
+    def edit(self, gesture: Callable[[Result], Sequence[Edit]]) -> None:
+        """Record the pins and bans that `gesture` makes of the result on show, and obey them."""
+        project, picture, result = self.project, self.picture, self.result
+        if picture is None or result is None:
+            self.complain("There are no segments to edit yet. Label the image first.")
+            return
+
+        def record(edits: Sequence[Edit]) -> None:
+            self._change(project, picture, lambda: project.add_edits(picture, edits))
+
+        self._editing.append(in_one_step("Editing", lambda: gesture(result)), record)
+
+    def undo(self) -> None:
+        """Take back the last segment edit on the picture."""
+        if self.picture is not None:
+            self._change(self.project, self.picture, self.picture.history.undo)
+
+    def redo(self) -> None:
+        """Make the segment edit that was last taken back again."""
+        if self.picture is not None:
+            self._change(self.project, self.picture, self.picture.history.redo)
+
+    def next_place(self, pictures: Sequence[Picture], go: Callable[[Picture, Place], None]) -> None:
+        """Pass the place in `pictures` that is most worth labelling to `go`."""
+        self.commit()
+        model, queue = self.project.model, self._queue
+        if model is None:
+            self.complain("Train or choose a model first: Next goes to where it is in doubt.")
+            return
+
+        def start(places: list[Place]) -> None:
+            self._queue = Queue(model, pictures, places)
+            if found := self._queue.take():
+                go(*found)
+            else:
+                self.say("The model is in doubt nowhere.")
+
+        current = queue is not None and queue.model is model and queue.pictures == list(pictures)
+        if current and queue is not None and (found := queue.take()):
+            go(*found)
+        else:
+            labellings = [self._labelling_of(picture, model) for picture in pictures]
+            self._seeking.replace(finding_places(labellings), start)
 
     def retrain(self) -> None:
         """Train on all strokes, then label the picture again."""
         self.commit()
-        project, edits = self.project, self.project.edits
+        project, revision = self.project, self.project.revision
         with self.reporting():
             if self.picture is None:
                 raise JslError("Open an image first.")
@@ -139,7 +196,7 @@ class Session:
             count = len(project.training_pictures(self.picture))
 
             def trained(model: Model) -> None:
-                project.model, project.learned_edits = model, edits
+                project.model, project.learned_revision = model, revision
                 self.say(f"Trained on the strokes of {count} image{'s' * (count != 1)}.")
                 self.label()
 
@@ -151,8 +208,8 @@ class Session:
         """Stop training and labelling. The last model and result stay."""
         if self.can_cancel:
             self.say("Cancelled.")
-        self._training.cancel()
-        self._labelling.cancel()
+        for lane in (self._training, self._seeking, self._labelling):
+            lane.cancel()
 
     def load_model(self, name: Path | str | None, project: Project | None = None) -> None:
         """Start from a model file, a bundled model, or nothing."""
@@ -161,12 +218,10 @@ class Session:
         def loaded(model: Model | None) -> None:
             target.start_from(model, Path(name or "").name)
             if target is self.project:
-                self._training.cancel()
-                self.say("")
+                self.cancel()
+                self._editing.cancel()  # Its class ids are those of the old model.
                 self._set_result(None)
-                self.strokes_replaced.emit()
-                self.classes_changed.emit()
-                self.label()
+                self._after_edit()
 
         self.with_file("Loading the model", lambda: read_model(name) if name else None, loaded)
 
@@ -183,8 +238,8 @@ class Session:
         self.commit()
         result, model = self.result, self.project.model
         if kind == "strokes" and self.picture is not None:
-            ids = self.project.stroke_ids(self.picture)
-            self._write(path, lambda: write_labels(path, ids))
+            marks, table = self.picture.marks, self.project.classes.id_table()
+            self._write(path, lambda: write_labels(path, marks.as_labels(table)))
         elif result is None or model is None or self.outdated:
             self.complain("There are no current labels to export. Label the image first.")
         else:
@@ -200,16 +255,15 @@ class Session:
 
         def paint(labels: NDArray) -> None:
             with self.reporting():
-                project.add_strokes(picture, labels)
-                project.commit([picture])
-                self._after_edit()
+                self._change(project, picture, lambda: project.add_strokes(picture, labels))
 
         self.with_file("Reading strokes", lambda: as_labels(read(), picture.shape), paint)
 
     def clear_strokes(self) -> None:
-        """Erase every stroke on the picture."""
+        """Erase every stroke and segment edit on the picture."""
         if self.picture is not None:
             self.picture.canvas[:] = 0
+            self.picture.history.clear()
             self.project.commit([self.picture])
             self._after_edit()
 
@@ -240,12 +294,26 @@ class Session:
     def _write(self, path: Path, write: Callable[[], None]) -> None:
         self.with_file("Saving", write, lambda _: self.say(f"Saved {path.name}."))
 
-    def _after_edit(self) -> None:
+    def _labelling_of(self, picture: Picture, model: Model) -> Work[Result]:
+        reusable = picture is self.picture and model is self._result_model
+        return self.project.labelling(picture, model, self.result if reusable else None)
+
+    def _change(self, project: Project, picture: Picture, change: Callable[[], None]) -> None:
+        project.commit([picture])
+        strokes = picture.marks.strokes
+        change()
+        project.commit([picture])
+        if picture is self.picture:
+            self._after_edit(repainted=not np.array_equal(strokes, picture.canvas))
+
+    def _after_edit(self, repainted: bool = True) -> None:
         self.say("")
-        self.strokes_replaced.emit()
+        if repainted:
+            self.strokes_replaced.emit()
         self.classes_changed.emit()
         self.label()
 
-    def _set_result(self, result: Result | None, class_ids: tuple[int, ...] = ()) -> None:
-        self.result, self.result_ids, self.outdated = result, class_ids, False
+    def _set_result(self, result: Result | None, model: Model | None = None) -> None:
+        self.result, self._result_model, self.outdated = result, model, False
+        self.result_ids = () if model is None else model.class_ids
         self.result_changed.emit()

@@ -5,8 +5,12 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import binary_dilation
+from skimage.segmentation import find_boundaries
 
+from jsl_napari.backend.edits import pinned
 from jsl_napari.backend.result import Result
+from jsl_napari.project.picture import Marks
 
 GRAPH_NODES = 200
 CLIQUE_NODES = 40
@@ -97,6 +101,13 @@ def round_view(result: Result, round_: int, class_index: int) -> RoundView:
     step = -(-max(maps["b"].shape) // THUMBNAIL)
     thumbnails = {name: values[::step, ::step].copy() for name, values in maps.items()}
     return RoundView(maps, thumbnails, beliefs.description)
+
+
+def pin_outlines(marks: Marks) -> NDArray:
+    """(H, W) the paint value of each pin along its outline, and 0 elsewhere."""
+    paints, pins = pinned(marks.edits, np.where(marks.strokes, marks.strokes, np.int32(-1)))
+    outline = binary_dilation(find_boundaries(pins, mode="inner")) & (pins > 0)
+    return (paints * outline).astype(np.uint16)
 
 
 def _edges(centroids: NDArray, pairs: list[tuple[int, int]]) -> NDArray:

@@ -30,8 +30,8 @@ SCALES = {
         ensure_colormap("viridis"),
         (0, 1),
     ),
-    "F": Scale("Local evidence F", "Log-odds from the image around each pixel.", _SIGNED, (-6, 6)),
-    "G": Scale("Context G", "Log-odds from the beliefs elsewhere in the image.", _SIGNED, (-3, 3)),
+    "F": Scale("Local evidence F", "Log-odds from the image around each pixel.", _SIGNED, (-9, 9)),
+    "G": Scale("Context G", "Log-odds from the beliefs elsewhere in the image.", _SIGNED, (-2, 2)),
 }
 
 

@@ -46,6 +46,17 @@ class ClassPanel(Panel):
         self.more.setMenu(self.menu)
         self.column.addWidget(self.list, 1)
         self.add_row(self.add, self.erase, self.more)
+        self.undo = button(
+            "Undo edit",
+            "Take back the last pin, ban, split, merge or acceptance. Ctrl+Z undoes strokes.",
+            self.session.undo,
+        )
+        self.redo = button("Redo", "Make that edit again", self.session.redo)
+        self.next = button(
+            "Next", "Go to the place most worth labelling, in any open image", self._next
+        )
+        self.add_row(self.undo, self.redo, self.next)
+        self.listen(bench.ticked, self._show_state)
         self.listen(self.session.classes_changed, self._show_classes)
         self.listen(bench.ticked, self._follow_brush)
         self._brush: int | None = None
@@ -72,6 +83,16 @@ class ClassPanel(Panel):
             item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
         self.list.blockSignals(False)
         self._brush = None
+
+    def _show_state(self) -> None:
+        picture = self.session.picture
+        self.undo.setEnabled(picture is not None and picture.history.can_undo)
+        self.redo.setEnabled(picture is not None and picture.history.can_redo)
+        self.next.setEnabled(self.session.result is not None)
+
+    def _next(self) -> None:
+        self.painting.emit()
+        self.bench.next_place()
 
     def _follow_brush(self) -> None:
         """Select the class that the brush holds, which napari's own controls can change too."""
@@ -114,7 +135,7 @@ class ClassPanel(Panel):
             if isinstance(layer, Labels) and layer not in self.bench.overlays:
                 title = f"Import strokes from the layer {layer.name.replace('&', '&&')}"
                 menu.addAction(title, lambda layer=layer: self._import_layer(layer))
-        menu.addAction("Clear the strokes on this image", self._clear)
+        menu.addAction("Clear all corrections on this image", self._clear)
 
     def _recolour(self, edited: LabelClass) -> None:
         colour = QColorDialog.getColor(QColor(edited.colour), self)
@@ -124,11 +145,13 @@ class ClassPanel(Panel):
     def _remove(self, removed: LabelClass) -> None:
         self.session.commit()
         unpainted = removed.paint not in self.session.project.painted
-        if unpainted or self._confirm("Remove this class, and erase its strokes on every image?"):
+        if unpainted or self._confirm(
+            "Remove this class, and erase its strokes and pins on every image?"
+        ):
             self.session.remove_class(removed)
 
     def _clear(self) -> None:
-        if self._confirm("Erase every stroke on this image?"):
+        if self._confirm("Erase every stroke and segment edit on this image?"):
             self.session.clear_strokes()
 
     def _confirm(self, question: str) -> bool:

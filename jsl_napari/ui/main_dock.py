@@ -25,8 +25,8 @@ class MainDock(Panel):
         self.training, self.results = TrainingPanel(bench), ResultTabs(bench)
         self.rounds = RoundsDock(bench)
         self.show_rounds = QCheckBox("Show the rounds: b, F and G")
-        self.column.setContentsMargins(6, 4, 6, 4)
-        self.column.setSpacing(8)
+        self.column.setContentsMargins(6, 10, 6, 2)
+        self.column.setSpacing(6)
         for widget in (self.inputs, self.classes, self.training, self.results, self.show_rounds):
             self.column.addWidget(widget, int(widget is self.classes))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)

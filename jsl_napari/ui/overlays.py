@@ -14,6 +14,7 @@ from jsl_napari.project.classes import ClassList
 LABELS, OBJECTS, BELIEFS = "Labels", "Objects", "Belief map"
 BAG, EDGES, NODES = "Segment bag", "Consistency graph", "Graph nodes"
 TILING, LABELING, STROKES = "Tiling", "Labeling", "Strokes"
+DOUBT, PINS, MARKER = "Uncertainty", "Pins", "Marker"
 
 
 def _colormap(colours: dict[int, str]) -> DirectLabelColormap:
@@ -29,8 +30,13 @@ _KINDS: dict[str, Callable[..., Layer]] = {  # From the bottom of the layer list
     NODES: lambda data: Points(data, ndim=2, border_color="black", border_width=0.12),
     OBJECTS: lambda data: Labels(data, opacity=0.6),
     LABELS: lambda data: Labels(data, opacity=0.5),
+    DOUBT: lambda data: Image(
+        data, rgb=False, opacity=0.7, colormap="magma", contrast_limits=(0, 1)
+    ),
     BELIEFS: lambda data: Image(data, rgb=False, opacity=0.8),
+    PINS: lambda data: Labels(data, opacity=1.0),
     STROKES: lambda data: Labels(data, opacity=1.0),
+    MARKER: lambda data: Points(data, ndim=2, face_color="transparent", border_color="#ff2a6d"),
 }
 
 
@@ -42,7 +48,7 @@ class Overlays:
         self._layers: dict[str, Layer] = {}
         self._placement: dict[str, Any] = {}
         self._classes = ClassList()
-        self._shown: set[str] = {LABELS, BELIEFS, STROKES}
+        self._shown: set[str] = {LABELS, BELIEFS, PINS, STROKES, MARKER}
 
     def __contains__(self, layer: Layer) -> bool:
         return any(layer is ours for ours in self._layers.values())
@@ -59,7 +65,7 @@ class Overlays:
         else:
             visible = layer.visible
             # Hidden points keep the indices of their old data, and recolouring them then fails.
-            layer.visible = visible or role == NODES
+            layer.visible = visible or isinstance(layer, Points)
             layer.data = data
             layer.visible = visible
         for name, value in properties.items():
@@ -72,8 +78,10 @@ class Overlays:
         """Empty every result layer."""
         for role in self._layers.keys() - {STROKES}:
             if self.get(role) is not None:
-                empty = {EDGES: (0, 2, 2), NODES: (0, 2)}.get(role, shape)
-                self.draw(role, np.zeros(empty, np.float32 if role == BELIEFS else np.uint8))
+                empty = {EDGES: (0, 2, 2), NODES: (0, 2), MARKER: (0, 2)}.get(role, shape)
+                self.draw(
+                    role, np.zeros(empty, np.float32 if role in (BELIEFS, DOUBT) else np.uint8)
+                )
 
     def remove(self, roles: Collection[str] = _KINDS.keys()) -> None:
         """Take layers out of the viewer."""
@@ -131,7 +139,7 @@ class Overlays:
             setattr(layer, name, value)
 
     def _colour(self, role: str, layer: Layer) -> None:
-        if role in (LABELS, LABELING, STROKES):
-            classes = {c.paint if role == STROKES else c.id: c for c in self._classes}
+        if role in (LABELS, LABELING, PINS, STROKES):
+            classes = {c.paint if role in (PINS, STROKES) else c.id: c for c in self._classes}
             layer.colormap = _colormap({value: c.colour for value, c in classes.items()})
             layer.features = {"index": list(classes), "class": [c.title for c in classes.values()]}

@@ -40,8 +40,8 @@ class Source:
 
     @property
     def painted(self) -> bool:
-        """Whether any plane has a stroke."""
-        return any(picture.painted for picture in self.pictures.values())
+        """Whether any plane has a stroke or a segment edit."""
+        return any(picture.painted or picture.marks.edits for picture in self.pictures.values())
 
     def picture_at(self, point: Sequence[float]) -> Picture:
         """The picture at the world position of the viewer's sliders."""

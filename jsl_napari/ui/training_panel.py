@@ -1,11 +1,12 @@
 """Retrain, progress, Cancel, and the sentence that says how things stand."""
 
 import re
+from dataclasses import replace
 
-from qtpy.QtWidgets import QProgressBar
+from qtpy.QtWidgets import QCheckBox, QProgressBar
 
 from jsl_napari.project.compiling import NOTICE
-from jsl_napari.ui.panel import Panel, button, paragraph
+from jsl_napari.ui.panel import Panel, button, paragraph, tooltip
 from jsl_napari.ui.settings_dialog import SettingsDialog
 from jsl_napari.ui.workbench import Workbench
 
@@ -26,6 +27,15 @@ class TrainingPanel(Panel):
         self.bar.setTextVisible(False)
         self.status = paragraph()
         self.status.setMinimumHeight(3 * self.fontMetrics().lineSpacing())
+        self.pretrained = QCheckBox("Use DINOv2 features")
+        self.pretrained.setToolTip(
+            tooltip(
+                "Add a pretrained network at the next training: slower, and often more accurate. "
+                "It is downloaded once (88 MB). A loaded model keeps the features that it has."
+            )
+        )
+        self.pretrained.clicked.connect(self._set_pretrained)
+        self.column.addWidget(self.pretrained)
         self.add_row(self.train, self.settings, stretch=0)
         self.add_row(self.bar, self.cancel, self.relabel, stretch=0)
         self.column.addWidget(self.status)
@@ -40,6 +50,9 @@ class TrainingPanel(Panel):
         session, job = self.session, self.session.job
         self.train.setText("Train" if session.project.model is None else "Retrain")
         self.train.setEnabled(session.picture is not None and not session.is_training)
+        base = session.project.base
+        self.pretrained.setEnabled(base is None)
+        self.pretrained.setChecked((base or session.project).settings.features == "dinov2")
         self.bar.setVisible(job is not None)
         self.cancel.setVisible(session.can_cancel)
         self.relabel.setVisible(job is None and session.outdated)
@@ -57,6 +70,10 @@ class TrainingPanel(Panel):
         if text != self.status.text():
             self.status.setText(text)
             self.status.setStyleSheet("border-left: 3px solid #d55e00; padding-left: 3px" * problem)
+
+    def _set_pretrained(self, wanted: bool) -> None:
+        project = self.session.project
+        project.settings = replace(project.settings, features="dinov2" if wanted else "builtin")
 
     def _relabel(self) -> None:
         self.session.say("")

@@ -3,6 +3,7 @@
 import time
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ from numpy.typing import NDArray
 from psygnal import Signal
 
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.results.queue import Place
 from jsl_napari.files.images import read_image
 from jsl_napari.project.classes import LabelClass
+from jsl_napari.project.picture import Picture
 from jsl_napari.project.project import Project
 from jsl_napari.project.session import Session
-from jsl_napari.ui.overlays import LABELS, STROKES, Overlays
+from jsl_napari.ui.overlays import LABELS, MARKER, STROKES, Overlays
 from jsl_napari.ui.qt5 import RemovalGuard
 from jsl_napari.ui.samples import SAMPLE, STARTER
 from jsl_napari.ui.source import Source, as_layer, full_resolution
@@ -141,6 +144,43 @@ class Workbench:
             if painted is None or layer.mode not in ("fill", "polygon"):
                 layer.mode = "erase" if painted is None else "paint"
 
+    def mark(self, pixel: tuple[int, int] | None) -> None:
+        """Draw a ring around one pixel, or take it away."""
+        if pixel is None:
+            if self.overlays.get(MARKER) is not None:
+                self.overlays.draw(MARKER, np.empty((0, 2)))
+        elif self.source is not None:
+            size = min(max(self.source.shape) / 16, 40)
+            self.overlays.draw(MARKER, np.array([pixel]), size=size, border_width=0.1)
+
+    def next_place(self) -> None:
+        """Go to the place most worth labelling, in any open image of the project."""
+        sources: dict[Picture, Source] = {}
+        for source in self.sources:
+            if source.project is self.session.project and self.is_open(source):
+                with suppress(JslError):  # An image past the limits has no places.
+                    sources[source.picture_at(self.viewer.dims.point)] = source
+
+        def go(picture: Picture, place: Place) -> None:
+            source = sources[picture]
+            if source in self.sources:  # It may have been deleted since.
+                self.choose(source)
+            if self.session.picture is picture:
+                self._zoom_to(source, (place.row, place.column))
+                title = source.project.classes.title(place.class_id)
+                self.session.say(f"The model doubts whether the ringed spot is {title}.")
+
+        self.session.next_place(list(sources), go)
+
+    def _zoom_to(self, source: Source, pixel: tuple[int, int]) -> None:
+        self.mark(pixel)
+        marker, camera = self.overlays.get(MARKER), self.viewer.scene.camera
+        if marker is not None:
+            span = min(max(source.shape) / 2, 400)
+            margin = np.minimum(0.4 * span, np.divide(source.shape, 2))  # Show image, not void.
+            camera.zoom = min(self.viewer.canvas.size) / (span * np.abs(marker.scale).max())
+            camera.center = marker.data_to_world(np.clip(pixel, margin, source.shape - margin))
+
     def _note_change(self, _: object = None) -> None:
         self._unsynced = True
 
@@ -198,7 +238,7 @@ class Workbench:
             if full_resolution(layer).shape == source.data.shape:
                 source.data = full_resolution(layer)
                 if source is self.source:
-                    self.session.label()
+                    self.session.reread()
             else:
                 source.layer = Image(source.data, name=f"{layer.name} before", rgb=source.rgb)
                 self._note_change()

@@ -24,9 +24,21 @@ class User:
     def wait(self):
         self.bench.tick()
         self.qtbot.waitUntil(lambda: self.dock.idle, timeout=600_000)
+        self.bench.tick()
 
     def click(self, button):
         self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+
+    def click_image(self, pixel):
+        """Bring a pixel to the middle of the canvas, and click there."""
+        self.viewer.scene.camera.center = self.bench.source.layer.data_to_world(pixel)
+        self.click(self.viewer.window._qt_viewer.canvas.native)
+        self.wait()
+
+    def pick(self, menu, text):
+        menu.aboutToShow.emit()
+        next(action for action in menu.actions() if text in action.text()).trigger()
+        self.wait()
 
     def choose(self, box, text):
         box.setCurrentIndex(box.findText(text))
