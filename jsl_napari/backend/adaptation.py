@@ -9,10 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.arrays import TUNE, Floats
 from jsl_napari.backend.brf.field import Field, Round
 from jsl_napari.backend.brf.inference import Inference
-from jsl_napari.backend.brf.learners import TUNE
 from jsl_napari.backend.brf.loss import best_steps, logistic
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.network import Committee, Recipe, fit_network

@@ -10,7 +10,6 @@ from jsl_napari.backend.brf.loss import class_shares
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.constraints import Constraints, read_corrections
-from jsl_napari.backend.corrections import correction_odds
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.evidence import Evidence
@@ -21,6 +20,7 @@ from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.results.beliefs import Beliefs
 from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.spreading.corrections import correction_odds
 
 STAGES = ("brf", "jsl")
 
@@ -84,7 +84,7 @@ class Model:
             None,
         )
         if canvas.marks is not None:
-            added = correction_odds(evidence, constraints.marks, constraints.pins == 0)
+            added = correction_odds(self.joint, evidence, constraints.marks, constraints.pins == 0)
             odds = odds + added
         beliefs = Beliefs(evidence.inference, canvas, added)
         if stage == "brf":

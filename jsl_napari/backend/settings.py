@@ -23,7 +23,7 @@ class Settings:
         "scene: photographs, resized to one scale, in which position matters. "
         "field: micrographs, kept at their own pixel size. auto: decide from the labels.",
     )
-    rounds: int = _setting(12, "Boosting rounds.", 1)
+    rounds: int = _setting(10, "Boosting rounds.", 1)
     local_rounds: int = _setting(5, "Rounds that learn local evidence only, before context.", 1)
     schedule: Literal["all", "one"] = _setting(
         "all", "Whether a round updates all classes, or only the one that gains most."

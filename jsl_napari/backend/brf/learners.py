@@ -13,7 +13,6 @@ from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
 
 _CHUNK = 8192
-from jsl_napari.backend.arrays import TUNE
 
 
 class Candidate(Protocol):
@@ -62,9 +61,9 @@ def _recipe(reads: Reads, samples: Samples) -> Recipe:
         if reads == "tokens":
             return Recipe(
                 int(units),
-                int(steps * TUNE.get("ts", 1)),
-                TUNE.get("tn", 0.8),
-                rate=TUNE.get("tr", 0.004),
+                int(steps),
+                0.8,
+                rate=0.004,
             )
         return Recipe(int(units), int(steps), 0.4)
     noise = float(np.clip(4 / effort**0.5, 0.1, 0.55))

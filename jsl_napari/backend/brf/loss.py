@@ -10,6 +10,11 @@ def logistic(odds: Floats) -> Floats:
     return np.tanh(odds * 0.5) * 0.5 + 0.5
 
 
+def log_odds(chances: Floats, floor: float = 1e-4) -> Floats:
+    """The inverse of `logistic`, kept finite by `floor`."""
+    return np.log((chances + floor) / (1 + floor - np.minimum(chances, 1)), dtype=np.float32)
+
+
 def class_shares(odds: Floats, axis: int) -> Floats:
     """The one-against-the-rest beliefs s(odds), scaled to sum to 1 along `axis`."""
     beliefs = 1 / (1 + np.exp(-np.clip(odds, -30, 30)))

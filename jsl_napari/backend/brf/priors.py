@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats
-from jsl_napari.backend.brf.learners import TUNE, fit_committee
+from jsl_napari.backend.brf.learners import fit_committee
 from jsl_napari.backend.brf.loss import class_shares
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.folds import FOLDS
+
+_EM_STEPS = 5
+_FOLLOWED = 0.6
 
 
 def prior_odds(samples: Samples) -> Floats:
@@ -36,6 +39,6 @@ def reweigh_strokes(samples: Samples, seed: int) -> Samples:
     prior = prior_odds(even)
     pilot = fit_committee("pixels", even, np.tile(prior, (FOLDS, len(even.y), 1)), seed)
     likelihood, shares = class_shares(prior + pilot.at_nodes(), 1), np.ones(classes)
-    for _ in range(TUNE.get("em", 5)):
+    for _ in range(_EM_STEPS):
         shares = shares * (likelihood / (likelihood @ shares)[:, None]).mean(0)
-    return with_shares(samples, np.maximum(shares, 1e-3) ** TUNE.get("gamma", 0.6))
+    return with_shares(samples, np.maximum(shares, 1e-3) ** _FOLLOWED)

@@ -6,16 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.network import Network
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.jsl.graph import consistency_graph
 from jsl_napari.backend.jsl.inference import Solution, solve, tile
 from jsl_napari.backend.jsl.marginals import label_marginals, segment_marginals
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.jsl.potentials import (
-    AREA_WEIGHT,
     Problem,
     Weights,
     label_features,
+    pixel_weights,
     tiling_features,
 )
 from jsl_napari.backend.jsl.regressors import ClassScores, Scorer
@@ -27,8 +28,7 @@ def problems(pool: Pool, scores: ClassScores, forced: Ints, scene: bool) -> list
     graph, segments = pool.graph, pool.segments
     cues = np.stack([np.ones_like(graph.length), pool.strength, graph.contrast], 1)
     cues *= graph.length[:, None]
-    zone_area = np.add.reduceat(graph.area, graph.zones[:-1])[segments.zone]
-    weight = AREA_WEIGHT * pool.shapes.area / zone_area
+    weight = segments.members @ (graph.area * pixel_weights(graph, scene))
     labelled = label_features(weight, scores.overlap, scores.detector, scores.share)
     unlabelled = tiling_features(weight, pool.rank, pool.shapes)
     found = []
@@ -74,6 +74,8 @@ class Joint:
     """The pre-trained beta under which tilings are sampled."""
     weights: Weights
     mixing: Mixing
+    spreading: Network | None = None
+    """What a click implies beyond diffusion; learned from dense labels only."""
 
     def interpret(self, pool: Pool, forced: Ints, nodes: Floats) -> Interpretation:
         """Tile and label a bag, given the image's region features."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.network import Network
 from jsl_napari.backend.compute import each
 from jsl_napari.backend.jsl.inference import solve, tile
 from jsl_napari.backend.jsl.joint import Interpretation, Joint, problems
@@ -17,6 +18,7 @@ from jsl_napari.backend.jsl.targets import UNTRAINED_SEARCH, Target, pretrain_se
 from jsl_napari.backend.progress import Snapshot, Work
 from jsl_napari.backend.segments.bagger import Bagger, Pool
 from jsl_napari.backend.segments.learning import Study, learn_bagger
+from jsl_napari.backend.spreading.learning import learn_spreading
 
 _MAX_ZONES = 200
 """The joint weights are few, so this many zones are enough to learn them."""
@@ -47,6 +49,7 @@ class Groundwork:
     scorer: Scorer
     search: Floats
     cases: list[Case]
+    spreading: Network | None
 
 
 def lay_groundwork(
@@ -65,7 +68,7 @@ def lay_groundwork(
 
     def pose(i: int) -> tuple[list[Problem], list[Target]]:
         free = np.full(len(pools[i].segments), -1)
-        targets = Target.of_zones(pools[i].segments, truths[i])
+        targets = Target.of_zones(pools[i], truths[i], bagger.scene)
         return problems(pools[i], scores[i], free, bagger.scene), targets
 
     posed = yield from each("Linking segments", pose, chosen)
@@ -79,7 +82,8 @@ def lay_groundwork(
         Case(studies[i], pools[i], scores[i], zone_tilings, targets)
         for i, zone_tilings, (_, targets) in zip(chosen, tiled, posed, strict=True)
     ]
-    return Groundwork(bagger, scorer, search, cases)
+    spreading = yield from learn_spreading(studies if outlined else (), seed)
+    return Groundwork(bagger, scorer, search, cases, spreading)
 
 
 def calibrate(cases: Sequence[Case], weights: Weights) -> Work[Mixing]:
@@ -107,4 +111,4 @@ def learn_joint(work: Groundwork, classes: int) -> Work[Joint]:
     lessons = [lesson for case in work.cases for lesson in case.lessons]
     weights = yield from learn_weights(lessons, Weights.start(classes))
     mixing = yield from calibrate(work.cases, weights)
-    return Joint(work.bagger, work.scorer, work.search, weights, mixing)
+    return Joint(work.bagger, work.scorer, work.search, weights, mixing, work.spreading)

@@ -11,16 +11,17 @@ import numpy as np
 from scipy.optimize import minimize
 
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.brf.learners import TUNE
 
 TEMPERATURES = (0.3, 1.0, 3.0)
+_SOFTENING = np.float32(0.02)
+"""Added to the marginal, so that tilings that agree on a mistake cannot veto the beliefs."""
 _USUAL = np.array([0.5, 0.5])
 
 
 def _logs(covered: Floats, beliefs: Floats) -> tuple[Floats, Floats]:
     """The logarithms of the marginal, whose residual share goes to the beliefs, and of those."""
     marginal = covered + np.maximum(1 - covered.sum(0), 0) * beliefs
-    return np.log(marginal + np.float32(TUNE.get("eps", 0.02))), np.log(beliefs + np.float32(1e-6))
+    return np.log(marginal + _SOFTENING), np.log(beliefs + np.float32(1e-6))
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.jsl.graph import PAIR_TERMS, Graph
 from jsl_napari.backend.jsl.tilings import Cliques
 from jsl_napari.backend.segments.shapes import Shapes
+from jsl_napari.backend.segments.superpixels import Superpixels
 
 LABEL_TERMS = ("overlap", "detector", "class share", "log share", "bias")
 TILING_TERMS = ("ranked overlap", "area", "outline strength", "inner strength", "size", "count")
-AREA_WEIGHT = 10.0
-"""What a whole zone weighs in the terms that go by area."""
+_SCENE_WEIGHT = 10.0
+_UNIT_OBJECT = 400
 _PAIR_WEIGHT = 0.1
 FORBIDDEN = -1e3
 
@@ -46,6 +47,17 @@ class Weights:
         together = np.zeros_like(self.together)
         together[np.triu_indices(len(together), 1)] = upper * _PAIR_WEIGHT
         return Weights(alpha.reshape(self.alpha.shape), together + together.T, beta)
+
+
+def pixel_weights(graph: Superpixels, scene: bool) -> Floats:
+    """What a pixel of each superpixel counts for in the terms that go by area.
+
+    In a scene all count alike. In a field an object counts by its width, not its area, or the
+    background would drown every small one.
+    """
+    if scene:
+        return np.full(len(graph), _SCENE_WEIGHT / graph.area.sum())
+    return (_UNIT_OBJECT * np.bincount(graph.part, graph.area)[graph.part]) ** -0.5
 
 
 def label_features(weight: Floats, overlap: Floats, detector: Floats, share: Floats) -> Floats:

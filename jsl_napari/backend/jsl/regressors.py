@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.brf.loss import best_steps, class_shares
+from jsl_napari.backend.brf.loss import best_steps, class_shares, log_odds
 from jsl_napari.backend.brf.network import Committee, Network, Recipe, fit_network
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.folds import FOLDS
@@ -15,6 +15,7 @@ from jsl_napari.backend.regression import Regressor, fit_regressor
 from jsl_napari.backend.segments.bagger import Pool
 from jsl_napari.backend.segments.truth import Truth
 
+_FLOOR = 1e-3
 _TRUSTED_IMAGES = 50
 """With this many images' worth of labels, the classifier's step is at least one half.
 
@@ -35,17 +36,13 @@ class ClassScores:
     """Predicted share of the segment's pixels."""
 
 
-def _odds(belief: Floats) -> Floats:
-    return np.log((belief + 1e-3) / (1.001 - belief), dtype=np.float32)
-
-
 def _scores(pool: Pool, more_overlap: Floats, more_odds: Floats) -> ClassScores:
     """Add what was learned to what the beliefs and the rank alone would predict.
 
     Classes that were added later have no outputs, and where they prevail the others' count less.
     """
     belief, known = pool.shapes.belief, more_odds.shape[1]
-    overlap, odds = belief * pool.rank[:, None], _odds(belief)
+    overlap, odds = belief * pool.rank[:, None], log_odds(belief, _FLOOR)
     familiar = belief[:, :known].sum(1, keepdims=True)
     overlap[:, :known] += familiar * more_overlap
     odds[:, :known] += familiar * more_odds
@@ -83,7 +80,7 @@ def fit_scorer(
         overlap = truth.class_overlaps(pool.segments) - shapes.belief * pool.rank[:, None]
         counts = pool.segments.members @ truth.classes
         weight = counts.sum(1) / np.sqrt(shapes.area) * (pool.rank + 0.1)
-        return emphasis, x, overlap, counts, weight, _odds(shapes.belief)
+        return emphasis, x, overlap, counts, weight, log_odds(shapes.belief, _FLOOR)
 
     emphases, *columns = zip(*in_threads(table, range(len(pools))), strict=True)
     x, overlap, counts, weight, odds, fold = map(np.concatenate, (*columns, folds))

@@ -14,13 +14,13 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.brf.learners import TUNE
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.jsl.inference import solve
 from jsl_napari.backend.jsl.potentials import LABEL_TERMS, Tiled, Weights
 from jsl_napari.backend.progress import Snapshot, Work
 
 MAX_ITERATIONS = 25
+_PULL = 0.5
 _MOST_NEW = 20
 _OFFENDING = np.log(0.08)
 """A configuration offends if it would add this share, or more, to the partition function."""
@@ -56,7 +56,7 @@ class Prior:
         """
         pinned = np.equal(LABEL_TERMS, "log share") * np.ones_like(start.alpha)
         firm = np.pad(pinned.ravel(), (0, len(start.vector) - pinned.size))
-        return cls(start.vector, (TUNE.get("l2", 0.5) * lessons + 10) * (1 + 1e4 * firm))
+        return cls(start.vector, (_PULL * lessons + 10) * (1 + 1e4 * firm))
 
     def minimise(self, cost: Callable[[Floats], tuple[float, Floats]], theta: Floats) -> Floats:
         """Minimise a cost with its gradient, plus the pull, by L-BFGS from `theta`."""

@@ -7,14 +7,14 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.jsl.graph import PAIR_TERMS
-from jsl_napari.backend.jsl.potentials import AREA_WEIGHT, TILING_TERMS, Tiled, Weights
+from jsl_napari.backend.jsl.potentials import TILING_TERMS, Tiled, Weights, pixel_weights
 from jsl_napari.backend.jsl.saddle_point import Lesson
-from jsl_napari.backend.segments.proposals import Segments
+from jsl_napari.backend.segments.bagger import Pool
 from jsl_napari.backend.segments.truth import Truth
 
 UNTRAINED_SEARCH = np.eye(len(TILING_TERMS + PAIR_TERMS))[TILING_TERMS.index("ranked overlap")]
 _PURITY = 5
-"""In choosing the true tiling, pixels rightly labelled count this many times the covering."""
+"""In choosing a scene's true tiling, pixels rightly labelled count this many times the covering."""
 
 
 @dataclass(frozen=True)
@@ -22,21 +22,23 @@ class Target:
     """What the labels say of one zone's S segments."""
 
     counts: Floats
-    """(S, K) labelled pixels."""
+    """(S, K) labelled pixels, weighted as in the score."""
     covering: Floats
-    """Known area times best overlap with an object: a tiling's sum is its segmentation covering."""
+    """Known weight times best overlap with an object: a tiling's sum is its segmentation covering."""
+    purity: float
 
     @classmethod
-    def of_zones(cls, segments: Segments, truth: Truth) -> list["Target"]:
-        """A target for each of `segments.spans()`."""
-        counts, known = segments.members @ truth.classes, segments.members @ truth.objects.sum(1)
-        covering = known * truth.class_overlaps(segments).max(1)
-        return [cls(counts[span], covering[span]) for span in segments.spans()]
+    def of_zones(cls, pool: Pool, truth: Truth, scene: bool) -> list["Target"]:
+        """A target for each of `pool.segments.spans()`."""
+        segments, weights = pool.segments, pixel_weights(pool.graph, scene)
+        counts = segments.members @ (truth.classes * weights[:, None])
+        known = segments.members @ (truth.objects.sum(1) * weights)
+        covering, purity = known * truth.class_overlaps(segments).max(1), _PURITY if scene else 1
+        return [cls(counts[span], covering[span], purity) for span in segments.spans()]
 
     def coverings(self, tiled: Tiled) -> Floats:
-        """Each tiling's covering, with the best at AREA_WEIGHT."""
-        sums = tiled.cliques.table(len(self.covering)) @ self.covering
-        return AREA_WEIGHT * sums / max(sums.max(), 1e-9)
+        """Each tiling's covering."""
+        return tiled.cliques.table(len(self.covering)) @ self.covering
 
     def lesson(self, tiled: Tiled) -> Lesson:
         """The tiling that best covers the truth and fits its labels, each segment with its majority.
@@ -45,9 +47,8 @@ class Target:
         """
         table, problem = tiled.cliques.table(len(self.covering)), tiled.problem
         unary = problem.unary(Weights.start(self.counts.shape[1]))
-        right = table @ self.counts.max(1)
-        fit = self.coverings(tiled) + _PURITY * AREA_WEIGHT * right / max(right.max(), 1)
-        best = int((fit + 0.01 * table @ unary.max(1)).argmax())
+        right = self.counts.max(1)
+        best = int((table @ (self.covering + self.purity * right + 0.01 * unary.max(1))).argmax())
         labels = np.where(self.counts.any(1), self.counts.argmax(1), unary.argmax(1))
         return Lesson(tiled, best, labels[table[best]])
 

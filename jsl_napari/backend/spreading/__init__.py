@@ -1,0 +1,1 @@
+"""How far a correction reaches beyond its own pixels."""
