@@ -21,7 +21,7 @@ from jsl_napari.project.picture import Picture
 from jsl_napari.project.project import Project
 from jsl_napari.project.session import Session
 from jsl_napari.ui.overlays import LABELS, MARKER, STROKES, Overlays
-from jsl_napari.ui.qt5 import RemovalGuard
+from jsl_napari.ui.removal_guard import RemovalGuard
 from jsl_napari.ui.samples import SAMPLE, STARTER
 from jsl_napari.ui.source import Source, as_layer, full_resolution
 

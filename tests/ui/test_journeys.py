@@ -3,7 +3,6 @@
 import dask.array as da
 import numpy as np
 import pytest
-import qtpy
 from napari.layers import Image
 from numpy.testing import assert_allclose, assert_array_equal
 from qtpy.QtCore import Qt
@@ -277,7 +276,6 @@ def test_each_sample_brings_its_own_classes(user):
     assert (user.layer(LABELS).data[40:100, 20:100] == 3).mean() > 0.8
 
 
-@pytest.mark.skipif(not qtpy.QT5, reason="only Qt 5 needs the guard")
 def test_canvas_is_current_while_a_layer_is_removed(user):
     viewer, contexts = user.viewer, []
     points = viewer.add_points([(1, 1)])
