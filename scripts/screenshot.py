@@ -23,7 +23,7 @@ def main() -> None:
     viewer.window.set_geometry(0, 0, 1366, 768)
     dock = open_docks(viewer, [], None)
     settle(dock)
-    dock.rounds.show_class(next(c.id for c in dock.session.project.classes if c.name == "water"))
+    dock.rounds.show_class(next(c.id for c in dock.session.project.classes if c.name == "tree"))
     viewer.reset_view()
     settle(dock)
     for notice in dock.window().findChildren(QDialog):  # napari's own, about PyQt5
