@@ -1,8 +1,11 @@
 """The data sets. They lie in `../shared`, or in the folder that JSL_SHARED names."""
 
 import os
+import sys
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -84,6 +87,20 @@ def task(name: str, part: str, labels: str = "labels") -> Split:
     folder = DATA / "strokes" / name
     objects = labels == "labels" and (folder / part / "instances").exists()
     return _split(folder / part, labels, folder / "classes.txt", objects)
+
+
+def peer_module(name: str) -> ModuleType:
+    """One of the scripts that run and score the peers."""
+    if (folder := str(SHARED / "peers")) not in sys.path:
+        sys.path.append(folder)
+    return import_module(name)
+
+
+def scribbled(data: Split, draw: str) -> Split:
+    """The same images with simulated strokes for labels. Another `draw` gives other strokes."""
+    scribble = peer_module("strokes").scribble
+    pairs = zip(data.labels, data.names, strict=True)
+    return replace(data, labels=[scribble(labels, draw + n) for labels, n in pairs], objects=None)
 
 
 def desks(seeds: range) -> Split:

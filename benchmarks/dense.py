@@ -9,12 +9,14 @@ import numpy as np
 from benchmarks import scores
 from benchmarks.data import Split
 from jsl_napari.backend.arrays import Array
+from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.examples import checked
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Snapshot, finish
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import training
+from jsl_napari.backend.training import FieldStage, index_classes, learn_field, training
 
 
 def timed_training(data: Split, **settings: Any) -> tuple[Model, dict[str, Any]]:
@@ -28,12 +30,23 @@ def timed_training(data: Split, **settings: Any) -> tuple[Model, dict[str, Any]]
     return model, {"training_s": seconds, "iterations": len(new), "stopped_by_rule": not new[-1]}
 
 
+def boosted(data: Split, **settings: Any) -> FieldStage:
+    """The field alone, without the joint model."""
+    examples = checked(data.images, data.labels, data.objects)
+    return finish(
+        learn_field(*index_classes(examples, data.classes, Classes()), Settings(**settings))
+    )
+
+
 def _perfect(result: Result, truth: Array) -> int:
     """Pixels right in the best tiling, if each segment and the residual take their majority."""
     known = truth > 0
     truth = truth[known]
     counts = np.array(
-        [np.bincount(truth[result.bag.mask(i)[known]], minlength=32) for i in range(len(result.bag))]
+        [
+            np.bincount(truth[result.bag.mask(i)[known]], minlength=32)
+            for i in range(len(result.bag))
+        ]
     )
     total = np.bincount(truth, minlength=32)
     tables = (counts[tiling.segments] for tiling in result.tilings)

@@ -6,10 +6,11 @@ samples imagined from the model's memory. So the model changes where the labels 
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from jsl_napari.backend.arrays import TUNE, Floats
+from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.field import Field, Round
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import best_steps, logistic
@@ -17,7 +18,9 @@ from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.network import Committee, Recipe, fit_network
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import each, in_threads
+from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.examples import Example
+from jsl_napari.backend.features.extractor import Reads
 from jsl_napari.backend.grid import node_of
 from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.backend.model import Model
@@ -28,8 +31,13 @@ _NEW_CLASS = -5.0
 """The log-odds of a class that the model has not met."""
 _SAMPLES = 40_000
 _RECALLED = 20_000
-_ROUNDS = (("regions", Recipe(48, 500, 0.3)), ("pixels", Recipe(24, 400, 0.1, rate=0.02)))
+_ROUNDS: tuple[tuple[Reads, Recipe], ...] = (
+    ("regions", Recipe(48, 500, 0.5, rate=0.015)),
+    ("pixels", Recipe(24, 400, 0.3, rate=0.03)),
+)
 _MEMBERS = 2
+_MEMORY_WEIGHT, _UNLABELLED_WEIGHT = 1.5, 0.05
+"""What each kind of anchor weighs in all, where the new labels weigh 1."""
 
 
 def _observe(
@@ -52,6 +60,11 @@ def adapting(
     start: Model, examples: list[Example], classes: Classes, settings: Settings
 ) -> Work[Model]:
     """The model `start`, adapted to the examples."""
+    if settings.features == "dinov2" and not start.extractor.dinov2:
+        raise JslError(
+            "A model keeps its features when it is adapted, and this one has no DINOv2. "
+            "Use the built-in features, or train a new model."
+        )
     count, seed = len(classes.ids), settings.seed
     prior = np.pad(
         start.field.prior, (0, count - len(start.field.prior)), constant_values=_NEW_CLASS
@@ -72,16 +85,18 @@ def adapting(
     odds, known = table[:, -count:].copy(), np.flatnonzero(labels != UNKNOWN)
     y = logistic(odds)
     y[known] = np.eye(count, dtype=np.float32)[labels[known]]
-    weight = np.full(len(y), TUNE.get("mem", 2.0) / len(recalled), np.float32)
-    weight[: len(rows)] = TUNE.get("anch", 0.3) / max(len(rows) - len(known), 1)
+    weight = np.full(len(y), _MEMORY_WEIGHT / len(recalled), np.float32)
+    weight[: len(rows)] = _UNLABELLED_WEIGHT / max(len(rows) - len(known), 1)
     sizes = np.bincount(labels[known]) ** 0.5
     weight[known] = 1 / (sizes * sizes.sum())[labels[known]]
     lesson = np.random.default_rng(seed).choice(len(y), 60_000, p=weight / weight.sum(dtype=float))
     even = np.ones(len(lesson), np.float32)
     for done, (reads, recipe) in enumerate(_ROUNDS):
         yield Snapshot("Adapting", done, len(_ROUNDS))
-        data = features[reads], lesson, odds[lesson], y[lesson], even, recipe
-        members = in_threads(lambda n, data=data: fit_network(*data, seed + n), range(_MEMBERS))
+        member = partial(
+            fit_network, features[reads], lesson, odds[lesson], y[lesson], even, recipe
+        )
+        members = in_threads(member, range(seed, seed + _MEMBERS))
         committee = Committee(tuple(members))
         change = committee(features[reads])
         steps = best_steps(odds, change, y, weight)[0]

@@ -5,16 +5,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
-from typing import Any, TypeVar, cast
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is limited too)
 from threadpoolctl import ThreadpoolController
 
 from jsl_napari.backend.progress import Snapshot, Work
 
 A = TypeVar("A")
 B = TypeVar("B")
+P = ParamSpec("P")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 WORKERS = min(os.cpu_count() or 1, 8)
@@ -28,22 +30,53 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiler(function))
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+class _OneBlasThread:
+    """Holds BLAS to one thread while any of our work runs, on whichever threads.
+
+    Its own threads would compete with ours, and their number would change the rounding.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._libraries = ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
+def repeatable(work: Callable[P, Work[B]]) -> Callable[P, Work[B]]:
+    """Make `work` give the same result however many threads BLAS would use."""
+
+    @wraps(work)
+    def limited(*args: P.args, **options: P.kwargs) -> Work[B]:
+        with _ONE_BLAS_THREAD:
+            return (yield from work(*args, **options))
+
+    return limited
 
 
 def in_threads(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     """`map` on all cores, in order, and never far ahead of its consumer.
 
-    BLAS keeps to one thread meanwhile: its own threads would compete with ours. A call from
-    inside a worker runs in that worker.
+    A call from inside a worker runs in that worker.
     """
     if threading.current_thread().name.startswith(_WORKER_NAME):
         yield from map(function, items)
         return
     waiting: deque[Future[B]] = deque()
-    with _libraries().limit(limits=1, user_api="blas"):
+    with _ONE_BLAS_THREAD:
         pool = ThreadPoolExecutor(WORKERS + 1, _WORKER_NAME)
         try:
             for item in items:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jsl_napari.backend.arrays import Array, Bools, Ints
+from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.edits import BANNED_OVERLAP, Edit, pinned
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import (
@@ -18,6 +19,8 @@ from jsl_napari.backend.maps import (
 from jsl_napari.backend.results.canvas import Canvas
 from jsl_napari.backend.segments.bagger import Bagger, Pool
 from jsl_napari.backend.segments.superpixels import Superpixels
+
+_CLASS_SPAN = MAX_CLASSES + 1
 
 
 def read_corrections(
@@ -63,17 +66,22 @@ class Constraints:
         def pixels(mask: Array) -> Ints:
             return np.flatnonzero(resize_ids(id_map(mask, canvas.shape, "masks") != 0, working))
 
-        nothing = np.full(working, UNKNOWN, np.int8)
-        self.marks = nothing if canvas.marks is None else resize_strokes(canvas.marks, working)
+        self.marks: Ints = np.full(working, UNKNOWN, np.int8)
         """The class index imposed on each pixel."""
-        self.pins = nothing + 1 if canvas.pins is None else resize_ids(canvas.pins, working)
+        self.pins: Ints = np.zeros(working, np.int32)
+        if canvas.marks is not None:
+            # Resized as one map, or a pin's rim would pass for a stroke, and spread.
+            pins = 0 if canvas.pins is None else canvas.pins
+            both = resize_strokes(pins * _CLASS_SPAN + canvas.marks, working)
+            self.pins = np.maximum(both, 0).astype(np.int32) // _CLASS_SPAN
+            self.marks = (both - self.pins * _CLASS_SPAN).astype(np.int8)
         self._masks = [pixels(mask) for mask in masks]
         self._bans = [pixels(e.region.full(canvas.shape)) for e in edits if e.class_id is None]
 
     @property
     def keys(self) -> Ints:
         """A map whose value changes wherever superpixels must part."""
-        keys = self.pins.astype(np.int32) * 128 + self.marks + 1
+        keys = self.pins * _CLASS_SPAN + self.marks + 1
         used = keys.max() + 1
         for pixels in self._masks:
             old, new = np.unique(keys.flat[pixels], return_inverse=True)

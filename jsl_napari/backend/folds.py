@@ -34,7 +34,8 @@ def assign_folds(examples: Sequence[Example], classes: int, strokes: bool, seed:
 
     Each unit goes to the fold that has least of its rarest class.
     """
-    maps, tables = [], []
+    maps: list[Ints] = []
+    tables: list[Ints] = []
     for example in examples:
         labels = example.labels
         whole = len(examples) >= _ENOUGH_IMAGES
@@ -42,7 +43,7 @@ def assign_folds(examples: Sequence[Example], classes: int, strokes: bool, seed:
         pixels = np.flatnonzero(labels != UNKNOWN)
         owner = 0 if whole else units.flat[node_of(pixels, labels.shape)]
         pairs = owner * classes + labels.ravel()[pixels]
-        maps.append(units + sum(map(len, tables)))
+        maps.append(units + sum(len(table) for table in tables))
         tables.append(
             np.bincount(pairs, minlength=(units.max() + 1) * classes).reshape(-1, classes)
         )

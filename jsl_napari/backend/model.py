@@ -9,6 +9,7 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import class_shares
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.classes import Classes
+from jsl_napari.backend.compute import repeatable
 from jsl_napari.backend.constraints import Constraints, read_corrections
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
@@ -64,6 +65,7 @@ class Model:
         """
         return finish(self.predicting(image, corrections, stage, masks, edits))
 
+    @repeatable
     def predicting(
         self,
         image: Array | Result,

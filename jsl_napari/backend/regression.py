@@ -42,10 +42,10 @@ def fit_regressor(
     rng = np.random.default_rng(seed)
     spread = x.std(0)
     gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 0.02), 0)
-    waves = (
+    directions = (
         rng.standard_normal((x.shape[1], count)) * (emphasis / np.linalg.norm(emphasis))[:, None]
     )
-    drawn = x.mean(0), gain, waves * rng.uniform(0.5, 1.5, count), rng.uniform(0, 6.283, count)
+    drawn = x.mean(0), gain, directions * rng.uniform(0.5, 1.5, count), rng.uniform(0, 6.283, count)
     mean, gain, waves, phases = (a.astype(np.float32) for a in drawn)
     blank = Regressor(mean, gain, waves, phases, np.empty(0, np.float32))
     chunks = [

@@ -15,7 +15,7 @@ from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.priors import prior_odds, reweigh_strokes
 from jsl_napari.backend.brf.samples import Samples, gather
 from jsl_napari.backend.classes import Classes
-from jsl_napari.backend.compute import each, in_threads
+from jsl_napari.backend.compute import each, in_threads, repeatable
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.examples import Example, are_strokes, checked
 from jsl_napari.backend.features.extractor import Extractor, Features
@@ -41,6 +41,7 @@ _SURVEYED = 4
 _PROBES = 100_000
 
 
+@repeatable
 def training(
     images: Sequence[Array],
     labels: Sequence[Array],
@@ -108,7 +109,10 @@ class FieldStage:
         bagger = Bagger(scene, block, things, settings.segments, sources, UNTRAINED)
 
         def study(i: int) -> Study:
-            (features, beliefs), example = ready.pop(i, None) or self.held_out(i), examples[i]
+            (features, beliefs), example = (
+                ready.pop(i) if i in ready else self.held_out(i),
+                examples[i],
+            )
             appearance, no_keys = features.appearance, np.zeros(features.shape, np.int8)
             ids, graph = bagger.partition(slic(appearance), appearance, beliefs, no_keys)
             if outlined:
@@ -128,6 +132,7 @@ class FieldStage:
         return Probes(ids.ravel()[pixels], at_pixels, view.labels.ravel()[pixels], weight)
 
 
+@repeatable
 def learn_field(examples: list[Example], classes: Classes, settings: Settings) -> Work[FieldStage]:
     """Fit the features and boost the random field."""
     count, seed, dinov2 = len(classes.ids), settings.seed, settings.features == "dinov2"

@@ -28,6 +28,8 @@ _OPTIMISM = 1.5
 """How much a kind's last gain is assumed to have grown with each round since."""
 _RAW_HANDICAP = 0.2
 """Raw brightness seldom carries over to new images, so it must remove this much more loss."""
+_LEAST_REGIONS = 20
+"""Labels in fewer cells than this would only teach a region learner those cells by heart."""
 _JUDGES = 150_000
 
 
@@ -79,6 +81,8 @@ class Contest:
         self._state, self._single = state, settings.schedule == "one"
         self._rng = np.random.default_rng(settings.seed)
         kinds: list[Reads] = [*state.samples.columns] if settings.networks else []
+        if kinds and len(np.unique(state.samples.node)) < _LEAST_REGIONS:
+            kinds.remove("regions")
         if settings.patches:
             self._search = PatchSearch(state.samples, settings.patches, settings.seed)
             kinds.append("patches")
@@ -130,7 +134,7 @@ def boost(
         offer = None
         for offer in contest.offers(first=not t):  # noqa: B007
             yield Snapshot(stage, t, settings.rounds)
-        odds, gains = state.odds, np.zeros(classes)
+        odds, gains = state.odds, np.zeros_like(prior)
         if offer is not None:
             odds, gains = (
                 odds + state.held_out(offer.candidate.at_samples) * offer.steps,

@@ -62,4 +62,4 @@ def _cut(values: Floats, rows: Ints, weight: Floats, budget: float) -> float:
         return -np.inf
     order = rows[np.argsort(values[rows])]
     spent = np.searchsorted(weight[order].cumsum(), budget, side="right")
-    return float(values[order[min(spent, len(order) - 1)]])
+    return float(values[order[min(int(spent), len(order) - 1)]])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.arrays import Bools, Floats
 from jsl_napari.backend.brf.cells import cell_means
 from jsl_napari.backend.brf.fragments import Fragments, cut_fragments
 from jsl_napari.backend.brf.loss import best_steps, logistic
@@ -62,7 +62,7 @@ class ContextSearch:
         residual, w = (y - b) * weight[:, None], b * (1 - b) * weight[:, None]
         ridge = _RIDGE * len(rows) / len(np.unique(samples.node[rows]))
 
-        def fit(lesson: Floats) -> Message:
+        def fit(lesson: Bools) -> Message:
             return fit_message(self._responses[lesson], residual[lesson], w[lesson], ridge)
 
         fits, held_out = list(in_threads(fit, self._lessons)), np.empty_like(odds)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats
+from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.cells import cell_boxes, cell_means
 
 _COUNT = 256
@@ -60,7 +60,7 @@ def cut_fragments(labelings: Sequence[Floats], upright: bool, seed: int) -> Frag
     return Fragments(np.unique(masks, axis=0))
 
 
-def _window(ring: Floats, side: Floats, rng: np.random.Generator) -> Bools:
+def _window(ring: Ints, side: Ints, rng: np.random.Generator) -> Bools:
     """The cells of one or two neighbouring rings that lie in some direction."""
     first = rng.integers(1, ring.max() + 1)
     inside = (ring >= first) & (ring <= first + rng.integers(2))

@@ -106,7 +106,7 @@ class Inference:
         if not t or self.field.rounds[t - 1].gate is None:
             out[:, :known] += self._network(step, x, nodes)
         else:
-            rows = np.flatnonzero(open_.any(1)[nodes])
+            rows = np.flatnonzero(np.take(open_.any(1), nodes))
             f = self._network(step, x[rows], nodes[rows])
             out[rows, :known] += f * open_[nodes[rows], :known]
 

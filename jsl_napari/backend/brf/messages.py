@@ -102,7 +102,7 @@ def _binned_sums(responses: Floats, values: Floats) -> Floats:
 
 def forward_selection(gram: Floats, target: Floats, count: int) -> Floats:
     """Least squares on the `count` terms that lower the error most, taken one at a time."""
-    left, rest, chosen = gram.copy(), target.copy(), []
+    left, rest, chosen = gram.copy(), target.copy(), list[int]()
     for _ in range(min(count, len(target))):
         gains = rest**2 / np.maximum(left.diagonal(), 1e-12)
         gains[chosen] = -1

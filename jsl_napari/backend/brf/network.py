@@ -51,7 +51,7 @@ class Committee:
     @property
     def speaks(self) -> Bools:
         """The classes for which the output is not always zero."""
-        return self._mean.output.any(0)
+        return np.count_nonzero(self._mean.output, 0) > 0
 
     def __call__(self, x: Floats) -> Floats:
         """(N, D) features to (N, K) log-odds."""

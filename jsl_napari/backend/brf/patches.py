@@ -31,7 +31,7 @@ def correlate(image: Floats, template: Floats) -> Floats:
 
 def rescaled(plane: Floats, scale: float) -> Floats:
     """A template or mask at another size, still odd in both directions."""
-    height, width = (round(side * scale) // 2 * 2 + 1 for side in plane.shape)
+    height, width = (int(side * scale / 2) * 2 + 1 for side in plane.shape)
     return cv2.resize(plane.astype(np.float32), (width, height))
 
 

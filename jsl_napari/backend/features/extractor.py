@@ -129,7 +129,7 @@ class Extractor:
         columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in)}
         if self.dinov2:
             nodes.append(_dinov2().token_features(self.intake.as_rgb(structure + colour), grid))
-            columns = {"tokens": (built_in, built_in + nodes[-1].shape[2])} | columns
+            columns = {"tokens": (built_in, built_in + nodes[-1].shape[2]), **columns}
         bank = sorted(filter_bank(spaces, colour_spaces), key=len, reverse=True)
         groups = [np.dstack(list(group)) for _, group in groupby(bank, len)]
         columns["pixels"] = 0, len(bank)

@@ -63,7 +63,7 @@ def filter_bank(structure: list[list[Floats]], colour: list[list[Floats]]) -> li
 
     Structure planes get the whole bank; colour planes are only smoothed.
     """
-    responses = []
+    responses: list[Floats] = []
     for levels in structure:
         for octave, level in enumerate(levels):
             measures = differences(level)

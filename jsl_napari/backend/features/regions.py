@@ -36,7 +36,8 @@ def _orientations(level: Floats, grid: tuple[int, int]) -> Floats:
     )
     cell = level.shape[0] // grid[0]
     out = np.zeros((*grid, ORIENTATIONS), np.float32)
-    _orientation_cells(*cv2.cartToPolar(dx, dy), cell, out)
+    slope, angle = cv2.cartToPolar(dx, dy)
+    _orientation_cells(slope, angle, cell, out)
     return out / np.float32(cell * cell)
 
 

@@ -36,7 +36,7 @@ def _layer_weights(weights: Mapping[str, Floats], layer: int) -> dict[str, Float
     """One layer's weights, with the attention's scale and the layer scales folded in."""
     prefix = f"encoder.layer.{layer}."
     own = {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
-    found = {}
+    found: dict[str, Floats] = {}
     for kind in ("weight", "bias"):
         q, k, v = (own[f"attention.attention.{part}.{kind}"] for part in ("query", "key", "value"))
         parts = {

@@ -15,7 +15,7 @@ LABEL_TERMS = ("overlap", "detector", "class share", "log share", "bias")
 TILING_TERMS = ("ranked overlap", "area", "outline strength", "inner strength", "size", "count")
 _SCENE_WEIGHT = 10.0
 _UNIT_OBJECT = 400
-_PAIR_WEIGHT = 0.1
+PAIR_WEIGHT = 0.1
 FORBIDDEN = -1e3
 
 
@@ -38,14 +38,14 @@ class Weights:
     @property
     def vector(self) -> Floats:
         """The weights in the order of `Problem.features`."""
-        upper = self.together[np.triu_indices(len(self.alpha), 1)] / _PAIR_WEIGHT
+        upper = self.together[np.triu_indices(len(self.alpha), 1)] / PAIR_WEIGHT
         return np.concatenate([self.alpha.ravel(), upper, self.beta])
 
     def like(self, vector: Floats) -> "Weights":
         """Weights of the same shapes, from such a vector."""
         alpha, upper, beta = np.split(vector, [self.alpha.size, -len(self.beta)])
         together = np.zeros_like(self.together)
-        together[np.triu_indices(len(together), 1)] = upper * _PAIR_WEIGHT
+        together[np.triu_indices(len(together), 1)] = upper * PAIR_WEIGHT
         return Weights(alpha.reshape(self.alpha.shape), together + together.T, beta)
 
 
@@ -119,5 +119,5 @@ class Tiled:
         chosen = np.eye(self.problem.labelled.shape[1])[labels]
         own = self.problem.labelled[self.cliques.members[self.cliques.span(t)], labels]
         counts = chosen.sum(0)
-        pairs = np.outer(counts, counts)[~np.tri(len(counts), dtype=bool)] * _PAIR_WEIGHT
+        pairs = np.outer(counts, counts)[~np.tri(len(counts), dtype=bool)] * PAIR_WEIGHT
         return np.concatenate([(chosen.T @ own).ravel(), pairs, self.tiling_terms[t]])

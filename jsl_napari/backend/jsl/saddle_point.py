@@ -64,7 +64,7 @@ class Prior:
 
         def total(z: Floats) -> tuple[float, Floats]:
             value, slope = cost(self.start + z * unit)
-            return value + z @ z / 2, slope * unit + z
+            return float(value + z @ z / 2), slope * unit + z
 
         z, options = (theta - self.start) / unit, {"maxiter": 100, "ftol": 1e-7}
         return self.start + unit * minimize(total, z, (), "L-BFGS-B", True, options=options).x
@@ -101,13 +101,18 @@ def offenders(weights: Weights, lesson: Lesson, known: Floats) -> Floats:
     return np.reshape(new, (-1, len(theta)))
 
 
+def _all_offenders(
+    weights: Weights, lessons: Sequence[Lesson], sets: Sequence[Floats]
+) -> list[Floats]:
+    return list(in_threads(lambda i: offenders(weights, lessons[i], sets[i]), range(len(sets))))
+
+
 def learn_weights(lessons: Sequence[Lesson], start: Weights) -> Work[Weights]:
     """Learn alpha and beta together, until an iteration finds no new offending configuration."""
     weights, prior = start, Prior.around(start, len(lessons))
     sets = [np.zeros((1, len(start.vector))) for _ in lessons]
     for iteration in range(MAX_ITERATIONS if lessons else 0):
-        search = partial(offenders, weights)
-        found = list(in_threads(lambda pair, f=search: f(*pair), zip(lessons, sets, strict=True)))
+        found = _all_offenders(weights, lessons, sets)
         sets = [np.vstack(pair) for pair in zip(sets, found, strict=True)]
         if new := sum(map(len, found)):
             weights = start.like(fit(sets, prior, weights.vector))

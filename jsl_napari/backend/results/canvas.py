@@ -47,4 +47,5 @@ class Canvas:
     def named(self, indices: Ints) -> Ints:
         """Class indices as the user's ids."""
         wide = max(self.class_ids) > np.iinfo(np.int32).max
-        return np.array(self.class_ids, np.int64 if wide else np.int32)[indices]
+        ids: Ints = np.array(self.class_ids, "i8" if wide else "i4")
+        return ids[indices]

@@ -7,14 +7,17 @@ queue takes the best place of each likely class in turn, so that rare classes ge
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from scipy import ndimage
 
-from jsl_napari.backend.arrays import TUNE, Bools, Floats
-from jsl_napari.backend.features.filters import blur
+from jsl_napari.backend.arrays import Bools, Floats
 
 _APART = 24
 _PER_CLASS = 8
+_PATCH = 3.0
+_CLASS_TURN, _IMAGE_TURN = 0.6, 0.85
+"""What is left of the worth of a class's and an image's other places once one is queued."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,14 @@ def find_places(
     probabilities: Floats, labelled: Bools, class_ids: tuple[int, ...], zoom: Floats
 ) -> list[Place]:
     """Each class's most doubtful places, apart from each other and from `labelled` pixels."""
-    doubt = uncertainty(probabilities) ** TUNE.get("qd", 1)
+    doubt = uncertainty(probabilities)
     fresh = ~ndimage.maximum_filter(labelled, _APART)
     places = []
     for class_id, plane in zip(class_ids, probabilities, strict=True):
-        worth = blur(2 * doubt * plane ** TUNE.get("qp", 1), TUNE.get("qs", 3.0)) * fresh
+        worth = (
+            cv2.GaussianBlur(2 * doubt * plane, (0, 0), _PATCH, borderType=cv2.BORDER_CONSTANT)
+            * fresh
+        )
         for _ in range(_PER_CLASS):
             y, x = divmod(int(worth.argmax()), worth.shape[1])
             if worth[y, x] < 1e-3:
@@ -67,7 +73,7 @@ def in_order(places: Sequence[Sequence[Place]]) -> list[Place]:
         best = int(worth.argmax())
         queue.append(waiting[best])
         same_image = images == images[best]
-        worth[classes == classes[best]] *= TUNE.get("qc", 0.6)
-        worth[same_image] *= 0.85
+        worth[classes == classes[best]] *= _CLASS_TURN
+        worth[same_image] *= _IMAGE_TURN
         worth[same_image & (np.abs(spots - spots[best]).max(1) < _APART)] = 0
     return queue

@@ -99,7 +99,7 @@ def propose(
         first: dict[bytes, int] = {}
         packed = np.packbits(rows, axis=1)
         for i in np.flatnonzero(rows @ graph.area[here] >= np.where(source, least, 1)):
-            first.setdefault(packed[i].tobytes(), i)
+            first.setdefault(packed[i].tobytes(), int(i))
         kept = np.array(list(first.values()), int)
         blocks.append((rows[kept].sum(1), np.nonzero(rows[kept])[1] + here.start))
         sources.append(source[kept])

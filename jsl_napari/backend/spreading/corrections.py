@@ -8,11 +8,29 @@ from jsl_napari.backend.evidence import Evidence
 from jsl_napari.backend.jsl.descriptors import looks_of
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.backend.segments.superpixels import Superpixels
 from jsl_napari.backend.spreading.spreader import Spreader
 
 CERTAIN = 12.0
 """The log-odds of a corrected pixel."""
 _FLOOR = 1e-4
+_LARGEST_OBJECT = 64**2
+
+
+def _whole_objects(graph: Superpixels, counts: Floats, owners: Ints, spots: Ints) -> Floats:
+    """Extend (n, K) marks to all of a small object that they hit in the middle, with one class.
+
+    A mark near an object's edge only moves the edge.
+    """
+    part = graph.part
+    area = np.bincount(part, graph.area)
+    centre = np.stack([np.bincount(part, graph.area * m) / area for m in graph.moments.T[:2]], 1)
+    hit, totals = part[owners], np.zeros((len(area), counts.shape[1]), np.float32)
+    np.add.at(totals, part, counts)
+    central = np.linalg.norm(spots - centre[hit], axis=1) <= 0.5 * np.sqrt(area[hit] / np.pi)
+    meant = np.isin(np.arange(len(area)), hit[central]) & (area <= _LARGEST_OBJECT)
+    meant &= (totals > 0).sum(1) == 1
+    return np.where(meant[part, None], totals[part], counts)
 
 
 def correction_odds(joint: Joint, evidence: Evidence, marks: Ints, spreading: Bools) -> Floats:
@@ -26,6 +44,8 @@ def correction_odds(joint: Joint, evidence: Evidence, marks: Ints, spreading: Bo
         ids, graph = evidence.partition
         counts = np.zeros_like(graph.belief)
         np.add.at(counts, (ids[y, x], marks[y, x]), 1)
+        if not joint.bagger.scene:
+            counts = _whole_objects(graph, counts, ids[y, x], np.c_[y, x])
         spreader = Spreader(graph, looks_of(graph, evidence.features.nodes, joint.scorer.axes))
         beliefs = spreader(counts / np.maximum(counts.sum(1, keepdims=True), 1), joint.spreading)
         gain = np.ascontiguousarray((beliefs / (graph.belief + _FLOOR)).T)

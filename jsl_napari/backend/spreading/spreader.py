@@ -39,17 +39,17 @@ class Spreader:
         cues = self.cues(marks, diffused)
         change = network(cues.reshape(diffused.size, -1)).reshape(diffused.shape)
         return np.where(
-            marks.any(1)[:, None], diffused, class_shares(log_odds(diffused) + change, 1)
+            marks.any(1, keepdims=True), diffused, class_shares(log_odds(diffused) + change, 1)
         )
 
     def diffuse(self, marks: Floats) -> Floats:
         """(n, K) beliefs by diffusion alone."""
         needed = _GAIN * (self._logs.max(1, keepdims=True) - self._logs + _MARGIN)
-        return softmax(self._logs + self._diffusions[0](marks.any(1), needed * marks), 1)
+        return softmax(self._logs + self._diffusions[0](marks.sum(1) > 0, needed * marks), 1)
 
     def cues(self, marks: Floats, diffused: Floats) -> Floats:
         """(n, K, D): what the network knows of each superpixel and class."""
-        belief, marked = self._graph.belief, marks.any(1)
+        belief, marked = self._graph.belief, marks.sum(1) > 0
         cues = [self._logs, belief, np.log(diffused + _FLOOR), diffused]
         cues += [np.broadcast_to(a.max(1, keepdims=True), a.shape) for a in (belief, diffused)]
         told = np.hstack([marks, belief * (1 - marks)])

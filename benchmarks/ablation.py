@@ -1,0 +1,72 @@
+"""What each part adds and costs, on Stanford's fold 1, trained on every other image of folds 2-4."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.dense import Tally, boosted
+from benchmarks.records import record
+from jsl_napari.backend.jsl.learning import calibrate, learn_joint
+from jsl_napari.backend.jsl.potentials import Weights
+from jsl_napari.backend.jsl.targets import UNTRAINED_SEARCH
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.progress import finish
+from jsl_napari.backend.settings import Settings
+
+FIELDS: dict[str, dict[str, Any]] = {
+    "no context": {"local_rounds": Settings().rounds},
+    "with patches": {"patches": 2000},
+    "with the cascade": {"cascade": True},
+}
+"""These keep the default joint model on top."""
+JOINTS: dict[str, dict[str, Any]] = {
+    "no min-cuts": {"cuts": False},
+    "no segment appearance": {"appearance": False},
+}
+
+
+def report(part: str, model: Model, test: data.Split, training_s: float | None = None) -> None:
+    """Score one variant."""
+    start = time.perf_counter()
+    for image in test.images[:20]:
+        model.predict(image)
+    image_ms, figures = round((time.perf_counter() - start) * 50), Tally.of(model, test).figures()
+    accuracies = {stage: figures[stage][0] for stage in ("brf", "final", "tiling")}
+    record("ablation", part=part, **accuracies, image_ms=image_ms, training_s=training_s)
+
+
+def main() -> None:
+    training, test = data.tuning(data.stanford())
+    training, start = training[::2], time.perf_counter()
+    stage = boosted(training)
+    field_s, classes = time.perf_counter() - start, len(stage.classes.ids)
+    for part, options in (*JOINTS.items(), ("default", {})):
+        start, settings = time.perf_counter(), Settings(**options)
+        work = finish(stage.groundwork(settings))
+        joint = finish(learn_joint(work, classes))
+        model = Model(stage.classes, settings, stage.extractor, stage.field, joint, stage.memory)
+        report(part, model, test, round(field_s + time.perf_counter() - start))
+    joint_s, first = time.perf_counter() - start, Weights.start(classes)
+    silent = replace(joint.scorer, classifier=joint.scorer.classifier.scaled(np.zeros(classes)))
+    removed = {
+        "no segment classifier": replace(joint, scorer=silent),
+        "no FGTiling pre-training": replace(joint, search=UNTRAINED_SEARCH),
+        "no joint learning": replace(
+            joint, weights=first, mixing=finish(calibrate(work.cases, first))
+        ),
+    }
+    for part, without in removed.items():
+        report(part, replace(model, joint=without), test)
+    for part, options in FIELDS.items():
+        start = time.perf_counter()
+        field = boosted(training, **options).field
+        report(
+            part, replace(model, field=field), test, round(joint_s + time.perf_counter() - start)
+        )
+
+
+if __name__ == "__main__":
+    main()
