@@ -1,4 +1,4 @@
-"""What each part adds and costs, on Stanford's fold 1, trained on every other image of folds 2-4."""
+"""What each part adds and costs, on Stanford's fold 1, trained on half of folds 2 to 4."""
 
 import time
 from dataclasses import replace

@@ -94,7 +94,7 @@ def kernels() -> None:
 
 
 def desks() -> None:
-    """BRF's figures 5 and 6: `desk` on synthetic scenes, against the same schedule without context."""
+    """BRF's figures 5 and 6: `desk` on synthetic scenes, against boosting without context."""
     model, test = jsl.load("desk"), data.desks(data.DESK_TEST)
     local = data.PAPER | {"local_rounds": data.PAPER["rounds"], "patches": 0}
     fields = {"BRF": model.parameters, "boosting": boosted(data.desks(data.DESK_TRAINING), **local)}

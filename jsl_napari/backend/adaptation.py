@@ -9,8 +9,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.brf.field import Field, Round
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import best_steps, logistic
@@ -56,6 +57,21 @@ def _observe(
     return np.hstack([regions, features.at(pixels), odds.T]), labels[pixels]
 
 
+def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floats, Ints]:
+    """Drop the half of the unlabelled rows that look most like labelled ones.
+
+    Those are what the labels are meant to change, and as anchors they would forbid it.
+    """
+    x, known = rows[:, :-classes], labels != UNKNOWN
+    if known.all():
+        return rows, labels
+    x = x / (x.std(0) + 1e-4)
+    gaps = cdist(x[~known], x[known][:: known.sum() // 300 + 1]).min(1)
+    kept = known.copy()
+    kept[~known] = gaps > np.median(gaps)
+    return rows[kept], labels[kept]
+
+
 def adapting(
     start: Model, examples: list[Example], classes: Classes, settings: Settings
 ) -> Work[Model]:
@@ -77,6 +93,7 @@ def adapting(
         "Measuring images", lambda example: _observe(start, field, example, share, seed), examples
     )
     rows, labels = (np.concatenate(part) for part in zip(*seen, strict=True))
+    rows, labels = _without_look_alikes(rows, labels, count)
     memory = start.memory.widened(rows.shape[1], _NEW_CLASS)
     recalled = memory.recall(_RECALLED // len(memory.means), np.random.default_rng(seed))
     table = np.vstack([rows, recalled])

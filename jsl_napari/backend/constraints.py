@@ -29,7 +29,7 @@ def read_corrections(
     shape: tuple[int, int],
     class_ids: tuple[int, ...],
 ) -> Canvas:
-    """Corrections and pins at full size. In `corrections`, -1 is free, and so is 0 unless a class."""
+    """Corrections and pins at full size. -1 is free, and so is 0 unless it is a class."""
     if corrections is None and not edits:
         return Canvas(shape, class_ids)
     ids = (

@@ -14,7 +14,7 @@ from jsl_napari.backend.maps import UNKNOWN, id_map, resize_ids, resize_strokes
 
 @dataclass(frozen=True)
 class Example:
-    """An (H, W, C) image, its class indices (UNKNOWN where unlabelled), and its objects if given."""
+    """An (H, W, C) image, its class indices (negative where unlabelled), and any objects."""
 
     image: Array
     labels: Ints

@@ -11,11 +11,20 @@ from jsl_napari.backend.segments.slic import pieces
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 
-def across_zones(graph: Superpixels, segment: Ints, kind: Ints) -> Ints:
-    """Renumber each superpixel's `segment` (from 1; 0 is none), joining those that a zone's edge cut."""
+_SLIVER = 0.35
+
+
+def joined(graph: Superpixels, segment: Ints, kind: Ints, scene: bool) -> Ints:
+    """Renumber each superpixel's `segment` (0 is none), joining pieces of one part of the beliefs.
+
+    Such pieces are one object if a zone's edge cut them. So they are in a field if one is a mere
+    sliver of the other: a maximal clique must fill every gap with something.
+    """
     a, b = graph.tails, graph.heads
     zone = np.searchsorted(graph.zones, np.arange(len(graph)), "right")
-    cut = (zone[a] != zone[b]) & (graph.part[a] == graph.part[b]) & (kind[a] == kind[b])
+    size = np.bincount(segment, graph.area)[segment]
+    cut = (zone[a] != zone[b]) | ((size[a] < _SLIVER * size[b]) & (not scene))
+    cut &= (graph.part[a] == graph.part[b]) & (kind[a] == kind[b])
     cut &= (segment[a] > 0) & (segment[b] > 0)
     count = segment.max() + 1
     links = sparse.coo_array((np.ones(cut.sum()), (segment[a[cut]], segment[b[cut]])), (count,) * 2)

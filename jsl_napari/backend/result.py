@@ -11,7 +11,7 @@ from jsl_napari.backend.brf.loss import class_shares, logistic
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.edits import Edit, pin
 from jsl_napari.backend.evidence import Evidence
-from jsl_napari.backend.instances import across_zones, objects_of
+from jsl_napari.backend.instances import joined, objects_of
 from jsl_napari.backend.jsl.joint import Interpretation, Joint
 from jsl_napari.backend.maps import UNKNOWN, most_probable, resize_strokes
 from jsl_napari.backend.results import gestures
@@ -94,16 +94,16 @@ class Result:
     @cached_property
     def instances(self) -> Ints:
         """(H, W) objects, numbered from 1, each of one class. Background and specks are 0."""
-        things, canvas = self._joint.bagger.things, self._canvas
+        things, scene, canvas = self._joint.bagger.things, self._joint.bagger.scene, self._canvas
         if self._seen is not None and len(self.tilings):
             best = self.tilings[0]
             kinds = best.by_superpixel(best.indices + 1) - 1
             segments = best.by_superpixel(np.arange(len(best.rows)) + 1)
-            seeds = across_zones(self._seen.pool.graph, segments, kinds)[self._superpixels]
+            seeds = joined(self._seen.pool.graph, segments, kinds, scene)[self._superpixels]
             kinds = kinds[self._superpixels]
         else:
             kinds = most_probable(self._odds)
-            seeds = components(kinds, things & (not self._joint.bagger.scene)).parts + 1
+            seeds = components(kinds, things & (not scene)).parts + 1
         seeds = np.where(canvas.ids(kinds) == self._indices, canvas.ids(seeds), 0)
         least = _LEAST_OBJECT * self._indices.size / self._superpixels.size
         return objects_of(self._indices, seeds, things, least, canvas.pins)

@@ -96,3 +96,19 @@ def test_adapting_learns_a_new_class_and_keeps_the_old(fit, cell_model, cells):
     assert (model.class_ids, model.class_names) == ((1, 2, 3), ("ground", "cell", "stripes"))
     assert (model.predict(with_stripes(1)).labels[70:90] == 3).mean() > 0.9
     assert (model.predict(cells(9)[0]).labels == cells(9)[1]).mean() > 0.97
+
+
+def test_a_pin_on_a_shrunk_scene_does_not_spread(fit, cells):
+    image, labels, _ = cells(0)
+    model = fit([image], [labels], settings={"layout": "scene"})
+    before = model.predict(image.repeat(3, 0).repeat(3, 1), stage="brf")
+    mask = np.zeros(before.labels.shape, bool)
+    mask[2:21, 2:102] = True
+    after = model.predict(before, stage="brf", edits=[pin(mask, 2)])
+    assert (after.labels[mask] == 2).all()
+    np.testing.assert_array_equal(after.labels[26:], before.labels[26:])
+
+
+def test_adapting_cannot_add_dinov2(fit, cell_model, cells):
+    with pytest.raises(JslError, match="keeps its features"):
+        fit([cells(0)[0]], [cells(0)[1]], start=cell_model, settings={"features": "dinov2"})

@@ -86,6 +86,7 @@ def test_strokes_on_every_image_count(session, scene):
     retrain(session)
     assert "2 images" in session.message
     assert session.project.model.class_ids == (1, 2)
+    assert (session.result.labels[:8] == 1).all()
 
 
 def test_stroke_is_obeyed_at_once_and_erasing_undoes_it(loaded):

@@ -37,7 +37,7 @@ class ContextSearch:
         self._lessons = [lesson[self._rows] for lesson in samples.lessons()]
 
     def listen(self, odds: Floats) -> Floats:
-        """Take in the last round's (N, K) log-odds, and return what the old kernel makes of them."""
+        """Take in the last round's (N, K) log-odds, and return the old kernel's answer."""
         self._beliefs = logistic(odds)
         nodes, kernels = self._samples.node[self._rows], self.fragments.kernels
         old = EquivalentKernel(self._total, self.fragments)

@@ -77,7 +77,7 @@ class Intake:
     floors: tuple[float, ...] = ()
     """For a field, the least divisor of each plane, so that mere noise is never stretched."""
     levels: tuple[tuple[float, float], ...] = ()
-    """For a field, the range of each plane's median in training. Raw brightness is kept within it."""
+    """For a field, each plane's range of medians in training, which raw brightness is held to."""
 
     @classmethod
     def learn(cls, images: Sequence[Array], area: int | None) -> "Intake":
@@ -106,7 +106,7 @@ class Intake:
         return max(round(shape[0] * zoom), 1), max(round(shape[1] * zoom), 1)
 
     def planes(self, image: Array) -> tuple[list[Floats], list[Floats], list[Floats]]:
-        """Structure planes, whose texture counts; colour planes; and, in a field, raw brightness."""
+        """Structure planes, whose texture counts; colour planes; and a field's raw brightness."""
         image = self._matched(with_channels(image))
         white = _fixed_white(image) or self.white or _likely_white([image])
         height, width = self.working_shape(image.shape)

@@ -1,4 +1,4 @@
-"""The joint score F(l, t) = F^l_alpha(l) + F^t_beta(t) (equations 3 to 5), linear in its weights."""
+"""The joint score F(l, t) = F^l_alpha(l) + F^t_beta(t) (equations 3 to 5), linear in theta."""
 
 from dataclasses import dataclass
 from functools import cached_property

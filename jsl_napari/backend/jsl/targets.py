@@ -24,7 +24,7 @@ class Target:
     counts: Floats
     """(S, K) labelled pixels, weighted as in the score."""
     covering: Floats
-    """Known weight times best overlap with an object: a tiling's sum is its segmentation covering."""
+    """Known weight times best overlap with an object: a tiling's sum is its covering."""
     purity: float
 
     @classmethod
@@ -41,7 +41,7 @@ class Target:
         return tiled.cliques.table(len(self.covering)) @ self.covering
 
     def lesson(self, tiled: Tiled) -> Lesson:
-        """The tiling that best covers the truth and fits its labels, each segment with its majority.
+        """The tiling that best covers the truth and fits its labels, with majority labels.
 
         Where the labels leave a choice, as strokes do, the starting weights make it.
         """
@@ -54,7 +54,7 @@ class Target:
 
 
 def pretrain_search(tiled: Sequence[Tiled], targets: Sequence[Target]) -> Floats:
-    """The beta whose score best tells apart the coverings of one zone's tilings, by least squares."""
+    """The beta that best tells apart the coverings of a zone's tilings, by least squares."""
     size = len(UNTRAINED_SEARCH)
     gram, pull = (0.02 * len(tiled) + 1) * np.eye(size), np.zeros(size)
     for zone, target in zip(tiled, targets, strict=True):

@@ -11,7 +11,7 @@ from jsl_napari.backend.maps import UNKNOWN, resize_ids
 
 @dataclass(frozen=True)
 class Canvas:
-    """The image's own shape, the model's class ids, and the imposed classes and pins at full size."""
+    """The image's shape, the model's class ids, and the imposed classes and pins at full size."""
 
     shape: tuple[int, int]
     class_ids: tuple[int, ...]

@@ -16,7 +16,9 @@ from jsl_napari.backend.arrays import Bools, Floats
 _APART = 24
 _PER_CLASS = 8
 _PATCH = 3.0
-_CLASS_TURN, _IMAGE_TURN = 0.6, 0.85
+_CURIOSITY = 0.3
+"""The worth of a sure place. Strokes on doubtful ones alone would never show a typical pixel."""
+_CLASS_TURN, _IMAGE_TURN = 0.5, 0.85
 """What is left of the worth of a class's and an image's other places once one is queued."""
 
 
@@ -44,7 +46,7 @@ def find_places(
     probabilities: Floats, labelled: Bools, class_ids: tuple[int, ...], zoom: Floats
 ) -> list[Place]:
     """Each class's most doubtful places, apart from each other and from `labelled` pixels."""
-    doubt = uncertainty(probabilities)
+    doubt = (uncertainty(probabilities) + _CURIOSITY) / (1 + _CURIOSITY)
     fresh = ~ndimage.maximum_filter(labelled, _APART)
     places = []
     for class_id, plane in zip(class_ids, probabilities, strict=True):

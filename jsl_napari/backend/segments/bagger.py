@@ -58,7 +58,7 @@ class Bagger:
         return superpixels(cells, appearance, beliefs, found, keys, self.block)
 
     def _sizes(self, graph: Superpixels) -> Ints:
-        """A scene's bag has a fixed size. A field's grows with the area and objects in each zone."""
+        """A scene's bag has a fixed size. A field's grows with each zone's area and objects."""
         if self.scene:
             return np.full(len(graph.zones) - 1, self.size)
         spans = zip(graph.zones[:-1], graph.zones[1:], strict=True)

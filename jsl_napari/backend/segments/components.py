@@ -11,7 +11,7 @@ from jsl_napari.backend.segments.slic import pieces
 
 _SPECK = 6
 _NECK = 0.85
-"""Two lobes are separate parts where the neck between them is under this share of either's width."""
+"""Two lobes are separate parts where their neck is under this share of either's width."""
 
 
 @dataclass(frozen=True)

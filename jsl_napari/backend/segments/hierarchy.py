@@ -14,7 +14,7 @@ _SMALL = 60.0
 
 @kernel
 def merge_order(a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats) -> Ints:
-    """Average linkage over edges (a, b): the two regions of each merge, which makes region n + m."""
+    """Average linkage over edges (a, b): the pair that merge m turns into region n + m."""
     count, edges = len(area), len(a)
     size, parent = np.zeros(2 * count), np.arange(2 * count)
     size[:count] = area

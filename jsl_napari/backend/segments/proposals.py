@@ -87,7 +87,8 @@ def propose(
     """Distinct candidates of `least` pixels or more, for a bag of `sizes[z]` in each zone.
 
     `strengths` are boundary strengths with and without the beliefs; `use` names the sources;
-    `supplied` holds the user's masks as rows over the superpixels; no other segment holds a superpixel that is not `free`.
+    `supplied` holds the user's masks as rows over the superpixels. Other segments hold only
+    superpixels that are `free`.
     """
     blocks, sources, zones = [], [], []
     for zone, size in enumerate(sizes):

@@ -111,7 +111,7 @@ def boxes_of(box: Ints, group: Ints) -> Ints:
 
 
 def _zone_of(box: Ints, part: Ints, whole: Ints, shape: tuple[int, ...], block: int) -> Ints:
-    """Each superpixel's block: that of its component's middle, unless the component is too large."""
+    """Each superpixel's block: that of its component's middle, unless that is too large."""
     home = box
     for group in (part, whole):
         around = boxes_of(box, group)[group]

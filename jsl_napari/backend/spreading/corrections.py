@@ -52,6 +52,9 @@ def correction_odds(joint: Joint, evidence: Evidence, marks: Ints, spreading: Bo
         before = class_shares(odds, 0) + _FLOOR
         after = before * gain.take(ids, 1)
         added = log_odds(after / after.sum(0), 1e-6) - log_odds(before / before.sum(0), 1e-6)
+        # Odds beyond the floor were not seen above, and would outlast any change.
+        limit = -np.log(np.float32(_FLOOR))
+        added += (odds.clip(-limit, limit) - odds) * (-added * np.sign(odds) / limit).clip(0, 1)
     y, x = np.nonzero(marks != UNKNOWN)
     wanted = np.where(np.arange(len(odds))[:, None] == marks[y, x], CERTAIN, -CERTAIN)
     added[:, y, x] = wanted - odds[:, y, x]
