@@ -1,4 +1,4 @@
-"""What each part adds and costs, on Stanford's fold 1, trained on half of folds 2 to 4."""
+"""What each part adds and costs, on Stanford's fold 1, trained on a third of folds 2 to 4."""
 
 import time
 from dataclasses import replace
@@ -29,27 +29,27 @@ JOINTS: dict[str, dict[str, Any]] = {
 
 
 def report(part: str, model: Model, test: data.Split, training_s: float | None = None) -> None:
-    """Score one variant."""
-    start = time.perf_counter()
+    """Score one variant. Costs are processor time, summed over the cores."""
+    start = time.process_time()
     for image in test.images[:20]:
         model.predict(image)
-    image_ms, figures = round((time.perf_counter() - start) * 50), Tally.of(model, test).figures()
+    image_ms, figures = round((time.process_time() - start) * 50), Tally.of(model, test).figures()
     accuracies = {stage: figures[stage][0] for stage in ("brf", "final", "tiling")}
     record("ablation", part=part, **accuracies, image_ms=image_ms, training_s=training_s)
 
 
 def main() -> None:
     training, test = data.tuning(data.stanford())
-    training, start = training[::2], time.perf_counter()
+    training, start = training[::3], time.process_time()
     stage = boosted(training)
-    field_s, classes = time.perf_counter() - start, len(stage.classes.ids)
+    field_s, classes = time.process_time() - start, len(stage.classes.ids)
     for part, options in (*JOINTS.items(), ("default", {})):
-        start, settings = time.perf_counter(), Settings(**options)
+        start, settings = time.process_time(), Settings(**options)
         work = finish(stage.groundwork(settings))
         joint = finish(learn_joint(work, classes))
         model = Model(stage.classes, settings, stage.extractor, stage.field, joint, stage.memory)
-        report(part, model, test, round(field_s + time.perf_counter() - start))
-    joint_s, first = time.perf_counter() - start, Weights.start(classes)
+        report(part, model, test, round(field_s + time.process_time() - start))
+    joint_s, first = time.process_time() - start, Weights.start(classes)
     silent = replace(joint.scorer, classifier=joint.scorer.classifier.scaled(np.zeros(classes)))
     removed = {
         "no segment classifier": replace(joint, scorer=silent),
@@ -61,10 +61,10 @@ def main() -> None:
     for part, without in removed.items():
         report(part, replace(model, joint=without), test)
     for part, options in FIELDS.items():
-        start = time.perf_counter()
+        start = time.process_time()
         field = boosted(training, **options).field
         report(
-            part, replace(model, field=field), test, round(joint_s + time.perf_counter() - start)
+            part, replace(model, field=field), test, round(joint_s + time.process_time() - start)
         )
 
 

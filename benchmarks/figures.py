@@ -56,17 +56,17 @@ def learning() -> None:
 
     figure, axes = plt.subplots(1, 3, figsize=(11, 3))
     for name, incremental in (("plain saddle point", False), ("incremental", True)):
-        began = time.perf_counter()
+        began = time.process_time()
         weights, new = zip(*baselines.saddle_point(lessons, start, incremental, 8), strict=True)
-        seconds, curves = time.perf_counter() - began, np.array([*map(judge, (start, *weights))])
+        seconds, curves = time.process_time() - began, np.array([*map(judge, (start, *weights))])
         for panel, curve in zip(axes, curves.T, strict=False):
             panel.plot(curve, "o-", label=name)
         record("learning", method=name, seconds=round(seconds, 1), accuracy=curves[:, 1].round(2))
     axes[2].plot(range(1, 9), np.cumsum(new), "o-C1", label="in all")
     axes[2].plot(range(1, 9), new, "o--C1", label="new")
-    began = time.perf_counter()
+    began = time.process_time()
     pseudo = baselines.pseudo_marginal(lessons, start)
-    seconds, accuracy = round(time.perf_counter() - began, 1), round(judge(pseudo)[1], 2)
+    seconds, accuracy = round(time.process_time() - began, 1), round(judge(pseudo)[1], 2)
     record("learning", method="pseudo-marginal", seconds=seconds, accuracy=accuracy)
     axes[1].axhline(accuracy, color="C2", label="pseudo-marginal")
     titles = "-log Z, from the truth to the mode", "Best tiling's accuracy (%)", "Configurations"
