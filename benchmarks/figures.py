@@ -87,9 +87,9 @@ def kernels() -> None:
     figure, axes = plt.subplots(4, 8, figsize=(13, 6), width_ratios=[1] * 4 + [1.5] * 4)
     for row, to in zip(axes, shown, strict=True):
         for panel, sender in zip(row, shown, strict=False):
-            show(panel, weights[..., sender, to], f"{names[sender]} > {names[to]}", 0.8)
+            show(panel, weights[..., sender, to], f"{names[sender]}\nto {names[to]}", 0.8)
         for panel, t in zip(row[4:], (0, 4, 5, len(result.beliefs) - 1), strict=True):
-            show(panel, result.beliefs[t].b[to], f"b({names[to]}), round {t + 1}")
+            show(panel, result.beliefs[t].b[to], f"b({names[to]})\nround {t + 1}")
     save(figure, "brf-figure-4")
 
 

@@ -1,6 +1,7 @@
 """How the backend uses the processor: compiled kernels that release the GIL, run on threads."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -33,24 +34,34 @@ def kernel(function: Function) -> Function:
 class _OneBlasThread:
     """Holds BLAS to one thread while any of our work runs, on whichever threads.
 
-    Its own threads would compete with ours, and their number would change the rounding.
+    Its own threads would compete with ours, and their number would change the rounding. Only the
+    thread that set the limit may lift it, so a thread of its own does both.
     """
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
         self._libraries = ThreadpoolController()
 
+    def _hold(self) -> None:
+        with self._libraries.limit(limits=1, user_api="blas"):
+            self._held.set()
+            self._released.wait()
+
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = self._libraries.limit(limits=1, user_api="blas")
+                self._held, self._released = threading.Event(), threading.Event()
+                self._keeper = threading.Thread(target=self._hold, daemon=True)
+                self._keeper.start()
+                self._held.wait()
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
+            if not self._users and not sys.is_finalizing():
+                self._released.set()
+                self._keeper.join()
 
 
 _ONE_BLAS_THREAD = _OneBlasThread()

@@ -10,7 +10,6 @@ from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.segments.slic import pieces
 from jsl_napari.backend.segments.superpixels import Superpixels
 
-
 _SLIVER = 0.35
 
 
