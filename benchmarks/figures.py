@@ -145,6 +145,7 @@ def peers() -> None:
         places, heights = np.arange(5) + (i - 2) * 0.17, [*values, np.mean(values)]
         axes.bar_label(axes.bar(places, heights, 0.16, label=method, color=colours[i]), fmt="%.0f")
     axes.set(xticks=range(5), xticklabels=[*data.STROKES_TASKS, "mean"], ylabel="mean IoU (%)")
+    axes.set_ylim(0, 104)
     figure.legend(loc="outside upper center", ncols=5, frameon=False)
     save(figure, "peers")
 
