@@ -9,7 +9,9 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, NDArray
 
 from jsl_napari.backend import model as backend
-from jsl_napari.backend.edits import Edit, ban, pin
+from jsl_napari.backend.edits import Edit
+from jsl_napari.backend.edits import ban as ban
+from jsl_napari.backend.edits import pin as pin
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.progress import finish
 from jsl_napari.backend.result import Result
@@ -18,25 +20,10 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import training
 from jsl_napari.files.access import about
 from jsl_napari.files.axes import channels_last
-from jsl_napari.files.images import read_image
+from jsl_napari.files.images import read_image as read_image
 from jsl_napari.files.labels import as_labels
 from jsl_napari.files.models import read_model, write_model
 from jsl_napari.terminal import with_progress
-
-__all__ = [
-    "Edit",
-    "JslError",
-    "Model",
-    "Place",
-    "Result",
-    "Settings",
-    "ban",
-    "load",
-    "pin",
-    "queue",
-    "read_image",
-    "train",
-]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

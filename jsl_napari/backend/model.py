@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from jsl_napari.backend.arrays import Array, Bools, Ints
 from jsl_napari.backend.brf.field import Field
@@ -51,19 +52,9 @@ class Model:
         """A name for each class; empty where it has none."""
         return self.classes.names
 
-    def predict(
-        self,
-        image: Array | Result,
-        corrections: Ints | None = None,
-        stage: str = "jsl",
-        masks: Sequence[Bools] = (),
-        edits: Sequence[Edit] = (),
-    ) -> Result:
-        """Label an (H, W) or (H, W, C) image. `masks` are added to the bag.
-
-        In place of the image, an earlier result of this model spares measuring it again.
-        """
-        return finish(self.predicting(image, corrections, stage, masks, edits))
+    def predict(self, *args: Any, **options: Any) -> Result:
+        """Run `predicting` to its end."""
+        return finish(self.predicting(*args, **options))
 
     @repeatable
     def predicting(
@@ -74,7 +65,10 @@ class Model:
         masks: Sequence[Bools] = (),
         edits: Sequence[Edit] = (),
     ) -> Work[Result]:
-        """`predict`, with a snapshot before each step."""
+        """Label an (H, W) or (H, W, C) image. `masks` are added to the bag.
+
+        In place of the image, an earlier result of this model spares measuring it again.
+        """
         if stage not in STAGES:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
         evidence = yield from self._observing(image)

@@ -11,6 +11,7 @@ from jsl_napari.backend.compute import kernel
 
 _ZERO = np.float32(0)
 _SHIFTS = 20011
+_DECAY = 0.05
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,6 @@ class Recipe:
     noise: float
     batch: int = 256
     rate: float = 0.008
-    decay: float = 0.05
 
 
 @kernel
@@ -171,6 +171,6 @@ def fit_network(
         loss_slope(net, batch, offset[drawn], y[drawn], weight[drawn], slopes)
         done = step / recipe.steps
         rate = recipe.rate * min(10 * done + 0.1, 1) * (1 - done)
-        _adam(values, slope, moments, step + 1, rate, recipe.decay)
+        _adam(values, slope, moments, step + 1, rate, _DECAY)
     hidden = net.hidden * gain[:, None]
     return Network(hidden, net.shift - mean @ hidden, net.output, net.bias)

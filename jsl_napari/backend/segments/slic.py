@@ -6,6 +6,7 @@ from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.compute import kernel
 
 _ITERATIONS = 3
+_STEP, _COMPACTNESS = 12, 0.06
 
 
 @kernel
@@ -59,10 +60,10 @@ def _slic(planes: Floats, step: int, pull: float) -> Ints:
     return owner
 
 
-def slic(appearance: Floats, step: int = 12, compactness: float = 0.06) -> Ints:
-    """Cluster the pixels of an (H, W, C) image into cells about `step` wide."""
+def slic(appearance: Floats) -> Ints:
+    """Cluster the pixels of an (H, W, C) image into cells about _STEP pixels wide."""
     planes = np.ascontiguousarray(appearance.transpose(2, 0, 1))
-    return _slic(planes, step, (compactness / step) ** 2)
+    return _slic(planes, _STEP, (_COMPACTNESS / _STEP) ** 2)
 
 
 @kernel
