@@ -6,9 +6,9 @@ from qtpy.QtWidgets import QCheckBox, QDockWidget, QSizePolicy
 
 from jsl_napari.ui.class_panel import ClassPanel
 from jsl_napari.ui.input_panel import InputPanel
+from jsl_napari.ui.inspector.result_tabs import ResultTabs
+from jsl_napari.ui.inspector.rounds_dock import RoundsDock
 from jsl_napari.ui.panel import Panel
-from jsl_napari.ui.result_tabs import ResultTabs
-from jsl_napari.ui.rounds_dock import RoundsDock
 from jsl_napari.ui.training_panel import TrainingPanel
 from jsl_napari.ui.workbench import workbench_of
 

@@ -2,9 +2,9 @@
 
 from jsl_napari.backend.result import Result
 from jsl_napari.project import views
+from jsl_napari.ui.inspector.stepper import Stepper
 from jsl_napari.ui.overlays import LABELING, TILING
 from jsl_napari.ui.panel import button
-from jsl_napari.ui.stepper import Stepper
 from jsl_napari.ui.tabs.tab import Tab
 from jsl_napari.ui.workbench import Workbench
 

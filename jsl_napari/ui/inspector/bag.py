@@ -8,9 +8,9 @@ from qtpy.QtWidgets import QMenu
 from jsl_napari.backend.edits import ban, pin
 from jsl_napari.backend.result import Result
 from jsl_napari.ui.class_panel import swatch
+from jsl_napari.ui.inspector.stepper import Stepper
 from jsl_napari.ui.overlays import BAG
 from jsl_napari.ui.panel import button
-from jsl_napari.ui.stepper import Stepper
 from jsl_napari.ui.tabs.tab import Tab
 from jsl_napari.ui.workbench import Workbench
 

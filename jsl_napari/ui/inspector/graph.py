@@ -4,8 +4,8 @@ import numpy as np
 
 from jsl_napari.backend.result import Result
 from jsl_napari.project import views
+from jsl_napari.ui.inspector.stepper import Stepper
 from jsl_napari.ui.overlays import BAG, EDGES, NODES, TILING
-from jsl_napari.ui.stepper import Stepper
 from jsl_napari.ui.tabs.tab import Tab
 from jsl_napari.ui.workbench import Workbench
 

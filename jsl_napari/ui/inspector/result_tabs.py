@@ -3,12 +3,12 @@
 from qtpy.QtWidgets import QTabWidget
 
 from jsl_napari.project import views
+from jsl_napari.ui.inspector.bag import BagTab
+from jsl_napari.ui.inspector.graph import GraphTab
+from jsl_napari.ui.inspector.tilings import TilingsTab
 from jsl_napari.ui.overlays import BAG
 from jsl_napari.ui.panel import Panel
-from jsl_napari.ui.tabs.bag import BagTab
-from jsl_napari.ui.tabs.graph import GraphTab
 from jsl_napari.ui.tabs.labels import LabelsTab
-from jsl_napari.ui.tabs.tilings import TilingsTab
 from jsl_napari.ui.workbench import Workbench
 
 

@@ -4,11 +4,11 @@ from qtpy.QtCore import Qt, QTimer
 from superqt import QElidingLabel
 
 from jsl_napari.project import views
-from jsl_napari.ui.belief_map import SCALES, BeliefMap
 from jsl_napari.ui.class_panel import swatch
+from jsl_napari.ui.inspector.belief_map import SCALES, BeliefMap
+from jsl_napari.ui.inspector.stepper import Stepper
 from jsl_napari.ui.overlays import BELIEFS
 from jsl_napari.ui.panel import Panel, button, chooser, tooltip
-from jsl_napari.ui.stepper import Stepper
 from jsl_napari.ui.workbench import Workbench
 
 _FRAME_MS = 400

@@ -1,0 +1,1 @@
+"""A researcher's views of each stage of a result, linked by one selection."""
