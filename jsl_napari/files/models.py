@@ -15,7 +15,7 @@ from jsl_napari.backend.model import Model
 from jsl_napari.files.access import reading, replacing
 
 FORMAT = "jsl-napari model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**31
 BUNDLED = {
     name: Path(__file__).parents[1] / "models" / f"{name}.jsl" for name in ("outdoor", "desk")
