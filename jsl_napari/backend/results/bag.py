@@ -1,10 +1,15 @@
 """The segment bag and its consistency graph, as users see them: best ranked first."""
 
+from functools import cached_property
+
 import numpy as np
+from scipy import sparse
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.jsl.joint import Interpretation
+from jsl_napari.backend.pixels import Box
 from jsl_napari.backend.results.canvas import Canvas
+from jsl_napari.backend.results.lookup import nearest
 from jsl_napari.backend.segments.proposals import SOURCES
 
 
@@ -19,7 +24,8 @@ class Bag:
         none, classes = np.empty(0, np.float32), len(canvas.class_ids)
         self.order = np.argsort(-seen.pool.rank, kind="stable") if seen else np.empty(0, int)
         """Each segment's row in the interpretation."""
-        zoom = np.divide(canvas.shape, superpixels.shape)
+        self._place = np.argsort(self.order)
+        self._zoom = zoom = np.divide(canvas.shape, superpixels.shape)
         self.scores: Floats = seen.pool.rank[self.order] if seen else none
         """Predicted overlap with the best matching object."""
         self.areas: Floats = seen.pool.shapes.area[self.order] * zoom.prod() if seen else none
@@ -35,20 +41,59 @@ class Bag:
     def __len__(self) -> int:
         return len(self.order)
 
-    def _inside(self, index: int) -> Floats:
+    @cached_property
+    def _holders(self) -> sparse.csr_array:
+        """(n, S): the segments that each superpixel lies in."""
+        assert self._seen is not None
+        return self._seen.pool.segments.members[self.order].T.tocsr()
+
+    def superpixels(self, rows: Ints | int, columns: Ints | int) -> Ints:
+        """The superpixel at each of some pixels. `rows` and `columns` broadcast."""
+        return self._superpixels[nearest(self._canvas, self._superpixels.shape, rows, columns)]
+
+    def members(self, index: int) -> Bools:
+        """(n,) True for the superpixels of one segment."""
         row = self.order[index]
         assert self._seen is not None
-        return self._seen.pool.segments.members[[row]].toarray()[0]
+        return self._seen.pool.segments.members[[row]].toarray()[0] > 0
 
     def mask(self, index: int) -> Bools:
         """One segment, as an (H, W) mask."""
-        return self._canvas.ids((self._inside(index) > 0)[self._superpixels])
+        return self._canvas.ids(self.members(index)[self._superpixels])
+
+    def box(self, members: Bools) -> Box:
+        """The pixels around some of the (n,) superpixels."""
+        assert self._seen is not None
+        corners = self._seen.pool.graph.box[members]
+        top, left = (corners[:, :2].min(0) * self._zoom).astype(int).tolist()
+        ends = np.minimum(np.ceil(corners[:, 2:].max(0) * self._zoom), self._canvas.shape)
+        return slice(top, int(ends[0])), slice(left, int(ends[1]))
+
+    def at(self, pixel: tuple[int, int]) -> Ints:
+        """The segments that hold a (row, column), best first."""
+        if not len(self):
+            return self.order
+        holders, superpixel = self._holders, self.superpixels(*pixel)
+        return holders.indices[holders.indptr[superpixel] : holders.indptr[superpixel + 1]]
 
     def compatible(self, index: int) -> Bools:
         """(S,) one row of the consistency graph: True for the segments that it does not overlap."""
-        inside = self._inside(index)
+        return self.members(index) @ self._holders == 0
+
+    def zone(self, index: int) -> tuple[Ints, Bools, Bools]:
+        """The Z segments that are tiled together with one, and two (Z, Z) tables of them.
+
+        The first is True where two do not overlap, and the second where they also touch, and so
+        have pairwise terms. Segments of different zones never overlap, and have no such terms.
+        """
+        row = self.order[index]
         assert self._seen is not None
-        return (self._seen.pool.segments.members @ inside == 0)[self.order]
+        zones = zip(self._seen.pool.segments.spans(), self._seen.solutions, strict=True)
+        span, solution = next(zone for zone in zones if row < zone[0].stop)
+        graph = solution.tiled.problem.graph
+        touching = np.zeros_like(graph.compatible)
+        touching[graph.pairs[:, 0], graph.pairs[:, 1]] = True
+        return self._place[span], graph.compatible, touching | touching.T
 
     @property
     def marginals(self) -> Floats:
@@ -59,7 +104,7 @@ class Bag:
 
     def graph(self) -> Bools:
         """(S, S), True where two segments do not overlap."""
-        graph, place = np.ones((len(self),) * 2, bool), np.argsort(self.order)
+        graph, place = np.ones((len(self),) * 2, bool), self._place
         if self._seen is not None:
             zones = zip(self._seen.pool.segments.spans(), self._seen.solutions, strict=True)
             for span, solution in zones:

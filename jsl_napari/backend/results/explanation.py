@@ -1,0 +1,152 @@
+"""Why a pixel has its label: the parts of its lead over another class.
+
+The lead is log p(label) - log p(rival), and p is proportional to marginal^a x belief^c. So it is
+the tilings' part plus the beliefs' part. The beliefs' part is c log s(F + G) of the label less that
+of the rival. Along the straight line between those two log-odds that is a constant times their
+difference, which shares it out exactly over the terms of F and G.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.loss import class_shares, logistic
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.jsl.mixing import Mixing
+from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.lookup import blended
+from jsl_napari.backend.results.senders import context_by_sender
+from jsl_napari.backend.results.tilings import Tilings
+
+
+@dataclass(frozen=True)
+class Part:
+    """One term of a lead. Positive values speak for the label, and negative ones for its rival."""
+
+    name: str
+    """"prior", "local evidence", "corrections", "context", "tilings" or "resizing"."""
+    value: float
+    sender: int | None = None
+    """For context, the id of the class that sent it; None for the messages' offset."""
+    odds: tuple[float, float] | None = None
+    """For a term of F or G, what it added to the log-odds of the label and of the rival."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one tiling makes of the pixel. A residual region has no segment and no class."""
+
+    tiling: int
+    probability: float
+    segment: int | None
+    class_id: int | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """One pixel's label against a rival class. The values of `parts` add up to `lead`."""
+
+    label: int
+    rival: int
+    probabilities: Floats
+    """(K,) as in the result, except that an `imposed` label is not yet certain here."""
+    imposed: bool
+    """Whether a correction on this very pixel sets its label, whatever the lead."""
+    lead: float
+    parts: tuple[Part, ...]
+    winner: Reading | None
+    """The best tiling; None where there are no tilings."""
+    runner_up: Reading | None
+    """The best tiling that gives the pixel another class; or else another segment; or None."""
+
+
+def explain(
+    beliefs: Beliefs,
+    tilings: Tilings,
+    mixing: Mixing,
+    working: Floats,
+    pixel: tuple[int, int],
+    rival: int | None = None,
+) -> Explanation:
+    """Explain a (row, column) of the result whose (K, h, w) probabilities are `working`.
+
+    `rival` is a class id: by default, or where it is the label itself, the next most probable.
+    """
+    canvas, ids = beliefs.canvas, beliefs.canvas.class_ids
+    if not all(0 <= at < size for at, size in zip(pixel, canvas.shape, strict=True)):
+        raise JslError(f"The pixel {pixel} lies outside the image, of shape {canvas.shape}.")
+    if rival is not None and rival not in ids:
+        raise JslError(f"The model has no class {rival}.")
+    probabilities = blended(canvas, working, *pixel)
+    mark = UNKNOWN if canvas.marks is None else int(canvas.marks[pixel])
+    ranked = np.argsort(-probabilities, kind="stable").tolist()
+    first = ranked[0] if mark == UNKNOWN else mark
+    wanted = [] if rival is None else [ids.index(rival)]
+    pair = [first, next(k for k in wanted + ranked if k != first)]
+
+    def lead(chances: Floats) -> float:
+        return float(np.subtract(*np.log(chances[pair], dtype=float)))
+
+    flat = beliefs.working(*pixel)
+    terms = _terms(beliefs, flat)
+    odds = np.sum([values for _, _, values in terms], 0)
+    shares, covered = class_shares(odds, 0), tilings.marginal(pixel)
+    believed = shares if covered is None else replace(mixing, tiling_weight=0)(covered, shares)
+    if abs(gap := np.subtract(*odds[pair])) > 1e-3:
+        slope = lead(believed) / gap
+    else:
+        slope = (1 if covered is None else mixing.belief_weight) * logistic(-odds[first])
+    parts = [
+        Part(name, float(slope * np.subtract(*values[pair])), sender, tuple(values[pair].tolist()))
+        for name, sender, values in terms
+    ]
+    if covered is not None:
+        parts.append(Part("tilings", lead(replace(mixing, belief_weight=0)(covered, shares))))
+    if working.shape[1:] != canvas.shape:
+        unblended = working.reshape(len(ids), -1)[:, flat[0]]
+        parts.append(Part("resizing", lead(probabilities) - lead(unblended)))
+    return Explanation(
+        ids[pair[0]],
+        ids[pair[1]],
+        probabilities,
+        mark != UNKNOWN,
+        lead(probabilities),
+        tuple(parts),
+        *_readings(tilings, pixel, ids),
+    )
+
+
+def _terms(beliefs: Beliefs, pixel: Ints) -> list[tuple[str, int | None, Floats]]:
+    """The terms of F + G at a working pixel: each one's name, sender and (K,) log-odds."""
+    inference, prior = beliefs.inference, beliefs.inference.field.prior.astype(float)
+    local, corrected = beliefs.at(pixel, [len(inference.states) - 1, len(beliefs) - 1])[0][:, 0]
+    terms: list[tuple[str, int | None, Floats]] = [
+        ("prior", None, prior),
+        ("local evidence", None, local - prior),
+    ]
+    if beliefs.corrections is not None:
+        terms.append(("corrections", None, corrected - local))
+    senders = zip(
+        (*beliefs.canvas.class_ids, None), context_by_sender(inference, pixel), strict=True
+    )
+    return terms + [("context", sender, sent) for sender, sent in senders]
+
+
+def _readings(
+    tilings: Tilings, pixel: tuple[int, int], ids: tuple[int, ...]
+) -> tuple[Reading | None, Reading | None]:
+    segments, classes = tilings.covering(pixel)
+
+    def reading(t: int) -> Reading:
+        found = (int(segments[t]), ids[classes[t]]) if segments[t] >= 0 else (None, None)
+        return Reading(t, float(tilings.probabilities[t]), *found)
+
+    if not len(segments):
+        return None, None
+    others = [
+        *np.flatnonzero((classes != classes[0]) & (classes >= 0))[:1],
+        *np.flatnonzero(segments != segments[0])[:1],
+    ]
+    return reading(0), reading(int(others[0])) if others else None
