@@ -42,12 +42,12 @@ def main() -> None:
     training, test = data.tuning(data.stanford())
     training, start = training[::3], time.process_time()
     stage = boosted(training)
-    field_s, classes = time.process_time() - start, len(stage.classes.ids)
+    field_s, classes = time.process_time() - start, len(stage.curriculum.classes.ids)
     for part, options in (*JOINTS.items(), ("default", {})):
         start, settings = time.process_time(), Settings(**options)
-        work = finish(stage.groundwork(settings))
-        joint = finish(learn_joint(work, classes))
-        model = Model(stage.classes, settings, stage.extractor, stage.field, joint, stage.memory)
+        work = finish(replace(stage, settings=settings).groundwork())
+        joint = finish(learn_joint(work, classes))[0]
+        model = stage.model(joint)
         report(part, model, test, round(field_s + time.process_time() - start))
     joint_s, first = time.process_time() - start, Weights.start(classes)
     silent = replace(joint.scorer, classifier=joint.scorer.classifier.scaled(np.zeros(classes)))
@@ -55,7 +55,7 @@ def main() -> None:
         "no segment classifier": replace(joint, scorer=silent),
         "no FGTiling pre-training": replace(joint, search=UNTRAINED_SEARCH),
         "no joint learning": replace(
-            joint, weights=first, mixing=finish(calibrate(work.cases, first))
+            joint, weights=first, mixing=finish(calibrate(work.cases, first))[0]
         ),
     }
     for part, without in removed.items():

@@ -66,7 +66,7 @@ def desk() -> None:
     training, test = data.desks(data.DESK_TRAINING), data.desks(data.DESK_TEST)
     for name, settings in (("with", {}), ("without", LOCAL)):
         stage = boosted(training, **settings)
-        found, _ = detections(stage.field, list(in_threads(stage.extractor, test.images)))
+        found, _ = detections(stage.field, list(in_threads(stage.measure.extractor, test.images)))
         record("context", data="desk", context=name, mouse_ap=mouse_precision(found, test))
 
 

@@ -8,15 +8,17 @@ import numpy as np
 
 from benchmarks import scores
 from benchmarks.data import Split
+from jsl_napari.backend.annotations import annotated
 from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.examples import checked
+from jsl_napari.backend.curriculum import reading_labels
+from jsl_napari.backend.drafts import Chronicle
+from jsl_napari.backend.field_stage import FieldStage
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Snapshot, finish
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import FieldStage, index_classes, learn_field, training
+from jsl_napari.backend.training import learn_field, new_measurer, training
 
 
 def timed_training(data: Split, **settings: Any) -> tuple[Model, dict[str, Any]]:
@@ -32,10 +34,10 @@ def timed_training(data: Split, **settings: Any) -> tuple[Model, dict[str, Any]]
 
 def boosted(data: Split, **settings: Any) -> FieldStage:
     """The field alone, without the joint model."""
-    examples = checked(data.images, data.labels, data.objects)
-    return finish(
-        learn_field(*index_classes(examples, data.classes, Classes()), Settings(**settings))
-    )
+    annotations, chosen = annotated(data.images, data.labels, data.objects), Settings(**settings)
+    curriculum = finish(reading_labels(annotations, data.classes, None, chosen))
+    measure = new_measurer(curriculum, None, chosen)
+    return finish(learn_field(curriculum, measure, chosen, Chronicle(curriculum)))
 
 
 def _perfect(result: Result, truth: Array) -> int:

@@ -19,7 +19,6 @@ from jsl_napari.backend.grid import node_pixels
 from jsl_napari.backend.jsl.inference import solve
 from jsl_napari.backend.jsl.potentials import Weights
 from jsl_napari.backend.progress import finish
-from jsl_napari.backend.settings import Settings
 from jsl_napari.synthetic import DESK_CLASSES, desk_scene
 
 plt.rcParams.update({"figure.constrained_layout.use": True, "font.size": 9})
@@ -39,7 +38,7 @@ def show(axes: plt.Axes, picture: Array, title: str = "", limit: float | None = 
 def learning() -> None:
     """JSL's figure 3, on Stanford: half of the zones learn, and the other half is scored."""
     stage = boosted(data.tuning(data.stanford())[0][::3])
-    cases, start = finish(stage.groundwork(Settings())).cases, Weights.start(8)
+    cases, start = finish(stage.groundwork()).cases, Weights.start(8)
     lessons = [lesson for case in cases[::2] for lesson in case.lessons]
 
     def judge(weights: Weights) -> tuple[float, float]:

@@ -17,13 +17,14 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import best_steps, logistic
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.network import Committee, Recipe, fit_network
-from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import each, in_threads
+from jsl_napari.backend.curriculum import Curriculum
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.examples import Example
 from jsl_napari.backend.features.extractor import Reads
 from jsl_napari.backend.grid import node_of
 from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.backend.measurer import Measurer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Snapshot, Work
 from jsl_napari.backend.settings import Settings
@@ -42,11 +43,11 @@ _MEMORY_WEIGHT, _UNLABELLED_WEIGHT = 1.5, 0.05
 
 
 def _observe(
-    model: Model, field: Field, example: Example, count: int, seed: int
+    measure: Measurer, field: Field, example: Example, count: int, seed: int
 ) -> tuple[Floats, Floats]:
     """Rows of (features, log-odds) at labelled and unlabelled pixels, and each row's label."""
-    features, rng = model.extractor(example.image), np.random.default_rng(seed)
-    labels = example.labelled_at(features.shape).labels.ravel()
+    features, rng = measure(example), np.random.default_rng(seed)
+    labels = example.labels.ravel()
     drawn = [
         rng.permutation(np.flatnonzero(where))[:most]
         for where, most in ((labels != UNKNOWN, count), (labels == UNKNOWN, count // 8))
@@ -73,7 +74,7 @@ def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floa
 
 
 def adapting(
-    start: Model, examples: list[Example], classes: Classes, settings: Settings
+    start: Model, curriculum: Curriculum, measure: Measurer, settings: Settings
 ) -> Work[Model]:
     """The model `start`, adapted to the examples."""
     if settings.features == "dinov2" and not start.extractor.dinov2:
@@ -81,6 +82,7 @@ def adapting(
             "A model keeps its features when it is adapted, and this one has no DINOv2. "
             "Use the built-in features, or train a new model."
         )
+    examples, classes = curriculum.examples, curriculum.classes
     count, seed = len(classes.ids), settings.seed
     prior = np.pad(
         start.field.prior, (0, count - len(start.field.prior)), constant_values=_NEW_CLASS
@@ -90,7 +92,7 @@ def adapting(
     yield from start.extractor.preparing()
     share = _SAMPLES // len(examples) + 8
     seen = yield from each(
-        "Measuring images", lambda example: _observe(start, field, example, share, seed), examples
+        "Measuring images", lambda example: _observe(measure, field, example, share, seed), examples
     )
     rows, labels = (np.concatenate(part) for part in zip(*seen, strict=True))
     rows, labels = _without_look_alikes(rows, labels, count)
@@ -121,6 +123,6 @@ def adapting(
         rounds.append(Round(reads, committee.scaled(steps)))
     memory += Memory.of(wide, np.c_[table[known, :-count], odds[known]], labels[known])
     field = replace(field, rounds=tuple(rounds))
-    return replace(
-        start, classes=classes, field=field, joint=start.joint.widened(count), memory=memory
+    return Model(
+        classes, start.settings, start.extractor, field, start.joint.widened(count), memory
     )

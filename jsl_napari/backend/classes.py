@@ -8,6 +8,16 @@ from jsl_napari.backend.errors import JslError
 MAX_CLASSES = 64
 
 
+def check_count(count: int) -> None:
+    """Refuse more classes than a model can have."""
+    if count > MAX_CLASSES:
+        raise JslError(
+            f"The labels hold {count} different values, and the limit is {MAX_CLASSES} classes. "
+            "If each value is one object, pass these arrays as instances, and give each pixel's "
+            "class as the labels."
+        )
+
+
 @dataclass(frozen=True)
 class Classes:
     """Ids, and a name for each, which is empty if it has none."""
@@ -42,12 +52,7 @@ class Classes:
                 index_of[class_id] = len(ids)
                 ids.append(class_id if same_id is None else max(*ids, *labelled) + 1)
                 known.append(name)
-            if len(ids) > MAX_CLASSES:
-                raise JslError(
-                    f"The labels hold {len(labelled)} different values, and the limit is "
-                    f"{MAX_CLASSES} classes. If each value is one object, pass these arrays as "
-                    "instances, and give each pixel's class as the labels."
-                )
+        check_count(len(ids))
         if len(ids) < 2 or not labelled:
             found = "only one class is labelled" if labelled else "nothing is labelled"
             raise JslError(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Array, Bools, Ints
+from jsl_napari.backend.arrays import Ints
 from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.edits import BANNED_OVERLAP, Edit, pinned
 from jsl_napari.backend.errors import JslError
@@ -16,6 +16,7 @@ from jsl_napari.backend.maps import (
     resize_strokes,
     values_in,
 )
+from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.results.canvas import Canvas
 from jsl_napari.backend.segments.bagger import Bagger, Pool
 from jsl_napari.backend.segments.superpixels import Superpixels
@@ -24,7 +25,7 @@ _CLASS_SPAN = MAX_CLASSES + 1
 
 
 def read_corrections(
-    corrections: Array | None,
+    corrections: Pixels | None,
     edits: Sequence[Edit],
     shape: tuple[int, int],
     class_ids: tuple[int, ...],
@@ -60,10 +61,10 @@ class Constraints:
         self,
         canvas: Canvas,
         edits: Sequence[Edit],
-        masks: Sequence[Bools],
+        masks: Sequence[Pixels],
         working: tuple[int, int],
     ) -> None:
-        def pixels(mask: Array) -> Ints:
+        def pixels(mask: Pixels) -> Ints:
             return np.flatnonzero(resize_ids(id_map(mask, canvas.shape, "masks") != 0, working))
 
         self.marks: Ints = np.full(working, UNKNOWN, np.int8)

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from jsl_napari.backend.arrays import Array, Bools, Ints
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.pixels import Box, size_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,12 @@ class Region:
             raise JslError("A segment edit needs an (H, W) mask with at least one pixel in it.")
         rows, columns = ndimage.find_objects(mask.view(np.uint8))[0]
         return cls(rows.start, columns.start, mask[rows, columns].copy())
+
+    @property
+    def box(self) -> Box:
+        """Where `mask` lies in the image."""
+        height, width = self.mask.shape
+        return slice(self.top, self.top + height), slice(self.left, self.left + width)
 
     def within(self, canvas: Array) -> Array:
         """The view of an (H, W) array that `mask` lies on."""
@@ -48,6 +55,11 @@ class Edit:
     region: Region
     class_id: int | None
 
+    def moved(self, rows: int, columns: int) -> "Edit":
+        """The same edit, further down and to the right."""
+        region = self.region
+        return Edit(Region(region.top + rows, region.left + columns, region.mask), self.class_id)
+
 
 def pin(mask: Array, class_id: int) -> Edit:
     """Make the (H, W) `mask` one segment of this class, in every tiling."""
@@ -57,6 +69,19 @@ def pin(mask: Array, class_id: int) -> Edit:
 def ban(mask: Array) -> Edit:
     """Keep the (H, W) `mask`, and segments nearly the same, out of the bag."""
     return Edit(Region.of(mask), None)
+
+
+def within(edits: Sequence[Edit], box: Box, shape: tuple[int, ...]) -> list[Edit]:
+    """The parts of the edits of an image of `shape` that lie in `box`, in its coordinates."""
+    kept, (height, width) = [], size_of(box)
+    for edit in edits:
+        edit.region.within(np.broadcast_to(False, shape[:2]))
+        top, left = edit.region.top - box[0].start, edit.region.left - box[1].start
+        rows = slice(max(-top, 0), max(height - top, 0))
+        mask = edit.region.mask[rows, max(-left, 0) : max(width - left, 0)]
+        if mask.any():
+            kept.append(Edit(Region(max(top, 0), max(left, 0), mask), edit.class_id))
+    return kept
 
 
 BANNED_OVERLAP = 0.8

@@ -7,6 +7,8 @@ import numpy as np
 from jsl_napari.backend.arrays import Ints
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import class_shares
+from jsl_napari.backend.features.extractor import Extractor
+from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.segments.bagger import Bagger
 from jsl_napari.backend.segments.slic import slic
 from jsl_napari.backend.segments.superpixels import Superpixels
@@ -15,8 +17,11 @@ from jsl_napari.backend.segments.superpixels import Superpixels
 class Evidence:
     """The rounds' (K, h, w) final log-odds, and the superpixels that they give."""
 
-    def __init__(self, shape: tuple[int, int], inference: Inference, bagger: Bagger) -> None:
-        self.shape, self.inference, self._bagger = shape, inference, bagger
+    def __init__(
+        self, image: Pixels, extractor: Extractor, inference: Inference, bagger: Bagger
+    ) -> None:
+        self.image, self.shape = image, (image.shape[0], image.shape[1])
+        self.extractor, self.inference, self._bagger = extractor, inference, bagger
         self.features = inference.features
         self.odds = np.add(*inference.maps())
 

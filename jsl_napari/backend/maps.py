@@ -7,6 +7,7 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Array, Floats, Ints
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.pixels import Pixels, as_pixels, read
 
 UNKNOWN = -1
 
@@ -30,19 +31,29 @@ def resize_strokes(labels: Ints, shape: tuple[int, int]) -> Ints:
     return resized
 
 
-def id_map(ids: Array, shape: tuple[int, ...], what: str) -> Ints:
-    """`ids` as an integer array of the image's `shape`, or an error that speaks of `what`."""
-    ids = np.asarray(ids)
-    if ids.shape != shape[:2]:
+def check_shape(ids: Pixels, shape: tuple[int, ...], what: str) -> None:
+    """Refuse a map that does not fit an image of `shape`, in words that speak of `what`."""
+    if tuple(ids.shape) != tuple(shape[:2]):
         raise JslError(
-            f"The {what} have shape {ids.shape}, but the image has {shape[:2]}. "
-            "Give them the image's height and width."
+            f"The {what} are {' x '.join(map(str, ids.shape))}, but the image is "
+            f"{shape[0]} x {shape[1]}. Give them the image's height and width."
         )
+
+
+def whole_numbers(ids: Array, what: str) -> Ints:
+    """`ids` as an integer array, or an error that speaks of `what`."""
     if ids.dtype.kind in "iu":
         return ids.astype(np.int64) if ids.dtype == np.uint64 else ids
-    if ids.dtype.kind not in "bf" or not (np.isfinite(ids) & (ids == np.trunc(ids))).all():
+    if ids.dtype.kind not in "bf" or not (np.trunc(np.clip(ids, -(2**30), 2**30)) == ids).all():
         raise JslError(f"The {what} must be whole numbers.")
     return ids.astype(np.int32)
+
+
+def id_map(ids: Pixels, shape: tuple[int, ...], what: str) -> Ints:
+    """All of `ids` as an integer array, checked against the image's `shape`."""
+    ids = as_pixels(ids)
+    check_shape(ids, shape, what)
+    return whole_numbers(read(ids), what)
 
 
 def values_in(ids: Ints) -> set[int]:

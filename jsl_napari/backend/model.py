@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jsl_napari.backend.arrays import Array, Bools, Ints
 from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import class_shares
@@ -16,9 +15,11 @@ from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.evidence import Evidence
 from jsl_napari.backend.features.extractor import Extractor
-from jsl_napari.backend.features.planes import with_channels
+from jsl_napari.backend.features.planes import Exposure, channels_of
 from jsl_napari.backend.jsl.joint import Joint
+from jsl_napari.backend.pixels import Pixels, as_pixels
 from jsl_napari.backend.progress import Snapshot, Work, finish
+from jsl_napari.backend.report import Report
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.results.beliefs import Beliefs
 from jsl_napari.backend.settings import Settings
@@ -37,6 +38,8 @@ class Model:
     field: Field
     joint: Joint
     memory: Memory
+    report: Report | None = None
+    """None in a model that was adapted, or saved in format 1."""
 
     def __post_init__(self) -> None:
         if not len(self.classes.ids) == len(self.field.prior) == len(self.joint.weights.alpha):
@@ -59,19 +62,21 @@ class Model:
     @repeatable
     def predicting(
         self,
-        image: Array | Result,
-        corrections: Ints | None = None,
+        image: Pixels | Result,
+        corrections: Pixels | None = None,
         stage: str = "jsl",
-        masks: Sequence[Bools] = (),
+        masks: Sequence[Pixels] = (),
         edits: Sequence[Edit] = (),
+        exposure: Exposure | None = None,
     ) -> Work[Result]:
         """Label an (H, W) or (H, W, C) image. `masks` are added to the bag.
 
-        In place of the image, an earlier result of this model spares measuring it again.
+        In place of the image, an earlier result spares whatever work its model shares with this.
+        If the image is a window of a larger one, `exposure` is that one's.
         """
         if stage not in STAGES:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
-        evidence = yield from self._observing(image)
+        evidence = yield from self._observing(image, exposure)
         features, bagger = evidence.features, self.joint.bagger
         canvas = read_corrections(corrections, edits, evidence.shape, self.class_ids)
         constraints, odds, added = (
@@ -98,14 +103,17 @@ class Model:
         seen = self.joint.interpret(pool, forced, features.nodes)
         return Result(self.joint, evidence, beliefs, odds, seen, ids)
 
-    def _observing(self, image: Array | Result) -> Work[Evidence]:
-        if isinstance(image, Result):
-            if image.evidence.inference.field is not self.field:
-                raise JslError("That result came from another model. Pass the image itself.")
-            return image.evidence
-        height, width, _ = with_channels(image).shape
+    def _observing(self, image: Pixels | Result, exposure: Exposure | None) -> Work[Evidence]:
+        earlier = image.evidence if isinstance(image, Result) else None
+        if earlier is not None and earlier.inference.field is self.field:
+            return earlier
+        image = as_pixels(image) if earlier is None else earlier.image
+        channels_of(image)
         yield from self.extractor.preparing()
         yield Snapshot("Measuring the image", 0, 4)
-        features = self.extractor(image)
+        if earlier is not None and earlier.extractor is self.extractor:
+            features = earlier.features
+        else:
+            features = self.extractor(image, exposure)
         yield Snapshot("Passing messages", 1, 4)
-        return Evidence((height, width), Inference(self.field, features), self.joint.bagger)
+        return Evidence(image, self.extractor, Inference(self.field, features), self.joint.bagger)

@@ -1,8 +1,12 @@
 """Long work is a generator of snapshots: progress bars, live plots and Cancel all use that."""
 
 from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+
+if TYPE_CHECKING:
+    from jsl_napari.backend.drafts import Draft
 
 T = TypeVar("T")
 
@@ -15,10 +19,23 @@ class Snapshot:
     done: int
     total: int
     figures: Mapping[str, float] = field(default_factory=dict)
+    draft: "Draft | None" = None
+    """What a training has learned so far, from its first round on."""
 
 
 Work: TypeAlias = Generator[Snapshot, None, T]
 """Yields snapshots and returns its result. Closing the generator cancels the work."""
+
+
+def relayed(work: Work[T], change: Callable[[Snapshot], Snapshot]) -> Work[T]:
+    """The same work, with each snapshot changed."""
+    with closing(work):
+        while True:
+            try:
+                snapshot = next(work)
+            except StopIteration as end:
+                return cast(T, end.value)
+            yield change(snapshot)
 
 
 def finish(work: Work[T], watch: Callable[[Snapshot], object] | None = None) -> T:

@@ -4,7 +4,7 @@ A round applies the old kernel to the new beliefs, fits f, refreshes the weights
 beliefs here are held out, and so is the loss that chooses each learner and its step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -119,9 +119,9 @@ class Contest:
 
 
 def boost(
-    state: State, prior: Floats, upright: bool, settings: Settings, stage: str = "Boosting"
+    state: State, prior: Floats, upright: bool, settings: Settings, note: Callable[[Field], None]
 ) -> Work[Field]:
-    """Learn `settings.rounds` rounds, starting from `state`."""
+    """Learn `settings.rounds` rounds, starting from `state`. `note` gets the field after each."""
     samples, classes = state.samples, len(prior)
     contest, context = Contest(state, settings), None
     rounds: list[Round] = []
@@ -133,7 +133,7 @@ def boost(
             state.G = context.listen(state.F + state.G)
         offer = None
         for offer in contest.offers(first=not t):  # noqa: B007
-            yield Snapshot(stage, t, settings.rounds)
+            yield Snapshot("Boosting", t, settings.rounds)
         odds, gains = state.odds, np.zeros_like(prior)
         if offer is not None:
             odds, gains = (
@@ -154,8 +154,8 @@ def boost(
         rounds.append(step)
         if settings.cascade:
             history.append(_extremes_at_samples(state))
-        figures = {"loss": float(loss(state.odds, samples.y, samples.weight).sum())}
-        yield Snapshot(stage, t + 1, settings.rounds, figures)
+        note(Field(prior, None if context is None else context.fragments, tuple(rounds)))
+        yield Snapshot("Boosting", t + 1, settings.rounds)
     if settings.cascade:
         gates = fit_gates(history[:-1], state.odds > 0, samples.weight)
         rounds[:-1] = [replace(r, gate=gate) for r, gate in zip(rounds, gates, strict=False)]

@@ -1,6 +1,6 @@
 """What boosting learns from: features at all nodes, and at a sample of the labelled pixels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,13 @@ from scipy import sparse
 from jsl_napari.backend.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.examples import Example
-from jsl_napari.backend.features.extractor import Extractor, Features, Reads
+from jsl_napari.backend.features.extractor import Features, Reads
 from jsl_napari.backend.folds import FOLDS
 from jsl_napari.backend.grid import grid_shape, interpolation, node_of, node_pixels
 from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.backend.progress import Snapshot, Work
 
 _MAX_SAMPLES = 500_000
-_KEPT_PIXELS = 6_000_000
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,6 @@ class View:
     nodes: slice
     samples: slice
     brightness: Floats | None
-    features: Features | None
-    """Kept, so that they need not be measured again, while the images are few."""
 
     def on_grid(self, values: Array) -> Array:
         """This image's rows of an (N, ...) array, as (rows, columns, ...)."""
@@ -79,7 +76,7 @@ def _chances(counts: Floats) -> Floats:
 def gather(
     examples: Sequence[Example],
     folds: Sequence[Ints],
-    extractor: Extractor,
+    measurer: Callable[[Example], Features],
     classes: int,
     keep_brightness: bool,
     seed: int,
@@ -87,11 +84,10 @@ def gather(
     """Measure every example, whose labels are at the working scale, and sample its labels."""
     counts = sum(np.bincount(e.labels.ravel() + 1, minlength=classes + 1) for e in examples)
     chances = _chances(np.asarray(counts, float)[1:])
-    keep_all = sum(e.labels.size for e in examples) <= _KEPT_PIXELS
     starts = np.cumsum([0, *(fold.size for fold in folds)])
 
     def measure(i: int) -> tuple[Features, Ints, Floats, Floats]:
-        features, labels = extractor(examples[i].image), examples[i].labels.ravel()
+        features, labels = measurer(examples[i]), examples[i].labels.ravel()
         known = np.flatnonzero(labels != UNKNOWN)
         drawn = np.random.default_rng([seed, i]).random(len(known), np.float32)
         pixels = known[drawn < chances[labels[known]]]
@@ -107,8 +103,8 @@ def gather(
         regions[nodes], node_details[nodes] = features.nodes.reshape(len(at_nodes), -1), at_nodes
         details.append(here)
         brightness = features.appearance[..., 0].copy() if keep_brightness else None
-        rows, kept = slice(first, first + len(pixels)), features if keep_all else None
-        views.append(View(examples[i].labels, pixels, nodes, rows, brightness, kept))
+        rows = slice(first, first + len(pixels))
+        views.append(View(examples[i].labels, pixels, nodes, rows, brightness))
         yield Snapshot("Measuring images", i + 1, len(examples))
     truth = np.concatenate([view.labels.ravel()[view.pixels] for view in views])
     weight = (1 / chances[truth]).astype(np.float32)

@@ -10,13 +10,14 @@ from typing import Literal, TypeAlias
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Array, Floats, Ints
+from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.compute import in_threads, kernel
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
-from jsl_napari.backend.features.planes import Intake
+from jsl_napari.backend.features.planes import Exposure, Intake, working_shape
 from jsl_napari.backend.features.regions import region_features
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
 from jsl_napari.backend.grid import STRIDE, pad_to_cells
+from jsl_napari.backend.pixels import Pixels, glimpse
 from jsl_napari.backend.progress import Work
 
 Reads: TypeAlias = Literal["regions", "tokens", "pixels", "levels", "patches"]
@@ -64,6 +65,11 @@ class Features:
         """Height and width."""
         return self.appearance.shape[0], self.appearance.shape[1]
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that they take."""
+        return sum(array.nbytes for array in (self.nodes, self.appearance, *self.responses))
+
     def at(self, pixels: Ints) -> Floats:
         """The filter bank at some flat pixel indices: (len(pixels), d)."""
         ys, xs = np.divmod(pixels.astype(np.int32, copy=False), np.int32(self.shape[1]))
@@ -75,8 +81,8 @@ class Features:
         return out
 
 
-def _padded(intake: Intake, image: Array) -> list[list[Floats]]:
-    return [[pad_to_cells(plane) for plane in kind] for kind in intake.planes(image)]
+def _padded(intake: Intake, image: Pixels, exposure: Exposure | None = None) -> list[list[Floats]]:
+    return [[pad_to_cells(plane) for plane in kind] for kind in intake.planes(image, exposure)]
 
 
 @dataclass(frozen=True)
@@ -89,15 +95,15 @@ class Extractor:
 
     @classmethod
     def learn(
-        cls, images: Sequence[Array], area: int | None, dinov2: bool, seed: int
+        cls, images: Sequence[Pixels], area: int | None, dinov2: bool, seed: int
     ) -> "Extractor":
-        """Fit the extractor to (H, W, C) images. `area` is that of `Intake`."""
+        """Fit the extractor to some images. `area` is that of `Intake`."""
         intake = Intake.learn(images, area)
         chosen = range(0, len(images), len(images) // 60 + 1)
         count = max(6000 // len(chosen), 300)
 
         def sample(i: int) -> Floats:
-            structure, colour, _ = _padded(intake, images[i])
+            structure, colour, _ = _padded(intake, images[i] if area else glimpse(images[i]))
             return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
 
         windows = np.concatenate(list(in_threads(sample, chosen)))
@@ -113,9 +119,9 @@ class Extractor:
         if self.dinov2:
             yield from _dinov2().loading()
 
-    def __call__(self, image: Array) -> Features:
-        """Measure an (H, W) or (H, W, C) image."""
-        structure, colour, raw = _padded(self.intake, image)
+    def __call__(self, image: Pixels, exposure: Exposure | None = None) -> Features:
+        """Measure an image, or a window of a larger one that has this `exposure`."""
+        structure, colour, raw = _padded(self.intake, image, exposure)
         spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
         nodes = [
             region_features(structure, spaces, colour, self.scene),
@@ -136,7 +142,7 @@ class Extractor:
         if raw:
             groups.append(np.dstack([shrink(plane, 2) for plane in raw]))
             columns["levels"] = 0, len(bank) + len(raw)
-        height, width = self.intake.working_shape(np.shape(image))
+        height, width = working_shape(image.shape, self.intake.area)
         shown = [levels[0][:height, :width] for levels in spaces]
         shown += [2 * levels[0][:height, :width] for levels in colour_spaces]
         return Features(np.dstack(nodes), tuple(groups), np.atleast_3d(cv2.merge(shown)), columns)

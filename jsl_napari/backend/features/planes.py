@@ -8,39 +8,49 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Array, Floats
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.pixels import Pixels, boxes, glimpse, read
 
 MAX_CHANNELS = 64
 MAX_PIXELS = 40_000_000
 _OPPONENTS = np.array([[0.3, 0.59, 0.11], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
 _CONTRAST = 0.2
+_LOOKED_AT = 50
 
 
-def with_channels(image: Array) -> Array:
-    """The image as (H, W, C), or an error that says why it is none."""
-    image = np.asarray(image)
-    if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "buif":
+def channels_of(image: Pixels) -> int:
+    """How many channels an image has, or an error that says why it is no image."""
+    shape = tuple(image.shape)
+    if len(shape) not in (2, 3) or 0 in shape or np.dtype(image.dtype).kind not in "buif":
         raise JslError(
             "An image must be an array of numbers of shape (H, W) or (H, W, C), "
-            f"not {image.dtype} of shape {image.shape}."
+            f"not {image.dtype} of shape {shape}."
         )
-    if image.ndim == 3 and image.shape[2] > MAX_CHANNELS:
+    if len(shape) == 3 and shape[2] > MAX_CHANNELS:
         raise JslError(
-            f"An image of shape {image.shape} would have {image.shape[2]} channels, and the limit "
+            f"An image of shape {shape} would have {shape[2]} channels, and the limit "
             f"is {MAX_CHANNELS}. If its channels come first, name its axes."
         )
-    return image if image.ndim == 3 else image[..., None]
+    return shape[2] if len(shape) == 3 else 1
 
 
-def _fixed_white(image: Array) -> float | None:
+def working_shape(shape: tuple[int, ...], area: int | None) -> tuple[int, int]:
+    """The size at which an image of `shape` is analysed. `area` is that of `Intake`."""
+    ratio = 1 if area is None else area / (shape[0] * shape[1])
+    zoom = 1 if 0.7 < ratio < 1.45 else min(ratio**0.5, 4)
+    return max(round(shape[0] * zoom), 1), max(round(shape[1] * zoom), 1)
+
+
+def _fixed_white(image: Pixels) -> float | None:
     """The value of white, where the pixel type settles it."""
-    if image.dtype.kind == "b":
+    kind = np.dtype(image.dtype)
+    if kind.kind == "b":
         return 1.0
-    return float(256**image.itemsize - 1) if image.dtype.char in "BH" else None
+    return float(256**kind.itemsize - 1) if kind.char in "BH" else None
 
 
-def _likely_white(images: Sequence[Array]) -> float:
+def _likely_white(images: Sequence[Pixels]) -> float:
     """The value of white that pixels of an open-ended type suggest."""
-    top = max(float(np.abs(i).max(where=np.isfinite(i), initial=0)) for i in images)
+    top = max(float(np.abs(i).max(where=np.isfinite(i), initial=0)) for i in map(glimpse, images))
     if 0 < top < 1e-2 or top > 1e5:
         return top
     return 1.0 if top <= 2 else 255.0 if top <= 300 else 65535.0
@@ -62,7 +72,15 @@ def _repaired(values: Floats) -> Floats:
 
 def _level(plane: Floats) -> tuple[float, float]:
     """A plane's median and standard deviation."""
-    return float(np.median(plane[::3, ::3])), float(plane.std())
+    return float(np.median(plane[::3, ::3])), float(cv2.meanStdDev(plane)[1][0, 0])
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """What is measured once an image, never once a tile: white, and each plane's `_level`."""
+
+    white: float
+    levels: tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True)
@@ -80,9 +98,9 @@ class Intake:
     """For a field, each plane's range of medians in training, which raw brightness is held to."""
 
     @classmethod
-    def learn(cls, images: Sequence[Array], area: int | None) -> "Intake":
-        """The intake for (H, W, C) training images."""
-        counts = {image.shape[2] for image in images}
+    def learn(cls, images: Sequence[Pixels], area: int | None) -> "Intake":
+        """The intake for these training images."""
+        counts = set(map(channels_of, images))
         if len(counts) > 1 and not counts <= {1, 3, 4}:
             raise JslError(
                 f"The images have different numbers of channels ({sorted(counts)}). "
@@ -90,48 +108,70 @@ class Intake:
             )
         channels = counts.pop() if len(counts) == 1 else 3
         open_ended = [image for image in images if _fixed_white(image) is None]
+        open_ended = open_ended[:: len(open_ended) // _LOOKED_AT + 1]
         intake = cls(channels, _likely_white(open_ended) if open_ended else None, area)
         if area is not None:
             return intake
-        some = [intake.planes(image)[0] for image in images[:: len(images) // 50 + 1]]
-        medians, spreads = np.array([[_level(p) for p in planes] for planes in some]).T
+        some = images[:: len(images) // _LOOKED_AT + 1]
+        medians, spreads = np.array([intake.exposure(glimpse(image)).levels for image in some]).T
         floors = np.maximum(0.4 * np.median(spreads, 1), 1e-6).tolist()
         levels = zip(medians.min(1).tolist(), medians.max(1).tolist(), strict=True)
         return cls(channels, intake.white, area, tuple(floors), tuple(levels))
 
-    def working_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        """The size at which an image of `shape` is analysed."""
-        ratio = 1 if self.area is None else self.area / (shape[0] * shape[1])
-        zoom = 1 if 0.7 < ratio < 1.45 else min(ratio**0.5, 4)
-        return max(round(shape[0] * zoom), 1), max(round(shape[1] * zoom), 1)
+    def exposure(self, image: Array) -> Exposure:
+        """The exposure of a field, from all of it or a glimpse."""
+        white = self._white(image)
+        return Exposure(white, tuple(map(_level, self._split(image, white)[0])))
 
-    def planes(self, image: Array) -> tuple[list[Floats], list[Floats], list[Floats]]:
-        """Structure planes, whose texture counts; colour planes; and a field's raw brightness."""
-        image = self._matched(with_channels(image))
-        white = _fixed_white(image) or self.white or _likely_white([image])
-        height, width = self.working_shape(image.shape)
-        if height * width > MAX_PIXELS:
-            raise JslError(
-                f"The image has {height} x {width} pixels, and the limit is "
-                f"{MAX_PIXELS // 10**6} megapixels. Crop it, or label it in parts."
-            )
-        values = _repaired(image.astype(np.float32) / np.float32(white))
-        if values.shape[:2] != (height, width):
-            method = cv2.INTER_AREA if height < len(values) else cv2.INTER_CUBIC
-            values = cv2.resize(values, (width, height), interpolation=method)
-        if self.channels == 3:
-            brightness, *colour = cv2.split(cv2.transform(values, _OPPONENTS))
-            structure = [brightness]
-        else:
-            structure, colour = list(cv2.split(values)), []
+    def planes(
+        self, image: Pixels, exposure: Exposure | None = None
+    ) -> tuple[list[Floats], list[Floats], list[Floats]]:
+        """Structure planes, whose texture counts; colour planes; and a field's raw brightness.
+
+        If the image is part of a larger one, `exposure` is that one's.
+        """
+        structure, colour = self._split(image, exposure.white if exposure else self._white(image))
         if not self.floors:
             return structure, colour, []
-        standard, raw = [], []
-        for plane, floor, seen in zip(structure, self.floors, self.levels, strict=True):
-            median, spread = _level(plane)
+        standard, raw, levels = [], [], exposure.levels if exposure else map(_level, structure)
+        for plane, (median, spread), floor, seen in zip(
+            structure, levels, self.floors, self.levels, strict=True
+        ):
             standard.append((plane - median) * (_CONTRAST / max(spread, floor)))
             raw.append((plane + float(np.clip(median, *seen) - median)) * (0.4 * _CONTRAST / floor))
         return standard, colour, raw
+
+    def _white(self, image: Pixels) -> float:
+        return _fixed_white(image) or self.white or _likely_white([image])
+
+    def _split(self, image: Pixels, white: float) -> tuple[list[Floats], list[Floats]]:
+        height, width = working_shape(image.shape, self.area)
+        if height * width > MAX_PIXELS:
+            raise JslError(
+                f"The image has {height} x {width} pixels, and at most {MAX_PIXELS // 10**6} "
+                "megapixels are analysed in one piece. Look at it part by part."
+            )
+        values = self._values(image, white, max(min(image.shape[0] // height, 64) // 2, 1))
+        if values.shape[:2] != (height, width):
+            method = cv2.INTER_AREA if height < len(values) else cv2.INTER_CUBIC
+            values = cv2.resize(values, (width, height), interpolation=method)
+        if self.channels != 3:
+            return list(cv2.split(values)), []
+        brightness, *colour = cv2.split(cv2.transform(values, _OPPONENTS))
+        return [brightness], colour
+
+    def _values(self, image: Pixels, white: float, factor: int) -> Floats:
+        """The image between 0 and 1, shrunk by about `factor` band by band to spare memory."""
+        bands, (height, width) = [], image.shape[:2]
+        for box in boxes(image.shape, height if factor == 1 else 16 * factor, width):
+            band = self._matched(np.atleast_3d(read(image, box)))
+            values = np.divide(band, np.float32(white), dtype=np.float32)
+            values = _repaired(values) if band.dtype.kind == "f" else values
+            if factor > 1:
+                size = -(-width // factor), max(round(len(band) / factor), 1)
+                values = cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+            bands.append(values)
+        return bands[0] if len(bands) == 1 else np.vstack(bands)
 
     def as_rgb(self, planes: list[Floats]) -> Floats:
         """An (H, W, 3) picture between 0 and 1, from structure and then colour planes."""

@@ -13,6 +13,7 @@ from jsl_napari.backend.jsl.inference import Solution, solve, tile
 from jsl_napari.backend.jsl.marginals import label_marginals, segment_marginals
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.jsl.potentials import (
+    UNTRAINED_SEARCH,
     Problem,
     Weights,
     label_features,
@@ -76,6 +77,12 @@ class Joint:
     mixing: Mixing
     spreading: Network | None = None
     """What a click implies beyond diffusion; learned from dense labels only."""
+
+    @classmethod
+    def untrained(cls, bagger: Bagger, axes: Floats) -> "Joint":
+        """A joint model that makes segments and tilings, and leaves the labels to the beliefs."""
+        weights, mixing = Weights.start(len(bagger.things)), Mixing(1.0, 0.0, 1.0)
+        return cls(bagger, Scorer(axes), UNTRAINED_SEARCH, weights, mixing)
 
     def interpret(self, pool: Pool, forced: Ints, nodes: Floats) -> Interpretation:
         """Tile and label a bag, given the image's region features."""

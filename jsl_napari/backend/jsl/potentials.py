@@ -13,6 +13,7 @@ from jsl_napari.backend.segments.superpixels import Superpixels
 
 LABEL_TERMS = ("overlap", "detector", "class share", "log share", "bias")
 TILING_TERMS = ("ranked overlap", "area", "outline strength", "inner strength", "size", "count")
+UNTRAINED_SEARCH = np.eye(len(TILING_TERMS + PAIR_TERMS))[TILING_TERMS.index("ranked overlap")]
 _SCENE_WEIGHT = 10.0
 _UNIT_OBJECT = 400
 PAIR_WEIGHT = 0.1

@@ -54,11 +54,13 @@ class Scorer:
     """Predicts each class's overlap with a segment, and its share of the segment."""
 
     axes: Floats
-    regressor: Regressor
-    classifier: Committee
+    regressor: Regressor | None = None
+    classifier: Committee | None = None
 
     def __call__(self, pool: Pool, nodes: Floats) -> ClassScores:
         """Score the bag of an image with these region features."""
+        if self.regressor is None or self.classifier is None:
+            return _scores(pool, *np.zeros((2, len(pool.segments), 0), np.float32))
         known = len(self.classifier.speaks)
         x = describe(pool, looks_of(pool.graph, nodes, self.axes), known)[0]
         return _scores(pool, self.regressor(x), self.classifier(x))

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats
-from jsl_napari.backend.jsl.graph import PAIR_TERMS
-from jsl_napari.backend.jsl.potentials import TILING_TERMS, Tiled, Weights, pixel_weights
+from jsl_napari.backend.jsl.potentials import UNTRAINED_SEARCH, Tiled, Weights, pixel_weights
 from jsl_napari.backend.jsl.saddle_point import Lesson
 from jsl_napari.backend.segments.bagger import Pool
 from jsl_napari.backend.segments.truth import Truth
 
-UNTRAINED_SEARCH = np.eye(len(TILING_TERMS + PAIR_TERMS))[TILING_TERMS.index("ranked overlap")]
 _PURITY = 5
 """In choosing a scene's true tiling, pixels rightly labelled count this many times the covering."""
 

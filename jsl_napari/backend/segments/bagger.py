@@ -9,7 +9,7 @@ from jsl_napari.backend.maps import most_probable
 from jsl_napari.backend.regression import Regressor
 from jsl_napari.backend.segments.boundaries import PLAIN, boundary_cues, boundary_strength
 from jsl_napari.backend.segments.components import components
-from jsl_napari.backend.segments.proposals import Segments, propose
+from jsl_napari.backend.segments.proposals import SOURCES, Segments, propose
 from jsl_napari.backend.segments.ranking import diversify
 from jsl_napari.backend.segments.shapes import Shapes, measure
 from jsl_napari.backend.segments.superpixels import Superpixels, superpixels
@@ -79,6 +79,10 @@ class Bagger:
 
     def select(self, pool: Pool) -> Pool:
         """The bag: the best ranked and most diverse of the candidates."""
-        if self.ranker is not None:
-            pool = replace(pool, rank=np.clip(self.ranker(pool.shapes.features)[:, 0], 0, 1))
+        if self.ranker is None:
+            believed = pool.segments.source <= SOURCES.index("beliefs")
+            rank = pool.shapes.belief.max(1) * np.where(believed, 1, 0.5).astype(np.float32)
+        else:
+            rank = np.clip(self.ranker(pool.shapes.features)[:, 0], 0, 1)
+        pool = replace(pool, rank=rank)
         return pool[diversify(pool.segments, pool.graph, pool.rank, self._sizes(pool.graph))]

@@ -1,0 +1,129 @@
+"""An image with all that the user labelled on it, which is read only box by box."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Ints
+from jsl_napari.backend.classes import check_count
+from jsl_napari.backend.edits import Edit, pinned, within
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.features.planes import channels_of
+from jsl_napari.backend.maps import UNKNOWN, check_shape, whole_numbers
+from jsl_napari.backend.pixels import SIDE, Box, Pixels, as_pixels, boxes, meet, read
+
+CELL = 64
+BANDS = 6
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The labelled pixels of one id: by cell of side CELL, and by horizontal band of the image."""
+
+    cells: Ints
+    """(n, 3) row, column and count."""
+    bands: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Annotation:
+    """The image that was given at place `index`, with its labels, objects and edits."""
+
+    index: int
+    image: Pixels
+    labels: Pixels
+    instances: Pixels | None
+    edits: Sequence[Edit]
+    unlabelled: int | None
+
+    @property
+    def area(self) -> int:
+        """The image's pixels."""
+        return self.image.shape[0] * self.image.shape[1]
+
+    def ids(self, box: Box) -> tuple[Ints, Ints | None]:
+        """The user's class ids in a box, negative where unlabelled; and its pins, if any."""
+        ids = whole_numbers(read(self.labels, box), f"labels of image {self.index + 1}")
+        if self.unlabelled is not None:
+            ids = np.where(ids == self.unlabelled, np.int8(UNKNOWN), ids)
+        edits = within(self.edits, box, self.image.shape)
+        return pinned(edits, ids) if edits else (ids, None)
+
+    def objects(self, box: Box) -> Ints | None:
+        """The object ids in a box, if objects were given."""
+        if self.instances is None:
+            return None
+        return whole_numbers(read(self.instances, box), f"objects of image {self.index + 1}")
+
+    @cached_property
+    def tallies(self) -> dict[int, Tally]:
+        """Where each id is, from one pass over the labels."""
+        found = defaultdict[int, list[Tally]](list)
+        for box in self._occupied():
+            value, y, x, length = _runs(self.ids(box)[0])
+            values, y, x = np.unique(value).tolist(), y + box[0].start, x + box[1].start
+            check_count(len({*values, *found}))
+            for id_ in values:
+                own = value == id_
+                found[id_].append(self._tally(y[own], x[own], length[own]))
+        return {
+            id_: Tally(np.vstack([t.cells for t in parts]), np.sum([t.bands for t in parts], 0))
+            for id_, parts in found.items()
+        }
+
+    def _occupied(self) -> list[Box]:
+        """Boxes that hold all the labels. Sparse labels may name their own, as `boxes`."""
+        every, own = boxes(self.image.shape, SIDE, SIDE), getattr(self.labels, "boxes", None)
+        if own is None:
+            return every
+        own = [*own, *(edit.region.box for edit in self.edits)]
+        return [box for box in every if any(meet(box, other) for other in own)]
+
+    def _tally(self, y: Ints, x: Ints, length: Ints) -> Tally:
+        height, width = self.image.shape[:2]
+        cells, cell = np.unique(y // CELL * width + x // CELL, return_inverse=True)
+        counts = np.bincount(cell, length).astype(int)
+        bands = np.bincount(y * BANDS // height, length, BANDS).astype(int)
+        return Tally(np.c_[*np.divmod(cells, width), counts], bands)
+
+
+def _runs(ids: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The value, row, first column and length of each labelled run within a cell."""
+    begins = np.ones(ids.shape, bool)
+    np.not_equal(ids[:, 1:], ids[:, :-1], out=begins[:, 1:])
+    begins[:, ::CELL] = True
+    starts = np.flatnonzero(begins)
+    value, length = ids.ravel()[starts], np.diff(starts, append=ids.size)
+    y, x = np.divmod(starts[value >= 0], ids.shape[1])
+    return value[value >= 0], y, x, length[value >= 0]
+
+
+def annotated(
+    images: Sequence[Pixels],
+    labels: Sequence[Pixels],
+    instances: Sequence[Pixels] | None = None,
+    unlabelled: int | None = 0,
+    edits: Sequence[Sequence[Edit]] | None = None,
+) -> list[Annotation]:
+    """Pair the arrays up and check their shapes, without reading any."""
+    for what, given in (("labels", labels), ("instances", instances), ("edits", edits)):
+        if given is not None and len(given) != len(images):
+            raise JslError(
+                f"There are {len(images)} images, but {what} for {len(given)}. "
+                "Pass a list of each, in the same order."
+            )
+    annotations = []
+    for i in range(len(images)):
+        image, ids = as_pixels(images[i]), as_pixels(labels[i])
+        objects = None if instances is None else as_pixels(instances[i])
+        channels_of(image)
+        for what, array in (("labels", ids), ("objects", objects)):
+            if array is not None:
+                check_shape(array, image.shape, f"{what} of image {i + 1}")
+        annotations.append(
+            Annotation(i, image, ids, objects, edits[i] if edits else (), unlabelled)
+        )
+    return annotations

@@ -1,0 +1,65 @@
+"""From what the user labelled to what training learns from: classes, layout and examples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from jsl_napari.backend.annotations import Annotation
+from jsl_napari.backend.classes import Classes
+from jsl_napari.backend.compute import each
+from jsl_napari.backend.examples import Example
+from jsl_napari.backend.features.planes import channels_of, working_shape
+from jsl_napari.backend.layout import scene_area
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.pixels import size_of
+from jsl_napari.backend.progress import Work
+from jsl_napari.backend.selection import TABLE_BYTES, choose
+from jsl_napari.backend.settings import Settings
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    """The examples, whose labels index `classes`. `area` is that of `Intake`."""
+
+    examples: list[Example]
+    classes: Classes
+    area: int | None
+    mirrored: bool
+    """Whether each example is also learned from right to left."""
+    share: float
+    """How much of what was labelled the examples hold: less than 1 past the memory budget."""
+
+
+def _bytes_a_pixel(channels: int, classes: int, dinov2: bool) -> float:
+    """About what the tables take for each pixel: features and beliefs at nodes, and segments."""
+    return 14 + 10 * (1 if channels == 3 else channels) + classes / 2 + 24 * dinov2
+
+
+def reading_labels(
+    annotations: Sequence[Annotation],
+    names: Mapping[int, str],
+    start: Model | None,
+    settings: Settings,
+) -> Work[Curriculum]:
+    """Read the labels. A model to `start` from brings its own classes, scale and features."""
+    tallies = yield from each("Reading labels", lambda own: own.tallies, annotations)
+    known = Classes() if start is None else start.classes
+    classes, index_of = known.extended(set().union(*tallies), names)
+    labelled = [own for own in annotations if own.tallies]
+    area = scene_area(labelled, settings.layout) if start is None else start.extractor.intake.area
+    dinov2 = settings.features == "dinov2"
+    rate = _bytes_a_pixel(channels_of(labelled[0].image), len(classes.ids), dinov2)
+
+    def cost(shape: tuple[int, int]) -> float:
+        height, width = working_shape(shape, area)
+        return rate * height * width
+
+    pieces = choose(labelled, area is not None, cost, settings.seed)
+    examples = yield from each(
+        "Reading labels",
+        lambda piece: piece.example(index_of, working_shape(size_of(piece.window), area)),
+        pieces,
+    )
+    room = 2 * rate * sum(example.labels.size for example in examples) <= TABLE_BYTES
+    used = sum(sum(piece.counts.values()) for piece in pieces)
+    share = float(used / sum(tally.bands.sum() for own in tallies for tally in own.values()))
+    return Curriculum(examples, classes, area, area is not None and room and not dinov2, share)

@@ -1,0 +1,48 @@
+"""The features of training examples. Some are kept, so that they need not be measured again."""
+
+from collections.abc import Hashable, Sequence
+from threading import Lock
+
+from jsl_napari.backend.examples import Example
+from jsl_napari.backend.features.extractor import Extractor, Features
+from jsl_napari.backend.features.planes import Exposure
+from jsl_napari.backend.pixels import Crop, Pixels, glimpse, read, whole
+
+CACHE_BYTES = 2**29
+
+
+class Measurer:
+    """One extractor, and the features that it measured first, as far as CACHE_BYTES go.
+
+    `keys[i]` stands for the pixels of the image given at place i.
+    """
+
+    def __init__(self, extractor: Extractor, keys: Sequence[Hashable]) -> None:
+        self.extractor, self.keys = extractor, keys
+        self._kept: dict[Hashable, Features] = {}
+        self._exposures: dict[Hashable, Exposure] = {}
+        self._room, self._lock = CACHE_BYTES, Lock()
+
+    def name(self, example: Example) -> Hashable:
+        """What stands for an example's pixels."""
+        edges = tuple((span.start, span.stop) for span in example.window)
+        return self.keys[example.index], edges, example.mirror
+
+    def __call__(self, example: Example) -> Features:
+        """The features of an example's window."""
+        if (features := self._kept.get(name := self.name(example))) is not None:
+            return features
+        window: Pixels = Crop(example.image, example.window)
+        window = read(window)[:, ::-1] if example.mirror else window
+        features = self.extractor(window, self._exposure(example))
+        with self._lock:
+            if features.nbytes <= self._room:
+                self._kept[name], self._room = features, self._room - features.nbytes
+        return features
+
+    def _exposure(self, example: Example) -> Exposure | None:
+        if example.window == whole(example.image.shape):
+            return None
+        if (key := self.keys[example.index]) not in self._exposures:
+            self._exposures[key] = self.extractor.intake.exposure(glimpse(example.image))
+        return self._exposures[key]

@@ -1,0 +1,102 @@
+"""Which parts of the annotated images training looks at, within its memory budget."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jsl_napari.backend.annotations import CELL, Annotation
+from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.examples import Example
+from jsl_napari.backend.maps import UNKNOWN, class_indices, resize_ids, resize_strokes
+from jsl_napari.backend.pixels import MARGIN, ONE_PIECE, Box, grown, relative, size_of, whole
+
+TABLE_BYTES = 5 * 2**29
+"""What the tables of features, labels and segments may take, however much is labelled."""
+_PIECES = (16, 4)
+"""The sides of the blocks that fields are cut into, in cells. The smaller is for a tight budget."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A `core` whose labels are learned from, the `window` around it, and its pixels by id."""
+
+    annotation: Annotation
+    core: Box
+    window: Box
+    counts: dict[int, int]
+
+    def example(self, index_of: dict[int, int], shape: tuple[int, int]) -> Example:
+        """Read the labels, as class indices at the working `shape`."""
+        ids, pins = self.annotation.ids(self.window)
+        labels, inner = np.full(ids.shape, UNKNOWN, np.int8), relative(self.core, self.window)
+        labels[inner] = class_indices(ids[inner], index_of)
+        outlines = self.annotation.objects(self.window), pins
+        objects, pins = (None if own is None else resize_ids(own, shape) for own in outlines)
+        source = self.annotation.index, self.annotation.image, self.window
+        return Example(*source, resize_strokes(labels, shape), objects, pins)
+
+
+def _entire(annotation: Annotation) -> list[Piece]:
+    box = whole(annotation.image.shape)
+    return [Piece(annotation, box, box, {i: t.bands.sum() for i, t in annotation.tallies.items()})]
+
+
+def _cut(annotation: Annotation, block: int) -> list[Piece]:
+    """A piece around the labelled cells of each block that has any."""
+    cells, counts = defaultdict(list), defaultdict[tuple[int, int], dict[int, int]](dict)
+    for id_, tally in annotation.tallies.items():
+        for row, column, count in tally.cells.tolist():
+            home = row // block, column // block
+            cells[home].append((row, column))
+            counts[home][id_] = counts[home].get(id_, 0) + count
+    pieces, shape = [], annotation.image.shape
+    for home in sorted(cells):
+        rows, columns = (
+            slice(min(side) * CELL, (max(side) + 1) * CELL)
+            for side in zip(*cells[home], strict=True)
+        )
+        core = grown((rows, columns), 0, shape)
+        pieces.append(Piece(annotation, core, grown(core, MARGIN, shape), counts[home]))
+    return pieces
+
+
+def _taking_turns(pieces: Sequence[Piece], costs: Floats, budget: float, seed: int) -> list[Piece]:
+    """Classes take turns to draw a piece that holds them, the rarest first, while they fit."""
+    holders = defaultdict(list)
+    for i in np.random.default_rng(seed).permutation(len(pieces)).tolist():
+        for id_ in pieces[i].counts:
+            holders[id_].append(i)
+    waiting, taken, turns = sorted(holders.values(), key=len), set[int](), 0
+    while waiting := [own for own in waiting if own]:
+        for own in waiting:
+            if (i := own.pop()) not in taken and (costs[i] <= budget or not turns):
+                taken.add(i)
+                budget -= costs[i]
+        turns += 1
+    return [pieces[i] for i in sorted(taken)]
+
+
+def choose(
+    annotations: Sequence[Annotation],
+    scene: bool,
+    cost: Callable[[tuple[int, int]], float],
+    seed: int,
+) -> list[Piece]:
+    """Whole images where they fit; else the labelled parts of fields; else a fair sample.
+
+    `cost` gives the bytes that a window of some size takes.
+    """
+    for level, block in enumerate(_PIECES):
+        pieces = [
+            piece
+            for own in annotations
+            for piece in (
+                _entire(own) if scene or (own.area <= ONE_PIECE and not level) else _cut(own, block)
+            )
+        ]
+        costs = np.array([cost(size_of(piece.window)) for piece in pieces])
+        if costs.sum() <= TABLE_BYTES:
+            return pieces
+    return _taking_turns(pieces, costs, TABLE_BYTES, seed)

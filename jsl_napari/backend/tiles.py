@@ -1,0 +1,115 @@
+"""Large fields are labelled tile by tile, each with a margin and the whole image's exposure."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jsl_napari.backend.edits import Edit, within
+from jsl_napari.backend.features.planes import Exposure, channels_of, working_shape
+from jsl_napari.backend.maps import check_shape
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.pixels import (
+    MARGIN,
+    SIDE,
+    Box,
+    Crop,
+    Pixels,
+    boxes,
+    glimpse,
+    grown,
+    read,
+    relative,
+    size_of,
+    whole,
+)
+from jsl_napari.backend.progress import Snapshot, Work
+from jsl_napari.backend.result import Result
+
+_ALIGNMENT = 24
+"""Windows start on both the grid of nodes and that of superpixels, so that they agree."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The `core` that a tile answers for, and the `window` that it looks at."""
+
+    core: Box
+    window: Box
+
+    @property
+    def inner(self) -> Box:
+        """The core, in the window's coordinates."""
+        return relative(self.core, self.window)
+
+    def placed(self, edit: Edit) -> Edit:
+        """An edit made on the window, in the image's coordinates."""
+        return edit.moved(self.window[0].start, self.window[1].start)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one model labels one image. The tiles' cores partition it, row by row."""
+
+    shape: tuple[int, int]
+    tiles: tuple[Tile, ...]
+    bytes: int
+    """About the most memory that labelling one tile takes."""
+    exposure: Exposure | None = None
+
+    def tile_at(self, row: float, column: float) -> Tile:
+        """The tile whose core holds a pixel, or is nearest to it."""
+        return next(
+            tile
+            for tile in reversed(self.tiles)
+            if tile.core[0].start <= max(row, 0) and tile.core[1].start <= max(column, 0)
+        )
+
+    def labelling(
+        self,
+        model: Model,
+        tile: Tile,
+        pixels: Pixels,
+        corrections: Pixels | None = None,
+        edits: Sequence[Edit] = (),
+        stage: str = "jsl",
+        masks: Sequence[Pixels] = (),
+        earlier: Result | None = None,
+    ) -> Work[Result]:
+        """Label a tile's window. All else is the whole image's, but `earlier` is this tile's."""
+        yield Snapshot("Reading the image", 0, 4)
+        if corrections is not None:
+            check_shape(corrections, self.shape, "corrections")
+            corrections = read(corrections, tile.window)
+        for mask in masks:
+            check_shape(mask, self.shape, "masks")
+        return (
+            yield from model.predicting(
+                earlier or Crop(pixels, tile.window),
+                corrections,
+                stage,
+                [Crop(mask, tile.window) for mask in masks],
+                within(edits, tile.window, self.shape),
+                self.exposure,
+            )
+        )
+
+
+def _peak(model: Model, shape: tuple[int, int]) -> int:
+    intake = model.extractor.intake
+    rate = 110 + 20 * len(model.class_ids) + 60 * max(len(intake.floors), 1)
+    return rate * math.prod(working_shape(shape, intake.area)) + 24 * math.prod(shape)
+
+
+def plan(model: Model, pixels: Pixels, side: int = SIDE) -> Plan:
+    """Cut a field of over `side` squared pixels into even tiles, whose cores are about that size.
+
+    A scene is always one tile, since it is shrunk to the model's scale.
+    """
+    channels_of(pixels)
+    shape = height, width = pixels.shape[0], pixels.shape[1]
+    if model.extractor.scene or height * width <= side * side:
+        return Plan(shape, (Tile(whole(shape), whole(shape)),), _peak(model, shape))
+    steps = (-(-size // (-(-size // side) * _ALIGNMENT)) * _ALIGNMENT for size in shape)
+    tiles = tuple(Tile(core, grown(core, MARGIN, shape)) for core in boxes(shape, *steps))
+    peak = max(_peak(model, size_of(tile.window)) for tile in tiles)
+    return Plan(shape, tiles, peak, model.extractor.intake.exposure(glimpse(pixels)))
