@@ -12,17 +12,33 @@ from jsl_napari.backend.errors import JslError
 
 @contextmanager
 def about(path: Path | str) -> Iterator[None]:
-    """Put the name of the file in front of any message raised inside."""
+    """Put the name of the file in front of any message raised inside that lacks it."""
     try:
         yield
     except JslError as error:
-        raise JslError(f"{path}: {error}") from error
+        if not str(error).startswith((f"{path}: ", f"{Path(path)}: ")):
+            error.args = (f"{path}: {error}",)
+        raise
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[BinaryIO]:
-    """Open `path`, and report whatever a decoder raises as a file that is no whole `kind`."""
-    with about(path):
+def decoding(name: Path, kind: str) -> Iterator[None]:
+    """Report whatever a decoder raises as a file that is no whole `kind`."""
+    with about(name):
+        try:
+            yield
+        except (JslError, MemoryError):
+            raise
+        except RecursionError:
+            raise JslError("The file is nested too deeply, past about 1,000 levels.") from None
+        except Exception as error:  # Decoders raise every type there is on broken input.
+            raise JslError(f"The file is damaged, or is not {kind}.") from error
+
+
+@contextmanager
+def reading(path: Path, kind: str, name: Path | None = None) -> Iterator[BinaryIO]:
+    """Open `path`, which should be a `kind`, for `decoding`. Messages call it by `name`."""
+    with decoding(name or path, kind):
         try:
             if path.is_dir():
                 raise JslError(f"This is a folder, not {kind}.")
@@ -32,12 +48,7 @@ def reading(path: Path, kind: str) -> Iterator[BinaryIO]:
         except OSError as error:
             raise JslError(f"{error.strerror}.") from error
         with stream:
-            try:
-                yield stream
-            except JslError:
-                raise
-            except Exception as error:  # Decoders raise every type there is on broken input.
-                raise JslError(f"The file is damaged, or is not {kind}.") from error
+            yield stream
 
 
 @contextmanager
@@ -61,9 +72,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, outputs that are inputs or that cannot be written."""
-    protected = {_identity(path) for path in inputs} - {None}
+    sources = list(inputs)
+    protected = {_identity(path) for path in sources} - {None}
+    stores = {path.resolve() for path in sources if path.suffix.lower() == ".zarr"}
     for path in outputs:
-        if _identity(path) in protected:
+        if _identity(path) in protected or (stores and stores & set(path.resolve().parents)):
             raise JslError(f"{path}: This output would replace an input. Choose another place.")
         if path.is_dir():
             raise JslError(f"{path}: This is a folder. Give the name of a file to write.")

@@ -1,73 +1,83 @@
-"""From any layout of axes to the backend's: (H, W) or (H, W, C)."""
-
-import math
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+"""Letters for the axes of an array: Y and X, C or S for channels, and any other for planes."""
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.features.planes import MAX_CHANNELS
 
-MAX_PIXELS = 100_000_000
-
-
-def check_size(height: int, width: int, channels: int = 1) -> None:
-    """Refuse an image past the limits. Call this before its pixels are read."""
-    if height * width > MAX_PIXELS:
-        raise JslError(
-            f"The image has {height} x {width} pixels, and the limit is {MAX_PIXELS:,}. Crop it."
-        )
-    if channels > MAX_CHANNELS:
-        raise JslError(
-            f"The image has {channels} channels, and the limit is {MAX_CHANNELS}. "
-            "If its channels come first, give its axes as CYX."
-        )
+UNNAMED = "QI"
+"""What tifffile calls the axes of which a file says nothing."""
+_FEW = 5
 
 
-def check_layout(shape: tuple[int, ...], axes: str) -> None:
-    """Refuse a `shape` that `axes` do not describe as one plane, or that is too large."""
-    if len(axes) != len(shape) or axes.count("Y") != 1 or axes.count("X") != 1:
+class AmbiguousAxes(JslError):
+    """A file does not name its axes. `guess` is their likeliest reading."""
+
+    def __init__(self, message: str, guess: str = "") -> None:
+        super().__init__(message)
+        self.guess = guess
+
+
+def check_axes(shape: tuple[int, ...], axes: str) -> None:
+    """Refuse `axes` that do not describe an array of `shape`."""
+    if (
+        len(axes) != len(shape)
+        or axes.count("Y") != 1
+        or axes.count("X") != 1
+        or not axes.isalpha()
+    ):
         raise JslError(
             f"The axes {axes} do not fit an image of shape {shape}. "
             "Give one letter for each axis, with Y and X once each, as in CYX."
         )
-    sizes = list(zip(axes, shape, strict=True))
-    planes = math.prod(size for axis, size in sizes if axis not in "YXCS")
-    if planes > 1:
+    if 0 in shape:
+        raise JslError(f"The image has no pixels: its shape is {shape}.")
+
+
+def default_axes(shape: tuple[int, ...]) -> str:
+    """YX or YXC, after any leading axes of length 1. (1, W, 3) is one row of colours."""
+    rest = shape
+    while len(rest) > 2 and rest[0] == 1 and not (len(rest) == 3 and rest[2] <= 4):
+        rest = rest[1:]
+    if len(rest) not in (2, 3):
         raise JslError(
-            f"The image is a stack of {planes} planes (axes {axes}, shape {shape}). Give one "
-            "plane at a time or, if these are channels, say so with --axes (axes= in Python), "
-            "as in CYX."
+            f"An image must have shape (H, W) or (H, W, C), not {rest}. "
+            "Name any other layout with axes=."
         )
-    channels = math.prod(size for axis, size in sizes if axis in "CS")
-    check_size(shape[axes.index("Y")], shape[axes.index("X")], channels)
+    return "Q" * (len(shape) - len(rest)) + "YXC"[: len(rest)]
 
 
-def channels_last(image: ArrayLike, axes: str | None = None) -> NDArray:
-    """Return `image` as (H, W) or (H, W, C).
+def fitted_axes(shape: tuple[int, ...], own: str, given: str | None) -> str:
+    """The axes of a file: those `given`, or else its `own`.
 
-    `axes` has a letter for each axis: Y and X, C (or S) for channels, and any other for an axis
-    of length 1. Without it the image is YX or YXC, after any leading axes of length 1.
+    `given` may leave out the axes of length 1, and the samples of a colour. A plain picture has
+    nothing to name, so it keeps its own in a batch of stacks.
     """
-    pixels = np.asarray(image)
-    if axes is None:
-        while pixels.ndim > 2 and pixels.shape[0] == 1 and not _is_colour_row(pixels):
-            pixels = pixels[0]
-        if pixels.ndim not in (2, 3):
-            raise JslError(
-                f"An image must have shape (H, W) or (H, W, C), not {pixels.shape}. "
-                "Name any other layout with axes=."
-            )
-        axes = "YXC"[: pixels.ndim]
-    axes = axes.upper()
-    check_layout(pixels.shape, axes)
-    if pixels.size == 0:
-        raise JslError(f"The image has no pixels: its shape is {pixels.shape}.")
-    pixels = np.moveaxis(pixels, (axes.index("Y"), axes.index("X")), (0, 1))
-    pixels = pixels.reshape(*pixels.shape[:2], -1)
-    return np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    long = [i for i, axis in enumerate(own) if shape[i] > 1 or axis in "YX"]
+    open_ = [i for i in long if i < len(own) - 1 or own[i] != "S"]
+    if given and len(open_) > 2:
+        for places in (long, open_):
+            if len(given) == len(places):
+                letters = dict(zip(places, given.upper(), strict=True))
+                return "".join(
+                    letters.get(i, axis if axis == "S" else "Q") for i, axis in enumerate(own)
+                )
+        return given.upper()
+    if unnamed := [i for i in long if own[i] in UNNAMED]:
+        raise AmbiguousAxes(
+            f"The file has shape {tuple(shape[i] for i in long)}, and does not say whether its "
+            f"{shape[unnamed[0]]} planes are channels, depths or times. Name its axes with --axes "
+            "(axes= in Python), as in CYX, ZYX or TYX.",
+            _guess(shape, own, unnamed),
+        )
+    return own
 
 
-def _is_colour_row(pixels: NDArray) -> bool:
-    """Whether shape (1, a, b) is one row of pixels with b channels, and not one plane."""
-    return pixels.ndim == 3 and pixels.shape[2] <= 4
+def _guess(shape: tuple[int, ...], own: str, unnamed: list[int]) -> str:
+    """A short axis is taken for channels, and the others for depth and then time."""
+    letters, coloured = list(own), any(n > 1 for n, a in zip(shape, own, strict=True) if a in "CS")
+    if not coloured and shape[-1] <= _FEW and len(own) == 3 and own[0] in UNNAMED:
+        return "YXC"
+    if not coloured and (few := [i for i in unnamed if shape[i] <= _FEW]):
+        letters[few[-1]] = "C"
+    spare = (letter for letter in "ZT" if letter not in own)
+    for i in reversed(unnamed):
+        letters[i] = "C" if letters[i] == "C" else next(spare, "P")
+    return "".join(letters)

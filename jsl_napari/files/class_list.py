@@ -4,18 +4,20 @@ from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files.access import reading
+from jsl_napari.files.documents import read_lines
 
 
 def read_class_list(path: Path) -> dict[int, str]:
     """Map ids to names: line n names id n, unless the list starts with labelme's id 0."""
     with reading(path, "a list of class names in UTF-8") as stream:
-        names = [line.strip() for line in stream.read().decode("utf-8-sig").rstrip().splitlines()]
+        names = read_lines(stream)
         if not names or any("\0" in name for name in names):
             raise JslError("The file must list class names in UTF-8, one a line.")
+        first = {name: number for number, name in reversed(list(enumerate(names, 1)))}
         for number, name in enumerate(names, 1):
             if not name:
                 raise JslError(f"Line {number} is blank, but each line names one id.")
-            if name in names[: number - 1]:
+            if first[name] < number:
                 raise JslError(f"Line {number} repeats the name {name!r}.")
     if names[:2] == ["__ignore__", "_background_"]:  # labelme's -1 and 0
         names = names[1:]

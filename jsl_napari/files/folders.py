@@ -7,20 +7,38 @@ from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files.images import SUFFIXES
+from jsl_napari.files.sources.ome_zarr import is_zarr
 
 
 def list_images(path: Path) -> list[Path]:
     """Return the image files in a folder, sorted by name; or just `path`, if it is no folder."""
-    if not path.is_dir():
+    if not is_folder(path):
         return [path]
-    found = [
-        file
-        for file in path.iterdir()
-        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and not file.is_dir()
-    ]
+    found = list(filter(is_image, entries(path)))
+    if not found:  # Each image may have a folder of its own, with `images` and `masks` in it.
+        found = sorted(filter(is_image, path.glob("*/images/[!.]*")))
     if not found:
-        raise JslError(f"{path}: The folder holds no PNG, JPEG, TIFF or WebP file.")
-    return sorted(found, key=lambda file: file.name)
+        raise JslError(f"{path}: The folder holds no PNG, JPEG, TIFF, WebP or OME-Zarr image.")
+    return found
+
+
+def is_image(path: Path) -> bool:
+    """Whether `path` is named as an image is."""
+    return path.suffix.lower() in SUFFIXES and not is_folder(path)
+
+
+def is_folder(path: Path) -> bool:
+    """Whether `path` holds files. A Zarr is a directory too, but stands for one image."""
+    return path.is_dir() and not is_zarr(path)
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds that is not hidden, sorted by name."""
+    try:
+        found = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    except OSError as error:
+        raise JslError(f"{folder}: {error.strerror}.") from error
+    return sorted(found, key=lambda entry: entry.name)
 
 
 def stem(path: Path) -> str:

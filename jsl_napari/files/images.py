@@ -1,65 +1,47 @@
-"""Image files as arrays: upright, channels last, without alpha, at their own bit depth."""
+"""Image files as stacks: upright, without alpha, at their own bit depth, and read lazily."""
 
-import warnings
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.files import tiff
-from jsl_napari.files.access import reading
-from jsl_napari.files.axes import MAX_PIXELS, check_size
-from jsl_napari.files.pixels import grey_if_neutral, reorient
+from jsl_napari.files.access import about, reading
+from jsl_napari.files.axes import fitted_axes
+from jsl_napari.files.sources import ome_zarr, pictures, tiff
+from jsl_napari.files.sources.origin import Opened, Origin
+from jsl_napari.files.stack import Channels, Stack
 
-FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF", "PPM")
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".pgm", ".ppm")
-
-
-def read_image(path: Path | str, axes: str | None = None) -> NDArray:
-    """Read an image as (H, W) or (H, W, C). `axes` overrides those of a TIFF with many planes."""
-    with reading(Path(path), "a PNG, JPEG, TIFF or WebP image") as stream:
-        if tiff.is_tiff(stream) and (pixels := tiff.read_pixels(stream, axes)) is not None:
-            return pixels
-        picture = open_picture(stream)
-        return upright(decode(picture, stream), picture)
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".btf", ".svs", ".webp", ".bmp", ".gif",
+            ".pgm", ".ppm", ".zarr")  # fmt: skip
 
 
-def open_picture(stream: BinaryIO) -> Image.Image:
-    """Open a file with Pillow, if it holds one picture within the limits."""
-    stream.seek(0)
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        try:
-            picture = Image.open(stream, formats=FORMATS)
-        except Image.DecompressionBombError:
-            raise JslError(f"The image is past the limit of {MAX_PIXELS:,} pixels.") from None
-    check_size(picture.height, picture.width)
-    # The further frames of a camera's JPEG are previews and depth maps.
-    if picture.format != "MPO" and (frames := getattr(picture, "n_frames", 1)) > 1:
-        raise JslError(f"The file is an animation of {frames} frames. Save each on its own.")
-    return picture
+def open_image(
+    path: Path | str, axes: str | None = None, channels: Channels | None = None
+) -> Stack:
+    """Open an image without reading its pixels. `axes` overrides those of a TIFF or a Zarr."""
+    stack = open_stored(Path(path), "a PNG, JPEG, TIFF, WebP or OME-Zarr image").stack
+    with about(path):
+        if axes or stack.planes:
+            stack = replace(stack, axes=fitted_axes(stack.sizes, stack.axes, axes))
+        return stack.with_channels(channels)
 
 
-def upright(pixels: NDArray, picture: Image.Image) -> NDArray:
-    """Turn the pixels of `picture` as its EXIF tag says, which is how people see them."""
-    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-    return reorient(pixels, orientation)
+def read_image(
+    path: Path | str, axes: str | None = None, channels: Channels | None = None
+) -> NDArray:
+    """Read an image of one plane as (H, W) or (H, W, C)."""
+    stack = open_image(path, axes, channels)
+    with about(path):
+        return np.asarray(stack.plane())
 
 
-def decode(picture: Image.Image, stream: BinaryIO) -> NDArray:
-    """Return the grey or RGB pixels of `picture`, which was opened from `stream`."""
-    if picture.format == "PNG" and picture.mode in ("RGB", "RGBA"):
-        # Pillow would cut 16-bit colour to 8 bits, and calls 16-bit grey with alpha RGBA.
-        stream.seek(0)
-        pixels = imagecodecs.png_decode(stream.read())
-        return pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]
-    if picture.mode in ("1", "L", "LA"):
-        return np.array(picture.convert("L"))
-    if picture.mode[0] in "IF":
-        return np.array(picture)
-    if picture.mode in ("P", "PA"):
-        return grey_if_neutral(np.array(picture.convert("RGBA"))[..., :3])
-    return np.array(picture.convert("RGB"))
+def open_stored(path: Path, kind: str, indices: bool = False) -> Opened:
+    """Open a file of any format, with its own axes. With `indices`, no colour is looked up."""
+    if ome_zarr.is_zarr(path):
+        return ome_zarr.open_zarr(path)
+    with reading(path, kind) as stream:
+        origin = Origin.of(path, kind)
+        if tiff.is_tiff(stream):
+            return tiff.open_tiff(origin, stream, indices)
+        return pictures.open_picture(origin, stream, indices)

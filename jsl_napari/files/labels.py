@@ -1,34 +1,72 @@
 """Label images: one whole number a pixel, which is a class id or an object's."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.files import tiff
-from jsl_napari.files.access import reading
-from jsl_napari.files.images import decode, open_picture, upright
-from jsl_napari.files.pixels import grey_if_neutral
+from jsl_napari.backend.maps import UNKNOWN, check_shape, whole_numbers
+from jsl_napari.backend.pixels import Pixels
+from jsl_napari.files.access import about
+from jsl_napari.files.images import open_stored
+from jsl_napari.files.lazy import Mapped, blocks
+from jsl_napari.files.note import Note
+from jsl_napari.files.sources.colours import is_neutral
+from jsl_napari.files.stack import Stack
 
-_VOID, _VOID_COLOUR = 255, [224, 224, 192]  # The border that VOC and labelme leave unlabelled.
+VOID, VOID_COLOUR = 255, (224, 224, 192)
+"""The index and the colour of the border that VOC and labelme leave unlabelled."""
+
+
+@dataclass(frozen=True)
+class LabelImage:
+    """Ids for each plane of an image. Where they are `coloured`, an id is 0xRRGGBB."""
+
+    ids: Stack
+    coloured: bool
+    note: Note
+
+
+def open_label_image(path: Path, image: Stack | None, coloured: bool = False) -> LabelImage:
+    """Open the labels of `image`. A palette gives its indices, and grey its value.
+
+    With `coloured`, a colour file gives colours even if all of them are greys.
+    """
+    opened = open_stored(path, "a PNG or TIFF label image", indices=True)
+    with about(path):
+        if opened.lossy:
+            raise JslError("JPEG blurs ids. Export the labels again, as PNG or TIFF.")
+        image = image or opened.stack
+        planes = _planes(opened.stack, image)
+        if planes[0].shape[2:]:
+            every = (plane[box] for plane in planes for box in blocks(plane.shape))
+            coloured = coloured or not all(map(is_neutral, every))
+            if coloured and (planes[0].shape[2] != 3 or planes[0].dtype != np.uint8):
+                raise JslError("Labels have one value a pixel, or are 8-bit colours.")
+            planes = [Mapped(packed if coloured else _first, plane) for plane in planes]
+        else:
+            coloured = False
+        void = opened.palette is not None and opened.palette[VOID:].tolist() == [[*VOID_COLOUR]]
+        convert = _without_void if void else partial(_whole_in, path)
+        return LabelImage(
+            stacked([Mapped(convert, p) for p in planes], image), coloured, opened.note
+        )
+
+
+def open_labels(path: Path, image: Stack) -> Stack:
+    """Open an image of ids that goes with `image`."""
+    return open_label_image(path, image).ids
 
 
 def read_labels(path: Path, shape: tuple[int, ...] | None = None) -> NDArray:
-    """Read an (H, W) array of ids, for an image of `shape`. A palette's ids are its indices."""
-    with reading(path, "a PNG or TIFF label image") as stream:
-        if tiff.is_tiff(stream):
-            values = tiff.read_values(stream)
-        else:
-            picture = open_picture(stream)
-            if picture.format in ("JPEG", "MPO"):
-                raise JslError("JPEG blurs ids. Export the labels again, as PNG or TIFF.")
-            indexed = picture.mode in ("1", "P")
-            values = upright(_indices(picture) if indexed else decode(picture, stream), picture)
-        if values.ndim == 3 and (values := grey_if_neutral(values)).ndim == 3:
-            raise JslError("These labels are colours. Save them with one id a pixel, as grey.")
-        return as_labels(values, shape)
+    """Read an (H, W) array of ids, for an image of `shape`."""
+    with about(path):
+        return as_labels(open_label_image(path, None).ids.plane(), shape)
 
 
 def as_labels(array: ArrayLike, shape: tuple[int, ...] | None = None) -> NDArray:
@@ -36,25 +74,62 @@ def as_labels(array: ArrayLike, shape: tuple[int, ...] | None = None) -> NDArray
     values = np.asarray(array)
     while values.ndim > 2 and 1 in (values.shape[0], values.shape[-1]):
         values = values[0] if values.shape[0] == 1 else values[..., 0]
-    if shape is not None and values.shape != shape[:2]:
-        raise JslError(
-            f"The labels are {' x '.join(map(str, values.shape))}, "
-            f"but their image is {shape[0]} x {shape[1]}."
+    if shape is not None:
+        check_shape(values, shape, "labels")
+    return whole_numbers(values, "labels")
+
+
+def check_fit(labels: tuple[int, ...], image: tuple[int, ...]) -> None:
+    """Refuse labels of another shape than their image."""
+    if labels != image:
+        first, second = (" x ".join(map(str, shape)) for shape in (labels, image))
+        raise JslError(f"The labels are {first}, but the image is {second}.")
+
+
+def stacked(planes: Sequence[Pixels], like: Stack) -> Stack:
+    """One (H, W) array for each plane of `like`, in order, as a stack with its axes and scale."""
+    return Stack(_Planes(planes, like.planes), f"{like.plane_axes}YX", like.scale)
+
+
+class _Planes:
+    """An array of which a `Stack` asks for one plane at a time."""
+
+    def __init__(self, planes: Sequence[Pixels], counts: tuple[int, ...]) -> None:
+        self._planes, self.shape, self.dtype = planes, (*counts, *planes[0].shape), planes[0].dtype
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Any:
+        index = np.ravel_multi_index([0, *(side.start for side in key[:-2])], (1, *self.shape[:-2]))
+        return np.asarray(self._planes[int(index)][key[-2:]])[(None,) * len(key[:-2])]
+
+
+def _planes(labels: Stack, image: Stack) -> list[Pixels]:
+    """The plane of `labels` for each of the image's. Label files seldom name their axes well."""
+    if labels.planes != image.planes and sorted(labels.plane_axes) != sorted(image.plane_axes):
+        labels = replace(
+            labels, axes=labels.axes[:-1].replace("C", "Q").replace("S", "Q") + labels.axes[-1]
         )
-    if values.dtype.kind in "iu":
-        return values
-    if values.dtype.kind == "b":
-        return values.astype(np.uint8)
-    if (
-        values.dtype.kind != "f"
-        or not ((np.abs(values) < 2**31) & (values == values.round())).all()
-    ):
-        raise JslError("Labels must be whole numbers.")
-    return values.astype(np.int32)
+    order = list(range(len(labels.planes)))
+    if sorted(labels.plane_axes) == sorted(set(image.plane_axes)):
+        order = [image.plane_axes.index(axis) for axis in labels.plane_axes]
+    counts = tuple(labels.planes[order.index(i)] for i in range(len(order)))
+    check_fit((*counts, *labels.shape), (*image.planes, *image.shape))
+    return [labels.plane([index[i] for i in order]) for index in image.indices()]
 
 
-def _indices(picture: Image.Image) -> NDArray:
-    indices = np.array(picture).astype(np.uint8)
-    if (picture.getpalette() or [])[3 * _VOID :] == _VOID_COLOUR:
-        return np.where(indices == _VOID, np.int16(-1), indices)
-    return indices
+def _first(samples: NDArray) -> NDArray:
+    return samples[..., 0]
+
+
+def packed(colours: ArrayLike) -> NDArray:
+    """(..., 3) colours as 0xRRGGBB."""
+    red, green, blue = np.moveaxis(np.asarray(colours, np.int32), -1, 0)
+    return red << 16 | green << 8 | blue
+
+
+def _without_void(indices: NDArray) -> NDArray:
+    return np.where(indices == VOID, np.int16(UNKNOWN), indices)
+
+
+def _whole_in(path: Path, values: NDArray) -> NDArray:
+    with about(path):
+        return whole_numbers(values, "labels")

@@ -13,10 +13,10 @@ import numpy as np
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
 from jsl_napari.files.access import reading, replacing
+from jsl_napari.files.documents import array_from, open_archive, read_member
 
 FORMAT = "jsl-napari model"
 VERSION = 2
-MAX_BYTES = 2**31
 BUNDLED = {
     name: Path(__file__).parents[1] / "models" / f"{name}.jsl" for name in ("outdoor", "desk")
 }
@@ -58,10 +58,8 @@ def locate_model(name: Path | str) -> Path:
 def read_model(name: Path | str) -> Model:
     """Read a model file, or a bundled model. Nothing in the file is ever run."""
     with reading(locate_model(name), "a jsl-napari model") as stream:
-        archive = zipfile.ZipFile(stream)
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise JslError(f"The file unpacks to more than {MAX_BYTES >> 30} GiB, a model's limit.")
-        document = json.loads(archive.read(_DOCUMENT))
+        archive = open_archive(stream)
+        document = json.loads(read_member(archive, _DOCUMENT))
         if document["version"] > VERSION:
             raise JslError(
                 f"The model was saved by a newer version of jsl-napari, in format "
@@ -76,8 +74,7 @@ def _converter(archive: zipfile.ZipFile) -> cattrs.Converter:
     """Build dataclasses from their type hints, with the arrays of `archive`."""
 
     def read_array(reference: dict[str, str], _: object) -> np.ndarray:
-        content = io.BytesIO(archive.read(reference["$array"]))
-        return np.lib.format.read_array(content, allow_pickle=False)
+        return array_from(read_member(archive, reference["$array"]))
 
     converter = cattrs.Converter(forbid_extra_keys=True)
     converter.register_structure_hook_func(_is_array, read_array)

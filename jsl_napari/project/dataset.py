@@ -1,46 +1,50 @@
-"""Labelled images read from folders, and what 0 means in their labels."""
+"""Labelled images that stay on disk, their classes, and what 0 means in their labels."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
-
-from numpy.typing import NDArray
+from typing import Self
 
 from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.maps import values_in
 from jsl_napari.backend.model import Model
+from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.progress import Snapshot, Work
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import training
+from jsl_napari.files.annotations.annotation import Annotation, Zero, zero_among
+from jsl_napari.files.annotations.label_images import read_label_image
+from jsl_napari.files.annotations.numbering import common_ids
+from jsl_napari.files.annotations.pairing import Source, pair, some
 from jsl_napari.files.class_list import read_class_list
-from jsl_napari.files.folders import by_stem
-from jsl_napari.files.images import read_image
-from jsl_napari.files.labels import read_labels
+from jsl_napari.files.folders import by_stem, is_image
+from jsl_napari.files.images import open_image
+from jsl_napari.files.labels import open_labels
+from jsl_napari.files.stack import Channels, Stack
 
-Zero = Literal["background", "unlabelled"]
 Notify = Callable[[str], object]
 
 
 @dataclass(frozen=True)
 class Example:
-    """One image with its labels and, where objects are annotated, their ids."""
+    """One image or stack with its labels and, where objects are annotated, their ids."""
 
     path: Path
-    image: NDArray
-    labels: NDArray
-    instances: NDArray | None
+    image: Stack
+    labels: Stack
+    instances: Stack | None
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Examples in the order of their names, and every file that they were read from."""
+    """Examples in the order of their names, and the files that they are read from."""
 
     examples: Sequence[Example]
     unlabelled: int | None
     classes: Mapping[int, str]
     files: Sequence[Path]
+    numbered: bool = True
+    """False where the files have only names, so that the ids are ours."""
 
     def fold(self, k: int, folds: int) -> tuple[Self, Self]:
         """Split into the examples that fold `k` trains on, and those that it tests."""
@@ -48,14 +52,15 @@ class Dataset:
         return replace(self, examples=rest), replace(self, examples=self.examples[k::folds])
 
     def training(self, settings: Settings, start: Model | None) -> Work[Model]:
-        """Train on all the examples."""
-        instances = [e.instances for e in self.examples if e.instances is not None]
+        """Train on every plane of every example."""
+        planes = [(e, index) for e in self.examples for index in e.image.indices()]
+        instances: list[Pixels | None] = [e.instances and e.instances.plane(i) for e, i in planes]
         return training(
-            [example.image for example in self.examples],
-            [example.labels for example in self.examples],
+            [example.image.plane(index) for example, index in planes],
+            [example.labels.plane(index) for example, index in planes],
             unlabelled=self.unlabelled,
             classes=self.classes or None,
-            instances=instances or None,
+            instances=instances if any(e.instances for e in self.examples) else None,
             start=start,
             settings=settings,
         )
@@ -70,83 +75,73 @@ def reading_dataset(
     zero: Zero | None = None,
     instances: Path | None = None,
     axes: str | None = None,
+    channels: Channels | None = None,
 ) -> Work[Dataset]:
-    """Read the images that have labels. Each path is a folder, or one file."""
-    names = read_class_list(classes) if classes else {}
-    label_files = _pair(images, labels, notify)
-    object_files = _pair(images, instances, lambda _: None) if instances else {}
-    if instances and (missing := [path for path in label_files if path not in object_files]):
-        raise JslError(f"{instances}: There are no objects for {_some(missing)}.")
-    examples: list[Example] = []
-    values: dict[int, Path] = {}
-    for path, label_file in label_files.items():
-        yield Snapshot("Reading images", len(examples), len(label_files))
-        image = read_image(path, axes)
-        ids = read_labels(label_file, image.shape)
-        objects = read_labels(object_files[path], image.shape) if instances else None
-        examples.append(Example(path, image, ids, objects))
-        values = dict.fromkeys((v for v in values_in(ids) if v >= 0), label_file) | values
-    if names and (unnamed := sorted(set(values) - set(names) - {0})):
-        raise JslError(
-            f"{values[unnamed[0]]}: It holds id {unnamed[0]}, "
-            f"but {classes} names the ids up to {max(names)} only."
-        )
-    unlabelled = 0 if _read_zero(set(values), names, zero, notify) == "unlabelled" else None
+    """Open the images that have labels, and find their classes. Each path is a folder or a file."""
+    listed = read_class_list(classes) if classes else {}
+    sources = pair([*by_stem(images).values()], labels, notify)
+    outlines = pair([*sources], instances, lambda _: None) if instances else {}
+    if instances and (missing := [path.name for path in sources if path not in outlines]):
+        raise JslError(f"{instances}: There are no objects for {some(missing)}.")
+    stacks, found, objects = {}, {}, {}
+    for path, source in sources.items():
+        yield Snapshot("Reading labels", len(found), len(sources))
+        image = stacks[path] = open_image(path, axes, channels)
+        found[path] = source.read(image, path.name)
+        objects[path] = _objects(outlines[path], image, path) if instances else found[path].objects
+    if any(own.coloured for own in found.values()):  # One that has only greys is in colour too.
+        for path, source in sources.items():
+            if is_image(source.path) and not found[path].coloured:
+                found[path] = read_label_image(source.path, stacks[path], coloured=True)
+    names, maps = common_ids([(sources[p].path, own) for p, own in found.items()], listed, classes)
+    numbered = bool(listed) or all(own.numbered for own in found.values())
+    if not numbered and names:
+        notify(f"The classes are {', '.join(f'{i} {name}' for i, name in sorted(names.items()))}.")
+    values = {id_ for new in maps for id_ in new.values()}
+    unlabelled = 0 if _read_zero(values, listed, [*found.values()], zero, notify) == "unlabelled" else None
+    examples = [
+        Example(path, stacks[path], own.renumbered(new).labels, objects[path])
+        for (path, own), new in zip(found.items(), maps, strict=True)
+    ]
+    files = [file for source in (*sources.values(), *outlines.values()) for file in source.files]
     return Dataset(
         examples,
         unlabelled,
         {id_: name for id_, name in names.items() if id_ != unlabelled},
-        [*label_files, *label_files.values(), *object_files.values(), *filter(None, [classes])],
+        [*sources, *files, *filter(None, [classes])],
+        numbered,
     )
 
 
+def _objects(source: Source, image: Stack, path: Path) -> Stack | None:
+    """An image's values are its objects. Other formats say which of their shapes are."""
+    if is_image(source.path):
+        return open_labels(source.path, image)
+    return source.read(image, path.name).objects
+
+
 def _read_zero(
-    values: set[int], names: Mapping[int, str], zero: Zero | None, notify: Notify
+    values: Set[int], listed: Mapping[int, str], found: Sequence[Annotation], zero: Zero | None, notify: Notify
 ) -> Zero:
     """Decide what 0 means among the label `values`, and say so."""
+    stated = {own.zero for own in found if own.zero}
+    crowded = len(values - {0}) > MAX_CLASSES
+    hint = " If each value is one object, pass them as --instances." * crowded
     if zero:
         reason = "--zero says so"
-    elif names:
-        zero = "background" if 0 in names else "unlabelled"
-        reason = f"the class list {'names it' if 0 in names else 'starts at id 1'}"
+    elif zero := zero_among(listed):
+        reason = f"the class list {'names it' if 0 in listed else 'starts at id 1'}"
+    elif len(stated) == 1:
+        zero, reason = stated.pop(), "the annotations say so"
     elif 0 not in values:
         return "unlabelled"
     elif len(values) <= 2:
         zero, reason = "background", "the labels hold no more than one other value"
     else:
         raise JslError(
-            f"The labels hold 0 beside {len(values) - 1} other values, so 0 could be a class or "
-            "unlabelled. Pass --zero background or --zero unlabelled."
-            + (
-                " If each value is one object, pass them as --instances."
-                * (len(values) > MAX_CLASSES)
-            )
+            f"The labels hold 0, or pixels that no shape covers, beside {len(values) - 1} other values. "
+            f"That could be a class or unlabelled: pass --zero background or --zero unlabelled.{hint}"
         )
     if 0 in values:
         notify(f"Reading 0 as {zero}: {reason}.")
     return zero
-
-
-def _pair(images: Path, others: Path, notify: Notify) -> dict[Path, Path]:
-    """Map each image to the file of the same stem among `others`."""
-    if images.resolve() == others.resolve():
-        raise JslError(f"{images}: Images and their labels must lie in different folders.")
-    if images.is_file() and others.is_file():
-        return {images: others}
-    left, right = by_stem(images), by_stem(others)
-    pairs = {path: right[stem] for stem, path in left.items() if stem in right}
-    if not pairs:
-        raise JslError(
-            f"No file in {others} has the stem of an image in {images}. "
-            f"The labels of {next(iter(left.values())).name} would be {next(iter(left))}.png."
-        )
-    if alone := [path for stem, path in left.items() if stem not in right]:
-        notify(f"Leaving out what has no labels: {_some(alone)}.")
-    if alone := [path for stem, path in right.items() if stem not in left]:
-        notify(f"Leaving out the labels that have no image: {_some(alone)}.")
-    return pairs
-
-
-def _some(paths: Iterable[Path]) -> str:
-    names = [path.name for path in paths]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.edits import Edit, pinned
-from jsl_napari.files.axes import check_size
+from jsl_napari.files.limits import check_size
 from jsl_napari.project.history import History
 
 

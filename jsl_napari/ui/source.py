@@ -9,7 +9,7 @@ import numpy as np
 from napari.layers import Image
 from numpy.typing import NDArray
 
-from jsl_napari.files.axes import channels_last
+from jsl_napari.files.stack import channels_last
 from jsl_napari.project.picture import Picture
 from jsl_napari.project.project import Project
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.files.axes import channels_last
+from jsl_napari.files.stack import channels_last
 from jsl_napari.files.images import read_image
 
 
@@ -91,12 +91,6 @@ def test_truncated_file_is_named(tmp_path, rgb, suffix, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(JslError, match=rf"cut\{suffix}: The file is (empty|damaged|cut short)"):
         read_image(path)
-
-
-def test_too_many_pixels_are_refused_unread(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", shape=(20_000, 20_000), dtype="u1")
-    with pytest.raises(JslError, match="limit"):
-        read_image(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize(

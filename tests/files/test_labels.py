@@ -38,8 +38,6 @@ def test_whole_floats_are_ids(tmp_path):
 def test_what_holds_no_ids_is_refused(write_png):
     with pytest.raises(JslError, match="JPEG"):
         read_labels(write_png("a.jpg", IDS))
-    with pytest.raises(JslError, match="colours"):
-        read_labels(write_png("a.png", np.dstack([IDS, IDS, 2 * IDS])))
 
 
 def test_mismatch_names_the_file_and_both_shapes(write_png):

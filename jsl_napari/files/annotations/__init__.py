@@ -1,0 +1,1 @@
+"""What people drew in other tools, as class ids, objects and names."""

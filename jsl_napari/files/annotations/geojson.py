@@ -1,0 +1,122 @@
+"""GeoJSON as QuPath writes it, from version 0.2 on: features in pixels of the full image."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.files.annotations.annotation import OBJECT, Annotation, zero_among
+from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn, large_first
+from jsl_napari.files.annotations.figures import Area, Figure, Sketch
+from jsl_napari.files.labels import check_fit
+from jsl_napari.files.note import KEY
+from jsl_napari.files.stack import Stack
+
+_DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
+_FRAMES = ("root", "tmaCore", "tma_core", "PathRootObject", "TMACoreObject")
+
+
+def is_geojson(document: Any) -> bool:
+    """Whether this is a collection, a feature, or the bare list of features of older versions."""
+    firsts = document[:1] if isinstance(document, list) else [document]
+    return all(
+        isinstance(d, dict) and d.get("type") in ("Feature", "FeatureCollection") for d in firsts
+    )
+
+
+@dataclass(frozen=True)
+class _Feature:
+    geometry: dict[str, Any]
+    properties: dict[str, Any]
+    detection: bool
+
+    @property
+    def classification(self) -> str:
+        given = self.properties.get("classification") or ""
+        if isinstance(given, dict):
+            given = given.get("name") or given.get("names") or ""
+        return (": ".join(given) if isinstance(given, list) else given).strip()
+
+
+def read_geojson(document: Any, image: Stack) -> Annotation:
+    """Classes are QuPath's classifications or, in a file that has none, the features' names.
+
+    The objects are the detections or, in a file that has none, all the areas.
+    """
+    features = list(_features(document))
+    if isinstance(document, dict) and KEY in document:
+        return _read_ours(document[KEY], features, image)
+    # QuPath's "Region*" marks where to look, as does a shape without a class among those with one.
+    features = [feature for feature in features if feature.classification != "Region*"]
+    if any(feature.classification for feature in features):
+        named = [(f, f.classification) for f in features if f.classification]
+    else:
+        kept = [feature for feature in features if feature.detection] or features
+        named = [(f, (f.properties.get("name") or OBJECT).strip()) for f in kept]
+    detected = any(feature.detection for feature, _ in named)
+    marks = [
+        Mark(
+            figure,
+            name,
+            id_ * (isinstance(figure, Area) and f.detection == detected),
+            _plane(f, image),
+        )
+        for id_, (f, name) in enumerate(named, 1)
+        for figure in _figures(f.geometry)
+    ]
+    check_inside(marks, image)
+    return drawn(large_first(marks), image)
+
+
+def _read_ours(about: dict[str, Any], features: list[_Feature], image: Stack) -> Annotation:
+    """Our own export also holds the ids."""
+    check_fit(tuple(about["shape"]), image.shape)
+    names = {int(id_): str(name) for id_, name in about["classes"].items()}
+    marks = []
+    for feature in features:
+        ids = np.int32([feature.properties["measurements"][f"{n} id"] for n in ("Class", "Object")])
+        plane = _plane(feature, image)
+        marks += [
+            Mark(figure, int(ids[0]), int(ids[1]), plane) for figure in _figures(feature.geometry)
+        ]
+    return drawn(marks, image, names, zero_among(names))
+
+
+def _features(node: Any) -> Iterator[_Feature]:
+    """Every feature that has a shape, children included."""
+    if isinstance(node, list) or node["type"] == "FeatureCollection":
+        for child in node if isinstance(node, list) else node["features"]:
+            yield from _features(child)
+        return
+    properties = node.get("properties") or {}
+    kind = properties.get("objectType") or properties.get("object_type") or node.get("id")
+    if node["geometry"] and kind not in _FRAMES:
+        yield _Feature(node["geometry"], properties, kind in _DETECTIONS)
+    yield from _features(properties.get("childObjects") or properties.get("children") or [])
+
+
+def _plane(feature: _Feature, image: Stack) -> tuple[int, ...]:
+    at = {axis.upper(): int(i) for axis, i in (feature.geometry.get("plane") or {}).items()}
+    if any(at.get(axis) for axis in "ZT" if axis not in image.plane_axes):
+        raise JslError(
+            f"A shape lies at z = {at.get('Z', 0)}, t = {at.get('T', 0)}, outside the image."
+        )
+    return tuple(at.get(axis, 0) for axis in image.plane_axes)
+
+
+def _figures(geometry: dict[str, Any]) -> list[Figure]:
+    kind = geometry["type"]
+    if kind == "GeometryCollection":
+        return [figure for part in geometry["geometries"] for figure in _figures(part)]
+    parts = geometry["coordinates"] if kind.startswith("Multi") else [geometry["coordinates"]]
+    parts = [part for part in parts if len(part)]
+    match kind.removeprefix("Multi"):
+        case "Polygon":
+            return [Area(rings) for rings in parts]
+        case "LineString":
+            return [Sketch("line", points) for points in parts]
+        case "Point":
+            return [Sketch("point", [point]) for point in parts]
+    raise JslError(f"GeoJSON has no geometry of the type {kind!r}.")

@@ -1,0 +1,129 @@
+"""ImageJ's ROIs: one `.roi`, or the zip that the ROI Manager saves."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.files.annotations.annotation import OBJECT, Annotation
+from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn, large_first
+from jsl_napari.files.annotations.figures import Area, Figure, Sketch
+from jsl_napari.files.documents import open_archive, read_bytes, read_member
+from jsl_napari.files.stack import Stack
+
+_LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
+_CAPTIONS = (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.ARROW, ROI_SUBTYPE.IMAGE)
+_AUTOMATIC = re.compile(r"[-\d]*|F\d+-C\d+")  # ImageJ's slice-y-x, and roifile's own.
+
+
+def read_rois(path: Path, stream: BinaryIO, image: Stack) -> Annotation:
+    """A ROI's class is its group, or else a name that someone gave it. Each area is an object."""
+    if path.suffix.lower() == ".roi":
+        rois = [ImagejRoi.frombytes(read_bytes(stream))]
+    else:
+        archive = open_archive(stream)
+        members = [m for m in map(PurePosixPath, archive.namelist()) if not m.name.startswith(".")]
+        if not (members := [member for member in members if member.suffix.lower() == ".roi"]):
+            raise JslError("The zip file holds no ImageJ ROI.")
+        rois = [ImagejRoi.frombytes(read_member(archive, str(member))) for member in members]
+        for roi, member in zip(rois, members, strict=True):
+            roi.name = roi.name or member.stem
+    rois = [roi for roi in rois if roi.subtype not in _CAPTIONS and roi.roitype != ROI_TYPE.NOROI]
+    names, marks = {roi.name.strip() for roi in rois}, []
+    for id_, roi in enumerate(rois, 1):
+        figure, kind = _figure(roi), _class(roi, names)
+        marks += [
+            Mark(figure, kind, id_ * isinstance(figure, Area), at) for at in _planes(roi, image)
+        ]
+    check_inside(marks, image)
+    return drawn(large_first(marks), image)
+
+
+def _class(roi: Any, names: set[str]) -> str:
+    """ImageJ tells ROIs of one name apart by adding -1, -2 and so on."""
+    if roi.group:
+        return f"group {roi.group}"
+    name = roi.name.strip()
+    if _AUTOMATIC.fullmatch(name):
+        return OBJECT
+    return plain if (plain := re.sub(r"-\d+$", "", name)) in names else name
+
+
+def _planes(roi: Any, image: Stack) -> list[tuple[int, ...]]:
+    """Positions count from 1, and 0 is every plane. A plain one counts channels first."""
+    at = {"Z": roi.z_position, "T": roi.t_position}
+    if roi.position and image.planes and not any(at.values()):
+        return [
+            tuple(map(int, np.unravel_index((roi.position - 1) // _pages(image), image.planes)))
+        ]
+    if len(image.planes) == 1:  # ImageJ calls the one axis of a plain stack Z, whatever it is.
+        return [(max(at.values()) - 1,)] if any(at.values()) else image.indices()
+    wanted = [at.get(axis, 0) for axis in image.plane_axes]
+    if any(place > size for place, size in zip(wanted, image.planes, strict=True)):
+        raise JslError(
+            f"A ROI lies at z = {at['Z']}, t = {at['T']}, which the image does not have."
+        )
+    return [
+        i for i in image.indices() if all(w in (0, n + 1) for w, n in zip(wanted, i, strict=True))
+    ]
+
+
+def _pages(image: Stack) -> int:
+    """How many of ImageJ's slices one plane takes."""
+    return image.sizes[image.axes.index("C")] if "C" in image.axes else 1
+
+
+def _figure(roi: Any) -> Figure:
+    if roi.composite:
+        return Area(_rings(roi.multi_coordinates))
+    if roi.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
+        x, y, width, height = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
+        if roi.subpixelrect:
+            x, y, width, height = roi.xd, roi.yd, roi.widthd, roi.heightd
+        arc = max(width, height) if roi.roitype == ROI_TYPE.OVAL else roi.rounded_rect_arc_size
+        return Area([_rounded(np.array([x, y]), np.array([width, height]), arc)])
+    points = roi.coordinates()
+    if roi.roitype == ROI_TYPE.POINT:  # Points and lines run through the centres of pixels.
+        return Sketch("point", points + 0.5)
+    if roi.roitype in _LINES:
+        return Sketch("line", points + 0.5, roi.float_stroke_width or roi.stroke_width)
+    return Area([points])
+
+
+def _rounded(corner: NDArray, size: NDArray, arc: float) -> NDArray:
+    """The outline of a rectangle whose corners have that diameter. At the most, it is an oval."""
+    radii = np.minimum(size, arc) / 2
+    angles = (np.arange(4)[:, None] + np.linspace(0, 1, 64 if arc else 1)) * np.pi / 2
+    centres = (
+        corner + size / 2 + np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * (size / 2 - radii)
+    )
+    return (centres[:, None] + radii * np.stack([np.cos(angles), np.sin(angles)], 2)).reshape(-1, 2)
+
+
+def _rings(path: NDArray) -> list[list[NDArray]]:
+    """Follow a Java path: 0 moves, 1 to 3 draw a curve of that degree, and 4 closes.
+
+    roifile does not follow curves, which a union with an oval has.
+    """
+    rings: list[list[NDArray]] = []
+    at = 0
+    while at < len(path):
+        step = int(path[at])
+        count = {0: 1, 1: 1, 2: 2, 3: 3, 4: 0}[step]
+        points, at = path[at + 1 : at + 1 + 2 * count].reshape(count, 2), at + 1 + 2 * count
+        if step == 0:
+            rings.append([])
+        if step in (2, 3):  # de Casteljau's construction
+            shares, controls = (
+                np.linspace(0, 1, 17)[1:, None],
+                np.vstack([rings[-1][-1], points])[:, None],
+            )
+            while len(controls) > 1:
+                controls = (1 - shares) * controls[:-1] + shares * controls[1:]
+            points = controls[0]
+        rings[-1].extend(points)
+    return rings

@@ -1,0 +1,51 @@
+"""Label images in grey, with a palette or in colour, and the names that are kept beside them."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from jsl_napari.backend.classes import MAX_CLASSES
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.files import voc
+from jsl_napari.files.annotations.annotation import Annotation, ids_in, translated, zero_among
+from jsl_napari.files.annotations.colour_lists import ColourList, colour_list_near
+from jsl_napari.files.class_list import read_class_list
+from jsl_napari.files.labels import VOID, open_label_image, open_labels, packed
+from jsl_napari.files.stack import Stack
+
+
+def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annotation:
+    """With `coloured`, even greys are colours. In a VOC folder, the objects come along."""
+    opened, folder = open_label_image(path, image, coloured), path.absolute().parent
+    labels, ids, objects = opened.ids, ids_in(opened.ids), None
+    in_voc = folder.name == voc.CLASSES
+    listed = colour_list_near(folder) if opened.coloured or in_voc else None
+    names = opened.note.names or (listed.names if listed else {})
+    if in_voc:
+        names = names or _voc_names(path, folder)
+        if (twin := folder.with_name(voc.OBJECTS) / path.name).is_file():
+            objects = open_labels(twin, image)
+    if not opened.coloured:
+        return Annotation(labels, ids, names, objects, zero=zero_among(names))
+    if len(ids) > MAX_CLASSES + 1:
+        raise JslError(
+            f"{path}: The labels hold {len(ids)} colours, and the limit is {MAX_CLASSES} classes. "
+            "Save them without smoothing or, if each colour is an object, pass them as --instances."
+        )
+    if in_voc and not listed:
+        colours = enumerate(packed(voc.voc_palette()).tolist())
+        listed = ColourList({colour: UNKNOWN if i == VOID else i for i, colour in colours}, names)
+    key = listed or ColourList.unnamed(ids)
+    if unknown := ids - key.ids.keys():
+        raise JslError(f"{path}: The colour #{min(unknown):06x} stands for no class.")
+    found = frozenset(key.ids[colour] for colour in ids) - {UNKNOWN}
+    zero = zero_among(key.names) if listed else None
+    return Annotation(translated(labels, key.ids), found, key.names, objects, bool(listed), zero, True)
+
+
+def _voc_names(path: Path, folder: Path) -> Mapping[int, str]:
+    """labelme's list beside the folder; or VOC's own classes, for a file named as VOC's are."""
+    if (listed := folder.with_name(voc.NAMES)).is_file():
+        return read_class_list(listed)
+    return dict(enumerate(voc.PASCAL)) if re.fullmatch(r"20\d\d_\d{6}", path.stem) else {}

@@ -1,0 +1,60 @@
+"""labelme's JSON: one file for each image, drawn as labelme's own export draws it."""
+
+import base64
+import io
+import math
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.files.annotations.annotation import BACKGROUND, Annotation
+from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn
+from jsl_napari.files.annotations.figures import Figure, Sketch, as_points
+from jsl_napari.files.labels import check_fit
+from jsl_napari.files.runs import Runs
+from jsl_napari.files.stack import Stack
+
+_LINE_WIDTH, _POINT_RADIUS = 10, 5
+_STROKES = ("line", "linestrip", "point")
+
+
+def read_labelme(document: dict[str, Any], image: Stack) -> Annotation:
+    """Later shapes cover earlier ones. Shapes of one label and one group are one object."""
+    stated = document.get("imageHeight"), document.get("imageWidth")
+    check_fit(stated if all(stated) else image.shape, (*image.planes, *image.shape))
+    marks, objects = [], dict[object, int]()
+    for number, shape in enumerate(document["shapes"]):
+        name, kind = shape["label"].strip(), shape.get("shape_type") or "polygon"
+        figure, group = _figure(kind, shape), shape.get("group_id")
+        if name == "__ignore__":
+            marks.append(Mark(figure, UNKNOWN))
+        elif name == BACKGROUND or kind in _STROKES:
+            marks.append(Mark(figure, name))
+        else:
+            key = number if group is None else (name, group)
+            marks.append(Mark(figure, name, objects.setdefault(key, len(objects) + 1)))
+    if not all(stated):
+        check_inside(marks, image)
+    return drawn(marks, image)
+
+
+def _figure(kind: str, shape: dict[str, Any]) -> Figure:
+    points = as_points(shape["points"])
+    if kind in ("circle", "point"):
+        radius = math.dist(*points) if kind == "circle" else _POINT_RADIUS
+        return Sketch("ellipse", [points[0] - radius, points[0] + radius])
+    if kind in ("line", "linestrip"):
+        return Sketch("line", points, _LINE_WIDTH)
+    if kind == "rectangle":
+        return Sketch("rectangle", points)
+    if kind in ("polygon", "oriented_rectangle"):
+        return Sketch("polygon", points)
+    if kind == "mask":
+        picture = Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"])
+        return Runs.from_mask(
+            np.asarray(picture.convert("L")) > 0, int(points[0, 1]), int(points[0, 0])
+        )
+    raise JslError(f"labelme has no shape of the type {kind!r}.")

@@ -1,0 +1,117 @@
+"""Finding the annotation of each image, in a folder or in one file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.files import voc
+from jsl_napari.files.access import reading
+from jsl_napari.files.annotations import stanford
+from jsl_napari.files.annotations.annotation import Annotation
+from jsl_napari.files.annotations.coco import Coco, is_coco
+from jsl_napari.files.annotations.masks import mask_files
+from jsl_napari.files.annotations.reading import JSON, JSON_KIND, ROIS, read_annotation
+from jsl_napari.files.documents import read_json
+from jsl_napari.files.folders import entries, is_folder, is_image, stem
+from jsl_napari.files.stack import Stack
+
+_ROI_SET = re.compile(r"[-_.]?roiset$|[-_.]rois?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where an image's annotation lies. A COCO file is parsed once for all its images."""
+
+    path: Path
+    coco: Coco | None = None
+
+    def read(self, image: Stack, name: str) -> Annotation:
+        if self.coco is None:
+            return read_annotation(self.path, image, name)
+        with reading(self.path, JSON_KIND):
+            return self.coco.annotation(name, image)
+
+    @property
+    def files(self) -> list[Path]:
+        return [*mask_files(self.path)] if is_folder(self.path) else [self.path]
+
+
+def pair(images: Sequence[Path], others: Path, notify: Callable[[str], object]) -> dict[Path, Source]:
+    """The annotation among `others` of each image that has one, by stem."""
+    if not others.exists():
+        raise JslError(f"{others}: No such file or folder.")
+    if is_folder(others / voc.CLASSES):
+        others /= voc.CLASSES
+    stems = {stem(image): image for image in images}
+    own = {image.resolve() for image in images}
+    listed = entries(others) if is_folder(others) else [others]
+    if not (listed := [entry for entry in listed if entry.resolve() not in own]):
+        raise JslError(f"{others}: This holds no labels, apart from the images themselves.")
+    found: defaultdict[str, list[tuple[int, Source]]] = defaultdict(list)
+    for entry in listed:
+        name, rank = _stem_and_rank(entry, stems.keys())
+        if name not in stems and (coco := _coco(entry)):
+            for name in coco.images:
+                found[name].append((rank, Source(entry, coco)))
+        elif rank >= 0:
+            found[name].append((rank, Source(entry)))
+    pairs = {image: _best(found[name]) for name, image in stems.items() if name in found}
+    if not pairs and len(images) == 1 and _stands_for(others, images[0]):
+        return {images[0]: Source(others)}
+    if not pairs:
+        raise JslError(
+            f"Nothing in {others} has the stem of an image. "
+            f"The labels of {images[0].name} would be {stem(images[0])}.png."
+        )
+    if alone := [image.name for image in images if image not in pairs]:
+        notify(f"Leaving out what has no labels: {some(alone)}.")
+    strays = {name: sources[0][1] for name, sources in found.items() if name not in stems}
+    if alone := [name if source.coco else source.path.name for name, source in strays.items()]:
+        notify(f"Leaving out the labels that have no image: {some(alone)}.")
+    return pairs
+
+
+def some(names: Sequence[str]) -> str:
+    """A few of the names."""
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _stem_and_rank(entry: Path, stems: Set[str]) -> tuple[str, int]:
+    """The stem that an entry pairs by, and its rank among its like: 0 is best, and -1 is none."""
+    suffix, inner = entry.suffix.lower(), Path(entry.stem)
+    if is_folder(entry):
+        return entry.name, 2 if entry.name in stems else -1
+    if is_image(entry):  # A JPEG beside an annotation is a copy of its image.
+        return stem(entry), 9 if suffix in (".jpg", ".jpeg") else 0
+    if suffix in JSON:
+        return stem(entry) if stem(entry) in stems else stem(inner), 1
+    if suffix in ROIS:
+        return stem(entry) if stem(entry) in stems else _ROI_SET.sub("", entry.stem), 1
+    if suffix == ".txt" and inner.suffix in stanford.CLASSES:
+        return inner.stem, 3 + list(stanford.CLASSES).index(inner.suffix)
+    return entry.name, -1
+
+
+def _best(ranked: list[tuple[int, Source]]) -> Source:
+    best = min(rank for rank, _ in ranked)
+    first, *rivals = (source for rank, source in ranked if rank == best)
+    if rivals:
+        raise JslError(f"{first.path} and {rivals[0].path} label the same image. Keep one of them.")
+    return first
+
+
+def _coco(entry: Path) -> Coco | None:
+    if entry.suffix.lower() != ".json" or entry.is_dir():
+        return None
+    with reading(entry, JSON_KIND) as stream:
+        return Coco(document) if is_coco(document := read_json(stream)) else None
+
+
+def _stands_for(others: Path, image: Path) -> bool:
+    """Whether this is one file, whatever its name, or the folder of masks of that image."""
+    folder = others.absolute()
+    named = folder.parent.name if folder.name == "masks" else folder.name
+    return not is_folder(others) or named == stem(image)

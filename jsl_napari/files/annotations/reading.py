@@ -1,0 +1,49 @@
+"""One reader for every format of annotation."""
+
+from pathlib import Path
+from typing import Any
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.files.access import reading
+from jsl_napari.files.annotations import stanford
+from jsl_napari.files.annotations.annotation import Annotation
+from jsl_napari.files.annotations.coco import Coco, is_coco
+from jsl_napari.files.annotations.geojson import is_geojson, read_geojson
+from jsl_napari.files.annotations.imagej import read_rois
+from jsl_napari.files.annotations.label_images import read_label_image
+from jsl_napari.files.annotations.labelme import read_labelme
+from jsl_napari.files.annotations.masks import read_masks
+from jsl_napari.files.documents import read_json
+from jsl_napari.files.folders import is_folder
+from jsl_napari.files.stack import Stack
+
+JSON, ROIS = (".json", ".geojson"), (".roi", ".zip")
+SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", *JSON, *ROIS, ".txt")
+JSON_KIND = "labelme, COCO or GeoJSON"
+
+
+def read_annotation(path: Path, image: Stack, name: str = "") -> Annotation:
+    """Read a file of any format, or a folder of masks. `name` picks the image in a COCO file."""
+    suffix = path.suffix.lower()
+    if is_folder(path):
+        return read_masks(path, image)
+    if suffix in JSON:
+        with reading(path, JSON_KIND) as stream:
+            return _from_json(read_json(stream), image, name or (image.path or Path()).name)
+    if suffix in ROIS:
+        with reading(path, "an ImageJ ROI or a zip of them") as stream:
+            return read_rois(path, stream, image)
+    if suffix == ".txt":
+        with reading(path, stanford.KIND):
+            return stanford.read_stanford(path, image)
+    return read_label_image(path, image)
+
+
+def _from_json(document: Any, image: Stack, name: str) -> Annotation:
+    if is_coco(document):
+        return Coco(document).annotation(name, image)
+    if is_geojson(document):
+        return read_geojson(document, image)
+    if isinstance(document, dict) and "shapes" in document:
+        return read_labelme(document, image)
+    raise JslError(f"This JSON is not {JSON_KIND}.")

@@ -1,0 +1,94 @@
+"""Regions in COCO's format for instance segmentation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from jsl_napari.files.access import reading
+from jsl_napari.files.documents import read_json, write_json
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.regions import Region
+from jsl_napari.files.note import KEY
+from jsl_napari.files.runs import Runs
+from jsl_napari.files.stack import Stack
+
+_HEAD = {"info": {"description": KEY}, "licenses": []}
+
+
+def write_coco(
+    path: Path, regions: Iterable[Region], like: Stack, legend: Legend, name: str
+) -> None:
+    """Write the regions of the image `name`. What a class has outside objects is a crowd.
+
+    Each plane of a stack is an image of the same name, with its index as `plane`.
+    """
+    height, width = like.shape
+    image_ids = {index: id_ for id_, index in enumerate(like.indices(), 1)}
+    common = {"file_name": name, "height": height, "width": width}
+    common |= {"pixel_size": like.scale.pixel, "unit": like.scale.unit}
+    images = [
+        {"id": id_, **common, **({"plane": at} if at else {})} for at, id_ in image_ids.items()
+    ]
+    categories = [
+        {"id": int(id_), "name": own, "supercategory": "", "color": legend.rgb(id_)}
+        for id_, own in legend.names.items()
+    ]
+    annotations = (
+        {
+            "id": id_,
+            "image_id": image_ids[region.plane],
+            "category_id": region.class_id,
+            "object_id": region.id,
+            "iscrowd": int(not region.id),
+            "area": region.area,
+            "bbox": _bbox(region),
+            **({} if region.confidence is None else {"score": round(region.confidence, 4)}),
+            "segmentation": {
+                "size": [height, width],
+                "counts": _counts(region.runs, height, width),
+            },
+        }
+        for id_, region in enumerate(regions, 1)
+    )
+    write_json(
+        path, {**_HEAD, "images": images, "categories": categories}, "annotations", annotations
+    )
+
+
+def merge_coco(paths: Sequence[Path], target: Path) -> None:
+    """Join COCO files of ours that share their classes, holding one in memory at a time."""
+    images: list[dict[str, Any]] = []
+    categories, offsets = {}, []
+    for document in map(_read, paths):
+        offsets.append(len(images))
+        images += [{**image, "id": image["id"] + offsets[-1]} for image in document["images"]]
+        categories |= {category["id"]: category for category in document["categories"]}
+
+    def moved() -> Iterator[dict[str, Any]]:
+        for path, offset in zip(paths, offsets, strict=True):
+            for annotation in _read(path)["annotations"]:
+                yield {**annotation, "image_id": annotation["image_id"] + offset}
+
+    head = {**_HEAD, "images": images, "categories": list(categories.values())}
+    write_json(target, head, "annotations", ({**a, "id": id_} for id_, a in enumerate(moved(), 1)))
+
+
+def _read(path: Path) -> Any:
+    with reading(path, "a COCO file") as stream:
+        return read_json(stream)
+
+
+def _bbox(region: Region) -> list[int]:
+    rows, columns = region.box
+    return [columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start]
+
+
+def _counts(runs: Runs, height: int, width: int) -> str | list[int]:
+    """COCO's compressed string; or a plain list where pycocotools would overflow on that."""
+    from pycocotools import mask
+
+    counts = runs.counts(height, width).tolist()
+    if height * width >= 2**29 or min(counts[:3]) >= 2**24:
+        return counts
+    rle = {"size": [height, width], "counts": counts}
+    return mask.frPyObjects(rle, height, width)["counts"].decode()

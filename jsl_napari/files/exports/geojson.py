@@ -1,0 +1,85 @@
+"""Regions as GeoJSON in QuPath's dialect: in pixels, from the top left corner of the image."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.pixels import Box, boxes, size_of
+from jsl_napari.files.documents import write_json
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.regions import Region
+from jsl_napari.files.note import KEY
+from jsl_napari.files.stack import Stack
+
+_WHOLE = 4096
+"""A region with a larger box is written as several features, which carry the same id."""
+
+
+def write_geojson(path: Path, regions: Iterable[Region], like: Stack, legend: Legend) -> None:
+    """Write each object as a detection, and what a class has outside objects as an annotation."""
+    about = {"classes": {int(id_): name for id_, name in legend.names.items()}}
+    head = {
+        "type": "FeatureCollection",
+        KEY: {
+            **about,
+            "shape": like.shape,
+            "pixel_size": like.scale.pixel,
+            "unit": like.scale.unit,
+        },
+    }
+    features = (feature for region in regions for feature in _features(region, like, legend))
+    write_json(path, head, "features", features)
+
+
+def _features(region: Region, like: Stack, legend: Legend) -> Iterator[dict[str, Any]]:
+    id_, (rows, columns) = region.class_id, region.box
+    measurements: dict[str, float] = {"Object id": region.id, "Class id": id_}
+    if region.confidence is not None:
+        measurements["Confidence"] = round(region.confidence, 4)
+    measurements[f"Area {like.scale.unit}^2"] = region.area * math.prod(like.scale.pixel)
+    properties = {
+        "objectType": "detection" if region.id else "annotation",
+        "classification": {"name": legend.title(id_), "color": legend.rgb(id_)},
+        "measurements": measurements,
+    }
+    at = dict(zip(like.plane_axes.lower(), region.plane, strict=True))
+    plane = {"plane": {"c": -1, "z": 0, "t": 0, **at}} if at else {}
+    for down, across in boxes(size_of(region.box), _WHOLE, _WHOLE):
+        box = _moved(down, rows.start), _moved(across, columns.start)
+        if polygons := _polygons(region.runs.mask(box), box):
+            kind, shape = ("MultiPolygon", polygons) if polygons[1:] else ("Polygon", polygons[0])
+            geometry = {"type": kind, "coordinates": shape, **plane}
+            yield {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _moved(side: slice, by: int) -> slice:
+    return slice(side.start + by, side.stop + by)
+
+
+def _polygons(mask: NDArray, box: Box) -> list[list[list[list[float]]]]:
+    """The outline and then the holes of each part of `mask`, as closed rings of (x, y).
+
+    They pass through the middle of each pixel's outer edges, so no two of them ever touch.
+    """
+    from contourpy import contour_generator
+
+    padded = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2))
+    padded[1:-1, 1:-1] = mask
+    contours: Any = contour_generator(z=padded, fill_type="OuterOffset").filled(0.5, 2)
+    corner = np.array([box[1].start, box[0].start]) - 0.5
+    return [
+        [_corners(points[a:b] + corner) for a, b in itertools.pairwise(offsets.tolist())]
+        for points, offsets in zip(*contours, strict=True)
+    ]
+
+
+def _corners(ring: NDArray) -> list[list[float]]:
+    """A closed ring without the points at which it runs straight on."""
+    steps, kept = ring[1:] - ring[:-1], np.ones(len(ring), bool)
+    kept[1:-1] = (steps[1:] != steps[:-1]).any(1)
+    return ring[kept].tolist()

@@ -1,0 +1,162 @@
+"""Results with a value a pixel: a PNG for one plane, or a TIFF that names its axes and its scale.
+
+Each writer takes `planes` in the order of the planes of `like`, the image that they belong to.
+"""
+
+import itertools
+import math
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from numpy.typing import DTypeLike, NDArray
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.pixels import Pixels, boxes, read
+from jsl_napari.files.access import replacing
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.lazy import Mapped, blocks
+from jsl_napari.files.note import KEY, Note
+from jsl_napari.files.stack import Stack
+
+MAX_PNG_PIXELS = 100_000_000
+MAX_STRIPED_PIXELS = 4096 * 4096
+"""ImageJ opens no tiled TIFF by itself, so only larger planes are tiled."""
+_TILE = 512
+
+
+def raster_suffix(like: Stack, highest: int = 0) -> str:
+    """The suffix for ids up to `highest`."""
+    fits = not like.planes and math.prod(like.shape) <= MAX_PNG_PIXELS and highest < 2**16
+    return ".png" if fits else ".tif"
+
+
+def is_tiff_name(path: Path) -> bool:
+    return path.suffix.lower() in (".tif", ".tiff")
+
+
+def write_labels(
+    path: Path, planes: Iterable[Pixels], like: Stack, legend: Legend | None = None
+) -> None:
+    """Write class ids or, without a legend, object ids: as a TIFF if `path` says so."""
+    note = Note("labels" if legend else "instances", legend.names if legend else {}, like.scale)
+    first = next(rest := iter(planes))
+    if raster_suffix(like) == ".png":
+        first = read(first)
+        low, high = int(first.min()), int(first.max())
+    else:
+        low, high = 0, max(legend.names, default=0) if legend else 2**32 - 1
+    if legend and legend.gaps:
+        low = -1
+    dtype = np.dtype(np.int32 if low < 0 else np.min_scalar_type(high))
+
+    def narrowed(ids: NDArray) -> NDArray:
+        if not np.array_equal(narrow := ids.astype(dtype), ids):
+            raise JslError(f"{path}: The labels hold an id that belongs to no class.")
+        return narrow
+
+    pages = (Mapped(narrowed, plane) for plane in itertools.chain([first], rest))
+    if is_tiff_name(path):
+        write_tiff(path, pages, like, dtype, note)
+    elif dtype in (np.uint8, np.uint16):
+        write_png(path, next(pages), like, note)
+    else:
+        raise JslError(f"{path}: A PNG cannot hold ids from {low} to {high}. Use a .tif name.")
+
+
+def write_map(path: Path, planes: Iterable[Pixels], like: Stack) -> None:
+    """Write (H, W) values as a float TIFF."""
+    write_tiff(path, planes, like, np.float32, Note("map", scale=like.scale))
+
+
+def write_probabilities(
+    path: Path, planes: Iterable[Sequence[Pixels] | NDArray], like: Stack, legend: Legend
+) -> None:
+    """Write K (H, W) maps a plane as a float TIFF, whose last axes are CYX."""
+    note, titles = (
+        Note("probabilities", legend.names, like.scale),
+        [*map(legend.title, legend.names)],
+    )
+    write_tiff(path, itertools.chain.from_iterable(planes), like, np.float32, note, titles)
+
+
+def write_png(
+    path: Path, pixels: Pixels, like: Stack, note: Note, palette: NDArray | None = None
+) -> None:
+    """Write one plane of grey values, colours, or indices into an (N, 3) `palette`."""
+    if raster_suffix(like) != ".png":
+        raise JslError(f"{path}: A PNG holds one plane of up to 100 megapixels. Use a .tif name.")
+    values = np.empty(pixels.shape, pixels.dtype)
+    for box in blocks(pixels.shape):
+        values[box] = pixels[box]
+    picture, text = Image.fromarray(values), PngInfo()
+    if palette is not None:
+        picture.putpalette(palette.tobytes())
+    text.add_text(KEY, note.text())
+    with replacing(path) as stream:
+        picture.save(stream, "PNG", pnginfo=text, compress_level=1 if values.ndim == 3 else 4)
+
+
+def write_tiff(
+    path: Path,
+    pages: Iterable[Pixels],
+    like: Stack,
+    dtype: DTypeLike,
+    note: Note,
+    channels: Sequence[str] = (),
+    colour: bool = False,
+) -> None:
+    """Write an OME-TIFF, from a page for each plane and each of any named `channels`."""
+    dtype, tiled = np.dtype(dtype), math.prod(like.shape) > MAX_STRIPED_PIXELS
+    shape = (*like.planes, *[len(channels)] * bool(channels), *like.shape, *[3] * colour)
+    axes = _ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
+    # An id that follows from the name, so that the same result gives the same bytes.
+    metadata: dict[str, Any] = {"UUID": uuid.uuid5(uuid.NAMESPACE_URL, path.name).urn}
+    metadata |= {"axes": axes, "Description": note.text()}
+    if channels:
+        metadata["Channel"] = {"Name": [_printable(name) for name in channels]}
+    if resolution := like.scale.per_centimetre:
+        for axis, size in like.scale.sizes.items():
+            metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": like.scale.unit}
+    parts = (part for page in pages for part in (_tiles(page) if tiled else [read(page)]))
+    with replacing(path) as stream:
+        tifffile.imwrite(
+            stream,
+            (np.ascontiguousarray(part, dtype) for part in parts),
+            shape=shape,
+            dtype=dtype,
+            ome=True,
+            bigtiff=math.prod(shape) * dtype.itemsize > 2**31,
+            photometric="rgb" if colour else "minisblack",
+            tile=(_TILE, _TILE) if tiled else None,
+            compression="zlib" if tiled or dtype.kind != "f" else None,
+            compressionargs={"level": 1},
+            resolution=resolution,
+            resolutionunit="centimeter" if resolution else None,
+            metadata=metadata,
+            buffersize=2**25,
+        )
+
+
+def _ome_axes(plane_axes: str) -> str:
+    """OME knows depth and time. Other axes take whichever is free, and then OME's extensions."""
+    spare = (letter for letter in "ZTAPRH" if letter not in plane_axes)
+    return "".join(
+        axis if axis in "ZT" and plane_axes.count(axis) == 1 else next(spare) for axis in plane_axes
+    )
+
+
+def _printable(text: str) -> str:
+    """Text for an XML attribute, in which tifffile does not escape every mark."""
+    return "".join(c if c.isprintable() and c not in '"<>&' else " " for c in text)
+
+
+def _tiles(page: Pixels) -> Iterator[NDArray]:
+    for box in boxes(page.shape, _TILE, 16 * _TILE):
+        band = read(page, box)
+        yield from (band[tile] for tile in boxes(band.shape, _TILE, _TILE))

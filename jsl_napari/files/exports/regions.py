@@ -1,0 +1,94 @@
+"""The objects of a labelled plane, and what is left of each class, as runs of pixels.
+
+Runs are small however large an object is, and join across blocks by concatenation.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.pixels import Box, Pixels, read
+from jsl_napari.files.lazy import blocks
+from jsl_napari.files.runs import Runs
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """One object; or, with `id` 0, the pixels of a class that belong to no object."""
+
+    id: int
+    class_id: int
+    plane: tuple[int, ...]
+    runs: Runs
+    confidence: float | None
+    means: tuple[float, ...]
+    """The mean of each channel of the image."""
+
+    @property
+    def box(self) -> Box:
+        return self.runs.box
+
+    @property
+    def area(self) -> int:
+        return self.runs.area
+
+    def mask(self) -> NDArray:
+        """The region's pixels within its box."""
+        return self.runs.mask(self.box)
+
+
+def find_regions(
+    labels: Pixels,
+    instances: Pixels | None = None,
+    image: Pixels | None = None,
+    confidence: Pixels | None = None,
+    plane: tuple[int, ...] = (),
+) -> Iterator[Region]:
+    """The regions of one plane, by object id and then by class. Negative labels form none.
+
+    `confidence` is each pixel's probability of its label, and a region's is the mean of that.
+    """
+    parts: defaultdict[tuple[int, int], list[tuple[NDArray, NDArray]]] = defaultdict(list)
+    measured = [pixels for pixels in (confidence, image) if pixels is not None]
+    for box in blocks(labels.shape):
+        classes = read(labels, box)
+        objects = np.zeros_like(classes) if instances is None else read(instances, box)
+        values = [c for p in measured for c in np.moveaxis(np.atleast_3d(read(p, box)), 2, 0)]
+        for key, part in _parts(classes, objects, values, box):
+            parts[key].append(part)
+    for id_, class_id in sorted(parts):
+        own = parts.pop((id_, class_id))
+        runs = Runs.joined([runs for runs, _ in own])
+        means = (np.sum([sums for _, sums in own], 0) / runs.area).tolist()
+        sure = None if confidence is None else means.pop(0)
+        yield Region(id_, class_id, plane, runs, sure, tuple(means))
+
+
+def _parts(
+    classes: NDArray, objects: NDArray, values: list[NDArray], box: Box
+) -> Iterator[tuple[tuple[int, int], Any]]:
+    """For each (object, class) in a block: its runs, and the sum of each of the `values`."""
+    height, fresh = len(classes), np.ones(classes.shape, bool)
+    fresh[1:] = (classes[1:] != classes[:-1]) | (objects[1:] != objects[:-1])
+    starts = np.flatnonzero(fresh.T)
+    column, row = np.divmod(starts, height)
+    stop = row + np.diff(starts, append=classes.size)
+    runs = np.stack([column + box[1].start, row + box[0].start, stop + box[0].start], 1)
+    sums = np.empty((len(starts), len(values)))
+    with np.errstate(invalid="ignore"):
+        for total, channel in zip(sums.T, values, strict=True):
+            total[:] = np.add.reduceat(channel.T.ravel(), starts, dtype=float)
+        keys = np.stack([objects[row, column].clip(0), classes[row, column]], 1).astype(np.int64)
+        order = np.lexsort(keys.T)
+        keys, runs = keys[order], runs[order].astype(np.int32)
+        firsts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(1)])
+        totals = np.add.reduceat(sums[order], firsts)
+    for (id_, class_id), *part in zip(
+        keys[firsts].tolist(), np.split(runs, firsts[1:]), totals, strict=True
+    ):
+        if class_id >= 0:
+            yield (id_, class_id), part

@@ -1,0 +1,80 @@
+"""A CSV table with a row for each object."""
+
+import codecs
+import csv
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from jsl_napari.files.access import reading, replacing
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.measures import LENGTHS, measure
+from jsl_napari.files.exports.regions import Region
+from jsl_napari.files.stack import Stack
+
+_ENCODING = "utf-8-sig"  # Without the mark, Excel takes UTF-8 for a local code page.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(t|e|y|[a-z]*(ary|ch|il|ust|ber))?"
+_NOT_TEXT = re.compile(
+    r"\s*[-=+@'].*|[\t\r].*"  # a formula
+    r"|(?=.*\d)[-+\d\s.,:/%e$€£()]+(am|pm)?|true|false"  # a number, a time or a truth value
+    rf"|{_MONTH}[- ]?\d+|\d+[- ]?{_MONTH}[- \d]*",  # a date, as the gene OCT4 is taken for
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def write_table(
+    path: Path, regions: Iterable[Region], like: Stack, legend: Legend, name: str
+) -> None:
+    """Write the objects among the `regions` of the image `name`, measured in its own unit."""
+    means = [f"mean_{i}_{own}".rstrip("_") for i, own in enumerate(like.channel_names)]
+    planes = [f"plane_{axis.lower()}" for axis in like.plane_axes]
+    header = ["image", *planes, "id", "class_id", "class", "confidence", "unit", "area", *LENGTHS]
+    header += ["eccentricity", "circularity", "pixels", "top", "left", "bottom", "right", *means]
+    image, titles = as_text(name), {id_: as_text(own) for id_, own in legend.names.items()}
+
+    def row(region: Region) -> list[object]:
+        rows, columns = region.box
+        return [
+            *(image, *region.plane, region.id, region.class_id, titles.get(region.class_id, "")),
+            *(_number(region.confidence), like.scale.unit),
+            *map(_number, measure(region.runs, like.scale.pixel).values()),
+            *(region.area, rows.start, columns.start, rows.stop, columns.stop),
+            *map(_number, region.means or [None] * len(means)),
+        ]
+
+    _write(path, header, (row(region) for region in regions if region.id))
+
+
+def merge_tables(paths: Sequence[Path], target: Path) -> None:
+    """Join tables of ours into one, which has all the columns that any of them has."""
+    header = list({column: None for path in paths for column in next(_read(path))})
+
+    def rows(path: Path) -> Iterator[list[object]]:
+        columns = next(lines := _read(path))
+        for line in lines:
+            cells: Mapping[str, str] = dict(zip(columns, line, strict=True))
+            yield [cells.get(column, "") for column in header]
+
+    _write(target, header, (row for path in paths for row in rows(path)))
+
+
+def as_text(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run, or turn into a number or a date."""
+    return f"'{text}" if _NOT_TEXT.fullmatch(text) else text
+
+
+def _number(value: float | None) -> str:
+    return f"{value:.9g}" if value is not None and math.isfinite(value) else ""
+
+
+def _read(path: Path) -> Iterator[list[str]]:
+    with reading(path, "a table of objects") as stream:
+        yield from csv.reader(codecs.iterdecode(stream, _ENCODING))
+
+
+def _write(path: Path, header: list[str], rows: Iterable[list[object]]) -> None:
+    with replacing(path) as stream:
+        writer = csv.writer(codecs.getwriter(_ENCODING)(stream, "replace"))
+        writer.writerow(header)
+        writer.writerows(rows)

@@ -1,0 +1,81 @@
+"""One image's results in the folders of PASCAL VOC."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.pixels import Pixels, read
+from jsl_napari.files.access import replacing
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.rasters import raster_suffix, write_labels, write_png
+from jsl_napari.files.exports.regions import find_regions
+from jsl_napari.files.labels import VOID
+from jsl_napari.files.note import Note
+from jsl_napari.files.stack import Stack
+from jsl_napari.files.voc import CLASSES, NAMES, OBJECTS, voc_palette
+
+
+def voc_paths(folder: Path, stem: Path | str) -> list[Path]:
+    """The files of one image: its classes, its objects and their boxes."""
+    places = (CLASSES, ".png"), (OBJECTS, ".png"), ("Annotations", ".xml")
+    return [folder / place / f"{stem}{suffix}" for place, suffix in places]
+
+
+def write_voc(
+    folder: Path,
+    stem: Path | str,
+    labels: Pixels,
+    instances: Pixels,
+    like: Stack,
+    legend: Legend,
+    name: str,
+) -> None:
+    """Write the files of `voc_paths` for the image `name`, and the list of class names."""
+    classes, objects, boxes = voc_paths(folder, stem)
+    if raster_suffix(like) != ".png" or max(legend.names) >= 2**16:
+        raise JslError(f"{classes}: VOC holds one plane of up to 100 megapixels, with 16-bit ids.")
+    _write_ids(classes, labels, like, legend)
+    _write_ids(objects, instances, like, None)
+    root = ElementTree.Element("annotation")
+    size = {"width": like.shape[1], "height": like.shape[0], "depth": like.channels}
+    _add(root, {"filename": name, "size": size, "segmented": 1})
+    for region in find_regions(labels, instances):
+        if region.id:
+            rows, columns = region.box  # VOC counts from 1, and includes both ends.
+            box = {"xmin": columns.start + 1, "ymin": rows.start + 1}
+            box |= {"xmax": columns.stop, "ymax": rows.stop}
+            facts = {"pose": "Unspecified", "truncated": 0, "difficult": 0, "bndbox": box}
+            _add(root, {"object": {"name": legend.title(region.class_id), **facts}})
+    ElementTree.indent(root)
+    with replacing(boxes) as stream:
+        ElementTree.ElementTree(root).write(stream, "utf-8", xml_declaration=True)
+    lines = ["_background_", *(legend.title(id_) for id_ in range(1, max(legend.names) + 1))]
+    with replacing(folder / NAMES) as stream:
+        stream.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def _write_ids(path: Path, ids: Pixels, like: Stack, legend: Legend | None) -> None:
+    """In VOC's palette, where -1 becomes void; or as grey, where the ids do not fit that."""
+    values = read(ids)
+    if max(int(values.max()), *(legend.names if legend else [0])) >= VOID:
+        write_labels(path, [values], like, legend)
+        return
+    note = Note("labels" if legend else "instances", legend.names if legend else {}, like.scale)
+    write_png(
+        path,
+        values.clip(-1 if values.dtype.kind == "i" else 0).astype(np.uint8),
+        like,
+        note,
+        voc_palette(),
+    )
+
+
+def _add(parent: ElementTree.Element, children: dict[str, object]) -> None:
+    for tag, value in children.items():
+        child = ElementTree.SubElement(parent, tag)
+        if isinstance(value, dict):
+            _add(child, value)
+        else:
+            child.text = str(value)

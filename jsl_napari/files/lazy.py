@@ -1,0 +1,87 @@
+"""Pixels that are read or worked out only when a box of them is asked for."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.pixels import SIDE, Box, Pixels, boxes, read, relative
+
+
+def blocks(shape: tuple[int, ...]) -> list[Box]:
+    """Cut an image into boxes that are small enough to work on, row by row."""
+    return boxes(shape, SIDE, SIDE)
+
+
+def overlap(first: Box, second: Box) -> Box:
+    """The box that two boxes share, if they meet."""
+    pairs = zip(first, second, strict=True)
+    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+    return rows, columns
+
+
+def assemble(
+    out: NDArray, box: Box, size: tuple[int, int], piece: Callable[[int, int], NDArray]
+) -> None:
+    """Fill `out` with a `box` of an image that is stored as a grid of `piece(row, column)`."""
+    spans = (
+        range(side.start // n, (side.stop - 1) // n + 1) for side, n in zip(box, size, strict=True)
+    )
+    height, width = size
+    for row, column in product(*spans):
+        place = slice(row * height, (row + 1) * height), slice(column * width, (column + 1) * width)
+        shared = overlap(box, place)
+        out[relative(shared, box)] = piece(row, column)[relative(shared, place)]
+
+
+class Lazy:
+    """An (H, W) or (H, W, C) array that is sliced like NumPy's. A subclass reads its boxes."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def read(self, box: Box) -> NDArray:
+        """The pixels of a box that is not empty, and lies inside the image."""
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return np.asarray(self[:, :], dtype)
+
+    def __getitem__(self, key: Any) -> NDArray:
+        key = (*(key if isinstance(key, tuple) else (key,)), slice(None))
+        rows, columns = range(self.shape[0])[key[0]], range(self.shape[1])[key[1]]
+        pixels = self._sample(
+            *(range(r, r + 1) if isinstance(r, int) else r for r in (rows, columns))
+        )
+        return pixels[
+            *(0 if isinstance(r, int) else slice(None) for r in (rows, columns)), *key[2:-1]
+        ]
+
+    def _sample(self, rows: range, columns: range) -> NDArray:
+        """Read every pixel at once, or every n-th a block at a time."""
+        if rows.step == columns.step == 1 and rows and columns:
+            return self.read((slice(rows.start, rows.stop), slice(columns.start, columns.stop)))
+        sample = np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)
+        for box in boxes(sample.shape, *(SIDE // abs(r.step) or 1 for r in (rows, columns))):
+            some = rows[box[0]], columns[box[1]]
+            top, left = (slice(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in some)
+            sample[box] = self.read((top, left))[:: rows.step, :: columns.step]
+        return sample
+
+
+class Mapped(Lazy):
+    """`function` of the same box of each of the `sources`. It must work pixel by pixel."""
+
+    def __init__(self, function: Callable[..., NDArray], *sources: Pixels) -> None:
+        self._function, self._sources = function, sources
+        probe = function(*(np.zeros((1, 1, *s.shape[2:]), s.dtype) for s in sources))
+        self.shape, self.dtype = (*sources[0].shape[:2], *probe.shape[2:]), probe.dtype
+
+    def read(self, box: Box) -> NDArray:
+        return self._function(*(read(source, box) for source in self._sources))

@@ -1,0 +1,123 @@
+"""The values of a TIFF, read by the tiles, strips or rows that a box touches."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import product
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from tifffile import TiffFile
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.pixels import size_of
+from jsl_napari.files.lazy import assemble
+from jsl_napari.files.limits import check_piece
+from jsl_napari.files.sources.origin import Origin
+
+_RAW_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the pieces of one level lie. A page is (separate samples, depth, Y, X, samples)."""
+
+    page: tuple[int, ...]
+    piece: tuple[int, int, int]
+    """The depth, height and width of a tile, a strip or a run of rows."""
+    stored: np.dtype
+    spans: list[NDArray]
+    """For each page, (2, pieces) offsets and lengths."""
+    decode: Callable[..., Any] | None
+    """None where each page is one run of plain values, which can be cut anywhere."""
+
+    @classmethod
+    def of(cls, series: Any, size: int) -> "Layout":
+        """The layout of a tifffile series, in a file of `size` bytes."""
+        key = series.keyframe
+        page, count = key.shaped, series.size // key.size
+        stored = np.dtype(series.parent.byteorder + key.dtype.char)
+        if (start := series.dataoffset) is not None:  # ImageJ lists only the first of its pages.
+            if start + series.nbytes > size:
+                raise JslError("The file is cut short.")
+            found = [([start + i * key.nbytes], [key.nbytes]) for i in range(count)]
+        else:
+            found = [(p.dataoffsets, p.databytecounts) for p in series]
+        spans = [np.array(pair, np.int64) for pair in found]
+        if len(spans) < count or any(s.sum(0).max() > size for s in spans):
+            raise JslError("The file is cut short.")
+        if start is not None or (key.is_final and all(s.size == 2 for s in spans)):
+            rows = _RAW_BYTES // (page[3] * page[4] * stored.itemsize) + 1
+            piece, decode = (1, min(rows, page[2]), page[3]), None
+        else:
+            tile = key.tiledepth, key.tilelength, key.tilewidth
+            piece = tile if key.is_tiled else (1, key.rowsperstrip, page[3])
+            decode = partial(key.decode, jpegtables=key.jpegtables, jpegheader=key.jpegheader)
+        check_piece((*piece, page[4]), stored.itemsize)
+        return cls(page, piece, stored, spans, decode)
+
+    def read(self, spans: NDArray, at: tuple[int, int, int, int], stream: BinaryIO) -> NDArray:
+        """Decode the (h, w, samples) piece `at` a separate sample, a depth, a row and a column."""
+        (sample, depth, row, column), (deep, height, width) = at, self.piece
+        if self.decode is None:
+            before = int(np.ravel_multi_index((sample, depth, row * height, 0, 0), self.page))
+            count = min(height, self.page[2] - row * height) * width * self.page[4]
+            stream.seek(int(spans[0, 0]) + before * self.stored.itemsize)
+            values = np.frombuffer(stream.read(count * self.stored.itemsize), self.stored, count)
+            return values.reshape(-1, *self.page[3:])
+        grid = (-(-size // n) for size, n in zip(self.page[1:], self.piece, strict=False))
+        number = int(
+            np.ravel_multi_index((sample, depth // deep, row, column), (self.page[0], *grid))
+        )
+        offset, length = spans[:, number].tolist()
+        if not (offset and length):  # A slide leaves out the tiles that it did not scan.
+            return np.broadcast_to(np.zeros((), self.stored), (height, width, self.page[4]))
+        stream.seek(offset)
+        piece = self.decode(stream.read(length), number)[0][depth % deep]
+        needed = min(height, self.page[2] - row * height), min(width, self.page[3] - column * width)
+        return piece[: needed[0], : needed[1]].reshape(*needed, self.page[4])
+
+
+@lru_cache(maxsize=8)
+def _layout(origin: Origin, level: int) -> Layout:
+    with origin.open() as stream, TiffFile(stream, _multifile=False) as file:
+        return Layout.of(file.series[0].levels[level], origin.stamp[0])
+
+
+class TiffArray:
+    """One level of a file's first series. It takes a slice for each of its axes."""
+
+    def __init__(self, origin: Origin, level: int, series: Any) -> None:
+        self._origin, self._level = origin, level
+        self.shape, self.dtype = tuple(series.shape), series.dtype
+        page = _layout(origin, level).page if level == 0 else series.keyframe.shaped
+        # The long axes of the series are those that count pages, and then those of a page.
+        long, inner = [i for i, n in enumerate(self.shape) if n > 1], [n for n in page if n > 1]
+        self._outer, self._inner = long[: len(long) - len(inner)], long[len(long) - len(inner) :]
+        if [self.shape[i] for i in self._inner] != inner:
+            raise JslError(f"The file's pages do not fit the shape {self.shape} that it states.")
+
+    def __getitem__(self, key: tuple[slice, ...]) -> NDArray:
+        layout, inner = _layout(self._origin, self._level), iter(self._inner)
+        samples, depths, rows, columns, last = (
+            key[next(inner)] if n > 1 else slice(0, 1) for n in layout.page
+        )
+        counts = [self.shape[i] for i in self._outer]
+        pages = np.arange(math.prod(counts)).reshape(counts)[*(key[i] for i in self._outer)]
+        layers = list(
+            product(pages.ravel().tolist(), *(range(s.start, s.stop) for s in (samples, depths)))
+        )
+
+        def piece(page: int, sample: int, depth: int, row: int, column: int) -> NDArray:
+            at = sample, depth, row, column
+            decode = partial(layout.read, layout.spans[page], at)
+            return self._origin.piece((self._level, page, at), decode)[..., last]
+
+        values = np.empty(
+            (len(layers), *size_of((rows, columns)), last.stop - last.start), self.dtype
+        )
+        for layer, out in zip(layers, values, strict=True):
+            assemble(out, (rows, columns), layout.piece[1:], partial(piece, *layer))
+        return values.reshape([side.stop - side.start for side in key])

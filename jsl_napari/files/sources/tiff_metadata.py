@@ -1,0 +1,56 @@
+"""The pixel size and the channel names of a TIFF, in the dialects of OME, ImageJ and Aperio."""
+
+import re
+from typing import Any
+from xml.etree import ElementTree
+
+from tifffile import RESUNIT, TiffFile
+
+from jsl_napari.files.note import Note
+from jsl_napari.files.scale import Scale
+
+_PRINT_DPI = 600
+"""Up to this, a bare resolution tag says how to print the picture, and not how large it was."""
+
+
+def described(file: TiffFile, page: Any) -> tuple[Scale, tuple[str, ...], Note]:
+    """The scale, the names of the channels, and any note of ours."""
+    if (
+        file.ome_metadata
+        and (image := ElementTree.fromstring(file.ome_metadata).find("{*}Image")) is not None
+    ):
+        return _ome(image)
+    across, down = (1 / count if count else None for count in page.resolution)
+    if (imagej := file.imagej_metadata or {}).get("unit"):
+        steps = {"X": (across, "unit"), "Y": (down, "yunit"), "Z": (imagej.get("spacing"), "zunit")}
+        scale = Scale.of(
+            {a: (size, imagej.get(u, imagej["unit"])) for a, (size, u) in steps.items()}
+        )
+    elif found := re.search(r"\|MPP = (\d*\.?\d+)", page.description):
+        scale = Scale.of(dict.fromkeys("YX", (found[1], "µm")))
+    else:
+        scale = _resolved(page)
+    labels = imagej.get("Labels", ())
+    named = isinstance(labels, list) and len(labels) == imagej.get("channels")
+    return scale, tuple(labels) if named else (), Note()
+
+
+def _ome(image: ElementTree.Element) -> tuple[Scale, tuple[str, ...], Note]:
+    pixels = image.findall("{*}Pixels")[0]
+    steps = {
+        axis: (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
+        for axis in "ZYX"
+    }
+    channels = pixels.findall("{*}Channel")
+    named = len(channels) == int(pixels.get("SizeC", 0))
+    names = tuple(channel.get("Name", "") for channel in channels) if named else ()
+    return Scale.of(steps), names, Note.parse(image.findtext("{*}Description"))
+
+
+def _resolved(page: Any) -> Scale:
+    """The scale by the resolution tags alone, in micrometres."""
+    per_inch = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}.get(page.resolutionunit, 0)
+    across, down = (count * per_inch for count in page.resolution)
+    if min(across, down) <= _PRINT_DPI + 1:
+        return Scale()
+    return Scale.of({"Y": (25400 / down, "µm"), "X": (25400 / across, "µm")})

@@ -1,0 +1,185 @@
+"""An image with any layout of axes, as planes that are read when they are needed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.pixels import Box, size_of
+from jsl_napari.files.axes import check_axes, default_axes
+from jsl_napari.files.lazy import Lazy
+from jsl_napari.files.limits import check_size
+from jsl_napari.files.scale import Scale
+
+Channels = Sequence[int | str]
+"""Channels to keep: indices from 0, or names."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Planes of one size. It holds no open file, and can be pickled and read from many threads.
+
+    `array` takes a slice for each of the `axes`: Y, X, C or S for channels, and any other letter
+    for planes. `coarser` holds the further levels of a pyramid.
+    """
+
+    array: Any
+    axes: str
+    scale: Scale = field(default_factory=Scale)
+    stored_names: tuple[str, ...] = ()
+    coarser: tuple[Any, ...] = ()
+    chosen: tuple[int, ...] | None = None
+    path: Path | None = None
+
+    def __post_init__(self) -> None:
+        check_axes(self.sizes, self.axes)
+        if self.dtype.kind not in "buif":
+            raise JslError(f"Pixels must be real numbers, not {self.dtype}.")
+
+    @classmethod
+    def of(
+        cls,
+        array: Any,
+        axes: str | None = None,
+        channels: Channels | None = None,
+        scale: Scale | None = None,
+    ) -> "Stack":
+        """Wrap a NumPy, Dask or Zarr array, which is YX or YXC unless `axes` says otherwise."""
+        array = array if hasattr(array, "shape") else np.asarray(array)
+        letters = axes.upper() if axes else default_axes(tuple(array.shape))
+        return cls(array, letters, scale or Scale()).with_channels(channels)
+
+    def with_channels(self, channels: Channels | None) -> "Stack":
+        """The stack with only these channels, or all it has, if that is within the limits."""
+        stack = self
+        if channels:
+            stack = replace(self, chosen=tuple(self._channel(wanted) for wanted in channels))
+        check_size(*stack.shape, stack.channels, math.prod(stack.planes))
+        return stack
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """A plane's height and width."""
+        return self.sizes[self.axes.index("Y")], self.sizes[self.axes.index("X")]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The length of each of the `axes`."""
+        return tuple(self.array.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.array.dtype).newbyteorder("=")
+
+    @property
+    def planes(self) -> tuple[int, ...]:
+        """The length of each of the `plane_axes`."""
+        return tuple(self.sizes[i] for i in self._plane_places)
+
+    @property
+    def plane_axes(self) -> str:
+        """The axes longer than 1 along which the planes lie, such as "TZ"."""
+        return "".join(self.axes[i] for i in self._plane_places)
+
+    @property
+    def channels(self) -> int:
+        return len(self._kept)
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """A name for each channel, which is empty if the file gives none."""
+        names = dict(enumerate(self.stored_names))
+        return tuple(names.get(index, "") for index in self._kept)
+
+    @property
+    def levels(self) -> list["Stack"]:
+        """This stack, and then ever smaller copies where the file has them."""
+        levels = [self]
+        for array in self.coarser:
+            level = replace(self, array=array, coarser=())
+            factors = (full / small for full, small in zip(self.shape, level.shape, strict=True))
+            levels.append(replace(level, scale=self.scale.times(*factors)))
+        return levels
+
+    def indices(self) -> list[tuple[int, ...]]:
+        """The index of every plane, with the last axis running fastest."""
+        return list(np.ndindex(self.planes))
+
+    def plane(self, index: Sequence[int] = ()) -> "Plane":
+        """The (H, W) or (H, W, C) pixels of one plane."""
+        if len(index) != len(self.planes):
+            raise JslError(
+                f"The image is a stack of {math.prod(self.planes)} planes (axes {self.axes}, shape "
+                f"{self.sizes}). Give one plane at a time or, if these are channels, "
+                "say so with --axes (axes= in Python), as in CYX."
+            )
+        return Plane(self, tuple(range(n)[i] for i, n in zip(index, self.planes, strict=True)))
+
+    def read(self, index: Sequence[int], box: Box) -> NDArray:
+        """The (h, w, C) pixels in a box of one plane. Only the chosen channels are read."""
+        key = [slice(0, size) for size in self.sizes]
+        y, x = self.axes.index("Y"), self.axes.index("X")
+        key[y], key[x] = box
+        for place, i in zip(self._plane_places, index, strict=True):
+            key[place] = slice(i, i + 1)
+
+        def fetch() -> NDArray:
+            pixels = np.moveaxis(np.asarray(self.array[tuple(key)]), (y, x), (0, 1))
+            return pixels.reshape(*size_of(box), -1)
+
+        if self.chosen is None:
+            return fetch()
+        places, parts = self._channel_places, []
+        for channel in self.chosen:
+            at = np.unravel_index(channel, [self.sizes[place] for place in places] or 1)
+            for place, i in zip(places, map(int, at), strict=False):
+                key[place] = slice(i, i + 1)
+            parts.append(fetch())
+        return np.concatenate(parts, axis=2)
+
+    @property
+    def _plane_places(self) -> list[int]:
+        return [i for i, a in enumerate(self.axes) if a not in "YXCS" and self.sizes[i] > 1]
+
+    @property
+    def _channel_places(self) -> list[int]:
+        return [i for i, axis in enumerate(self.axes) if axis in "CS"]
+
+    @property
+    def _kept(self) -> Sequence[int]:
+        return self.chosen or range(math.prod(self.sizes[i] for i in self._channel_places))
+
+    def _channel(self, wanted: int | str) -> int:
+        """The stored index of one of the channels that are kept now."""
+        text = str(wanted).strip()
+        if text.isdecimal() and int(text) < self.channels:
+            return self._kept[int(text)]
+        names = [name.casefold() for name in self.channel_names]
+        if text and text.casefold() in names:
+            return self._kept[names.index(text.casefold())]
+        named = f" ({', '.join(self.channel_names)})" if any(names) else ""
+        raise JslError(
+            f"There is no channel {text!r}. The image has {self.channels}{named}, numbered from 0."
+        )
+
+
+class Plane(Lazy):
+    """One plane of a stack."""
+
+    def __init__(self, stack: Stack, index: tuple[int, ...]) -> None:
+        self._stack, self._index, self.dtype = stack, index, stack.dtype
+        self.shape = stack.shape if stack.channels == 1 else (*stack.shape, stack.channels)
+
+    def read(self, box: Box) -> NDArray:
+        pixels = self._stack.read(self._index, box)
+        return np.ascontiguousarray(pixels[..., 0] if self.ndim == 2 else pixels, self.dtype)
+
+
+def channels_last(image: Any, axes: str | None = None) -> NDArray:
+    """An array of one plane as (H, W) or (H, W, C), in memory."""
+    return np.asarray(Stack.of(image, axes).plane())
