@@ -19,10 +19,10 @@ from jsl_napari.backend.results.queue import Place, in_order
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import training
 from jsl_napari.files.access import about
-from jsl_napari.files.stack import channels_last
 from jsl_napari.files.images import read_image as read_image
 from jsl_napari.files.labels import as_labels
 from jsl_napari.files.models import read_model, write_model
+from jsl_napari.files.stack import channels_last
 from jsl_napari.terminal import with_progress
 
 

@@ -68,7 +68,9 @@ class Runs:
     def mask(self, box: Box) -> NDArray:
         """Which pixels of `box` belong to the set."""
         (rows, columns), (height, width) = box, size_of(box)
-        first, last = np.searchsorted(self.table[:, 0], np.int32([columns.start, columns.stop]))
+        first, last = np.searchsorted(
+            self.table[:, 0], np.array([columns.start, columns.stop], "i4")
+        )
         table = self.table[first:last].astype(np.int64)
         edges = (table[:, 1:] - rows.start).clip(0, height) + (
             table[:, :1] - columns.start

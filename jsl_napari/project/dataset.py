@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
@@ -34,6 +36,12 @@ class Example:
     labels: Stack
     instances: Stack | None
 
+    def objects(self, index: tuple[int, ...]) -> Pixels:
+        """The object ids of a plane, which are all 0 if none was drawn."""
+        if self.instances is None:
+            return np.broadcast_to(np.uint8(0), self.image.shape)
+        return self.instances.plane(index)
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -43,8 +51,10 @@ class Dataset:
     unlabelled: int | None
     classes: Mapping[int, str]
     files: Sequence[Path]
-    numbered: bool = True
-    """False where the files have only names, so that the ids are ours."""
+    ids: Set[int]
+    """The values that occur in the labels."""
+    listed: bool
+    """Whether the user gave the classes, and not the annotations."""
 
     def fold(self, k: int, folds: int) -> tuple[Self, Self]:
         """Split into the examples that fold `k` trains on, and those that it tests."""
@@ -54,13 +64,13 @@ class Dataset:
     def training(self, settings: Settings, start: Model | None) -> Work[Model]:
         """Train on every plane of every example."""
         planes = [(e, index) for e in self.examples for index in e.image.indices()]
-        instances: list[Pixels | None] = [e.instances and e.instances.plane(i) for e, i in planes]
+        outlined = any(example.instances for example in self.examples)
         return training(
             [example.image.plane(index) for example, index in planes],
             [example.labels.plane(index) for example, index in planes],
             unlabelled=self.unlabelled,
             classes=self.classes or None,
-            instances=instances if any(e.instances for e in self.examples) else None,
+            instances=[example.objects(index) for example, index in planes] if outlined else None,
             start=start,
             settings=settings,
         )
@@ -83,7 +93,7 @@ def reading_dataset(
     outlines = pair([*sources], instances, lambda _: None) if instances else {}
     if instances and (missing := [path.name for path in sources if path not in outlines]):
         raise JslError(f"{instances}: There are no objects for {some(missing)}.")
-    stacks, found, objects = {}, {}, {}
+    stacks, found, objects = {}, dict[Path, Annotation](), {}
     for path, source in sources.items():
         yield Snapshot("Reading labels", len(found), len(sources))
         image = stacks[path] = open_image(path, axes, channels)
@@ -94,11 +104,12 @@ def reading_dataset(
             if is_image(source.path) and not found[path].coloured:
                 found[path] = read_label_image(source.path, stacks[path], coloured=True)
     names, maps = common_ids([(sources[p].path, own) for p, own in found.items()], listed, classes)
-    numbered = bool(listed) or all(own.numbered for own in found.values())
-    if not numbered and names:
+    if names and not listed and not all(own.numbered for own in found.values()):
         notify(f"The classes are {', '.join(f'{i} {name}' for i, name in sorted(names.items()))}.")
     values = {id_ for new in maps for id_ in new.values()}
-    unlabelled = 0 if _read_zero(values, listed, [*found.values()], zero, notify) == "unlabelled" else None
+    unlabelled = (
+        0 if _read_zero(values, listed, [*found.values()], zero, notify) == "unlabelled" else None
+    )
     examples = [
         Example(path, stacks[path], own.renumbered(new).labels, objects[path])
         for (path, own), new in zip(found.items(), maps, strict=True)
@@ -109,7 +120,8 @@ def reading_dataset(
         unlabelled,
         {id_: name for id_, name in names.items() if id_ != unlabelled},
         [*sources, *files, *filter(None, [classes])],
-        numbered,
+        values,
+        bool(listed),
     )
 
 
@@ -121,7 +133,11 @@ def _objects(source: Source, image: Stack, path: Path) -> Stack | None:
 
 
 def _read_zero(
-    values: Set[int], listed: Mapping[int, str], found: Sequence[Annotation], zero: Zero | None, notify: Notify
+    values: Set[int],
+    listed: Mapping[int, str],
+    found: Sequence[Annotation],
+    zero: Zero | None,
+    notify: Notify,
 ) -> Zero:
     """Decide what 0 means among the label `values`, and say so."""
     stated = {own.zero for own in found if own.zero}
@@ -139,8 +155,9 @@ def _read_zero(
         zero, reason = "background", "the labels hold no more than one other value"
     else:
         raise JslError(
-            f"The labels hold 0, or pixels that no shape covers, beside {len(values) - 1} other values. "
-            f"That could be a class or unlabelled: pass --zero background or --zero unlabelled.{hint}"
+            f"The labels hold 0, or pixels that no shape covers, beside {len(values) - 1} other "
+            "values. That could be a class or unlabelled: pass --zero background or "
+            f"--zero unlabelled.{hint}"
         )
     if 0 in values:
         notify(f"Reading 0 as {zero}: {reason}.")

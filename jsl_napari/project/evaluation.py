@@ -1,7 +1,6 @@
 """Scores of a model against true labels, pooled over images and folds."""
 
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
@@ -9,10 +8,14 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.maps import class_indices
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.progress import Snapshot, Work
+from jsl_napari.backend.pixels import read
+from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.tiles import plan
 from jsl_napari.files.access import about
 from jsl_napari.project.dataset import Dataset
 
@@ -29,11 +32,10 @@ class Confusion:
     images: int = 0
 
     def add(self, truth: NDArray, predicted: NDArray) -> None:
-        """Count the labelled pixels of one image, given as two arrays of ids."""
+        """Count the labelled pixels, given as two arrays of ids."""
         pairs = truth.astype(np.int64) << 32 | predicted.astype(np.int64)
         for pair, count in zip(*np.unique(pairs, return_counts=True), strict=True):
             self.counts[divmod(int(pair), 2**32)] += int(count)
-        self.images += 1
 
     def report(self) -> dict[str, Any]:
         """The scores, in percent. Mean IoU is over the classes that occur in the truth."""
@@ -65,17 +67,22 @@ def evaluating(
 ) -> Work[Confusion]:
     """Label every example with `model`, and add the outcome to `confusion`."""
     confusion = confusion or Confusion()
-    ids = _as_in_truth(model, dataset.classes)
+    ids = _as_in_truth(model.classes, dataset)
     confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
+    index_of = {id_: index for index, id_ in enumerate(model.class_ids)}
     yield from model.extractor.preparing()
     for done, example in enumerate(dataset.examples):
-        yield Snapshot("Scoring images", done, len(dataset.examples))
         with about(example.path):
-            predicted = model.predict(example.image, stage=stage).labels
-        known = (example.labels >= 0) & (example.labels != dataset.unlabelled)
-        order = np.argsort(model.class_ids)
-        index = order[np.searchsorted(model.class_ids, predicted[known], sorter=order)]
-        confusion.add(example.labels[known], np.array(ids)[index])
+            for index in example.image.indices():
+                pixels, labels = example.image.plane(index), example.labels.plane(index)
+                for tile in (parts := plan(model, pixels)).tiles:
+                    yield Snapshot("Scoring images", done, len(dataset.examples))
+                    truth = read(labels, tile.core)
+                    if (known := (truth >= 0) & (truth != dataset.unlabelled)).any():
+                        result = finish(parts.labelling(model, tile, pixels, stage=stage))
+                        given = class_indices(result.labels[tile.inner], index_of)
+                        confusion.add(truth[known], np.array(ids)[given[known]])
+        confusion.images += 1
     return confusion
 
 
@@ -96,16 +103,20 @@ def cross_validating(
     return confusion
 
 
-def _as_in_truth(model: Model, classes: Mapping[int, str]) -> list[int]:
-    """The true id of each of the model's classes: by name where both have it, else by id."""
-    by_name = {name.casefold(): id_ for id_, name in classes.items()}
-    names = [name.casefold() for name in model.class_names]
-    taken = {by_name[name] for name in names if name in by_name}
-    spare = 1 + max(*model.class_ids, *classes, 0)
-    return [
-        by_name.get(name, spare + k if id_ in taken else id_)
-        for k, (id_, name) in enumerate(zip(model.class_ids, names, strict=True))
-    ]
+def _as_in_truth(classes: Classes, dataset: Dataset) -> list[int]:
+    """The true id of each of a model's classes. One that the truth lacks gets an id of its own.
+
+    Classes match as in training. Those of a class list that are left over then match by id.
+    """
+    named, true = dataset.classes, dict[int, int]()
+    wanted = [*named, *sorted(dataset.ids - named.keys() - {dataset.unlabelled})]
+    for names in (named, {})[: 1 + dataset.listed]:
+        for id_ in wanted:
+            index = classes.extended({id_}, names)[1][id_]
+            if index < len(classes.ids) and id_ not in true.values():
+                true.setdefault(index, id_)
+    spare = 1 + max(*classes.ids, *wanted, 0)
+    return [true.get(k, spare + k if id_ in wanted else id_) for k, id_ in enumerate(classes.ids)]
 
 
 def _titled(title: str, work: Work[T]) -> Work[T]:

@@ -11,7 +11,7 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.backend.pixels import size_of
 from jsl_napari.files.annotations.annotation import Annotation, Zero
-from jsl_napari.files.annotations.drawing import Mark, drawn, large_first
+from jsl_napari.files.annotations.drawing import Mark, as_id, drawn, large_first
 from jsl_napari.files.annotations.figures import Area, Figure, as_points, bounds
 from jsl_napari.files.folders import stem
 from jsl_napari.files.labels import check_fit
@@ -41,7 +41,7 @@ class Coco:
             a.get("segmentation") for a in document["annotations"]
         ):
             raise JslError("The file outlines no object. Export polygons or masks, not only boxes.")
-        self._names = {int(c["id"]): str(c["name"]).strip() for c in document["categories"]}
+        self._names = {as_id(c["id"]): str(c["name"]).strip() for c in document["categories"]}
         self._ids = {id_: id_ for id_ in self._names}
         self._zero: Zero | None = None
         ours = isinstance(document.get("info"), dict) and document["info"].get("description") == KEY
@@ -78,7 +78,7 @@ class Coco:
             return Mark(Area([corners]), UNKNOWN, 0, plane)
         class_id = self._ids[int(annotation["category_id"])]
         id_ = 0 if annotation.get("iscrowd") or not class_id else number
-        id_ = int(np.int32(annotation.get("object_id", id_)))
+        id_ = as_id(annotation.get("object_id", id_))
         if isinstance(outline, dict):
             check_fit(tuple(outline["size"]), image.shape)
             return Mark(
@@ -101,7 +101,9 @@ def _polygons(outline: list[list[float]]) -> Figure:
     height, width = max(box[0].stop - top, 1), max(box[1].stop - left, 1)
     moved = [(ring - (left, top)).ravel().tolist() for ring in rings]
     code = mask.merge(mask.frPyObjects(moved, height, width))["counts"].decode()
-    return Runs(Runs.from_counts(_counts(code), height, width).table + np.int32([left, top, top]))
+    return Runs(
+        Runs.from_counts(_counts(code), height, width).table + np.array([left, top, top], "i4")
+    )
 
 
 def _counts(code: str | list[int]) -> NDArray:

@@ -28,6 +28,13 @@ class Mark:
     plane: tuple[int, ...] | None = None
 
 
+def as_id(value: str | float) -> int:
+    """A number from a file as the id of a class or an object."""
+    if not 0 <= (id_ := int(value)) < 2**31 - 1:
+        raise JslError(f"The id {value} is not between 0 and two billion.")
+    return id_
+
+
 def large_first(marks: Sequence[Mark]) -> list[Mark]:
     """An order for formats that have none, in which no small shape is hidden by a large one."""
     return sorted(marks, key=lambda mark: -math.prod(size_of(mark.figure.box)))

@@ -55,7 +55,7 @@ class Area:
     @classmethod
     def ellipse(cls, centre: ArrayLike, first: ArrayLike, second: ArrayLike) -> "Area":
         """From the centre and two half axes, to within a hundredth of a pixel."""
-        centre, *axes = as_points([centre, first, second])
+        centre, *axes = as_points(np.array([centre, first, second]))
         angles = np.linspace(0, 2 * np.pi, 16 + int(25 * math.sqrt(np.abs(axes).max())))[:, None]
         return cls([centre + np.cos(angles) * axes[0] + np.sin(angles) * axes[1]])
 

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation, zero_among
-from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn, large_first
+from jsl_napari.files.annotations.drawing import Mark, as_id, check_inside, drawn, large_first
 from jsl_napari.files.annotations.figures import Area, Figure, Sketch
 from jsl_napari.files.labels import check_fit
 from jsl_napari.files.note import KEY
@@ -73,14 +71,12 @@ def read_geojson(document: Any, image: Stack) -> Annotation:
 def _read_ours(about: dict[str, Any], features: list[_Feature], image: Stack) -> Annotation:
     """Our own export also holds the ids."""
     check_fit(tuple(about["shape"]), image.shape)
-    names = {int(id_): str(name) for id_, name in about["classes"].items()}
+    names = {as_id(id_): str(name) for id_, name in about["classes"].items()}
     marks = []
     for feature in features:
-        ids = np.int32([feature.properties["measurements"][f"{n} id"] for n in ("Class", "Object")])
-        plane = _plane(feature, image)
-        marks += [
-            Mark(figure, int(ids[0]), int(ids[1]), plane) for figure in _figures(feature.geometry)
-        ]
+        measured, plane = feature.properties["measurements"], _plane(feature, image)
+        class_id, id_ = (as_id(measured[f"{kind} id"]) for kind in ("Class", "Object"))
+        marks += [Mark(figure, class_id, id_, plane) for figure in _figures(feature.geometry)]
     return drawn(marks, image, names, zero_among(names))
 
 

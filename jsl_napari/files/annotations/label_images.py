@@ -41,7 +41,9 @@ def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annota
         raise JslError(f"{path}: The colour #{min(unknown):06x} stands for no class.")
     found = frozenset(key.ids[colour] for colour in ids) - {UNKNOWN}
     zero = zero_among(key.names) if listed else None
-    return Annotation(translated(labels, key.ids), found, key.names, objects, bool(listed), zero, True)
+    return Annotation(
+        translated(labels, key.ids), found, key.names, objects, bool(listed), zero, True
+    )
 
 
 def _voc_names(path: Path, folder: Path) -> Mapping[int, str]:

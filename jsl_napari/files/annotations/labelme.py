@@ -23,7 +23,7 @@ _STROKES = ("line", "linestrip", "point")
 
 def read_labelme(document: dict[str, Any], image: Stack) -> Annotation:
     """Later shapes cover earlier ones. Shapes of one label and one group are one object."""
-    stated = document.get("imageHeight"), document.get("imageWidth")
+    stated = document.get("imageHeight", 0), document.get("imageWidth", 0)
     check_fit(stated if all(stated) else image.shape, (*image.planes, *image.shape))
     marks, objects = [], dict[object, int]()
     for number, shape in enumerate(document["shapes"]):

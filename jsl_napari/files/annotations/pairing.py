@@ -39,7 +39,9 @@ class Source:
         return [*mask_files(self.path)] if is_folder(self.path) else [self.path]
 
 
-def pair(images: Sequence[Path], others: Path, notify: Callable[[str], object]) -> dict[Path, Source]:
+def pair(
+    images: Sequence[Path], others: Path, notify: Callable[[str], object]
+) -> dict[Path, Source]:
     """The annotation among `others` of each image that has one, by stem."""
     if not others.exists():
         raise JslError(f"{others}: No such file or folder.")
@@ -49,7 +51,9 @@ def pair(images: Sequence[Path], others: Path, notify: Callable[[str], object]) 
     own = {image.resolve() for image in images}
     listed = entries(others) if is_folder(others) else [others]
     if not (listed := [entry for entry in listed if entry.resolve() not in own]):
-        raise JslError(f"{others}: This holds no labels, apart from the images themselves.")
+        raise JslError(
+            f"{others}: There are no labels here. Images and label images lie in different folders."
+        )
     found: defaultdict[str, list[tuple[int, Source]]] = defaultdict(list)
     for entry in listed:
         name, rank = _stem_and_rank(entry, stems.keys())

@@ -58,7 +58,7 @@ def write_coco(
 def merge_coco(paths: Sequence[Path], target: Path) -> None:
     """Join COCO files of ours that share their classes, holding one in memory at a time."""
     images: list[dict[str, Any]] = []
-    categories, offsets = {}, []
+    categories, offsets = dict[int, Any](), []
     for document in map(_read, paths):
         offsets.append(len(images))
         images += [{**image, "id": image["id"] + offsets[-1]} for image in document["images"]]

@@ -22,4 +22,4 @@ class Upright(Lazy):
             for side, size, flipped in zip(box, self.shape, self._flipped, strict=False)
         )
         pixels = self._stored[sides[::-1]].swapaxes(0, 1) if self._swapped else self._stored[sides]
-        return np.flip(pixels, [axis for axis in (0, 1) if self._flipped[axis]])
+        return np.flip(pixels, tuple(axis for axis in (0, 1) if self._flipped[axis]))

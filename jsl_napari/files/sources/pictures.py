@@ -1,5 +1,6 @@
 """PNG, JPEG, WebP and the other formats that hold one picture, which Pillow knows."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -79,7 +80,8 @@ def _stored(origin: Origin, picture: Any, stream: BinaryIO, indices: bool) -> La
     """The grey values, colours or palette indices of a picture, as it is stored."""
     shape: tuple[int, ...] = picture.height, picture.width
     dtype: Any = {"I": np.int32, "I;16": np.uint16, "F": np.float32}.get(picture.mode, np.uint8)
-    colour, decode = Image.getmodebase(picture.mode) == "RGB", _decode
+    colour = Image.getmodebase(picture.mode) == "RGB"
+    decode: Callable[[BinaryIO], NDArray] = _decode
     if indices and picture.mode in ("RGBA", "LA"):
         decode = _decode_painted
     if picture.format == "PNG":
