@@ -17,6 +17,7 @@ from jsl_napari.backend.maps import UNKNOWN, most_probable, resize_strokes
 from jsl_napari.backend.results import gestures
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.explanation import Explanation, explain
 from jsl_napari.backend.results.queue import Place, find_places, uncertainty
 from jsl_napari.backend.results.tilings import Backdrop, Tilings
 from jsl_napari.backend.segments.components import components
@@ -134,6 +135,11 @@ class Result:
         return find_places(
             self._working, labelled, canvas.class_ids, np.divide(canvas.shape, shape)
         )
+
+    def explain(self, row: int, column: int, rival: int | None = None) -> Explanation:
+        """Why a pixel has its label, and not the next most probable or the class id `rival`."""
+        mixing = self._joint.mixing
+        return explain(self.beliefs, self.tilings, mixing, self._working, (row, column), rival)
 
     def accept(self, segment: int) -> Edit:
         """Pin a segment of the bag, with the class that most of its pixels have now."""

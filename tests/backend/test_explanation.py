@@ -11,15 +11,9 @@ import jsl_napari as jsl
 from jsl_napari.backend.brf.cells import cell_means
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import logistic
-from jsl_napari.backend.results.explanation import explain as _explain
 from jsl_napari.backend.results.learners import chosen_fragments, kernels_into, strongest_feature
 from jsl_napari.backend.results.senders import context_by_sender, total_message
 from jsl_napari.synthetic import desk_scene
-
-
-def explain(result, row, column, rival=None):
-    mixing = result._joint.mixing
-    return _explain(result.beliefs, result.tilings, mixing, result._working, (row, column), rival)
 
 
 @pytest.fixture(scope="module")
@@ -48,15 +42,15 @@ def some_pixels(result, count=12):
 
 
 def test_a_correction_on_the_pixel_decides_and_bad_input_is_named(results):
-    why = explain(results["corrected"], 101, 30)
+    why = results["corrected"].explain(101, 30)
     assert why.imposed
     assert why.label == 3
     assert next(part.value for part in why.parts if part.name == "corrections") > 0
-    assert explain(results["beliefs alone"], 0, 0).winner is None
+    assert results["beliefs alone"].explain(0, 0).winner is None
     with pytest.raises(jsl.JslError, match="outside"):
-        explain(results["plain"], 240, 0)
+        results["plain"].explain(240, 0)
     with pytest.raises(jsl.JslError, match="no class 9"):
-        explain(results["plain"], 0, 0, 9)
+        results["plain"].explain(0, 0, 9)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +62,7 @@ def test_parts_add_up_to_the_real_score(results, case):
     for pixel in some_pixels(result):
         real = result.probabilities[:, *pixel]
         for rival in (None, ids[-1]):
-            why = explain(result, *pixel, rival)
+            why = result.explain(*pixel, rival)
             pair = [ids.index(why.label), ids.index(why.rival)]
             assert why.label == result.labels[pixel] != why.rival
             assert_allclose(why.probabilities, real, atol=1e-3)
@@ -109,7 +103,7 @@ def test_segments_and_tilings_at_a_pixel_are_the_real_ones(results, case):
     masks = np.stack([bag.mask(i) for i in range(len(bag))])
     for pixel in some_pixels(result, 3):
         assert_array_equal(bag.at(pixel), np.flatnonzero(masks[:, *pixel]))
-        why = explain(result, *pixel)
+        why = result.explain(*pixel)
         assert why.winner.tiling == 0
         for reading in filter(None, (why.winner, why.runner_up)):
             tiling = tilings[reading.tiling]
