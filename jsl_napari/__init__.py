@@ -10,35 +10,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jsl_napari.api import (
-        Edit,
-        JslError,
-        Model,
-        Place,
-        Result,
-        Settings,
-        ban,
-        load,
-        pin,
-        queue,
-        read_image,
-        train,
-    )
+    from jsl_napari.api import *  # noqa: F403
 
-__all__ = [
-    "Edit",
-    "JslError",
-    "Model",
-    "Place",
-    "Result",
-    "Settings",
-    "ban",
-    "load",
-    "pin",
-    "queue",
-    "read_image",
-    "train",
-]
+_NAMES = """
+    Edit JslError LargeResult Model Outcome Place Result Settings Stack
+    ban load open_image pin queue read_annotation read_image train train_files
+"""
+__all__ = _NAMES.split()
 
 
 def __getattr__(name: str) -> Any:

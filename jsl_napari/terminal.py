@@ -1,5 +1,7 @@
 """Progress bars, notices and tables in a terminal. Only results go to stdout."""
 
+import time
+from contextlib import closing
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,6 +13,7 @@ from jsl_napari.backend.progress import Snapshot, Work, finish
 
 T = TypeVar("T")
 
+_LOG_SECONDS = 30
 _stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
@@ -19,8 +22,13 @@ def tell(text: str) -> None:
     _stderr.print(text, soft_wrap=True)
 
 
+def complain(text: str) -> None:
+    """Print an error."""
+    tell(f"Error: {text}")
+
+
 def with_progress(work: Work[T]) -> T:
-    """Finish `work` under a progress bar. A log file gets one line for each stage instead."""
+    """Finish `work` under a progress bar. A log file gets a line now and then instead."""
     from jsl_napari.project.compiling import NOTICE, on_compiling  # It imports numba.
 
     bar = Progress(
@@ -34,13 +42,17 @@ def with_progress(work: Work[T]) -> T:
         disable=not (_stderr.is_terminal or _stderr.is_jupyter),
     )
     task = bar.add_task("Starting", total=None)
+    told = time.monotonic()
 
     def watch(snapshot: Snapshot) -> None:
-        if bar.disable and snapshot.stage != bar.tasks[0].description:
-            tell(f"{snapshot.stage}...")
+        nonlocal told
+        fresh = snapshot.stage != bar.tasks[0].description
+        if bar.disable and (fresh or time.monotonic() > told + _LOG_SECONDS):
+            tell(f"{snapshot.stage}..." + f" {snapshot.done}/{snapshot.total}" * (not fresh))
+            told = time.monotonic()
         bar.update(task, description=snapshot.stage, completed=snapshot.done, total=snapshot.total)
 
-    with bar, on_compiling(cache(lambda: tell(NOTICE))):
+    with bar, closing(work), on_compiling(cache(lambda: tell(NOTICE))):
         return finish(work, watch)
 
 

@@ -58,8 +58,6 @@ def test_edits_act_on_an_earlier_result_and_are_learned(small_model, scene):
     assert (small_model.predict(first, edits=pins).labels[ball] == 2).all()
     adapted = jsl.train([image], [np.zeros_like(truth)], edits=[pins], start=small_model)
     assert (adapted.predict(image).labels[ball] == 2).mean() > 0.5
-    with pytest.raises(jsl.JslError, match="another model"):
-        adapted.predict(first)
     with pytest.raises(jsl.JslError, match="flat list"):
         small_model.predict(first, edits=[edits])
 

@@ -94,7 +94,7 @@ def test_masks_are_paired_by_stem(run, model_file, write_png):
     status, _, errors = run(f"predict {model_file} images -o out --masks masks")
     assert status == 1
     assert "masks/1.png: The labels are 5 x 5" in errors
-    assert sorted(path.stem for path in Path("out").iterdir()) == ["0", "2", "3"]
+    assert sorted(path.stem for path in Path("out").glob("*.png")) == ["0", "2", "3"]
 
 
 def test_batch_carries_on_past_a_bad_file(run, model_file, scene, write_png):
@@ -105,7 +105,7 @@ def test_batch_carries_on_past_a_bad_file(run, model_file, scene, write_png):
     assert status == 1
     assert "[bad].png: The file is damaged" in errors
     assert "gone.png: No such file" in errors
-    assert sorted(path.as_posix() for path in Path("out").rglob("*.*")) == [
+    assert sorted(path.as_posix() for path in Path("out").rglob("*.png")) == [
         "out/a/x.png",
         "out/b/x.png",
     ]

@@ -172,11 +172,11 @@ class Plane(Lazy):
     """One plane of a stack."""
 
     def __init__(self, stack: Stack, index: tuple[int, ...]) -> None:
-        self._stack, self._index, self.dtype = stack, index, stack.dtype
+        self.stack, self._index, self.dtype = stack, index, stack.dtype
         self.shape = stack.shape if stack.channels == 1 else (*stack.shape, stack.channels)
 
     def read(self, box: Box) -> NDArray:
-        pixels = self._stack.read(self._index, box)
+        pixels = self.stack.read(self._index, box)
         return np.ascontiguousarray(pixels[..., 0] if self.ndim == 2 else pixels, self.dtype)
 
 

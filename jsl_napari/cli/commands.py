@@ -1,21 +1,29 @@
-"""The `jsl` command. Each command imports what it needs, so that help comes at once."""
+"""The commands. Each imports what it needs, so that help comes at once."""
 
-import functools
-import inspect
 import json
-import logging
-import sys
-from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.settings import Settings
-from jsl_napari.terminal import print_scores, tell, with_progress
+from jsl_napari.cli.flags import (
+    MODEL,
+    Axes,
+    Channels,
+    Classes,
+    Instances,
+    ModelName,
+    Start,
+    Zero,
+    listed,
+    with_fields,
+    with_kinds,
+)
+from jsl_napari.project.batch.options import Options
+from jsl_napari.terminal import complain, print_scores, tell, with_progress
 
 app = typer.Typer(
     add_completion=False,
@@ -23,52 +31,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_MODEL = "A model file, or a bundled model: outdoor or desk."
 Images = Annotated[Path, Argument(metavar="IMAGES", help="A folder of images, or one image.")]
 Labels = Annotated[
     Path, Argument(metavar="LABELS", help="Their label images, dense or strokes, paired by stem.")
 ]
-Classes = Annotated[
-    Path | None, Option(metavar="FILE", help="Class names: line n names id n, from 1.")
-]
-Zero = Annotated[
-    Literal["background", "unlabelled"] | None, Option(help="What 0 means in the labels.")
-]
-Instances = Annotated[
-    Path | None, Option(metavar="DIR", help="Label images with one id for each object.")
-]
-Start = Annotated[str | None, Option("--from", metavar="MODEL", help=f"Adapt this model. {_MODEL}")]
 Stage = Annotated[
     Literal["brf", "jsl"], Option(help="brf: the beliefs alone. jsl: the whole model.")
 ]
-Axes = Annotated[
-    str | None, Option(metavar="LETTERS", help="The axes of TIFF stacks, such as CYX.")
-]
-
-
-def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give `command` one flag for each field of `Settings`, in place of its `settings`."""
-    flags = [
-        inspect.Parameter(
-            setting.name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=setting.default,
-            annotation=Annotated[
-                setting.type, Option(help=setting.metadata["help"], rich_help_panel="Settings")
-            ],
-        )
-        for setting in fields(Settings)
-    ]
-
-    @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        settings = Settings(**{flag.name: arguments.pop(flag.name) for flag in flags})
-        command(**arguments, settings=settings)
-
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
-    wrapper.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {p.name: p.annotation for p in [*own, *flags]}
-    return wrapper
 
 
 @app.callback(invoke_without_command=True)
@@ -83,7 +52,7 @@ def view(
     paths: Annotated[
         list[Path] | None, Argument(metavar="[PATH]...", help="Images, or folders of them.")
     ] = None,
-    model: Annotated[str | None, Option("--model", metavar="MODEL", help=_MODEL)] = None,
+    model: ModelName = None,
     axes: Axes = None,
 ) -> None:
     """Open napari with the docks: on your images, or on a labelled sample."""
@@ -93,7 +62,7 @@ def view(
 
 
 @app.command()
-@_with_settings
+@with_fields("settings", Settings, "Settings")
 def train(
     images: Images,
     labels: Labels,
@@ -103,6 +72,7 @@ def train(
     instances: Instances = None,
     start: Start = None,
     axes: Axes = None,
+    channels: Channels = None,
     *,
     settings: Settings,
 ) -> None:
@@ -114,7 +84,14 @@ def train(
     base = read_model(start) if start else None
     dataset = with_progress(
         reading_dataset(
-            images, labels, classes=classes, zero=zero, instances=instances, axes=axes, notify=tell
+            images,
+            labels,
+            classes=classes,
+            zero=zero,
+            instances=instances,
+            axes=axes,
+            channels=listed(channels),
+            notify=tell,
         )
     )
     check_outputs([output], [*dataset.files, *([locate_model(start)] if start else [])])
@@ -124,65 +101,54 @@ def train(
 
 
 @app.command()
+@with_fields("options", Options, "Labelling")
+@with_kinds("kinds")
 def predict(
-    model: Annotated[str, Argument(metavar="MODEL", help=_MODEL)],
+    model: Annotated[str, Argument(metavar="MODEL", help=MODEL)],
     images: Annotated[
         list[Path], Argument(metavar="IMAGES...", help="Images, or folders of them.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets STEM.png.")],
-    stage: Stage = "jsl",
-    instances: Annotated[
-        bool, Option("--instances", help="Also write object ids to instances/STEM.png.")
-    ] = False,
-    probabilities: Annotated[
-        bool, Option("--probabilities", help="Also write probabilities/STEM.tif.")
-    ] = False,
-    detections: Annotated[
-        bool, Option("--detections", help="Also write scored boxes to detections/STEM.json.")
-    ] = False,
-    uncertainty: Annotated[
-        bool, Option("--uncertainty", help="Also write the model's doubt to uncertainty/STEM.tif.")
-    ] = False,
     masks: Annotated[
         Path | None,
         Option(metavar="DIR", help="Label images, paired by stem, whose regions join the bag."),
     ] = None,
     axes: Axes = None,
+    channels: Channels = None,
+    *,
+    kinds: list[str],
+    options: Options,
 ) -> None:
-    """Label images with a model."""
-    from jsl_napari.files.models import read_model
-    from jsl_napari.project.batch import labelling_files
+    """Label images with a model. Run it again to carry on where it stopped."""
+    from jsl_napari.files.models import locate_model, read_model
+    from jsl_napari.project.batch.folder import labelling_files
 
-    extras = {
-        "instances": instances,
-        "probabilities": probabilities,
-        "detections": detections,
-        "uncertainty": uncertainty,
-    }
     outcome = with_progress(
         labelling_files(
             read_model(model),
             images,
             output,
-            kinds=["labels", *(kind for kind, wanted in extras.items() if wanted)],
-            stage=stage,
+            kinds=kinds,
+            options=options,
             masks=masks,
             axes=axes,
-            complain=_complain,
+            channels=listed(channels),
+            complain=complain,
+            protected=[locate_model(model)],
         )
     )
-    if outcome.labelled:
-        tell(f"Labelled {outcome.labelled} of {outcome.labelled + outcome.failed} into {output}.")
+    if outcome.labelled or outcome.kept:
+        tell(outcome.summary(output))
     if outcome.failed:
         raise typer.Exit(1)
 
 
 @app.command()
-@_with_settings
+@with_fields("settings", Settings, "Settings")
 def evaluate(
     images: Images,
     labels: Labels,
-    model: Annotated[str | None, Option("--model", metavar="MODEL", help=_MODEL)] = None,
+    model: ModelName = None,
     folds: Annotated[int | None, Option(metavar="K", help="Cross-validate over K folds.")] = None,
     stage: Stage = "jsl",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
@@ -191,6 +157,7 @@ def evaluate(
     instances: Instances = None,
     start: Start = None,
     axes: Axes = None,
+    channels: Channels = None,
     *,
     settings: Settings,
 ) -> None:
@@ -207,7 +174,14 @@ def evaluate(
     given = read_model(name) if (name := model or start) is not None else None
     dataset = with_progress(
         reading_dataset(
-            images, labels, classes=classes, zero=zero, instances=instances, axes=axes, notify=tell
+            images,
+            labels,
+            classes=classes,
+            zero=zero,
+            instances=instances,
+            axes=axes,
+            channels=listed(channels),
+            notify=tell,
         )
     )
     if given is not None and folds is None:
@@ -219,21 +193,3 @@ def evaluate(
         print(json.dumps(report))
     else:
         print_scores(report)
-
-
-def _complain(text: str) -> None:
-    tell(f"Error: {text}")
-
-
-def main(arguments: list[str] | None = None) -> None:
-    """Run the command line. Bad input ends it with one sentence and exit status 1."""
-    for decoder in ("tifffile", "imagecodecs"):  # They log what we go on to report.
-        logging.getLogger(decoder).setLevel(logging.CRITICAL)
-    try:
-        app(arguments, prog_name="jsl")
-    except (JslError, OSError) as error:
-        _complain(str(error))
-        sys.exit(1)
-    except MemoryError:
-        _complain("There is not enough memory. Use fewer images, or smaller ones.")
-        sys.exit(1)

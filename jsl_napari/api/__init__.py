@@ -1,0 +1,20 @@
+"""The Python interface. `jsl_napari` itself offers these names."""
+
+from jsl_napari.api.inputs import read_annotation as read_annotation
+from jsl_napari.api.large import LargeResult as LargeResult
+from jsl_napari.api.model import Model as Model
+from jsl_napari.api.model import load as load
+from jsl_napari.api.model import queue as queue
+from jsl_napari.api.training import train as train
+from jsl_napari.api.training import train_files as train_files
+from jsl_napari.backend.edits import Edit as Edit
+from jsl_napari.backend.edits import ban as ban
+from jsl_napari.backend.edits import pin as pin
+from jsl_napari.backend.errors import JslError as JslError
+from jsl_napari.backend.result import Result as Result
+from jsl_napari.backend.results.queue import Place as Place
+from jsl_napari.backend.settings import Settings as Settings
+from jsl_napari.files.images import open_image as open_image
+from jsl_napari.files.images import read_image as read_image
+from jsl_napari.files.stack import Stack as Stack
+from jsl_napari.project.batch.folder import Outcome as Outcome

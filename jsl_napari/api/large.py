@@ -1,0 +1,199 @@
+"""The result for a stack, or for an image that is labelled in tiles."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.api.inputs import as_stack, plane_index
+from jsl_napari.backend.brf.detections import Detection
+from jsl_napari.backend.edits import Edit
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.pixels import SIDE, Box, boxes
+from jsl_napari.backend.progress import Work, finish
+from jsl_napari.backend.result import Result
+from jsl_napari.backend.results import gestures
+from jsl_napari.files.lazy import Lazy, Mapped
+from jsl_napari.project.batch.labeller import Labeller
+from jsl_napari.project.batch.mosaic import Mosaic
+from jsl_napari.project.batch.options import Options
+from jsl_napari.project.batch.orders import Sheet
+from jsl_napari.project.batch.sources import Index, Source
+
+Map = Literal["labels", "instances", "probabilities", "uncertainty"]
+
+_IDS = frozenset({"labels", "instances"})
+_ALL = _IDS | {"probabilities", "confidence", "uncertainty", "detections"}
+_KEPT_BYTES = 2**30
+"""Past this, all but the ids wait until they are asked for, and take a second pass."""
+_OF_THE_WHOLE = (
+    *("bag", "graph", "tilings", "beliefs", "belief_weight", "tiling_weight"),
+    *("places", "explain", "accept"),
+)
+
+
+def predicting(
+    model: Model, source: Source, options: Options, earlier: "Result | LargeResult | None" = None
+) -> Work["Result | LargeResult"]:
+    """Label `source`: in one piece, here, if it is one plane of one tile."""
+    if not isinstance(earlier, Result):
+        sheet = None if source.stack.planes else Sheet.of(model, source, (), options.tile)
+        if not sheet or len(sheet.plan.tiles) * sheet.zoom > 1 or options.scheduler is not None:
+            result = LargeResult(model, source, options, earlier)
+            yield from result.filling(_IDS)
+            return result
+    start = earlier if isinstance(earlier, Result) else None
+    return (yield from _in_one_piece(model, source, options.stage, start))
+
+
+def _in_one_piece(model: Model, source: Source, stage: str, earlier: Result | None) -> Work[Result]:
+    masks, edits = [mask.plane() for mask in source.masks], source.edits.get((), ())
+    image = earlier or source.stack.plane()
+    return model.predicting(image, source.corrections.get(()), stage, masks, edits)
+
+
+class LargeResult:
+    """Its maps have the stack's axes in front. They lie in temporary files until they are read."""
+
+    def __init__(
+        self, model: Model, source: Source, options: Options, earlier: "LargeResult | None"
+    ) -> None:
+        self.source, self._model, self._options = source, model, options
+        self._shelf: TemporaryDirectory[str] = (
+            earlier._shelf if earlier else TemporaryDirectory(prefix="jsl-")
+        )
+        self._passes: dict[frozenset[str], list[Mosaic]] = {}
+
+    def filling(self, layers: Collection[str]) -> Work[list[Mosaic]]:
+        """A mosaic for each plane that has these layers."""
+        for kept, mosaics in self._passes.items():
+            if kept.issuperset(layers):
+                return mosaics
+        stack = self.source.stack
+        labeller = Labeller(self._model, self._options, math.prod(stack.planes))
+        size = math.prod((*stack.planes, *stack.shape)) * labeller.bytes_per_pixel(
+            self.source, _ALL
+        )
+        kept = _ALL if size <= _KEPT_BYTES else frozenset(layers)
+        work = partial(labeller.mosaics, self.source, kept, Path(self._shelf.name))
+        self._passes[kept] = yield from labeller.running(work)
+        return self._passes[kept]
+
+    @cached_property
+    def labels(self) -> NDArray:
+        """(..., H, W) the most probable class id."""
+        return self._array("labels")
+
+    @cached_property
+    def instances(self) -> NDArray:
+        """(..., H, W) objects, numbered from 1 in each plane."""
+        return self._array("instances")
+
+    @cached_property
+    def probabilities(self) -> NDArray:
+        """(..., K, H, W), in the order of the model's class ids."""
+        return self._array("probabilities")
+
+    @cached_property
+    def uncertainty(self) -> NDArray:
+        """(..., H, W): 0 where one class is certain, and 1 where the best two are level."""
+        return self._array("uncertainty")
+
+    def lazy(self, name: Map) -> Any:
+        """One of the four maps as a Dask array, which takes memory only for what is read."""
+        import dask.array
+
+        maps, counts, dtype = self._maps(name)
+
+        def typed(values: NDArray, _files_to_keep: object = self._shelf) -> NDArray:
+            return values.astype(dtype, copy=False)
+
+        options = {"name": False, "fancy": False, "meta": np.empty((0, 0), dtype)}
+        planes = [dask.array.from_array(Mapped(typed, own), SIDE, **options) for own in maps]
+        return dask.array.stack(planes).reshape((*counts, *self.source.stack.shape))
+
+    def _array(self, name: Map) -> NDArray:
+        maps, counts, dtype = self._maps(name)
+        array = np.empty((len(maps), *self.source.stack.shape), dtype)
+        for plane, pixels in zip(array, maps, strict=True):
+            for box in boxes(plane.shape, SIDE, SIDE):
+                plane[box] = pixels[box]
+        return array.reshape(*counts, *array.shape[1:])
+
+    def _maps(self, name: Map) -> tuple[list[Lazy], tuple[int, ...], np.dtype]:
+        """Each (H, W) map in order, the lengths of the axes that they lie along, and their type."""
+        if name not in ("labels", "instances", "probabilities", "uncertainty"):
+            raise JslError(f"Choose labels, instances, probabilities or uncertainty, not {name!r}.")
+        maps = [getattr(mosaic, name) for mosaic in finish(self.filling([name]))]
+        counts = self.source.stack.planes
+        if name == "probabilities":
+            maps, counts = [m for own in maps for m in own], (*counts, len(maps[0]))
+        dtype = np.promote_types(maps[0].dtype, np.int32) if name in _IDS else maps[0].dtype
+        return maps, counts, dtype
+
+    def plane(self, index: int | Index) -> "Result | LargeResult":
+        """One plane's own result, which is worked out again."""
+        source, at = self.source, plane_index(index, self.source.stack)
+        own = Source(
+            source.name,
+            as_stack(source.stack.plane(at)),
+            {(): source.corrections[at]} if at in source.corrections else {},
+            {(): source.edits.get(at, ())},
+            [as_stack(masks.plane(at)) for masks in source.masks],
+        )
+        return finish(predicting(self._model, own, replace(self._options, scheduler=None)))
+
+    def part(self, row: int, column: int, plane: int | Index = ()) -> tuple[Result, Box]:
+        """The result for the tile that holds a pixel, and the rows and columns that it covers."""
+        at = plane_index(plane, self.source.stack)
+        sheet = Sheet.of(self._model, self.source, at, self._options.tile, shrink=False)
+        tile = sheet.plan.tile_at(row, column)
+        return finish(sheet.order(tile, self._options.stage).labelling(self._model)), tile.window
+
+    @cached_property
+    def detections(self) -> list[Detection]:
+        """Scored boxes from the beliefs, surest first."""
+        self._one_plane()
+        return finish(self.filling(["detections"]))[0].detections
+
+    def accept_all(self, tiling: int | None = None) -> list[Edit]:
+        """Pin every object and label as it stands, or as one of the tilings has it."""
+        if tiling is None:
+            return self._gesture(gestures.pins_of)
+        return self.whole.accept_all(tiling)
+
+    def split(self, points: Sequence[gestures.Point]) -> list[Edit]:
+        """Cut the object that a line through these (row, column) points crosses."""
+        return self._gesture(gestures.split, points)
+
+    def merge(self, first: gestures.Point, second: gestures.Point) -> Edit:
+        """Join the objects at two (row, column) points, under the first one's class."""
+        return self._gesture(gestures.merge, first, second)
+
+    def _gesture(self, gesture: Callable[..., Any], *points: object) -> Any:
+        self._one_plane()
+        return gesture(self.instances, self.labels, *points)
+
+    @cached_property
+    def whole(self) -> Result:
+        """The plane labelled in one piece, from which the bag, tilings and beliefs come."""
+        self._one_plane()
+        return finish(_in_one_piece(self._model, self.source, self._options.stage, None))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _OF_THE_WHOLE:
+            raise AttributeError(f"A result has no attribute {name!r}.")
+        return getattr(self.whole, name)
+
+    def _one_plane(self) -> None:
+        if self.source.stack.planes:
+            raise JslError(
+                "Each plane of a stack has its own. Choose one with result.plane(index)."
+            )

@@ -1,0 +1,166 @@
+"""A trained model, as programs use it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from jsl_napari.api.inputs import (
+    Edits,
+    File,
+    Image,
+    as_source,
+    as_stack,
+    from_keywords,
+    run,
+    stack_behind,
+)
+from jsl_napari.api.large import LargeResult, predicting
+from jsl_napari.backend import model as backend
+from jsl_napari.backend.progress import finish
+from jsl_napari.backend.report import Report
+from jsl_napari.backend.result import Result
+from jsl_napari.backend.results.queue import Place, in_order
+from jsl_napari.backend.settings import Settings
+from jsl_napari.files.access import about
+from jsl_napari.files.models import read_model, write_model
+from jsl_napari.files.stack import Channels
+from jsl_napari.project.batch.folder import Outcome, labelling, labelling_files
+from jsl_napari.project.batch.mosaic import Mosaic
+from jsl_napari.project.batch.options import Options
+from jsl_napari.project.batch.writing import export, layers_for, legend_of
+from jsl_napari.terminal import complain
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A trained model. `parameters` holds all that it learned, and is no stable interface."""
+
+    parameters: backend.Model
+
+    @property
+    def class_ids(self) -> tuple[int, ...]:
+        """The ids of the classes, in the order of `Result.probabilities`."""
+        return self.parameters.class_ids
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of each class in `class_ids`, or "" where it has none."""
+        return self.parameters.class_names
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that the model was trained with."""
+        return self.parameters.settings
+
+    @property
+    def report(self) -> Report | None:
+        """Curves and held-out scores from training, if the model has them."""
+        return self.parameters.report
+
+    def predict(
+        self,
+        image: Image | Result | LargeResult,
+        corrections: Image | None = None,
+        stage: Literal["brf", "jsl"] = "jsl",
+        *,
+        edits: Edits = (),
+        masks: Sequence[Image] = (),
+        axes: str | None = None,
+        channels: Channels | None = None,
+        progress: bool = False,
+        **options: Any,
+    ) -> Result | LargeResult:
+        """Label an (H, W) or (H, W, C) array, or a file. `axes` names other layouts, as "ZYX".
+
+        `corrections` is an array of class ids that the result obeys. In it -1 is free, and so is 0
+        unless it is a class. `masks` are further segments for the bag, and `edits` are pins and
+        bans, oldest first. In place of the image, an earlier result spares work that is the same;
+        its own corrections do not carry over. With `stage="brf"` the beliefs alone decide. Further
+        keywords are `scheduler`, `memory` and `tile`.
+        """
+        earlier = image if isinstance(image, Result | LargeResult) else None
+        if isinstance(image, Result | LargeResult):
+            stack = stack_behind(image) if isinstance(image, Result) else image.source.stack
+        else:
+            stack = as_stack(image, axes, channels)
+        source = as_source(stack, corrections, edits, masks)
+        chosen = from_keywords(Options, {"stage": stage, **options})
+        return run(predicting(self.parameters, source, chosen, earlier), progress)
+
+    def export(
+        self,
+        result: Result | LargeResult,
+        folder: File,
+        outputs: Sequence[str] = ("labels",),
+        name: str | None = None,
+    ) -> list[Path]:
+        """Write one of this model's results as a batch would, and return the files.
+
+        They are called `name`, or else after the image's file.
+        """
+        layers = layers_for(outputs)
+        if isinstance(result, Result):
+            source = as_source(stack_behind(result))
+            planes = [Mosaic.of(result, self.parameters, source, layers)]
+        else:
+            source, planes = result.source, finish(result.filling(layers))
+        source = replace(source, name=Path(name or source.name))
+        return export(outputs, Path(folder), source, planes, legend_of(self.parameters))
+
+    def predict_batch(
+        self,
+        images: File | Iterable[File] | Mapping[str, Image],
+        folder: File,
+        outputs: Sequence[str] = ("labels",),
+        *,
+        masks: File | None = None,
+        axes: str | None = None,
+        channels: Channels | None = None,
+        progress: bool = False,
+        **options: Any,
+    ) -> Outcome:
+        """Do what `jsl predict` does: for files and folders, or for a mapping of named images.
+
+        Further keywords are `stage`, `scheduler`, `memory` and `tile`.
+        """
+        common: dict[str, Any] = {
+            "kinds": outputs,
+            "options": from_keywords(Options, options),
+            "complain": complain,
+        }
+        if isinstance(images, Mapping):
+            sources = []
+            for name, image in images.items():
+                with about(name):
+                    source = as_source(as_stack(image, axes, channels))
+                sources.append(replace(source, name=Path(name)))
+            return run(labelling(self.parameters, sources, Path(folder), **common), progress)
+        paths = [*map(Path, [images] if isinstance(images, str | PathLike) else images)]
+        common |= {"masks": masks and Path(masks), "axes": axes, "channels": channels}
+        return run(labelling_files(self.parameters, paths, Path(folder), **common), progress)
+
+    def save(self, path: File) -> None:
+        """Write the model to one file. If that fails, an earlier file is left as it was."""
+        write_model(self.parameters, Path(path))
+
+    def __repr__(self) -> str:
+        return f"Model(classes={dict(zip(self.class_ids, self.class_names, strict=True))})"
+
+
+def load(path: File) -> Model:
+    """Read a model file, or a bundled model by its name: "outdoor" or "desk"."""
+    return Model(read_model(Path(path)))
+
+
+def parameters_of(start: Model | File | None) -> backend.Model | None:
+    """What a model has learned, given the model, its file or its name."""
+    if start is None:
+        return None
+    return (start if isinstance(start, Model) else load(start)).parameters
+
+
+def queue(results: Iterable[Result | LargeResult]) -> list[Place]:
+    """The places most worth labelling next, best first. A place's `image` indexes `results`."""
+    return in_order([result.places for result in results])

@@ -1,0 +1,136 @@
+"""Training from a program: on lists of arrays, stacks or files, or on folders."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from jsl_napari.api.inputs import (
+    Edits,
+    File,
+    Image,
+    as_ids,
+    as_stack,
+    by_plane,
+    from_keywords,
+    read_annotation,
+    run,
+)
+from jsl_napari.api.model import Model, parameters_of
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training import training
+from jsl_napari.files.access import about
+from jsl_napari.files.annotations.annotation import Annotation, Zero
+from jsl_napari.files.annotations.numbering import common_ids
+from jsl_napari.files.stack import Channels, Stack
+from jsl_napari.project.dataset import Example, reading_dataset
+from jsl_napari.terminal import tell
+
+
+def train(
+    images: Sequence[Image],
+    labels: Sequence[Image | Annotation],
+    unlabelled: int | None = 0,
+    classes: Mapping[int, str] | None = None,
+    instances: Sequence[Image] | None = None,
+    features: str = "builtin",
+    start: Model | File | None = None,
+    seed: int = 0,
+    *,
+    edits: Sequence[Edits] | None = None,
+    axes: str | None = None,
+    channels: Channels | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Model:
+    """Train a model on a list of images or stacks, and a list of their labels, dense or strokes.
+
+    Each is an array, which may be lazy, or a file. Pixels that are negative or equal to
+    `unlabelled` teach nothing. `classes` maps ids to names, `instances` holds object ids for each
+    image, and `start` is a model to adapt. `edits` holds the pins and bans of each image. Further
+    keywords are fields of `Settings`.
+    """
+    chosen = from_keywords(Settings, {"features": features, "seed": seed, **settings})
+    if getattr(labels, "ndim", None) == 2 or isinstance(images, str | PathLike | Stack):
+        raise JslError(
+            "images and labels are lists. Pass one image as [image], [labels], "
+            "and folders to train_files."
+        )
+    for name, given in (("labels", labels), ("instances", instances), ("edits", edits)):
+        if given is not None and len(given) != len(images):
+            raise JslError(f"There are {len(images)} images, but {name} for {len(given)}.")
+    stacks = []
+    for i, image in enumerate(images):
+        with about(f"images[{i}]"):
+            stacks.append(as_stack(image, axes, channels))
+    found, names = _annotations(labels, stacks, classes or {})
+    if unlabelled == 0 and {own.zero for own in found.values()} == {"background"}:
+        unlabelled = None
+    examples = []
+    for i, stack in enumerate(stacks):
+        with about(f"labels[{i}]"):
+            ids = found[i].labels if i in found else labels[i]
+            ids = as_ids(ids, stack)  # type: ignore[arg-type]
+        with about(f"instances[{i}]"):
+            drawn = found[i].objects if i in found else None
+            objects = drawn if instances is None else as_ids(instances[i], stack)
+        examples.append(Example(Path(), stack, ids, objects))
+    said = [by_plane(() if edits is None else edits[i], s) for i, s in enumerate(stacks)]
+    planes = [(e, own, i) for e, own in zip(examples, said, strict=True) for i in e.image.indices()]
+    outlined = any(example.instances for example in examples)
+    work = training(
+        [example.image.plane(index) for example, _, index in planes],
+        [example.labels.plane(index) for example, _, index in planes],
+        unlabelled=unlabelled,
+        classes=names,
+        instances=[example.objects(index) for example, _, index in planes] if outlined else None,
+        edits=[own.get(index, ()) for _, own, index in planes],
+        start=parameters_of(start),
+        settings=chosen,
+    )
+    return Model(run(work, progress))
+
+
+def _annotations(
+    labels: Sequence[Image | Annotation], stacks: Sequence[Stack], classes: Mapping[int, str]
+) -> tuple[dict[int, Annotation], dict[int, str]]:
+    """Those of the labels that are files or annotations, in common ids; and the classes' names."""
+    found = {
+        i: own if isinstance(own, Annotation) else read_annotation(own, stacks[i])
+        for i, own in enumerate(labels)
+        if isinstance(own, str | PathLike | Annotation)
+    }
+    listed = classes if any(own.names for own in found.values()) else {}
+    titled = [(Path(f"labels[{i}]"), own) for i, own in found.items()]
+    names, maps = common_ids(titled, listed, Path("classes"))
+    found = {i: own.renumbered(new) for (i, own), new in zip(found.items(), maps, strict=True)}
+    return found, {**names, **classes}
+
+
+def train_files(
+    images: File,
+    labels: File,
+    *,
+    classes: File | None = None,
+    zero: Zero | None = None,
+    instances: File | None = None,
+    start: Model | File | None = None,
+    axes: str | None = None,
+    channels: Channels | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Model:
+    """Do what `jsl train` does, for two folders or files. Further keywords are `Settings`."""
+    chosen, base = from_keywords(Settings, settings), parameters_of(start)
+    reading = reading_dataset(
+        Path(images),
+        Path(labels),
+        classes=Path(classes) if classes else None,
+        zero=zero,
+        instances=Path(instances) if instances else None,
+        axes=axes,
+        channels=channels,
+        notify=tell,
+    )
+    return Model(run(run(reading, progress).training(chosen, base), progress))

@@ -1,0 +1,97 @@
+"""Labelling tiles on Dask distributed. Pixels travel with each order, so workers open no file."""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.progress import finish
+from jsl_napari.project.batch.orders import Order
+from jsl_napari.project.batch.pieces import Piece
+from jsl_napari.project.batch.records import VERSION
+
+CONNECT_SECONDS = 10
+_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+
+
+class ClusterError(JslError):
+    """The cluster is at fault, so no other image would fare better."""
+
+
+class Cluster:
+    """A connection to a scheduler, on which the model is kept for as long as it lasts."""
+
+    def __init__(self, client: Any, model: Model) -> None:
+        self._client, self._address = client, client.scheduler.address
+        # Unlike scattered data, a task's result is made again when its workers are lost.
+        self._model = client.submit(pickle.loads, pickle.dumps(model), pure=False)
+
+    def has_workers(self) -> bool:
+        """Whether any worker has joined, as far as was last heard."""
+        return self._model.done()
+
+    def label(self, order: Order, check: Callable[[], object]) -> Piece:
+        """Have a worker fill `order`. `check` is called while waiting, and may raise."""
+        from distributed import KilledWorker
+
+        try:
+            # As bytes, the order is not searched for futures, nor taken apart on the way.
+            arguments = self._model, pickle.dumps(order), VERSION
+            future = self._client.submit(_fill, *arguments, pure=False)
+            while True:
+                with suppress(TimeoutError):
+                    outcome = future.result(timeout=0.5)
+                    break
+                check()
+        except KilledWorker as error:
+            raise JslError("Each worker that tried it died. Give them more memory.") from error
+        except (CancelledError, OSError, RuntimeError, ImportError) as error:
+            check()
+            if self._client.status != "running":
+                raise ClusterError(f"{self._address}: The scheduler has gone away.") from error
+            raise ClusterError(
+                f"{self._address}: The cluster cannot run jsl-napari {VERSION}. "
+                "Install that version for the scheduler and for every worker."
+            ) from error
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+def _fill(model: Model, order: bytes, wanted: str) -> Piece | Exception:
+    """Runs on a worker. An image's own failure is returned, to tell it from the cluster's."""
+    if wanted != VERSION:
+        raise ImportError(f"jsl-napari {wanted} is needed")
+    try:
+        return finish(pickle.loads(order).filling(model))
+    except Exception as error:
+        return error
+
+
+@contextmanager
+def connected(address: str, model: Model) -> Iterator[Cluster]:
+    """Connect to the scheduler at `address`, such as tcp://127.0.0.1:8786."""
+    try:
+        import dask
+        from distributed import Client
+    except ImportError as error:
+        raise ClusterError(
+            'A scheduler needs Dask distributed. Install it with: pip install "dask[distributed]", '
+            "which is jsl-napari's extra, cluster."
+        ) from error
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # We report its failures.
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise ClusterError(
+            f"{address}: No Dask scheduler answers there. Start one with: dask scheduler"
+        ) from error
+    try:
+        with dask.config.set(_SETTINGS):
+            yield Cluster(client, model)
+    finally:
+        client.close()

@@ -1,0 +1,188 @@
+"""A batch: labelling sources into a folder, carrying on past the bad ones, and resuming."""
+
+import errno
+import math
+import secrets
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.progress import Work
+from jsl_napari.files.access import about, check_outputs
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.folders import list_images
+from jsl_napari.files.stack import Channels
+from jsl_napari.project.batch import writing
+from jsl_napari.project.batch.cluster import ClusterError
+from jsl_napari.project.batch.crew import Crew
+from jsl_napari.project.batch.labeller import Labeller
+from jsl_napari.project.batch.options import Options
+from jsl_napari.project.batch.records import HIDDEN, Record, fingerprint
+from jsl_napari.project.batch.sources import Source, opening
+from jsl_napari.project.jobs import explain
+
+_OPEN_BYTES = 400e6
+"""For the pixels and results of the images in progress. A larger image is taken alone."""
+
+
+@dataclass
+class Outcome:
+    """The images that were labelled, those whose outputs were up to date, and those that failed."""
+
+    labelled: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
+    failed: list[Path] = field(default_factory=list)
+
+    def summary(self, folder: Path) -> str:
+        """One line on how the batch into `folder` went."""
+        done = len(self.labelled) + len(self.kept)
+        kept = f", of which {len(self.kept)} up to date already" if self.kept else ""
+        return f"Labelled {done} of {done + len(self.failed)} into {folder}{kept}."
+
+
+def labelling(
+    model: Model,
+    sources: Sequence[Source],
+    folder: Path,
+    *,
+    complain: Callable[[str], object],
+    kinds: Sequence[str] = ("labels",),
+    options: Options | None = None,
+    legend: Legend | None = None,
+    protected: Iterable[Path] = (),
+) -> Work[Outcome]:
+    """Write each of the `kinds` of output for each source, unless it is up to date.
+
+    Each failure goes to `complain`, from any thread. `legend` gives the model's classes other names
+    and colours. No file of the sources is replaced, and none that is `protected`.
+    """
+    labeller = Labeller(model, options or Options(), sum(map(_planes, sources)))
+    inputs = [*protected, *(file for source in sources for file in source.files)]
+    batch = _Batch(labeller, folder, kinds, legend or writing.legend_of(model), inputs, complain)
+    batch.check(sources)
+    return (yield from labeller.running(partial(batch.run, sources)))
+
+
+def labelling_files(
+    model: Model,
+    inputs: Sequence[Path],
+    folder: Path,
+    *,
+    complain: Callable[[str], object],
+    masks: Path | None = None,
+    axes: str | None = None,
+    channels: Channels | None = None,
+    protected: Iterable[Path] = (),
+    **more: Any,
+) -> Work[Outcome]:
+    """Open the files and folders in `inputs`, and pass them and `more` to `labelling`."""
+    sources, bad = yield from opening(
+        inputs, folder, complain=complain, masks=masks, axes=axes, channels=channels
+    )
+    protected = [*protected, *bad, *(list_images(masks) if masks else ())]
+    work = labelling(model, sources, folder, complain=complain, protected=protected, **more)
+    outcome = yield from work
+    outcome.failed += bad
+    return outcome
+
+
+def _planes(source: Source) -> int:
+    return math.prod(source.stack.planes)
+
+
+@dataclass
+class _Batch:
+    labeller: Labeller
+    folder: Path
+    kinds: Sequence[str]
+    legend: Legend
+    inputs: Sequence[Path]
+    complain: Callable[[str], object]
+
+    def check(self, sources: Sequence[Source]) -> None:
+        """Refuse, before any work, outputs that clash with inputs or with each other."""
+        writing.layers_for(self.kinds)
+        names = [writing.merged_path(kind) for kind in self.kinds if kind in writing.MERGERS]
+        for kind in set(self.kinds):
+            names += [name for s in sources for name in writing.paths_of(kind, s, self.legend)]
+        if twice := [name for name, uses in Counter(names).items() if uses > 1]:
+            raise JslError(
+                f"{self.folder / twice[0]}: Two results would share this name. "
+                "Label them separately."
+            )
+        check_outputs([self.folder / name for name in (*names, Path(HIDDEN, "*"))], self.inputs)
+
+    def run(self, sources: Sequence[Source]) -> Outcome:
+        layers, futures = writing.layers_for(self.kinds), []
+        with Crew(self.labeller.threads + 1, lambda: _OPEN_BYTES) as crew:
+            for source in sources:
+                self.labeller.check()
+                need = math.prod(source.stack.shape) * self.labeller.bytes_per_pixel(source, layers)
+                futures.append(crew.submit(partial(self._attempt, source), need))
+        self.labeller.check()
+        outcome, good = Outcome(), []
+        for source, future in zip(sources, futures, strict=True):
+            getattr(outcome, future.result()).append(source.title)
+            good += [source] * (future.result() != "failed")
+        for kind in set(self.kinds) & writing.MERGERS.keys() if good else ():
+            parts = [self.folder / writing.paths_of(kind, s, self.legend)[0] for s in good]
+            writing.MERGERS[kind](parts, self.folder / writing.merged_path(kind))
+        return outcome
+
+    def _attempt(self, source: Source) -> str:
+        """Bring one source up to date, and name the field of `Outcome` that it belongs in."""
+        try:
+            with about(source.title):
+                return self._update(source)
+        except CancelledError:
+            pass
+        except Exception as error:
+            if fatal := self._fatal(error):
+                self.labeller.stop(fatal)
+            elif isinstance(error, OSError):
+                self.complain(f"{error.filename or source.title}: {error.strerror}.")
+            else:  # A JslError has been given the name of its file.
+                self.complain(
+                    f"{source.title}: " * (not isinstance(error, JslError)) + explain(error)
+                )
+        return "failed"
+
+    def _fatal(self, error: BaseException | None) -> JslError | None:
+        """What to say if no other image would fare better."""
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return JslError(
+                f"{self.folder}: The disk is full. Make room, and run this again to carry on."
+            )
+        if isinstance(error, ClusterError):
+            return error
+        return None if error is None else self._fatal(error.__cause__)
+
+    def _update(self, source: Source) -> str:
+        record = Record(self.folder, source.name)
+        key = fingerprint(self.labeller.key, self.legend, source.fingerprint())
+        if not (kinds := [kind for kind in self.kinds if not record.finished(kind, key)]):
+            self.labeller.count(done=_planes(source))
+            return "kept"
+        planes = self.labeller.mosaics(source, writing.layers_for(kinds), record.workplace)
+        if objects := writing.count_objects(kinds, planes):
+            names = writing.paths_of("instances", source, self.legend, objects)
+            if names != writing.paths_of("instances", source, self.legend):
+                check_outputs([self.folder / name for name in names], self.inputs)
+        drafts = record.workplace / secrets.token_hex(4)
+        try:
+            for kind in kinds:
+                writing.write(kind, drafts / kind, source, planes, self.legend)
+            record.publish(drafts, key)
+        except JslError as error:  # Speak of the output, not of its draft.
+            raise JslError(str(error).replace(str(drafts / kind), str(self.folder))) from error
+        finally:
+            shutil.rmtree(drafts, ignore_errors=True)
+        shutil.rmtree(record.workplace, ignore_errors=True)
+        return "labelled"

@@ -1,0 +1,32 @@
+"""How images are labelled, declared once. Flags and keywords derive from it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from jsl_napari.backend.errors import JslError
+
+_LEAST_TILE = 64
+
+
+def _option(default: Any, text: str, metavar: str | None = None) -> Any:
+    return field(default=default, metadata={"help": text, "metavar": metavar})
+
+
+@dataclass(frozen=True)
+class Options:
+    """`stage` and `tile` bear on the labels. The others only say where the work is done."""
+
+    stage: Literal["brf", "jsl"] = _option("jsl", "brf: the beliefs alone. jsl: the whole model.")
+    scheduler: str | None = _option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
+    memory: float = _option(
+        2.3, "Memory for the tiles in progress. More keeps more cores busy.", "GB"
+    )
+    tile: int | None = _option(None, "The side of the tiles of a large micrograph.", "PIXELS")
+
+    def __post_init__(self) -> None:
+        if self.stage not in ("brf", "jsl"):
+            raise JslError(f"The stage must be brf or jsl, not {self.stage!r}.")
+        if not self.memory > 0:
+            raise JslError(f"memory must be more than 0 GB, not {self.memory}.")
+        if self.tile is not None and self.tile < _LEAST_TILE:
+            raise JslError(f"tile must be at least {_LEAST_TILE} pixels, not {self.tile}.")

@@ -1,0 +1,97 @@
+"""Where each kind of output goes below the folder, and which writer makes it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.model import Model
+from jsl_napari.files.access import check_outputs
+from jsl_napari.files.exports import coco, detections, geojson, overlay, rasters, table, voc
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.regions import Region, find_regions
+from jsl_napari.project.batch.kinds import KINDS
+from jsl_napari.project.batch.mosaic import Mosaic
+from jsl_napari.project.batch.sources import Source
+
+MERGERS = {"coco": coco.merge_coco, "table": table.merge_tables}
+"""The kinds of which a batch also writes one file for all its images."""
+
+
+def legend_of(model: Model) -> Legend:
+    """The model's classes, in default colours."""
+    return Legend(dict(zip(model.class_ids, model.class_names, strict=True)))
+
+
+def layers_for(kinds: Sequence[str]) -> set[str]:
+    """What must be kept of each tile to write these kinds."""
+    if not kinds or set(kinds) - KINDS.keys():
+        raise JslError(f"The outputs must be a list of some of {', '.join(KINDS)}, not {kinds!r}.")
+    return {layer for kind in kinds for layer in KINDS[kind].layers}
+
+
+def merged_path(kind: str) -> Path:
+    """The file that holds this kind of output for a whole batch."""
+    return Path(kind + KINDS[kind].suffix)
+
+
+def paths_of(kind: str, source: Source, legend: Legend, objects: int = 0) -> list[Path]:
+    """The files of one kind for a source, in which there are so many `objects`."""
+    if kind == "voc":
+        return voc.voc_paths(Path(kind), source.name)
+    highest = {"labels": max(legend.names), "instances": objects}.get(kind, 0)
+    suffix = KINDS[kind].suffix or rasters.raster_suffix(source.stack, highest)
+    return [Path("" if kind == "labels" else kind, f"{source.name}{suffix}")]
+
+
+def count_objects(kinds: Sequence[str], planes: Sequence[Mosaic]) -> int:
+    """The highest object id that an output of these kinds holds as a pixel value."""
+    return max(plane.count for plane in planes) if "instances" in kinds else 0
+
+
+def export(
+    kinds: Sequence[str], folder: Path, source: Source, planes: Sequence[Mosaic], legend: Legend
+) -> list[Path]:
+    """Write these kinds of output at once, with no record of them, and return their paths."""
+    objects = count_objects(kinds, planes)
+    paths = [folder / path for kind in kinds for path in paths_of(kind, source, legend, objects)]
+    check_outputs(paths, source.files)
+    for kind in kinds:
+        write(kind, folder, source, planes, legend)
+    return paths
+
+
+def write(
+    kind: str, folder: Path, source: Source, planes: Sequence[Mosaic], legend: Legend
+) -> None:
+    """Write one kind of output for the labelled `planes` of a source."""
+    like, name = source.stack, source.title.name
+    path = folder / paths_of(kind, source, legend, count_objects([kind], planes))[0]
+    match kind:
+        case "labels":
+            rasters.write_labels(path, [plane.labels for plane in planes], like, legend)
+        case "instances":
+            rasters.write_labels(path, [plane.instances for plane in planes], like)
+        case "probabilities":
+            maps = [plane.probabilities for plane in planes]
+            rasters.write_probabilities(path, maps, like, legend)
+        case "uncertainty":
+            rasters.write_map(path, [plane.uncertainty for plane in planes], like)
+        case "overlays":
+            overlay.write_overlay(path, [plane.labels for plane in planes], like, legend)
+        case "table":
+            table.write_table(path, _regions(source, planes), like, legend, name)
+        case "coco":
+            coco.write_coco(path, _regions(source, planes), like, legend, name)
+        case "geojson":
+            geojson.write_geojson(path, _regions(source, planes), like, legend)
+        case "voc":
+            labels, objects = planes[0].labels, planes[0].instances
+            voc.write_voc(folder / kind, source.name, labels, objects, like, legend, name)
+        case "detections":
+            detections.write_detections(path, [plane.detections for plane in planes], like, legend)
+
+
+def _regions(source: Source, planes: Sequence[Mosaic]) -> Iterator[Region]:
+    for index, plane in zip(source.stack.indices(), planes, strict=True):
+        image = source.stack.plane(index)
+        yield from find_regions(plane.labels, plane.instances, image, plane.confidence, index)
