@@ -6,8 +6,9 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.files.stack import channels_last
-from jsl_napari.files.images import read_image
+from jsl_napari.files.stack import Stack
+from jsl_napari.files.images import open_image, read_image
+from jsl_napari.files.sources import png
 
 
 @pytest.fixture
@@ -105,7 +106,7 @@ def test_truncated_file_is_named(tmp_path, rgb, suffix, share):
     ],
 )
 def test_layouts(shape, axes, expected):
-    assert channels_last(np.zeros(shape), axes).shape == expected
+    assert Stack.of(np.zeros(shape), axes).plane().shape == expected
 
 
 def test_real_files(formats):
@@ -125,3 +126,69 @@ def test_real_files(formats):
     assert read_image(images / "tiff/capitol.tif").max() == 255
     with pytest.raises(JslError, match="5 planes"):
         read_image(images / "tiff/multi-channel-z-series.ome.tif")
+
+
+def test_real_pictures_are_what_pillow_shows(formats):
+    for path in [*(formats / "images").glob("*/*.png"), formats / "images/other/hopper.webp"]:
+        if (pixels := read_image(path)).dtype == np.uint8:
+            with Image.open(path) as picture:
+                expected = np.array(ImageOps.exif_transpose(picture).convert("RGBA"))[..., :3]
+            assert (np.atleast_3d(pixels) == expected).all(), path.name
+
+
+@pytest.mark.parametrize(
+    "compression", ["lzw", "zlib", "packbits", "zstd", "lzma", "jpeg", "webp", "jpeg2000"]
+)
+@pytest.mark.parametrize("layout", [{"tile": (32, 16)}, {"rowsperstrip": 16}])
+def test_tiff_codecs(tmp_path, rgb, compression, layout):
+    tifffile.imwrite(tmp_path / "a.tif", rgb[:45, :61], compression=compression, **layout)
+    expected = tifffile.imread(tmp_path / "a.tif")
+    assert_array_equal(open_image(tmp_path / "a.tif").plane()[7:, 9:], expected[7:, 9:])
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "group4"}, {"tiffinfo": {262: 0}}])
+def test_one_bit_tiff(tmp_path, rgb, options):
+    Image.fromarray(mask := rgb[:, :61, 2] > 150).save(tmp_path / "a.tif", **options)
+    assert_array_equal(read_image(tmp_path / "a.tif"), 255 * mask)
+
+
+@pytest.mark.parametrize("mode", ["LAB", "YCbCr"])
+def test_other_colour_spaces_become_rgb(tmp_path, rgb, mode):
+    Image.fromarray(rgb).convert(mode).save(tmp_path / "a.tif")
+    assert np.abs(read_image(tmp_path / "a.tif").astype(int) - rgb).mean() < 2
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".bmp", ".gif"])
+@pytest.mark.parametrize("shape", [(3, 3), (1, 200), (200, 1), (1, 1)])
+def test_tiny_and_constant_images(write_png, suffix, shape):
+    image = np.full(shape, 7, np.uint8)
+    assert_array_equal(read_image(write_png(f"a{suffix}", image)), image, strict=True)
+
+
+@pytest.mark.parametrize("suffix", [".pgm", ".ppm", ".png", ".tif"])
+def test_deep_grey_keeps_its_values(write_png, suffix):
+    image = np.arange(0, 60_000, 1000, np.uint16).reshape(6, 10)
+    assert_array_equal(read_image(write_png(f"a{suffix}", image)), image)
+
+
+@pytest.mark.parametrize("kind", ["L", "LA", "RGB", "RGBA", "P", "deep"])
+def test_png_in_bands_equals_png_at_once(tmp_path, monkeypatch, scene, kind):
+    picture, path = Image.fromarray(rgb := scene(0, (150, 300))[0]), tmp_path / "a.png"
+    if kind == "deep":
+        path.write_bytes(imagecodecs.png_encode(rgb.astype(np.uint16) * 251))
+    else:
+        picture.convert(kind).save(path)
+    expected = read_image(path)
+    monkeypatch.setattr(png, "BANDED_PIXELS", 0)
+    monkeypatch.setattr(png, "BAND_BYTES", 1)
+    plane = open_image(path).plane()
+    for box in (np.s_[100:140, 20:90], np.s_[31:33], np.s_[:]):
+        assert_array_equal(plane[box], expected[box], strict=True)
+
+
+def test_what_is_no_image_is_named(tmp_path):
+    (tmp_path / "a.png").write_text("<html>Not found</html>")
+    with pytest.raises(JslError, match=r"a\.png: The file is damaged, or is not a PNG"):
+        read_image(tmp_path / "a.png")
+    with pytest.raises(JslError, match=r"b\.png: No such file"):
+        read_image(tmp_path / "b.png")

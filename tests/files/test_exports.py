@@ -1,0 +1,253 @@
+"""What we export, we and others read back the same."""
+
+import csv
+import errno
+import json
+import os
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+from pycocotools.coco import COCO
+from skimage.measure import label, regionprops
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.files import lazy
+from jsl_napari.files.annotations.reading import read_annotation
+from jsl_napari.files.exports import geojson, rasters
+from jsl_napari.files.exports.coco import merge_coco, write_coco
+from jsl_napari.files.exports.geojson import write_geojson
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.overlay import write_overlay
+from jsl_napari.files.exports.rasters import raster_suffix, write_labels, write_probabilities
+from jsl_napari.files.exports.regions import find_regions
+from jsl_napari.files.exports.table import as_text, merge_tables, write_table
+from jsl_napari.files.exports.voc import voc_paths, write_voc
+from jsl_napari.files.images import open_image, read_image
+from jsl_napari.files.scale import Scale
+from jsl_napari.files.stack import Stack
+
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # pycocotools' own
+LEGEND = Legend({0: "", 2: '=forêt, "<b>" &amp;', 300: "ball"})
+SCALE = Scale({"Y": 0.25, "X": 0.5}, "µm")
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(lazy, "SIDE", 16)
+    monkeypatch.setattr(geojson, "_WHOLE", 32)
+
+
+def result(planes=(), ids=(0, 2, 300)):
+    """Noise, which has holes, single pixels and diagonal joins: image, labels and objects."""
+    random = np.random.default_rng(0)
+    labels = random.choice(ids, (*planes, 30, 41), p=(0.2, 0.35, 0.45))
+    objects = np.reshape([label(p == ids[2]) for p in labels.reshape(-1, 30, 41)], labels.shape)
+    image = random.random((*planes, 30, 41, 2), np.float32)
+    return Stack.of(image, "TZ"[: len(planes)] + "YXC", scale=SCALE), labels, objects
+
+
+def regions(like, labels, objects):
+    for at in like.indices():
+        yield from find_regions(
+            labels[at], objects[at], like.plane(at), like.plane(at)[:, :, 0], at
+        )
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+@pytest.mark.parametrize("planes", [(), (3,), (2, 4)])
+@pytest.mark.parametrize("striped", [0, 10**6])
+def test_labels_keep_ids_names_and_scale(tmp_path, monkeypatch, whole, planes, striped):
+    monkeypatch.setattr(rasters, "MAX_STRIPED_PIXELS", striped)
+    like, labels, objects = result(planes)
+    for name, values, legend in (("a", labels, LEGEND), ("b", objects * 70_000, None)):
+        path = tmp_path / f"{name}{raster_suffix(like, values.max())}"
+        write_labels(path, (values[at] for at in like.indices()), like, legend)
+        found, stack = read_annotation(path, like), open_image(path)
+        assert_array_equal(whole(found.labels), values)
+        assert found.names == (legend.names if legend else {})
+        assert (stack.scale, stack.plane_axes) == (SCALE, like.plane_axes)
+        if path.suffix == ".tif":
+            assert_array_equal(tifffile.imread(path), values)
+
+
+def test_one_pixel_strokes_beside_class_0(tmp_path, blank):
+    strokes = np.full((9, 9), -1)
+    strokes[[0, 4, 8], [0, 4, 8]] = 0, 2, 300
+    write_labels(tmp_path / "a.tif", [strokes], blank(9, 9), Legend(LEGEND.names, gaps=True))
+    assert_array_equal(read_annotation(tmp_path / "a.tif", blank(9, 9)).labels.plane(), strokes)
+    with pytest.raises(JslError, match=r"Use a \.tif name"):
+        write_labels(tmp_path / "a.png", [strokes], blank(9, 9), LEGEND)
+
+
+@pytest.mark.parametrize(("planes", "axes"), [((), "CYX"), ((5,), "ZCYX"), ((2, 3, 2), "ATZCYX")])
+def test_probabilities_name_their_axes(tmp_path, blank, planes, axes):
+    like = blank(*planes, 8, 9, axes=axes.replace("C", "").replace("A", "P"))
+    shares = np.random.default_rng(0).random((*planes, 2, 8, 9), np.float32)
+    legend = Legend({1: 'a "b"', 7: ""})
+    write_probabilities(tmp_path / "a.tif", (shares[at] for at in like.indices()), like, legend)
+    with tifffile.TiffFile(tmp_path / "a.tif") as file:
+        assert file.series[0].axes == axes
+        assert_array_equal(file.asarray(), shares)
+    assert open_image(tmp_path / "a.tif").channel_names[1] == "class 7"
+
+
+@pytest.mark.parametrize("planes", [(), (2, 2)])
+@pytest.mark.parametrize("kind", ["coco", "geojson"])
+def test_objects_read_back_the_same(tmp_path, whole, planes, kind):
+    like, labels, objects = result(planes)
+    if kind == "coco":
+        write_coco(tmp_path / "a.json", regions(like, labels, objects), like, LEGEND, "a.tif")
+    else:
+        write_geojson(tmp_path / "a.json", regions(like, labels, objects), like, LEGEND)
+    found = read_annotation(tmp_path / "a.json", like)
+    assert (found.names, found.zero) == (LEGEND.names, "background")
+    assert_array_equal(whole(found.labels), labels)
+    assert_array_equal(whole(found.objects), objects)
+
+
+def test_pycocotools_reads_our_coco(tmp_path):
+    like, labels, objects = result()
+    for name in "ab":
+        write_coco(tmp_path / name, regions(like, labels, objects), like, LEGEND, f"{name}.png")
+    merge_coco([tmp_path / "a", tmp_path / "b"], tmp_path / "all.json")
+    theirs = COCO(tmp_path / "all.json")
+    assert [image["file_name"] for image in theirs.imgs.values()] == ["a.png", "b.png"]
+    assert len(theirs.anns) == 2 * len(theirs.imgToAnns[2]) == 2 * (objects.max() + 2)
+    for own in theirs.imgToAnns[2]:
+        expected = (objects == own["object_id"]) & (labels == own["category_id"])
+        assert_array_equal(theirs.annToMask(own), expected)
+        top, left, bottom, right = regionprops(expected.astype(int))[0].bbox
+        assert own["bbox"] == [left, top, right - left, bottom - top]
+        assert (own["area"], own["iscrowd"]) == (expected.sum(), not own["object_id"])
+
+
+def test_geojson_is_read_as_qupath_s_own(tmp_path, write_json):
+    like, labels, objects = result()
+    write_geojson(tmp_path / "a.json", regions(like, labels, objects), like, LEGEND)
+    features = json.loads((tmp_path / "a.json").read_text())["features"]
+    found = read_annotation(write_json("b.json", features), like)
+    assert found.names == {1: LEGEND.names[2], 2: "ball", 3: "class 0"}
+    assert_array_equal(np.array([0, 2, 300, 0])[found.labels.plane()], labels)
+    for geometry in (own["geometry"] for own in features if own["geometry"]["type"] == "Polygon"):
+        outline, *holes = map(np.array, geometry["coordinates"])
+        turns = [np.sign(r[:-1, 0] @ r[1:, 1] - r[1:, 0] @ r[:-1, 1]) for r in (outline, *holes)]
+        assert turns == [1] + [-1] * len(holes)
+        assert_array_equal(outline[0], outline[-1])
+
+
+@pytest.mark.parametrize("ids", [(0, 1, 15), (0, 2, 300), (0, 1, 255)])
+def test_voc_reads_back_the_same(tmp_path, ids):
+    like, labels, objects = result(ids=ids)
+    legend = Legend(dict(zip(ids, ["", "cat", "<dog>"], strict=True)))
+    write_voc(tmp_path, "a", labels, objects, like, legend, "a.tif")
+    classes, _, boxes = voc_paths(tmp_path, "a")
+    found = read_annotation(classes, like)
+    assert found.names == legend.names
+    assert_array_equal(found.labels.plane(), labels)
+    assert_array_equal(found.objects.plane(), objects)
+    assert (tmp_path / "class_names.txt").read_text().splitlines()[ids[2]] == "<dog>"
+    first = ElementTree.parse(boxes).find("object")
+    top, left, bottom, right = regionprops(objects)[0].bbox
+    assert [int(edge.text) for edge in first.find("bndbox")] == [left + 1, top + 1, right, bottom]
+
+
+def test_table_agrees_with_scikit_image(tmp_path):
+    like, labels, objects = result()
+    write_table(tmp_path / "a.csv", regions(like, labels, objects), like, LEGEND, "=a.tif")
+    expected = regionprops(objects, like.plane()[:], spacing=SCALE.pixel)
+    for row, own in zip(rows_of(tmp_path / "a.csv"), expected, strict=True):
+        assert [row[key] for key in ("image", "id", "class", "unit")] == [
+            "'=a.tif",
+            str(own.label),
+            "ball",
+            "µm",
+        ]
+        measures = {
+            "area": own.area,
+            "y": own.centroid[0],
+            "x": own.centroid[1],
+            "major_axis": own.axis_major_length,
+            "minor_axis": own.axis_minor_length,
+            "eccentricity": own.eccentricity,
+            "confidence": own.intensity_mean[0],
+            "mean_1": own.intensity_mean[1],
+        }
+        assert {key: float(row[key]) for key in measures} == pytest.approx(measures, abs=1e-5)
+
+
+@pytest.mark.parametrize("pixel", [(1, 1), (0.25, 0.5)])
+def test_perimeter_of_a_disc(tmp_path, blank, pixel):
+    y, x = np.indices((200, 100))
+    disc = (np.hypot(y * pixel[0] - 25, x * pixel[1] - 25) < 20).astype(int)
+    like = blank(200, 100, scale=Scale(dict(zip("YX", pixel, strict=True)), "mm"))
+    write_table(tmp_path / "a.csv", find_regions(disc, disc), like, Legend({1: ""}), "a")
+    (row,) = rows_of(tmp_path / "a.csv")
+    assert float(row["perimeter"]) == pytest.approx(2 * np.pi * 20, rel=0.02)
+    assert float(row["circularity"]) > 0.97
+
+
+def test_names_stay_text_in_a_spreadsheet():
+    for name in (
+        "=1+1",
+        "+a",
+        "-a",
+        "@a",
+        " =a",
+        "\ta",
+        "007",
+        "1e5",
+        "1-2",
+        "TRUE",
+        "OCT4",
+        "March 1",
+    ):
+        assert as_text(name) == f"'{name}"
+    for name in ("cell", "e", "marker 1", "type 1", "2007_000032.jpg", "forêt", "May", ""):
+        assert as_text(name) == name
+
+
+def test_tables_of_different_images_merge(tmp_path):
+    for name, planes in (("a", ()), ("b\n", (2,))):
+        like, labels, objects = result(planes)
+        write_table(tmp_path / name[0], regions(like, labels, objects), like, LEGEND, name)
+    merge_tables([tmp_path / "a", tmp_path / "b"], tmp_path / "all.csv")
+    first = [row | {"plane_t": ""} for row in rows_of(tmp_path / "a")]
+    assert rows_of(tmp_path / "all.csv") == first + rows_of(tmp_path / "b")
+
+
+def test_overlay(tmp_path, whole):
+    like, legend = Stack.of(np.full((1, 2, 3), 100, np.uint8)), Legend({7: ""}, {7: "#ff0000"})
+    write_overlay(tmp_path / "a.png", [np.array([[7, -1]])], like, legend)
+    assert read_image(tmp_path / "a.png").tolist() == [[[177, 50, 50], [100, 100, 100]]]
+    like, labels, _ = result((2,))
+    like.array[0, 0, 0] = np.nan, np.inf
+    write_overlay(tmp_path / "a.tif", labels, like, LEGEND)
+    lit = whole(open_image(tmp_path / "a.tif")).astype(int)
+    assert_array_equal(lit[..., 1] - lit[..., 0] > 70, labels == 2)
+
+
+def test_full_disk_leaves_earlier_exports(tmp_path, monkeypatch):
+    like, labels, objects = result()
+    writers = {
+        "a.png": lambda path: write_labels(path, [labels], like, LEGEND),
+        "a.tif": lambda path: write_labels(path, [labels], like, LEGEND),
+        "a.json": lambda path: write_coco(path, regions(like, labels, objects), like, LEGEND, "a"),
+        "a.csv": lambda path: write_table(path, regions(like, labels, objects), like, LEGEND, "a"),
+    }
+
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    for name, write in writers.items():
+        (tmp_path / name).write_text("earlier")
+        with pytest.raises(JslError, match=f"{name}: Cannot write the file .No space"):
+            write(tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"] * 4
