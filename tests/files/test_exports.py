@@ -86,16 +86,16 @@ def test_one_pixel_strokes_beside_class_0(tmp_path, blank):
         write_labels(tmp_path / "a.png", [strokes], blank(9, 9), LEGEND)
 
 
-@pytest.mark.parametrize(("planes", "axes"), [((), "CYX"), ((5,), "ZCYX"), ((2, 3, 2), "ATZCYX")])
+@pytest.mark.parametrize(("planes", "axes"), [((), "CYX"), ((5,), "ZCYX"), ((2, 3, 2), "PTZCYX")])
 def test_probabilities_name_their_axes(tmp_path, blank, planes, axes):
-    like = blank(*planes, 8, 9, axes=axes.replace("C", "").replace("A", "P"))
+    like = blank(*planes, 8, 9, axes=axes.replace("C", ""))
     shares = np.random.default_rng(0).random((*planes, 2, 8, 9), np.float32)
     legend = Legend({1: 'a "b"', 7: ""})
     write_probabilities(tmp_path / "a.tif", (shares[at] for at in like.indices()), like, legend)
     with tifffile.TiffFile(tmp_path / "a.tif") as file:
         assert file.series[0].axes == axes
         assert_array_equal(file.asarray(), shares)
-    assert open_image(tmp_path / "a.tif").channel_names[1] == "class 7"
+    assert open_image(tmp_path / "a.tif").channel_names[1] == ("" if "P" in axes else "class 7")
 
 
 @pytest.mark.parametrize("planes", [(), (2, 2)])

@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.files.stack import Stack
 from jsl_napari.files.images import open_image, read_image
 from jsl_napari.files.sources import png
+from jsl_napari.files.stack import Stack
 
 
 @pytest.fixture

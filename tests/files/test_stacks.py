@@ -1,5 +1,6 @@
 """Axes, channels, pixel sizes and pyramids."""
 
+import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -88,13 +89,12 @@ def test_zarr_of_bioformats2raw_and_a_plate(tmp_path, write_zarr):
         open_image(tmp_path / "a.zarr")
 
 
-def test_zarr_never_unpickles(write_zarr):
-    path = write_zarr("a.zarr", TZCYX[0, 0, 0], "yx", compressors=None)
+@pytest.mark.parametrize("codec", ["pickle", "base64"])
+def test_zarr_runs_only_known_codecs(write_zarr, codec):
+    path = write_zarr("a.zarr", TZCYX[0, 0, 0], "yx")
     metadata = path / "0" / ".zarray"
-    metadata.write_text(
-        metadata.read_text().replace('"filters": null', '"filters": [{"id": "pickle"}]')
-    )
-    with pytest.raises(JslError, match="codec pickle"):
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"filters": [{"id": codec}]}))
+    with pytest.raises(JslError, match=r"a\.zarr"):
         open_image(path)
 
 

@@ -111,7 +111,10 @@ def write_tiff(
     channels: Sequence[str] = (),
     colour: bool = False,
 ) -> None:
-    """Write an OME-TIFF, from a page for each plane and each of any named `channels`."""
+    """Write an OME-TIFF, from a page for each plane and each of any named `channels`.
+
+    Axes that OME cannot name are described in tifffile's own way.
+    """
     dtype, tiled = np.dtype(dtype), math.prod(like.shape) > MAX_STRIPED_PIXELS
     shape = (*like.planes, *[len(channels)] * bool(channels), *like.shape, *[3] * colour)
     axes = _ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
@@ -130,7 +133,7 @@ def write_tiff(
             (np.ascontiguousarray(part, dtype) for part in parts),
             shape=shape,
             dtype=dtype,
-            ome=True,
+            ome=set(axes) <= set("TZCYXS") and len(set(axes)) == len(axes),
             bigtiff=math.prod(shape) * dtype.itemsize > 2**31,
             photometric="rgb" if colour else "minisblack",
             tile=(_TILE, _TILE) if tiled else None,
@@ -144,11 +147,9 @@ def write_tiff(
 
 
 def _ome_axes(plane_axes: str) -> str:
-    """OME knows depth and time. Other axes take whichever is free, and then OME's extensions."""
-    spare = (letter for letter in "ZTAPRH" if letter not in plane_axes)
-    return "".join(
-        axis if axis in "ZT" and plane_axes.count(axis) == 1 else next(spare) for axis in plane_axes
-    )
+    """OME knows depth and time, so another axis takes whichever of them is free."""
+    spare = (letter for letter in "ZT" if letter not in plane_axes)
+    return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
 
 
 def _printable(text: str) -> str:

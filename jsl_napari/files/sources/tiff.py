@@ -21,6 +21,7 @@ from jsl_napari.files.stack import Stack
 
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _SPACES = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.CIELAB: "LAB", PHOTOMETRIC.YCBCR: "YCbCr"}
+_ORDERS: dict[str, Any] = {"<": "little", ">": "big"}
 _Conversion = Callable[[NDArray], NDArray]
 
 
@@ -56,6 +57,10 @@ def open_tiff(origin: Origin, stream: BinaryIO, indices: bool) -> Opened:
 
 def _only_series(file: TiffFile) -> Any:
     """The first image, if it is whole and we can decode it. Smaller ones are thumbnails."""
+    file.filehandle.seek(file.pages.next_page_offset)
+    following = int.from_bytes(file.filehandle.read(file.tiff.offsetsize), _ORDERS[file.byteorder])
+    if following >= file.filehandle.size:  # tifffile would carry on with the pages before the cut.
+        raise JslError("The file is cut short.")
     first, *others = file.series
     page = first.keyframe
     check_size(page.imagelength, page.imagewidth, planes=first.size // page.size)
@@ -86,7 +91,8 @@ def _conversion(
 ) -> _Conversion | None:
     """What turns stored (..., S) samples into those that the file means, if they differ."""
     page = series.keyframe
-    if page.photometric not in _SPACES and _ends_in_alpha(series, stack):
+    planes = indices and series.axes[-1] != "S"  # What passes for alpha may be a plane of labels.
+    if page.photometric not in _SPACES and not planes and _ends_in_alpha(series, stack):
         return _without_last
     if indices:
         return None

@@ -20,6 +20,8 @@ def described(file: TiffFile, page: Any) -> tuple[Scale, tuple[str, ...], Note]:
         and (image := ElementTree.fromstring(file.ome_metadata).find("{*}Image")) is not None
     ):
         return _ome(image)
+    if (note := Note.parse((file.shaped_metadata or [{}])[0].get("Description"))).content:
+        return note.scale, (), note
     across, down = (1 / count if count else None for count in page.resolution)
     if (imagej := file.imagej_metadata or {}).get("unit"):
         steps = {"X": (across, "unit"), "Y": (down, "yunit"), "Z": (imagej.get("spacing"), "zunit")}
