@@ -1,88 +1,50 @@
-"""The segment edits of one picture, in order, with undo."""
+"""Undo and redo, over states that are never changed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import deque
+from typing import Generic, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
+T = TypeVar("T")
 
-from jsl_napari.backend.edits import Edit, Region
-
-
-@dataclass(frozen=True)
-class _Step:
-    """The edits of one gesture, and the paint that they took off the canvas."""
-
-    edits: Sequence[Edit]
-    erased: Sequence[tuple[Region, NDArray]]
+_STEPS = 500
 
 
-class History:
-    """Pins and bans over a `canvas` of strokes. A pin's `class_id` is its class's paint value.
+class History(Generic[T]):
+    """The states before and after the present one. Each gesture has a title, such as "stroke"."""
 
-    Strokes win over pins, so a new pin erases the strokes of other classes beneath it.
-    """
+    def __init__(self) -> None:
+        self._past: deque[tuple[str, T]] = deque(maxlen=_STEPS)
+        self._future: deque[tuple[str, T]] = deque()
 
-    def __init__(self, canvas: NDArray) -> None:
-        self._canvas = canvas
-        self._done: list[_Step] = []
-        self._undone: list[_Step] = []
+    def __len__(self) -> int:
+        return len(self._past)
 
     @property
-    def edits(self) -> tuple[Edit, ...]:
-        """Every edit in force, oldest first."""
-        return tuple(edit for step in self._done for edit in step.edits)
+    def undoable(self) -> str | None:
+        """The gesture that `undo` would take back."""
+        return self._past[-1][0] if self._past else None
 
     @property
-    def can_undo(self) -> bool:
-        """Whether there is a gesture to take back."""
-        return bool(self._done)
+    def redoable(self) -> str | None:
+        """The gesture that `redo` would make again."""
+        return self._future[-1][0] if self._future else None
 
-    @property
-    def can_redo(self) -> bool:
-        """Whether a gesture has been taken back, and none made since."""
-        return bool(self._undone)
+    def record(self, title: str, before: T) -> None:
+        """Note the state that a gesture is about to leave."""
+        self._past.append((title, before))
+        self._future.clear()
 
-    def add(self, edits: Sequence[Edit]) -> None:
-        """Record one gesture."""
-        self._undone.clear()
-        self._apply(edits)
+    def undo(self, present: T) -> T:
+        """The state before the last gesture, or `present` if there was none."""
+        return _move(self._past, self._future, present)
 
-    def undo(self) -> None:
-        """Take back the last gesture. Its erased strokes return, except under newer ones."""
-        if self._done:
-            self._undone.append(step := self._done.pop())
-            for region, paints in step.erased:
-                view = region.within(self._canvas)
-                view[region.mask] = np.where(view[region.mask], view[region.mask], paints)
+    def redo(self, present: T) -> T:
+        """The state after the gesture that was last taken back, or else `present`."""
+        return _move(self._future, self._past, present)
 
-    def redo(self) -> None:
-        """Make the gesture that was last taken back again."""
-        if self._undone:
-            self._apply(self._undone.pop().edits)
 
-    def clear(self) -> None:
-        """Drop every edit, for good."""
-        self._done, self._undone = [], []
-
-    def drop_class(self, paint: int) -> None:
-        """Drop a class's pins and erased strokes, so that no undo or redo brings them back."""
-        for steps in (self._done, self._undone):
-            steps[:] = [
-                _Step(
-                    [edit for edit in step.edits if edit.class_id != paint],
-                    [(region, old * (old != paint)) for region, old in step.erased],
-                )
-                for step in steps
-            ]
-            steps[:] = [step for step in steps if step.edits or step.erased]
-
-    def _apply(self, edits: Sequence[Edit]) -> None:
-        erased = []
-        for edit in edits:
-            region, view = edit.region, edit.region.within(self._canvas)
-            beneath = region.mask & (view != 0) & (view != edit.class_id)
-            if edit.class_id is not None and beneath.any():
-                erased.append((Region(region.top, region.left, beneath), view[beneath]))
-                view[beneath] = 0
-        self._done.append(_Step(edits, erased))
+def _move(source: deque[tuple[str, T]], target: deque[tuple[str, T]], present: T) -> T:
+    if not source:
+        return present
+    title, state = source.pop()
+    target.append((title, present))
+    return state

@@ -1,63 +1,104 @@
-"""One image plane, and the corrections on it."""
+"""The images of a project, and their planes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jsl_napari.backend.edits import Edit, pinned
-from jsl_napari.files.limits import check_size
-from jsl_napari.project.history import History
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.pixels import Pixels, glimpse
+from jsl_napari.files.stack import Channels, Stack
 
 
 @dataclass(frozen=True)
-class Marks:
-    """Strokes and segment edits at one moment, in paint values. It is safe to hand to a job."""
+class Absent:
+    """Stands for the array of an image that was not found."""
 
-    strokes: NDArray
-    edits: tuple[Edit, ...] = ()
+    name: str
+    shape: tuple[int, ...]
+    dtype = np.dtype(np.uint8)
 
-    def as_ids(self, table: NDArray) -> tuple[NDArray, list[Edit]]:
-        """Both in class ids, by `table`. Where it has -1, strokes are free and pins left out."""
-        edits = [
-            edit if edit.class_id is None else replace(edit, class_id=int(table[edit.class_id]))
-            for edit in self.edits
-        ]
-        return table[self.strokes], [edit for edit in edits if edit.class_id != -1]
-
-    def as_labels(self, table: NDArray) -> NDArray:
-        """Strokes and pins as one label image: 0 is free, or -1 if class 0 is among them."""
-        strokes, edits = self.as_ids(table)
-        ids, _ = pinned(edits, strokes)
-        return ids if (ids == 0).any() else ids.clip(0)
+    def __getitem__(self, _: object) -> NoReturn:
+        raise JslError(f"The image {self.name} is missing. Open the project's window to find it.")
 
 
-class Picture:
-    """`canvas` is painted in place, and `history` edited. `marks` is their last committed state.
+@dataclass(eq=False)
+class Entry:
+    """One image or stack of a project, with all its channels.
 
-    `read` returns the pixels, as (H, W) or (H, W, C). It may be slow, so only jobs call it.
+    `origin` is the file that it came from, by whichever reader, or where it was last seen.
+    `fingerprint` is that of the pixels that a missing image had.
     """
 
-    def __init__(self, shape: tuple[int, int], channels: int, read: Callable[[], NDArray]) -> None:
-        check_size(*shape, channels)
-        self.shape, self.channels, self.read = shape, channels, read
-        self.canvas = np.zeros(shape, np.uint16)
-        self.history = History(self.canvas)
-        self.marks = Marks(np.zeros(shape, np.uint16))
-        self.painted: frozenset[int] = frozenset()
-        """The paint values of the committed strokes and pins."""
+    name: str
+    stack: Stack
+    origin: Path | None = None
+    fingerprint: str = ""
 
-    def commit(self) -> bool:
-        """Take over what has been painted or edited, and return whether anything had changed."""
-        edits = self.history.edits
-        if edits == self.marks.edits and np.array_equal(self.canvas, self.marks.strokes):
-            return False
-        self.marks = Marks(self.canvas.copy(), edits)
-        pins = [edit.class_id for edit in edits if edit.class_id is not None]
-        self.painted = frozenset([*np.unique(self.canvas[self.canvas != 0]).tolist(), *pins])
-        return True
+    @property
+    def missing(self) -> bool:
+        """Whether its pixels could not be found."""
+        return isinstance(self.stack.array, Absent)
 
-    def trains_with(self, other: "Picture") -> bool:
+    def seen_through(self, channels: Channels) -> Stack:
+        """The stack with only these channels, if it has them; or else with all."""
+        with suppress(JslError):
+            return self.stack.with_channels(channels)
+        return self.stack
+
+    def fits(self, stack: Stack) -> bool:
+        """Whether `stack` has this image's size and planes, so that its marks would lie on it."""
+        return (stack.shape, stack.planes) == (self.stack.shape, self.stack.planes)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One plane of an entry."""
+
+    entry: Entry
+    plane: tuple[int, ...] = ()
+
+    @classmethod
+    def first(cls, entry: Entry) -> "Picture":
+        """An entry's first plane."""
+        return cls(entry, (0,) * len(entry.stack.planes))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.entry.stack.shape
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A picture's pixels as they are now. Planes are equal where their pixels are the same."""
+
+    picture: Picture
+    whole: Stack
+    chosen: tuple[int, ...] | None
+    stack: Stack = field(compare=False)
+    """`whole`, with only the `chosen` channels."""
+
+    @classmethod
+    def of(cls, picture: Picture, channels: tuple[str, ...]) -> "Plane":
+        stack = picture.entry.seen_through(channels)
+        return cls(picture, picture.entry.stack, stack.chosen, stack)
+
+    @property
+    def pixels(self) -> Pixels:
+        """(H, W) or (H, W, C), not yet read."""
+        return self.stack.plane(self.picture.plane)
+
+    def trains_with(self, other: "Plane") -> bool:
         """Whether one model can read both: their channels agree, or they are grey and RGB."""
-        return self.channels == other.channels or {self.channels, other.channels} == {1, 3}
+        counts = {self.stack.channels, other.stack.channels}
+        return len(counts) == 1 or counts == {1, 3}
+
+
+def fingerprint(stack: Stack) -> str:
+    """A digest by which an image is known again, whatever its file or its order of axes."""
+    plane = replace(stack, chosen=None).plane([size // 2 for size in stack.planes])
+    pixels = np.ascontiguousarray(glimpse(plane), stack.dtype.newbyteorder("<"))
+    return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]

@@ -1,159 +1,83 @@
 """Images that share classes and a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
+from psygnal import Signal
 
-from jsl_napari.backend.classes import MAX_CLASSES, Classes
-from jsl_napari.backend.edits import Edit
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.progress import Snapshot, Work
-from jsl_napari.backend.result import Result
+from jsl_napari.backend.retraining import Trainer
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import training
-from jsl_napari.project.classes import ClassList, LabelClass
-from jsl_napari.project.picture import Picture
+from jsl_napari.files.stack import Stack
+from jsl_napari.project.classes import ClassList
+from jsl_napari.project.history import History
+from jsl_napari.project.lesson import Lesson
+from jsl_napari.project.marks import Marks
+from jsl_napari.project.picture import Entry, Picture, Plane
+from jsl_napari.project.state import State
+
+_Moment = tuple[State, Model | None, Settings]
 
 
 class Project:
-    """Pictures, classes and a model. The work that it hands out sees none of the later edits.
+    """Entries, the present state with its history, and the model. Its methods emit `changed`."""
 
-    `base` is the model that was loaded, under `base_name`. Every training starts from it, with
-    all the strokes, so a stroke that is erased leaves no trace in the next model.
-    """
+    changed = Signal()
 
-    def __init__(self) -> None:
-        self.pictures: list[Picture] = []
-        self.classes = ClassList()
+    def __init__(self, state: State | None = None) -> None:
+        self.entries: list[Entry] = []
+        self.state = state or State()
+        self.history = History[_Moment]()
         self.settings = Settings()
-        self.base: Model | None = None
-        self.base_name = ""
-        self.model: Model | None = None
-        self.revision = 0
-        self.learned_revision = 0
-        self.start_from(None)
+        self.channels: tuple[str, ...] = ()
+        """The channels to use, by number or name, in each image that has them. () is all."""
+        self.model = self.state.base
+        self.learned: Lesson | None = None
+        """What `model` has learned."""
+        self.trainer = Trainer()
+        self._exported: dict[Entry, tuple[Model | None, list[object]]] = {}
 
     @property
-    def painted(self) -> set[int]:
-        """The paint values in use on any picture."""
-        return {paint for picture in self.pictures for paint in picture.painted}
+    def classes(self) -> ClassList:
+        return self.state.classes
 
-    def start_from(self, base: Model | None, name: str = "") -> None:
-        """Use a loaded model, or none. Strokes stay, and so do their classes."""
-        self.commit(self.pictures)
-        if base is not None:
-            self.classes.adopt(
-                dict(zip(base.class_ids, base.class_names, strict=True)), self.painted
-            )
-            self.settings = base.settings
-        elif self.base is not None:
-            self.classes.adopt({}, self.painted)
-            self.settings = Settings()
-        self.base = self.model = base
-        self.base_name = name
-        self.learned_revision = -1 if self.painted else self.revision
-        while len(self.classes) < 2:
-            self.add_class()
+    @property
+    def reserved(self) -> tuple[int, ...]:
+        """Ids that no new class may take, since the model would pass another one off as it."""
+        return self.model.class_ids if self.model else ()
 
-    def add_class(self, paint: int | None = None) -> LabelClass:
-        """Add a class under an id that neither the list nor the model uses."""
-        used = {0, *(c.id for c in self.classes), *(self.model.class_ids if self.model else ())}
-        id_ = paint if paint is not None and paint not in used else max(used) + 1
-        return self.classes.add(id_, paint=paint)
+    @property
+    def files(self) -> list[Path]:
+        """The files that images were read from, which no output may replace."""
+        return [entry.origin for entry in self.entries if entry.origin]
 
-    def remove_class(self, removed: LabelClass) -> None:
-        """Remove a class, and erase its strokes and pins on every picture."""
-        if self.base is not None and removed.id in self.base.class_ids:
-            raise JslError(
-                f"{removed.title} belongs to the model {self.base_name}, which keeps its classes. "
-                "Choose a new model to do without it."
-            )
-        self.commit(self.pictures)
-        for picture in self.pictures:
-            picture.history.drop_class(removed.paint)
-            if removed.paint in picture.painted:
-                picture.canvas[picture.canvas == removed.paint] = 0
-        self.classes.remove(removed)
-        self.commit(self.pictures)
+    def marks_on(self, entry: Entry) -> dict[tuple[int, ...], Marks]:
+        """The marks of each plane of `entry` that has any."""
+        return {p.plane: marks for p, marks in self.state.marks.items() if p.entry is entry}
 
-    def commit(self, pictures: list[Picture]) -> bool:
-        """Take over what was painted. A value that belongs to no class becomes a new one."""
-        changed = [picture for picture in pictures if picture.commit()]
-        for paint in sorted(self.painted):
-            if not self.classes.by_paint(paint):
-                self.add_class(paint)
-        self.revision += bool(changed)
-        return bool(changed)
+    def plane(self, picture: Picture) -> Plane:
+        """The pixels of `picture`, in the project's channels."""
+        return Plane.of(picture, self.channels)
 
-    def add_strokes(self, picture: Picture, labels: NDArray) -> None:
-        """Paint class ids over `picture`. 0 is free, unless negative values stand for that."""
-        known = labels >= 0 if labels.min() < 0 else labels > 0
-        ids, index = np.unique(labels[known], return_inverse=True)
-        if len(ids) > MAX_CLASSES:
-            raise JslError(
-                f"These labels hold {len(ids)} values, so they look like objects, not classes. "
-                "Pass objects to jsl train, as --instances."
-            )
-        paints = [self._paint_of(id_) for id_ in ids.tolist()]
-        picture.canvas[known] = np.array(paints, np.uint16)[index]
+    def lesson(self, like: Picture | None = None) -> Lesson:
+        """All the marks or, given a picture, those on the images at hand that are `like` it."""
+        marks = {self.plane(p): own for p, own in self.state.marks.items()}
+        if like is not None:
+            current = self.plane(like)
+            marks = {
+                plane: own
+                for plane, own in marks.items()
+                if plane.trains_with(current) and not plane.picture.entry.missing
+            }
+        base = self.state.base
+        return Lesson(marks, self.settings, self.classes, base and self.with_names(base))
 
-    def add_edits(self, picture: Picture, edits: Sequence[Edit]) -> None:
-        """Record pins and bans, which name their classes by id, as one gesture."""
-        picture.history.add(
-            [e if e.class_id is None else Edit(e.region, self._paint_of(e.class_id)) for e in edits]
-        )
-
-    def training_pictures(self, current: Picture) -> list[Picture]:
-        """The painted pictures that can share a model with `current`."""
-        return [p for p in self.pictures if p.painted and p.trains_with(current)]
-
-    def training(self, current: Picture) -> Work[Model]:
-        """Learn from the strokes on `current` and on every picture like it."""
-        pictures = self.training_pictures(current)
-        painted = [c for c in self.classes if any(c.paint in p.painted for p in pictures)]
-        if not painted and self.base is not None:
-            raise JslError("Paint over a mistake first: choose the right class, and draw a stroke.")
-        if len(painted) < 2 and self.base is None:
-            raise JslError("Paint strokes of at least two classes first: choose a class, and draw.")
-        names = {c.id: c.name for c in painted if c.name}
-        marks, table = [p.marks for p in pictures], self.classes.id_table()
-        start, settings = self.base and self.with_names(self.base), self.settings
-
-        def work() -> Work[Model]:
-            yield Snapshot("Reading images", 0, 0)
-            labels, edits = zip(*(own.as_ids(table) for own in marks), strict=True)
-            return (
-                yield from training(
-                    [p.read() for p in pictures],
-                    labels,
-                    unlabelled=None,
-                    classes=names,
-                    edits=edits,
-                    start=start,
-                    settings=settings,
-                )
-            )
-
-        return work()
-
-    def labelling(self, picture: Picture, model: Model, earlier: Result | None) -> Work[Result]:
-        """Label `picture`, obeying its corrections in the classes that `model` knows.
-
-        An `earlier` result of the same model and pixels spares measuring them again.
-        """
-        marks, table = picture.marks, self.classes.id_table(model.class_ids)
-
-        def work() -> Work[Result]:
-            yield Snapshot("Reading the image", 0, 0)
-            corrections, edits = marks.as_ids(table)
-            return (
-                yield from model.predicting(earlier or picture.read(), corrections, edits=edits)
-            )
-
-        return work()
+    def has_learned(self, lesson: Lesson) -> bool:
+        """Whether training on `lesson` would bring nothing new."""
+        untouched = self.model is self.state.base and not lesson.painted
+        return self.model is not None and (untouched or lesson == self.learned)
 
     def with_names(self, model: Model) -> Model:
         """Return `model` with the names that its classes have now."""
@@ -161,5 +85,80 @@ class Project:
         names = tuple(map(now.get, model.class_ids, model.class_names))
         return replace(model, classes=Classes(model.class_ids, names))
 
-    def _paint_of(self, id_: int) -> int:
-        return (self.classes.by_id(id_) or self.classes.add(id_)).paint
+    def is_exported(self, entry: Entry) -> bool:
+        """Whether the labels of `entry` were written with its present model and marks."""
+        model, inputs = self._exported.get(entry, (None, None))
+        return model is not None and model is self.model and inputs == self._inputs(entry)
+
+    def exporting(self, entries: Iterable[Entry]) -> Callable[[Iterable[Entry]], None]:
+        """Note how `entries` stand now. Call the result with those whose labels were written."""
+        stood = {entry: (self.model, self._inputs(entry)) for entry in entries}
+
+        def done(written: Iterable[Entry]) -> None:
+            self._exported |= {entry: stood[entry] for entry in written}
+            self.changed.emit()
+
+        return done
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        """Take in more images."""
+        self.entries += entries
+        self.changed.emit()
+
+    def remove(self, entry: Entry) -> None:
+        """Leave an image out. If it has marks, undo brings it back."""
+        self.entries.remove(entry)
+        if self.marks_on(entry):
+            self.change("removing an image", self.state.without_marks(entry))
+        else:
+            self.changed.emit()
+
+    def update(self, entry: Entry, name: str, stack: Stack, origin: Path | None) -> None:
+        """Give an image another name, or other pixels of the same size."""
+        entry.name, entry.stack, entry.origin = name, stack, origin
+        self.changed.emit()
+
+    def configure(self, settings: Settings, channels: tuple[str, ...]) -> None:
+        """Set how the next model is trained."""
+        self.settings, self.channels = settings, channels
+        self.changed.emit()
+
+    def take(self, model: Model | None, lesson: Lesson | None) -> None:
+        """Use a model that has learned `lesson`."""
+        self.model, self.learned = model, lesson
+        self.changed.emit()
+
+    def change(self, title: str, state: State) -> None:
+        """Go on to another state, as one step that can be undone."""
+        self.history.record(title, self._moment)
+        self._enter((state, state.base, state.base.settings if state.base else Settings()))
+
+    def mark(self, title: str, picture: Picture, change: Callable[[Marks], Marks]) -> None:
+        """Change the marks on one plane, as one step."""
+        marks = change(self.state.marks_of(picture))
+        self.change(title, self.state.with_marks(picture, marks, self.reserved))
+
+    def undo(self) -> None:
+        """Take back the last gesture."""
+        self._enter(self.history.undo(self._moment))
+
+    def redo(self) -> None:
+        """Make the gesture that was last taken back again."""
+        self._enter(self.history.redo(self._moment))
+
+    @property
+    def _moment(self) -> _Moment:
+        return self.state, self.model, self.settings
+
+    def _enter(self, moment: _Moment) -> None:
+        """Models and settings go with their base. Otherwise they are no part of the history."""
+        state, model, settings = moment
+        if state.base is not self.state.base:
+            self.model, self.settings, self.learned = model, settings, None
+        self.state = state
+        marked = dict.fromkeys(picture.entry for picture in state.marks)
+        self.entries += [entry for entry in marked if entry not in self.entries]
+        self.changed.emit()
+
+    def _inputs(self, entry: Entry) -> list[object]:
+        return [entry.stack, self.channels, self.marks_on(entry)]

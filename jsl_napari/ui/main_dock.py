@@ -1,44 +1,59 @@
-"""The dock in which the user works. It brings the dock of the rounds along."""
+"""The dock in which the user works. It opens the inspector on demand."""
+
+from typing import TYPE_CHECKING
 
 import napari
 from qtpy.QtCore import QEvent, Qt, QTimer
-from qtpy.QtWidgets import QCheckBox, QDockWidget, QSizePolicy
+from qtpy.QtWidgets import QDockWidget, QSizePolicy
 
-from jsl_napari.ui.class_panel import ClassPanel
-from jsl_napari.ui.input_panel import InputPanel
-from jsl_napari.ui.inspector.result_tabs import ResultTabs
-from jsl_napari.ui.inspector.rounds_dock import RoundsDock
 from jsl_napari.ui.panel import Panel
-from jsl_napari.ui.training_panel import TrainingPanel
+from jsl_napari.ui.panels.classes import ClassPanel
+from jsl_napari.ui.panels.images import ImagesPanel
+from jsl_napari.ui.panels.project import ProjectPanel
+from jsl_napari.ui.panels.results import ResultsPanel
+from jsl_napari.ui.panels.tools import ToolPanel
+from jsl_napari.ui.panels.training import TrainingPanel
+from jsl_napari.ui.tools import Tool
 from jsl_napari.ui.workbench import workbench_of
 
-_TICK_MS = 30
+if TYPE_CHECKING:
+    from jsl_napari.ui.inspector.inspector import Inspector
+
+_TICK_MS, _POLL_MS = 30, 4
 
 
 class MainDock(Panel):
-    """From the top: image and model, classes, training, and the stages of the result."""
+    """In the order of the work: project, images, classes, tools, training, results."""
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(workbench_of(napari_viewer))
         bench = self.bench
-        self.inputs, self.classes = InputPanel(bench), ClassPanel(bench)
-        self.training, self.results = TrainingPanel(bench), ResultTabs(bench)
-        self.rounds = RoundsDock(bench)
-        self.show_rounds = QCheckBox("Show the rounds: b, F and G")
-        self.column.setContentsMargins(6, 10, 6, 2)
-        self.column.setSpacing(6)
-        for widget in (self.inputs, self.classes, self.training, self.results, self.show_rounds):
-            self.column.addWidget(widget, int(widget is self.classes))
+        self.project, self.images = ProjectPanel(bench), ImagesPanel(bench)
+        self.classes, self.tools = ClassPanel(bench), ToolPanel(bench)
+        self.training, self.results = TrainingPanel(bench), ResultsPanel(bench)
+        self.why = self.results.why
+        self.inspector: Inspector | None = None
+        self.column.setContentsMargins(6, 6, 6, 4)
+        self.column.setSpacing(8)
+        for widget in (
+            self.project,
+            self.images,
+            self.classes,
+            self.tools,
+            self.training,
+            self.results,
+        ):
+            self.column.addWidget(widget, {self.images: 4, self.classes: 5}.get(widget, 0))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.classes.painting.connect(self.results.show_labels)
-        self.classes.picked.connect(self.rounds.show_class)
-        self.show_rounds.toggled.connect(self._set_rounds_shown)
-        self.listen(bench.ticked, self._follow_rounds)
-        self.show_rounds.setChecked(True)
+        self.setStyleSheet("QPushButton:checked { border: 1px solid #56b4e9 }")
+        self.classes.picked.connect(self._show_class)
+        self.why.toggled.connect(self._set_inspecting)
         self._laid_out = False
-        self._timer = QTimer(self)
-        self._timer.timeout.connect(self._tick)
-        self._timer.start(_TICK_MS)
+        self._ticks, self._polls = QTimer(self), QTimer(self)
+        self._ticks.timeout.connect(self._tick)
+        self._polls.timeout.connect(bench.poll)
+        self._ticks.start(_TICK_MS)
+        bench.attend(True)
 
     @property
     def idle(self) -> bool:
@@ -52,30 +67,50 @@ class MainDock(Panel):
         return super().event(event)
 
     def _tick(self) -> None:
-        if not self._laid_out:  # The docks have just taken their share of the canvas.
-            self._laid_out = True
+        if not self._laid_out and self.parent() is not None:
+            self._laid_out = True  # The dock has just taken its share of the canvas.
             self.bench.viewer.fit_to_view()
+            self.window().destroyed.connect(self.bench.close)
         self.bench.tick()
+        self.why.setChecked(self._inspecting)
+        editing = self.session.job is not None or self.bench.tools.current is not Tool.LOOK
+        if editing != self._polls.isActive():  # A click's labels must not wait for the next tick.
+            self._polls.start(_POLL_MS) if editing else self._polls.stop()
 
     def _panels(self) -> list[Panel]:
-        return [self, self.rounds, *self.findChildren(Panel)]
+        docks = [self] if self.inspector is None else [self, self.inspector]
+        return [panel for dock in docks for panel in (dock, *dock.findChildren(Panel))]
 
     def _close(self) -> None:
-        self._timer.stop()
-        self.session.cancel()
-        self.show_rounds.setChecked(False)
+        self._ticks.stop()
+        self._polls.stop()
+        self.why.setChecked(False)
+        self.bench.attend(False)
         for panel in self._panels():
             panel.detach()
 
-    def _follow_rounds(self) -> None:
-        self.show_rounds.setChecked(self.rounds.parent() is not None)
+    @property
+    def _inspecting(self) -> bool:
+        return self.inspector is not None and self.inspector.parent() is not None
 
-    def _set_rounds_shown(self, shown: bool) -> None:
-        window, docked = self.bench.viewer.window, self.rounds.parent() is not None
-        if shown and not docked:
-            _keep_under_canvas(window.add_dock_widget(self.rounds, name="Rounds", area="bottom"))
-        elif docked and not shown:
-            window.remove_dock_widget(self.rounds)
+    def _show_class(self, id_: int) -> None:
+        if self.inspector is not None:
+            self.inspector.show_class(id_)
+
+    def _set_inspecting(self, wanted: bool) -> None:
+        from jsl_napari.ui.inspector.inspector import Inspector  # Its plots are slow to import.
+
+        window = self.bench.viewer.window
+        if wanted and not self._inspecting:
+            self.inspector = self.inspector or Inspector(self.bench)
+            self.bench.tools.use(Tool.LOOK)
+            _keep_under_canvas(
+                window.add_dock_widget(self.inspector, name="See why", area="bottom")
+            )
+        elif not wanted:
+            if self._inspecting:
+                window.remove_dock_widget(self.inspector)
+            self.bench.overlays.show_only(None)
 
 
 def _keep_under_canvas(dock: QDockWidget) -> None:

@@ -9,14 +9,19 @@ from numpy.typing import NDArray
 
 from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.images import read_image
-from jsl_napari.files.labels import read_labels
+from jsl_napari.project.classes import ClassList
+from jsl_napari.project.opener import Opener
+from jsl_napari.project.picture import Entry, Picture
+from jsl_napari.project.project import Project
+from jsl_napari.project.session import Session
+from jsl_napari.project.sparse import Patch
+from jsl_napari.project.state import State
+from jsl_napari.project.storage.autosave import Autosave
 
 LayerData = tuple[NDArray, dict[str, Any], str]
 
 SAMPLE = "jsl_sample"
-"""An image layer's metadata under this key: a "model" to load, or the "classes" of strokes."""
-STARTER = "jsl_starter_strokes"
-"""A Labels layer's metadata under this key is the very `SAMPLE` entry of its image."""
+"""An image layer's metadata under this key: a "model" to load, or "classes" and "strokes"."""
 
 
 def outdoor() -> list[LayerData]:
@@ -26,12 +31,11 @@ def outdoor() -> list[LayerData]:
 
 def micrograph() -> list[LayerData]:
     """A stained tissue section, with strokes to train on."""
-    sample = {"classes": read_class_list(_path("micrograph_classes.txt"))}
-    strokes = read_labels(_path("micrograph_strokes.png"))
-    return [
-        _image(read_image(_path("micrograph.png")), "Micrograph", sample),
-        (strokes, {"name": "Starter strokes", "metadata": {STARTER: sample}}, "labels"),
-    ]
+    sample = {
+        "classes": read_class_list(_path("micrograph_classes.txt")),
+        "strokes": read_image(_path("micrograph_strokes.png")),
+    }
+    return [_image(read_image(_path("micrograph.png")), "Micrograph", sample)]
 
 
 def desk() -> list[LayerData]:
@@ -39,6 +43,20 @@ def desk() -> list[LayerData]:
     from jsl_napari.synthetic import desk_scene
 
     return [_image(desk_scene(2_000_001)[0], "Desk scene (synthetic)", {"model": "desk"})]
+
+
+def open_sample(session: Session, entry: Entry, sample: dict[str, Any]) -> None:
+    """Give the image of a sample its project."""
+    state = State()
+    if "strokes" in sample:
+        strokes, state = sample["strokes"], State(ClassList().adopting(sample["classes"], ()))
+        marks = state.marks_of(Picture(entry)).painted(Patch(0, 0, strokes, strokes > 0))
+        state = state.with_marks(Picture(entry), marks)
+    project = Project(state)
+    project.add([entry])
+    session.library.add(Autosave(project))
+    if "model" in sample:
+        Opener(session).load_model(sample["model"], project)
 
 
 def _path(name: str) -> Path:

@@ -1,10 +1,10 @@
-"""The inspector: one tab for each stage of a result."""
+"""The dock that shows how the model decided."""
 
-from jsl_napari.ui.inspector.rounds_dock import RoundsDock
+from jsl_napari.ui.panel import Panel
 
 
-class Inspector(RoundsDock):
-    """The views of each stage."""
+class Inspector(Panel):
+    """The views of a result's stages."""
 
-    def open(self, title: str) -> None:
-        """Turn to the tab with that title."""
+    def show_class(self, id_: int) -> None:
+        """Turn to that class."""

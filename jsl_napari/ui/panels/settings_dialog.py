@@ -4,9 +4,10 @@ from dataclasses import fields
 from typing import get_args
 
 from magicgui.widgets import create_widget
-from qtpy.QtWidgets import QDialog, QDialogButtonBox, QGridLayout, QLabel, QWidget
+from qtpy.QtWidgets import QDialog, QGridLayout, QLabel, QWidget
 
 from jsl_napari.backend.settings import Settings
+from jsl_napari.ui.panel import dialog_buttons
 
 
 class SettingsDialog(QDialog):
@@ -34,12 +35,7 @@ class SettingsDialog(QDialog):
             title = QLabel(setting.name.replace("_", " ").capitalize())
             for column, widget in enumerate((title, editor.native, text)):
                 form.addWidget(widget, row, column)
-        buttons = QDialogButtonBox(
-            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
-        )
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
-        form.addWidget(buttons, form.rowCount(), 0, 1, 3)
+        form.addWidget(dialog_buttons(self, "OK"), form.rowCount(), 0, 1, 3)
 
     def settings(self) -> Settings:
         """What the form says now."""

@@ -1,0 +1,132 @@
+"""The documents in a project folder. docs/project-format.md describes each field."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from cattrs.preconf.json import make_converter
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.settings import Settings
+from jsl_napari.files.access import reading, replacing
+from jsl_napari.files.documents import read_json
+from jsl_napari.files.scale import Scale
+
+T = TypeVar("T")
+
+FORMAT = "jsl-napari project"
+VERSION = 1
+DOCUMENT = "project.json"
+PARTS = {"marks": ".json", "models": ".jsl", "images": ".npy"}
+"""The subfolders, and the suffix of the files in each."""
+PART_NAME = re.compile(r"(marks|models|images)/[0-9a-f]{16}\.(json|jsl|npy)")
+
+_JSON = make_converter()
+
+
+@dataclass(frozen=True)
+class ClassRecord:
+    id: int
+    name: str
+    colour: str
+    paint: int
+
+
+@dataclass(frozen=True)
+class PlaneRecord:
+    index: tuple[int, ...]
+    marks: str
+
+
+@dataclass(frozen=True)
+class ImageRecord:
+    name: str
+    shape: tuple[int, ...]
+    axes: str
+    scale: Scale
+    paths: tuple[str, ...]
+    copy: str | None
+    fingerprint: str
+    exported: bool
+    painted: tuple[PlaneRecord, ...]
+
+
+@dataclass(frozen=True)
+class ProjectRecord:
+    classes: tuple[ClassRecord, ...]
+    images: tuple[ImageRecord, ...]
+    channels: tuple[str, ...]
+    settings: Settings
+    base: str | None
+    base_name: str
+    model: str | None
+    model_is_current: bool
+
+    @property
+    def parts(self) -> set[str]:
+        """The files in the folder that it names."""
+        marks = (plane.marks for image in self.images for plane in image.painted)
+        names = (self.base, self.model, *(image.copy for image in self.images), *marks)
+        return {name for name in names if name is not None}
+
+
+@dataclass(frozen=True)
+class ChunkRecord:
+    top: int
+    left: int
+    values: bytes
+
+
+@dataclass(frozen=True)
+class EditRecord:
+    top: int
+    left: int
+    height: int
+    width: int
+    mask: bytes
+    paint: int | None
+
+
+@dataclass(frozen=True)
+class MarksRecord:
+    strokes: tuple[ChunkRecord, ...]
+    clicks: tuple[tuple[int, int, int], ...]
+    edits: tuple[EditRecord, ...]
+
+
+def project_folder(path: Path) -> Path | None:
+    """The project that `path` names, by its folder or its document; None if it is no project."""
+    folder = path.parent if path.name == DOCUMENT else path
+    return folder if (folder / DOCUMENT).is_file() else None
+
+
+def write_record(record: ProjectRecord | MarksRecord, path: Path) -> None:
+    """Write a document atomically."""
+    document = {"format": FORMAT, "version": VERSION, **_JSON.unstructure(record)}
+    text = json.dumps(document, indent=1 if path.name == DOCUMENT else None)
+    with replacing(path) as stream:
+        stream.write(text.encode())
+
+
+@contextmanager
+def reading_record(path: Path, kind: type[T]) -> Iterator[T]:
+    """Read a document. Whatever goes wrong in the context is reported as damage to the file."""
+    with reading(path, "part of a jsl-napari project") as stream:
+        document = read_json(stream)
+        require(document["format"] == FORMAT)
+        if document["version"] > VERSION:
+            raise JslError(
+                "The project was saved by a newer version of jsl-napari, in format "
+                f"{document['version']}. Upgrade jsl-napari to open it."
+            )
+        yield _JSON.structure(document, kind)
+
+
+def require(condition: object) -> None:
+    """Refuse a document whose fields are out of range, or disagree."""
+    if not condition:
+        raise ValueError("a field is out of range")

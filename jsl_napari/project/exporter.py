@@ -1,0 +1,83 @@
+"""Writing a session's results, strokes and model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jsl_napari.files.access import check_outputs
+from jsl_napari.files.exports.rasters import write_labels
+from jsl_napari.files.lazy import Mapped
+from jsl_napari.files.models import write_model
+from jsl_napari.project.batch.folder import Outcome, labelling
+from jsl_napari.project.outputs import legend_of, sources_of
+from jsl_napari.project.picture import Entry, Picture
+from jsl_napari.project.session import Session
+from jsl_napari.project.status import first_of
+
+
+class Exporter:
+    """Each method writes in the background, from the project as it stands when it is called."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def label(self, entries: Sequence[Entry], folder: Path, kinds: Sequence[str]) -> None:
+        """Label every plane of these images, obeying their marks, and write the `kinds`."""
+        session, project = self._session, self._session.project
+        if project.model is None:
+            session.complain("There is no model yet. Paint some strokes, or choose a model.")
+            return
+        model, present = project.with_names(project.model), [e for e in entries if not e.missing]
+        problems = [f"{entry.name} is missing." for entry in entries if entry.missing]
+        sources = sources_of(project, model, present)
+        mark_exported = project.exporting(present)
+
+        def written(outcome: Outcome) -> None:
+            good = [
+                e for e, s in zip(present, sources, strict=True) if s.title not in outcome.failed
+            ]
+            mark_exported(good)
+            text = outcome.summary(Path(folder.name))
+            if problems:
+                session.complain(f"{text} {first_of(problems)}")
+            else:
+                session.say(text)
+
+        work = labelling(
+            model,
+            sources,
+            folder,
+            complain=problems.append,
+            kinds=kinds,
+            legend=legend_of(project, model.class_ids),
+            protected=session.library.files,
+        )
+        session.say("")
+        session.exporting.append(work, written)
+
+    def strokes(self, entry: Entry, path: Path) -> None:
+        """Write strokes, clicks and pins as class ids: 0 is free, or -1 if class 0 is painted."""
+        project = self._session.project
+        table, state = project.classes.id_table(), project.state
+        marks = [state.marks_of(Picture(entry, plane)) for plane in entry.stack.indices()]
+        ids = sorted({int(table[paint]) for own in marks for paint in own.paints})
+        free, legend = -1 if 0 in ids else 0, replace(legend_of(project, ids), gaps=0 in ids)
+        planes = (Mapped(lambda own: np.maximum(own, free), m.flattened(table)) for m in marks)
+        self._write(path, lambda: write_labels(path, planes, entry.stack, legend))
+
+    def model(self, path: Path) -> None:
+        """Write the model, under the names that its classes have now."""
+        project = self._session.project
+        if project.model is None:
+            self._session.complain("There is no model to save yet. Paint some strokes first.")
+            return
+        model = project.with_names(project.model)
+        self._write(path, lambda: write_model(model, path))
+
+    def _write(self, path: Path, write: Callable[[], None]) -> None:
+        session = self._session
+        with session.reporting():
+            check_outputs([path], session.library.files)
+            session.with_file("Saving", write, lambda _: session.say(f"Saved {path.name}."))

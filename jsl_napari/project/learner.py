@@ -1,0 +1,135 @@
+"""Training in the background: when asked to or, in live mode, after each edit."""
+
+import time
+
+from jsl_napari.backend.drafts import Draft
+from jsl_napari.backend.model import Model
+from jsl_napari.project.jobs import Lane, in_one_step
+from jsl_napari.project.lesson import Lesson
+from jsl_napari.project.project import Project
+from jsl_napari.project.status import Status, counted
+
+PAUSE = 2.0
+"""Seconds without an edit, after which a full training takes the place of the quick ones."""
+
+
+class Learner:
+    """Live, each new lesson cancels the training of the last, so that the newest edit wins.
+
+    A lesson that has failed, or was stopped, is not tried again until the user asks.
+    """
+
+    def __init__(self, status: Status) -> None:
+        self.live = True
+        self.lane = Lane(self._fail)
+        self.running: Lesson | None = None
+        """The lesson that is being learned."""
+        self._status = status
+        self._project = Project()
+        self._lesson: Lesson | None = None
+        self._given_up: Lesson | None = None
+        self._changed_at = 0.0
+
+    @property
+    def draft(self) -> Draft | None:
+        """What the running training has learned so far."""
+        return self.lane.job.snapshot.draft if self.lane.job else None
+
+    @property
+    def behind(self) -> bool:
+        """Whether the model has not learned the present marks."""
+        return self._lesson is not None and not self._project.has_learned(self._lesson)
+
+    @property
+    def can_learn(self) -> bool:
+        """Whether enough has been painted."""
+        return self._lesson is not None and self._lesson.enough
+
+    @property
+    def due(self) -> bool:
+        """Whether live mode is about to train."""
+        wanted = self.behind or not self._project.trainer.settled
+        return self.live and wanted and self.can_learn and self._lesson != self._given_up
+
+    def follow(self, project: Project, lesson: Lesson | None) -> None:
+        """Note what there is to learn now."""
+        if project is not self._project or lesson is None:
+            self.cancel()
+            self._given_up = None
+        elif lesson != self._lesson:
+            self._changed_at, self._given_up = time.monotonic(), None
+            if self.live:
+                self.cancel()
+        self._project, self._lesson = project, lesson
+        base = project.state.base
+        if (
+            lesson
+            and base
+            and not project.state.painted
+            and project.model is not base
+            and self.live
+        ):
+            project.take(base, None)
+
+    def poll(self, may_start: bool) -> None:
+        """Take in a finished model, and start the next live training."""
+        self.lane.poll()
+        if may_start and self.lane.job is None and self.due:
+            if self.behind:
+                self._train(quick=True)
+            elif time.monotonic() - self._changed_at > PAUSE:
+                self._train(quick=False)
+
+    def retrain(self) -> None:
+        """Train in full, now."""
+        self._status.say("")
+        with self._status.reporting():
+            self._train(quick=False, report=True)
+
+    def stop(self) -> None:
+        """End the training, and keep what it has learned."""
+        if (lesson := self.running) is None:
+            return
+        draft, project = self.draft, self._project
+        self.cancel()
+        self._given_up = self._lesson
+        if draft is None:
+            self._status.say("Stopped before anything was learned.")
+            return
+
+        def keep(model: Model) -> None:
+            project.take(model, lesson)
+            self._status.say(f"Stopped. The model has {counted(len(draft.report.loss), 'round')}.")
+
+        self.lane.append(in_one_step("Keeping what was learned", draft.model), keep)
+
+    def cancel(self) -> None:
+        """End the training, and keep the last model."""
+        self.running = None
+        self.lane.cancel()
+
+    def _train(self, quick: bool, report: bool = False) -> None:
+        project, lesson = self._project, self._lesson
+        if lesson is None:
+            self._status.complain("Open an image first.")
+            return
+
+        def trained(model: Model) -> None:
+            self.running = None
+            project.take(model, lesson)
+            if left_out := len(project.state.marks) - len(lesson.marks):
+                self._status.say(
+                    f"Training left out {counted(left_out, 'painted image')}: "
+                    "missing, or with other channels."
+                )
+            elif report:
+                self._status.say(
+                    f"Trained on the strokes of {counted(len(lesson.marks), 'image')}."
+                )
+
+        self.lane.replace(lesson.training(project.trainer, quick), trained)
+        self.running, self._given_up = lesson, None
+
+    def _fail(self, problem: str) -> None:
+        self._given_up, self.running = self.running or self._lesson, None
+        self._status.complain(problem)

@@ -1,0 +1,149 @@
+"""Bringing images, models and whole projects into a session."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.model import Model
+from jsl_napari.files.axes import AmbiguousAxes
+from jsl_napari.files.folders import distinct, list_images, stem
+from jsl_napari.files.images import open_image
+from jsl_napari.files.models import read_model
+from jsl_napari.files.stack import Stack
+from jsl_napari.project.history import History
+from jsl_napari.project.picture import Entry, Picture
+from jsl_napari.project.project import Project
+from jsl_napari.project.session import Session
+from jsl_napari.project.status import counted, first_of
+from jsl_napari.project.storage.autosave import Autosave
+from jsl_napari.project.storage.images import is_same, look_for, reopen
+
+
+class Opener:
+    """Each method reads in the background, after those that were called before it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def add_images(
+        self, paths: Sequence[Path], axes: str | None = None, channels: Sequence[str] = ()
+    ) -> None:
+        """Add files, or folders of them, to the user's own project, and show the first."""
+        session, problems, guessed = self._session, list[str](), list[Path]()
+
+        def open_one(path: Path) -> Stack:
+            try:
+                return open_image(path, axes, channels)
+            except AmbiguousAxes as error:
+                guessed.append(path)
+                return open_image(path, error.guess, channels)
+
+        def read() -> list[Entry]:
+            entries, files = [], []
+            for path in paths:
+                with _collecting(problems):
+                    files += list_images(path)
+            for path in distinct(files):
+                with _collecting(problems):
+                    entries.append(Entry(stem(path), replace(open_one(path), chosen=None), path))
+            return entries
+
+        def add(entries: list[Entry]) -> None:
+            project = session.library.own
+            known = {e.origin.resolve(): e for e in project.entries if e.origin and not e.missing}
+            for place, new in enumerate(entries):
+                if new.origin and (old := known.get(new.origin.resolve())) and old.fits(new.stack):
+                    project.update(old, old.name, new.stack, new.origin)
+                    entries[place] = old
+            project.add([entry for entry in entries if entry not in project.entries])
+            if channels:
+                project.configure(project.settings, tuple(channels))
+            if entries:
+                session.sent_to.emit(Picture.first(entries[0]), None)
+            if problems:
+                session.complain(first_of(problems))
+            elif guessed:
+                session.complain(
+                    f"{guessed[0].name} does not say whether its planes are channels. "
+                    "Check our guess under Channels."
+                )
+
+        session.with_file("Opening images", read, add)
+
+    def open_project(self, path: Path) -> None:
+        """Go on with a stored project, in place of those that are open."""
+        if any(path == autosave.path for autosave in self._session.library.autosaves.values()):
+            return
+        self._session.with_file("Opening the project", lambda: Autosave.open(path), self._start)
+
+    def new_project(self) -> None:
+        """Start afresh. Whatever was open has been saved."""
+        self._start(Autosave(Project()))
+
+    def save_as(self, path: Path) -> None:
+        """Give the open project a name, and a folder in which it is saved from now on."""
+        session, project = self._session, self._session.project
+        moved = session.library.autosaves[project].save_as(path)
+
+        def saved(_: None) -> None:
+            if project in session.library.autosaves:
+                session.library.own = project
+            session.say(f"Saved in {path.name}. Every change goes there from now on.")
+
+        session.with_file("Saving the project", moved.result, saved)
+
+    def find(self, entry: Entry, path: Path, insist: Callable[[], bool]) -> None:
+        """Take a missing image from `path`, and any others from beside it.
+
+        If the pixels differ from those that were painted, `insist` decides.
+        """
+        session, project = self._session, self._session.project
+        others = [e for e in project.entries if e.missing and e.origin and e is not entry]
+
+        def read() -> tuple[bool, dict[Entry, Entry | None]]:
+            stack = reopen(entry, path)
+            found = {e: look_for(e, [path.with_name(e.origin.name)]) for e in others if e.origin}
+            return is_same(entry, stack), {entry: replace(entry, stack=stack, origin=path), **found}
+
+        def take(outcome: tuple[bool, dict[Entry, Entry | None]]) -> None:
+            same, found = outcome[0], {old: new for old, new in outcome[1].items() if new}
+            if same or insist():
+                for old, new in found.items():
+                    project.update(old, old.name, new.stack, new.origin)
+                session.sent_to.emit(Picture.first(entry), None)
+                session.say(f"Found {counted(len(found), 'image')}.")
+
+        session.with_file("Opening the image", read, take)
+
+    def load_model(self, name: Path | str | None, sample: Project | None = None) -> None:
+        """Start from a model file, a bundled model, or nothing. A `sample` begins with it."""
+        session = self._session
+
+        def loaded(model: Model | None) -> None:
+            project = sample or session.project
+            session.say("")
+            with session.reporting():
+                project.change("choosing a model", project.state.based_on(model, title))
+            if sample:
+                project.history = History()
+
+        title = Path(name or "").name
+        session.with_file("Loading the model", lambda: read_model(name) if name else None, loaded)
+
+    def _start(self, autosave: Autosave) -> None:
+        session, project = self._session, autosave.project
+        session.library.start_over(autosave)
+        session.show(project, None)
+        found = [picture for picture in project.state.marks if not picture.entry.missing]
+        if first := next(iter([*found, *map(Picture.first, project.entries)]), None):
+            session.sent_to.emit(first, None)
+
+
+@contextmanager
+def _collecting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except JslError as error:
+        problems.append(str(error))

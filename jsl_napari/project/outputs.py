@@ -1,0 +1,100 @@
+"""What a project hands to a batch, from the window or from the command line."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.progress import Work
+from jsl_napari.backend.settings import Settings
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.folders import output_names
+from jsl_napari.files.project_file import DOCUMENT
+from jsl_napari.project.batch.sources import Source
+from jsl_napari.project.picture import Entry
+from jsl_napari.project.project import Project
+from jsl_napari.project.storage.reading import read_project
+
+_UNSAFE = str.maketrans(dict.fromkeys('/\\:*?"<>|\0', "_"))
+
+
+def legend_of(project: Project, ids: Sequence[int]) -> Legend:
+    """These classes, with the names and colours that they have in `project`."""
+    known = {id_: found for id_ in ids if (found := project.classes.by_id(id_))}
+    names = {id_: known[id_].name if id_ in known else "" for id_ in ids}
+    return Legend(names, {id_: c.colour for id_, c in known.items()})
+
+
+def names_of(project: Project) -> dict[Entry, Path]:
+    """A distinct name for each image's outputs: as on the command line, if it has a file."""
+    files = {entry: entry.stack.path for entry in project.entries if entry.stack.path}
+    paths = [*dict.fromkeys(files.values())]
+    by_path, uses, names = dict(zip(paths, output_names(paths), strict=True)), Counter[str](), {}
+    for entry in project.entries:
+        safe = entry.name.translate(_UNSAFE).strip(". ") or "image"
+        name = by_path[files[entry]] if entry in files else Path(safe)
+        uses[key := str(name).casefold()] += 1
+        names[entry] = name if uses[key] == 1 else Path(f"{name} ({uses[key]})")
+    return names
+
+
+def sources_of(project: Project, model: Model, entries: Sequence[Entry]) -> list[Source]:
+    """These images, with their marks in the classes that `model` knows."""
+    table, names, sources = project.classes.id_table(model.class_ids), names_of(project), []
+    for entry in entries:
+        said = {plane: marks.as_ids(table) for plane, marks in project.marks_on(entry).items()}
+        corrections = {plane: ids for plane, (ids, _) in said.items()}
+        edits = {plane: own for plane, (_, own) in said.items()}
+        stack = entry.seen_through(project.channels)
+        sources.append(Source(names[entry], stack, corrections, edits))
+    return sources
+
+
+class StoredProject:
+    """A project for the command line. It is only read, so a window may have it open."""
+
+    def __init__(self, path: Path) -> None:
+        stored = read_project(path)
+        self._folder, self._project, self._problems = stored.folder, stored.project, stored.problems
+        self.settings = self._project.settings
+        self.files = [*self._project.files, *(self._folder / n for n in (DOCUMENT, *stored.parts))]
+
+    @property
+    def model(self) -> Model:
+        """The model, under the names that its classes have now."""
+        if self._problems or self._project.model is None:
+            untrained = f"{self._folder}: The project has no model yet. Train one in its window."
+            raise JslError(next(iter(self._problems), untrained))
+        return self._project.with_names(self._project.model)
+
+    @property
+    def legend(self) -> Legend:
+        """The model's classes, in the project's colours."""
+        return legend_of(self._project, self.model.class_ids)
+
+    def sources(self, complain: Callable[[str], object]) -> list[Source]:
+        """Every image, with its corrections. `complain` is told of those that are missing."""
+        for entry in self._project.entries:
+            if entry.missing:
+                complain(self._missing(entry))
+        found = [entry for entry in self._project.entries if not entry.missing]
+        return sources_of(self._project, self.model, found)
+
+    def training(self, settings: Settings, start: Model | None = None) -> Work[Model]:
+        """Learn from all the marks, starting from `start` or else from the project's base."""
+        lesson = self._project.lesson()
+        for plane in lesson.marks:
+            if plane.picture.entry.missing:
+                raise JslError(self._missing(plane.picture.entry))
+        if self._project.state.base_name and not (start or lesson.start):
+            raise JslError(f"{self._folder}: The model that the project starts from is damaged.")
+        lesson = replace(lesson, settings=settings, start=start or lesson.start)
+        return lesson.training(self._project.trainer)
+
+    def _missing(self, entry: Entry) -> str:
+        return (
+            f"{entry.origin or entry.name}: The image is missing, or has changed. "
+            f"Find it with: jsl view {self._folder}"
+        )

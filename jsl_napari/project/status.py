@@ -1,0 +1,40 @@
+"""The last thing that the user was told."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jsl_napari.backend.errors import JslError
+
+
+class Status:
+    """One sentence. The next takes its place, so a failure that repeats is still one message."""
+
+    def __init__(self) -> None:
+        self.message = ""
+        self.message_is_problem = False
+
+    def say(self, text: str) -> None:
+        """Tell the user what happened."""
+        self.message, self.message_is_problem = text, False
+
+    def complain(self, text: str) -> None:
+        """Tell the user what went wrong."""
+        self.message, self.message_is_problem = text, True
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Turn bad input into a message."""
+        try:
+            yield
+        except JslError as error:
+            self.complain(str(error))
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 image" or "2 images"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def first_of(problems: list[str]) -> str:
+    """The first of some messages, and how many more there are."""
+    return problems[0] + f" {len(problems) - 1} more failed." * (len(problems) > 1)

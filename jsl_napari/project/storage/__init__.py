@@ -1,0 +1,1 @@
+"""Projects on the disk: read, written, and saved as the user works."""

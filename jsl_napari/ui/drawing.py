@@ -1,0 +1,181 @@
+"""Draws a session's labels and marks, and hands what is painted on the Strokes layer back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.pixels import Box, whole
+from jsl_napari.project.editor import Editor
+from jsl_napari.project.jobs import Lane, in_one_step
+from jsl_napari.project.marks import Marks
+from jsl_napari.project.session import Session
+from jsl_napari.project.sheet import Sheet
+from jsl_napari.project.sparse import SparseMap
+from jsl_napari.ui.overlays import (
+    CLICKS,
+    DOUBT,
+    LABELS,
+    MARKER,
+    MARKS,
+    OBJECTS,
+    PINS,
+    STROKES,
+    Frame,
+    Overlays,
+    Role,
+)
+
+VIEWS = {"Classes": LABELS, "Objects": OBJECTS, "Doubt": DOUBT, "Image only": None}
+
+
+class Drawing:
+    """The layers hold one sheet of the picture: all of it, unless it is very large."""
+
+    def __init__(self, session: Session, overlays: Overlays) -> None:
+        self.view: Role | None = LABELS
+        self.pressed = False
+        """Whether a mouse button is down, and so a stroke may be under way."""
+        self._session, self._overlays, self._editor = session, overlays, Editor(session)
+        self._pins, self._maps = Lane(session.complain), Lane(session.complain)
+        self._sheet: Sheet | None = None
+        self._marks: Marks | None = None
+        self._canvas = self._shadow = np.zeros((0, 0), np.uint16)
+        session.changed.connect(self._draw_marks)
+        session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
+        session.labels.labels_changed.connect(self._draw_labels)
+        session.result_changed.connect(self._draw_result, priority=1)
+        session.picture_changed.connect(self._forget, priority=1)
+        overlays.colour(session.project.classes)
+
+    @property
+    def busy(self) -> bool:
+        return any(lane.job for lane in (self._pins, self._maps))
+
+    def poll(self) -> None:
+        """Draw what has been made ready."""
+        self._pins.poll()
+        self._maps.poll()
+
+    def look(self, view: Box) -> None:
+        """Make sure that the layers cover `view`."""
+        picture = self._session.picture
+        if picture is None or (self.pressed and self._sheet is not None):
+            return
+        if (sheet := Sheet.around(view, picture.shape, self._sheet)) != self._sheet:
+            self._take_strokes()
+            self._sheet, self._marks = sheet, None
+            self._draw_labels()
+            self._draw_marks()
+
+    def show(self, view: Role | None) -> None:
+        """Turn to one of the `VIEWS`."""
+        self.view = view
+        self._overlays.work_with([view, *MARKS] if view else [])
+        self._draw_result()
+
+    def restore(self) -> None:
+        """Bring back the Strokes layer if the user has deleted it."""
+        if self._overlays.get(STROKES) is None:
+            self._marks = None
+            self._draw_marks()
+
+    @property
+    def _frame(self) -> Frame:
+        sheet = self._sheet
+        return Frame(sheet.box[0].start, sheet.box[1].start, sheet.step) if sheet else Frame()
+
+    def _forget(self) -> None:
+        self._sheet = self._marks = None
+        self._pins.cancel()
+        picture = self._session.picture
+        if picture is None or picture.entry.missing:
+            self._overlays.remove()
+        else:
+            self._overlays.blank(keep=[STROKES])
+
+    def _draw_labels(self) -> None:
+        latest, picture = self._session.labels.latest, self._session.picture
+        if self._sheet is None:
+            return
+        if latest is not None and latest.task.plane.picture == picture:
+            self._overlays.draw(LABELS, self._sheet.labels(latest), self._frame)
+        else:
+            self._overlays.draw(LABELS, np.full((2, 2), -1, np.int8), self._frame)
+
+    def _draw_result(self) -> None:
+        focused, view = self._session.labels.focused, self.view
+        self._maps.cancel()
+        if focused is None:
+            self._overlays.blank(keep=[LABELS, MARKER, *MARKS])
+            return
+        self._overlays.result_frame = Frame(*(side.start for side in focused.tile.window))
+        if view in (OBJECTS, DOUBT):
+            result = focused.result
+
+            def make() -> NDArray:
+                if view == DOUBT:
+                    return result.uncertainty
+                return result.instances.astype(np.min_scalar_type(result.instances.max()))
+
+            work = in_one_step("Drawing", make)
+            self._maps.append(work, lambda values: self._overlays.draw(view, values))
+
+    def _draw_marks(self) -> None:
+        session, sheet, old = self._session, self._sheet, self._marks
+        if sheet is None or session.picture is None:
+            return
+        marks = self._marks = session.project.state.marks_of(session.picture)
+        if old is None or marks.strokes.chunks != old.strokes.chunks:
+            self._draw_strokes(marks.strokes, sheet, anew=old is None)
+        self._draw_clicks(marks)
+        if old is None or marks.edits != old.edits or (marks.edits and marks is not old):
+            self._pins.cancel()
+            if marks.edits or self._overlays.get(PINS):
+                work, frame = in_one_step("Drawing", lambda: sheet.pins(marks)), self._frame
+                self._pins.append(work, lambda pins: self._overlays.draw(PINS, pins, frame))
+
+    def _draw_clicks(self, marks: Marks) -> None:
+        classes, layer = self._session.project.classes, self._overlays.get(CLICKS)
+        spots = np.array([click[:2] for click in marks.clicks]).reshape(-1, 2)
+        colours = [c.colour for click in marks.clicks if (c := classes.by_paint(click.paint))]
+        drawn = (marks.clicks, colours)
+        if drawn != (layer.metadata["drawn"] if layer is not None else ((), [])):
+            properties = {"face_color": colours} if colours else {}
+            self._overlays.draw(CLICKS, spots, Frame(), metadata={"drawn": drawn}, **properties)
+
+    def _draw_strokes(self, strokes: SparseMap, sheet: Sheet, anew: bool) -> None:
+        wanted, old = strokes.shrunk(sheet.box, sheet.step), self._overlays.get(STROKES)
+        if not anew and np.array_equal(wanted, self._shadow):
+            return
+        resized = wanted.shape != self._canvas.shape and sheet.box == whole(strokes.shape)
+        self._canvas, self._shadow = wanted, wanted.copy()
+        mode = "pan_zoom" if old is None else old.mode
+        layer = self._overlays.draw(STROKES, self._canvas, self._frame)
+        layer.mode = mode
+        if old is None or (resized and sheet.step == 1):
+            layer.brush_size = min(max(round(max(wanted.shape) / 130), 2), 24)
+        if old is None:
+            layer.events.paint.connect(self._take_strokes)
+            layer.events.set_data.connect(self._take_undoing)
+            layer.events.data.connect(self._take_array)
+
+    def _take_strokes(self, _: object = None) -> None:
+        if self._sheet is not None and (
+            patch := self._sheet.difference(self._shadow, self._canvas)
+        ):
+            self._shadow[:] = self._canvas
+            self._editor.paint(patch)
+
+    def _take_undoing(self, _: object) -> None:
+        """The layer's own undo, and a script's refresh, announce themselves only by set_data."""
+        if not self.pressed:
+            self._take_strokes()
+
+    def _take_array(self, event: Any) -> None:
+        """Take in an array that a script or another plugin has assigned to the layer."""
+        layer = event.source
+        if layer.data is not self._canvas:
+            if layer.data.shape == self._canvas.shape:
+                self._canvas[:] = np.asarray(layer.data).clip(0)
+            layer.data = self._canvas

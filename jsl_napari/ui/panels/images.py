@@ -1,0 +1,146 @@
+"""The list of images, with the state of each."""
+
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QHeaderView, QMenu, QTreeWidget, QTreeWidgetItem
+
+from jsl_napari.files.images import SUFFIXES
+from jsl_napari.project.picture import Entry, Picture
+from jsl_napari.project.project import Project
+from jsl_napari.ui.panel import Panel, add_action, ask, button, menu_button, tooltip
+from jsl_napari.ui.panels.channels_dialog import ChannelsDialog
+from jsl_napari.ui.panels.imports import add_imports
+from jsl_napari.ui.workbench import Workbench
+
+_IMAGE_FILES = f"Images ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
+
+
+def state_of(entry: Entry, project: Project) -> str:
+    """One word for how far the work on an image has come."""
+    if entry.missing:
+        return "missing"
+    if project.is_exported(entry):
+        return "labelled"
+    planes = len(project.marks_on(entry))
+    return "new" if not planes else f"{planes} painted" if entry.stack.planes else "painted"
+
+
+class ImagesPanel(Panel):
+    """Click an image to work on it."""
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench)
+        self.list = QTreeWidget()
+        self.list.setColumnCount(2)
+        self.list.setRootIsDecorated(False)
+        self.list.setUniformRowHeights(True)
+        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.list.setMinimumHeight(64)
+        self.list.setHeaderHidden(True)
+        header = self.list.header()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        header.resizeSection(1, self.fontMetrics().horizontalAdvance("99 painted") + 12)
+        self.list.itemClicked.connect(self._choose)
+        self.list.itemActivated.connect(self._choose)
+        self.add = button("Add images…", "Add image files to the project", self._add_files)
+        self.find = button("Find it…", "Say where the missing image is now", self._find)
+        self.more = menu_button("More", "Folders, channels, imports and more", self._fill)
+        self.add_heading("Images")
+        self.column.addWidget(self.list, 1)
+        self.add_row(self.add, self.find, self.more)
+        self.shortcut("PgUp", lambda: self._step(-1))
+        self.shortcut("PgDown", lambda: self._step(1))
+        self._entries: list[Entry] = []
+        self._rows: list[tuple[str, str]] = []
+        self._behind = True
+        self.listen(self.session.changed, self._note)
+        self.listen(bench.ticked, self._show)
+
+    def _note(self) -> None:
+        self._behind = True
+
+    def _show(self) -> None:
+        entries, shown = self.session.library.entries, self.session.entry
+        if not self._behind and len(entries) == len(self._entries):
+            return
+        self._behind, self._entries = False, list(entries)
+        rows = [(entry.name, state_of(entry, project)) for entry, project in entries.items()]
+        while self.list.topLevelItemCount() > len(rows):
+            self.list.takeTopLevelItem(len(rows))
+        self.list.addTopLevelItems([QTreeWidgetItem() for _ in rows[len(self._rows) :]])
+        for row, (entry, texts) in enumerate(zip(entries, rows, strict=True)):
+            if [texts] != self._rows[row : row + 1]:
+                item = self.list.topLevelItem(row)
+                item.setText(0, texts[0])
+                item.setText(1, texts[1])
+                item.setToolTip(0, tooltip(str(entry.origin or entry.name)))
+        self._rows = rows
+        current = self.list.topLevelItem(self._entries.index(shown)) if shown in entries else None
+        if current is not self.list.currentItem():
+            self.list.setCurrentItem(current)
+        self.find.setVisible(shown is not None and shown.missing)
+
+    def _choose(self, item: QTreeWidgetItem) -> None:
+        self._go(self._entries[self.list.indexOfTopLevelItem(item)])
+
+    def _step(self, step: int) -> None:
+        if (shown := self.session.entry) in self._entries:
+            self._go(self._entries[(self._entries.index(shown) + step) % len(self._entries)])
+
+    def _go(self, entry: Entry) -> None:
+        if entry is not self.session.entry:
+            self.session.say("")
+            marked = (p for p in self.session.project.state.marks if p.entry is entry)
+            self.bench.sources.choose(next(marked, Picture.first(entry)))
+
+    def _fill(self, menu: QMenu) -> None:
+        entry, bench = self.session.entry, self.bench
+        add_action(menu, "Add a folder of images, or an OME-Zarr…", self._add_folder)
+        for layer in bench.sources.spare:
+            add_action(menu, f"Add the layer {layer.name}", partial(bench.sources.take, [layer]))
+        if entry is None:
+            return
+        if not entry.missing:
+            add_action(menu, "Channels…", lambda: self._edit_channels(entry))
+            menu.addSeparator()
+            add_imports(menu, self, entry)
+        menu.addSeparator()
+        add_action(menu, "Clear all corrections on this image", bench.editor.clear)
+        add_action(menu, "Remove it from the project", lambda: self.session.project.remove(entry))
+
+    def _add_files(self) -> None:
+        paths, _ = QFileDialog.getOpenFileNames(self, "Add images", "", _IMAGE_FILES)
+        if paths:
+            self.bench.opener.add_images([Path(path) for path in paths])
+
+    def _add_folder(self) -> None:
+        if path := QFileDialog.getExistingDirectory(self, "Add a folder of images"):
+            self.bench.opener.add_images([Path(path)])
+
+    def _find(self) -> None:
+        if (entry := self.session.entry) is None:
+            return
+        if entry.origin is not None and entry.origin.suffix == ".zarr":
+            path = QFileDialog.getExistingDirectory(self, f"Find {entry.name}")
+        else:
+            path, _ = QFileDialog.getOpenFileName(self, f"Find {entry.name}", "", _IMAGE_FILES)
+
+        def insist() -> bool:
+            question = f"{Path(path).name} has the size of {entry.name}, but other pixels."
+            return ask(self, "Another image", question, "Cancel", "Use it anyway") != "Cancel"
+
+        if path:
+            self.bench.opener.find(entry, Path(path), insist)
+
+    def _edit_channels(self, entry: Entry) -> None:
+        project = self.session.project
+        dialog = ChannelsDialog(entry, project.channels, self)
+        if dialog.exec():
+            with self.session.reporting():
+                if dialog.axes != entry.stack.axes:
+                    self.bench.sources.set_axes(entry, dialog.axes)
+                project.configure(project.settings, dialog.channels)
+        dialog.deleteLater()

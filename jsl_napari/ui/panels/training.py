@@ -1,0 +1,140 @@
+"""Live mode, Train and Stop, progress, and the sentence that says how things stand."""
+
+import re
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QProgressBar
+
+from jsl_napari.project.advice import advice
+from jsl_napari.project.compiling import NOTICE
+from jsl_napari.ui.panel import Panel, add_action, menu_button, paragraph, tooltip
+from jsl_napari.ui.panels.settings_dialog import SettingsDialog
+from jsl_napari.ui.tools import Tool
+from jsl_napari.ui.workbench import Workbench
+
+_MODEL_FILES = "jsl-napari models (*.jsl);;All files (*)"
+_MODELS = {"": "My strokes alone", "outdoor": "outdoor (photographs)", "desk": "desk (synthetic)"}
+_DINOV2 = (
+    "Add a pretrained network: slower, and often more accurate. "
+    "It is downloaded once (88 MB). A loaded model keeps the features that it has."
+)
+_PATIENCE = 0.3  # Seconds. Shorter work is not announced, or the dock would flicker at each click.
+_PROBLEM, _STALE = "#d55e00", "#e69f00"
+
+
+class TrainingPanel(Panel):
+    """Shows the state of the session anew on every tick."""
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench)
+        self.live = QCheckBox("Live")
+        self.live.setToolTip(tooltip("Retrain in the background after each edit (Shift+T)"))
+        self.live.setChecked(self.session.learner.live)
+        self.live.toggled.connect(lambda on: setattr(self.session.learner, "live", on))
+        self.shortcut("Shift+T", self.live.click)
+        tip = "Learn from the strokes on all images. Stop keeps what has been learned"
+        self.train = self.keyed("Train", "T", tip, self._press)
+        self.train.setStyleSheet("font-weight: bold")
+        self.model = menu_button("Model", "Start from a model, save one, or tune it", self._fill)
+        self.add_row(self.live, self.train, self.model, equal=True)
+        self.bar = QProgressBar()
+        self.bar.setTextVisible(False)
+        self.bar.setFixedHeight(6)
+        policy = self.bar.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)  # The controls below must not jump at each stroke.
+        self.bar.setSizePolicy(policy)
+        self.status = paragraph()
+        self.status.setMinimumHeight(3 * self.fontMetrics().lineSpacing() + 2)
+        self.column.addWidget(self.bar)
+        self.column.addWidget(self.status)
+        self._idle_at = 0.0
+        self._shown: object = None
+        self.listen(bench.ticked, self._show_state)
+        self._show_state()
+
+    def _show_state(self) -> None:
+        session, job = self.session, self.session.job
+        if job is None:
+            self._idle_at = time.monotonic()
+        elif time.monotonic() - self._idle_at < _PATIENCE:
+            return
+        problem = session.library.problem or session.message * session.message_is_problem
+        edge = _PROBLEM if problem else _STALE if session.stale else ""
+        progress = job and (job.snapshot.done, job.snapshot.total)
+        stopped = job is None and session.labels.outdated and not session.learner.behind
+        title = "Label" if stopped else "Train" if session.project.model is None else "Retrain"
+        title = "Stop" if session.can_stop else title
+        shown = problem or self._sentence(), edge, progress, title, session.picture
+        if shown == self._shown:
+            return
+        self._shown = shown
+        self.train.setText(title)
+        self.train.setEnabled(session.picture is not None or session.can_stop)
+        self.bar.setVisible(job is not None)
+        if progress:
+            self.bar.setRange(0, progress[1])
+            self.bar.setValue(progress[0])
+        self.status.setText(re.sub(r"[/\\_]", "\\g<0>\u200b", shown[0]))  # A path may wrap there.
+        style = f"border-left: 3px solid {edge}; padding-left: 3px" if edge else ""
+        if style != self.status.styleSheet():
+            self.status.setStyleSheet(style)
+
+    def _sentence(self) -> str:
+        session, job, tool = self.session, self.session.job, self.bench.tools.current
+        if job is not None:
+            stale = "The labels are out of date. " * session.stale
+            return f"{stale}{job.snapshot.stage}… {NOTICE * job.compiling}".strip()
+        if session.result is not None and not session.stale and not session.message:
+            if tool.outlines:
+                return f"{tool.tip} Shift+wheel shows other outlines."
+            if tool in (Tool.POINT, Tool.SPLIT, Tool.MERGE):
+                return tool.tip
+        return f"{session.message} {advice(session)}".strip()
+
+    def _press(self) -> None:
+        """Do what the button says, even if the session has just moved on."""
+        actions = {"Stop": self.session.stop, "Label": self.session.relabel}
+        actions.get(self.train.text(), self.session.learner.retrain)()
+
+    def _fill(self, menu: QMenu) -> None:
+        project, opener = self.session.project, self.bench.opener
+        base, name = project.state.base, project.state.base_name
+        starts = menu.addMenu("Start from")
+        for key, title in (_MODELS | {name: _MODELS.get(name, name)}).items():
+            load = partial(opener.load_model, key or None)
+            add_action(starts, title, load if key != name else bool, key == name)
+        add_action(starts, "A model file…", self._load)
+        add_action(menu, "Save model…", self._save).setEnabled(project.model is not None)
+        menu.addSeparator()
+        pretrained = (base or project).settings.features == "dinov2"
+        toggle = partial(self._set_pretrained, not pretrained)
+        add_action(menu, "Use DINOv2 features", toggle, pretrained, _DINOV2).setEnabled(
+            base is None
+        )
+        add_action(menu, "Settings…", self._edit_settings)
+
+    def _load(self) -> None:
+        path, _ = QFileDialog.getOpenFileName(self, "Load a model", "", _MODEL_FILES)
+        if path:
+            self.bench.opener.load_model(Path(path))
+
+    def _save(self) -> None:
+        path, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.jsl", _MODEL_FILES)
+        if path:
+            self.bench.exporter.model(Path(path))
+
+    def _set_pretrained(self, wanted: bool) -> None:
+        project = self.session.project
+        settings = replace(project.settings, features="dinov2" if wanted else "builtin")
+        project.configure(settings, project.channels)
+
+    def _edit_settings(self) -> None:
+        project = self.session.project
+        dialog = SettingsDialog(project.settings, self)
+        if dialog.exec():
+            with self.session.reporting():
+                project.configure(dialog.settings(), project.channels)
+        dialog.deleteLater()
