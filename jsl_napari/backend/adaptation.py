@@ -13,10 +13,11 @@ from scipy.spatial.distance import cdist
 
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.brf.field import Field, Round
+from jsl_napari.backend.brf.fitting import Recipe, fit_network
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import best_steps, logistic
 from jsl_napari.backend.brf.memory import Memory
-from jsl_napari.backend.brf.network import Committee, Recipe, fit_network
+from jsl_napari.backend.brf.network import Committee
 from jsl_napari.backend.compute import each, in_threads
 from jsl_napari.backend.curriculum import Curriculum
 from jsl_napari.backend.errors import JslError
@@ -53,9 +54,9 @@ def _observe(
         for where, most in ((labels != UNKNOWN, count), (labels == UNKNOWN, count // 8))
     ]
     pixels = np.concatenate(drawn)
-    odds = np.add(*Inference(field, features).maps()).reshape(len(field.prior), -1)[:, pixels]
+    odds = np.add(*Inference(field, features).at(pixels, [len(field.rounds) - 1]))[0]
     regions = features.nodes.reshape(-1, features.nodes.shape[2])[node_of(pixels, features.shape)]
-    return np.hstack([regions, features.at(pixels), odds.T]), labels[pixels]
+    return np.hstack([regions, features.at(pixels), odds]), labels[pixels]
 
 
 def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floats, Ints]:

@@ -1,10 +1,9 @@
 """How the backend uses the processor: compiled kernels that release the GIL, run on threads."""
 
-import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
@@ -20,7 +19,8 @@ B = TypeVar("B")
 P = ParamSpec("P")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-WORKERS = min(os.cpu_count() or 1, 8)
+WORKERS = min(numba.config.NUMBA_NUM_THREADS, 8)
+"""The cores that this process may use, or else NUMBA_NUM_THREADS."""
 _WORKER_NAME = "jsl-worker"
 
 
@@ -83,8 +83,10 @@ def in_threads(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
 
     A call from inside a worker runs in that worker.
     """
-    if threading.current_thread().name.startswith(_WORKER_NAME):
-        yield from map(function, items)
+    alone = isinstance(items, Sized) and len(items) < 2
+    if alone or threading.current_thread().name.startswith(_WORKER_NAME):
+        with _ONE_BLAS_THREAD:
+            yield from map(function, items)
         return
     waiting: deque[Future[B]] = deque()
     with _ONE_BLAS_THREAD:
@@ -98,6 +100,11 @@ def in_threads(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
                 yield waiting.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """The results of some calls, made at the same time."""
+    return list(in_threads(lambda call: call(), calls))
 
 
 def each(stage: str, function: Callable[[A], B], items: Iterable[A]) -> Work[list[B]]:

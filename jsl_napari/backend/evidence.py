@@ -23,7 +23,7 @@ class Evidence:
         self.image, self.shape = image, (image.shape[0], image.shape[1])
         self.extractor, self.inference, self._bagger = extractor, inference, bagger
         self.features = inference.features
-        self.odds = np.add(*inference.maps())
+        self.odds = inference.odds()
 
     @cached_property
     def cells(self) -> Ints:

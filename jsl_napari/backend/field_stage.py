@@ -13,14 +13,16 @@ from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.compute import each, in_threads
 from jsl_napari.backend.curriculum import Curriculum
-from jsl_napari.backend.examples import are_strokes
+from jsl_napari.backend.examples import are_strokes, richest_boxes
 from jsl_napari.backend.features.extractor import Features
+from jsl_napari.backend.grid import cells_of
 from jsl_napari.backend.jsl.descriptors import looks_of, principal_axes
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.jsl.learning import Groundwork, lay_groundwork
 from jsl_napari.backend.maps import most_probable
 from jsl_napari.backend.measurer import Measurer
 from jsl_napari.backend.model import Model
+from jsl_napari.backend.pixels import Box, whole
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.segments.bagger import WHOLE_IMAGE, Bagger
 from jsl_napari.backend.segments.boundaries import UNTRAINED
@@ -33,6 +35,9 @@ from jsl_napari.backend.settings import Settings
 _REMEMBERED = 20_000
 _SURVEYED = 4
 _PROBES = 100_000
+_BOX = 320
+_STROKED_PIXELS, _OUTLINED_PIXELS = 350_000, 6_000_000
+"""The joint model has few weights, and strokes say little of them: this many pixels are enough."""
 
 
 @dataclass(frozen=True)
@@ -56,16 +61,27 @@ class FieldStage:
         joint = joint or Joint.untrained(self._bagger(), self._axes)
         return Model(classes, self.settings, self.measure.extractor, self.field, joint, memory)
 
-    def held_out(self, i: int) -> tuple[Features, Floats]:
-        """Example i's features, and (K, H, W) beliefs from networks that never saw it."""
-        features = self.measure(self.curriculum.examples[i])
-        odds = np.add(*Inference(self.field, features, self.folds[i]).maps())
+    @cached_property
+    def _studied(self) -> list[tuple[int, Box]]:
+        """The examples, or boxes of them, that the joint model is learned on."""
+        examples = self.curriculum.examples
+        scene, outlined = self.measure.extractor.scene, not are_strokes(examples)
+        if scene and outlined:
+            return [(i, whole(example.labels.shape)) for i, example in enumerate(examples)]
+        budget = _OUTLINED_PIXELS if outlined else _STROKED_PIXELS
+        return richest_boxes(examples, None if scene else _BOX, budget)
+
+    def _held_out(self, place: int) -> tuple[Features, Floats]:
+        """A studied box's features, and (K, H, W) beliefs from networks that never saw it."""
+        i, box = self._studied[place]
+        features = self.measure(self.curriculum.examples[i]).within(box)
+        odds = Inference(self.field, features, self.folds[i][cells_of(box)]).odds()
         return features, class_shares(odds, 0)
 
     @cached_property
     def _surveyed(self) -> dict[int, tuple[Features, Floats]]:
-        some = range(0, len(self.folds), (len(self.folds) - 1) // _SURVEYED + 1)
-        return dict(zip(some, in_threads(self.held_out, some), strict=True))
+        some = range(0, len(self._studied), (len(self._studied) - 1) // _SURVEYED + 1)
+        return dict(zip(some, in_threads(self._held_out, some), strict=True))
 
     @cached_property
     def _axes(self) -> Floats:
@@ -84,20 +100,26 @@ class FieldStage:
         examples, bagger, axes = self.curriculum.examples, self._bagger(), self._axes
         outlined = not are_strokes(examples)
 
-        def study(i: int) -> Study:
-            (features, beliefs), example = self._surveyed.get(i) or self.held_out(i), examples[i]
-            appearance, no_keys = features.appearance, np.zeros(features.shape, np.int8)
+        def study(place: int) -> Study:
+            features, beliefs = self._surveyed.get(place) or self._held_out(place)
+            (i, box), appearance = self._studied[place], features.appearance
+            no_keys, outlines = np.zeros(features.shape, np.int8), examples[i].outlines
             ids, graph = bagger.partition(slic(appearance), appearance, beliefs, no_keys)
-            tabulate = dense_truth if outlined else stroke_truth
-            truth = tabulate(ids, graph, example.labels, example.outlines)
-            looks = looks_of(graph, features.nodes, axes)
-            return Study(graph, looks, truth, self.folds[i], self._probes(i, ids, beliefs))
+            labels = examples[i].labels[box], None if outlines is None else outlines[box]
+            truth = (dense_truth if outlined else stroke_truth)(ids, graph, *labels)
+            looks, probes = (
+                looks_of(graph, features.nodes, axes),
+                self._probes(i, box, ids, beliefs),
+            )
+            return Study(graph, looks, truth, self.folds[i][cells_of(box)], probes)
 
-        studies = yield from each("Finding superpixels", study, range(len(examples)))
+        studies = yield from each("Finding superpixels", study, range(len(self._studied)))
         return (yield from lay_groundwork(studies, bagger, axes, outlined, self.settings.seed))
 
-    def _probes(self, i: int, ids: Ints, beliefs: Floats) -> Probes:
+    def _probes(self, i: int, box: Box, ids: Ints, beliefs: Floats) -> Probes:
         view, some = self.samples.views[i], slice(None, None, len(self.samples.y) // _PROBES + 1)
-        pixels, weight = view.pixels[some], self.samples.weight[view.samples][some]
-        at_pixels = beliefs.reshape(len(beliefs), -1)[:, pixels]
-        return Probes(ids.ravel()[pixels], at_pixels, view.labels.ravel()[pixels], weight)
+        spots = np.array(np.divmod(view.pixels[some], view.labels.shape[1])).T
+        spots -= box[0].start, box[1].start
+        inside = ((spots >= 0) & (spots < ids.shape)).all(1)
+        (y, x), weight = spots[inside].T, self.samples.weight[view.samples][some][inside]
+        return Probes(ids[y, x], beliefs[:, y, x], view.labels[box][y, x], weight)

@@ -1,10 +1,11 @@
 """The coarse grid on which region features and context live: one node for each 8 x 8 cell."""
 
-import cv2
 import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.arrays import Array, Floats, Ints
+from jsl_napari.backend.pixels import Box
+from jsl_napari.backend.resampling import resample
 
 STRIDE = 8
 
@@ -12,6 +13,12 @@ STRIDE = 8
 def grid_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     """Rows and columns of nodes for an image of `shape`."""
     return -(-shape[0] // STRIDE), -(-shape[1] // STRIDE)
+
+
+def cells_of(box: Box) -> Box:
+    """The nodes whose cells meet a box."""
+    rows, columns = (slice(span.start // STRIDE, -(-span.stop // STRIDE)) for span in box)
+    return rows, columns
 
 
 def pad_to_cells(plane: Array) -> Array:
@@ -29,10 +36,9 @@ def node_pixels(shape: tuple[int, ...]) -> Ints:
 
 def to_pixels(nodes: Floats, shape: tuple[int, ...]) -> Floats:
     """Interpolate (rows, columns, K) node values bilinearly to (K, H, W)."""
-    size = nodes.shape[1] * STRIDE, nodes.shape[0] * STRIDE
-    pixels = np.empty((nodes.shape[2], shape[0], shape[1]), np.float32)
-    for k, plane in enumerate(pixels):
-        plane[:] = cv2.resize(nodes[..., k], size)[: shape[0], : shape[1]]
+    planes = np.ascontiguousarray(np.moveaxis(nodes, 2, 0), np.float32)
+    pixels = np.empty((len(planes), shape[0], shape[1]), np.float32)
+    resample(planes, (1 / STRIDE, 1 / STRIDE), 0, pixels)
     return pixels
 
 

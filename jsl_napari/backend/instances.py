@@ -7,7 +7,7 @@ from skimage.segmentation import relabel_sequential
 
 from jsl_napari.backend.arrays import Bools, Ints
 from jsl_napari.backend.compute import kernel
-from jsl_napari.backend.segments.slic import pieces
+from jsl_napari.backend.segments.pieces import pieces
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 _SLIVER = 0.35

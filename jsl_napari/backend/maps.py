@@ -1,11 +1,10 @@
 """Maps of ids and class indices: checking, translating and resizing them."""
 
-from collections.abc import Iterable
-
 import cv2
 import numpy as np
 
 from jsl_napari.backend.arrays import Array, Floats, Ints
+from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.pixels import Pixels, as_pixels, read
 
@@ -70,12 +69,19 @@ def class_indices(ids: Ints, index_of: dict[int, int]) -> Ints:
     return indices
 
 
-def most_probable(planes: Iterable[Floats]) -> Ints:
-    """The index of the highest of K (H, W) planes at each pixel, a plane at a time."""
-    rest = iter(planes)
-    best = next(rest).copy()
-    index = np.zeros(best.shape, np.int8)
-    for k, plane in enumerate(rest, 1):
-        index += (plane > best) * (k - index)
-        np.maximum(best, plane, out=best)
+@kernel
+def _highest(planes: Floats) -> Ints:
+    index, best = np.zeros(planes.shape[1:], np.int8), np.empty(planes.shape[2], np.float32)
+    for y in range(planes.shape[1]):
+        best[:], own = -np.inf, index[y]
+        for k in range(len(planes)):
+            row = planes[k, y]
+            for x in range(len(best)):
+                own[x] = np.int8(k) if row[x] > best[x] else own[x]
+                best[x] = max(best[x], row[x])
     return index
+
+
+def most_probable(planes: Floats) -> Ints:
+    """The index of the highest of (K, H, W) planes at each pixel."""
+    return _highest(np.ascontiguousarray(planes, np.float32))

@@ -50,8 +50,7 @@ class Result:
         )
         self.bag = Bag(seen, self._superpixels, self._canvas, mixing.temperature)
         self._working = self._mix(seen.covered(mixing.temperature) if seen else None)
-        planes = (self._canvas.plane(plane) for plane in self._working)
-        self._indices = self._canvas.corrected(most_probable(planes))
+        self._indices = self._canvas.corrected(self._canvas.most_probable(self._working))
         self.labels: Ints = self._canvas.named(self._indices)
         """(H, W) the most probable class id."""
 
@@ -75,6 +74,8 @@ class Result:
         probabilities, marks = self._canvas.planes(self._working), self._canvas.marks
         if marks is not None:
             marked = marks != UNKNOWN
+            if np.may_share_memory(probabilities, self._working):
+                probabilities = probabilities.copy()
             probabilities[:, marked] = np.arange(len(probabilities))[:, None] == marks[marked]
         return probabilities
 

@@ -70,7 +70,7 @@ def learning(
     joint, confusion = yield from chronicle.following(learn_joint(groundwork, count))
     assert chronicle.draft is not None
     report = chronicle.draft.report
-    if confusion is not None:
+    if confusion is not None and not are_strokes(curriculum.examples):
         report = replace(report, confusion=confusion)
     return replace(stage.model(joint), report=report)
 

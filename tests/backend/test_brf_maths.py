@@ -10,10 +10,11 @@ from skimage.transform import resize
 
 from jsl_napari.backend.brf.cascade import MISSES, fit_gates
 from jsl_napari.backend.brf.cells import as_image, cell_means
+from jsl_napari.backend.brf.fitting import loss_slope
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cut_fragments
-from jsl_napari.backend.brf.loss import best_steps, loss
+from jsl_napari.backend.brf.loss import best_steps, class_shares, loss
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message, fit_message
-from jsl_napari.backend.brf.network import _views, loss_slope
+from jsl_napari.backend.brf.network import Network
 from jsl_napari.backend.brf.patch_search import best_stump
 from jsl_napari.backend.brf.patches import Patch, correlate, stamp
 from jsl_napari.backend.grid import interpolation, to_pixels
@@ -110,15 +111,35 @@ def test_the_best_stump_is_weighted_least_squares(rng):
 
 def test_the_networks_gradient_matches_finite_differences(rng):
     x, offset, y = rng.normal(size=(20, 4)), rng.normal(size=(20, 2)), rng.random((20, 2))
-    weight, values = rng.random(20), rng.normal(size=(4 + 1 + 2) * 5 + 2)
+    x[:, -1], weight, values = 1, rng.random(20), rng.normal(size=(4 + 2) * 32 + 2) / 3
 
     def total(flat):
-        b = expit(offset + _views(flat, 4, 5, 2)(x))
+        hidden, output = np.split(flat[:-2].reshape(6, 32), [4])
+        b = expit(offset + np.maximum(x @ hidden, 0) @ output.T + flat[-2:])
         return -weight @ (y * np.log(b) + (1 - y) * np.log1p(-b)).sum(1)
 
-    slope = np.zeros_like(values)
-    loss_slope(_views(values, 4, 5, 2), x, offset, y, weight, _views(slope, 4, 5, 2))
+    slope = np.zeros(len(values), "f4")
+    loss_slope(*(a.astype("f4") for a in (values, x, offset, y, weight)), slope)
     np.testing.assert_allclose(slope, approx_fprime(values, total, 1e-7), atol=2e-3)
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (70, 7, 13, 3), (33, 40, 6, 20)])
+def test_a_network_is_its_formula_wherever_it_is_allowed(rng, sizes):
+    count, inputs, units, classes = sizes
+    shapes = (inputs, units), (units,), (units, classes), (classes,), (count, inputs + 2)
+    *layers, x = (rng.normal(size=shape).astype("f4") for shape in shapes)
+    expected = np.maximum(x[:, 2:] @ layers[0] + layers[1], 0) @ layers[2] + layers[3]
+    np.testing.assert_allclose(Network(*layers)(x, 2), expected, atol=1e-4)
+    allowed, owners = rng.random((3, classes)) < [[0], [0.5], [1]], np.arange(count) // 32
+    out = np.ones((classes, count), "f4")
+    Network(*layers).add_to(out, x.T, 2, allowed, owners)
+    np.testing.assert_allclose(out.T, 1 + expected * allowed[owners], atol=1e-4)
+
+
+def test_class_shares_match_scipy(rng):
+    odds = rng.uniform(-30, 30, (3000, 3))
+    expected = expit(odds) / expit(odds).sum(1, keepdims=True)
+    np.testing.assert_allclose(class_shares(odds, 1), expected, rtol=2e-4)
 
 
 def test_a_step_is_nearly_best_and_never_raises_the_loss(rng):

@@ -15,7 +15,8 @@ from jsl_napari.backend.segments.boundaries import UNTRAINED
 from jsl_napari.backend.segments.components import components
 from jsl_napari.backend.segments.cuts import parametric_cuts
 from jsl_napari.backend.segments.hierarchy import merge_order
-from jsl_napari.backend.segments.slic import pieces, slic
+from jsl_napari.backend.segments.pieces import pieces
+from jsl_napari.backend.segments.slic import slic
 from jsl_napari.backend.segments.truth import dense_truth
 
 

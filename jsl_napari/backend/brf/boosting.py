@@ -30,6 +30,8 @@ _RAW_HANDICAP = 0.2
 """Raw brightness seldom carries over to new images, so it must remove this much more loss."""
 _LEAST_REGIONS = 20
 """Labels in fewer cells than this would only teach a region learner those cells by heart."""
+_HEARD = 0.0005
+"""The least share of the loss that a round of messages alone must remove."""
 _JUDGES = 150_000
 
 
@@ -59,6 +61,11 @@ class State:
         """(S, K) held-out F + G at the samples."""
         return self.held_out(self.members) + self.samples.spread @ self.G
 
+    @property
+    def loss(self) -> float:
+        """The held-out loss, summed over the classes."""
+        return float(loss(self.odds, self.samples.y, self.samples.weight).sum())
+
     def add(self, candidate: Candidate, steps: Floats) -> None:
         """Add a weak learner to F."""
         self.F = self.F + candidate.at_nodes() * steps
@@ -81,7 +88,7 @@ class Contest:
         self._state, self._single = state, settings.schedule == "one"
         self._rng = np.random.default_rng(settings.seed)
         kinds: list[Reads] = [*state.samples.columns] if settings.networks else []
-        if kinds and len(np.unique(state.samples.node)) < _LEAST_REGIONS:
+        if kinds and len(state.samples.places) < _LEAST_REGIONS:
             kinds.remove("regions")
         if settings.patches:
             self._search = PatchSearch(state.samples, settings.patches, settings.seed)
@@ -125,22 +132,21 @@ def boost(
     samples, classes = state.samples, len(prior)
     contest, context = Contest(state, settings), None
     rounds: list[Round] = []
-    history = []
+    history, quiet = [], False
     for t in range(settings.rounds):
         if t == settings.local_rounds:
             context = ContextSearch(samples, state.F, upright, settings.seed)
-        if context is not None:
+        before, at_stake = state.G, state.loss
+        if listening := context is not None and not quiet:
             state.G = context.listen(state.F + state.G)
         offer = None
         for offer in contest.offers(first=not t):  # noqa: B007
             yield Snapshot("Boosting", t, settings.rounds)
         odds, gains = state.odds, np.zeros_like(prior)
         if offer is not None:
-            odds, gains = (
-                odds + state.held_out(offer.candidate.at_samples) * offer.steps,
-                offer.gains,
-            )
-        message, more = context.propose(odds) if context is not None else (None, 0)
+            odds = odds + state.held_out(offer.candidate.at_samples) * offer.steps
+            gains = offer.gains
+        message, more = context.propose(odds) if listening else (None, 0)
         chosen = np.ones(classes, np.float32)
         if settings.schedule == "one":
             chosen = np.eye(classes, dtype=np.float32)[(gains + more).argmax()]
@@ -148,9 +154,15 @@ def boost(
         if offer is not None and (steps := offer.steps * chosen).any():
             state.add(offer.candidate, steps)
             step = offer.candidate.as_round(steps)
-        if context is not None and message is not None:
-            step = replace(step, message=message.scaled(chosen))
-            state.G = context.accept(message.scaled(chosen))
+        if listening:
+            # Without new evidence, a search that found nothing would find nothing again.
+            quiet = offer is None and at_stake - state.loss + np.sum(more) < _HEARD * at_stake
+            if quiet:
+                state.G = before
+            else:
+                step = replace(step, message=message.scaled(chosen))
+                state.G = context.accept(message.scaled(chosen))
+        quiet &= offer is None
         rounds.append(step)
         if settings.cascade:
             history.append(_extremes_at_samples(state))

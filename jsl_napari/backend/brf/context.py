@@ -1,8 +1,9 @@
 """Learning G: the sum of the messages so far, and the search for the next one."""
 
 import numpy as np
+from scipy import sparse
 
-from jsl_napari.backend.arrays import Bools, Floats
+from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.cells import cell_means
 from jsl_napari.backend.brf.fragments import Fragments, cut_fragments
 from jsl_napari.backend.brf.loss import best_steps, logistic
@@ -34,22 +35,27 @@ class ContextSearch:
         self.fragments: Fragments = cut_fragments(_labelings(samples, odds), upright, seed)
         self._samples, self._total = samples, Message.silent(self.fragments)
         self._rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_ROWS + 1)
-        self._lessons = [lesson[self._rows] for lesson in samples.lessons()]
+        self._places, self._place = np.unique(samples.node[self._rows], return_inverse=True)
+        # Samples of one cell hear the same, so each fold's lesson sums them by node.
+        ends = self._place, np.arange(len(self._rows))
+        self._lessons = [
+            sparse.csr_array((lesson[self._rows] * samples.weight[self._rows], ends))
+            for lesson in samples.lessons
+        ]
 
     def listen(self, odds: Floats) -> Floats:
         """Take in the last round's (N, K) log-odds, and return the old kernel's answer."""
-        self._beliefs = logistic(odds)
-        nodes, kernels = self._samples.node[self._rows], self.fragments.kernels
+        self._beliefs, kernels = logistic(odds), self.fragments.kernels
         old = EquivalentKernel(self._total, self.fragments)
+        self._responses = np.empty((len(self._places), kernels.shape[1]), np.float32)
 
-        def hear(view: View) -> tuple[Floats, Floats]:
+        def hear(view: View) -> Floats:
             cells = self._cells(view)
-            first, last = np.searchsorted(self._rows, (view.samples.start, view.samples.stop))
-            return old(cells), cells[nodes[first:last] - view.nodes.start] @ kernels
+            own = slice(*np.searchsorted(self._places, (view.nodes.start, view.nodes.stop)))
+            self._responses[own] = cells[self._places[own] - view.nodes.start] @ kernels
+            return old(cells)
 
-        context, responses = zip(*in_threads(hear, self._samples.views), strict=True)
-        self._responses = np.concatenate(responses)
-        return np.concatenate(context)
+        return np.concatenate(list(in_threads(hear, self._samples.views)))
 
     def propose(self, odds: Floats) -> tuple[Message, Floats]:
         """The next message given the samples' (S, K) log-odds, and its gain for each class.
@@ -58,17 +64,20 @@ class ContextSearch:
         """
         samples, rows = self._samples, self._rows
         odds, y, weight = odds[rows], samples.y[rows], samples.weight[rows]
-        b, fold = logistic(odds), samples.fold[rows]
-        residual, w = (y - b) * weight[:, None], b * (1 - b) * weight[:, None]
-        ridge = _RIDGE * len(rows) / len(np.unique(samples.node[rows]))
+        b, ridge = logistic(odds), _RIDGE * len(rows) / len(self._places)
+        fold, held_out = (
+            samples.node_fold[self._places],
+            np.empty((len(self._places), y.shape[1]), "f4"),
+        )
 
-        def fit(lesson: Bools) -> Message:
-            return fit_message(self._responses[lesson], residual[lesson], w[lesson], ridge)
+        def fit(held: int) -> Message:
+            lesson, own = self._lessons[held], fold == held
+            message = fit_message(self._responses, lesson @ (y - b), lesson @ (b * (1 - b)), ridge)
+            held_out[own] = message.from_responses(self._responses[own])
+            return message
 
-        fits, held_out = list(in_threads(fit, self._lessons)), np.empty_like(odds)
-        for held, message in enumerate(fits):
-            held_out[fold == held] = message.from_responses(self._responses[fold == held])
-        steps, gains = best_steps(odds, held_out, y, weight)
+        fits = list(in_threads(fit, range(len(self._lessons))))
+        steps, gains = best_steps(odds, held_out[self._place], y, weight)
         return sum(fits[1:], fits[0]).scaled(steps / len(fits)), gains
 
     def accept(self, message: Message) -> Floats:

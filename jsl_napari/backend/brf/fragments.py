@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Fragments:
         """How many rings of cells the fragments span."""
         return self.masks.shape[1] // 8
 
-    @property
+    @cached_property
     def kernels(self) -> Floats:
         """(cells x K, M) weights that turn cell means into each fragment's mean response."""
         flat = self.masks.reshape(len(self.masks), -1).astype(np.float32)

@@ -3,6 +3,7 @@
 Messages need beliefs at the nodes only. The full-size maps of any round are made on demand.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +11,15 @@ from scipy import ndimage
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.cells import cell_means
-from jsl_napari.backend.brf.field import Field, Round
+from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.loss import logistic
+from jsl_napari.backend.brf.network import Network
 from jsl_napari.backend.brf.patches import Patch
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Features
-from jsl_napari.backend.grid import STRIDE, node_of, node_pixels, to_pixels
+from jsl_napari.backend.grid import STRIDE, interpolation, node_of, node_pixels, to_pixels
 
-_CHUNK = 4096
+_STRIP = 8192
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,12 @@ class Inference:
         self.states: list[NodeState] = []
         self._open: list[Bools] = []
         self._votes: dict[int, list[Floats]] = {}
+        self._voices: dict[int, list[tuple[Network, Bools | None]]] = {}
         self._middles = node_pixels(features.shape)
         grid = (*features.nodes.shape[:2], len(field.prior))
-        regions = features.nodes.reshape(len(self._middles), -1)
-        details = features.at(self._middles)
-        nodes = np.arange(len(self._middles))
+        regions = features.nodes.reshape(len(self._middles), -1).T
+        details = features.at(self._middles).T
+        nodes = np.arange(len(self._middles), dtype=np.int32)
         smooth = np.broadcast_to(field.prior, grid).astype(np.float32)
         F, G = smooth, np.zeros(grid, np.float32)
         rejected = detected = np.zeros(grid, bool)
@@ -62,11 +65,12 @@ class Inference:
                 fresh[busy, :known] = kernel(cells if busy.all() else cells[busy.ravel()])
                 G = np.where(open_, fresh, G)
             self._votes[t] = [self._vote(patch, t) for patch in step.patches]
-            f = np.zeros((len(nodes), grid[2]), np.float32)
+            self._voices[t] = self._speakers(t)
+            f = np.zeros((grid[2], len(nodes)), np.float32)
             self._add(t, regions if step.reads in ON_GRID else details, self._middles, nodes, f)
-            F = F + f.reshape(grid)
+            F = F + f.T.reshape(grid)
             if step.reads in ON_GRID:
-                smooth = smooth + f.reshape(grid)
+                smooth = smooth + f.T.reshape(grid)
             if step.gate is not None:
                 absent, present = step.gate.masks(F + G)
                 rejected, detected = rejected | (absent & open_), detected | (present & open_)
@@ -74,48 +78,70 @@ class Inference:
 
     def maps(self, t: int = -1) -> tuple[Floats, Floats]:
         """F and G after round `t`, each (K, H, W)."""
-        shape, state = self.features.shape, self.states[t]
-        F = to_pixels(state.smooth, shape)
-        flat = F.reshape(len(F), -1)
+        state = self.states[t]
+        return self._detailed(state.smooth, t), to_pixels(state.G, self.features.shape)
+
+    def odds(self) -> Floats:
+        """(K, H, W) F + G after the last round."""
+        return self._detailed(self.states[-1].smooth + self.states[-1].G, -1)
+
+    def at(self, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:
+        """F and G at N flat pixel indices after each of R rounds: (R, N, K), and no whole map."""
+        shape, classes = self.features.shape, len(self.field.prior)
+        spread, nodes = interpolation(pixels, shape), node_of(pixels, shape)
+        details, fine = self.features.at(pixels).T, np.zeros((classes, len(pixels)), np.float32)
+        F, G = {}, {}
+        for t in range(max(rounds) + 1):
+            if self.field.rounds[t].reads not in ON_GRID:
+                self._add(t, details, pixels, nodes, fine)
+            if t in rounds:
+                F[t] = spread @ self.states[t].smooth.reshape(-1, classes) + fine.T
+                G[t] = spread @ self.states[t].G.reshape(-1, classes)
+        return np.stack([F[t] for t in rounds]), np.stack([G[t] for t in rounds])
+
+    def _detailed(self, smooth: Floats, t: int) -> Floats:
+        """Node values brought to the pixels, plus what the rounds up to `t` see there."""
+        (height, width), out = self.features.shape, to_pixels(smooth, self.features.shape)
         rounds = range(t % len(self.states) + 1)
         fine = [n for n in rounds if self.field.rounds[n].reads not in ON_GRID]
         busy = np.any([self._open[n].any(1) for n in fine], 0)
+        grid = np.arange(smooth[..., 0].size, dtype=np.int32).reshape(smooth.shape[:2])
+        columns, step = np.arange(width) // STRIDE, max(_STRIP // width // STRIDE, 1) * STRIDE
 
-        def fill(start: int) -> None:
-            pixels = np.arange(start, min(start + _CHUNK, flat.shape[1]), dtype=np.int32)
-            nodes = node_of(pixels, shape)
-            keep = busy[nodes]
-            pixels, nodes = pixels[keep], nodes[keep]
-            details, f = self.features.at(pixels), np.zeros((len(pixels), len(F)), np.float32)
-            for n in fine:
-                self._add(n, details, pixels, nodes, f)
-            flat[:, slice(start, start + _CHUNK) if keep.all() else pixels] += f.T
+        def fill(top: int) -> None:
+            bottom = min(top + step, height)
+            cells = grid[top // STRIDE : (top + step) // STRIDE]
+            if busy[cells].any():
+                nodes = cells.take(columns, 1).repeat(STRIDE, 0)[: bottom - top].ravel()
+                details = self.features.rows(top, bottom)
+                pixels = slice(top * width, bottom * width)
+                f = np.zeros((len(out), len(nodes)), np.float32)
+                for n in fine:
+                    self._add(n, details, pixels, nodes, f)
+                out[:, top:bottom] += f.reshape(len(out), -1, width)
 
         if busy.any():
-            list(in_threads(fill, range(0, flat.shape[1], _CHUNK)))
-        return F, to_pixels(state.G, shape)
+            list(in_threads(fill, range(0, height, step)))
+        return out
 
-    def _add(self, t: int, x: Floats, pixels: Ints, nodes: Ints, out: Floats) -> None:
-        """Add round t's f to `out`, for the pixels whose cells the cascade has left open."""
+    def _add(self, t: int, x: Floats, pixels: Ints | slice, nodes: Ints, out: Floats) -> None:
+        """Add round t's f on (D, N) features to (K, N) `out`, where the cascade allows."""
         step, open_ = self.field.rounds[t], self._open[t]
         for patch, votes in zip(step.patches, self._votes[t], strict=True):
-            out[:, patch.target] += votes.ravel()[pixels] * open_[nodes, patch.target]
-        if step.network is None:
-            return
-        known = len(step.network.speaks)
-        if not t or self.field.rounds[t - 1].gate is None:
-            out[:, :known] += self._network(step, x, nodes)
-        else:
-            rows = np.flatnonzero(np.take(open_.any(1), nodes))
-            f = self._network(step, x[rows], nodes[rows])
-            out[rows, :known] += f * open_[nodes[rows], :known]
+            out[patch.target] += votes.ravel()[pixels] * open_[nodes, patch.target]
+        for network, allowed in self._voices[t]:
+            network.add_to(out, x, step.first, allowed, nodes)
 
-    def _network(self, step: Round, x: Floats, nodes: Ints) -> Floats:
-        assert step.network is not None
-        x = x[:, step.first : step.first + len(step.network.members[0].hidden)]
+    def _speakers(self, t: int) -> list[tuple[Network, Bools | None]]:
+        """Round t's networks, each with the (nodes, K) table of where it counts, or None."""
+        committee, open_ = self.field.rounds[t].network, self._open[t]
+        if committee is None:
+            return []
         if self._fold is None:
-            return step.network(x)
-        return step.network.held_out(x, self._fold.ravel()[nodes])
+            gated = t and self.field.rounds[t - 1].gate is not None
+            return [(committee.mean, open_ if gated else None)]
+        fold = self._fold.reshape(-1, 1)
+        return [(committee.members[held], open_ & (fold == held)) for held in np.unique(fold)]
 
     def _vote(self, patch: Patch, t: int) -> Floats:
         """A patch's vote, computed only in boxes around the cells that are still open."""

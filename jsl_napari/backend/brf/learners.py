@@ -7,7 +7,8 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.field import Round
-from jsl_napari.backend.brf.network import Committee, Network, Recipe, fit_network
+from jsl_napari.backend.brf.fitting import Recipe, fit_network
+from jsl_napari.backend.brf.network import Committee, Network
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
@@ -42,12 +43,11 @@ class NetworkCandidate:
     def at_nodes(self) -> Floats:
         if self.nodes is not None:
             return self.nodes
-        x = self.samples.node_details[:, slice(*self.samples.columns[self.reads])]
-        fold = self.samples.node_fold
+        samples = self.samples
+        x = samples.node_details[:, slice(*samples.columns[self.reads])]
         chunks = [slice(start, start + _CHUNK) for start in range(0, len(x), _CHUNK)]
-        return np.concatenate(
-            list(in_threads(lambda rows: self.committee.held_out(x[rows], fold[rows]), chunks))
-        )
+        found = in_threads(lambda c: self.committee.held_out(x[c], samples.node_fold[c]), chunks)
+        return np.concatenate(list(found))
 
     def as_round(self, steps: Floats) -> Round:
         return Round(self.reads, self.committee.scaled(steps), self.samples.columns[self.reads][0])
@@ -55,38 +55,28 @@ class NetworkCandidate:
 
 def _recipe(reads: Reads, samples: Samples) -> Recipe:
     """Size a network by how many distinct places it can learn from."""
-    effort = len(np.unique(samples.node)) ** 0.5
+    effort = len(samples.places) ** 0.5
     if reads in ON_GRID:
         units, steps = np.clip(effort // 64 * 16, 32, 128), np.clip(5 * effort, 60, 2500)
         if reads == "tokens":
-            return Recipe(
-                int(units),
-                int(steps),
-                0.8,
-                rate=0.004,
-            )
+            return Recipe(int(units), int(steps), 0.8, rate=0.004)
         return Recipe(int(units), int(steps), 0.4)
     noise = float(np.clip(4 / effort**0.5, 0.1, 0.55))
     return Recipe(24, int(np.clip(8 * effort, 150, 1200)), noise, rate=0.02)
 
 
-def _in_chunks(net: Network, x: Floats) -> Floats:
-    return np.concatenate([net(x[start : start + _CHUNK]) for start in range(0, len(x), _CHUNK)])
-
-
 def fit_committee(reads: Reads, samples: Samples, odds: Floats, seed: int) -> NetworkCandidate:
     """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`."""
-    recipe, lessons = _recipe(reads, samples), list(samples.lessons())
-    x = (samples.regions if reads in ON_GRID else samples.details)[
-        :, slice(*samples.columns[reads])
-    ]
+    recipe, lessons = _recipe(reads, samples), samples.lessons
+    table = samples.regions if reads in ON_GRID else samples.details
+    columns = slice(*samples.columns[reads])
 
     def member(fold: int) -> tuple[Network, Floats]:
         taught = np.flatnonzero(lessons[fold])
         rows = samples.node[taught] if reads in ON_GRID else taught
         lesson = odds[fold, taught], samples.y[taught], samples.weight[taught]
-        net = fit_network(x, rows, *lesson, recipe, seed + fold)
-        return net, _in_chunks(net, x)
+        net = fit_network(table, rows, *lesson, recipe, seed + fold, columns)
+        return net, net(table, columns.start)
 
     members, outputs = zip(*in_threads(member, range(len(lessons))), strict=True)
     if reads not in ON_GRID:

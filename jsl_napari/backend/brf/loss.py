@@ -3,6 +3,9 @@
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.compute import kernel
+
+_BLOCK = 1024
 
 
 def logistic(odds: Floats) -> Floats:
@@ -15,10 +18,41 @@ def log_odds(chances: Floats, floor: float = 1e-4) -> Floats:
     return np.log((chances + floor) / (1 + floor - np.minimum(chances, 1)), dtype=np.float32)
 
 
+@kernel
+def sigmoid(odds: float) -> float:
+    """`logistic` for kernels, in arithmetic that vectorises: exp(u) is exp(u / 32) ** 32."""
+    one, u = np.float32(1), min(max(odds, np.float32(-30)), np.float32(30)) * np.float32(-1 / 32)
+    power = one
+    for n in range(8, 0, -1):
+        power = one + power * u * np.float32(1 / n)
+    for _ in range(5):
+        power *= power
+    return one / (one + power)
+
+
+@kernel
+def _shares(odds: Floats, shares: Floats) -> None:
+    totals = np.empty(_BLOCK, np.float32)
+    for start in range(0, odds.shape[1], _BLOCK):
+        size = min(_BLOCK, odds.shape[1] - start)
+        totals[:] = 0
+        for k in range(len(odds)):
+            source, target = odds[k, start:], shares[k, start:]
+            for i in range(size):
+                target[i] = sigmoid(source[i])
+                totals[i] += target[i]
+        for k in range(len(odds)):
+            target = shares[k, start:]
+            for i in range(size):
+                target[i] /= totals[i]
+
+
 def class_shares(odds: Floats, axis: int) -> Floats:
     """The one-against-the-rest beliefs s(odds), scaled to sum to 1 along `axis`."""
-    beliefs = 1 / (1 + np.exp(-np.clip(odds, -30, 30)))
-    return beliefs / beliefs.sum(axis, keepdims=True)
+    odds = np.ascontiguousarray(np.moveaxis(odds, axis, 0), np.float32)
+    shares = np.empty_like(odds)
+    _shares(odds.reshape(len(odds), -1), shares.reshape(len(odds), -1))
+    return np.ascontiguousarray(np.moveaxis(shares, 0, axis))
 
 
 def loss(odds: Floats, y: Floats, weight: Floats) -> Floats:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
 from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.lanes import LANES, load, multiply_add, splat, store
 
 _SHORTLIST = 96
 _CHOSEN = 16
@@ -24,6 +25,11 @@ class Message:
     alpha: Floats
     heights: Floats
     beta: Floats
+
+    def __post_init__(self) -> None:
+        count, classes = self.alpha.shape
+        if self.heights.shape != (count, len(THRESHOLDS), classes) or len(self.beta) != classes:
+            raise ValueError("the parts of a message do not fit together")
 
     @classmethod
     def silent(cls, fragments: Fragments) -> "Message":
@@ -44,14 +50,14 @@ class Message:
 
     def from_responses(self, responses: Floats) -> Floats:
         """(N, M) fragment responses to (N, K) log-odds."""
-        out = responses @ self.alpha + self.beta
-        _add_stumps(responses, _tables(self.heights), out)
+        out, stumped = responses @ self.alpha + self.beta, self.heights.any((1, 2))
+        _add_stumps(responses.compress(stumped, 1), _tables(self.heights[stumped]), out)
         return out
 
 
 def _tables(heights: Floats) -> Floats:
     """What all the stumps on one fragment give, by the number of thresholds passed."""
-    return np.pad(heights.cumsum(1), ((0, 0), (1, 0), (0, 0)))
+    return np.pad(heights.cumsum(1), ((0, 0), (1, 0), (0, -heights.shape[2] % LANES)))
 
 
 @kernel
@@ -64,11 +70,18 @@ def _passed(response: float) -> int:
 
 @kernel
 def _add_stumps(responses: Floats, tables: Floats, out: Floats) -> None:
+    rows, passed = tables.reshape(-1, tables.shape[2]), np.empty(len(tables), np.int32)
+    sums = np.empty((1, tables.shape[2]), np.float32)
     for i in range(len(responses)):
-        for m in range(len(tables)):
-            passed = _passed(responses[i, m])
-            for c in range(out.shape[1]):
-                out[i, c] += tables[m, passed, c]
+        for m in range(len(passed)):
+            passed[m] = m * tables.shape[1] + _passed(responses[i, m])
+        for c in range(0, tables.shape[2], LANES):
+            total = splat(0)
+            for row in passed:
+                total = multiply_add(splat(1), load(rows, row, c), total)
+            store(sums, 0, c, total)
+        for c in range(out.shape[1]):
+            out[i, c] += sums[0, c]
 
 
 class EquivalentKernel:
@@ -90,28 +103,53 @@ class EquivalentKernel:
 
 
 @kernel
-def _binned_sums(responses: Floats, values: Floats) -> Floats:
-    sums = np.zeros((responses.shape[1], len(THRESHOLDS) + 1, values.shape[1]), np.float32)
-    for i in range(len(responses)):
-        for m in range(responses.shape[1]):
-            passed = _passed(responses[i, m])
-            for c in range(values.shape[1]):
-                sums[m, passed, c] += values[i, c]
-    return sums
+def _binned_sums(responses: Floats, values: Floats, rows: Ints) -> Floats:
+    """Sum (N, V) values, V a multiple of LANES, by each fragment's number of thresholds passed."""
+    bins = len(THRESHOLDS) + 1
+    sums = np.zeros((responses.shape[1] * bins, values.shape[1]), np.float32)
+    passed, one = np.empty(responses.shape[1], np.int32), splat(1)
+    for i in rows:
+        for m in range(len(passed)):
+            passed[m] = m * bins + _passed(responses[i, m])
+        for c in range(0, values.shape[1], LANES):
+            lanes = load(values, i, c)
+            for row in passed:
+                store(sums, row, c, multiply_add(one, lanes, load(sums, row, c)))
+    return sums.reshape(len(passed), bins, -1)
 
 
-def forward_selection(gram: Floats, target: Floats, count: int) -> Floats:
-    """Least squares on the `count` terms that lower the error most, taken one at a time."""
-    left, rest, chosen = gram.copy(), target.copy(), list[int]()
-    for _ in range(min(count, len(target))):
-        gains = rest**2 / np.maximum(left.diagonal(), 1e-12)
-        gains[chosen] = -1
-        chosen.append(best := int(gains.argmax()))
-        column = left[best] / max(left[best, best], 1e-12)
-        rest, left = rest - column * rest[best], left - np.outer(column, left[best])
-    solution = np.zeros(len(target))
-    solution[chosen] = np.linalg.solve(gram[np.ix_(chosen, chosen)], target[chosen])
-    return solution
+@kernel
+def _design(responses: Floats, rows: Ints, terms: tuple[Ints, Floats, Floats], w: Floats) -> Floats:
+    """Some terms at some rows, centred and weighted. A term with a positive cut is a stump."""
+    fragments, cuts, means = terms
+    design = np.empty((len(rows), len(fragments)), np.float32)
+    for i, row in enumerate(rows):
+        root = np.sqrt(w[row])
+        for j, m in enumerate(fragments):
+            value = np.float32(responses[row, m] > cuts[j]) if cuts[j] else responses[row, m]
+            design[i, j] = (value - means[j]) * root
+    return design
+
+
+@kernel
+def forward_selection(gram: Floats, target: Floats, count: int) -> Ints:
+    """The `count` terms of a least squares problem that lower its error most, one at a time."""
+    left, rest = gram.copy(), target.copy()
+    chosen, free = np.empty(min(count, len(target)), np.int64), np.ones(len(target), np.bool_)
+    for step in range(len(chosen)):
+        best, most = 0, -1.0
+        for j in range(len(rest)):
+            gain = rest[j] ** 2 / max(left[j, j], 1e-12)
+            if free[j] and gain > most:
+                best, most = j, gain
+        chosen[step], free[best] = best, False
+        for j in range(len(rest)):
+            if free[j]:
+                share = left[best, j] / max(left[best, best], 1e-12)
+                rest[j] -= share * rest[best]
+                for i in range(len(rest)):
+                    left[j, i] -= share * left[best, i]
+    return chosen
 
 
 def fit_message(responses: Floats, residual: Floats, w: Floats, ridge: float) -> Message:
@@ -124,10 +162,12 @@ def fit_message(responses: Floats, residual: Floats, w: Floats, ridge: float) ->
     mass = w.sum(0) + ridge
     level = residual.sum(0) / mass
     centred = residual - w * level
-    sums = _binned_sums(responses, np.hstack([centred, w]))[:, ::-1].cumsum(1)[:, -2::-1]
-    pull = np.concatenate([(responses.T @ centred)[:, None], sums[..., :classes]], 1)
-    first = np.concatenate([(responses.T @ w)[:, None], sums[..., classes:]], 1)
-    second = np.concatenate([((responses**2).T @ w)[:, None], sums[..., classes:]], 1)
+    values = np.pad(np.hstack([centred, w]), ((0, 0), (0, -2 * classes % LANES)))
+    sums = _binned_sums(responses, values, np.flatnonzero(w.any(1)))[..., : 2 * classes]
+    sums = sums[:, ::-1].cumsum(1)[:, -2::-1]
+    both = np.concatenate([(values.T @ responses).T[:, None, : 2 * classes], sums], 1)
+    pull, first = both[..., :classes], both[..., classes:]
+    second = np.concatenate([(w.T @ responses**2).T[:, None], first[:, 1:]], 1)
     gains = pull**2 / (np.maximum(second - first**2 / mass, 0) + ridge)
     terms, beta = np.zeros((count, len(THRESHOLDS) + 1, classes), np.float32), level.copy()
     for c in range(classes):
@@ -136,11 +176,11 @@ def fit_message(responses: Floats, residual: Floats, w: Floats, ridge: float) ->
         cuts = gains[stumps, 1:, c].argmax(1)
         m, q = np.r_[linear, stumps], np.r_[np.zeros_like(linear), cuts + 1]
         rows = np.flatnonzero(w[:, c] > 0.02 * w[:, c].mean())
-        design = responses[rows][:, m]
-        design[:, len(linear) :] = design[:, len(linear) :] > THRESHOLDS[cuts]
-        mean = first[m, q, c] / mass[c]
-        design = (design - mean) * np.sqrt(w[rows, c, None])
+        mean, at = first[m, q, c] / mass[c], np.r_[np.float32(0), THRESHOLDS][q]
+        design = _design(responses, rows, (m, at, mean), w[:, c].copy())
         gram = (design.T @ design).astype(float) + ridge * np.eye(len(m))
-        terms[m, q, c] = forward_selection(gram, pull[m, q, c].astype(float), _CHOSEN)
+        target = pull[m, q, c].astype(float)
+        best = forward_selection(gram, target, _CHOSEN)
+        terms[m[best], q[best], c] = np.linalg.solve(gram[np.ix_(best, best)], target[best])
         beta[c] -= terms[m, q, c] @ mean
     return Message(terms[:, 0].copy(), terms[:, 1:].copy(), beta)

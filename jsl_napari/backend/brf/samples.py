@@ -1,7 +1,8 @@
 """What boosting learns from: features at all nodes, and at a sample of the labelled pixels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -50,21 +51,26 @@ class Samples:
     """How much of the images each sample stands for; the mean is 1."""
     columns: dict[Reads, tuple[int, int]]
 
-    @property
+    @cached_property
+    def places(self) -> Ints:
+        """The nodes that have samples."""
+        return np.unique(self.node)
+
+    @cached_property
     def fold(self) -> Ints:
         """Each sample's fold."""
         return self.node_fold[self.node]
 
-    def lessons(self) -> Iterator[Bools]:
+    @cached_property
+    def lessons(self) -> list[Bools]:
         """For each fold, the samples that may be learned from when it is held out.
 
         A class that lies almost wholly in one fold cannot be held out.
         """
         fold, classes = self.fold, self.y.argmax(1)
         totals = np.bincount(classes, minlength=self.y.shape[1])
-        for held in range(FOLDS):
-            inside = np.bincount(classes[fold == held], minlength=len(totals))
-            yield (fold != held) | (inside > 0.8 * totals)[classes]
+        inside = [np.bincount(classes[fold == f], minlength=len(totals)) for f in range(FOLDS)]
+        return [(fold != f) | (inside[f] > 0.8 * totals)[classes] for f in range(FOLDS)]
 
 
 def _chances(counts: Floats) -> Floats:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
-from itertools import groupby
+from itertools import accumulate, groupby
 from types import ModuleType
 from typing import Literal, TypeAlias
 
@@ -11,40 +12,19 @@ import cv2
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.compute import in_threads, kernel
+from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
 from jsl_napari.backend.features.planes import Exposure, Intake, working_shape
 from jsl_napari.backend.features.regions import region_features
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
-from jsl_napari.backend.grid import STRIDE, pad_to_cells
-from jsl_napari.backend.pixels import Pixels, glimpse
+from jsl_napari.backend.grid import STRIDE, cells_of, pad_to_cells
+from jsl_napari.backend.pixels import Box, Pixels, glimpse
 from jsl_napari.backend.progress import Work
+from jsl_napari.backend.resampling import resample, sample
 
 Reads: TypeAlias = Literal["regions", "tokens", "pixels", "levels", "patches"]
 """What a weak learner looks at. "levels" is the filter bank with raw brightness added."""
 ON_GRID = ("regions", "tokens")
-
-
-@kernel
-def _interpolate(group: Floats, zoom: float, ys: Ints, xs: Ints, out: Floats, start: int) -> None:
-    """Read an (h, w, C) group of responses, `zoom` times the image's size, at image pixels."""
-    height, width, channels = group.shape
-    for i in range(len(ys)):
-        target = out[i, start:]
-        if zoom == 1:
-            for c in range(channels):
-                target[c] = group[ys[i], xs[i], c]
-            continue
-        y = min(max((ys[i] + 0.5) * zoom - 0.5, 0), height - 1)
-        x = min(max((xs[i] + 0.5) * zoom - 0.5, 0), width - 1)
-        top, left = int(y), int(x)
-        bottom, right = min(top + 1, height - 1), min(left + 1, width - 1)
-        v, u = np.float32(y - top), np.float32(x - left)
-        a, b = group[top, left], group[top, right]
-        d, e = group[bottom, left], group[bottom, right]
-        for c in range(channels):
-            upper, lower = a[c] + u * (b[c] - a[c]), d[c] + u * (e[c] - d[c])
-            target[c] = upper + v * (lower - upper)
 
 
 @dataclass(frozen=True)
@@ -54,7 +34,7 @@ class Features:
     nodes: Floats
     """(rows, columns, D) region features."""
     responses: tuple[Floats, ...]
-    """The filter bank, in (h, w, C) groups of one resolution each."""
+    """The filter bank, in (C, h, w) groups of one resolution each."""
     appearance: Floats
     """(H, W, C) lightly smoothed planes, brightness first, for segments and patches."""
     columns: dict[Reads, tuple[int, int]]
@@ -70,15 +50,39 @@ class Features:
         """The memory that they take."""
         return sum(array.nbytes for array in (self.nodes, self.appearance, *self.responses))
 
+    def within(self, box: Box) -> "Features":
+        """The features of a box whose corner lies on the grid."""
+        rows, columns = cells = cells_of(box)
+        groups = []
+        for group in self.responses:
+            n = group.shape[1] // len(self.nodes)
+            part = group[:, n * rows.start : n * rows.stop, n * columns.start : n * columns.stop]
+            groups.append(np.ascontiguousarray(part))
+        nodes, appearance = map(np.ascontiguousarray, (self.nodes[cells], self.appearance[box]))
+        return Features(nodes, tuple(groups), appearance, self.columns)
+
     def at(self, pixels: Ints) -> Floats:
         """The filter bank at some flat pixel indices: (len(pixels), d)."""
         ys, xs = np.divmod(pixels.astype(np.int32, copy=False), np.int32(self.shape[1]))
-        out = np.empty((len(pixels), sum(g.shape[2] for g in self.responses)), np.float32)
-        start = 0
-        for group in self.responses:
-            _interpolate(group, len(group) / (len(self.nodes) * STRIDE), ys, xs, out, start)
-            start += group.shape[2]
+        out = np.empty((len(pixels), sum(map(len, self.responses))), np.float32)
+        for group, zoom, first in self._groups:
+            sample(group, zoom, ys, xs, out, first)
         return out
+
+    def rows(self, top: int, bottom: int) -> Floats:
+        """The filter bank at every pixel of some rows: (d, pixels)."""
+        out = np.empty((sum(map(len, self.responses)), bottom - top, self.shape[1]), np.float32)
+        for group, zoom, first in self._groups:
+            resample(group, (zoom, zoom), top, out[first : first + len(group)])
+        return out.reshape(len(out), -1)
+
+    @cached_property
+    def _groups(self) -> list[tuple[Floats, float, int]]:
+        firsts = accumulate(map(len, self.responses), initial=0)
+        return [
+            (group, group.shape[1] / (len(self.nodes) * STRIDE), first)
+            for group, first in zip(self.responses, firsts, strict=False)
+        ]
 
 
 def _padded(intake: Intake, image: Pixels, exposure: Exposure | None = None) -> list[list[Floats]]:
@@ -102,11 +106,11 @@ class Extractor:
         chosen = range(0, len(images), len(images) // 60 + 1)
         count = max(6000 // len(chosen), 300)
 
-        def sample(i: int) -> Floats:
+        def windows_of(i: int) -> Floats:
             structure, colour, _ = _padded(intake, images[i] if area else glimpse(images[i]))
             return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
 
-        windows = np.concatenate(list(in_threads(sample, chosen)))
+        windows = np.concatenate(list(in_threads(windows_of, chosen)))
         return cls(intake, learn_textons(windows, np.random.default_rng(seed)), dinov2)
 
     @property
@@ -137,10 +141,10 @@ class Extractor:
             nodes.append(_dinov2().token_features(self.intake.as_rgb(structure + colour), grid))
             columns = {"tokens": (built_in, built_in + nodes[-1].shape[2]), **columns}
         bank = sorted(filter_bank(spaces, colour_spaces), key=len, reverse=True)
-        groups = [np.dstack(list(group)) for _, group in groupby(bank, len)]
+        groups = [np.stack(list(group)) for _, group in groupby(bank, len)]
         columns["pixels"] = 0, len(bank)
         if raw:
-            groups.append(np.dstack([shrink(plane, 2) for plane in raw]))
+            groups.append(np.stack([shrink(plane, 2) for plane in raw]))
             columns["levels"] = 0, len(bank) + len(raw)
         height, width = working_shape(image.shape, self.intake.area)
         shown = [levels[0][:height, :width] for levels in spaces]

@@ -32,13 +32,14 @@ def problems(pool: Pool, scores: ClassScores, forced: Ints, scene: bool) -> list
     weight = segments.members @ (graph.area * pixel_weights(graph, scene))
     labelled = label_features(weight, scores.overlap, scores.detector, scores.share)
     unlabelled = tiling_features(weight, pool.rank, pool.shapes)
-    found = []
-    for span in segments.spans():
+
+    def in_zone(span: slice) -> Problem:
         table, zone = segments.table(span, graph), segments.zone[span.start]
         links = consistency_graph(table, pool.shapes, span, graph, zone, cues, scene)
         area = pool.shapes.area[span]
-        found.append(Problem(labelled[span], unlabelled[span], area, links, forced[span]))
-    return found
+        return Problem(labelled[span], unlabelled[span], area, links, forced[span])
+
+    return list(in_threads(in_zone, segments.spans()))
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Interpretation:
 
     @cached_property
     def _label_marginals(self) -> list[Floats]:
-        return [label_marginals(solution, self.weights) for solution in self.solutions]
+        return list(in_threads(lambda own: label_marginals(own, self.weights), self.solutions))
 
     def marginals(self, temperature: float) -> Floats:
         """(S, K): the chance that each segment is in the tiling, with each label."""

@@ -45,11 +45,20 @@ def label_marginals(solution: Solution, weights: Weights) -> Floats:
     return q
 
 
+@kernel
+def _add_by_chance(bounds: Ints, members: Ints, chances: Floats, q: Floats, out: Floats) -> None:
+    for t, chance in enumerate(chances):
+        for i in range(bounds[t], bounds[t + 1]):
+            for k in range(q.shape[1]):
+                out[members[i], k] += chance * q[i, k]
+
+
 def segment_marginals(solution: Solution, q: Floats, temperature: float) -> Floats:
     """(S, K): the chance that a segment is in the tiling and has each label."""
     cliques, marginals = solution.tiled.cliques, np.zeros(solution.unary.shape)
-    chance = solution.probabilities(temperature)[cliques.owner]
-    np.add.at(marginals, cliques.members, q * chance[:, None])
+    _add_by_chance(
+        cliques.bounds, cliques.members, solution.probabilities(temperature), q, marginals
+    )
     return marginals
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.jsl.graph import PAIR_TERMS, Graph
 from jsl_napari.backend.jsl.tilings import Cliques
 from jsl_napari.backend.segments.shapes import Shapes
@@ -36,7 +37,7 @@ class Weights:
         alpha = np.tile(np.array(LABEL_TERMS) != "bias", (classes, 1)).astype(float)
         return cls(alpha, np.zeros((classes,) * 2), np.zeros(len(TILING_TERMS + PAIR_TERMS)))
 
-    @property
+    @cached_property
     def vector(self) -> Floats:
         """The weights in the order of `Problem.features`."""
         upper = self.together[np.triu_indices(len(self.alpha), 1)] / PAIR_WEIGHT
@@ -117,8 +118,22 @@ class Tiled:
 
     def features(self, t: int, labels: Ints) -> Floats:
         """One configuration's summed features, so that F = features @ weights.vector."""
-        chosen = np.eye(self.problem.labelled.shape[1])[labels]
-        own = self.problem.labelled[self.cliques.members[self.cliques.span(t)], labels]
-        counts = chosen.sum(0)
-        pairs = np.outer(counts, counts)[~np.tri(len(counts), dtype=bool)] * PAIR_WEIGHT
-        return np.concatenate([(chosen.T @ own).ravel(), pairs, self.tiling_terms[t]])
+        members = self.cliques.members[self.cliques.span(t)]
+        own = _label_terms(self.problem.labelled, members, labels.astype(np.int64))
+        return np.concatenate([own, self.tiling_terms[t]])
+
+
+@kernel
+def _label_terms(labelled: Floats, members: Ints, labels: Ints) -> Floats:
+    """Each class's summed LABEL_TERMS, and then the pairs of segments of each two classes."""
+    _, classes, terms = labelled.shape
+    sums, counts = np.zeros(classes * terms + classes * (classes - 1) // 2), np.zeros(classes)
+    for i, label in enumerate(labels):
+        counts[label] += 1
+        for m in range(terms):
+            sums[label * terms + m] += labelled[members[i], label, m]
+    at = classes * terms
+    for first in range(classes):
+        for second in range(first + 1, classes):
+            sums[at], at = counts[first] * counts[second] * PAIR_WEIGHT, at + 1
+    return sums

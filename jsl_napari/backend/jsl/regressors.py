@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.fitting import Recipe, fit_network
 from jsl_napari.backend.brf.loss import best_steps, class_shares, log_odds
-from jsl_napari.backend.brf.network import Committee, Network, Recipe, fit_network
+from jsl_napari.backend.brf.network import Committee, Network
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.folds import FOLDS
 from jsl_napari.backend.jsl.descriptors import describe, looks_of

@@ -10,8 +10,7 @@ import numpy as np
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import logistic
-from jsl_napari.backend.features.extractor import ON_GRID
-from jsl_napari.backend.grid import STRIDE, interpolation, node_of
+from jsl_napari.backend.grid import STRIDE
 from jsl_napari.backend.results.canvas import Canvas
 from jsl_napari.backend.results.lookup import nearest
 
@@ -102,23 +101,8 @@ class Beliefs(Sequence[RoundMaps]):
     def at(self, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:
         """F and G at N `working` pixels after each of R entries: (R, N, K), and no whole map."""
         last = len(self.inference.states) - 1
-        F, G = _replay(self.inference, pixels, [min(t, last) for t in rounds])
+        F, G = self.inference.at(pixels, [min(t, last) for t in rounds])
         if self.corrections is not None:
             added = self.corrections.reshape(len(self.corrections), -1)[:, pixels].T
             F[np.greater(rounds, last)] += added
         return F, G
-
-
-def _replay(inference: Inference, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:
-    shape, classes = inference.features.shape, len(inference.field.prior)
-    spread, nodes = interpolation(pixels, shape), node_of(pixels, shape)
-    details, fine = inference.features.at(pixels), np.zeros((len(pixels), classes), np.float32)
-    F, G = {}, {}
-    for t in range(max(rounds) + 1):
-        if inference.field.rounds[t].reads not in ON_GRID:
-            inference._add(t, details, pixels, nodes, fine)
-        if t in rounds:
-            state = inference.states[t]
-            F[t] = spread @ state.smooth.reshape(-1, classes) + fine
-            G[t] = spread @ state.G.reshape(-1, classes)
-    return np.stack([F[t] for t in rounds]), np.stack([G[t] for t in rounds])

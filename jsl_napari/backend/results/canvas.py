@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from jsl_napari.backend.arrays import Array, Floats, Ints
-from jsl_napari.backend.maps import UNKNOWN, resize_ids
+from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.maps import UNKNOWN, most_probable, resize_ids
+from jsl_napari.backend.pixels import boxes
+from jsl_napari.backend.resampling import resample
+
+_STRIP = 100_000
 
 
 @dataclass(frozen=True)
@@ -20,19 +24,26 @@ class Canvas:
 
     def plane(self, plane: Floats) -> Floats:
         """Resize an (h, w) map of values."""
-        if plane.shape == self.shape:
-            return plane
-        method = cv2.INTER_LINEAR if len(plane) < self.shape[0] else cv2.INTER_AREA
-        return cv2.resize(plane, self.shape[::-1], interpolation=method)
+        return self.planes(plane[None])[0]
 
-    def planes(self, planes: Floats) -> Floats:
-        """Resize (K, h, w) maps of values."""
+    def planes(self, planes: Floats, rows: slice = slice(None)) -> Floats:
+        """Resize (K, h, w) maps of values, or make only some rows of that."""
         if planes.shape[1:] == self.shape:
-            return planes
-        resized = np.empty((len(planes), *self.shape), np.float32)
-        for k, plane in enumerate(planes):
-            resized[k] = self.plane(plane)
+            return planes[:, rows]
+        top, bottom, _ = rows.indices(self.shape[0])
+        resized = np.empty((len(planes), bottom - top, self.shape[1]), np.float32)
+        zoom = planes.shape[1] / self.shape[0], planes.shape[2] / self.shape[1]
+        resample(np.ascontiguousarray(planes, np.float32), zoom, top, resized)
         return resized
+
+    def most_probable(self, planes: Floats) -> Ints:
+        """The highest of (K, h, w) maps at each pixel of the image, strip by strip."""
+        if planes.shape[1:] == self.shape:
+            return most_probable(planes)
+        strips = [rows for rows, _ in boxes(self.shape, _STRIP // self.shape[1] + 8, self.shape[1])]
+        return np.vstack(
+            [*in_threads(lambda rows: most_probable(self.planes(planes, rows)), strips)]
+        )
 
     def ids(self, ids: Array) -> Array:
         """Resize an (h, w) map of ids, or a mask."""

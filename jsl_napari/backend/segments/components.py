@@ -7,7 +7,7 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.compute import kernel
-from jsl_napari.backend.segments.slic import pieces
+from jsl_napari.backend.segments.pieces import pieces, root
 
 _SPECK = 6
 _NECK = 0.85
@@ -23,55 +23,90 @@ class Components:
 
 
 @kernel
-def root(parent: Ints, node: int) -> int:
-    """The representative of `node` in a union-find forest."""
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
+def _interior(labels: Ints, whole: Ints, splittable: Bools) -> Ints:
+    """1 in splittable components, but 0 where one touches another above or to the left."""
+    core = np.empty(whole.shape, np.uint8)
+    for y in range(len(whole)):
+        up = max(y - 1, 0)
+        for x in range(whole.shape[1]):
+            left = max(x - 1, 0)
+            free = (whole[up, x] == whole[y, x]) | ~splittable[labels[up, x]]
+            free &= (whole[y, left] == whole[y, x]) | ~splittable[labels[y, left]]
+            core[y, x] = free & splittable[labels[y, x]]
+    return core
 
 
 @kernel
-def _lobes(depth: Floats, whole: Ints, order: Ints) -> Ints:
-    """Flood from the deepest pixels outwards; two floods merge unless they meet at a neck."""
-    height, width = whole.shape
-    parent = np.full(height * width, -1, np.int32)
-    flat = depth.ravel()
-    for pixel in order:
-        row, column = divmod(pixel, width)
-        parent[pixel], highest = pixel, -1.0
-        for join in range(2):
-            for dy, dx in ((0, 1), (1, 0), (0, -1), (-1, 0)):
-                y, x = row + dy, column + dx
-                if not (0 <= y < height and 0 <= x < width) or whole[y, x] != whole[row, column]:
-                    continue
-                if parent[y * width + x] < 0:
-                    continue
-                mine, other = root(parent, pixel), root(parent, y * width + x)
-                if not join:
-                    if depth[y, x] > highest:
-                        parent[pixel], highest = other, depth[y, x]
-                    continue
-                low, high = (mine, other) if flat[mine] < flat[other] else (other, mine)
-                if flat[pixel] > min(_NECK * flat[low], flat[low] - 0.4) or flat[low] < 2.5:
-                    parent[low] = high
-    for pixel in order:
-        parent[pixel] = root(parent, pixel)
-    return parent.reshape(height, width)
+def _summits(depth: Floats, whole: Ints) -> Ints:
+    """The pixel at which the steepest way up from each one ends, within its component.
+
+    Both maps have a border of one pixel. Pixels of a negative depth are left at -1.
+    """
+    width, depth, whole = whole.shape[1], depth.ravel(), whole.ravel()
+    summit = np.empty(len(depth), np.int32)
+    summit[:width] = summit[-width:] = -1
+    own, mine, inner = depth[width:-width], whole[width:-width], summit[width:-width]
+    highest = own.copy()
+    inner[:] = np.arange(width, len(depth) - width, dtype=np.int32)
+    for step in (width, 1, -1, -width):
+        theirs, other = depth[width + step :], whole[width + step :]
+        for i in range(len(inner)):
+            # A tie goes to the earlier pixel, so that a plateau has a way up.
+            higher = (theirs[i] > highest[i]) | ((theirs[i] == highest[i]) & (step < 0))
+            higher &= other[i] == mine[i]
+            highest[i] = theirs[i] if higher else highest[i]
+            inner[i] = np.int32(i + width + step) if higher else inner[i]
+    for pixel in range(len(depth) - width):
+        summit[pixel] = -1 if depth[pixel] < 0 else summit[pixel]
+    for pixel in range(len(depth) - width):
+        if depth[pixel] >= 0 and summit[pixel] >= 0:
+            top = summit[pixel]
+            while summit[top] != top:
+                top = summit[top]
+            here = pixel
+            while summit[here] != top:
+                summit[here], here = top, summit[here]
+    return summit
+
+
+@kernel
+def _passes(depth: Floats, whole: Ints, summit: Ints, width: int) -> tuple[Ints, Floats]:
+    """Each two adjacent pixels of one component that lead to different summits, and their depth."""
+    pairs, heights = np.empty((2 * len(depth), 2), np.int32), np.empty(2 * len(depth), np.float32)
+    count = 0
+    for a in range(len(depth) - width):
+        for b in (a + 1, a + width):
+            if summit[a] != summit[b] and whole[a] == whole[b] and min(summit[a], summit[b]) >= 0:
+                pairs[count, 0], pairs[count, 1] = summit[a], summit[b]
+                heights[count], count = min(depth[a], depth[b]), count + 1
+    return pairs[:count], heights[:count]
+
+
+@kernel
+def _flood(depth: Floats, summit: Ints, pairs: Ints, heights: Floats) -> None:
+    """Take the passes from the highest down: two lobes merge unless they meet at a neck."""
+    for i in range(len(pairs)):
+        one, other = root(summit, pairs[i, 0]), root(summit, pairs[i, 1])
+        low, high = (one, other) if depth[one] < depth[other] else (other, one)
+        if heights[i] > min(_NECK * depth[low], depth[low] - 0.4) or depth[low] < 2.5:
+            summit[low] = high
+    for pixel in range(len(summit)):
+        if summit[pixel] >= 0:
+            summit[pixel] = root(summit, summit[pixel])
 
 
 def components(labels: Ints, splittable: Bools) -> Components:
     """The components of a map of class indices; those of `splittable` classes are cut at necks."""
-    whole = pieces(labels, np.zeros_like(labels), _SPECK)
+    whole = pieces(labels, np.zeros(labels.shape, np.int32), _SPECK)
     if not splittable.any():
         return Components(whole, whole)
-    inside = splittable[labels]
-    core = inside.copy()
-    core[1:] &= ~inside[:-1] | (whole[1:] == whole[:-1])
-    core[:, 1:] &= ~inside[:, :-1] | (whole[:, 1:] == whole[:, :-1])
-    depth = cv2.distanceTransform(core.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    depth = cv2.GaussianBlur(np.minimum(depth, 1000), (0, 0), 1.0)
-    pixels = np.flatnonzero(inside)
-    heights = (depth.ravel()[pixels] * 32).astype(np.int16)
-    order = pixels[np.argsort(-heights, kind="stable")]
-    return Components(whole, pieces(_lobes(depth, whole, order), whole, _SPECK))
+    depth = cv2.distanceTransform(_interior(labels, whole, splittable), cv2.DIST_L2, 5)
+    depth = cv2.GaussianBlur(np.minimum(depth, 1000, out=depth), (0, 0), 1.0)
+    if not splittable.all():
+        depth[~splittable.take(labels)] = -1
+    depth, framed = (cv2.copyMakeBorder(a, 1, 1, 1, 1, 0, value=-1) for a in (depth, whole))
+    summit = _summits(depth, framed)
+    pairs, heights = _passes(depth.ravel(), framed.ravel(), summit, framed.shape[1])
+    order = np.argsort((heights * -32).astype(np.int16), kind="stable")
+    _flood(depth.ravel(), summit, pairs[order], heights[order])
+    return Components(whole, pieces(summit.reshape(framed.shape)[1:-1, 1:-1], whole, _SPECK))

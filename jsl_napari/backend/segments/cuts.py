@@ -15,17 +15,20 @@ _NOTHING = 1e-9
 
 
 @kernel
-def _saturate(starts: Ints, heads: Ints, left: Floats, excess: Floats, figure: Bools) -> None:
-    """Push all the excess that can reach a deficit, and mark what the rest still reaches."""
-    count = len(excess)
-    queue, came_from = np.empty(count, np.int64), np.empty(count, np.int64)
+def _saturate(
+    arcs: tuple[Ints, Ints], left: Floats, excess: Floats, free: Ints, figure: Bools, room: Ints
+) -> None:
+    """Push all the excess that can reach a deficit, and mark what the rest still reaches.
+
+    Only the `free` nodes take part. No flow can leave the others, which are in the figure.
+    """
+    (starts, heads), queue, came_from = arcs, room[0], room[1]
     pushed = True
     while pushed:
         size, done, pushed = 0, 0, False
-        for i in range(count):
-            figure[i] = excess[i] > _NOTHING
-            if figure[i]:
-                queue[size], came_from[i], size = i, -1, size + 1
+        for i in free:
+            figure[i], queue[size], came_from[i] = excess[i] > _NOTHING, i, -1
+            size += figure[i]
         while done < size:
             i, done = queue[done], done + 1
             if excess[i] < -_NOTHING:
@@ -49,14 +52,25 @@ def _saturate(starts: Ints, heads: Ints, left: Floats, excess: Floats, figure: B
 
 @kernel
 def _nested(
-    starts: Ints, heads: Ints, weights: Floats, gain: Floats, area: Floats, biases: Floats
+    arcs: tuple[Ints, Ints], weights: Floats, gains: Floats, area: Floats, biases: Floats
 ) -> Bools:
-    left, excess, last = weights.copy(), gain.copy(), 0.0
-    figures = np.zeros((len(biases), len(gain)), np.bool_)
-    for k, bias in enumerate(biases):
-        excess += (bias - last) * area
-        _saturate(starts, heads, left, excess, figures[k])
-        last = bias
+    count = len(area)
+    figures = np.zeros((len(gains), biases.shape[1], count), np.bool_)
+    room, left = np.empty((2, count + 1), np.int64), np.empty_like(weights)
+    for row in range(len(gains)):
+        excess, figure, last = gains[row].copy(), np.zeros(count, np.bool_), 0.0
+        free, size = np.arange(count), count
+        for i in range(count):
+            for j in arcs[1][arcs[0][i] : arcs[0][i + 1]]:
+                left[i, j] = weights[i, j]
+        for k, bias in enumerate(biases[row]):
+            for i in free[:size]:
+                excess[i] += (bias - last) * area[i]
+            _saturate(arcs, left, excess, free[:size], figure, room)
+            last, size = bias, 0
+            for i in range(count):
+                figures[row, k, i], free[size] = figure[i], i
+                size += not figure[i]
     return figures
 
 
@@ -70,9 +84,8 @@ def parametric_cuts(weights: Floats, gains: Floats, area: Floats, biases: Floats
 
     `weights` is a symmetric (n, n) matrix.
     """
-    arcs, weights, area = _arcs(weights), weights.astype(float), area.astype(float)
-    problems = zip(gains.astype(float), biases.astype(float), strict=True)
-    return np.array([_nested(*arcs, weights, gain, area, bias) for gain, bias in problems])
+    weights, gains, area, biases = (a.astype(float) for a in (weights, gains, area, biases))
+    return _nested(_arcs(weights), weights, gains, area, biases)
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.compute import kernel
-from jsl_napari.backend.segments.components import root
+from jsl_napari.backend.segments.pieces import root
 
 _SMALL = 60.0
 """Boundaries of regions with about this area or less count for less, so that specks go first."""

@@ -7,11 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.compute import in_threads, kernel
 from jsl_napari.backend.segments.cuts import seeded_figures
 from jsl_napari.backend.segments.hierarchy import merge_order, top_regions
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 SOURCES = ("supplied", "beliefs", "hierarchy", "cuts")
+_SCRAMBLE = 0x2545F4914F6CDD1D
+"""An odd multiplier, for 64-bit fingerprints of segments."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,8 @@ def _zone_rows(
     if "cuts" in use and len(arcs):
         home = levels[0][0]
         pool = _groups(home) * area
-        weights = np.zeros((len(pool),) * 2)
-        np.add.at(weights, (home[a], home[b]), length * np.exp(-6 * strengths[0][arcs]))
+        links, count = length * np.exp(-6 * strengths[0][arcs]), len(pool)
+        weights = np.bincount(home[a] * count + home[b], links, count**2).reshape(count, count)
         np.fill_diagonal(weights, 0)
         areas = pool.sum(1)
         looks = np.hstack([graph.colour[here], 0.4 * graph.belief[here]])
@@ -73,6 +76,28 @@ def _zone_rows(
         side = int(np.clip(size**0.5 / 3.5, 1, 5))
         rows["cuts"] = seeded_figures(weights + weights.T, areas, looks, centres, side)[:, home]
     return {source: found for source, found in rows.items() if source in use}
+
+
+@kernel
+def _distinct(rows: Bools, area: Floats, least: Floats) -> tuple[Ints, Ints, Ints]:
+    """The first of each kind of row that is large enough: their numbers, sizes and members."""
+    kept, counts = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    members, prints = np.empty(rows.size + 1, np.int32), np.empty(len(rows), np.int64)
+    found, used = 0, 0
+    for row in range(len(rows)):
+        size, total, mark = 0, 0.0, 0
+        for i in range(rows.shape[1]):
+            members[used + size] = i
+            size += rows[row, i]
+        for i in members[used : used + size]:
+            total, mark = total + area[i], (mark ^ (mark >> 29) ^ (i + 1)) * _SCRAMBLE
+        fresh = total >= least[row]
+        for other in range(found):
+            fresh &= prints[other] != mark
+        if fresh:
+            kept[found], counts[found], prints[found] = row, size, mark
+            found, used = found + 1, used + size
+    return kept[:found], counts[:found], members[:used]
 
 
 def propose(
@@ -90,22 +115,19 @@ def propose(
     `supplied` holds the user's masks as rows over the superpixels. Other segments hold only
     superpixels that are `free`.
     """
-    blocks, sources, zones = [], [], []
-    for zone, size in enumerate(sizes):
+
+    def in_zone(zone: int) -> tuple[Ints, Ints, Ints, Ints]:
         here = slice(*graph.zones[zone : zone + 2])
-        found = {"supplied": supplied[:, here]} | _zone_rows(graph, zone, strengths, use, size)
-        rows = np.concatenate(list(found.values()))
+        found = {"supplied": supplied[:, here]}
+        found |= _zone_rows(graph, zone, strengths, use, sizes[zone])
         source = np.repeat([SOURCES.index(s) for s in found], [len(r) for r in found.values()])
+        rows = np.concatenate(list(found.values()))
         rows[source > 0] &= free[here]
-        first: dict[bytes, int] = {}
-        packed = np.packbits(rows, axis=1)
-        for i in np.flatnonzero(rows @ graph.area[here] >= np.where(source, least, 1)):
-            first.setdefault(packed[i].tobytes(), int(i))
-        kept = np.array(list(first.values()), int)
-        blocks.append((rows[kept].sum(1), np.nonzero(rows[kept])[1] + here.start))
-        sources.append(source[kept])
-        zones.append(np.full(len(kept), zone))
-    counts, indices = (np.concatenate(side) for side in zip(*blocks, strict=True))
+        kept, counts, members = _distinct(rows, graph.area[here], np.where(source, least, 1.0))
+        return counts, members + here.start, source[kept], np.full(len(kept), zone)
+
+    parts = zip(*in_threads(in_zone, np.flatnonzero(sizes)), strict=True)
+    counts, indices, sources, zones = map(np.concatenate, parts)
     layout = indices.astype(np.int32), np.r_[0, counts.cumsum()].astype(np.int32)
     members = sparse.csr_array((np.ones(len(indices), "f4"), *layout), (len(counts), len(graph)))
-    return Segments(members, np.concatenate(sources), np.concatenate(zones))
+    return Segments(members, sources, zones)

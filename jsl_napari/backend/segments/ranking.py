@@ -3,7 +3,7 @@
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.compute import in_threads, kernel
 from jsl_napari.backend.segments.proposals import Segments
 from jsl_napari.backend.segments.superpixels import Superpixels
 
@@ -34,10 +34,11 @@ def _marginal_relevance(shared: Floats, scores: Floats, size: int) -> Ints:
 def diversify(segments: Segments, graph: Superpixels, scores: Floats, sizes: Ints) -> Ints:
     """The rows of each zone's bag, by maximal marginal relevance. Supplied masks come first."""
     scores = np.where(segments.source == 0, 9, np.clip(scores, 0, 1)).astype(np.float32)
-    kept = [np.empty(0, int)]
-    for span in segments.spans():
+
+    def in_zone(span: slice) -> Ints:
         zone = segments.zone[span.start]
         table = segments.table(span, graph) * np.sqrt(graph.area[slice(*graph.zones[zone:][:2])])
         size = max(sizes[zone], (scores[span] > 2).sum())
-        kept.append(_marginal_relevance(table @ table.T, scores[span], size) + span.start)
-    return np.concatenate(kept)
+        return _marginal_relevance(table @ table.T, scores[span], size) + span.start
+
+    return np.concatenate([np.empty(0, int), *in_threads(in_zone, segments.spans())])

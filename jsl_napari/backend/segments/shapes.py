@@ -7,6 +7,7 @@ from scipy import sparse
 
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.lanes import LANES, load, multiply_add, splat, store
 from jsl_napari.backend.segments.proposals import SOURCES, Segments
 from jsl_napari.backend.segments.superpixels import Superpixels
 
@@ -31,28 +32,35 @@ class Shapes:
 def _walk(
     bounds: Ints, members: Ints, starts: Ints, heads: Ints, cues: Floats, box: Ints
 ) -> tuple[Floats, Ints, Ints, Ints, Floats]:
-    """Sum arc `cues` across and within each segment; find its box and the arcs that leave it."""
+    """Sum (arcs, LANES) `cues` across and within each segment; find its box and the arcs that leave it."""
     count = len(bounds) - 1
     sums, boxes = np.zeros((count, 2, cues.shape[1]), np.float32), np.empty((count, 4), np.int32)
     inside = np.full(len(starts) - 1, -1)
-    ends, outside, lengths = np.zeros(count + 1, np.int32), [np.int32(0)][:0], [cues[0, 0]][:0]
+    ends, most = np.zeros(count + 1, np.int32), 1
+    for i in members:
+        most += starts[i + 1] - starts[i]
+    outside, lengths, size = np.empty(most, np.int32), np.empty(most, np.float32), 0
     for s in range(count):
         own = members[bounds[s] : bounds[s + 1]]
-        inside[own] = s
-        boxes[s] = box[own[0]]
+        for i in own:
+            inside[i] = s
+        for side in range(4):
+            boxes[s, side] = box[own[0], side]
+        across, within = splat(0), splat(0)
         for i in own:
             for side in range(2):
                 boxes[s, side] = min(boxes[s, side], box[i, side])
                 boxes[s, side + 2] = max(boxes[s, side + 2], box[i, side + 2])
             for arc in range(starts[i], starts[i + 1]):
-                within = int(inside[heads[arc]] == s)
-                for c in range(cues.shape[1]):
-                    sums[s, within, c] += cues[arc, c]
-                if not within:
-                    outside.append(heads[arc])
-                    lengths.append(cues[arc, 0])
-        ends[s + 1] = len(outside)
-    return sums, boxes, ends, np.array(outside), np.array(lengths)
+                leaves, lanes = inside[heads[arc]] != s, load(cues, arc, 0)
+                across = multiply_add(splat(leaves), lanes, across)
+                within = multiply_add(splat(not leaves), lanes, within)
+                outside[size], lengths[size] = heads[arc], cues[arc, 0]
+                size += leaves
+        store(sums[s], 0, 0, across)
+        store(sums[s], 1, 0, within)
+        ends[s + 1] = size
+    return sums, boxes, ends, outside[:size].copy(), lengths[:size]
 
 
 def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: bool) -> Shapes:
@@ -60,12 +68,13 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
     members, same = segments.members, graph.whole[graph.tails] == graph.whole[graph.heads]
     neck = same & (graph.part[graph.tails] != graph.part[graph.heads])
     cues = (np.ones_like(strength), strength, strength**2, graph.contrast, same, neck)
-    arcs = np.vstack([np.stack(cues, 1) * graph.length[:, None], np.zeros(len(cues))]).astype("f4")
+    arcs = np.zeros((len(strength), LANES), np.float32)
+    arcs[:, : len(cues)] = np.stack(cues, 1) * graph.length[:, None]
     sums, box, ends, outside, lengths = _walk(
         members.indptr, members.indices, graph.starts, graph.heads, arcs, graph.box
     )
     outline = np.maximum(sums[:, 0, 0], 1)
-    across, within = (sums[:, side, 1:] / np.maximum(sums[:, side, :1], 1) for side in (0, 1))
+    across, within = (sums[:, side, 1:6] / np.maximum(sums[:, side, :1], 1) for side in (0, 1))
     shares = lengths / np.repeat(outline, np.diff(ends))
     around = sparse.csr_array((shares, outside, ends), members.shape)
     area, frame = members @ graph.area, members @ graph.frame

@@ -1,4 +1,4 @@
-"""Simple linear iterative clustering (Achanta et al., 2012), and connected pieces of any map."""
+"""Simple linear iterative clustering (Achanta et al., 2012)."""
 
 import numpy as np
 
@@ -64,45 +64,3 @@ def slic(appearance: Floats) -> Ints:
     """Cluster the pixels of an (H, W, C) image into cells about _STEP pixels wide."""
     planes = np.ascontiguousarray(appearance.transpose(2, 0, 1))
     return _slic(planes, _STEP, (_COMPACTNESS / _STEP) ** 2)
-
-
-@kernel
-def _pieces(soft: Ints, hard: Ints, least: int) -> Ints:
-    height, width = soft.shape
-    ids = np.full((height, width), -1, np.int32)
-    stack = np.empty((height * width, 2), np.int32)
-    count = 0
-    for top in range(height):
-        for left in range(width):
-            if ids[top, left] >= 0:
-                continue
-            ids[top, left], stack[0, 0], stack[0, 1] = count, top, left
-            size, done, host = 1, 0, -1
-            while done < size:
-                row, column = stack[done, 0], stack[done, 1]
-                done += 1
-                for dy, dx in ((0, 1), (1, 0), (0, -1), (-1, 0)):
-                    y, x = row + dy, column + dx
-                    if not (0 <= y < height and 0 <= x < width) or hard[y, x] != hard[top, left]:
-                        continue
-                    if ids[y, x] < 0 and soft[y, x] == soft[top, left]:
-                        ids[y, x], stack[size, 0], stack[size, 1] = count, y, x
-                        size += 1
-                    elif 0 <= ids[y, x] < count:
-                        host = ids[y, x]
-            if size >= least or host < 0:
-                count += 1
-            else:
-                for i in range(size):
-                    ids[stack[i, 0], stack[i, 1]] = host
-    return ids
-
-
-def pieces(soft: Ints, hard: Ints, least: int) -> Ints:
-    """Number, from 0, the connected pieces on which both maps are constant.
-
-    A piece of fewer than `least` pixels joins a neighbour, but never across a change in `hard`.
-    """
-    return _pieces(
-        np.ascontiguousarray(soft, np.int32), np.ascontiguousarray(hard, np.int32), least
-    )

@@ -13,7 +13,7 @@ from scipy import sparse
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.segments.components import Components
-from jsl_napari.backend.segments.slic import pieces
+from jsl_napari.backend.segments.pieces import pieces, runs_of
 
 _LEAST = 12
 
@@ -56,51 +56,64 @@ class Superpixels:
 
 
 @kernel
-def _sums(ids: Ints, count: int, appearance: Floats, beliefs: Floats) -> tuple[Floats, Ints]:
-    """For each id: area, moments, appearance, beliefs and frame, summed; and its box."""
-    height, width = ids.shape
-    colours = appearance.shape[2]
+def _sums(ids: Ints, count: int, appearance: Floats, beliefs: Floats) -> tuple[Floats, Ints, Ints]:
+    """For each id: area, moments, appearance, beliefs and frame, summed; its box; and a pixel."""
+    (height, width), colours = ids.shape, appearance.shape[2]
     sums = np.zeros((count, 7 + colours + len(beliefs)))
-    box = np.zeros((count, 4), np.int32)
+    box, pixel = np.zeros((count, 4), np.int32), np.empty(count, np.int64)
     box[:, :2] = max(height, width)
+    ends, firsts = runs_of(ids, ids)
+    running = np.zeros((width + 1, colours + len(beliefs)))
     for y in range(height):
+        for x in range(width):
+            for c in range(colours):
+                running[x + 1, c] = running[x, c] + appearance[y, x, c]
+            for k in range(len(beliefs)):
+                running[x + 1, colours + k] = running[x, colours + k] + beliefs[k, y, x]
         start = 0
-        for end in range(1, width + 1):
-            i = ids[y, start]
-            if end < width and ids[y, end] == i:
-                continue
-            run, middle = end - start, (start + end - 1) / 2
+        for end in ends[firsts[y] : firsts[y + 1]]:
+            i, run, middle = ids[y, start], end - start, (start + end - 1) / 2
             squares = middle * middle + (run * run - 1) / 12
             for j, mean in enumerate((1.0, float(y), middle, float(y * y), squares, y * middle)):
                 sums[i, j] += run * mean
-            for x in range(start, end):
-                for c in range(colours):
-                    sums[i, 6 + c] += appearance[y, x, c]
-                for k in range(len(beliefs)):
-                    sums[i, 6 + colours + k] += beliefs[k, y, x]
+            for c in range(running.shape[1]):
+                sums[i, 6 + c] += running[end, c] - running[start, c]
             sums[i, -1] += run * ((y == 0) + (y == height - 1)) + (start == 0) + (end == width)
             box[i, 0], box[i, 1] = min(box[i, 0], y), min(box[i, 1], start)
-            box[i, 2], box[i, 3] = y + 1, max(box[i, 3], end)
+            box[i, 2], box[i, 3], pixel[i] = y + 1, max(box[i, 3], end), y * width + start
             start = end
-    return sums, box
+    return sums, box, pixel
 
 
 @kernel
-def _cracks(ids: Ints, appearance: Floats) -> tuple[Ints, Ints, Floats]:
-    """Each pair of adjacent pixels with different ids, and their difference in appearance."""
+def _borders(ids: Ints, count: int, appearance: Floats) -> tuple[Ints, Floats]:
+    """Each pair of ids that touch, with its border's length and summed change in appearance."""
     height, width = ids.shape
-    first, second = np.empty(2 * ids.size, np.int32), np.empty(2 * ids.size, np.int32)
-    step, count = np.empty(2 * ids.size, np.float32), 0
+    # A planar graph has under three edges a node. Each id heads a list of its lesser neighbours.
+    pairs, totals = np.empty((3 * count, 2), np.int32), np.zeros((3 * count, 2), np.float32)
+    latest, before = np.full(count, -1, np.int32), np.empty(3 * count, np.int32)
+    spots, found = np.empty(width + 1, np.int32), 0
     for y in range(height):
-        for x in range(width):
-            for v, u in ((y, min(x + 1, width - 1)), (min(y + 1, height - 1), x)):
-                if ids[v, u] != ids[y, x]:
-                    total = 0.0
-                    for c in range(appearance.shape[2]):
-                        total += (appearance[v, u, c] - appearance[y, x, c]) ** 2
-                    first[count], second[count], step[count] = ids[y, x], ids[v, u], total**0.5
-                    count += 1
-    return first[:count], second[:count], step[:count]
+        for down in range(1 + (y + 1 < height)):
+            here, there, across, size = ids[y], ids[y + down, 1 - down :], 1 - down, 0
+            for x in range(len(there)):
+                spots[size] = x
+                size += here[x] != there[x]
+            for x in spots[:size]:
+                low, high = min(here[x], there[x]), max(here[x], there[x])
+                edge = latest[high]
+                while edge >= 0 and pairs[edge, 0] != low:
+                    edge = before[edge]
+                if edge < 0:
+                    edge, found = found, found + 1
+                    pairs[edge, 0], pairs[edge, 1] = low, high
+                    before[edge], latest[high] = latest[high], edge
+                step = np.float32(0)
+                for c in range(appearance.shape[2]):
+                    step += (appearance[y + down, x + across, c] - appearance[y, x, c]) ** 2
+                totals[edge, 0] += 1
+                totals[edge, 1] += np.sqrt(step)
+    return pairs[:found], totals[:found]
 
 
 def boxes_of(box: Ints, group: Ints) -> Ints:
@@ -129,16 +142,15 @@ def superpixels(
     """Split SLIC `cells` along the parts and along `keys`: an (H, W) map, and its tables."""
     ids = pieces(cells, pieces(keys, found.parts, 0) if keys.any() else found.parts, _LEAST)
     count, colours = int(ids.max()) + 1, appearance.shape[2]
-    sums, box = _sums(ids, count, appearance, beliefs)
-    whole, part = np.empty((2, count), np.int32)
-    whole[ids], part[ids] = found.whole, found.parts
+    sums, box, pixel = _sums(ids, count, appearance, beliefs)
+    whole, part = found.whole.take(pixel), found.parts.take(pixel)
     zone = _zone_of(box, part, whole, ids.shape, block)
     order = np.argsort(zone, kind="stable")
-    ids, sums = np.argsort(order).astype(np.int32)[ids], sums[order]
-    first, second, step = _cracks(ids, appearance)
-    # The real part counts cracks and the imaginary part sums their contrast, in one pass.
-    one_way = sparse.csr_array((1 + 1j * step, (first, second)), shape=(count, count))
-    arcs = (one_way + one_way.T).tocsr().sorted_indices()
+    ids, sums = np.argsort(order).astype(np.int32).take(ids) if zone.any() else ids, sums[order]
+    pairs, totals = _borders(ids, count, appearance)
+    tails, heads = pairs.ravel(), pairs[:, ::-1].ravel()
+    arcs = np.argsort(tails.astype(np.int64) * count + heads)
+    length, change = totals[arcs // 2].T
     means = sums[:, 1:-1] / sums[:, :1]
     return ids, Superpixels(
         (ids.shape[0], ids.shape[1]),
@@ -151,8 +163,8 @@ def superpixels(
         whole[order],
         part[order],
         np.r_[0, np.bincount(zone).cumsum()],
-        arcs.indptr.astype(np.int32),
-        arcs.indices.astype(np.int32),
-        arcs.data.real.astype(np.float32),
-        (arcs.data.imag / arcs.data.real).astype(np.float32),
+        np.r_[0, np.bincount(tails, minlength=count).cumsum()].astype(np.int32),
+        heads[arcs],
+        length.copy(),
+        change / length,
     )

@@ -8,7 +8,7 @@ from jsl_napari.backend.arrays import Bools, Ints
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.examples import Example
 from jsl_napari.backend.maps import UNKNOWN
-from jsl_napari.backend.segments.slic import pieces
+from jsl_napari.backend.segments.pieces import pieces
 
 _BACKGROUND_NAMES = {"background", "_background_", "__background__", "bg"}
 _BLOCKS = (512, 256, 128)

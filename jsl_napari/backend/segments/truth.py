@@ -7,8 +7,8 @@ from scipy import sparse
 
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.backend.segments.pieces import pieces
 from jsl_napari.backend.segments.proposals import Segments
-from jsl_napari.backend.segments.slic import pieces
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 
@@ -25,15 +25,17 @@ class Truth:
 
     def overlaps(self, segments: Segments) -> sparse.csr_array:
         """(S, objects) intersection over union, on the pixels whose object is known."""
-        shared = (segments.members @ self.objects).tocoo()
-        union = shared.sum(1)[shared.row] + self.objects.sum(0)[shared.col] - shared.data
-        return sparse.csr_array((shared.data / union, (shared.row, shared.col)), shared.shape)
+        shared = segments.members @ self.objects
+        own = np.repeat(shared.sum(1), np.diff(shared.indptr))
+        shared.data /= own + self.objects.sum(0)[shared.indices] - shared.data
+        return shared
 
     def class_overlaps(self, segments: Segments) -> Floats:
         """(S, K): each segment's best overlap with any object of each class."""
         overlaps = self.overlaps(segments).tocoo()
         best = np.zeros((len(segments), self.classes.shape[1]), np.float32)
-        np.maximum.at(best, (overlaps.row, self.kinds[overlaps.col]), overlaps.data.astype("f4"))
+        places = overlaps.row.astype(int) * best.shape[1] + self.kinds[overlaps.col]
+        np.maximum.at(best.ravel(), places, overlaps.data.astype("f4"))
         return best
 
 

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.brf.fitting import Recipe, fit_network
 from jsl_napari.backend.brf.loss import log_odds
-from jsl_napari.backend.brf.network import Network, Recipe, fit_network
+from jsl_napari.backend.brf.network import Network
 from jsl_napari.backend.compute import each
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.segments.learning import Study

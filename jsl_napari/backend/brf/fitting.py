@@ -1,0 +1,149 @@
+"""Fitting a network to lower the logistic loss of the beliefs that it is added to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.loss import sigmoid
+from jsl_napari.backend.brf.network import Network
+from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.products import NO_FLOOR, padded, product
+
+_SHIFTS = 20011
+_DECAY = 0.05
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The size of a network, and how it is fitted."""
+
+    units: int
+    steps: int
+    noise: float
+    batch: int = 256
+    rate: float = 0.008
+
+
+@kernel
+def _adam(
+    values: Floats, slope: Floats, moments: Floats, step: int, rate: float, decay: float
+) -> None:
+    """One step of Adam with decoupled weight decay."""
+    size = np.float32(rate * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
+    keep, tiny = np.float32(1 - rate * decay), np.float32(1e-12)
+    first, second = moments[0], moments[1]
+    for i in range(len(values)):
+        # The tiny terms keep a dead unit's moments out of the slow, subnormal range.
+        first[i] += np.float32(0.1) * (slope[i] - first[i] + tiny)
+        second[i] += np.float32(0.01) * (slope[i] * slope[i] - second[i] + tiny)
+        values[i] = values[i] * keep - size * first[i] / np.sqrt(second[i])
+
+
+@kernel
+def layers_of(flat: Floats, inputs: int, outputs: int) -> tuple[Floats, Floats, Floats]:
+    """One vector, seen as (inputs, units) and (outputs, units) weights and the outputs' biases."""
+    weights = flat[:-outputs].reshape(inputs + outputs, -1)
+    return weights[:inputs], weights[inputs:], flat[-outputs:]
+
+
+@kernel
+def loss_slope(
+    values: Floats, x: Floats, offset: Floats, y: Floats, weight: Floats, slope: Floats
+) -> None:
+    """Write into `slope` the gradient of the weighted logistic loss of s(offset + net(x)).
+
+    The last input is the constant 1, and the number of units is `padded`.
+    """
+    size, classes = y.shape
+    hidden, output, bias = layers_of(values, x.shape[1], classes)
+    hidden_slope, output_slope, bias_slope = layers_of(slope, x.shape[1], classes)
+    none, wide = np.zeros(max(size, x.shape[1], classes), np.float32), padded(classes)
+    units = np.empty((size, hidden.shape[1]), np.float32)
+    back = np.empty_like(units)
+    turned, answers = np.zeros((hidden.shape[1], wide), "f4"), np.empty((size, wide), "f4")
+    error = np.empty((size, classes), np.float32)
+    for k in range(classes):
+        for j in range(len(turned)):
+            turned[j, k] = output[k, j]
+    product(x, hidden, none, np.float32(0), units)
+    product(units, turned, none, NO_FLOOR, answers)
+    for i in range(size):
+        for k in range(classes):
+            error[i, k] = answers[i, k] + bias[k] + offset[i, k]
+    flat, wanted = error.ravel(), y.ravel()
+    for i in range(len(flat)):
+        flat[i] = sigmoid(flat[i]) - wanted[i]
+    bias_slope[:] = 0
+    for i in range(size):
+        for k in range(classes):
+            error[i, k] *= weight[i]
+            bias_slope[k] += error[i, k]
+    product(error.T, units, none, NO_FLOOR, output_slope)
+    product(error, output, none, NO_FLOOR, back)
+    passed, active = back.ravel(), units.ravel()
+    for i in range(len(passed)):
+        passed[i] = passed[i] if active[i] > 0 else np.float32(0)
+    product(x.T, back, none, NO_FLOOR, hidden_slope)
+
+
+@kernel
+def _descend(
+    values: Floats,
+    inputs: tuple[Floats, Ints, int, Floats, Floats],
+    lesson: tuple[Floats, Floats, Floats],
+    draws: tuple[Ints, Floats, Ints],
+    rate: float,
+) -> None:
+    (x, rows, first, mean, gain), (batches, noise, shifts) = inputs, draws
+    size, classes = batches.shape[1], lesson[1].shape[1]
+    slope, moments = np.zeros_like(values), np.zeros((2, len(values)), np.float32)
+    batch, weight = np.ones((size, len(mean) + 1), np.float32), np.empty(size, np.float32)
+    offset, y = np.empty((size, classes), np.float32), np.empty((size, classes), np.float32)
+    for step in range(len(batches)):
+        for i in range(size):
+            drawn = batches[step, i]
+            row, target = x[rows[drawn], first:], batch[i]
+            jitter = noise[shifts[step] + i * len(mean) :]
+            for j in range(len(mean)):
+                target[j] = (row[j] - mean[j]) * gain[j] + jitter[j]
+            for k in range(classes):
+                offset[i, k], y[i, k] = lesson[0][drawn, k], lesson[1][drawn, k]
+            weight[i] = lesson[2][drawn]
+        loss_slope(values, batch, offset, y, weight, slope)
+        done = step / len(batches)
+        _adam(values, slope, moments, step + 1, rate * min(10 * done + 0.1, 1) * (1 - done), _DECAY)
+
+
+def fit_network(
+    x: Floats,
+    rows: Ints,
+    offset: Floats,
+    y: Floats,
+    weight: Floats,
+    recipe: Recipe,
+    seed: int,
+    columns: slice = slice(0, None),
+) -> Network:
+    """Fit a network on the features `x[rows, columns]`; `offset`, `y` and `weight` have a row for each.
+
+    Features are standardised and jittered while fitting; the result takes them as they are.
+    """
+    rng, x = np.random.default_rng(seed), np.ascontiguousarray(x, np.float32)
+    some = x[rows[:: len(rows) // 2000 + 1], columns]
+    mean, spread = some.mean(0), some.std(0)
+    gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
+    inputs, units, classes = len(mean), recipe.units, y.shape[1]
+    values = np.zeros((inputs + 1 + classes) * padded(units) + classes, np.float32)
+    hidden, output, bias = layers_of(values, inputs + 1, classes)
+    hidden[:-1, :units] = rng.standard_normal((inputs, units), np.float32) / np.sqrt(inputs)
+    noise = rng.standard_normal(recipe.batch * inputs + _SHIFTS, np.float32) * np.float32(
+        recipe.noise
+    )
+    shifts = rng.integers(_SHIFTS, size=recipe.steps)
+    batches = rng.integers(len(rows), size=(recipe.steps, recipe.batch))
+    offset, y, weight = (np.ascontiguousarray(a, np.float32) for a in (offset, y, weight))
+    given = x, rows.astype(np.int64), columns.start, mean, gain
+    _descend(values, given, (offset, y, weight), (batches, noise, shifts), recipe.rate)
+    weights = hidden[:-1, :units] * gain[:, None]
+    return Network(weights, hidden[-1, :units] - mean @ weights, output[:, :units].T.copy(), bias)
