@@ -58,7 +58,9 @@ def prepare(kind: str, side: int, folder: Path) -> tuple[Path | str, Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("side", type=int)
-    parser.add_argument("kind", nargs="?", default="nuclei", choices=["nuclei", "tissue", "outdoor"])
+    parser.add_argument(
+        "kind", nargs="?", default="nuclei", choices=["nuclei", "tissue", "outdoor"]
+    )
     given, flags = parser.parse_known_args()
     with TemporaryDirectory() as name:
         with ProcessPoolExecutor(1) as pool:

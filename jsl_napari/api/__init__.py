@@ -5,6 +5,8 @@ from jsl_napari.api.large import LargeResult as LargeResult
 from jsl_napari.api.model import Model as Model
 from jsl_napari.api.model import load as load
 from jsl_napari.api.model import queue as queue
+from jsl_napari.api.projects import Project as Project
+from jsl_napari.api.projects import open_project as open_project
 from jsl_napari.api.training import train as train
 from jsl_napari.api.training import train_files as train_files
 from jsl_napari.backend.edits import Edit as Edit

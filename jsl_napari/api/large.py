@@ -24,7 +24,7 @@ from jsl_napari.files.lazy import Lazy, Mapped
 from jsl_napari.project.batch.labeller import Labeller
 from jsl_napari.project.batch.mosaic import Mosaic
 from jsl_napari.project.batch.options import Options
-from jsl_napari.project.batch.orders import Sheet
+from jsl_napari.project.batch.orders import PlannedPlane
 from jsl_napari.project.batch.sources import Index, Source
 
 Map = Literal["labels", "instances", "probabilities", "uncertainty"]
@@ -44,8 +44,8 @@ def predicting(
 ) -> Work["Result | LargeResult"]:
     """Label `source`: in one piece, here, if it is one plane of one tile."""
     if not isinstance(earlier, Result):
-        sheet = None if source.stack.planes else Sheet.of(model, source, (), options.tile)
-        if not sheet or len(sheet.plan.tiles) * sheet.zoom > 1 or options.scheduler is not None:
+        plane = None if source.stack.planes else PlannedPlane.of(model, source, (), options.tile)
+        if not plane or len(plane.plan.tiles) * plane.zoom > 1 or options.scheduler is not None:
             result = LargeResult(model, source, options, earlier)
             yield from result.filling(_IDS)
             return result
@@ -153,9 +153,9 @@ class LargeResult:
     def part(self, row: int, column: int, plane: int | Index = ()) -> tuple[Result, Box]:
         """The result for the tile that holds a pixel, and the rows and columns that it covers."""
         at = plane_index(plane, self.source.stack)
-        sheet = Sheet.of(self._model, self.source, at, self._options.tile, shrink=False)
-        tile = sheet.plan.tile_at(row, column)
-        return finish(sheet.order(tile, self._options.stage).labelling(self._model)), tile.window
+        plane = PlannedPlane.of(self._model, self.source, at, self._options.tile, shrink=False)
+        tile = plane.plan.tile_at(row, column)
+        return finish(plane.order(tile, self._options.stage).labelling(self._model)), tile.window
 
     @cached_property
     def detections(self) -> list[Detection]:

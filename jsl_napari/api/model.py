@@ -26,7 +26,8 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.files.access import about
 from jsl_napari.files.models import read_model, write_model
 from jsl_napari.files.stack import Channels
-from jsl_napari.project.batch.folder import Outcome, labelling, labelling_files
+from jsl_napari.project.batch.folder import Outcome, labelling
+from jsl_napari.project.batch.inputs import labelling_files
 from jsl_napari.project.batch.mosaic import Mosaic
 from jsl_napari.project.batch.options import Options
 from jsl_napari.project.batch.writing import export, layers_for, legend_of

@@ -1,19 +1,72 @@
-"""The `jsl` command."""
+"""The `jsl` command. Each subcommand imports what it needs, so that help comes at once."""
 
 import logging
+import signal
 import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.cli.commands import app
-from jsl_napari.terminal import complain
+from jsl_napari.cli.flags import Axes, Channels, ModelName, listed
+from jsl_napari.cli.predicting import predict
+from jsl_napari.cli.training import evaluate, train
+from jsl_napari.terminal import complain, tell
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_INTERRUPTED = 130
+
+
+@app.callback(invoke_without_command=True)
+def _bare(context: typer.Context) -> None:
+    """Label images, see why, and correct. With no command, open the window on a sample."""
+    if context.invoked_subcommand is None:
+        view()
+
+
+@app.command()
+def view(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="A project, images, or folders of them."),
+    ] = None,
+    model: ModelName = None,
+    axes: Axes = None,
+    channels: Channels = None,
+) -> None:
+    """Open napari with the docks: on your work, or on a labelled sample."""
+    from jsl_napari.ui.launch import launch
+
+    launch(paths or [], model, axes, listed(channels))
+
+
+for command in (train, predict, evaluate):
+    app.command()(command)
+
+
+def _interrupt(*_: object) -> None:
+    """Ctrl-C lets the steps in progress end. A second one does not wait, which is as safe."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. Bad input ends it with one sentence and exit status 1."""
     for decoder in ("tifffile", "imagecodecs", "roifile"):  # They log what we go on to report.
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
+    if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         app(arguments, prog_name="jsl")
+    except SystemExit as end:
+        if end.code == _INTERRUPTED:
+            tell("Stopped. What was finished is kept, and no file is left half written.")
+        raise
     except JslError as error:
         complain(str(error))
     except OSError as error:

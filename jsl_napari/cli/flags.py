@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from jsl_napari.backend.errors import JslError
 from jsl_napari.project.batch.kinds import KINDS
 
 Command = Callable[..., None]
@@ -36,6 +37,12 @@ Channels = Annotated[
 def listed(channels: str | None) -> list[str] | None:
     """The items of --channels."""
     return channels.split(",") if channels else None
+
+
+def refuse(case: str, **flags: object) -> None:
+    """Stop if any of the `flags` was given, since in this `case` it would do nothing."""
+    if given := [name for name, value in flags.items() if value is not None]:
+        raise JslError(f"--{given[0]} does not apply to {case}. Leave it out.")
 
 
 def with_fields(name: str, kind: Any, panel: str) -> Callable[[Command], Command]:

@@ -5,27 +5,23 @@ import math
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Work
 from jsl_napari.files.access import about, check_outputs
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.folders import list_images
-from jsl_napari.files.stack import Channels
 from jsl_napari.project.batch import writing
 from jsl_napari.project.batch.cluster import ClusterError
 from jsl_napari.project.batch.crew import Crew
 from jsl_napari.project.batch.labeller import Labeller
 from jsl_napari.project.batch.options import Options
 from jsl_napari.project.batch.records import HIDDEN, Record, fingerprint
-from jsl_napari.project.batch.sources import Source, opening
+from jsl_napari.project.batch.sources import Source
 from jsl_napari.project.jobs import explain
 
 _OPEN_BYTES = 400e6
@@ -38,7 +34,8 @@ class Outcome:
 
     labelled: list[Path] = field(default_factory=list)
     kept: list[Path] = field(default_factory=list)
-    failed: list[Path] = field(default_factory=list)
+    failed: dict[Path, str] = field(default_factory=dict)
+    """Each with its message."""
 
     def summary(self, folder: Path) -> str:
         """One line on how the batch into `folder` went."""
@@ -57,40 +54,25 @@ def labelling(
     options: Options | None = None,
     legend: Legend | None = None,
     protected: Iterable[Path] = (),
+    failed: Mapping[Path, str] | None = None,
 ) -> Work[Outcome]:
     """Write each of the `kinds` of output for each source, unless it is up to date.
 
     Each failure goes to `complain`, from any thread. `legend` gives the model's classes other names
-    and colours. No file of the sources is replaced, and none that is `protected`.
+    and colours. No file of the sources is replaced, and none that is `protected`. `failed` are
+    further inputs, which could not be opened, with the messages that say why.
     """
+    failed = dict(failed or {})
+    for text in failed.values():
+        complain(text)
+    if not sources:
+        return Outcome(failed=failed)
     labeller = Labeller(model, options or Options(), sum(map(_planes, sources)))
-    inputs = [*protected, *(file for source in sources for file in source.files)]
+    inputs = [*protected, *failed, *(file for source in sources for file in source.files)]
     batch = _Batch(labeller, folder, kinds, legend or writing.legend_of(model), inputs, complain)
     batch.check(sources)
-    return (yield from labeller.running(partial(batch.run, sources)))
-
-
-def labelling_files(
-    model: Model,
-    inputs: Sequence[Path],
-    folder: Path,
-    *,
-    complain: Callable[[str], object],
-    masks: Path | None = None,
-    axes: str | None = None,
-    channels: Channels | None = None,
-    protected: Iterable[Path] = (),
-    **more: Any,
-) -> Work[Outcome]:
-    """Open the files and folders in `inputs`, and pass them and `more` to `labelling`."""
-    sources, bad = yield from opening(
-        inputs, folder, complain=complain, masks=masks, axes=axes, channels=channels
-    )
-    protected = [*protected, *bad, *(list_images(masks) if masks else ())]
-    work = labelling(model, sources, folder, complain=complain, protected=protected, **more)
-    outcome = yield from work
-    outcome.failed += bad
-    return outcome
+    outcome = yield from labeller.running(partial(batch.run, sources))
+    return replace(outcome, failed=failed | outcome.failed)
 
 
 def _planes(source: Source) -> int:
@@ -129,30 +111,31 @@ class _Batch:
         self.labeller.check()
         outcome, good = Outcome(), []
         for source, future in zip(sources, futures, strict=True):
-            getattr(outcome, future.result()).append(source.title)
-            good += [source] * (future.result() != "failed")
+            if isinstance(changed := future.result(), str):
+                outcome.failed[source.title] = changed
+            else:
+                (outcome.labelled if changed else outcome.kept).append(source.title)
+                good.append(source)
         for kind in set(self.kinds) & writing.MERGERS.keys() if good else ():
             parts = [self.folder / writing.paths_of(kind, s, self.legend)[0] for s in good]
             writing.MERGERS[kind](parts, self.folder / writing.merged_path(kind))
         return outcome
 
-    def _attempt(self, source: Source) -> str:
-        """Bring one source up to date, and name the field of `Outcome` that it belongs in."""
+    def _attempt(self, source: Source) -> bool | str:
+        """What `_update` returns, or else the message that says why it failed."""
         try:
             with about(source.title):
                 return self._update(source)
-        except CancelledError:
-            pass
         except Exception as error:
             if fatal := self._fatal(error):
                 self.labeller.stop(fatal)
-            elif isinstance(error, OSError):
-                self.complain(f"{error.filename or source.title}: {error.strerror}.")
+            self.labeller.check()
+            if isinstance(error, OSError) and error.strerror:
+                text = f"{error.filename or source.title}: {error.strerror}."
             else:  # A JslError has been given the name of its file.
-                self.complain(
-                    f"{source.title}: " * (not isinstance(error, JslError)) + explain(error)
-                )
-        return "failed"
+                text = f"{source.title}: " * (not isinstance(error, JslError)) + explain(error)
+            self.complain(text)
+            return text
 
     def _fatal(self, error: BaseException | None) -> JslError | None:
         """What to say if no other image would fare better."""
@@ -164,12 +147,13 @@ class _Batch:
             return error
         return None if error is None else self._fatal(error.__cause__)
 
-    def _update(self, source: Source) -> str:
+    def _update(self, source: Source) -> bool:
+        """Bring the outputs of one source up to date. False if they were already."""
         record = Record(self.folder, source.name)
         key = fingerprint(self.labeller.key, self.legend, source.fingerprint())
         if not (kinds := [kind for kind in self.kinds if not record.finished(kind, key)]):
             self.labeller.count(done=_planes(source))
-            return "kept"
+            return False
         planes = self.labeller.mosaics(source, writing.layers_for(kinds), record.workplace)
         if objects := writing.count_objects(kinds, planes):
             names = writing.paths_of("instances", source, self.legend, objects)
@@ -185,4 +169,4 @@ class _Batch:
         finally:
             shutil.rmtree(drafts, ignore_errors=True)
         shutil.rmtree(record.workplace, ignore_errors=True)
-        return "labelled"
+        return True

@@ -20,7 +20,7 @@ from jsl_napari.project.batch.cluster import Cluster, connected
 from jsl_napari.project.batch.crew import Crew
 from jsl_napari.project.batch.mosaic import Mosaic
 from jsl_napari.project.batch.options import Options
-from jsl_napari.project.batch.orders import Order, Sheet
+from jsl_napari.project.batch.orders import Order, PlannedPlane
 from jsl_napari.project.batch.pieces import Piece, store, stored
 from jsl_napari.project.batch.records import VERSION, fingerprint
 from jsl_napari.project.batch.sources import Source
@@ -93,42 +93,46 @@ class Labeller:
 
         Unless there is just one, pieces go to the folder `shelf`, and those that are there serve.
         """
-        sheets: list[Sheet] = []
+        planes: list[PlannedPlane] = []
         futures: list[Future[Piece]] = []
         failed = threading.Event()
 
-        def tiles() -> Iterator[tuple[Sheet, Tile]]:
+        def tiles() -> Iterator[tuple[PlannedPlane, Tile]]:
             for index in source.stack.indices():
-                sheets.append(sheet := Sheet.of(self.model, source, index, self.options.tile))
-                self.count(more=len(sheet.plan.tiles) - 1)
-                yield from ((sheet, tile) for tile in sheet.plan.tiles)
+                planes.append(
+                    plane := PlannedPlane.of(self.model, source, index, self.options.tile)
+                )
+                self.count(more=len(plane.plan.tiles) - 1)
+                yield from ((plane, tile) for tile in plane.plan.tiles)
 
         def ended(future: Future[Piece]) -> None:
             self.count(done=1)
             if future.exception():
                 failed.set()
 
-        for sheet, tile in takewhile(lambda _: not failed.is_set(), tiles()):
-            call = partial(self._piece, sheet, tile, layers, shelf)
-            futures.append(self._crew.submit(call, self._need(sheet, tile, layers)))
+        for plane, tile in takewhile(lambda _: not failed.is_set(), tiles()):
+            call = partial(self._piece, plane, tile, layers, shelf)
+            futures.append(self._crew.submit(call, self._need(plane, tile, layers)))
             futures[-1].add_done_callback(ended)
         wait(futures)
         pieces = iter([future.result() for future in futures])
-        return [Mosaic(s, [next(pieces) for _ in s.plan.tiles], self.check) for s in sheets]
+        return [Mosaic(s, [next(pieces) for _ in s.plan.tiles], self.check) for s in planes]
 
     def bytes_per_pixel(self, source: Source, layers: Collection[str]) -> int:
         """What an order and its piece take together."""
         maps = len(layers) + len(self.model.class_ids) * ("probabilities" in layers)
         return source.stack.channels * source.stack.dtype.itemsize + 4 * maps
 
-    def _need(self, sheet: Sheet, tile: Tile, layers: Collection[str]) -> int:
+    def _need(self, plane: PlannedPlane, tile: Tile, layers: Collection[str]) -> int:
         """The bytes that this machine needs for one tile. Messages are held in a few copies."""
-        carried = math.prod(size_of(tile.window)) * self.bytes_per_pixel(sheet.source, layers)
-        return 3 * carried if self._cluster else sheet.plan.bytes + carried
+        carried = math.prod(size_of(tile.window)) * self.bytes_per_pixel(plane.source, layers)
+        return 3 * carried if self._cluster else plane.plan.bytes + carried
 
-    def _piece(self, sheet: Sheet, tile: Tile, layers: Collection[str], shelf: Path) -> Piece:
-        order = sheet.order(tile, self.options.stage, layers)
-        if len(sheet.plan.tiles) == 1 and not sheet.index:
+    def _piece(
+        self, plane: PlannedPlane, tile: Tile, layers: Collection[str], shelf: Path
+    ) -> Piece:
+        order = plane.order(tile, self.options.stage, layers)
+        if len(plane.plan.tiles) == 1 and not plane.index:
             return self._fill(order)
         path = shelf / fingerprint(self.key, order)
         if not stored(path):

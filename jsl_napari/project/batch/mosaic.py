@@ -14,7 +14,7 @@ from jsl_napari.backend.pixels import Box, meet, relative, size_of
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.tiles import Plan
 from jsl_napari.files.lazy import Lazy, overlap
-from jsl_napari.project.batch.orders import Sheet
+from jsl_napari.project.batch.orders import PlannedPlane
 from jsl_napari.project.batch.pieces import Piece, piece_of
 from jsl_napari.project.batch.seams import object_ids
 from jsl_napari.project.batch.sources import Source
@@ -45,16 +45,19 @@ class Mosaic:
     """Lazy (H, W) maps over a piece for each tile. Each read calls `check`, which may raise."""
 
     def __init__(
-        self, sheet: Sheet, pieces: Sequence[Piece], check: Callable[[], object] = lambda: None
+        self,
+        plane: PlannedPlane,
+        pieces: Sequence[Piece],
+        check: Callable[[], object] = lambda: None,
     ) -> None:
-        self.sheet, self._pieces, self._check = sheet, pieces, check
-        self._tiles, self._class_ids = sheet.plan.tiles, sheet.model.class_ids
+        self.plane, self._pieces, self._check = plane, pieces, check
+        self._tiles, self._class_ids = plane.plan.tiles, plane.model.class_ids
 
     @classmethod
     def of(cls, result: Result, model: Model, source: Source, layers: Collection[str]) -> Self:
         """The mosaic of one piece: a result for all of a source's one plane."""
-        sheet = Sheet.of(model, source, (), max(source.stack.shape), shrink=False)
-        return cls(sheet, [piece_of(result, sheet.plan.tiles[0], layers)])
+        plane = PlannedPlane.of(model, source, (), max(source.stack.shape), shrink=False)
+        return cls(plane, [piece_of(result, plane.plan.tiles[0], layers)])
 
     @property
     def labels(self) -> Lazy:
@@ -94,7 +97,7 @@ class Mosaic:
     def detections(self) -> list[Detection]:
         """Scored boxes, surest first."""
         rows = np.vstack([piece["detections"][...] for piece in self._pieces])
-        corners = np.minimum(rows[:, 2:] * self.sheet.zoom, 2 * self.sheet.source.stack.shape)
+        corners = np.minimum(rows[:, 2:] * self.plane.zoom, 2 * self.plane.source.stack.shape)
         found = [
             Detection(int(class_id), score, tuple(box))
             for (class_id, score), box in zip(
@@ -113,8 +116,8 @@ class Mosaic:
         )
 
     def _stitched(self, dtype: DTypeLike, part: Callable[[int, Box], Array]) -> Lazy:
-        sheet, pixels = self.sheet, _Stitched(self.sheet.plan, dtype, part)
-        return pixels if sheet.zoom == 1 else Enlarged(pixels, sheet.zoom, sheet.source.stack.shape)
+        plane, pixels = self.plane, _Stitched(self.plane.plan, dtype, part)
+        return pixels if plane.zoom == 1 else Enlarged(pixels, plane.zoom, plane.source.stack.shape)
 
     def _read(self, i: int, name: str, box: Box) -> Array:
         self._check()

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from jsl_napari.backend.errors import JslError
 
+STAGE = "brf: the beliefs alone. jsl: the whole model."
 _LEAST_TILE = 64
 
 
@@ -16,7 +17,7 @@ def _option(default: Any, text: str, metavar: str | None = None) -> Any:
 class Options:
     """`stage` and `tile` bear on the labels. The others only say where the work is done."""
 
-    stage: Literal["brf", "jsl"] = _option("jsl", "brf: the beliefs alone. jsl: the whole model.")
+    stage: Literal["brf", "jsl"] = _option("jsl", STAGE)
     scheduler: str | None = _option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
     memory: float = _option(
         2.3, "Memory for the tiles in progress. More keeps more cores busy.", "GB"

@@ -67,7 +67,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PlannedPlane:
     """One plane of a source as `model` labels it: `pixels`, shrunk by `zoom`, and their plan."""
 
     model: Model
@@ -82,8 +82,8 @@ class Sheet:
         cls, model: Model, source: Source, index: Index, side: int | None, shrink: bool = True
     ) -> Self:
         """Plan the tiles of a plane, whose cores are about `side` pixels wide."""
-        zoom, plane = zoom_for(model, source, index) if shrink else 1, source.stack.plane(index)
-        pixels = plane if zoom == 1 else Shrunk(plane, zoom)
+        zoom, full = zoom_for(model, source, index) if shrink else 1, source.stack.plane(index)
+        pixels = full if zoom == 1 else Shrunk(full, zoom)
         return cls(model, source, index, zoom, pixels, plan(model, pixels, side or SIDE))
 
     def order(self, tile: Tile, stage: str, layers: Collection[str] = ()) -> Order:

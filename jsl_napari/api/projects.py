@@ -1,0 +1,54 @@
+"""A project that the window saved, read from a program."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from jsl_napari.api.inputs import File, from_keywords, run
+from jsl_napari.api.model import Model, parameters_of
+from jsl_napari.backend.settings import Settings
+from jsl_napari.project.batch.folder import Outcome
+from jsl_napari.project.batch.inputs import labelling_project
+from jsl_napari.project.batch.options import Options
+from jsl_napari.project.outputs import StoredProject
+from jsl_napari.terminal import complain
+
+
+class Project:
+    """A project as it stood when it was opened. Nothing here writes to it."""
+
+    def __init__(self, path: File) -> None:
+        self._stored = StoredProject(Path(path))
+
+    @property
+    def model(self) -> Model:
+        """The model that was last trained or loaded in the window."""
+        return Model(self._stored.model)
+
+    def train(
+        self, start: Model | File | None = None, *, progress: bool = False, **settings: Any
+    ) -> Model:
+        """Train on all the strokes and edits. Keywords override the project's `Settings`."""
+        chosen = from_keywords(Settings, asdict(self._stored.settings) | settings)
+        return Model(run(self._stored.training(chosen, parameters_of(start)), progress))
+
+    def predict_batch(
+        self,
+        folder: File,
+        outputs: Sequence[str] = ("labels",),
+        *,
+        progress: bool = False,
+        **options: Any,
+    ) -> Outcome:
+        """Label every image with the project's model and corrections, as `jsl predict` does."""
+        chosen = from_keywords(Options, options)
+        work = labelling_project(
+            self._stored, Path(folder), complain=complain, kinds=outputs, options=chosen
+        )
+        return run(work, progress)
+
+
+def open_project(path: File) -> Project:
+    """Read a project folder. A window may have it open."""
+    return Project(path)

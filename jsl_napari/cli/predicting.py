@@ -1,0 +1,59 @@
+"""`jsl predict`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.cli.flags import MODEL, Axes, Channels, listed, refuse, with_fields, with_kinds
+from jsl_napari.project.batch.options import Options
+from jsl_napari.terminal import complain, tell, with_progress
+
+
+@with_fields("options", Options, "Labelling")
+@with_kinds("kinds")
+def predict(
+    model: Annotated[str, Argument(metavar="MODEL|PROJECT", help=f"{MODEL} Or a project.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets STEM.png.")],
+    images: Annotated[
+        list[Path] | None,
+        Argument(metavar="[IMAGES]...", help="Images, or folders of them. A project has its own."),
+    ] = None,
+    masks: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Label images, paired by stem, whose regions join the bag."),
+    ] = None,
+    axes: Axes = None,
+    channels: Channels = None,
+    *,
+    kinds: list[str],
+    options: Options,
+) -> None:
+    """Label images with a model. Run it again to carry on where it stopped."""
+    from jsl_napari.files.models import locate_model, read_model
+    from jsl_napari.files.project_file import project_folder
+    from jsl_napari.project.batch.inputs import labelling_files, labelling_project
+    from jsl_napari.project.outputs import StoredProject
+
+    project = StoredProject(Path(model)) if project_folder(Path(model)) else None
+    common: dict[str, Any] = {"kinds": kinds, "options": options, "complain": complain}
+    if images:
+        if project:
+            common |= {"protected": project.files, "legend": project.legend}
+        else:
+            common |= {"protected": [locate_model(model)]}
+        chosen = listed(channels) or getattr(project, "channels", None)
+        learned = project.model if project else read_model(model)
+        common |= {"masks": masks, "axes": axes, "channels": chosen}
+        work = labelling_files(learned, images, output, **common)
+    elif project:
+        refuse("a project's own images", masks=masks, axes=axes, channels=channels)
+        work = labelling_project(project, output, **common)
+    else:
+        raise JslError(f"{model}: This is no project. After a model, name the images to label.")
+    outcome = with_progress(work)
+    if outcome.labelled or outcome.kept:
+        tell(outcome.summary(output))
+    if outcome.failed:
+        raise Exit(1)

@@ -1,0 +1,127 @@
+"""`jsl train` and `jsl evaluate`."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Context, Option
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.settings import Settings
+from jsl_napari.cli.flags import (
+    Axes,
+    Channels,
+    Classes,
+    Instances,
+    ModelName,
+    Start,
+    Zero,
+    listed,
+    refuse,
+    with_fields,
+)
+from jsl_napari.project.batch.options import STAGE
+from jsl_napari.terminal import print_scores, tell, with_progress
+
+if TYPE_CHECKING:
+    from jsl_napari.project.dataset import Dataset
+
+_IMAGES = "A folder of images, or one image."
+_LABELS = "Their labels or annotations, dense or strokes: a folder paired by stem, or one file."
+
+
+@with_fields("settings", Settings, "Settings")
+def train(
+    context: Context,
+    images: Annotated[Path, Argument(metavar="IMAGES|PROJECT", help=f"{_IMAGES} Or a project.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    labels: Annotated[Path | None, Argument(metavar="[LABELS]", help=_LABELS)] = None,
+    classes: Classes = None,
+    zero: Zero = None,
+    instances: Instances = None,
+    start: Start = None,
+    axes: Axes = None,
+    channels: Channels = None,
+    *,
+    settings: Settings,
+) -> None:
+    """Train a model on labelled images, or on a project's strokes."""
+    from jsl_napari.files.access import check_outputs
+    from jsl_napari.files.models import locate_model, read_model, write_model
+    from jsl_napari.files.project_file import project_folder
+    from jsl_napari.project.outputs import StoredProject
+
+    base = read_model(start) if start else None
+    reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
+    taught: Dataset | StoredProject
+    if labels is not None:
+        taught = _dataset(images, labels, channels, **reading)
+    elif project_folder(images):
+        refuse("a project", channels=channels, **reading)
+        taught = StoredProject(images)
+        given = {name: value for name, value in asdict(settings).items() if _typed(context, name)}
+        settings = replace(taught.settings, **given)
+    else:
+        raise JslError(f"{images}: This is no project. After images, name their labels.")
+    check_outputs([output], [*taught.files, *([locate_model(start)] if start else [])])
+    model = with_progress(taught.training(settings, base))
+    write_model(model, output)
+    if (report := model.report) is not None:
+        if report.share < 1:
+            tell(f"It learned from {report.share:.0%} of the labels, to keep to its memory budget.")
+        tell(f"Of the labelled pixels that were held out, {report.accuracy:.1%} came out right.")
+    tell(f"Wrote {output}, a model of {len(model.class_ids)} classes.")
+
+
+def _typed(context: Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _dataset(images: Path, labels: Path, channels: str | None, **reading: Any) -> "Dataset":
+    from jsl_napari.project.dataset import reading_dataset
+
+    work = reading_dataset(images, labels, channels=listed(channels), notify=tell, **reading)
+    return with_progress(work)
+
+
+@with_fields("settings", Settings, "Settings")
+def evaluate(
+    images: Annotated[Path, Argument(metavar="IMAGES", help=_IMAGES)],
+    labels: Annotated[Path, Argument(metavar="LABELS", help=_LABELS)],
+    model: ModelName = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Cross-validate over K folds.")] = None,
+    stage: Annotated[Literal["brf", "jsl"], Option(help=STAGE)] = "jsl",
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    classes: Classes = None,
+    zero: Zero = None,
+    instances: Instances = None,
+    start: Start = None,
+    axes: Axes = None,
+    channels: Channels = None,
+    *,
+    settings: Settings,
+) -> None:
+    """Score a model against true labels, or cross-validate."""
+    if (model is None) == (folds is None):
+        raise JslError("Pass either --model MODEL or --folds K.")
+    if model and start:
+        raise JslError("--from is for training. Pass it with --folds, or pass --model alone.")
+
+    from jsl_napari.files.models import read_model
+    from jsl_napari.project.evaluation import cross_validating, evaluating
+
+    given = read_model(name) if (name := model or start) is not None else None
+    dataset = _dataset(
+        images, labels, channels, classes=classes, zero=zero, instances=instances, axes=axes
+    )
+    if given is not None and folds is None:
+        work = evaluating(given, dataset, stage)
+    else:
+        work = cross_validating(dataset, folds or 0, stage, settings, given)
+    report = with_progress(work).report()
+    if as_json:
+        print(json.dumps(report))
+    else:
+        print_scores(report)
