@@ -27,8 +27,8 @@ def check_axes(shape: tuple[int, ...], axes: str) -> None:
             f"The axes {axes} do not fit an image of shape {shape}. "
             "Give one letter for each axis, with Y and X once each, as in CYX."
         )
-    if 0 in shape:
-        raise JslError(f"The image has no pixels: its shape is {shape}.")
+    if min(shape) < 1 or max(shape) >= 2**31:
+        raise JslError(f"The image has no pixels, or far too many: its shape is {shape}.")
 
 
 def default_axes(shape: tuple[int, ...]) -> str:

@@ -23,6 +23,12 @@ def voc_paths(folder: Path, stem: Path | str) -> list[Path]:
     return [folder / place / f"{stem}{suffix}" for place, suffix in places]
 
 
+def check_fits(like: Stack, legend: Legend) -> None:
+    """Refuse a result that VOC cannot hold."""
+    if raster_suffix(like, max(legend.names)) != ".png":
+        raise JslError("VOC holds one plane of up to 100 megapixels, with ids up to 65,535.")
+
+
 def write_voc(
     folder: Path,
     stem: Path | str,
@@ -33,9 +39,8 @@ def write_voc(
     name: str,
 ) -> None:
     """Write the files of `voc_paths` for the image `name`, and the list of class names."""
+    check_fits(like, legend)
     classes, objects, boxes = voc_paths(folder, stem)
-    if raster_suffix(like) != ".png" or max(legend.names) >= 2**16:
-        raise JslError(f"{classes}: VOC holds one plane of up to 100 megapixels, with 16-bit ids.")
     _write_ids(classes, labels, like, legend)
     _write_ids(objects, instances, like, None)
     root = ElementTree.Element("annotation")
