@@ -16,7 +16,7 @@ JSL = Path(sys.executable).with_name("jsl")
 def measured(*command: object, environment: Mapping[str, str] | None = None) -> dict[str, float]:
     """Wall and processor seconds, and the peak resident GB of all its processes together.
 
-    The peak is the higher of their sum, sampled 20 times a second, and the exact one of the largest.
+    The peak is their sum, sampled 20 times a second, or else the exact one of the largest.
     """
     start, peak = time.perf_counter(), 0
     words, variables = [*map(str, command)], {**os.environ, **(environment or {})}

@@ -33,7 +33,7 @@ def _bare(context: typer.Context) -> None:
 def view(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="A project, images, or folders of them."),
+        typer.Argument(metavar="PATH", help="A project, images, or folders of them."),
     ] = None,
     model: ModelName = None,
     axes: Axes = None,

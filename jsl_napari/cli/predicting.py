@@ -18,7 +18,7 @@ def predict(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets STEM.png.")],
     images: Annotated[
         list[Path] | None,
-        Argument(metavar="[IMAGES]...", help="Images, or folders of them. A project has its own."),
+        Argument(metavar="IMAGES", help="Images, or folders of them. A project has its own."),
     ] = None,
     masks: Annotated[
         Path | None,

@@ -36,7 +36,7 @@ def train(
     context: Context,
     images: Annotated[Path, Argument(metavar="IMAGES|PROJECT", help=f"{_IMAGES} Or a project.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    labels: Annotated[Path | None, Argument(metavar="[LABELS]", help=_LABELS)] = None,
+    labels: Annotated[Path | None, Argument(metavar="LABELS", help=_LABELS)] = None,
     classes: Classes = None,
     zero: Zero = None,
     instances: Instances = None,

@@ -154,6 +154,7 @@ class _Batch:
         if not (kinds := [kind for kind in self.kinds if not record.finished(kind, key)]):
             self.labeller.count(done=_planes(source))
             return False
+        writing.check_fits(kinds, source, self.legend)
         planes = self.labeller.mosaics(source, writing.layers_for(kinds), record.workplace)
         if objects := writing.count_objects(kinds, planes):
             names = writing.paths_of("instances", source, self.legend, objects)

@@ -43,6 +43,12 @@ def paths_of(kind: str, source: Source, legend: Legend, objects: int = 0) -> lis
     return [Path("" if kind == "labels" else kind, f"{source.name}{suffix}")]
 
 
+def check_fits(kinds: Sequence[str], source: Source, legend: Legend) -> None:
+    """Refuse, before it is labelled, a source that one of the formats cannot hold."""
+    if "voc" in kinds:
+        voc.check_fits(source.stack, legend)
+
+
 def count_objects(kinds: Sequence[str], planes: Sequence[Mosaic]) -> int:
     """The highest object id that an output of these kinds holds as a pixel value."""
     return max(plane.count for plane in planes) if "instances" in kinds else 0

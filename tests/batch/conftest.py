@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pytest
+import tifffile
+
+import jsl_napari as jsl
+from jsl_napari.project.batch.orders import Order
+
+_backend = __import__("runpy").run_path(Path(__file__).parents[1] / "backend/conftest.py")
+cells, fit, cell_model = _backend["cells"], _backend["fit"], _backend["cell_model"]
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def field_model(cell_model):
+    return jsl.Model(cell_model)
+
+
+@pytest.fixture
+def photos(write_png, scene):
+    for seed in range(3):
+        write_png(f"photos/{seed}.png", scene(seed)[0])
+
+
+@pytest.fixture
+def wide(cells):
+    """The true objects of wide.tif, which tiles of 96 pixels cut in eight, through some cells."""
+    image, _, objects = cells(7, (170, 380))
+    scale = {"resolution": (2, 2), "metadata": {"unit": "um"}}
+    tifffile.imwrite("wide.tif", image, imagej=True, **scale)
+    return objects
+
+
+@pytest.fixture
+def filled(monkeypatch):
+    """The core of each tile that is labelled in this process."""
+    cores, filling = [], Order.filling
+
+    def noting(order, model):
+        cores.append(order.plan.tiles[0].core)
+        return filling(order, model)
+
+    monkeypatch.setattr(Order, "filling", noting)
+    return cores
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """The bytes of every file in a folder, apart from the batch's own records."""
+
+    def read(folder):
+        files = (path for path in Path(folder).rglob("*") if ".jsl" not in path.parts)
+        return {f.relative_to(folder).as_posix(): f.read_bytes() for f in files if f.is_file()}
+
+    return read

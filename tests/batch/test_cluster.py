@@ -1,0 +1,98 @@
+"""A real `dask scheduler` and two `dask worker` processes, all on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import jsl_napari as jsl
+from jsl_napari.backend.progress import finish
+from jsl_napari.cli import main
+from jsl_napari.project.batch import cluster
+from jsl_napari.project.batch.inputs import labelling_files
+from jsl_napari.project.batch.options import Options
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+KINDS = ["labels", "instances", "probabilities", "table"]
+
+
+@pytest.fixture
+def dask(tmp_path):
+    """Start a Dask command, which is killed when the test ends."""
+    with ExitStack() as stack:
+
+        def start(*words):
+            command = [sys.executable, "-m", "dask", *words, *LOOPBACK]
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+def wait_for_address(process, file):
+    while not (file.exists() and file.read_text().endswith("}")):
+        assert process.poll() is None
+        time.sleep(0.05)
+    return json.loads(file.read_text())["address"]
+
+
+@pytest.mark.usefixtures("wide")
+def test_cluster_gives_the_local_results(dask, field_model, cells, write_png, contents, filled):
+    from distributed import Client
+
+    scheduler = dask("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
+    address = wait_for_address(scheduler, Path("scheduler.json"))
+    worker = "worker", address, "--no-nanny", "--nthreads", "1", "--local-directory", "."
+    workers = [dask(*worker, "--name", name) for name in "01"]
+    write_png("small.png", cells(1)[0])
+    write_png("colour.png", np.dstack([cells(i)[0] for i in range(3)]))
+    files = [Path("small.png"), Path("colour.png"), Path("wide.tif")]
+    local = field_model.predict_batch(files, "local", KINDS, tile=96)
+    filled.clear()
+
+    def batch(folder):
+        common = {"kinds": KINDS, "options": Options(scheduler=address, tile=96), "complain": print}
+        return labelling_files(field_model.parameters, files, Path(folder), **common)
+
+    with Client(address, set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=120)
+        assert finish(batch("remote")) == local
+        assert "channel" in local.failed[Path("colour.png")]
+        assert contents("remote") == contents("local")
+
+        def kill_a_busy_worker(_):
+            if all(process.poll() is None for process in workers):
+                known = client.scheduler_info()["workers"]
+                for busy in [at for at, tasks in client.processing().items() if len(tasks) > 1][:1]:
+                    workers[int(known[busy]["name"])].kill()
+                    workers[int(known[busy]["name"])].wait()
+
+        assert finish(batch("survived"), kill_a_busy_worker) == local
+        assert [process.poll() is None for process in workers].count(True) == 1
+        assert contents("survived") == contents("local")
+
+    result = field_model.predict("wide.tif", tile=96, scheduler=address)
+    assert_array_equal(result.instances, jsl.read_image("local/instances/wide.png"))
+    assert not filled
+
+
+@pytest.mark.usefixtures("photos")
+def test_no_scheduler_or_no_extra_gets_one_sentence(model_file, monkeypatch, capsys):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        for cause in (f"{address}: No Dask scheduler answers", "extra, cluster"):
+            with pytest.raises(SystemExit, match="1"):
+                main(["predict", str(model_file), "photos", "-o", "out", "--scheduler", address])
+            assert cause in capsys.readouterr().err.splitlines()[-1]
+            monkeypatch.setitem(sys.modules, "distributed", None)
+    assert not Path("out").exists()
