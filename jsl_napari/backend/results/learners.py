@@ -43,7 +43,7 @@ def strongest_feature(inference: Inference, t: int, k: int, pixels: Ints) -> Fea
         x = x[distinct]
     else:
         x, back = features.at(pixels), np.arange(len(pixels))
-    weights = sum(np.abs(net.hidden) @ np.abs(net.output[:, k]) for net in step.network.members)
+    weights = np.sum([abs(net.hidden) @ abs(net.output[:, k]) for net in step.network.members], 0)
     x = x[:, step.first : step.first + len(weights)]
     best = int((weights * x.std(0)).argmax())
     return Feature(best, len(weights), x[back, best])

@@ -65,7 +65,8 @@ class Tiling:
 
         They add up to `score`.
         """
-        seen, features, start = self.backdrop.seen, 0, 0
+        seen, start = self.backdrop.seen, 0
+        features = np.zeros(len(seen.weights.vector))
         for solution, t in zip(seen.solutions, self.cliques, strict=True):
             span = solution.tiled.cliques.span(t)
             labels = self.indices[start : start + span.stop - span.start]

@@ -1,10 +1,160 @@
-"""The dock that shows how the model decided."""
+"""The inspector's dock: its tabs, and the selection that links them to the image."""
 
-from jsl_napari.ui.panel import Panel
+from functools import partial
+
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QStackedWidget, QTabBar, QWidget
+
+from jsl_napari.backend.tiles import Tile
+from jsl_napari.project.in_view import Pixel
+from jsl_napari.project.inspection.selection import Selection
+from jsl_napari.project.inspection.subject import Legend, Subject
+from jsl_napari.ui.inspector.roles import ROLES
+from jsl_napari.ui.inspector.tabs.bag import BagTab
+from jsl_napari.ui.inspector.tabs.graph import GraphTab
+from jsl_napari.ui.inspector.tabs.rounds import RoundsTab
+from jsl_napari.ui.inspector.tabs.tilings import TilingsTab
+from jsl_napari.ui.inspector.tabs.training import TrainingTab
+from jsl_napari.ui.inspector.tabs.why import WhyTab
+from jsl_napari.ui.inspector.view import Tab
+from jsl_napari.ui.inspector.widgets.gallery import Gallery
+from jsl_napari.ui.inspector.widgets.layout import beside
+from jsl_napari.ui.overlays import LABELS, MARKS, Role
+from jsl_napari.ui.panel import Panel, paragraph, tooltip
+from jsl_napari.ui.tools import Tool
+from jsl_napari.ui.workbench import Workbench
 
 
 class Inspector(Panel):
-    """The views of a result's stages."""
+    """While it is out of sight, it does no work."""
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench)
+        self.selection = selection = Selection()
+        self.why, self.rounds = WhyTab(bench, selection), RoundsTab(bench, selection)
+        self.bag, self.graph = BagTab(bench, selection), GraphTab(bench, selection)
+        self.tilings, self.training = TilingsTab(bench, selection), TrainingTab(bench, selection)
+        self.bar, self._stack, self._notice = QTabBar(), QStackedWidget(), paragraph()
+        self._notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._tabs: list[Tab] = []
+        self._corners = QStackedWidget()
+        for tab, title, key, tip in (
+            (self.why, "Why?", "W", "Why a pixel has its label"),
+            (self.rounds, "Rounds", "R", "How the beliefs were built up, round by round"),
+            (self.bag, "Segments", "U", "The bag of candidate segments"),
+            (self.graph, "Graph", "G", "Which segments can be used together"),
+            (self.tilings, "Tilings", "Y", "The ways of covering the image with segments"),
+            (self.training, "Training", "Shift+W", "How training goes, and how it went"),
+        ):
+            self.bar.setTabToolTip(self.bar.addTab(title), tooltip(f"{tip} ({key})"))
+            self.shortcut(key, partial(self.open, tab))
+            self._stack.addWidget(tab)
+            self._corners.addWidget(tab.corner)
+            self._tabs.append(tab)
+        self._stack.addWidget(self._notice)
+        self.shortcut("Shift+R", self._play)
+        self._roles: list[Role] | None = None
+        self._tile: Tile | None = None
+        self._note_result()
+        self.bar.setExpanding(False)
+        self.bar.setDrawBase(False)
+        for signal in (self.bar.currentChanged, self.bar.tabBarClicked):
+            signal.connect(self._look)
+        for picker in (*self.findChildren(Gallery), self.graph.matrix):
+            picker.chosen.connect(self._look)
+        self.column.setSpacing(0)
+        self.column.setContentsMargins(0, 0, 4, 0)
+        self.column.addWidget(beside(self.bar, (QWidget(), 1), self._corners))
+        self.column.addWidget(self._stack, 1)
+        self.listen(self.session.result_changed, self._note_result)
+        self.listen(self.session.classes_changed, self._note_result)
+        self.listen(bench.clicked, self._on_click)
+        self.listen(bench.hovered, self._on_hover)
+        self.listen(bench.ticked, self._catch_up)
+        self.listen(selection.events.pixel, self._mark)
+
+    @property
+    def tab(self) -> Tab:
+        """The open tab."""
+        return self._tabs[self.bar.currentIndex()]
+
+    @property
+    def fetching(self) -> bool:
+        return super().fetching or (self._stale and self.isVisible())
+
+    def open(self, tab: Tab) -> None:
+        """Turn to one of the tabs."""
+        self.bar.setCurrentIndex(self._tabs.index(tab))
+        self._look()
 
     def show_class(self, id_: int) -> None:
-        """Turn to that class."""
+        """Turn the maps to that class, if the model has it."""
+        self.selection.show_class(id_)
+
+    def sizeHint(self) -> QSize:
+        return QSize(640, 280)
+
+    def enterEvent(self, event: QEvent) -> None:
+        self.selection.cursor = None
+
+    def showEvent(self, event: QEvent) -> None:
+        self._mark()
+
+    def hideEvent(self, event: QEvent) -> None:
+        if not event.spontaneous():  # The dock is closed, and not the window minimised.
+            self._show_layers(None)
+            self.bench.overlays.remove(ROLES)
+            self.bench.mark(None)
+
+    def _look(self) -> None:
+        if self.isVisible():
+            self.bench.tools.use(Tool.LOOK)
+            self._roles = None
+            self._catch_up()
+
+    def _play(self) -> None:
+        self.open(self.rounds)
+        self.rounds.play.toggle()
+
+    def _note_result(self) -> None:
+        focused, self._stale = self.session.labels.focused, True
+        if (
+            tile := focused.tile if focused else None
+        ) != self._tile:  # Its pixels are not the last one's.
+            self._tile = tile
+            self.forget()
+            self.selection.turn_to(None)
+
+    def _catch_up(self) -> None:
+        if not self.isVisible():
+            return
+        session, result = self.session, self.session.result
+        if self._stale and result is not None:
+            legend = Legend.of(session.project.classes, session.result_ids)
+            self.fetch(
+                lambda: Subject(result, legend, session.result_image()), self.selection.turn_to
+            )
+        self._stale = False
+        lacking = self.tab.lacking()
+        self._notice.setText(lacking)
+        self._stack.setCurrentWidget(self._notice if lacking else self.tab)
+        self._corners.setCurrentWidget(self.tab.corner)
+        self._corners.setEnabled(not lacking)
+        looking = self.bench.tools.current is Tool.LOOK and not lacking
+        self._show_layers(self.tab.roles() if looking else None)
+
+    def _show_layers(self, roles: list[Role] | None) -> None:
+        if roles != self._roles:
+            self._roles = roles
+            marks = MARKS if roles and LABELS in roles else ()
+            self.bench.overlays.show_only(roles and [*roles, *marks])
+
+    def _mark(self) -> None:
+        self.bench.mark(self.selection.pixel)
+
+    def _on_click(self, pixel: Pixel) -> None:
+        if self.isVisible():
+            self.tab.click(pixel)
+
+    def _on_hover(self, pixel: Pixel | None) -> None:
+        self.selection.cursor = pixel

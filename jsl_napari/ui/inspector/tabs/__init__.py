@@ -1,0 +1,1 @@
+"""One tab for each stage of a result, and one for training."""

@@ -1,0 +1,118 @@
+"""The tab of the segment bag."""
+
+from functools import partial
+
+from numpy.typing import NDArray
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QMenu
+
+from jsl_napari.backend.edits import ban, pin
+from jsl_napari.project.in_view import Pixel
+from jsl_napari.project.inspection.segments import (
+    ORDERS,
+    SegmentView,
+    ordered,
+    segment_card,
+    segment_view,
+)
+from jsl_napari.project.inspection.selection import Selection
+from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.inspector.layers import SegmentLayer
+from jsl_napari.ui.inspector.roles import SEGMENT
+from jsl_napari.ui.inspector.view import SegmentsTab
+from jsl_napari.ui.inspector.widgets.class_choice import list_classes
+from jsl_napari.ui.inspector.widgets.gallery import Gallery
+from jsl_napari.ui.inspector.widgets.layout import above, beside
+from jsl_napari.ui.inspector.widgets.ledger import Ledger
+from jsl_napari.ui.overlays import Role
+from jsl_napari.ui.panel import add_action, button, chooser, menu_button, paragraph, swatch
+from jsl_napari.ui.workbench import Workbench
+
+_ALL, _CLICKED, _TILED = "All segments", "At the clicked pixel", "In the current tiling"
+
+
+class BagTab(SegmentsTab):
+    """A gallery of the bag. While the cursor is on the image, it lists the segments under it."""
+
+    def __init__(self, bench: Workbench, selection: Selection) -> None:
+        super().__init__(bench, selection, "segment", "pixel", "cursor", "tiling")
+        self.among = chooser("Which segments are listed")
+        self.among.addItems([_ALL, _CLICKED, _TILED])
+        self.order = chooser("What the segments are sorted by")
+        for name in ORDERS:
+            self.order.addItem(f"By {name}", name)
+        self.gallery = Gallery(bench, 96, 2)
+        self.text, self.scores = paragraph(), Ledger(signed=False)
+        self.accept = button("Accept", "Pin this segment with the class it has now", self._accept)
+        self.pin = menu_button(
+            "Pin as", "Make this segment one object of a class", self._list_classes
+        )
+        self.ban = button("Ban", "Keep this segment, and those like it, out of the bag", self._ban)
+        right = above(self.text, (self.scores, 1), beside(self.accept, self.pin, self.ban))
+        right.setFixedWidth(280)
+        left = above(beside(self.among, self.order), (self.gallery, 1))
+        self.column.addWidget(beside((left, 1), right))
+        self.gallery.chosen.connect(partial(setattr, selection, "segment"))
+        for box in (self.among, self.order):
+            box.activated.connect(lambda _: self.invalidate())
+        self.listen(bench.preview.changed, self.invalidate)
+        SegmentLayer(self, dimmed=True)
+
+    def roles(self) -> list[Role]:
+        return [SEGMENT]
+
+    def click(self, pixel: Pixel) -> None:
+        super().click(pixel)
+        if self.bench.preview.segment is not None:
+            self.selection.segment = self.bench.preview.segment
+
+    def showEvent(self, event: QEvent) -> None:
+        super().showEvent(event)
+        self.bench.preview.wanted = True
+
+    def hideEvent(self, event: QEvent) -> None:
+        self.bench.preview.wanted = False
+
+    def draw(self, subject: Subject) -> None:
+        list_classes(self.order, subject.legend, len(ORDERS), "By score of {}")
+        selection, bag, preview = self.selection, subject.result.bag, self.bench.preview
+        tiling, shown, among = selection.tiling_of(selection.tiling), selection.segment, None
+        note, order = "", self.order.currentData()
+        if order not in ORDERS:
+            order = subject.legend.ids.index(order)
+        hovering = selection.cursor is not None and subject.result is self.session.result
+        if hovering and preview.segment is not None:
+            among, shown, order = preview.segments, preview.segment, "rank"
+            note = f"{len(among)} here: Shift+wheel steps, a click picks. "
+        elif self.among.currentText() == _TILED:
+            among = tiling.segments.tolist()
+        elif self.among.currentText() == _CLICKED and selection.pixel is not None:
+            among = bag.at(selection.pixel).tolist()
+
+        def show(found: tuple[NDArray, SegmentView]) -> None:
+            keys, view = found
+            self.gallery.set_cards(keys, partial(segment_card, subject), subject)
+            self.gallery.set_current(shown)
+            self.text.setText(note + view.text)
+            self.scores.set_account(view.scores)
+
+        if shown is not None:
+            self.fetch(
+                lambda: (ordered(bag, order, among), segment_view(subject, shown, tiling)), show
+            )
+
+    def _list_classes(self, menu: QMenu) -> None:
+        for c in self.session.project.classes:
+            add_action(menu, c.title, partial(self._pin, c.id)).setIcon(swatch(c.colour))
+
+    def _accept(self) -> None:
+        if (index := self.selection.segment) is not None:
+            self.edit("accepting a segment", lambda result: [result.accept(index)])
+
+    def _pin(self, class_id: int) -> None:
+        if (index := self.selection.segment) is not None:
+            self.edit("pinning a segment", lambda result: [pin(result.bag.mask(index), class_id)])
+
+    def _ban(self) -> None:
+        if (index := self.selection.segment) is not None:
+            self.edit("banning a segment", lambda result: [ban(result.bag.mask(index))])

@@ -1,0 +1,76 @@
+"""The tab of the consistency graph."""
+
+from functools import partial
+
+from qtpy.QtWidgets import QRadioButton
+
+from jsl_napari.project.in_view import Pixel
+from jsl_napari.project.inspection.graph import RELATIONS, GraphView, graph_view
+from jsl_napari.project.inspection.segments import segment_card
+from jsl_napari.project.inspection.selection import Selection
+from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.inspector.layers import SegmentLayer
+from jsl_napari.ui.inspector.roles import EDGES, NODES, SEGMENT
+from jsl_napari.ui.inspector.view import SegmentsTab
+from jsl_napari.ui.inspector.widgets.gallery import Gallery
+from jsl_napari.ui.inspector.widgets.layout import above, beside
+from jsl_napari.ui.inspector.widgets.matrix import Matrix
+from jsl_napari.ui.overlays import Role
+from jsl_napari.ui.panel import paragraph, swatch, tooltip
+from jsl_napari.ui.workbench import Workbench
+
+_TIPS = {
+    "Neighbours": "The segments that touch this one without overlapping it",
+    "Fits with": "The segments that can share a tiling with this one",
+    "Overlaps": "The segments that compete with this one for pixels",
+    "Tiling": "The current tiling: a clique, in which every two segments fit",
+}
+
+
+class GraphTab(SegmentsTab):
+    """Nodes and edges on the image, the matrix, and the segments in one relation."""
+
+    def __init__(self, bench: Workbench, selection: Selection) -> None:
+        super().__init__(bench, selection, "segment", "tiling")
+        self.view: GraphView | None = None
+        self.matrix, self.gallery, self.text = Matrix(), Gallery(bench, 96, 2), paragraph()
+        self.relations = {name: QRadioButton(name) for name in RELATIONS}
+        for name, choice in self.relations.items():
+            choice.setIcon(swatch(RELATIONS[name]))
+            choice.setToolTip(tooltip(_TIPS[name]))
+            choice.toggled.connect(lambda _: self.invalidate())
+        right = above(beside(*self.relations.values()), (self.gallery, 1), self.text)
+        self.relations["Neighbours"].setChecked(True)
+        self.column.addWidget(beside((self.matrix, 3), (right, 7)))
+        for widget in (self.matrix, self.gallery):
+            widget.chosen.connect(partial(setattr, selection, "segment"))
+        SegmentLayer(self, dimmed=True)
+
+    def roles(self) -> list[Role]:
+        return [SEGMENT, EDGES, NODES]
+
+    def click(self, pixel: Pixel) -> None:
+        node = None if self.view is None or self.fetching else self.view.node_near(pixel)
+        super().click(pixel)
+        if node is not None:
+            self.selection.segment = node
+
+    def draw(self, subject: Subject) -> None:
+        segment, tiling = self.selection.segment, self.selection.tiling_of(self.selection.tiling)
+        relation = next(name for name, choice in self.relations.items() if choice.isChecked())
+        if segment is None:
+            return
+
+        def show(view: GraphView) -> None:
+            self.view, drawing, overlays = view, view.drawing, self.bench.overlays
+            self.text.setText(view.text)
+            self.matrix.set_matrix(view.segments, view.matrix, segment)
+            self.gallery.set_cards(view.related, partial(segment_card, subject), subject)
+            self.gallery.set_current(segment)
+            colour, width = drawing.edge_colour, drawing.edge_width
+            overlays.draw(EDGES, drawing.edges, edge_color=colour, edge_width=width)
+            overlays.draw(
+                NODES, drawing.nodes, size=drawing.sizes, face_color=drawing.colours / 255
+            )
+
+        self.fetch(partial(graph_view, subject, segment, tiling, relation), show)

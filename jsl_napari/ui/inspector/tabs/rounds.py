@@ -1,0 +1,143 @@
+"""The tab of the boosting rounds: step, scrub or play through what each did."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtWidgets import QFileDialog, QMenu
+from superqt import QElidingLabel
+
+from jsl_napari.files.access import check_outputs
+from jsl_napari.files.animations import FORMATS, check_animation, write_animation
+from jsl_napari.project.inspection.figures import Page
+from jsl_napari.project.inspection.learners import PAGES
+from jsl_napari.project.inspection.rounds import QUANTITIES
+from jsl_napari.project.inspection.selection import Selection
+from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.inspector.layers import BeliefLayer
+from jsl_napari.ui.inspector.roles import BELIEFS
+from jsl_napari.ui.inspector.tabs.course import CoursePlots
+from jsl_napari.ui.inspector.view import Tab
+from jsl_napari.ui.inspector.widgets.board import Board
+from jsl_napari.ui.inspector.widgets.class_choice import list_classes
+from jsl_napari.ui.inspector.widgets.layout import beside
+from jsl_napari.ui.inspector.widgets.painting import frame
+from jsl_napari.ui.inspector.widgets.stepper import Stepper
+from jsl_napari.ui.overlays import LABELS, Role
+from jsl_napari.ui.panel import add_action, button, chooser, menu_button, tooltip
+from jsl_napari.ui.workbench import Workbench
+
+_FRAME_MS = 400
+_FRAME_WIDTH, _FRAME_ROW = 960, 260
+_FRAME_SIDE = 320
+
+
+class RoundsTab(Tab):
+    """One of `PAGES` for the selected round and classes."""
+
+    def __init__(self, bench: Workbench, selection: Selection) -> None:
+        super().__init__(bench, selection, "round", "classes")
+        self.pages = chooser("The maps, or what the round learned")
+        self.pages.addItems(PAGES)
+        self.classes = chooser("The class that is shown")
+        self.more = menu_button("+", "Show several classes at once", self._list_more)
+        self.more.setFixedWidth(34)
+        self.play = button("Play", "Go through the rounds in order (Shift+R)")
+        self.play.setCheckable(True)
+        self.play.setFixedWidth(60)
+        self.stepper = Stepper("round")
+        self.overlay = chooser("What is laid over the image, where you can zoom in")
+        self.overlay.addItem("Overlay the labels")
+        for name in QUANTITIES:
+            self.overlay.addItem(f"Overlay {name}", name)
+        self.export = button("Export…", "Save the playback of this page as an animation")
+        self.board, self.course = Board(), CoursePlots(bench, selection)
+        self.course.setFixedWidth(180)
+        self.caption = QElidingLabel()
+        self.caption.setTextFormat(Qt.TextFormat.PlainText)
+        self._layer = BeliefLayer(self)
+        self._timer = QTimer(self)
+        self._timer.setInterval(_FRAME_MS)
+        controls = self.pages, self.classes, self.more, self.play, (self.stepper, 1)
+        self.column.addWidget(beside(*controls))
+        self.corner = beside((self.overlay, 1), self.export)
+        self.column.addWidget(beside((self.board, 1), self.course), 1)
+        self.column.addWidget(self.caption)
+
+        self.pages.activated.connect(lambda _: self.invalidate())
+        self.classes.activated.connect(lambda _: selection.show_class(self.classes.currentData()))
+        self.play.toggled.connect(self._set_playing)
+        self.stepper.moved.connect(partial(setattr, selection, "round"))
+        self.overlay.activated.connect(self._set_overlay)
+        self.export.clicked.connect(self._export)
+        self._timer.timeout.connect(self._advance)
+
+    def roles(self) -> list[Role]:
+        return [LABELS if self._layer.quantity is None else BELIEFS]
+
+    def hideEvent(self, event: QEvent) -> None:
+        self.play.setChecked(False)
+
+    def draw(self, subject: Subject) -> None:
+        list_classes(self.classes, subject.legend)
+        self.classes.setCurrentIndex(subject.legend.ids.index(self.selection.classes[0]))
+        self.stepper.set_place(self.selection.round, len(subject.result.beliefs))
+        self.fetch(partial(self._page_of(subject), self.selection.round), self._show)
+
+    def _page_of(self, subject: Subject) -> Callable[..., Page]:
+        """From a round to the page that is chosen now."""
+        classes = [subject.legend.ids.index(id_) for id_ in self.selection.classes]
+        return partial(PAGES[self.pages.currentText()], subject, classes=classes)
+
+    def _show(self, page: Page) -> None:
+        self.course.setVisible(self.pages.currentIndex() == 0)
+        self.board.set_page(page)
+        self.caption.setText(page.caption)
+        self.caption.setToolTip(tooltip(page.caption))
+
+    def _list_more(self, menu: QMenu) -> None:
+        if (subject := self.selection.subject) is not None:
+            for id_, title in zip(subject.legend.ids, subject.legend.titles, strict=True):
+                toggle = partial(self.selection.toggle_class, id_)
+                add_action(menu, title, toggle, checked=id_ in self.selection.classes)
+
+    def _set_overlay(self) -> None:
+        self._layer.quantity = self.overlay.currentData()
+        self._layer.invalidate()
+
+    def _at_end(self) -> bool:
+        return self.selection.round >= self.stepper.slider.maximum()
+
+    def _set_playing(self, playing: bool) -> None:
+        self.play.setText("Pause" if playing else "Play")
+        if not playing:
+            self._timer.stop()
+            return
+        if self._at_end():
+            self.selection.round = 0
+        self._timer.start()
+
+    def _advance(self) -> None:
+        if not (self.fetching or self._layer.fetching):  # A slow round is waited for.
+            self.stepper.step(1)
+            self.play.setChecked(not self._at_end())
+
+    def _export(self) -> None:
+        kinds = f"Animations ({' '.join(f'*{suffix}' for suffix in FORMATS)})"
+        name, _ = QFileDialog.getSaveFileName(self, "Export the rounds", "rounds.gif", kinds)
+        if not name or (subject := self.selection.subject) is None:
+            return
+        path, page, font = Path(name), self._page_of(subject), self.font()
+        size = QSize(_FRAME_WIDTH, _FRAME_ROW * len(self.selection.classes) + 20)
+
+        def write() -> None:
+            rounds = range(len(subject.result.beliefs))
+            frames = [frame(page(t, side=_FRAME_SIDE), size, font) for t in rounds]
+            write_animation(path, frames, _FRAME_MS)
+
+        with self.session.reporting():
+            check_animation(path)
+            check_outputs([path], self.session.library.files)
+            said = f"Saved {path.name}."
+            self.session.with_file("Exporting the rounds", write, lambda _: self.session.say(said))

@@ -1,0 +1,121 @@
+"""The tab that follows training as it runs, and reports on the model afterwards."""
+
+from functools import partial
+
+from qtpy.QtWidgets import QLabel, QRadioButton, QStackedWidget
+
+from jsl_napari.backend.drafts import Draft
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.report import Report
+from jsl_napari.project.inspection.figures import BLUE, ORANGE, Page
+from jsl_napari.project.inspection.report import (
+    confusion_table,
+    cooccurrence_table,
+    draft_page,
+    summary,
+)
+from jsl_napari.project.inspection.selection import Selection
+from jsl_napari.project.inspection.subject import Legend
+from jsl_napari.ui.inspector.view import Tab
+from jsl_napari.ui.inspector.widgets.board import Board
+from jsl_napari.ui.inspector.widgets.class_choice import list_classes
+from jsl_napari.ui.inspector.widgets.class_table import ClassTable
+from jsl_napari.ui.inspector.widgets.layout import above, beside
+from jsl_napari.ui.inspector.widgets.plot import Curve, Plot
+from jsl_napari.ui.overlays import LABELS, Role
+from jsl_napari.ui.panel import button, chooser, paragraph
+from jsl_napari.ui.workbench import Workbench
+
+
+class TrainingTab(Tab):
+    """While training runs, its maps and curves. Then the model's curves, or its tables."""
+
+    def __init__(self, bench: Workbench, selection: Selection) -> None:
+        super().__init__(bench, selection)
+        self._source: Draft | Model | None = None
+        self.text = paragraph()
+        self.classes = chooser("The class whose maps are shown")
+        self.stop = button("Stop", "End training, and keep the rounds so far", self.session.stop)
+        self.show_curves, self.show_tables = QRadioButton("Curves"), QRadioButton("Tables")
+        self.maps = Board()
+        self.loss = Plot("Loss", "The held-out logistic loss after each round")
+        self.auc = Plot("AUC", "Each class's held-out area under the ROC curve, by round")
+        self.log_z = Plot("log Z", "The log partition function, by iteration of the joint model")
+        self.new = Plot("New configurations", "What each iteration added. At none, it has ended")
+        self.confusion, self.together = ClassTable(), ClassTable()
+        self._titles = QLabel(), QLabel()
+        self._curves = above((self.maps, 1), (beside(self.loss, self.auc, self.log_z, self.new), 1))
+        self._tables = beside(*map(above, self._titles, (self.confusion, self.together)))
+        self._stack = QStackedWidget()
+        for page in (self._curves, self._tables):
+            self._stack.addWidget(page)
+        self.corner = beside((self.classes, 1), self.stop, self.show_curves, self.show_tables)
+        self.column.addWidget(self.text)
+        self.column.addWidget(self._stack, 1)
+        self.show_tables.setChecked(True)
+        for widget in (self.classes, self.stop):
+            widget.hide()
+        self.show_tables.toggled.connect(lambda _: self.invalidate())
+        self.classes.activated.connect(lambda _: self.invalidate())
+        self.listen(self.session.classes_changed, self.invalidate)
+        self.listen(bench.ticked, self._follow)
+
+    def roles(self) -> list[Role]:
+        return [LABELS]
+
+    def lacking(self) -> str:
+        if self.session.draft or self.session.project.model:
+            return ""
+        if self.session.is_training:
+            return "Training has begun. Its first round will show here."
+        return "Press Train, and watch the model learn here."
+
+    def refresh(self) -> None:
+        source, live = self._source, isinstance(self._source, Draft)
+        if source is None:
+            return
+        legend = Legend.of(self.session.project.classes, source.class_ids)
+        for widget in (self.classes, self.stop, self.maps):
+            widget.setVisible(live)
+        for widget in (self.show_curves, self.show_tables):
+            widget.setVisible(not live and source.report is not None)
+        tables = not live and (source.report is None or self.show_tables.isChecked())
+        self._stack.setCurrentWidget(self._tables if tables else self._curves)
+        unreported = "This model was saved without a report of its training."
+        self.text.setText(unreported if source.report is None else summary(source.report))
+        if source.report is not None:
+            self._plot(source.report, legend)
+        if isinstance(source, Draft):
+            list_classes(self.classes, legend)
+            k = self.classes.currentIndex()
+            self.fetch(partial(draft_page, source, self.session.draft_index, legend, k), self._show)
+        else:
+            self._tabulate(source, legend)
+
+    def _follow(self) -> None:
+        if (source := self.session.draft or self.session.project.model) is not self._source:
+            self._source = source
+            self.invalidate()
+
+    def _show(self, page: Page) -> None:
+        self.maps.set_page(page)
+        self.text.setText(f"{self.text.text()} {page.caption}")
+
+    def _plot(self, report: Report, legend: Legend) -> None:
+        self.loss.set_curves([Curve(report.loss, ORANGE)])
+        self.auc.set_curves(list(map(Curve, report.auc.T, legend.colours)))
+        self.log_z.set_curves([Curve(report.log_z, BLUE)])
+        self.new.set_curves([Curve(report.new, BLUE)])
+
+    def _tabulate(self, model: Model, legend: Legend) -> None:
+        tables = (
+            confusion_table(model.report, legend) if model.report else None,
+            cooccurrence_table(model.joint.weights.together, legend),
+        )
+        for table, title, view in zip(
+            tables, self._titles, (self.confusion, self.together), strict=True
+        ):
+            view.parentWidget().setVisible(table is not None)
+            if table is not None:
+                title.setText(table.title)
+                view.set_table(table)

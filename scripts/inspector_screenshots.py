@@ -1,0 +1,109 @@
+"""Follow the tutorial "See how the model decides" in the real window, and photograph each step.
+
+xvfb-run -s "-screen 0 1366x768x24" .venv-pyqt5/bin/python scripts/inspector_screenshots.py
+"""
+
+import sys
+from pathlib import Path
+
+import napari
+import numpy as np
+from PIL import Image
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QDialog
+
+from jsl_napari.ui.launch import open_in
+
+FOLDER = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images"
+LAKE = 260, 420
+
+
+class Tour:
+    def __init__(self):
+        self.viewer = napari.Viewer(title="jsl-napari")
+        self.viewer.window.set_geometry(0, 0, 1366, 768)
+        self.dock = open_in(self.viewer, [])
+        self.dock.training.live.setChecked(False)
+        self.settle()
+        self.dock.why.click()
+        self.inspector = self.dock.inspector
+
+    def settle(self):
+        for _ in range(2):
+            QTest.qWait(200)
+            while not self.dock.idle:
+                QTest.qWait(100)
+
+    def open_sample(self, name):
+        self.viewer.open_sample("jsl-napari", name)
+        self.settle()
+
+    def click(self, pixel):
+        self.settle()
+        self.dock.bench.clicked.emit(pixel)
+        self.settle()
+
+    def choose(self, box, text):
+        self.settle()
+        box.setCurrentText(text)
+        box.activated.emit(box.currentIndex())
+
+    def photograph(self, name, whole=False, wait=True):
+        """Save the window, or its middle: the image and the inspector."""
+        if wait:
+            self.settle()
+        window = self.dock.window()
+        for notice in window.findChildren(QDialog):  # napari's own, about PyQt5
+            notice.hide()
+        picture = Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False))
+        place = self.inspector.parent().geometry()
+        if not whole:
+            picture = picture.crop((place.left(), 26, place.right() + 1, place.bottom() + 3))
+        picture.save(FOLDER / f"inspect-{name}.webp", quality=90)
+
+
+def outdoor(tour):
+    inspector = tour.inspector
+    inspector.open(inspector.bag)
+    tour.click(LAKE)
+    tour.photograph("segments")
+    inspector.open(inspector.graph)
+    inspector.graph.relations["Tiling"].click()
+    tour.photograph("graph")
+    inspector.open(inspector.tilings)
+    inspector.tilings.compare.click()
+    inspector.selection.tiling = 1
+    tour.photograph("tilings")
+
+
+def desk(tour):
+    inspector, rounds = tour.inspector, tour.inspector.rounds
+    tour.open_sample("desk")
+    inspector.open(inspector.why)
+    mouse = np.argwhere(tour.dock.session.result.labels == 4).mean(0).round().astype(int)
+    tour.click(tuple(mouse.tolist()))
+    tour.photograph("why", whole=True)
+    inspector.open(rounds)
+    tour.choose(rounds.overlay, "Overlay b")
+    tour.photograph("rounds")
+    tour.choose(rounds.pages, "Kernels")
+    tour.photograph("kernels")
+
+
+def micrograph(tour):
+    inspector = tour.inspector
+    tour.open_sample("micrograph")
+    inspector.open(inspector.training)
+    tour.dock.training.train.click()
+    while not inspector.training.maps.page.figures or len(tour.dock.session.draft.report.loss) < 6:
+        QTest.qWait(20)
+    QTest.qWait(100)
+    tour.photograph("training", wait=False)
+    tour.photograph("report")
+
+
+if __name__ == "__main__":
+    tour = Tour()
+    for part in (outdoor, desk, micrograph):
+        part(tour)
+    tour.viewer.close()
