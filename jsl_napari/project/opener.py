@@ -12,7 +12,6 @@ from jsl_napari.files.folders import distinct, list_images, stem
 from jsl_napari.files.images import open_image
 from jsl_napari.files.models import read_model
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.history import History
 from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.project import Project
 from jsl_napari.project.session import Session
@@ -125,11 +124,9 @@ class Opener:
             project = sample or session.project
             session.say("")
             with session.reporting():
-                project.change("choosing a model", project.state.based_on(model, title))
-            if sample:
-                project.history = History()
+                state = project.state.based_on(model, Path(name or "").name)
+                project.change(None if sample else "choosing a model", state)
 
-        title = Path(name or "").name
         session.with_file("Loading the model", lambda: read_model(name) if name else None, loaded)
 
     def _start(self, autosave: Autosave) -> None:

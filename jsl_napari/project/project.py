@@ -128,9 +128,10 @@ class Project:
         self.model, self.learned = model, lesson
         self.changed.emit()
 
-    def change(self, title: str, state: State) -> None:
-        """Go on to another state, as one step that can be undone."""
-        self.history.record(title, self._moment)
+    def change(self, title: str | None, state: State) -> None:
+        """Go on to another state, as one step. If that has a title, it can be undone."""
+        if title is not None:
+            self.history.record(title, self._moment)
         self._enter((state, state.base, state.base.settings if state.base else Settings()))
 
     def mark(self, title: str, picture: Picture, change: Callable[[Marks], Marks]) -> None:

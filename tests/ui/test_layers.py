@@ -1,0 +1,196 @@
+"""Whatever layers the user brings, and whatever happens to them."""
+
+import dask.array as da
+import numpy as np
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QOpenGLContext
+from qtpy.QtWidgets import QDialog
+
+import jsl_napari as jsl
+from jsl_napari.ui.overlays import CLICKS, LABELS, STROKES
+
+TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
+
+
+def test_strokes_survive_whatever_happens_to_layers(user, scene):
+    viewer = user.viewer
+    first = viewer.add_image(scene(0)[0], name="first")
+    user.wait()
+    user.train()
+    user.wait()
+    assert "two classes" in user.status
+    user.paint("Class 1", *TOP)
+    user.paint("Class 2", *BOTTOM)
+    strokes = user.layer(STROKES).data.copy()
+    user.train()
+    user.wait()
+    before = user.layer(LABELS).data
+
+    user.paint("Class 2", (8, 2))
+    assert user.layer(LABELS).data[8, 2] == 2
+    user.layer(STROKES).undo()
+    user.wait()
+    assert_array_equal(user.layer(LABELS).data, before)
+    user.layer(STROKES).data = strokes[::-1]
+    user.wait()
+    assert user.layer(LABELS).data[3, 9] == 2
+    user.press("Ctrl+Z")
+
+    user.bench.editor.click((8, 30), 1)
+    viewer.screenshot(flash=False)
+    for layer in viewer.layers:
+        layer.name += " renamed"
+    for role in (CLICKS, STROKES, LABELS):
+        viewer.layers.remove(user.layer(role))
+    user.wait()
+    viewer.screenshot(flash=False)
+    viewer.layers.remove(first)
+    second = viewer.add_image(scene(1, (30, 40))[0], name="second", rgb=True)
+    user.wait()
+    assert user.layer(LABELS).data.shape == (30, 40)
+    assert not user.layer(STROKES).data.any()
+
+    user.paint("Class 1", (2, 2))
+    second.data = second.data[::-1]
+    user.wait()
+    assert user.layer(LABELS).data[[2, 15, 28], [2, 38, 20]][[0, 2]].tolist() == [1, 1]
+    second.data = second.data[:20]
+    user.wait()
+    assert user.layer(LABELS).data.shape == (20, 40)
+    user.choose_image("second before")
+    assert user.layer(STROKES).data[2, 2] == 1
+
+    user.train()
+    job = user.session.job
+    viewer.window.remove_dock_widget(user.dock)
+    assert job.cancelled
+    assert not viewer.window.dock_widgets
+    user.open_dock()
+    user.wait()
+    user.choose_image("first renamed")
+    assert first in viewer.layers
+    assert_array_equal(user.layer(STROKES).data, strokes)
+    assert len(user.layer(CLICKS).data) == 1
+
+    user.train()
+    job = user.session.job
+    viewer.layers.clear()
+    user.wait()
+    assert job.cancelled
+    assert len(viewer.layers) == 0
+    assert user.images == {"first renamed": "painted", "second before": "painted"}
+
+
+def test_any_image_layer_can_be_the_input(user, scene, model_file, tmp_path, monkeypatch):
+    viewer, image = user.viewer, scene(9)[0]
+    expected = jsl.load(model_file).predict(image).labels
+    layer = viewer.add_image(image, scale=(2, 3), translate=(7, -3), rotate=30)
+    user.bench.opener.load_model(model_file)
+    user.wait()
+    for role in (LABELS, STROKES):
+        assert_allclose(user.layer(role).data_to_world((5, 9)), layer.data_to_world((5, 9)))
+
+    rgba = np.dstack([image, image[..., 0]])
+    for add in (
+        lambda: viewer.add_image([rgba, rgba[::2, ::2]], rgb=True, multiscale=True),
+        lambda: viewer.add_image(image, channel_axis=2),
+        lambda: viewer.add_image(np.moveaxis(image, 2, 0)[None]),
+    ):
+        add()
+        user.wait()
+        assert_array_equal(user.layer(LABELS).data, expected)
+    assert len(user.images) == 4
+
+    viewer.layers.clear()
+    viewer.add_image(np.zeros((2, 48, 64), np.uint8))
+    user.wait()
+    assert "channel" in user.status
+    assert (user.layer(LABELS).data == -1).all()
+    monkeypatch.setattr(QDialog, "exec", lambda d: not d.meanings[0].setCurrentText("depths"))
+    user.pick(user.dock.images.more.menu(), "Channels")
+    assert (user.layer(LABELS).data > 0).all()
+
+    viewer.layers.clear()
+    planes_read = set()
+
+    def plane(block_id):
+        planes_read.add(block_id[0])
+        return image[None, ..., 0]
+
+    stack = da.map_blocks(plane, chunks=((1,) * 9, 48, 64), dtype="u1", meta=np.uint8([[[]]]))
+    viewer.add_image(stack, contrast_limits=(0, 255))
+    viewer.dims.set_current_step(0, 4)
+    user.wait()
+    user.paint("ball", (5, 5))
+    viewer.dims.set_current_step(0, 5)
+    user.wait()
+    assert not user.layer(STROKES).data.any()
+    user.press("Ctrl+Z")
+    user.press("Ctrl+Shift+Z")
+    assert viewer.dims.current_step[0] == 4
+    assert user.layer(LABELS).data[5, 5] == 300
+    assert planes_read <= {0, 4, 5}
+
+    viewer.layers.clear()
+    pixels = np.zeros((2, 4, 48, 64), np.uint8)
+    pixels[1, [0, 1, 3]] = np.moveaxis(image, 2, 0)
+    metadata = {"axes": "ZCYX", "unit": "um", "spacing": 2}
+    tifffile.imwrite(tmp_path / "z.tif", pixels, imagej=True, resolution=(4, 4), metadata=metadata)
+    user.bench.opener.add_images([tmp_path / "z.tif"])
+    user.wait()
+    assert [layer.scale.tolist() for layer in viewer.layers[:4]] == [[2, 0.25, 0.25]] * 4
+    viewer.dims.set_current_step(0, 1)
+    unchecked = Qt.CheckState.Unchecked
+    monkeypatch.setattr(QDialog, "exec", lambda d: not d.list.item(2).setCheckState(unchecked))
+    user.pick(user.dock.images.more.menu(), "Channels")
+    assert_array_equal(user.layer(LABELS).data, expected)
+
+
+def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene, quick):
+    viewer, blocks_read = user.viewer, set()
+    tile, truth = (
+        np.tile(a, (8, 8)) for a in (scene(0, (64, 64))[0][..., 2], scene(0, (64, 64))[1])
+    )
+
+    def block(block_id):
+        blocks_read.add(block_id)
+        return tile
+
+    full = da.map_blocks(block, chunks=((512,) * 32,) * 2, dtype="u1", meta=tile[:0, :0])
+    viewer.add_image([full, *(da.zeros((n, n), dtype="u1") for n in (4096, 1024))], name="huge")
+    user.wait()
+    user.choose_class("Class 1")
+    user.drag((4000, 4000), (4000, 6000))
+    strokes = user.session.project.state.marks_of(user.session.picture).strokes
+    assert strokes[3990:4010, 5000:5001].any()
+    assert len(strokes.chunks) < 40
+    user.press("Ctrl+Z")
+
+    viewer.scene.camera.zoom = 3
+    for title, row in (("Class 1", 9218), ("Class 2", 9277)):
+        user.choose_class(title)
+        user.layer(STROKES).brush_size = 3
+        user.drag((row, 9230), (row, 9330))
+    assert user.layer(STROKES).data.size <= 2**20
+    user.session.project.configure(jsl.Settings(**quick, layout="field"), ())
+    user.session.learner.retrain()
+    user.wait()
+    labels = user.layer(LABELS)
+    for pixel in ((9216 + 68, 9216 + 5), (9216 + 124, 9216 + 5)):
+        drawn = labels.data[tuple(np.round(labels.world_to_data(pixel)).astype(int))]
+        assert drawn == truth[pixel[0] - 9216, 5]
+    assert len(blocks_read) < 32**2 / 8
+
+
+def test_canvas_is_current_while_a_layer_is_removed(user):
+    viewer, contexts = user.viewer, []
+    points = viewer.add_points([(1, 1)])
+    viewer.screenshot(flash=False)
+    user.canvas.doneCurrent()
+    viewer.layers.events.removing.connect(
+        lambda _: contexts.append(QOpenGLContext.currentContext()), position="last"
+    )
+    viewer.layers.remove(points)
+    assert contexts == [user.canvas.context()]
