@@ -1,5 +1,7 @@
 """The `jsl` command. Each subcommand imports what it needs, so that help comes at once."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -55,12 +57,20 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _own_the_process() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+    # Numba and SciPy make many lasting objects. Searching them for cycles slows start and exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. Bad input ends it with one sentence and exit status 1."""
     for decoder in ("tifffile", "imagecodecs", "roifile"):  # They log what we go on to report.
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
-    if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, _interrupt)
+    if arguments is None:
+        _own_the_process()
     try:
         app(arguments, prog_name="jsl")
     except SystemExit as end:

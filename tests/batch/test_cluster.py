@@ -45,7 +45,9 @@ def wait_for_address(process, file):
 
 
 @pytest.mark.usefixtures("wide")
-def test_cluster_gives_the_local_results(dask, field_model, cells, write_png, contents, filled):
+def test_cluster_gives_the_local_results(
+    dask, field_model, cells, write_png, contents, filled, monkeypatch
+):
     from distributed import Client
 
     scheduler = dask("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
@@ -82,6 +84,13 @@ def test_cluster_gives_the_local_results(dask, field_model, cells, write_png, co
     result = field_model.predict("wide.tif", tile=96, scheduler=address)
     assert_array_equal(result.instances, jsl.read_image("local/instances/wide.png"))
     assert not filled
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "VERSION", "0.0")
+        with pytest.raises(jsl.JslError, match=rf"^{address}: .* cannot run jsl-napari 0\.0"):
+            finish(batch("other"))
+    with pytest.raises(jsl.JslError, match=f"^{address}: The scheduler has gone away"):
+        finish(batch("cut"), lambda snapshot: snapshot.stage == "Labelling" and scheduler.kill())
 
 
 @pytest.mark.usefixtures("photos")

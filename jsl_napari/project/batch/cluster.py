@@ -4,7 +4,7 @@ import logging
 import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from jsl_napari.backend.errors import JslError
@@ -84,14 +84,12 @@ def connected(address: str, model: Model) -> Iterator[Cluster]:
             "which is jsl-napari's extra, cluster."
         ) from error
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # We report its failures.
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise ClusterError(
-            f"{address}: No Dask scheduler answers there. Start one with: dask scheduler"
-        ) from error
-    try:
-        with dask.config.set(_SETTINGS):
-            yield Cluster(client, model)
-    finally:
-        client.close()
+    # Made in two steps, since a client that failed to connect would hang when it is collected.
+    with closing(Client.__new__(Client)) as client, dask.config.set(_SETTINGS):
+        try:
+            client.__init__(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise ClusterError(
+                f"{address}: No Dask scheduler answers there. Start one with: dask scheduler"
+            ) from error
+        yield Cluster(client, model)

@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -143,9 +144,8 @@ class _Batch:
             return JslError(
                 f"{self.folder}: The disk is full. Make room, and run this again to carry on."
             )
-        if isinstance(error, ClusterError):
-            return error
-        return None if error is None else self._fatal(error.__cause__)
+        cause = None if error is None else self._fatal(error.__cause__)
+        return cause or (error if isinstance(error, ClusterError) else None)
 
     def _update(self, source: Source) -> bool:
         """Bring the outputs of one source up to date. False if they were already."""
@@ -169,5 +169,7 @@ class _Batch:
             raise JslError(str(error).replace(str(drafts / kind), str(self.folder))) from error
         finally:
             shutil.rmtree(drafts, ignore_errors=True)
+            with suppress(OSError):  # It stays if it holds pieces to carry on from.
+                record.workplace.rmdir()
         shutil.rmtree(record.workplace, ignore_errors=True)
         return True

@@ -27,6 +27,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.stage not in ("brf", "jsl"):
             raise JslError(f"The stage must be brf or jsl, not {self.stage!r}.")
+        if self.scheduler is not None and not (isinstance(self.scheduler, str) and self.scheduler):
+            raise JslError("The scheduler must be an address, such as tcp://127.0.0.1:8786.")
         if not self.memory > 0:
             raise JslError(f"memory must be more than 0 GB, not {self.memory}.")
         if self.tile is not None and self.tile < _LEAST_TILE:
