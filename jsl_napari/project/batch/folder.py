@@ -17,7 +17,6 @@ from jsl_napari.backend.progress import Work
 from jsl_napari.files.access import about, check_outputs
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.batch import writing
-from jsl_napari.project.batch.cluster import ClusterError
 from jsl_napari.project.batch.crew import Crew
 from jsl_napari.project.batch.labeller import Labeller
 from jsl_napari.project.batch.options import Options
@@ -80,6 +79,11 @@ def _planes(source: Source) -> int:
     return math.prod(source.stack.planes)
 
 
+def _out_of_room(error: BaseException | None) -> bool:
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return full or (error is not None and _out_of_room(error.__cause__))
+
+
 @dataclass
 class _Batch:
     labeller: Labeller
@@ -128,8 +132,9 @@ class _Batch:
             with about(source.title):
                 return self._update(source)
         except Exception as error:
-            if fatal := self._fatal(error):
-                self.labeller.stop(fatal)
+            if _out_of_room(error):
+                advice = "Make room, and run this again to carry on."
+                self.labeller.stop(JslError(f"{self.folder}: The disk is full. {advice}"))
             self.labeller.check()
             if isinstance(error, OSError) and error.strerror:
                 text = f"{error.filename or source.title}: {error.strerror}."
@@ -137,15 +142,6 @@ class _Batch:
                 text = f"{source.title}: " * (not isinstance(error, JslError)) + explain(error)
             self.complain(text)
             return text
-
-    def _fatal(self, error: BaseException | None) -> JslError | None:
-        """What to say if no other image would fare better."""
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return JslError(
-                f"{self.folder}: The disk is full. Make room, and run this again to carry on."
-            )
-        cause = None if error is None else self._fatal(error.__cause__)
-        return cause or (error if isinstance(error, ClusterError) else None)
 
     def _update(self, source: Source) -> bool:
         """Bring the outputs of one source up to date. False if they were already."""

@@ -16,7 +16,7 @@ from jsl_napari.backend.pixels import SIDE, size_of
 from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.tiles import Tile
 from jsl_napari.files.sources.origin import held
-from jsl_napari.project.batch.cluster import Cluster, connected
+from jsl_napari.project.batch.cluster import Cluster, ClusterError, connected
 from jsl_napari.project.batch.crew import Crew
 from jsl_napari.project.batch.mosaic import Mosaic
 from jsl_napari.project.batch.options import Options
@@ -141,6 +141,10 @@ class Labeller:
 
     def _fill(self, order: Order) -> Piece:
         if self._cluster is not None:
-            return self._cluster.label(order, self.check)
+            try:
+                return self._cluster.label(order, self.check)
+            except ClusterError as error:
+                self.stop(error)
+                raise CancelledError from error
         with closing(order.filling(self.model)) as work:
             return finish(work, self.check)
