@@ -15,6 +15,29 @@ contributions:
     - id: jsl-napari.desk
       title: Open a synthetic desk scene
       python_name: jsl_napari.ui.samples:desk
+    - id: jsl-napari.read
+      title: Open a model, a project, an export or an OME image
+      python_name: jsl_napari.ui.readers:get_reader
+    - id: jsl-napari.write_image
+      title: Save an image as OME-TIFF
+      python_name: jsl_napari.ui.writers:save_image
+    - id: jsl-napari.write_labels
+      title: Save labels with their class names and scale
+      python_name: jsl_napari.ui.writers:save_labels
+  # napari picks readers by name alone, so PNG, JPEG and plain TIFF are left to its own.
+  readers:
+    - command: jsl-napari.read
+      filename_patterns: ["*.jsl", "*.ome.tif", "*.ome.tiff", "*.zarr", "*.geojson", "*.json"]
+      accepts_directories: true
+  writers:
+    - command: jsl-napari.write_image
+      display_name: OME-TIFF
+      layer_types: [image]
+      filename_extensions: [.ome.tif, .ome.tiff]
+    - command: jsl-napari.write_labels
+      display_name: OME-TIFF, GeoJSON or COCO
+      layer_types: [labels]
+      filename_extensions: [.ome.tif, .ome.tiff, .geojson, .json]
   widgets:
     - command: jsl-napari.dock
       display_name: Label images

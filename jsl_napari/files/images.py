@@ -20,7 +20,7 @@ def open_image(
     path: Path | str, axes: str | None = None, channels: Channels | None = None
 ) -> Stack:
     """Open an image without reading its pixels. `axes` overrides those of a TIFF or a Zarr."""
-    stack = open_stored(Path(path), "a PNG, JPEG, TIFF, WebP or OME-Zarr image").stack
+    stack = open_stored(Path(path)).stack
     with about(path):
         if axes or stack.planes:
             stack = replace(stack, axes=fitted_axes(stack.sizes, stack.axes, axes))
@@ -36,8 +36,9 @@ def read_image(
         return np.asarray(stack.plane())
 
 
-def open_stored(path: Path, kind: str, indices: bool = False) -> Opened:
+def open_stored(path: Path, indices: bool = False) -> Opened:
     """Open a file of any format, with its own axes. With `indices`, no colour is looked up."""
+    kind = "a PNG or TIFF label image" if indices else "a PNG, JPEG, TIFF, WebP or OME-Zarr image"
     if ome_zarr.is_zarr(path):
         return ome_zarr.open_zarr(path)
     with reading(path, kind) as stream:

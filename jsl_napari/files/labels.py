@@ -1,6 +1,6 @@
 """Label images: one whole number a pixel, which is a class id or an object's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.maps import UNKNOWN, check_shape, whole_numbers
+from jsl_napari.backend.maps import UNKNOWN, whole_numbers
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.files.access import about
 from jsl_napari.files.images import open_stored
@@ -32,16 +32,15 @@ class LabelImage:
     note: Note
 
 
-def open_label_image(path: Path, image: Stack | None, coloured: bool = False) -> LabelImage:
+def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelImage:
     """Open the labels of `image`. A palette gives its indices, and grey its value.
 
     With `coloured`, a colour file gives colours even if all of them are greys.
     """
-    opened = open_stored(path, "a PNG or TIFF label image", indices=True)
+    opened = open_stored(path, indices=True)
     with about(path):
         if opened.lossy:
             raise JslError("JPEG blurs ids. Export the labels again, as PNG or TIFF.")
-        image = image or opened.stack
         planes = _planes(opened.stack, image)
         if planes[0].shape[2:]:
             every = (plane[box] for plane in planes for box in blocks(plane.shape))
@@ -61,22 +60,6 @@ def open_label_image(path: Path, image: Stack | None, coloured: bool = False) ->
 def open_labels(path: Path, image: Stack) -> Stack:
     """Open an image of ids that goes with `image`."""
     return open_label_image(path, image).ids
-
-
-def read_labels(path: Path, shape: tuple[int, ...] | None = None) -> NDArray:
-    """Read an (H, W) array of ids, for an image of `shape`."""
-    with about(path):
-        return as_labels(open_label_image(path, None).ids.plane(), shape)
-
-
-def as_labels(array: ArrayLike, shape: tuple[int, ...] | None = None) -> NDArray:
-    """Return `array` as (H, W) integers, after checking that it fits an image of `shape`."""
-    values = np.asarray(array)
-    while values.ndim > 2 and 1 in (values.shape[0], values.shape[-1]):
-        values = values[0] if values.shape[0] == 1 else values[..., 0]
-    if shape is not None:
-        check_shape(values, shape, "labels")
-    return whole_numbers(values, "labels")
 
 
 def check_fit(labels: tuple[int, ...], image: tuple[int, ...]) -> None:
@@ -114,6 +97,16 @@ def _planes(labels: Stack, image: Stack) -> list[Pixels]:
     counts = tuple(labels.planes[order.index(i)] for i in range(len(order)))
     check_fit((*counts, *labels.shape), (*image.planes, *image.shape))
     return [labels.plane([index[i] for i in order]) for index in image.indices()]
+
+
+def looked_up(ids: NDArray, table: Mapping[int, int]) -> NDArray:
+    """`table[id]` for each of the `ids`, or else -1. It is looked up once for each run."""
+    flat, (old, new) = ids.ravel(), np.array(sorted(table.items()), np.int64).reshape(-1, 2).T
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    at = np.searchsorted(old, flat[starts])
+    found = np.r_[old, 0][at] == flat[starts]
+    values = np.where(found, np.r_[new, UNKNOWN][at], UNKNOWN).astype(np.int32)
+    return values.repeat(np.diff(starts, append=flat.size)).reshape(ids.shape)
 
 
 def _first(samples: NDArray) -> NDArray:

@@ -62,7 +62,7 @@ class Runs:
         edges = self.edges(height).ravel()
         seams = np.flatnonzero(edges[1:] == edges[:-1])
         edges = np.delete(edges, np.concatenate([seams, seams + 1])) if len(seams) else edges
-        lengths = np.diff(edges, prepend=0, append=height * width)
+        lengths = _lengths(edges, height * width)
         return lengths if lengths[-1] else lengths[:-1]
 
     def mask(self, box: Box) -> NDArray:
@@ -75,5 +75,11 @@ class Runs:
         edges = (table[:, 1:] - rows.start).clip(0, height) + (
             table[:, :1] - columns.start
         ) * height
-        lengths = np.diff(edges.ravel(), prepend=0, append=height * width)
+        lengths = _lengths(edges.ravel(), height * width)
         return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(width, height).T
+
+
+def _lengths(edges: NDArray, end: int) -> NDArray:
+    """The gaps between 0, the `edges` and `end`. `np.diff` is slow to start, for small objects."""
+    marks = np.concatenate(([0], edges, [end]))
+    return marks[1:] - marks[:-1]

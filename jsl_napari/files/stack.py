@@ -178,8 +178,3 @@ class Plane(Lazy):
     def read(self, box: Box) -> NDArray:
         pixels = self.stack.read(self._index, box)
         return np.ascontiguousarray(pixels[..., 0] if self.ndim == 2 else pixels, self.dtype)
-
-
-def channels_last(image: Any, axes: str | None = None) -> NDArray:
-    """An array of one plane as (H, W) or (H, W, C), in memory."""
-    return np.asarray(Stack.of(image, axes).plane())

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files.images import open_image, read_image
-from jsl_napari.files.sources import png
+from jsl_napari.files.sources import pictures, png
 from jsl_napari.files.stack import Stack
 
 
@@ -184,6 +184,15 @@ def test_png_in_bands_equals_png_at_once(tmp_path, monkeypatch, scene, kind):
     plane = open_image(path).plane()
     for box in (np.s_[100:140, 20:90], np.s_[31:33], np.s_[:]):
         assert_array_equal(plane[box], expected[box], strict=True)
+
+
+def test_large_jpeg_takes_another_way_to_the_same_pixels(monkeypatch, write_png, rgb):
+    expected = read_image(path := write_png("a.jpg", rgb))
+    monkeypatch.setattr(pictures, "LARGE_JPEG", 0)
+    assert np.abs(read_image(path).astype(int) - expected).max() <= 1
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(JslError, match="damaged"):
+        read_image(path)
 
 
 def test_what_is_no_image_is_named(tmp_path):

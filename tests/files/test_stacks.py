@@ -98,6 +98,38 @@ def test_zarr_runs_only_known_codecs(write_zarr, codec):
         open_image(path)
 
 
+def test_ome_set_with_a_file_for_each_channel(tmp_path):
+    files = "".join(
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="{c}.ome.tif">id{c}</UUID></TiffData>'
+        for c in range(2)
+    )
+    sizes = 'SizeX="50" SizeY="40" SizeC="2" SizeZ="1" SizeT="1" Type="uint16"'
+    for c in range(2):
+        pixels = f'<Pixels DimensionOrder="XYCZT" {sizes}>{files}</Pixels>'
+        xml = f'<OME UUID="id{c}"><Image>{pixels}</Image></OME>'
+        tifffile.imwrite(tmp_path / f"{c}.ome.tif", TZCYX[0, 0, c], description=xml, metadata=None)
+    for c in range(2):
+        assert_array_equal(read_image(tmp_path / f"{c}.ome.tif"), PLANES[0, 0])
+    (tmp_path / "1.ome.tif").unlink()
+    with pytest.raises(JslError, match="planes are missing"):
+        open_image(tmp_path / "0.ome.tif")
+
+
+def test_ome_set_with_a_file_for_each_position(tmp_path):
+    sizes = 'SizeX="50" SizeY="40" SizeC="1" SizeZ="3" SizeT="1" Type="uint16"'
+    images = "".join(
+        f'<Image><Pixels DimensionOrder="XYCZT" {sizes}><TiffData IFD="0" PlaneCount="3">'
+        f'<UUID FileName="{n}.ome.tif">id{n}</UUID></TiffData></Pixels></Image>'
+        for n in range(2)
+    )
+    for n in range(2):
+        options = {"description": f'<OME UUID="id{n}">{images}</OME>', "metadata": None}
+        tifffile.imwrite(tmp_path / f"{n}.ome.tif", TZCYX[n, :, 0], photometric=1, **options)
+    for n in range(2):
+        assert_array_equal(open_image(tmp_path / f"{n}.ome.tif").plane((2,)), TZCYX[n, 2, 0])
+
+
 def test_ome_pyramid(tmp_path):
     image = TZCYX[0, 0, 0]
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:

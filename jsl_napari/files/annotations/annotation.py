@@ -5,12 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
 from jsl_napari.backend.maps import values_in
 from jsl_napari.backend.pixels import read
-from jsl_napari.files.labels import stacked
+from jsl_napari.files.labels import looked_up, stacked
 from jsl_napari.files.lazy import Mapped, blocks
 from jsl_napari.files.stack import Stack
 
@@ -62,11 +59,6 @@ def ids_in(labels: Stack) -> frozenset[int]:
 
 
 def translated(labels: Stack, new: Mapping[int, int]) -> Stack:
-    """`labels` with each value looked up in `new`. Negative values stay."""
-    old = np.array(sorted(new))
-    convert = partial(_looked_up, old, np.array([new[value] for value in old.tolist()], np.int32))
+    """`labels` with each value looked up in `new`. Any other becomes -1."""
+    convert = partial(looked_up, table=new)
     return stacked([Mapped(convert, labels.plane(i)) for i in labels.indices()], labels)
-
-
-def _looked_up(old: NDArray, new: NDArray, ids: NDArray) -> NDArray:
-    return np.where(ids < 0, np.int32(-1), new.take(np.searchsorted(old, ids), mode="clip"))

@@ -70,7 +70,7 @@ def read_geojson(document: Any, image: Stack) -> Annotation:
 
 def _read_ours(about: dict[str, Any], features: list[_Feature], image: Stack) -> Annotation:
     """Our own export also holds the ids."""
-    check_fit(tuple(about["shape"]), image.shape)
+    check_fit(tuple(about["shape"]), (*image.planes, *image.shape))
     names = {as_id(id_): str(name) for id_, name in about["classes"].items()}
     marks = []
     for feature in features:

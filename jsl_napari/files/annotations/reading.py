@@ -14,7 +14,9 @@ from jsl_napari.files.annotations.label_images import read_label_image
 from jsl_napari.files.annotations.labelme import read_labelme
 from jsl_napari.files.annotations.masks import read_masks
 from jsl_napari.files.documents import read_json
+from jsl_napari.files.exports.frame import blank
 from jsl_napari.files.folders import is_folder
+from jsl_napari.files.note import KEY
 from jsl_napari.files.stack import Stack
 
 JSON, ROIS = (".json", ".geojson"), (".roi", ".zip")
@@ -37,6 +39,20 @@ def read_annotation(path: Path, image: Stack, name: str = "") -> Annotation:
         with reading(path, stanford.KIND):
             return stanford.read_stanford(path, image)
     return read_label_image(path, image)
+
+
+def read_export(path: Path) -> Annotation:
+    """Read our COCO or GeoJSON without its image, whose size and scale it states."""
+    with reading(path, JSON_KIND) as stream:
+        document = read_json(stream)
+        if is_coco(document) and len(Coco(document).images) > 1:
+            raise JslError(
+                "The file labels several images. Open one, and import it in the JSL dock."
+            )
+        owner = document["images"][0] if is_coco(document) else document
+        if KEY not in owner:
+            raise JslError("The file needs its image. Open that, and import it in the JSL dock.")
+        return _from_json(document, blank(owner[KEY]), "")
 
 
 def _from_json(document: Any, image: Stack, name: str) -> Annotation:

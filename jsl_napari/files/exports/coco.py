@@ -6,6 +6,7 @@ from typing import Any
 
 from jsl_napari.files.access import reading
 from jsl_napari.files.documents import read_json, write_json
+from jsl_napari.files.exports.frame import described
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.regions import Region
 from jsl_napari.files.note import KEY
@@ -24,8 +25,7 @@ def write_coco(
     """
     height, width = like.shape
     image_ids = {index: id_ for id_, index in enumerate(like.indices(), 1)}
-    common = {"file_name": name, "height": height, "width": width}
-    common |= {"pixel_size": like.scale.pixel, "unit": like.scale.unit}
+    common = {"file_name": name, "height": height, "width": width, KEY: described(like)}
     images = [
         {"id": id_, **common, **({"plane": at} if at else {})} for at, id_ in image_ids.items()
     ]

@@ -11,27 +11,20 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.pixels import Box, boxes, size_of
 from jsl_napari.files.documents import write_json
+from jsl_napari.files.exports.frame import described
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.regions import Region
 from jsl_napari.files.note import KEY
 from jsl_napari.files.stack import Stack
 
-_WHOLE = 4096
+_WHOLE = 2048
 """A region with a larger box is written as several features, which carry the same id."""
 
 
 def write_geojson(path: Path, regions: Iterable[Region], like: Stack, legend: Legend) -> None:
     """Write each object as a detection, and what a class has outside objects as an annotation."""
-    about = {"classes": {int(id_): name for id_, name in legend.names.items()}}
-    head = {
-        "type": "FeatureCollection",
-        KEY: {
-            **about,
-            "shape": like.shape,
-            "pixel_size": like.scale.pixel,
-            "unit": like.scale.unit,
-        },
-    }
+    about = {"classes": {int(id_): name for id_, name in legend.names.items()}, **described(like)}
+    head = {"type": "FeatureCollection", KEY: about}
     features = (feature for region in regions for feature in _features(region, like, legend))
     write_json(path, head, "features", features)
 
@@ -66,15 +59,26 @@ def _polygons(mask: NDArray, box: Box) -> list[list[list[list[float]]]]:
 
     They pass through the middle of each pixel's outer edges, so no two of them ever touch.
     """
-    from contourpy import contour_generator
+    from contourpy import FillType, LineType, SerialContourGenerator, ZInterp
 
-    padded = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2))
-    padded[1:-1, 1:-1] = mask
-    contours: Any = contour_generator(z=padded, fill_type="OuterOffset").filled(0.5, 2)
-    corner = np.array([box[1].start, box[0].start]) - 0.5
+    x, y, z = np.zeros((3, mask.shape[0] + 2, mask.shape[1] + 2))
+    x[:], z[1:-1, 1:-1] = np.arange(box[1].start - 0.5, box[1].stop + 1), mask
+    y.T[:] = np.arange(box[0].start - 0.5, box[0].stop + 1)
+    # `contour_generator` spends longer on its checks than this does on a small object.
+    tracer: Any = SerialContourGenerator(
+        x,
+        y,
+        z,
+        None,  # type: ignore[arg-type]
+        corner_mask=False,
+        line_type=LineType.Separate,
+        fill_type=FillType.OuterOffset,
+        quad_as_tri=False,
+        z_interp=ZInterp.Linear,
+    )
     return [
-        [_corners(points[a:b] + corner) for a, b in itertools.pairwise(offsets.tolist())]
-        for points, offsets in zip(*contours, strict=True)
+        [_corners(points[a:b]) for a, b in itertools.pairwise(offsets.tolist())]
+        for points, offsets in zip(*tracer.filled(0.5, 2), strict=True)
     ]
 
 

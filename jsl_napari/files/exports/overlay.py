@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.rasters import is_tiff_name, write_png, write_tiff
+from jsl_napari.files.labels import looked_up
 from jsl_napari.files.lazy import Mapped
 from jsl_napari.files.note import Note
 from jsl_napari.files.stack import Stack
@@ -52,7 +53,8 @@ def _blended(
         shares = np.nan_to_num((np.atleast_3d(image).astype(np.float32) - low) / span).clip(0, 1)
         shares = shares if len(low) == 3 else shares.mean(2, keepdims=True)
         image = np.broadcast_to((255 * shares).astype(np.uint8), (*labels.shape, 3))
-    ids = np.array(sorted(legend.names))
-    index = np.searchsorted(ids, labels).clip(max=len(ids) - 1)
-    colours = np.array([legend.rgb(id_) for id_ in ids.tolist()], np.uint8) // 2
-    return np.where((ids[index] == labels)[..., None], image // 2 + colours.take(index, 0), image)
+    index = looked_up(labels, {id_: place for place, id_ in enumerate(legend.names)})
+    colours = np.array([*map(legend.rgb, legend.names)], np.uint8) // 2
+    blend = image // 2 + colours.take(index, 0)
+    blend[index < 0] = image[index < 0]
+    return blend

@@ -49,8 +49,10 @@ def write_labels(
     if raster_suffix(like) == ".png":
         first = read(first)
         low, high = int(first.min()), int(first.max())
+    elif legend:
+        low, high = 0, max(legend.names, default=0)
     else:
-        low, high = 0, max(legend.names, default=0) if legend else 2**32 - 1
+        low, high = -(np.dtype(first.dtype).kind == "i"), 2**32 - 1
     if legend and legend.gaps:
         low = -1
     dtype = np.dtype(np.int32 if low < 0 else np.min_scalar_type(high))

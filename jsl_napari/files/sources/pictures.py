@@ -1,5 +1,6 @@
 """PNG, JPEG, WebP and the other formats that hold one picture, which Pillow knows."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, BinaryIO
@@ -29,6 +30,7 @@ from jsl_napari.files.sources.orientation import Upright
 from jsl_napari.files.sources.origin import Decoded, Opened, Origin
 from jsl_napari.files.stack import Stack
 
+LARGE_JPEG = 64_000_000
 # `Image.open` would refuse 179 megapixels, by a limit that is the whole process's to set.
 _FORMATS = (
     PngImagePlugin.PngImageFile,
@@ -52,7 +54,7 @@ def open_picture(origin: Origin, stream: BinaryIO, indices: bool) -> Opened:
         palette = palette.reshape(-1, len(picture.palette.rawmode or "RGB"))
         palette = palette[:, 2::-1] if picture.format == "BMP" else palette[:, :3]
         if not indices:
-            few = isinstance(pixels, Decoded)
+            few = picture.height * picture.width <= png.BANDED_PIXELS
             used = np.flatnonzero(np.bincount(pixels[:].ravel())) if few else np.arange(256)
             pixels = Mapped(partial(np.take, lookup_table(palette, used), axis=0), pixels)
     elif picture.mode == "1" and indices:
@@ -84,6 +86,8 @@ def _stored(origin: Origin, picture: Any, stream: BinaryIO, indices: bool) -> La
     decode: Callable[[BinaryIO], NDArray] = _decode
     if indices and picture.mode in ("RGBA", "LA"):
         decode = _decode_painted
+    if picture.format == "JPEG" and picture.mode == "RGB" and math.prod(shape) > LARGE_JPEG:
+        decode = _decode_large
     if picture.format == "PNG":
         header = png.Header.read(stream)
         if header.worth_banding:
@@ -99,10 +103,8 @@ def _decode(stream: BinaryIO, painted: bool = False) -> NDArray:
     picture = _identify(stream)
     mode = picture.mode if picture.mode[0] in "IFP" else Image.getmodebase(picture.mode)
     picture.info.pop("transparency", None)
-    pixels = None
-    for rows, _ in boxes(
-        (picture.height, 1), 2**22 // picture.width + 1, 1
-    ):  # No further full copy.
+    pixels, step = None, 2**22 // picture.width + 1  # In bands, so as to make one copy only.
+    for rows, _ in boxes((picture.height, 1), step, 1):
         band = picture.crop((0, rows.start, picture.width, rows.stop))
         values = np.asarray(band if band.mode == mode else band.convert(mode))
         if pixels is None:
@@ -116,6 +118,15 @@ def _decode(stream: BinaryIO, painted: bool = False) -> NDArray:
 def _decode_painted(stream: BinaryIO) -> NDArray:
     """Labels that were painted on a clear layer are 0 wherever that is still clear."""
     return _decode(stream, painted=True)
+
+
+def _decode_large(stream: BinaryIO) -> NDArray:
+    """Pillow would hold a JPEG twice. It only looks for a cut, which libjpeg would hide."""
+    picture = _identify(stream)
+    picture.draft("L", (1, 1))
+    picture.load()
+    stream.seek(0)
+    return imagecodecs.jpeg8_decode(stream.read())
 
 
 def _decode_deep(stream: BinaryIO) -> NDArray:

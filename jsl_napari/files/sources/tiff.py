@@ -15,7 +15,7 @@ from jsl_napari.files.limits import check_size
 from jsl_napari.files.sources.colours import as_rgb, is_ramp, lookup_table
 from jsl_napari.files.sources.orientation import Upright
 from jsl_napari.files.sources.origin import Opened, Origin
-from jsl_napari.files.sources.tiff_array import TiffArray
+from jsl_napari.files.sources.tiff_array import TiffArray, open_file, own_series
 from jsl_napari.files.sources.tiff_metadata import described
 from jsl_napari.files.stack import Stack
 
@@ -34,7 +34,7 @@ def is_tiff(stream: BinaryIO) -> bool:
 
 def open_tiff(origin: Origin, stream: BinaryIO, indices: bool) -> Opened:
     """Open the file's one image. With `indices`, as the numbers that it stores, less alpha."""
-    with TiffFile(stream, _multifile=False) as file:
+    with open_file(stream) as file:
         series = _only_series(file)
         page, axes = series.keyframe, series.axes
         full, *coarser = (
@@ -57,19 +57,17 @@ def open_tiff(origin: Origin, stream: BinaryIO, indices: bool) -> Opened:
 
 def _only_series(file: TiffFile) -> Any:
     """The first image, if it is whole and we can decode it. Smaller ones are thumbnails."""
-    file.filehandle.seek(file.pages.next_page_offset)
+    file.filehandle.seek(file.pages.next_page_offset or 0)
     following = int.from_bytes(file.filehandle.read(file.tiff.offsetsize), _ORDERS[file.byteorder])
     if following >= file.filehandle.size:  # tifffile would carry on with the pages before the cut.
         raise JslError("The file is cut short.")
-    first, *others = file.series
+    first, *others = own_series(file)
     page = first.keyframe
     check_size(page.imagelength, page.imagewidth, planes=first.size // page.size)
     if any(other.size >= first.size for other in others):
-        raise JslError(f"The file holds {len(file.series)} images. Save each on its own.")
+        raise JslError(f"The file holds {1 + len(others)} images. Save each on its own.")
     if file.is_ome and first.kind == "ome" and any(one is None for one in first):
-        raise JslError(
-            "Some planes are missing, or lie in other files. Save the image as one file."
-        )
+        raise JslError("Some of its planes are missing, or lie in a file that is not beside it.")
     if (file.imagej_metadata or {}).get(
         "images", 1
     ) > first.size // page.size * page.samplesperpixel:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import product
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -28,27 +29,31 @@ class Layout:
     piece: tuple[int, int, int]
     """The depth, height and width of a tile, a strip or a run of rows."""
     stored: np.dtype
-    spans: list[NDArray]
-    """For each page, (2, pieces) offsets and lengths."""
+    pages: list[tuple[Origin, NDArray]]
+    """For each page, its file, and (2, pieces) offsets and lengths."""
     decode: Callable[..., Any] | None
     """None where each page is one run of plain values, which can be cut anywhere."""
 
     @classmethod
-    def of(cls, series: Any, size: int) -> "Layout":
-        """The layout of a tifffile series, in a file of `size` bytes."""
+    def of(cls, series: Any, origin: Origin) -> "Layout":
+        """The layout of a tifffile series."""
         key = series.keyframe
         page, count = key.shaped, series.size // key.size
-        stored = np.dtype(series.parent.byteorder + key.dtype.char)
-        if (start := series.dataoffset) is not None:  # ImageJ lists only the first of its pages.
-            if start + series.nbytes > size:
-                raise JslError("The file is cut short.")
-            found = [([start + i * key.nbytes], [key.nbytes]) for i in range(count)]
+        stored = np.dtype(key.parent.byteorder + key.dtype.char)
+        start = None if series.is_multifile else series.dataoffset
+        if start is not None:  # ImageJ lists only the first of its pages.
+            pages = [
+                (origin, np.array([[start + i * key.nbytes], [key.nbytes]])) for i in range(count)
+            ]
         else:
-            found = [(p.dataoffsets, p.databytecounts) for p in series]
-        spans = [np.array(pair, np.int64) for pair in found]
-        if len(spans) < count or any(s.sum(0).max() > size for s in spans):
+            home = cache(lambda file: Origin.of(Path(file.filehandle.path), origin.kind))
+            spans = (
+                (p.parent, np.array([p.dataoffsets, p.databytecounts], np.int64)) for p in series
+            )
+            pages = [(home(file) if series.is_multifile else origin, own) for file, own in spans]
+        if len(pages) < count or any(own.sum(0).max() > file.stamp[0] for file, own in pages):
             raise JslError("The file is cut short.")
-        if start is not None or (key.is_final and all(s.size == 2 for s in spans)):
+        if start is not None or (key.is_final and all(own.size == 2 for _, own in pages)):
             rows = _RAW_BYTES // (page[3] * page[4] * stored.itemsize) + 1
             piece, decode = (1, min(rows, page[2]), page[3]), None
         else:
@@ -56,7 +61,7 @@ class Layout:
             piece = tile if key.is_tiled else (1, key.rowsperstrip, page[3])
             decode = partial(key.decode, jpegtables=key.jpegtables, jpegheader=key.jpegheader)
         check_piece((*piece, page[4]), stored.itemsize)
-        return cls(page, piece, stored, spans, decode)
+        return cls(page, piece, stored, pages, decode)
 
     def read(self, spans: NDArray, at: tuple[int, int, int, int], stream: BinaryIO) -> NDArray:
         """Decode the (h, w, samples) piece `at` a separate sample, a depth, a row and a column."""
@@ -80,10 +85,28 @@ class Layout:
         return piece[: needed[0], : needed[1]].reshape(*needed, self.page[4])
 
 
+def open_file(stream: BinaryIO) -> TiffFile:
+    """Open a TIFF, and the others of an OME set if it cannot be understood without them."""
+    file = TiffFile(stream, _multifile=False)
+    if file.is_ome and file.series[0].kind in ("generic", "uniform"):
+        stream.seek(0)
+        return TiffFile(stream)
+    return file
+
+
+def own_series(file: TiffFile) -> list[Any]:
+    """The images that have a plane in this very file."""
+    return [
+        s
+        for s in file.series
+        if s.kind != "ome" or any(p is not None and p.parent is file for p in s)
+    ]
+
+
 @lru_cache(maxsize=8)
 def _layout(origin: Origin, level: int) -> Layout:
-    with origin.open() as stream, TiffFile(stream, _multifile=False) as file:
-        return Layout.of(file.series[0].levels[level], origin.stamp[0])
+    with origin.open() as stream, open_file(stream) as file:
+        return Layout.of(own_series(file)[0].levels[level], origin)
 
 
 class TiffArray:
@@ -111,9 +134,8 @@ class TiffArray:
         )
 
         def piece(page: int, sample: int, depth: int, row: int, column: int) -> NDArray:
-            at = sample, depth, row, column
-            decode = partial(layout.read, layout.spans[page], at)
-            return self._origin.piece((self._level, page, at), decode)[..., last]
+            at, (file, spans) = (sample, depth, row, column), layout.pages[page]
+            return file.piece((self._level, page, at), partial(layout.read, spans, at))[..., last]
 
         values = np.empty(
             (len(layers), *size_of((rows, columns)), last.stop - last.start), self.dtype
