@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.jsl.inference import solve
-from jsl_napari.backend.jsl.marginals import label_marginals, log_partitions
+from jsl_napari.backend.jsl.marginals import log_partitions
 from jsl_napari.backend.jsl.potentials import PAIR_WEIGHT, Weights
 from jsl_napari.backend.jsl.saddle_point import Lesson, Prior, fit, offenders
 
@@ -34,7 +34,7 @@ def saddle_point(
 def pseudo_likelihood(weights: Weights, lesson: Lesson) -> tuple[float, Floats]:
     """Minus one lesson's log-likelihood and its gradient, with mean-field marginals for Z."""
     tiled, solution = lesson.tiled, solve(lesson.tiled, weights)
-    cliques, q = tiled.cliques, label_marginals(solution, weights)
+    cliques, q = tiled.cliques, solution.q
     logs = log_partitions(solution, weights, q)
     chances = softmax(logs)
     weighted, counts = q * chances[cliques.owner, None], np.add.reduceat(q, cliques.bounds[:-1])

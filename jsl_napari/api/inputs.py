@@ -61,7 +61,7 @@ def as_stack(image: Image, axes: str | None = None, channels: Channels | None = 
 
 def stack_behind(result: Result) -> Stack:
     """The image that `result` labels."""
-    pixels = result.evidence.image
+    pixels = result.evidence.measured.image
     return as_stack(pixels if isinstance(pixels, Plane) else read(pixels))
 
 

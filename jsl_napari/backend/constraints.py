@@ -1,10 +1,11 @@
 """All that the user has said about one image, and what it leaves of the bag."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Ints
+from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.edits import BANNED_OVERLAP, Edit, pinned
 from jsl_napari.backend.errors import JslError
@@ -70,18 +71,22 @@ class Constraints:
         self.marks: Ints = np.full(working, UNKNOWN, np.int8)
         """The class index imposed on each pixel."""
         self.pins: Ints = np.zeros(working, np.int32)
-        if canvas.marks is not None:
+        if canvas.marks is not None and canvas.pins is None:
+            self.marks = resize_strokes(canvas.marks, working)
+        elif canvas.marks is not None and canvas.pins is not None:
             # Resized as one map, or a pin's rim would pass for a stroke, and spread.
-            pins = 0 if canvas.pins is None else canvas.pins
-            both = resize_strokes(pins * _CLASS_SPAN + canvas.marks, working)
+            both = resize_strokes(canvas.pins * _CLASS_SPAN + canvas.marks, working)
             self.pins = np.maximum(both, 0).astype(np.int32) // _CLASS_SPAN
             self.marks = (both - self.pins * _CLASS_SPAN).astype(np.int8)
+        self._free = canvas.marks is None
         self._masks = [pixels(mask) for mask in masks]
         self._bans = [pixels(e.region.full(canvas.shape)) for e in edits if e.class_id is None]
 
     @property
-    def keys(self) -> Ints:
-        """A map whose value changes wherever superpixels must part."""
+    def keys(self) -> Ints | None:
+        """A map whose value changes wherever superpixels must part, if they must anywhere."""
+        if self._free and not self._masks:
+            return None
         keys = self.pins * _CLASS_SPAN + self.marks + 1
         used = keys.max() + 1
         for pixels in self._masks:
@@ -89,25 +94,50 @@ class Constraints:
             keys.flat[pixels], used = new + used, used + len(old)
         return keys
 
-    def bag(self, bagger: Bagger, ids: Ints, graph: Superpixels) -> tuple[Pool, Ints]:
-        """The bag that obeys them, and the class imposed on each of its segments, or -1.
-
-        A pin overlaps no other segment, so that every maximal clique holds it.
-        """
-        pin, marked = np.zeros(len(graph), int), self.marks != UNKNOWN
-        pin[ids[marked]] = self.pins[marked]
+    def on(self, ids: Ints, graph: Superpixels) -> "Imposed":
+        """What they say of each superpixel."""
+        pin, classes = np.zeros(len(graph), int), np.zeros(graph.belief.shape, np.float32)
+        marked = np.flatnonzero(self.marks != UNKNOWN)
+        pin[ids.take(marked)] = self.pins.take(marked)
+        classes[ids.take(marked), self.marks.take(marked)] = 1
         masks = np.zeros((len(self._masks), len(graph)), bool)
         for row, pixels in zip(masks, self._masks, strict=True):
             row[ids.flat[pixels]] = True
-        supplied = np.vstack([pin == np.unique(pin[pin > 0])[:, None], masks & (pin == 0)])
-        pool = bagger.candidates(graph, supplied, pin == 0)
-        classes = np.zeros(graph.belief.shape, np.float32)
-        classes[ids[marked], self.marks[marked]] = 1
+        bans = [np.bincount(ids.flat[pixels], minlength=len(graph)) for pixels in self._bans]
+        return Imposed(graph, pin, classes, masks, bans)
+
+
+@dataclass(frozen=True)
+class Imposed:
+    """Over n superpixels: pin numbers, (n, K) imposed classes, masks, and each ban's pixels."""
+
+    graph: Superpixels
+    pin: Ints
+    classes: Floats
+    masks: Bools
+    bans: list[Ints]
+
+    @property
+    def summary(self) -> Floats:
+        """A row for each superpixel, which changes with whatever is said of it."""
+        said = np.zeros(len(self.pin))
+        for number, pixels in enumerate([*self.masks, *self.bans], 2):
+            said += pixels * np.sqrt(number + 0.5) * pixels.sum() ** 0.1
+        return np.c_[self.pin, self.classes, said]
+
+    def bag(self, bagger: Bagger, zones: Bools) -> tuple[Pool, Ints]:
+        """The bag of some zones that obeys it, and the class imposed on each segment, or -1.
+
+        A pin overlaps no other segment, so that every maximal clique holds it.
+        """
+        pin, classes = self.pin, self.classes
+        supplied = np.vstack([pin == np.unique(pin[pin > 0])[:, None], self.masks & (pin == 0)])
+        pool = bagger.candidates(self.graph, supplied, pin == 0, zones)
         allowed = (pool.segments.members @ classes > 0).sum(1) <= 1
-        for pixels in self._bans:
-            shared = pool.segments.members @ np.bincount(ids.flat[pixels], minlength=len(graph))
-            overlap = shared / (pool.shapes.area + len(pixels) - shared)
+        for pixels in self.bans:
+            shared = pool.segments.members @ pixels
+            overlap = shared / (pool.shapes.area + pixels.sum() - shared)
             allowed &= (overlap <= BANNED_OVERLAP) | (pool.segments.members @ pin > 0)
-        pool = bagger.select(pool[np.flatnonzero(allowed)])
+        pool = bagger.select(pool if allowed.all() else pool[np.flatnonzero(allowed)])
         held = pool.segments.members @ classes > 0
         return pool, np.where(held.any(1), held.argmax(1), -1)

@@ -2,36 +2,46 @@
 
 from functools import cached_property
 
-import numpy as np
-
-from jsl_napari.backend.arrays import Ints
+from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import class_shares
-from jsl_napari.backend.features.extractor import Extractor
+from jsl_napari.backend.compute import together
+from jsl_napari.backend.features.extractor import Extractor, Features
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.segments.bagger import Bagger
 from jsl_napari.backend.segments.slic import slic
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 
-class Evidence:
-    """The rounds' (K, h, w) final log-odds, and the superpixels that they give."""
+class Measured:
+    """An image, with the features that one extractor found in it."""
 
-    def __init__(
-        self, image: Pixels, extractor: Extractor, inference: Inference, bagger: Bagger
-    ) -> None:
-        self.image, self.shape = image, (image.shape[0], image.shape[1])
-        self.extractor, self.inference, self._bagger = extractor, inference, bagger
-        self.features = inference.features
-        self.odds = inference.odds()
+    def __init__(self, image: Pixels, extractor: Extractor, features: Features) -> None:
+        self.image, self.extractor, self.features = image, extractor, features
 
     @cached_property
     def cells(self) -> Ints:
         """Superpixels of the image alone."""
         return slic(self.features.appearance)
 
+
+class Evidence:
+    """The rounds' (K, h, w) final log-odds, and the superpixels that they give."""
+
+    def __init__(self, measured: Measured, field: Field, bagger: Bagger) -> None:
+        self.measured, self.features, self._bagger = measured, measured.features, bagger
+        self.inference = together(lambda: Inference(field, self.features), lambda: measured.cells)[
+            0
+        ]
+        self.odds = self.inference.odds()
+
+    def partitioned(self, odds: Floats, keys: Ints | None) -> tuple[Ints, Superpixels]:
+        """Superpixels split along the borders of these log-odds, and along `keys`."""
+        beliefs = class_shares(odds, 0)
+        return self._bagger.partition(self.measured.cells, self.features.appearance, beliefs, keys)
+
     @cached_property
     def partition(self) -> tuple[Ints, Superpixels]:
         """Superpixels split along the beliefs' borders."""
-        beliefs, no_keys = class_shares(self.odds, 0), np.zeros(self.features.shape, np.int8)
-        return self._bagger.partition(self.cells, self.features.appearance, beliefs, no_keys)
+        return self.partitioned(self.odds, None)

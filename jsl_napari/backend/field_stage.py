@@ -36,7 +36,7 @@ _REMEMBERED = 20_000
 _SURVEYED = 4
 _PROBES = 100_000
 _BOX = 320
-_STROKED_PIXELS, _OUTLINED_PIXELS = 350_000, 6_000_000
+_STROKED_PIXELS, _OUTLINED_PIXELS = 600_000, 6_000_000
 """The joint model has few weights, and strokes say little of them: this many pixels are enough."""
 
 
@@ -103,8 +103,8 @@ class FieldStage:
         def study(place: int) -> Study:
             features, beliefs = self._surveyed.get(place) or self._held_out(place)
             (i, box), appearance = self._studied[place], features.appearance
-            no_keys, outlines = np.zeros(features.shape, np.int8), examples[i].outlines
-            ids, graph = bagger.partition(slic(appearance), appearance, beliefs, no_keys)
+            outlines = examples[i].outlines
+            ids, graph = bagger.partition(slic(appearance), appearance, beliefs)
             labels = examples[i].labels[box], None if outlines is None else outlines[box]
             truth = (dense_truth if outlined else stroke_truth)(ids, graph, *labels)
             looks, probes = (

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from jsl_napari.backend.brf.field import Field
-from jsl_napari.backend.brf.inference import Inference
-from jsl_napari.backend.brf.loss import class_shares
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import repeatable
-from jsl_napari.backend.constraints import Constraints, read_corrections
+from jsl_napari.backend.constraints import Constraints, Imposed, read_corrections
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.evidence import Evidence
+from jsl_napari.backend.evidence import Evidence, Measured
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.planes import Exposure, channels_of
 from jsl_napari.backend.jsl.joint import Joint
+from jsl_napari.backend.jsl.reuse import Prints, Solved
 from jsl_napari.backend.pixels import Pixels, as_pixels
 from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.report import Report
@@ -77,43 +78,48 @@ class Model:
         if stage not in STAGES:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
         evidence = yield from self._observing(image, exposure)
-        features, bagger = evidence.features, self.joint.bagger
-        canvas = read_corrections(corrections, edits, evidence.shape, self.class_ids)
-        constraints, odds, added = (
-            Constraints(canvas, edits, masks, features.shape),
-            evidence.odds,
-            None,
-        )
+        shape = evidence.measured.image.shape
+        canvas = read_corrections(corrections, edits, (shape[0], shape[1]), self.class_ids)
+        constraints = Constraints(canvas, edits, masks, evidence.features.shape)
+        odds, added = evidence.odds, None
         if canvas.marks is not None:
-            added = correction_odds(self.joint, evidence, constraints.marks, constraints.pins == 0)
+            added = correction_odds(self.joint, evidence, constraints.marks, constraints.pins)
             odds = odds + added
         beliefs = Beliefs(evidence.inference, canvas, added)
         if stage == "brf":
             return Result(self.joint, evidence, beliefs, odds)
 
         yield Snapshot("Proposing segments", 2, 4)
-        if (keys := constraints.keys).any():
-            shares = class_shares(odds, 0)
-            ids, graph = bagger.partition(evidence.cells, features.appearance, shares, keys)
-        else:
-            ids, graph = evidence.partition
-        pool, forced = constraints.bag(bagger, ids, graph)
-
-        yield Snapshot("Labelling tilings", 3, 4)
-        seen = self.joint.interpret(pool, forced, features.nodes)
-        return Result(self.joint, evidence, beliefs, odds, seen, ids)
+        keys = constraints.keys
+        ids, graph = evidence.partition if keys is None else evidence.partitioned(odds, keys)
+        earlier = image.solved if isinstance(image, Result) and image.evidence is evidence else None
+        solved = yield from self._interpreting(evidence, constraints.on(ids, graph), earlier)
+        return Result(self.joint, evidence, beliefs, odds, solved, ids)
 
     def _observing(self, image: Pixels | Result, exposure: Exposure | None) -> Work[Evidence]:
-        earlier = image.evidence if isinstance(image, Result) else None
-        if earlier is not None and earlier.inference.field is self.field:
-            return earlier
-        image = as_pixels(image) if earlier is None else earlier.image
-        channels_of(image)
-        yield from self.extractor.preparing()
-        yield Snapshot("Measuring the image", 0, 4)
-        if earlier is not None and earlier.extractor is self.extractor:
-            features = earlier.features
+        if isinstance(image, Result):
+            if image.evidence.inference.field is self.field and image.joint is self.joint:
+                return image.evidence
+            measured, image = image.evidence.measured, image.evidence.measured.image
         else:
-            features = self.extractor(image, exposure)
+            measured, image = None, as_pixels(image)
+        if measured is None or measured.extractor is not self.extractor:
+            channels_of(image)
+            yield from self.extractor.preparing()
+            yield Snapshot("Measuring the image", 0, 4)
+            measured = Measured(image, self.extractor, self.extractor(image, exposure))
         yield Snapshot("Passing messages", 1, 4)
-        return Evidence(image, self.extractor, Inference(self.field, features), self.joint.bagger)
+        return Evidence(measured, self.field, self.joint.bagger)
+
+    def _interpreting(
+        self, evidence: Evidence, imposed: Imposed, earlier: Solved | None
+    ) -> Work[Solved]:
+        prints = Prints.of(imposed.graph, imposed.summary)
+        zones = np.ones(len(prints.zones), bool) if earlier is None else earlier.unsolved(prints)
+        zones[0] |= not zones.any()
+        pool, forced = imposed.bag(self.joint.bagger, zones)
+        yield Snapshot("Labelling tilings", 3, 4)
+        seen = self.joint.interpret(pool, forced, evidence.features.nodes)
+        if earlier is not None and not zones.all():
+            seen = earlier.completing(seen, prints, zones)
+        return Solved(seen, prints)

@@ -8,9 +8,8 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Array
 
-SIDE = 2048
-ONE_PIECE = SIDE * SIDE
-"""A field of more pixels than this is taken in parts."""
+ONE_PIECE, SIDE = 2048 * 2048, 1440
+"""A field of more than ONE_PIECE pixels is taken in parts of at most SIDE by SIDE."""
 MARGIN = 96
 """How far a part's window reaches beyond the pixels that it answers for."""
 _GLIMPSES, _GLIMPSE = 6, 256

@@ -12,7 +12,8 @@ from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.edits import Edit, pin
 from jsl_napari.backend.evidence import Evidence
 from jsl_napari.backend.instances import joined, objects_of
-from jsl_napari.backend.jsl.joint import Interpretation, Joint
+from jsl_napari.backend.jsl.joint import Joint
+from jsl_napari.backend.jsl.reuse import Solved
 from jsl_napari.backend.maps import UNKNOWN, most_probable, resize_strokes
 from jsl_napari.backend.results import gestures
 from jsl_napari.backend.results.bag import Bag
@@ -35,11 +36,12 @@ class Result:
         evidence: Evidence,
         beliefs: Beliefs,
         odds: Floats,
-        seen: Interpretation | None = None,
+        solved: Solved | None = None,
         superpixels: Ints | None = None,
     ) -> None:
-        self.evidence, self.beliefs = evidence, beliefs
-        self._joint, self._odds, self._canvas, self._seen = joint, odds, beliefs.canvas, seen
+        self.joint, self.evidence, self.beliefs, self.solved = joint, evidence, beliefs, solved
+        seen = None if solved is None else solved.seen
+        self._odds, self._canvas, self._seen = odds, beliefs.canvas, seen
         mixing = joint.mixing
         self.tiling_weight = mixing.tiling_weight if seen else 0.0
         """The exponent of the tilings' marginal in the probabilities."""
@@ -62,7 +64,7 @@ class Result:
             strip = slice(start, start + _STRIP)
             shares = class_shares(odds[:, strip], 0)
             if covered is not None:
-                shares = self._joint.mixing(covered.take(owner[strip], 1), shares)
+                shares = self.joint.mixing(covered.take(owner[strip], 1), shares)
             mixed[:, strip] = shares
 
         list(in_threads(fill, range(0, len(owner), _STRIP)))
@@ -91,12 +93,12 @@ class Result:
         if self._seen is not None:
             believed, place = most_probable(self._odds), np.argsort(self.bag.order)
             backdrop = Backdrop(self._seen, self._superpixels, believed, place, self._canvas)
-        return Tilings(backdrop, self._joint.mixing.temperature)
+        return Tilings(backdrop, self.joint.mixing.temperature)
 
     @cached_property
     def instances(self) -> Ints:
         """(H, W) objects, numbered from 1, each of one class. Background and specks are 0."""
-        things, scene, canvas = self._joint.bagger.things, self._joint.bagger.scene, self._canvas
+        things, scene, canvas = self.joint.bagger.things, self.joint.bagger.scene, self._canvas
         if self._seen is not None and len(self.tilings):
             best = self.tilings[0]
             kinds = best.by_superpixel(best.indices + 1) - 1
@@ -117,7 +119,7 @@ class Result:
         zoom = canvas.shape[0] / self._odds.shape[1], canvas.shape[1] / self._odds.shape[2]
         found = [
             detection
-            for k in np.flatnonzero(self._joint.bagger.things)
+            for k in np.flatnonzero(self.joint.bagger.things)
             for detection in detect(logistic(self._odds[k]), canvas.class_ids[k], zoom)
         ]
         return sorted(found, key=lambda detection: -detection.score)
@@ -139,7 +141,7 @@ class Result:
 
     def explain(self, row: int, column: int, rival: int | None = None) -> Explanation:
         """Why a pixel has its label, and not the next most probable or the class id `rival`."""
-        mixing = self._joint.mixing
+        mixing = self.joint.mixing
         return explain(self.beliefs, self.tilings, mixing, self._working, (row, column), rival)
 
     def accept(self, segment: int) -> Edit:

@@ -10,6 +10,7 @@ from jsl_napari.backend.maps import check_shape
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import (
     MARGIN,
+    ONE_PIECE,
     SIDE,
     Box,
     Crop,
@@ -96,19 +97,21 @@ class Plan:
 
 def _peak(model: Model, shape: tuple[int, int]) -> int:
     intake = model.extractor.intake
-    rate = 110 + 20 * len(model.class_ids) + 60 * max(len(intake.floors), 1)
-    return rate * math.prod(working_shape(shape, intake.area)) + 24 * math.prod(shape)
+    rate = 40 + 25 * len(model.class_ids) + 50 * max(len(intake.floors), 1) + 15 * intake.channels
+    rate += 60 * model.extractor.dinov2
+    return rate * math.prod(working_shape(shape, intake.area)) + 16 * math.prod(shape)
 
 
-def plan(model: Model, pixels: Pixels, side: int = SIDE) -> Plan:
-    """Cut a field of over `side` squared pixels into even tiles, whose cores are about that size.
+def plan(model: Model, pixels: Pixels, side: int | None = None) -> Plan:
+    """Cut a large field into even tiles. Given a `side`, any field over that squared is large.
 
     A scene is always one tile, since it is shrunk to the model's scale.
     """
     channels_of(pixels)
     shape = height, width = pixels.shape[0], pixels.shape[1]
-    if model.extractor.scene or height * width <= side * side:
+    if model.extractor.scene or height * width <= (side * side if side else ONE_PIECE):
         return Plan(shape, (Tile(whole(shape), whole(shape)),), _peak(model, shape))
+    side = side or SIDE
     steps = (-(-size // (-(-size // side) * _ALIGNMENT)) * _ALIGNMENT for size in shape)
     tiles = tuple(Tile(core, grown(core, MARGIN, shape)) for core in boxes(shape, *steps))
     peak = max(_peak(model, size_of(tile.window)) for tile in tiles)

@@ -1,5 +1,7 @@
 """Clicks, segment edits, the queue and adaptation, on the backend."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,23 @@ def test_a_pin_on_a_shrunk_scene_does_not_spread(fit, cells):
 def test_adapting_cannot_add_dinov2(fit, cell_model, cells):
     with pytest.raises(JslError, match="keeps its features"):
         fit([cells(0)[0]], [cells(0)[1]], start=cell_model, settings={"features": "dinov2"})
+
+
+def test_zones_kept_from_an_earlier_result_change_nothing(cell_model, cells):
+    bagger = replace(cell_model.joint.bagger, block=96)
+    model = replace(cell_model, joint=replace(cell_model.joint, bagger=bagger))
+    image, labels, objects = cells(3, (290, 500))
+    result, corrections, edits = model.predict(image), np.zeros_like(labels), []
+    for step, number in enumerate((1, 40, 90, 41)):
+        if step % 2:
+            edits.append(ban(objects == number) if step == 1 else pin(objects == number, 1))
+        else:
+            corrections[middle(objects == number)] = 1
+        before = result.solved.seen.solutions
+        result = model.predict(result, corrections, edits=edits)
+        afresh = model.predict(image, corrections, edits=edits)
+        kept = [any(own is old for old in before) for own in result.solved.seen.solutions]
+        assert 0 < sum(kept) < len(kept)
+        np.testing.assert_allclose(result.probabilities, afresh.probabilities, atol=1e-4)
+        np.testing.assert_array_equal(result.instances, afresh.instances)
+        np.testing.assert_array_equal(result.graph, afresh.graph)

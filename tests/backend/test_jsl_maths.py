@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from jsl_napari.backend.jsl.graph import PAIR_TERMS, Graph
 from jsl_napari.backend.jsl.inference import solve, tile
-from jsl_napari.backend.jsl.marginals import draw, label_marginals, log_partitions
+from jsl_napari.backend.jsl.marginals import draw, log_partitions
 from jsl_napari.backend.jsl.mixing import fit_mixing
 from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS, Problem, Weights
 from jsl_napari.backend.jsl.saddle_point import MAX_ITERATIONS, Lesson, learn_weights, objective
@@ -122,7 +122,7 @@ def test_map_log_z_and_marginals_match_brute_force(rng):
     tiled = tile(random_problem(rng), weights.beta)
     solution, tables = solve(tiled, weights), all_scores(tiled, weights)
     np.testing.assert_allclose(solution.scores, [max(t.values()) for t in tables], atol=1e-4)
-    q = label_marginals(solution, weights)
+    q = solution.q
     gaps = [logsumexp([*t.values()]) for t in tables] - log_partitions(solution, weights, q)
     assert gaps.min() > -1e-6
     assert gaps.max() < 0.05

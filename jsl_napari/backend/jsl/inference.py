@@ -1,11 +1,13 @@
 """Inference (section 3): sample tilings, label each, and rank them (equation 6)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.jsl.mean_field import mean_field, over_tilings
 from jsl_napari.backend.jsl.potentials import Problem, Tiled, Weights
 from jsl_napari.backend.jsl.tilings import sample_tilings
 from jsl_napari.backend.jsl.trws import label_tilings
@@ -17,15 +19,29 @@ class Solution:
 
     tiled: Tiled
     unary: Floats
+    together: Floats
     labels: Ints
     """A class index for each entry of the cliques' members."""
     scores: Floats
     bounds: Floats
     """No labeling of the tiling scores more than this."""
+    _marginals: dict[float, Floats] = field(default_factory=dict)
 
     def probabilities(self, temperature: float) -> Floats:
         """Equation 2 over these configurations alone."""
         return softmax(self.scores / temperature)
+
+    @cached_property
+    def q(self) -> Floats:
+        """(members, K): the chance of each label for each segment, given its tiling."""
+        return mean_field(self.unary, self.together, self.tiled.cliques, self.labels)
+
+    def marginals(self, temperature: float) -> Floats:
+        """(S, K): the chance that a segment is in the tiling and has each label."""
+        if temperature not in self._marginals:
+            chances, cliques = self.probabilities(temperature), self.tiled.cliques
+            self._marginals[temperature] = over_tilings(self.q, cliques, chances, len(self.unary))
+        return self._marginals[temperature]
 
 
 def tile(problem: Problem, search: Floats) -> Tiled:
@@ -41,4 +57,6 @@ def solve(tiled: Tiled, weights: Weights) -> Solution:
     unary, cliques = tiled.problem.unary(weights), tiled.cliques
     labels, scores, bounds = label_tilings(unary, weights.together, cliques.bounds, cliques.members)
     layout = tiled.tiling_terms @ weights.beta
-    return Solution(tiled, unary, labels, scores + layout, np.maximum(bounds, scores) + layout)
+    return Solution(
+        tiled, unary, weights.together, labels, scores + layout, np.maximum(bounds, scores) + layout
+    )

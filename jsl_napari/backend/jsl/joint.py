@@ -1,7 +1,6 @@
 """The joint model: from an image's beliefs to its bag, labelled tilings and marginals."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from jsl_napari.backend.brf.network import Network
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.jsl.graph import consistency_graph
 from jsl_napari.backend.jsl.inference import Solution, solve, tile
-from jsl_napari.backend.jsl.marginals import label_marginals, segment_marginals
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.jsl.potentials import (
     UNTRAINED_SEARCH,
@@ -51,14 +49,9 @@ class Interpretation:
     solutions: list[Solution]
     weights: Weights
 
-    @cached_property
-    def _label_marginals(self) -> list[Floats]:
-        return list(in_threads(lambda own: label_marginals(own, self.weights), self.solutions))
-
     def marginals(self, temperature: float) -> Floats:
         """(S, K): the chance that each segment is in the tiling, with each label."""
-        zones = zip(self.solutions, self._label_marginals, strict=True)
-        marginals = [segment_marginals(solution, q, temperature) for solution, q in zones]
+        marginals = [solution.marginals(temperature) for solution in self.solutions]
         return np.concatenate([self.scores.share[:0], *marginals], dtype=np.float32)
 
     def covered(self, temperature: float) -> Floats:
@@ -89,8 +82,13 @@ class Joint:
         """Tile and label a bag, given the image's region features."""
         scores = self.scorer(pool, nodes)
         zones = problems(pool, scores, forced, self.bagger.scene)
-        solved = in_threads(lambda zone: solve(tile(zone, self.search), self.weights), zones)
-        return Interpretation(pool, scores, list(solved), self.weights)
+
+        def solved(zone: Problem) -> Solution:
+            solution = solve(tile(zone, self.search), self.weights)
+            solution.marginals(self.mixing.temperature)
+            return solution
+
+        return Interpretation(pool, scores, list(in_threads(solved, zones)), self.weights)
 
     def widened(self, classes: int) -> "Joint":
         """The same model with more classes, which get the mean alpha and no co-occurrence."""

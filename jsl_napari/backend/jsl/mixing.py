@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from jsl_napari.backend.arrays import Floats, Ints
 
@@ -56,7 +56,7 @@ def fit_mixing(
         return float(value), slope + pull * off
 
     fits = {
-        temperature: minimize(
+        temperature: scipy.optimize.minimize(
             cost,
             _USUAL,
             (np.stack(_logs(own, beliefs)),),

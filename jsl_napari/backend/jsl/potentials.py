@@ -59,7 +59,7 @@ def pixel_weights(graph: Superpixels, scene: bool) -> Floats:
     """
     if scene:
         return np.full(len(graph), _SCENE_WEIGHT / graph.area.sum())
-    return (_UNIT_OBJECT * np.bincount(graph.part, graph.area)[graph.part]) ** -0.5
+    return (_UNIT_OBJECT * graph.group_areas[:, 1]) ** -0.5
 
 
 def label_features(weight: Floats, overlap: Floats, detector: Floats, share: Floats) -> Floats:

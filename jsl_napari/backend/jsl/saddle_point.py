@@ -48,15 +48,15 @@ class Prior:
     pull: Floats
 
     @classmethod
-    def around(cls, start: Weights, lessons: int) -> "Prior":
-        """The pull for this many lessons.
+    def around(cls, start: Weights, lessons: int, doubt: float = 1) -> "Prior":
+        """The pull for this many lessons, times how much they are doubted.
 
         The log share is a fitted log-probability already, and keeps its weight. No truth scores
         more on it than the best labeling does, so a saddle point would only shrink it.
         """
         pinned = np.equal(LABEL_TERMS, "log share") * np.ones_like(start.alpha)
         firm = np.pad(pinned.ravel(), (0, len(start.vector) - pinned.size))
-        return cls(start.vector, (_PULL * lessons + 10) * (1 + 1e4 * firm))
+        return cls(start.vector, doubt * (_PULL * lessons + 10) * (1 + 1e4 * firm))
 
     def minimise(self, cost: Callable[[Floats], tuple[float, Floats]], theta: Floats) -> Floats:
         """Minimise a cost with its gradient, plus the pull, by L-BFGS from `theta`."""
@@ -107,9 +107,9 @@ def _all_offenders(
     return list(in_threads(lambda i: offenders(weights, lessons[i], sets[i]), range(len(sets))))
 
 
-def learn_weights(lessons: Sequence[Lesson], start: Weights) -> Work[Weights]:
+def learn_weights(lessons: Sequence[Lesson], start: Weights, doubt: float = 1) -> Work[Weights]:
     """Learn alpha and beta together, until an iteration finds no new offending configuration."""
-    weights, prior = start, Prior.around(start, len(lessons))
+    weights, prior = start, Prior.around(start, len(lessons), doubt)
     sets = [np.zeros((1, len(start.vector))) for _ in lessons]
     for iteration in range(MAX_ITERATIONS if lessons else 0):
         found = _all_offenders(weights, lessons, sets)

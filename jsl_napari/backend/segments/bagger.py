@@ -51,7 +51,7 @@ class Bagger:
     ranker: Regressor | None = None
 
     def partition(
-        self, cells: Ints, appearance: Floats, beliefs: Floats, keys: Ints
+        self, cells: Ints, appearance: Floats, beliefs: Floats, keys: Ints | None = None
     ) -> tuple[Ints, Superpixels]:
         """Superpixels that cross no border of the (K, H, W) beliefs, and no change in `keys`."""
         found = components(most_probable(beliefs), self.things & (not self.scene))
@@ -61,18 +61,20 @@ class Bagger:
         """A scene's bag has a fixed size. A field's grows with each zone's area and objects."""
         if self.scene:
             return np.full(len(graph.zones) - 1, self.size)
-        spans = zip(graph.zones[:-1], graph.zones[1:], strict=True)
-        parts = np.array([len(np.unique(graph.part[first:last])) for first, last in spans])
+        zone = np.repeat(np.arange(len(graph.zones) - 1), np.diff(graph.zones))
+        parts = np.bincount(np.unique(zone * len(graph) + graph.part) // len(graph))
         by_area = self.size * np.minimum(np.add.reduceat(graph.area, graph.zones[:-1]) / 320**2, 1)
         return np.clip(_PER_PART * parts, by_area + 4, max(_MOST, self.size)).astype(int)
 
-    def candidates(self, graph: Superpixels, supplied: Bools, free: Bools) -> Pool:
-        """Every proposal, not yet ranked: the `supplied` rows, and others on `free` superpixels."""
+    def candidates(
+        self, graph: Superpixels, supplied: Bools, free: Bools, zones: Bools | bool = True
+    ) -> Pool:
+        """Every proposal in some zones: the `supplied` rows, and others on `free` superpixels."""
         cues = boundary_cues(graph)
         strengths = boundary_strength(cues, self.boundary), boundary_strength(cues, PLAIN)
         least = graph.area.sum() / 1000 if self.scene else min(10, graph.area.sum())
         segments = propose(
-            graph, strengths, self.sources, self._sizes(graph), least, supplied, free
+            graph, strengths, self.sources, self._sizes(graph) * zones, least, supplied, free
         )
         shapes = measure(segments, graph, strengths[0], self.scene)
         return Pool(graph, strengths[0], segments, shapes, np.zeros(len(segments), np.float32))

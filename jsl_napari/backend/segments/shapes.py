@@ -91,7 +91,6 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
     ellipse = np.sqrt(np.maximum(yy * xx - xy * xy, 1e-3))
     colour, belief = mean(graph.colour), mean(graph.belief)
     nearby, extent = around @ graph.belief, box[:, 2:] - box[:, :2]
-    sizes = [np.bincount(group, graph.area)[group] for group in (graph.whole, graph.part)]
     features = [
         across[:, 0],
         within[:, 0],
@@ -108,7 +107,7 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
         spread(graph.belief, belief),
         belief.max(1),
         (belief * nearby).sum(1),
-        *np.minimum(mean(1 / np.stack(sizes, 1)) * area[:, None], 3).T,
+        *np.minimum(mean(1 / graph.group_areas) * area[:, None], 3).T,
         segments.source <= SOURCES.index("beliefs"),
     ]
     if scene:

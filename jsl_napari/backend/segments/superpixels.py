@@ -11,11 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.compute import kernel, together
 from jsl_napari.backend.segments.components import Components
 from jsl_napari.backend.segments.pieces import pieces, runs_of
 
 _LEAST = 12
+_LARGE = 64**2
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,32 @@ class Superpixels:
     def tails(self) -> Ints:
         """Where each arc starts."""
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+    @cached_property
+    def group_areas(self) -> Floats:
+        """(n, 2) the areas of each one's component and part.
+
+        Large ones are rounded, so that a change to one corner of a background is no change to all.
+        """
+        exact = np.stack([np.bincount(ids, self.area)[ids] for ids in (self.whole, self.part)], 1)
+        return np.where(exact < _LARGE, exact, np.exp2(np.round(4 * np.log2(exact)) / 4))
+
+    def among(self, rows: Ints) -> "Superpixels":
+        """Some of the superpixels, in rising order, as one zone."""
+        number = np.full(len(self), -1, np.int32)
+        number[rows] = np.arange(len(rows))
+        tails, heads = number[self.tails], number[self.heads]
+        arcs = (tails >= 0) & (heads >= 0)
+        own = self.area, self.moments, self.box, self.colour, self.belief, self.frame
+        return Superpixels(
+            self.shape,
+            *(table[rows] for table in (*own, self.whole, self.part)),
+            np.array([0, len(rows)]),
+            np.searchsorted(tails[arcs], np.arange(len(rows) + 1)).astype(np.int32),
+            heads[arcs],
+            self.length[arcs],
+            self.contrast[arcs],
+        )
 
     def matrix(self, weights: Floats) -> sparse.csr_array:
         """A value for each arc, as an (n, n) matrix."""
@@ -137,17 +164,24 @@ def _zone_of(box: Ints, part: Ints, whole: Ints, shape: tuple[int, ...], block: 
 
 
 def superpixels(
-    cells: Ints, appearance: Floats, beliefs: Floats, found: Components, keys: Ints, block: int
+    cells: Ints,
+    appearance: Floats,
+    beliefs: Floats,
+    found: Components,
+    keys: Ints | None,
+    block: int,
 ) -> tuple[Ints, Superpixels]:
     """Split SLIC `cells` along the parts and along `keys`: an (H, W) map, and its tables."""
-    ids = pieces(cells, pieces(keys, found.parts, 0) if keys.any() else found.parts, _LEAST)
+    ids = pieces(cells, found.parts if keys is None else pieces(keys, found.parts, 0), _LEAST)
     count, colours = int(ids.max()) + 1, appearance.shape[2]
-    sums, box, pixel = _sums(ids, count, appearance, beliefs)
+    (sums, box, pixel), (pairs, totals) = together(
+        lambda: _sums(ids, count, appearance, beliefs), lambda: _borders(ids, count, appearance)
+    )
     whole, part = found.whole.take(pixel), found.parts.take(pixel)
     zone = _zone_of(box, part, whole, ids.shape, block)
     order = np.argsort(zone, kind="stable")
-    ids, sums = np.argsort(order).astype(np.int32).take(ids) if zone.any() else ids, sums[order]
-    pairs, totals = _borders(ids, count, appearance)
+    number, sums = np.argsort(order).astype(np.int32), sums[order]
+    ids, pairs = number.take(ids) if zone.any() else ids, number[pairs]
     tails, heads = pairs.ravel(), pairs[:, ::-1].ravel()
     arcs = np.argsort(tails.astype(np.int64) * count + heads)
     length, change = totals[arcs // 2].T

@@ -5,6 +5,9 @@ and fades, so sure beliefs are not overturned. A model trained on dense labels a
 shared by all classes, that has learned from simulated clicks what else a click implies.
 """
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
@@ -25,11 +28,15 @@ _COMPARED = 40
 class Spreader:
     """Spreads marks over one image. Marks are (n, K) shares, and zero where there are none."""
 
-    def __init__(self, graph: Superpixels, looks: Floats) -> None:
-        self._graph, self._logs = graph, np.log(graph.belief + _FLOOR)
+    def __init__(self, graph: Superpixels, looks: Callable[[], Floats]) -> None:
+        self._graph, self._looks, self._logs = graph, looks, np.log(graph.belief + _FLOOR)
         self._diffusions = [Diffusion(graph, medium) for medium in _MEDIA]
+
+    @cached_property
+    def _spaces(self) -> tuple[Floats, ...]:
+        graph, looks = self._graph, self._looks()
         texture = looks / np.sqrt(looks.var(0).sum() + 1e-6) if looks.size else graph.colour
-        self._spaces = texture, 5 * graph.colour, np.sqrt(graph.belief), graph.moments[:, :2] / 100
+        return texture, 5 * graph.colour, np.sqrt(graph.belief), graph.moments[:, :2] / 100
 
     def __call__(self, marks: Floats, network: Network | None) -> Floats:
         """(n, K) beliefs."""
