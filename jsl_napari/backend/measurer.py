@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from threading import Lock
 
 from jsl_napari.backend.examples import Example
+from jsl_napari.backend.features.exposure import Exposure
 from jsl_napari.backend.features.extractor import Extractor, Features
-from jsl_napari.backend.features.planes import Exposure
 from jsl_napari.backend.pixels import Crop, Pixels, glimpse, read, whole
 
 CACHE_BYTES = 2**29

@@ -14,8 +14,9 @@ from jsl_napari.backend.constraints import Constraints, Imposed, read_correction
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.evidence import Evidence, Measured
+from jsl_napari.backend.features.exposure import Exposure
 from jsl_napari.backend.features.extractor import Extractor
-from jsl_napari.backend.features.planes import Exposure, channels_of
+from jsl_napari.backend.features.planes import channels_of
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.jsl.reuse import Prints, Solved
 from jsl_napari.backend.pixels import Pixels, as_pixels

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jsl_napari.backend.edits import Edit, within
-from jsl_napari.backend.features.planes import Exposure, channels_of, working_shape
+from jsl_napari.backend.features.exposure import Exposure
+from jsl_napari.backend.features.planes import channels_of, working_shape
 from jsl_napari.backend.maps import check_shape
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import (

@@ -173,3 +173,17 @@ def test_the_papers_schedule_with_patches_and_a_cascade(fit, desks):
     ungated = replace(model.field, rounds=tuple(replace(r, gate=None) for r in model.field.rounds))
     odds = np.add(*Inference(ungated, result.evidence.features).maps())
     assert (odds.argmax(0) + 1 == result.labels).mean() > 0.98
+
+
+@pytest.mark.parametrize(("share", "gain"), [(0.1, 1), (0.4, 1), (0.45, 0.7), (0.9, 1)])
+def test_a_class_may_cover_more_or_less_than_half_of_an_image(fit, share, gain):
+    def phases(share, seed):
+        rng = np.random.default_rng(seed)
+        bright = (rng.permutation(36) < 36 * share).reshape(6, 6).repeat(24, 0).repeat(24, 1)
+        return 60 + 100 * bright + rng.normal(0, 5, bright.shape), bright + 1
+
+    for shares in ([0.55], [0.4, 0.6]):
+        images, labels = zip(*map(phases, shares, range(2)), strict=True)
+        model = fit([image.astype(np.uint8) for image in images], labels, settings={"rounds": 2})
+        image, truth = phases(share, 7)
+        assert (model.predict((gain * image).astype(np.uint8)).labels == truth).mean() > 0.97

@@ -137,8 +137,8 @@ def boost(
         if t == settings.local_rounds:
             context = ContextSearch(samples, state.F, upright, settings.seed)
         before, at_stake = state.G, state.loss
-        if listening := context is not None and not quiet:
-            state.G = context.listen(state.F + state.G)
+        if listener := None if quiet else context:
+            state.G = listener.listen(state.F + state.G)
         offer = None
         for offer in contest.offers(first=not t):  # noqa: B007
             yield Snapshot("Boosting", t, settings.rounds)
@@ -146,7 +146,7 @@ def boost(
         if offer is not None:
             odds = odds + state.held_out(offer.candidate.at_samples) * offer.steps
             gains = offer.gains
-        message, more = context.propose(odds) if listening else (None, 0)
+        message, more = listener.propose(odds) if listener else (None, 0)
         chosen = np.ones(classes, np.float32)
         if settings.schedule == "one":
             chosen = np.eye(classes, dtype=np.float32)[(gains + more).argmax()]
@@ -154,14 +154,14 @@ def boost(
         if offer is not None and (steps := offer.steps * chosen).any():
             state.add(offer.candidate, steps)
             step = offer.candidate.as_round(steps)
-        if listening:
+        if listener and message:
             # Without new evidence, a search that found nothing would find nothing again.
             quiet = offer is None and at_stake - state.loss + np.sum(more) < _HEARD * at_stake
             if quiet:
                 state.G = before
             else:
                 step = replace(step, message=message.scaled(chosen))
-                state.G = context.accept(message.scaled(chosen))
+                state.G = listener.accept(message.scaled(chosen))
         quiet &= offer is None
         rounds.append(step)
         if settings.cascade:

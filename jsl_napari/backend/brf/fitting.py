@@ -125,7 +125,7 @@ def fit_network(
     seed: int,
     columns: slice = slice(0, None),
 ) -> Network:
-    """Fit a network on the features `x[rows, columns]`; `offset`, `y` and `weight` have a row for each.
+    """Fit a network on `x[rows, columns]`; `offset`, `y` and `weight` have a row for each.
 
     Features are standardised and jittered while fitting; the result takes them as they are.
     """

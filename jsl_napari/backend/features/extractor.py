@@ -13,8 +13,9 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.features.exposure import Exposure
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
-from jsl_napari.backend.features.planes import Exposure, Intake, working_shape
+from jsl_napari.backend.features.planes import Intake, working_shape
 from jsl_napari.backend.features.regions import region_features
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
 from jsl_napari.backend.grid import STRIDE, cells_of, pad_to_cells

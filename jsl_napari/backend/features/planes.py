@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import cv2
 import numpy as np
 
 from jsl_napari.backend.arrays import Array, Floats
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.features.exposure import Exposure, Profile, Tones
 from jsl_napari.backend.pixels import Pixels, boxes, glimpse, read
 
 MAX_CHANNELS = 64
@@ -70,19 +72,6 @@ def _repaired(values: Floats) -> Floats:
     return np.where(finite, values, nearby).astype(np.float32)
 
 
-def _level(plane: Floats) -> tuple[float, float]:
-    """A plane's median and standard deviation."""
-    return float(np.median(plane[::3, ::3])), float(cv2.meanStdDev(plane)[1][0, 0])
-
-
-@dataclass(frozen=True)
-class Exposure:
-    """What is measured once an image, never once a tile: white, and each plane's `_level`."""
-
-    white: float
-    levels: tuple[tuple[float, float], ...]
-
-
 @dataclass(frozen=True)
 class Intake:
     """What a model expects of an image, and how it brings one to that."""
@@ -95,7 +84,9 @@ class Intake:
     floors: tuple[float, ...] = ()
     """For a field, the least divisor of each plane, so that mere noise is never stretched."""
     levels: tuple[tuple[float, float], ...] = ()
-    """For a field, each plane's range of medians in training, which raw brightness is held to."""
+    """For a field, each plane's range of centres in training, which raw brightness is held to."""
+    profiles: tuple[Profile, ...] = ()
+    """For a field, how each plane's values were spread in training. Format 1 has none."""
 
     @classmethod
     def learn(cls, images: Sequence[Pixels], area: int | None) -> "Intake":
@@ -113,15 +104,27 @@ class Intake:
         if area is not None:
             return intake
         some = images[:: len(images) // _LOOKED_AT + 1]
-        medians, spreads = np.array([intake.exposure(glimpse(image)).levels for image in some]).T
-        floors = np.maximum(0.4 * np.median(spreads, 1), 1e-6).tolist()
-        levels = zip(medians.min(1).tolist(), medians.max(1).tolist(), strict=True)
-        return cls(channels, intake.white, area, tuple(floors), tuple(levels))
+        seen = [[*map(Tones.of, intake._split(glimpse(i), intake._white(i))[0])] for i in some]
+        floors, levels, profiles = [], [], []
+        for tones in zip(*seen, strict=True):
+            floors.append(max(0.4 * float(np.median([own.deviation for own in tones])), 1e-6))
+            profiles.append(Profile.learn(tones, floors[-1]))
+            centres = [profiles[-1].level(own, floors[-1])[0] for own in tones]
+            levels.append((min(centres), max(centres)))
+        return cls(channels, intake.white, area, tuple(floors), tuple(levels), tuple(profiles))
 
     def exposure(self, image: Array) -> Exposure:
         """The exposure of a field, from all of it or a glimpse."""
         white = self._white(image)
-        return Exposure(white, tuple(map(_level, self._split(image, white)[0])))
+        return Exposure(white, self._levels(self._split(image, white)[0]))
+
+    def _levels(self, structure: list[Floats]) -> tuple[tuple[float, float], ...]:
+        return tuple(
+            profile.level(own, floor) if profile else (own.median, max(own.deviation, floor))
+            for own, floor, profile in zip_longest(
+                map(Tones.of, structure), self.floors, self.profiles
+            )
+        )
 
     def planes(
         self, image: Pixels, exposure: Exposure | None = None
@@ -133,12 +136,12 @@ class Intake:
         structure, colour = self._split(image, exposure.white if exposure else self._white(image))
         if not self.floors:
             return structure, colour, []
-        standard, raw, levels = [], [], exposure.levels if exposure else map(_level, structure)
-        for plane, (median, spread), floor, seen in zip(
+        standard, raw, levels = [], [], exposure.levels if exposure else self._levels(structure)
+        for plane, (centre, spread), floor, seen in zip(
             structure, levels, self.floors, self.levels, strict=True
         ):
-            standard.append((plane - median) * (_CONTRAST / max(spread, floor)))
-            raw.append((plane + float(np.clip(median, *seen) - median)) * (0.4 * _CONTRAST / floor))
+            standard.append((plane - centre) * (_CONTRAST / spread))
+            raw.append((plane + float(np.clip(centre, *seen) - centre)) * (0.4 * _CONTRAST / floor))
         return standard, colour, raw
 
     def _white(self, image: Pixels) -> float:

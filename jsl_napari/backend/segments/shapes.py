@@ -32,7 +32,7 @@ class Shapes:
 def _walk(
     bounds: Ints, members: Ints, starts: Ints, heads: Ints, cues: Floats, box: Ints
 ) -> tuple[Floats, Ints, Ints, Ints, Floats]:
-    """Sum (arcs, LANES) `cues` across and within each segment; find its box and the arcs that leave it."""
+    """Sum (arcs, LANES) `cues` across and within each segment; find its box and outward arcs."""
     count = len(bounds) - 1
     sums, boxes = np.zeros((count, 2, cues.shape[1]), np.float32), np.empty((count, 4), np.int32)
     inside = np.full(len(starts) - 1, -1)
