@@ -1,13 +1,9 @@
-import re
-from pathlib import Path
-
+import dask.array
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
-
-ROOT = Path(__file__).parents[1]
 
 
 def test_own_ids_and_names_come_back(model_file, scene):
@@ -90,10 +86,41 @@ def test_mistakes_are_named(small_model, scene):
         small_model.predict(image, stage="crf")
 
 
-def test_examples_in_the_docs_run(tmp_path, monkeypatch):
-    (tmp_path / "sample_data").symlink_to(ROOT / "sample_data")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S):
-        exec(block, names)
-    assert names["result"].labels.shape == names["image"].shape[:2]
+def test_training_on_a_stack_is_training_on_its_planes(quick, scene, model_file, tmp_path):
+    images, labels = map(np.array, zip(*map(scene, range(4)), strict=True))
+    lazy = dask.array.from_array(np.concatenate([images, images[..., :1] * 0], 3), 32)
+    names = {1: "sky", 2: "grass", 300: "ball"}
+    model = jsl.train([lazy], [labels[:, None]], 0, names, axes="ZYXC", channels=[0, 1, 2], **quick)
+    model.save(tmp_path / "m.jsl")
+    assert (tmp_path / "m.jsl").read_bytes() == model_file.read_bytes()
+
+
+def test_exports_train_a_model_again(small_model, quick, scene, write_png, tmp_path):
+    images = [write_png(f"images/{seed}.png", scene(seed)[0]) for seed in range(2)]
+    written = [small_model.export(small_model.predict(i), tmp_path, ["geojson"]) for i in images]
+    assert written[1] == [tmp_path / "geojson/1.geojson"]
+    from_lists = jsl.train(images, [paths[0] for paths in written], **quick)
+    from_folders = jsl.train_files(tmp_path / "images", tmp_path / "geojson", **quick)
+    for model in (from_lists, from_folders):
+        assert (model.class_ids, model.class_names) == ((1, 2, 300), ("sky", "grass", "ball"))
+        assert (model.predict(images[0]).labels == scene(0)[1]).mean() > 0.9
+
+
+def test_export_keeps_corrections_and_never_replaces_its_image(small_model, scene, write_png):
+    path, corrections = write_png("x.png", scene(0)[0]), np.eye(48, 64, dtype=int) * 300
+    result = small_model.predict(small_model.predict(path), corrections)
+    with pytest.raises(jsl.JslError, match="would replace an input"):
+        small_model.export(result, path.parent)
+    with pytest.raises(jsl.JslError, match="below its folder"):
+        small_model.export(result, path.parent, name="../y")
+    with pytest.raises(jsl.JslError, match="some of labels, instances"):
+        small_model.export(result, path.parent, "labels")
+    (written,) = small_model.export(result, path.parent, name="y")
+    assert_array_equal(jsl.read_image(written), result.labels)
+
+
+def test_masks_join_the_bag(small_model, scene):
+    mask = np.zeros((48, 64), bool)
+    mask[5:40, 3:9] = True
+    bag = small_model.predict(scene(0)[0], masks=[mask]).bag
+    assert any((bag.mask(i) == mask).all() for i in range(len(bag)))

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from dataclasses import fields
@@ -111,6 +112,35 @@ def test_batch_carries_on_past_a_bad_file(run, model_file, scene, write_png):
     ]
 
 
+def test_clashing_stems_stay_apart_in_one_coco_file(run, model_file, scene, write_png):
+    images = [write_png(f"{name}/x.png", scene(i)[0]) for i, name in enumerate("ab")]
+    assert run(f"predict {model_file} a b -o out --coco")[0] == 0
+    merged = json.loads(Path("out/coco.json").read_text())
+    assert [image["file_name"] for image in merged["images"]] == ["a/x.png", "b/x.png"]
+    labels = jsl.read_annotation("out/coco/b/x.json", images[1]).labels.plane()
+    assert_array_equal(labels, read("out/b/x.png"))
+
+
+@pytest.mark.usefixtures("folders")
+@pytest.mark.parametrize("line", ["predict {} images -o locked", "train images labels -o locked/m"])
+def test_read_only_folder_is_refused_before_any_work(run, model_file, monkeypatch, line):
+    Path("locked").mkdir(0o555)
+    access = os.access  # Root may write anywhere.
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and access(path, mode))
+    status, _, errors = run(line.format(model_file))
+    assert status == 1
+    assert errors.endswith("locked is not a folder that you can write to.\n")
+    assert "Labelling" not in errors
+
+
+def test_channels_are_chosen_by_number(run, model_file, scene, small_model):
+    planes = scene(0)[0].transpose(2, 0, 1)
+    tifffile.imwrite("five.tif", planes[[2, 2, 0, 1, 1]], photometric="minisblack")
+    assert "--axes" in run(f"predict {model_file} five.tif -o out")[2]
+    assert run(f"predict {model_file} five.tif -o out --axes CYX --channels 2,3,0")[0] == 0
+    assert_array_equal(read("out/five.png"), small_model.predict(scene(0)[0]).labels)
+
+
 @pytest.mark.usefixtures("folders")
 @pytest.mark.parametrize(
     "line", ["predict {} images -o images", "train images labels -o images/0.png"]
@@ -155,6 +185,9 @@ def test_cross_validation_tests_every_image_once(run, flags):
         ("train images labels -o labels", "This is a folder"),
         ("train images labels -o m --rounds 0", "at least 1"),
         ("predict images/0.png images -o out", "is not a jsl-napari model"),
+        ("predict outdoor -o out", "name the images"),
+        ("train images -o m", "name their labels"),
+        ("predict outdoor images -o out --tile 3", "at least 64"),
         ("evaluate images labels", "--model MODEL or --folds K"),
         ("evaluate images labels --folds 5", "number of images (4)"),
         ("view gone.png", "gone.png: No such file"),

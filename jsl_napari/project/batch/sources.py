@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from jsl_napari.backend.edits import Edit
+from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.batch.records import fingerprint
@@ -27,6 +28,10 @@ class Source:
     corrections: Mapping[Index, Pixels] = field(default_factory=dict)
     edits: Mapping[Index, Sequence[Edit]] = field(default_factory=dict)
     masks: Sequence[Stack] = ()
+
+    def __post_init__(self) -> None:
+        if self.name.anchor or ".." in self.name.parts or not self.name.name:
+            raise JslError(f"{self.name}: An output's name must be a path below its folder.")
 
     @property
     def title(self) -> Path:

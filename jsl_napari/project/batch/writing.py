@@ -70,7 +70,7 @@ def write(
     kind: str, folder: Path, source: Source, planes: Sequence[Mosaic], legend: Legend
 ) -> None:
     """Write one kind of output for the labelled `planes` of a source."""
-    like, name = source.stack, source.title.name
+    like, name = source.stack, source.name.with_name(source.title.name).as_posix()
     path = folder / paths_of(kind, source, legend, count_objects([kind], planes))[0]
     match kind:
         case "labels":
