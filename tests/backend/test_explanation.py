@@ -8,11 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jsl_napari as jsl
-from jsl_napari.backend.brf.cells import cell_means
 from jsl_napari.backend.brf.inference import Inference
-from jsl_napari.backend.brf.loss import logistic
 from jsl_napari.backend.results.learners import chosen_fragments, kernels_into, strongest_feature
-from jsl_napari.backend.results.senders import context_by_sender, total_message
+from jsl_napari.backend.results.senders import context_by_sender
 from jsl_napari.synthetic import desk_scene
 
 
@@ -153,10 +151,12 @@ def test_a_rounds_learners_are_the_fields_own(results):
     weights = np.abs([fragment.weight for fragment in chosen_fragments(field, t, k)])
     assert weights.all()
     assert (np.diff(weights) <= 0).all()
-    state = inference.states[t - 1]
-    cells = cell_means(logistic(state.F + state.G), field.fragments.rings)
-    linear = cells @ field.fragments.kernels @ total_message(field, t).alpha[:, k]
-    assert_allclose(cells @ kernels_into(field, t, k).ravel(), linear, atol=1e-3)
+    message = field.rounds[t].message
+    linear = replace(field.rounds[t], message=replace(message, heights=0 * message.heights))
+    linear = replace(field, rounds=(linear,))
+    assert_allclose(kernels_into(linear, 0, k).ravel(), linear.kernels[0].weights[:, k], atol=1e-5)
+    stamped = sum(f.weight * f.mask / f.mask.any(1).sum() for f in chosen_fragments(field, t, k))
+    assert_allclose(kernels_into(field, t, k), stamped, atol=1e-5)
     spoken = int(field.rounds[0].updates(4).argmax())
     feature = strongest_feature(inference, 0, spoken, np.arange(0, 76_800, 97))
     assert feature.values.std() > 0

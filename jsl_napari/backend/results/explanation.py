@@ -29,7 +29,7 @@ class Part:
     """"prior", "local evidence", "corrections", "context", "tilings" or "resizing"."""
     value: float
     sender: int | None = None
-    """For context, the id of the class that sent it; None for the messages' offset."""
+    """For context, the id of the class that sent it; None for the baseline."""
     odds: tuple[float, float] | None = None
     """For a term of F or G, what it added to the log-odds of the label and of the rival."""
 

@@ -7,6 +7,7 @@ import numpy as np
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.inference import Inference
+from jsl_napari.backend.brf.messages import Message
 from jsl_napari.backend.features.extractor import ON_GRID
 from jsl_napari.backend.grid import node_of
 from jsl_napari.backend.results.senders import total_message
@@ -54,14 +55,19 @@ def chosen_fragments(field: Field, t: int, k: int) -> list[Fragment]:
     message = field.rounds[t].message
     if message is None or field.fragments is None or k >= len(message.beta):
         return []
-    weights = message.alpha[:, k] + message.heights[..., k].sum(1)
+    weights = _rises(message, k)
     order = np.argsort(-np.abs(weights))[: np.count_nonzero(weights)]
     return [Fragment(field.fragments.masks[m], float(weights[m])) for m in order]
 
 
 def kernels_into(field: Field, t: int, k: int) -> Floats | None:
-    """(cells, senders): W' from each class to class k after round t. Stumps are no part of it."""
+    """(cells, senders): W' from each class to class k after round t."""
     total = total_message(field, t)
     if total is None or field.fragments is None or k >= len(total.beta):
         return None
-    return (field.fragments.kernels @ total.alpha[:, k]).reshape(field.fragments.masks.shape[1:])
+    return (field.fragments.kernels @ _rises(total, k)).reshape(field.fragments.masks.shape[1:])
+
+
+def _rises(message: Message, k: int) -> Floats:
+    """(M,) each fragment's slope, with its stumps counted as a line of the same total rise."""
+    return message.alpha[:, k] + message.heights[..., k].sum(1)

@@ -1,7 +1,8 @@
 """The context G at one pixel, split by the class whose beliefs sent it (equation 11).
 
 A linear term is a sum over the sending classes already. A stump fires on a fragment's whole
-response, so its height is shared out by what each class gave to that response.
+response, so its height is shared out by what each class gave to that response. Each class is
+credited with what it sent beyond the baseline, in which every belief is at its prior.
 """
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.brf.cells import cell_means
 from jsl_napari.backend.brf.field import Field
-from jsl_napari.backend.brf.fragments import THRESHOLDS
+from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import logistic
 from jsl_napari.backend.brf.messages import Message
@@ -23,7 +24,7 @@ def total_message(field: Field, t: int) -> Message | None:
 
 
 def context_by_sender(inference: Inference, pixel: Ints) -> Floats:
-    """(K + 1, K): what each class's beliefs, and last the offset, gave to each class's final G.
+    """(K + 1, K): what each class's beliefs, and last the baseline, gave to each class's final G.
 
     `pixel` holds one flat index at the working scale.
     """
@@ -56,11 +57,18 @@ def _sent(inference: Inference, t: int, y: int, x: int) -> Floats:
     height, width, classes = before.G.shape
     around = np.ix_(np.clip(y + steps, 0, height - 1), np.clip(x + steps, 0, width - 1))
     means = cell_means(logistic(before.F[around] + before.G[around])[..., :known], fragments.rings)
-    given = means[len(means) // 2, :, None] * fragments.kernels
-    given = given.reshape(-1, known, len(total.alpha)).sum(0, dtype=float)  # (senders, fragments)
-    responses = given.sum(0).astype(np.float32)  # Rounded as the stumps saw them.
-    stumps = np.einsum("mq,mqk->mk", responses[:, None] > THRESHOLDS, total.heights)
+    usual = np.tile(logistic(inference.field.prior[:known]), fragments.masks.shape[1])
+    actual, baseline = (_split(total, fragments, m) for m in (means[len(means) // 2], usual))
     sent = np.zeros((classes + 1, classes))
-    sent[:known, :known] = given @ total.alpha + given / np.maximum(responses, 1e-12) @ stumps
-    sent[-1, :known] = total.beta
+    sent[:known, :known] = actual - baseline
+    sent[-1, :known] = total.beta + baseline.sum(0)
     return sent
+
+
+def _split(message: Message, fragments: Fragments, means: Floats) -> Floats:
+    """(senders, receivers): a message without its offset, given one node's cell means."""
+    given = (means[:, None] * fragments.kernels).reshape(*fragments.masks.shape[1:], -1)
+    given = given.sum(0, dtype=float)
+    responses = given.sum(0).astype(np.float32)  # Rounded as the stumps saw them.
+    stumps = np.einsum("mq,mqk->mk", responses[:, None] > THRESHOLDS, message.heights)
+    return given @ message.alpha + given / np.maximum(responses, 1e-12) @ stumps

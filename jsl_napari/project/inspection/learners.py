@@ -9,7 +9,6 @@ from jsl_napari.backend.brf.cells import cell_boxes
 from jsl_napari.backend.grid import STRIDE, node_of
 from jsl_napari.backend.results.learners import chosen_fragments, kernels_into, strongest_feature
 from jsl_napari.project.inspection.figures import (
-    BLUE,
     DARK,
     GREY,
     ORANGE,
@@ -24,8 +23,7 @@ from jsl_napari.project.inspection.figures import (
 from jsl_napari.project.inspection.rounds import SIDE, maps_page, sampled
 from jsl_napari.project.inspection.subject import Subject, lattice
 
-_MOST_FRAGMENTS = 8
-_ADDED = Scale.signed(4)
+_MOST_FRAGMENTS = 5
 _CELL = 12  # Pixels across a ring in the picture of a fragment or kernel.
 
 
@@ -51,7 +49,8 @@ def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
                 own.append((title, grey(feature.values.reshape(len(rows), -1)), tip))
         figures += [Figure(*figure, colour=legend.colours[k]) for figure in own]
         title, tip = f"f: {legend.titles[k]}", "What this round added to F, in log-odds."
-        figures.append(Figure(title, _ADDED(added[k]), tip, _ADDED, legend.colours[k]))
+        scale = Scale.covering(added[k])
+        figures.append(Figure(title, scale(added[k]), tip, scale, legend.colours[k]))
     caption = f"Round {t + 1} left F as it was."
     if spoken:
         whom = legend.titles[spoken[0]] if len(spoken) == 1 else f"{len(spoken)} classes"
@@ -75,7 +74,7 @@ def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int =
         tip = f"Finding {names} in these cells adds {fragment.weight:+.2f} to {legend.titles[k]}."
         figures.append(Figure(f"{fragment.weight:+.2f} {names}", _rings(colours), tip))
     return Page(
-        f"{len(figures)} of the {len(fragments)} fragments that round {t + 1} chose for "
+        f"{len(figures)} of round {t + 1}'s {len(fragments)} fragments for "
         f"{legend.titles[k]}. {_reach(subject)}",
         tuple(figures),
     )
@@ -115,13 +114,13 @@ def cascade_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
     for k, title in enumerate(legend.titles):
         kinds = settled[nodes, k].reshape(*photo.shape[:2], 1)
         picture = np.where(
-            kinds, photo // 3 + rgb(DARK, BLUE, ORANGE)[kinds[..., 0]] // 3 * 2, photo
+            kinds, photo // 3 + rgb(DARK, "#000000", ORANGE)[kinds[..., 0]] // 3 * 2, photo
         )
         left = percent(np.mean(settled[:, k] == 0))
         tip = f"{left} of the cells are still open for {title}."
         figures.append(Figure(f"{left} {title}", picture, tip, colour=legend.colours[k]))
     return Page(
-        f"The share still open after round {t + 1}. Blue is ruled out, and orange is accepted.",
+        f"The share still open after round {t + 1}. Dark is ruled out, and orange is accepted.",
         tuple(figures),
     )
 
@@ -153,4 +152,4 @@ def _reach(subject: Subject) -> str:
     assert inference.field.fragments is not None
     zoom = subject.whole[0].stop / inference.features.shape[0]
     reach = (2**inference.field.fragments.rings - 0.5) * STRIDE * zoom
-    return f"Rings around the pixel double in width, out to {reach:,.0f} pixels."
+    return f"Rings double, out to {reach:,.0f} pixels."

@@ -74,6 +74,8 @@ def tiling_view(
             f"Against {name(reference_key)}, {relabelled} of the image has another class (pink), "
             f"and {regrouped} just another segment (yellow)."
         )
+        if key == reference_key:
+            text = f"Pick another tiling, to see where it differs from {name(key)}."
     elif shown == "Residual":
         values = (tiling.segment_map == 0) * np.uint8(RELABELLED)
         text += f"They leave {percent(np.mean(values > 0))} (pink) for the beliefs to label."

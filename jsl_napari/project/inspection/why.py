@@ -67,7 +67,9 @@ def _context(why: Explanation, legend: Legend) -> Row:
     rows = []
     for part in parts:
         if part.sender is None:
-            rows.append(replace(_row(part), title="offset", tip="What G is with no beliefs at all"))
+            rows.append(
+                replace(_row(part), title="baseline", tip="G if every belief were at its prior")
+            )
         else:
             k = legend.ids.index(part.sender)
             title, tip = legend.titles[k], f"What beliefs in {legend.titles[k]} added"
@@ -80,11 +82,11 @@ def _card(subject: Subject, reading: Reading, role: str) -> Figure:
     tiling = f"tiling {reading.tiling + 1}, {percent(reading.probability)}"
     if reading.segment is None or reading.class_id is None:
         tip = f"In {tiling}, no segment covers this pixel, so the beliefs label it."
-        return Figure(f"{role}\n{tiling}\nno segment", np.zeros((3, 4, 3), np.uint8), tip)
+        return Figure(f"{role}\n{tiling}\nno segment\n", np.zeros((3, 4, 3), np.uint8), tip)
     k = subject.legend.ids.index(reading.class_id)
     title = subject.legend.titles[k]
     return Figure(
-        f"{role}\n{tiling}\n{reading.segment + 1} as {title}",
+        f"{role}\n{tiling}\nsegment {reading.segment + 1}\n{title}",
         segment_card(subject, reading.segment).picture,
         f"In {tiling}, this pixel lies in segment {reading.segment + 1}, labelled {title}.",
         colour=subject.legend.colours[k],

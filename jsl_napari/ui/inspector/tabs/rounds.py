@@ -48,7 +48,8 @@ class RoundsTab(Tab):
         self.play.setFixedWidth(60)
         self.stepper = Stepper("round")
         self.overlay = chooser("What is laid over the image, where you can zoom in")
-        self.overlay.addItem("Overlay the labels")
+        self.overlay.setMinimumContentsLength(12)
+        self.overlay.addItem("Overlay labels")
         for name in QUANTITIES:
             self.overlay.addItem(f"Overlay {name}", name)
         self.export = button("Export…", "Save the playback of this page as an animation")

@@ -44,7 +44,10 @@ class TrainingTab(Tab):
         self.new = Plot("New configurations", "What each iteration added. At none, it has ended")
         self.confusion, self.together = ClassTable(), ClassTable()
         self._titles = QLabel(), QLabel()
-        self._curves = above((self.maps, 1), (beside(self.loss, self.auc, self.log_z, self.new), 1))
+        self._curves = above(
+            (self.maps, 1),
+            (beside((self.loss, 4), (self.auc, 4), (self.log_z, 4), (self.new, 5)), 1),
+        )
         self._tables = beside(*map(above, self._titles, (self.confusion, self.together)))
         self._stack = QStackedWidget()
         for page in (self._curves, self._tables):

@@ -28,7 +28,7 @@ class WhyTab(Tab):
         self.rival = chooser("The class that the label is compared with")
         self.rival.addItem("Why not the runner-up?")
         self.rival.activated.connect(lambda _: self.invalidate())
-        self.cards = Gallery(bench, 120, 3)
+        self.cards = Gallery(bench, 104, 4)
         self.cards.chosen.connect(self._show_reading)
         left = above(self.text, self.rival, (self.cards, 1))
         left.setFixedWidth(270)

@@ -17,7 +17,7 @@ from jsl_napari.ui.workbench import Workbench
 
 _KEPT = 400
 _RIM = 3
-_SCROLL_BAR = 22
+_SCROLL_BAR = 20
 
 
 class _Cards(QAbstractListModel):
@@ -128,10 +128,12 @@ class Gallery(Panel):
     def resizeEvent(self, event: QEvent) -> None:
         text, bar = self._lines * self.fontMetrics().height() + _RIM, _SCROLL_BAR
         if self._width is None:
-            width = max(self.height() - bar - text, 30) * 4 // 3
+            height = max(self.height() - bar - text, 30)
+            width = height * 3 // 2
         else:
+            height = self._width * 3 // 4
             width = (self.width() - bar) // max((self.width() - bar) // self._width, 1)
-        self.list.setGridSize(QSize(width, (self._width or width) * 3 // 4 + text))
+        self.list.setGridSize(QSize(width, height + text))
 
     def _on_current(self, index: QModelIndex) -> None:
         if index.isValid() and (key := int(self._cards.keys[index.row()])) != self._current:

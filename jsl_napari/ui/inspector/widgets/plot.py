@@ -78,8 +78,4 @@ class Plot(pg.PlotWidget):
 
 
 def _short(value: float) -> str:
-    return (
-        f"{value:z.0f}"
-        if abs(value) >= 100
-        else f"{round(value, 3):z.{3 if abs(value) < 1 else 2}g}"
-    )
+    return f"{value:z.0f}" if abs(value) >= 100 else f"{round(value, 3):z.3g}"
