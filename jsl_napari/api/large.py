@@ -152,10 +152,10 @@ class LargeResult:
 
     def part(self, row: int, column: int, plane: int | Index = ()) -> tuple[Result, Box]:
         """The result for the tile that holds a pixel, and the rows and columns that it covers."""
-        at = plane_index(plane, self.source.stack)
-        plane = PlannedPlane.of(self._model, self.source, at, self._options.tile, shrink=False)
-        tile = plane.plan.tile_at(row, column)
-        return finish(plane.order(tile, self._options.stage).labelling(self._model)), tile.window
+        at, options = plane_index(plane, self.source.stack), self._options
+        planned = PlannedPlane.of(self._model, self.source, at, options.tile, shrink=False)
+        tile = planned.plan.tile_at(row, column)
+        return finish(planned.order(tile, options.stage).labelling(self._model)), tile.window
 
     @cached_property
     def detections(self) -> list[Detection]:

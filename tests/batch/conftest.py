@@ -6,9 +6,6 @@ import tifffile
 import jsl_napari as jsl
 from jsl_napari.project.batch.orders import Order
 
-_backend = __import__("runpy").run_path(Path(__file__).parents[1] / "backend/conftest.py")
-cells, fit, cell_model = _backend["cells"], _backend["fit"], _backend["cell_model"]
-
 
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):

@@ -87,7 +87,7 @@ def connected(address: str, model: Model) -> Iterator[Cluster]:
     # Made in two steps, since a client that failed to connect would hang when it is collected.
     with closing(Client.__new__(Client)) as client, dask.config.set(_SETTINGS):
         try:
-            client.__init__(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            Client.__init__(client, address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise ClusterError(
                 f"{address}: No Dask scheduler answers there. Start one with: dask scheduler"

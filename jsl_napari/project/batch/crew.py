@@ -25,8 +25,8 @@ class Crew:
             self._change.wait_for(lambda: self._closed or self._has_room(need))
             if self._closed:
                 raise CancelledError
-            self._running, self._held = self._running + 1, self._held + need
             future = self._pool.submit(call)
+            self._running, self._held = self._running + 1, self._held + need
         future.add_done_callback(lambda _: self._release(need))
         return future
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from jsl_napari.backend.compute import WORKERS
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.pixels import SIDE, size_of
+from jsl_napari.backend.pixels import size_of
 from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.tiles import Tile
 from jsl_napari.files.sources.origin import held
@@ -46,7 +46,7 @@ class Labeller:
     @cached_property
     def key(self) -> str:
         """A digest of the model and of the options that bear on its labels."""
-        return fingerprint(VERSION, self.model, self.options.stage, self.options.tile or SIDE)
+        return fingerprint(VERSION, self.model, self.options.stage, self.options.tile)
 
     def running(self, run: Callable[[], T]) -> Work[T]:
         """Call `run` on a thread of its own, and report how many tiles are done meanwhile."""
@@ -99,9 +99,8 @@ class Labeller:
 
         def tiles() -> Iterator[tuple[PlannedPlane, Tile]]:
             for index in source.stack.indices():
-                planes.append(
-                    plane := PlannedPlane.of(self.model, source, index, self.options.tile)
-                )
+                plane = PlannedPlane.of(self.model, source, index, self.options.tile)
+                planes.append(plane)
                 self.count(more=len(plane.plan.tiles) - 1)
                 yield from ((plane, tile) for tile in plane.plan.tiles)
 
@@ -116,7 +115,7 @@ class Labeller:
             futures[-1].add_done_callback(ended)
         wait(futures)
         pieces = iter([future.result() for future in futures])
-        return [Mosaic(s, [next(pieces) for _ in s.plan.tiles], self.check) for s in planes]
+        return [Mosaic(p, [next(pieces) for _ in p.plan.tiles], self.check) for p in planes]
 
     def bytes_per_pixel(self, source: Source, layers: Collection[str]) -> int:
         """What an order and its piece take together."""

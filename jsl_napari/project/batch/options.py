@@ -20,7 +20,7 @@ class Options:
     stage: Literal["brf", "jsl"] = _option("jsl", STAGE)
     scheduler: str | None = _option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
     memory: float = _option(
-        2.3, "Memory for the tiles in progress. More keeps more cores busy.", "GB"
+        2.0, "Memory for the tiles in progress. More keeps more cores busy.", "GB"
     )
     tile: int | None = _option(None, "The side of the tiles of a large micrograph.", "PIXELS")
 

@@ -11,7 +11,7 @@ from jsl_napari.backend.arrays import Array, Ints
 from jsl_napari.backend.edits import Edit, within
 from jsl_napari.backend.maps import values_in, whole_numbers
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.pixels import SIDE, Box, Pixels, read, relative
+from jsl_napari.backend.pixels import Box, Pixels, read, relative
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.tiles import Plan, Tile, plan
@@ -84,7 +84,7 @@ class PlannedPlane:
         """Plan the tiles of a plane, whose cores are about `side` pixels wide."""
         zoom, full = zoom_for(model, source, index) if shrink else 1, source.stack.plane(index)
         pixels = full if zoom == 1 else Shrunk(full, zoom)
-        return cls(model, source, index, zoom, pixels, plan(model, pixels, side or SIDE))
+        return cls(model, source, index, zoom, pixels, plan(model, pixels, side))
 
     def order(self, tile: Tile, stage: str, layers: Collection[str] = ()) -> Order:
         """Read what one tile needs. What lies elsewhere leaves no trace in its order."""
