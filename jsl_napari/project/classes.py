@@ -12,6 +12,7 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.files.exports.legend import default_colour
 
 MAX_PAINT = 2**16 - 1
+_SPARE_PAINT = 1000
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class ClassList:
         if len(self) >= MAX_CLASSES:
             raise JslError(f"A project can have {MAX_CLASSES} classes at most.")
         if paint is None:
-            choices = (id_, *range(MAX_PAINT, MAX_PAINT - len(self) - 1, -1))
+            choices = (id_, *range(_SPARE_PAINT, 0, -1))
             paint = next(p for p in choices if 0 < p <= MAX_PAINT and not self.by_paint(p))
         return ClassList((*self, LabelClass(id_, name, self._free_colour(), paint)))
 

@@ -30,7 +30,7 @@ class Exporter:
             session.complain("There is no model yet. Paint some strokes, or choose a model.")
             return
         model, present = project.with_names(project.model), [e for e in entries if not e.missing]
-        problems = [f"{entry.name} is missing." for entry in entries if entry.missing]
+        missing = {Path(e.name): f"{e.name} is missing." for e in entries if e.missing}
         sources = sources_of(project, model, present)
         mark_exported = project.exporting(present)
 
@@ -40,8 +40,8 @@ class Exporter:
             ]
             mark_exported(good)
             text = outcome.summary(Path(folder.name))
-            if problems:
-                session.complain(f"{text} {first_of(problems)}")
+            if outcome.failed:
+                session.complain(f"{text} {first_of(list(outcome.failed.values()))}")
             else:
                 session.say(text)
 
@@ -49,7 +49,8 @@ class Exporter:
             model,
             sources,
             folder,
-            complain=problems.append,
+            complain=bool,  # The outcome has each message.
+            failed=missing,
             kinds=kinds,
             legend=legend_of(project, model.class_ids),
             protected=session.library.files,
@@ -65,7 +66,7 @@ class Exporter:
         ids = sorted({int(table[paint]) for own in marks for paint in own.paints})
         free, legend = -1 if 0 in ids else 0, replace(legend_of(project, ids), gaps=0 in ids)
         planes = (Mapped(lambda own: np.maximum(own, free), m.flattened(table)) for m in marks)
-        self._write(path, lambda: write_labels(path, planes, entry.stack, legend))
+        self.write(path, lambda: write_labels(path, planes, entry.stack, legend))
 
     def model(self, path: Path) -> None:
         """Write the model, under the names that its classes have now."""
@@ -74,9 +75,10 @@ class Exporter:
             self._session.complain("There is no model to save yet. Paint some strokes first.")
             return
         model = project.with_names(project.model)
-        self._write(path, lambda: write_model(model, path))
+        self.write(path, lambda: write_model(model, path))
 
-    def _write(self, path: Path, write: Callable[[], None]) -> None:
+    def write(self, path: Path, write: Callable[[], None]) -> None:
+        """Call `write` in the background, unless `path` is one of the inputs."""
         session = self._session
         with session.reporting():
             check_outputs([path], session.library.files)

@@ -58,7 +58,7 @@ class StoredProject:
     def __init__(self, path: Path) -> None:
         stored = read_project(path)
         self._folder, self._project, self._problems = stored.folder, stored.project, stored.problems
-        self.settings = self._project.settings
+        self.settings, self.channels = self._project.settings, self._project.channels
         self.files = [*self._project.files, *(self._folder / n for n in (DOCUMENT, *stored.parts))]
 
     @property

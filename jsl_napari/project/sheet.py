@@ -49,10 +49,11 @@ class Sheet:
     def labels(self, labelled: Labelled) -> NDArray:
         """The class id in each cell, or -1 where no tile has been labelled yet."""
         ids = labelled.task.model.class_ids
-        dtype = np.min_scalar_type(-max(ids) - 1)  # napari draws narrow types much faster.
         if labelled.mosaic is None:
-            return labelled.result.labels[self.box][:: self.step, :: self.step].astype(dtype)
-        return np.array([-1, *ids], dtype)[labelled.mosaic.shrunk(self.box, self.step)]
+            return labelled.result.labels[self.box][:: self.step, :: self.step]
+        return np.array([-1, *ids], np.min_scalar_type(-max(ids) - 1))[
+            labelled.mosaic.shrunk(self.box, self.step)
+        ]
 
     def pins(self, marks: Marks) -> NDArray:
         """The paint value of each pin along its outline, and 0 elsewhere."""

@@ -12,19 +12,8 @@ from jsl_napari.project.marks import Marks
 from jsl_napari.project.session import Session
 from jsl_napari.project.sheet import Sheet
 from jsl_napari.project.sparse import SparseMap
-from jsl_napari.ui.overlays import (
-    CLICKS,
-    DOUBT,
-    LABELS,
-    MARKER,
-    MARKS,
-    OBJECTS,
-    PINS,
-    STROKES,
-    Frame,
-    Overlays,
-    Role,
-)
+from jsl_napari.ui.overlays import Frame, Overlays
+from jsl_napari.ui.roles import CLICKS, DOUBT, LABELS, MARKER, MARKS, OBJECTS, PINS, STROKES, Role
 
 VIEWS = {"Classes": LABELS, "Objects": OBJECTS, "Doubt": DOUBT, "Image only": None}
 
@@ -40,7 +29,9 @@ class Drawing:
         self._pins, self._maps = Lane(session.complain), Lane(session.complain)
         self._sheet: Sheet | None = None
         self._marks: Marks | None = None
-        self._canvas = self._shadow = np.zeros((0, 0), np.uint16)
+        self._canvas: NDArray | None = None  # The Strokes layer's data, except while we draw it.
+        self._shadow: NDArray = np.zeros((0, 0), np.uint16)  # That, as it was last taken in.
+        self._dots: list[tuple[tuple[int, ...], str]] = []
         session.changed.connect(self._draw_marks)
         session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
         session.labels.labels_changed.connect(self._draw_labels)
@@ -74,11 +65,17 @@ class Drawing:
         self._overlays.work_with([view, *MARKS] if view else [])
         self._draw_result()
 
-    def restore(self) -> None:
-        """Bring back the Strokes layer if the user has deleted it."""
+    def prepare(self, for_clicks: bool) -> None:
+        """Add any layer that a tool needs and that is not there, since that is slow."""
         if self._overlays.get(STROKES) is None:
             self._marks = None
             self._draw_marks()
+        if for_clicks and self._marks is not None:
+            self._draw_clicks(self._marks, even_none=True)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return self._session.picture.shape if self._session.picture else (0, 0)
 
     @property
     def _frame(self) -> Frame:
@@ -86,13 +83,10 @@ class Drawing:
         return Frame(sheet.box[0].start, sheet.box[1].start, sheet.step) if sheet else Frame()
 
     def _forget(self) -> None:
-        self._sheet = self._marks = None
+        self._sheet = self._marks = self._canvas = None
+        self._dots = []
         self._pins.cancel()
-        picture = self._session.picture
-        if picture is None or picture.entry.missing:
-            self._overlays.remove()
-        else:
-            self._overlays.blank(keep=[STROKES])
+        self._overlays.blank(self._shape, keep=[STROKES] * (self._session.picture is not None))
 
     def _draw_labels(self) -> None:
         latest, picture = self._session.labels.latest, self._session.picture
@@ -100,25 +94,23 @@ class Drawing:
             return
         if latest is not None and latest.task.plane.picture == picture:
             self._overlays.draw(LABELS, self._sheet.labels(latest), self._frame)
+        elif self._overlays.get(LABELS) is None:  # Adding it now spares the first result the wait.
+            self._overlays.draw(LABELS, np.full((2, 2), LABELS.empty), self._frame)
         else:
-            self._overlays.draw(LABELS, np.full((2, 2), -1, np.int8), self._frame)
+            self._overlays.clear(LABELS)
 
     def _draw_result(self) -> None:
         focused, view = self._session.labels.focused, self.view
         self._maps.cancel()
         if focused is None:
-            self._overlays.blank(keep=[LABELS, MARKER, *MARKS])
+            self._overlays.blank(self._shape, keep=[LABELS, MARKER, *MARKS])
             return
         self._overlays.result_frame = Frame(*(side.start for side in focused.tile.window))
         if view in (OBJECTS, DOUBT):
             result = focused.result
-
-            def make() -> NDArray:
-                if view == DOUBT:
-                    return result.uncertainty
-                return result.instances.astype(np.min_scalar_type(result.instances.max()))
-
-            work = in_one_step("Drawing", make)
+            work = in_one_step(
+                "Drawing", lambda: result.uncertainty if view == DOUBT else result.instances
+            )
             self._maps.append(work, lambda values: self._overlays.draw(view, values))
 
     def _draw_marks(self) -> None:
@@ -135,25 +127,26 @@ class Drawing:
                 work, frame = in_one_step("Drawing", lambda: sheet.pins(marks)), self._frame
                 self._pins.append(work, lambda pins: self._overlays.draw(PINS, pins, frame))
 
-    def _draw_clicks(self, marks: Marks) -> None:
+    def _draw_clicks(self, marks: Marks, even_none: bool = False) -> None:
         classes, layer = self._session.project.classes, self._overlays.get(CLICKS)
-        spots = np.array([click[:2] for click in marks.clicks]).reshape(-1, 2)
-        colours = [c.colour for click in marks.clicks if (c := classes.by_paint(click.paint))]
-        drawn = (marks.clicks, colours)
-        if drawn != (layer.metadata["drawn"] if layer is not None else ((), [])):
-            properties = {"face_color": colours} if colours else {}
-            self._overlays.draw(CLICKS, spots, Frame(), metadata={"drawn": drawn}, **properties)
+        dots = [
+            (click[:2], c.colour) for click in marks.clicks if (c := classes.by_paint(click.paint))
+        ]
+        if (dots or even_none) if layer is None else (dots != self._dots):
+            spots = np.array([spot for spot, _ in dots]).reshape(-1, 2)
+            colours = {"face_color": [colour for _, colour in dots]} if dots else {}
+            self._overlays.draw(CLICKS, spots, Frame(), **colours)
+        self._dots = dots
 
     def _draw_strokes(self, strokes: SparseMap, sheet: Sheet, anew: bool) -> None:
         wanted, old = strokes.shrunk(sheet.box, sheet.step), self._overlays.get(STROKES)
         if not anew and np.array_equal(wanted, self._shadow):
             return
-        resized = wanted.shape != self._canvas.shape and sheet.box == whole(strokes.shape)
-        self._canvas, self._shadow = wanted, wanted.copy()
-        mode = "pan_zoom" if old is None else old.mode
-        layer = self._overlays.draw(STROKES, self._canvas, self._frame)
-        layer.mode = mode
-        if old is None or (resized and sheet.step == 1):
+        resized = wanted.shape != self._shadow.shape and sheet.box == whole(strokes.shape)
+        mode, self._shadow, self._canvas = "pan_zoom" if old is None else old.mode, wanted, None
+        layer = self._overlays.draw(STROKES, wanted, self._frame)
+        layer.mode, self._canvas = mode, layer.data
+        if old is None or resized:
             layer.brush_size = min(max(round(max(wanted.shape) / 130), 2), 24)
         if old is None:
             layer.events.paint.connect(self._take_strokes)
@@ -161,10 +154,9 @@ class Drawing:
             layer.events.data.connect(self._take_array)
 
     def _take_strokes(self, _: object = None) -> None:
-        if self._sheet is not None and (
-            patch := self._sheet.difference(self._shadow, self._canvas)
-        ):
-            self._shadow[:] = self._canvas
+        sheet, canvas = self._sheet, self._canvas
+        if sheet and canvas is not None and (patch := sheet.difference(self._shadow, canvas)):
+            self._shadow[:] = canvas
             self._editor.paint(patch)
 
     def _take_undoing(self, _: object) -> None:
@@ -174,8 +166,8 @@ class Drawing:
 
     def _take_array(self, event: Any) -> None:
         """Take in an array that a script or another plugin has assigned to the layer."""
-        layer = event.source
-        if layer.data is not self._canvas:
-            if layer.data.shape == self._canvas.shape:
-                self._canvas[:] = np.asarray(layer.data).clip(0)
-            layer.data = self._canvas
+        layer, canvas = event.source, self._canvas
+        if canvas is not None and layer.data is not canvas:
+            if layer.data.shape == canvas.shape:
+                canvas[:] = np.asarray(layer.data).clip(0)
+            layer.data = canvas

@@ -1,5 +1,6 @@
 """Starting napari with the dock open."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -40,7 +41,14 @@ def launch(
 
     viewer = napari.Viewer(title="jsl-napari")
     open_in(viewer, paths, model, axes, channels)
+    tune_process()
     napari.run()
+
+
+def tune_process() -> None:
+    """Spare a process that exists for our window two kinds of stall."""
+    gc.freeze()  # Or each full collection, as when a layer is removed, walks all that was imported.
+    sys.setswitchinterval(0.0005)  # Each OpenGL call of a frame waits this long for a busy job.
 
 
 def open_in(

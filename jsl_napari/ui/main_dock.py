@@ -48,7 +48,6 @@ class MainDock(Panel):
         self.setStyleSheet("QPushButton:checked { border: 1px solid #56b4e9 }")
         self.classes.picked.connect(self._show_class)
         self.why.toggled.connect(self._set_inspecting)
-        self._laid_out = False
         self._ticks, self._polls = QTimer(self), QTimer(self)
         self._ticks.timeout.connect(self._tick)
         self._polls.timeout.connect(bench.poll)
@@ -66,11 +65,10 @@ class MainDock(Panel):
             self._close()
         return super().event(event)
 
+    def showEvent(self, event: QEvent) -> None:
+        self.window().destroyed.connect(self.bench.close)
+
     def _tick(self) -> None:
-        if not self._laid_out and self.parent() is not None:
-            self._laid_out = True  # The dock has just taken its share of the canvas.
-            self.bench.viewer.fit_to_view()
-            self.window().destroyed.connect(self.bench.close)
         self.bench.tick()
         self.why.setChecked(self._inspecting)
         editing = self.session.job is not None or self.bench.tools.current is not Tool.LOOK

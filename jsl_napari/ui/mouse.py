@@ -7,7 +7,7 @@ import numpy as np
 
 from jsl_napari.backend.edits import ban, pin
 from jsl_napari.project.in_view import Pixel
-from jsl_napari.ui.overlays import OBJECTS
+from jsl_napari.ui.roles import OBJECTS
 from jsl_napari.ui.tools import Tool
 
 if TYPE_CHECKING:

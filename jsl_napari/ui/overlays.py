@@ -1,28 +1,28 @@
 """The layers that we lay over the image. Each is made once, and then only its data changes."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from napari.components import LayerList
 from napari.layers import Image, Labels, Layer, Points
-from napari.utils.colormaps import DirectLabelColormap
 from napari.utils.transforms import CompositeAffine
 from numpy.typing import NDArray
 
 from jsl_napari.project.classes import ClassList
-
-
-@dataclass(frozen=True)
-class Role:
-    """One kind of layer. `level` orders the list, and `colours` says how data names the classes."""
-
-    name: str
-    make: Callable[[NDArray], Layer]
-    level: int
-    colours: Literal["ids", "paints"] | None = None
+from jsl_napari.ui.roles import (
+    CLICKS,
+    DIAMETERS,
+    LABELS,
+    MARKER,
+    MARKS,
+    PREVIEW,
+    STROKES,
+    Role,
+    label_colours,
+)
 
 
 @dataclass(frozen=True)
@@ -32,40 +32,6 @@ class Frame:
     top: int = 0
     left: int = 0
     step: int = 1
-
-
-def label_colours(colours: dict[int, Any]) -> DirectLabelColormap:
-    """These colours, and none for any other value."""
-    clear: dict[int | None, Any] = {None: "transparent", 0: "transparent"}
-    return DirectLabelColormap(color_dict=clear | colours)
-
-
-def _doubt(data: NDArray) -> Layer:
-    return Image(data, rgb=False, opacity=0.7, colormap="magma", contrast_limits=(0, 1))
-
-
-def _preview(data: NDArray) -> Layer:
-    return Labels(data, opacity=1.0, colormap=label_colours({1: "#ffffff50", 2: "#ffffff"}))
-
-
-def _dots(data: NDArray) -> Layer:
-    return Points(data, ndim=2, border_color="white", border_width=0.2, canvas_size_limits=(11, 11))
-
-
-def _ring(data: NDArray) -> Layer:
-    colours = {"face_color": "transparent", "border_color": "#ff2a6d", "border_width": 0.1}
-    return Points(data, ndim=2, canvas_size_limits=(36, 36), **colours)
-
-
-LABELS = Role("Labels", lambda data: Labels(data, opacity=0.45), 20, "ids")
-OBJECTS = Role("Objects", lambda data: Labels(data, opacity=0.6), 20)
-DOUBT = Role("Uncertainty", _doubt, 30)
-PREVIEW = Role("Segment preview", _preview, 70)
-PINS = Role("Pins", lambda data: Labels(data, opacity=1.0), 80, "paints")
-STROKES = Role("Strokes", lambda data: Labels(data, opacity=1.0), 90, "paints")
-CLICKS = Role("Clicks", _dots, 92)
-MARKER = Role("Marker", _ring, 95)
-MARKS = STROKES, CLICKS, PINS
 
 
 class Overlays:
@@ -78,7 +44,7 @@ class Overlays:
         self._layers: dict[Role, Layer] = {}
         self._frames: dict[Role, Frame] = {}
         self._placement: dict[str, Any] = {}
-        self._classes = ClassList()
+        self._classes, self._dot = ClassList(), 1.0
         self._working: Collection[Role] = (LABELS, *MARKS)
         self._only: Collection[Role] | None = None
 
@@ -96,31 +62,44 @@ class Overlays:
         """Put `data` in the layer of that role, which is added if it is missing."""
         frame, old = frame or self.result_frame, self._frames.get(role)
         self._frames[role] = frame
+        if data.dtype.kind in "iu" and role not in DIAMETERS:
+            data = role.narrowed(data)
         if (layer := self.get(role)) is None:
             layer = self._add(role, data)
         else:
-            # Hidden points keep the indices of their old data, and recolouring them then fails.
-            if hidden := isinstance(layer, Points) and not layer.visible:
-                layer.visible = True
-            layer.data = data
-            if hidden:
-                layer.visible = False
+            _refill(layer, data)
             if frame != old:
                 self._place(role, layer)
+        if role in DIAMETERS:
+            properties["size"] = DIAMETERS[role] * self._dot
         for name, value in properties.items():
             setattr(layer, name, value)
-        layer.editable = False  # This also empties the undo history, which belongs to the old data.
-        layer.editable = role == STROKES
+        if layer.editable or role == STROKES:
+            layer.editable = False  # This also empties the undo history, which was the old data's.
+            layer.editable = role == STROKES
         return layer
 
-    def blank(self, keep: Collection[Role]) -> None:
-        """Empty every layer but these."""
-        for role, layer in self._present().items():
-            if role not in keep:
-                if isinstance(layer, Image | Labels):
-                    self.draw(role, np.full((2, 2), -1 if role.colours == "ids" else 0, "i1"))
-                else:
-                    self.draw(role, layer.data[:0])
+    def clear(self, role: Role, shape: tuple[int, int] | None = None) -> None:
+        """Empty a layer, if it is there. It shrinks if it does not have `shape`."""
+        if isinstance(layer := self.get(role), Image | Labels):
+            size = layer.data.shape if shape in (None, layer.data.shape) else (2, 2)
+            if size != layer.data.shape or (layer.data != role.empty).any():
+                self.draw(role, np.full(size, role.empty, layer.data.dtype), self._frames[role])
+        elif layer is not None and len(layer.data):
+            self.draw(role, layer.data[:0])
+
+    def blank(self, shape: tuple[int, int], keep: Collection[Role]) -> None:
+        """Empty every layer but these, for an image of `shape`."""
+        for role in self._present().keys() - set(keep):
+            self.clear(role, shape)
+
+    def zoom(self, dot: float) -> None:
+        """Keep dots and rings their size, now that a pixel of the screen spans `dot` pixels."""
+        if not np.isclose(dot, self._dot, rtol=0.15):
+            self._dot = dot
+            for role, diameter in DIAMETERS.items():
+                if (layer := self.get(role)) is not None:
+                    layer.size = diameter * dot
 
     def remove(self, roles: Collection[Role] | None = None) -> None:
         """Take some layers out of the viewer, or all."""
@@ -194,5 +173,23 @@ class Overlays:
     def _colour(self, role: Role, layer: Layer) -> None:
         if role.colours is not None:
             classes = {c.id if role.colours == "ids" else c.paint: c for c in self._classes}
-            layer.colormap = label_colours({value: c.colour for value, c in classes.items()})
+            layer.colormap = label_colours(
+                {value: c.colour for value, c in classes.items()}, role.empty
+            )
             layer.features = {"index": list(classes), "class": [c.title for c in classes.values()]}
+
+
+def _refill(layer: Layer, data: NDArray) -> None:
+    if isinstance(layer, Labels) and (layer.data.shape, layer.data.dtype) == (
+        data.shape,
+        data.dtype,
+    ):
+        layer.data[:] = data  # New data would have napari build the layer's shader anew.
+        layer.refresh(extent=False)
+        return
+    # Hidden points keep the indices of their old data, and recolouring them then fails.
+    if hidden := isinstance(layer, Points) and not layer.visible:
+        layer.visible = True
+    layer.data = data
+    if hidden:
+        layer.visible = False

@@ -8,7 +8,8 @@ from jsl_napari.project.in_view import Pixel
 from jsl_napari.project.jobs import Lane, in_one_step
 from jsl_napari.project.session import Session
 from jsl_napari.project.sheet import outline
-from jsl_napari.ui.overlays import PREVIEW, Overlays
+from jsl_napari.ui.overlays import Overlays
+from jsl_napari.ui.roles import PREVIEW
 
 
 class Preview:
@@ -63,8 +64,7 @@ class Preview:
         old, self.segment, result = self.segment, segment, self._session.result
         if segment is None or result is None:
             self._lane.cancel()
-            if self._overlays.get(PREVIEW) is not None:
-                self._overlays.draw(PREVIEW, np.zeros((2, 2), np.uint8))
+            self._overlays.clear(PREVIEW)
         elif segment != old:
             work = in_one_step("Drawing", lambda: _outlined(result.bag.mask(segment)))
             self._lane.replace(work, lambda values: self._overlays.draw(PREVIEW, values))

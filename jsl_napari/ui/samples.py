@@ -42,7 +42,7 @@ def desk() -> list[LayerData]:
     """A synthetic desk scene, labelled by the bundled desk model."""
     from jsl_napari.synthetic import desk_scene
 
-    return [_image(desk_scene(2_000_001)[0], "Desk scene (synthetic)", {"model": "desk"})]
+    return [_image(desk_scene(2_000_004)[0], "Desk scene (synthetic)", {"model": "desk"})]
 
 
 def open_sample(session: Session, entry: Entry, sample: dict[str, Any]) -> None:

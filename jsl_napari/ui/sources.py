@@ -60,7 +60,9 @@ class Sources:
         if self._unsynced:
             self._sync()
             self._unsynced = False
-        self._lane.poll()
+        if self._lane.job is not None:
+            self._lane.poll()
+            self._unsynced = self._lane.job is None
         self._showcase.poll()
 
     def choose(self, picture: Picture, then: Callable[[Source], object] = bool) -> None:
@@ -78,10 +80,10 @@ class Sources:
         elif entry in self._own:
             become(self._own[entry])
         elif (project := self._session.library.entries.get(entry)) is not None:
-            if entry.missing or project is not self._session.project:
+            if entry.missing:
                 self._put_away()
-                self._session.show(project, picture if entry.missing else None)
-            if not entry.missing:
+                self._session.show(project, picture)
+            else:
                 work = in_one_step("Reading", lambda: display_of(entry.stack, entry.name))
                 self._lane.append(work, lambda made: become(self._showcase.show(entry, made)))
 
@@ -130,6 +132,8 @@ class Sources:
         for entry, source in list(self._own.items()):
             if entry not in entries:
                 del self._own[entry]
+                for layer in source.layers:
+                    layer.visible = False
             elif self._refilled.intersection(source.layers):
                 self._take_pixels(source)
             elif not any(layer in layers for layer in source.layers):
@@ -146,11 +150,10 @@ class Sources:
         if current and current.entry in entries and any(x in layers for x in current.layers):
             self._show(current)
         elif (current or (shown and shown not in entries)) and self._lane.job is None:
-            self._put_away()
-            still_open = [source for source in self._own.values() if source.layer in layers]
-            if still_open:
+            if still_open := [source for source in self._own.values() if source.layer in layers]:
                 self._become(still_open[-1], None)
             else:
+                self._put_away()
                 session.show(session.library.own, None)
 
     def _let_go(self, entry: Entry) -> None:
@@ -178,6 +181,7 @@ class Sources:
     def _put_away(self) -> None:
         self.current = None
         self._showcase.clear()
+        self._overlays.remove()
         for source in self._own.values():
             for layer in source.layers:
                 layer.visible = False

@@ -8,7 +8,8 @@ from psygnal import Signal
 from jsl_napari.project.classes import LabelClass
 from jsl_napari.project.session import Session
 from jsl_napari.ui.drawing import Drawing
-from jsl_napari.ui.overlays import STROKES, Overlays
+from jsl_napari.ui.overlays import Overlays
+from jsl_napari.ui.roles import STROKES
 
 
 class Tool(Enum):
@@ -60,7 +61,7 @@ class Tools:
         """Hand the user a tool."""
         self.current = tool
         if tool is not Tool.LOOK:
-            self._drawing.restore()
+            self._drawing.prepare(for_clicks=tool is Tool.POINT)
             self._overlays.show_only(None)
         if (layer := self._overlays.get(STROKES)) is not None:
             self._viewer.layers.selection.active = layer

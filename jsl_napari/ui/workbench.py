@@ -8,7 +8,7 @@ import numpy as np
 from napari.components import ViewerModel
 from psygnal import Signal
 
-from jsl_napari.backend.pixels import Box
+from jsl_napari.backend.pixels import Box, whole
 from jsl_napari.project.editor import Editor
 from jsl_napari.project.exporter import Exporter
 from jsl_napari.project.in_view import Pixel
@@ -17,9 +17,10 @@ from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.session import Session
 from jsl_napari.ui.drawing import Drawing
 from jsl_napari.ui.mouse import Mouse
-from jsl_napari.ui.overlays import MARKER, STROKES, Frame, Overlays
+from jsl_napari.ui.overlays import Frame, Overlays
 from jsl_napari.ui.preview import Preview
 from jsl_napari.ui.removal_guard import RemovalGuard
+from jsl_napari.ui.roles import MARKER, STROKES
 from jsl_napari.ui.source import Source
 from jsl_napari.ui.sources import Sources
 from jsl_napari.ui.tools import Tool, Tools
@@ -49,6 +50,7 @@ class Workbench:
         """Whether the dock is open. Without it nothing is polled, so nothing may be edited."""
         self._parts = Mouse(self), RemovalGuard(self.viewer)
         self._view: Box | None = None
+        self._canvas_size = (0, 0)
         self._entry: Entry | None = None
         session.sent_to.connect(self._go)
         session.picture_changed.connect(self._on_picture)
@@ -104,13 +106,19 @@ class Workbench:
 
     def ring(self, pixel: Pixel | None) -> None:
         """Ring one pixel of the picture, or take the ring away."""
-        if pixel is not None or self.overlays.get(MARKER) is not None:
-            self.overlays.draw(MARKER, np.array([pixel] if pixel else []).reshape(-1, 2), Frame())
+        if pixel is None:
+            self.overlays.clear(MARKER)
+        else:
+            self.overlays.draw(MARKER, np.array([pixel]), Frame())
 
     def _look(self) -> None:
         source = self.sources.current
         if source is not None and self.session.picture is not None and self.viewer.dims.ndim >= 2:
+            size, self._canvas_size = self._canvas_size, self.viewer.canvas.size
+            if size != self._canvas_size and self._view == whole(source.entry.stack.shape):
+                self.viewer.fit_to_view(layers=source.layers)  # A dock has taken or given room.
             view = source.view(self.viewer)
+            self.overlays.zoom(self.pixels_per_dot)
             self.drawing.look(view)
             if view != self._view:
                 self._view = view

@@ -182,7 +182,7 @@ def test_next_hands_out_new_places_in_any_image(loaded, scene):
 
 def test_a_large_image_is_labelled_where_it_is_looked_at(worker, monkeypatch):
     random = np.random.default_rng(0)
-    truth = np.kron(random.random((10, 40)) < 0.5, np.ones((24, 24), bool))
+    truth = np.kron(random.random((10, 40)) < 0.25, np.ones((24, 24), bool))
     pixels = (60 + 100 * truth + random.normal(0, 5, truth.shape)).astype(np.uint8)
     worker.show(pixels[:, :96])
     worker.project.configure(replace(worker.project.settings, layout="field"), ())

@@ -7,7 +7,7 @@ from qtpy.QtGui import QKeySequence, QMouseEvent
 from qtpy.QtWidgets import QApplication, QShortcut
 
 import jsl_napari as jsl
-from jsl_napari.ui.overlays import STROKES
+from jsl_napari.ui.roles import STROKES
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 

@@ -7,8 +7,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QDialog, QFileDialog, QMessageBox
 
 import jsl_napari as jsl
-from jsl_napari.ui.overlays import CLICKS, DOUBT, LABELS, MARKER, OBJECTS, PINS, PREVIEW, STROKES
 from jsl_napari.ui.panels.settings_dialog import SettingsDialog
+from jsl_napari.ui.roles import CLICKS, DOUBT, LABELS, MARKER, OBJECTS, PINS, PREVIEW, STROKES
 from jsl_napari.ui.tools import Tool
 
 
@@ -135,7 +135,7 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     user.press("A")
     user.click_image((2, 60))
     assert user.layer(PINS).data.max() == 1
-    labels = user.layer(LABELS).data
+    labels = user.layer(LABELS).data.copy()
     user.press("Shift+A")
     assert_array_equal(user.layer(LABELS).data, labels)
 
@@ -156,7 +156,7 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     user.choose(user.dock.results.view, "Doubt")
     assert_array_equal(user.layer(DOUBT).data, user.session.result.uncertainty)
     user.press("H")
-    assert [layer.name for layer in user.viewer.layers if layer.visible][0] == "image"
+    assert not user.layer(DOUBT).visible
     assert not user.layer(STROKES).visible
 
 

@@ -9,7 +9,7 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QDialog
 
 import jsl_napari as jsl
-from jsl_napari.ui.overlays import CLICKS, LABELS, STROKES
+from jsl_napari.ui.roles import CLICKS, LABELS, STROKES
 
 TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
 
@@ -26,7 +26,7 @@ def test_strokes_survive_whatever_happens_to_layers(user, scene):
     strokes = user.layer(STROKES).data.copy()
     user.train()
     user.wait()
-    before = user.layer(LABELS).data
+    before = user.layer(LABELS).data.copy()
 
     user.paint("Class 2", (8, 2))
     assert user.layer(LABELS).data[8, 2] == 2

@@ -8,7 +8,6 @@ from napari.components import ViewerModel
 from npe2 import PluginManager
 from numpy.testing import assert_array_equal
 
-import jsl_napari as jsl
 from jsl_napari.files.images import open_image
 
 PLACE = {"scale": (2, 0.25, 0.5), "units": ("micrometer",) * 3}
@@ -38,7 +37,11 @@ def test_labels_come_back_with_names_and_scale(tmp_path, name):
 
 @pytest.mark.parametrize(
     ("shape", "options", "layers"),
-    [((3, 12, 17), {}, 1), ((3, 12, 17), {"axis_labels": "CYX"}, 3), ((3, 12, 17, 3), {"rgb": True}, 1)],
+    [
+        ((3, 12, 17), {}, 1),
+        ((3, 12, 17), {"axis_labels": "CYX"}, 3),
+        ((3, 12, 17, 3), {"rgb": True}, 1),
+    ],
 )
 def test_images_come_back_with_their_scale(tmp_path, shape, options, layers):
     viewer, pixels = ViewerModel(), np.random.default_rng(0).integers(0, 999, shape, np.uint16)

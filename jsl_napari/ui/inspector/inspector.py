@@ -19,8 +19,8 @@ from jsl_napari.ui.inspector.tabs.why import WhyTab
 from jsl_napari.ui.inspector.view import Tab
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import beside
-from jsl_napari.ui.overlays import LABELS, MARKS, Role
 from jsl_napari.ui.panel import Panel, paragraph, tooltip
+from jsl_napari.ui.roles import LABELS, MARKS, Role
 from jsl_napari.ui.tools import Tool
 from jsl_napari.ui.workbench import Workbench
 

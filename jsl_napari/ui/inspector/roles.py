@@ -5,7 +5,7 @@ from napari.layers import Image, Labels, Points, Vectors
 from jsl_napari.project.inspection.figures import PINK, YELLOW
 from jsl_napari.project.inspection.segments import OUTSIDE, RIM
 from jsl_napari.project.inspection.tilings import REGROUPED, RELABELLED
-from jsl_napari.ui.overlays import Role, label_colours
+from jsl_napari.ui.roles import Role, label_colours
 
 
 def _marks(name: str, colours: dict[int, str], level: int) -> Role:

@@ -10,8 +10,8 @@ from jsl_napari.backend.result import Result
 from jsl_napari.project.in_view import Pixel
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
-from jsl_napari.ui.overlays import Role
 from jsl_napari.ui.panel import Panel
+from jsl_napari.ui.roles import Role
 from jsl_napari.ui.workbench import Workbench
 
 

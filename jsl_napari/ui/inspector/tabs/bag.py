@@ -24,8 +24,8 @@ from jsl_napari.ui.inspector.widgets.class_choice import list_classes
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.ledger import Ledger
-from jsl_napari.ui.overlays import Role
 from jsl_napari.ui.panel import add_action, button, chooser, menu_button, paragraph, swatch
+from jsl_napari.ui.roles import Role
 from jsl_napari.ui.workbench import Workbench
 
 _ALL, _CLICKED, _TILED = "All segments", "At the clicked pixel", "In the current tiling"

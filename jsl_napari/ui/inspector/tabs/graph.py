@@ -15,8 +15,8 @@ from jsl_napari.ui.inspector.view import SegmentsTab
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.matrix import Matrix
-from jsl_napari.ui.overlays import Role
 from jsl_napari.ui.panel import paragraph, swatch, tooltip
+from jsl_napari.ui.roles import Role
 from jsl_napari.ui.workbench import Workbench
 
 _TIPS = {

@@ -24,8 +24,8 @@ from jsl_napari.ui.inspector.widgets.class_choice import list_classes
 from jsl_napari.ui.inspector.widgets.layout import beside
 from jsl_napari.ui.inspector.widgets.painting import frame
 from jsl_napari.ui.inspector.widgets.stepper import Stepper
-from jsl_napari.ui.overlays import LABELS, Role
 from jsl_napari.ui.panel import add_action, button, chooser, menu_button, tooltip
+from jsl_napari.ui.roles import LABELS, Role
 from jsl_napari.ui.workbench import Workbench
 
 _FRAME_MS = 400

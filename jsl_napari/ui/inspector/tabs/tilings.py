@@ -16,8 +16,8 @@ from jsl_napari.ui.inspector.view import SegmentsTab
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.ledger import Ledger
-from jsl_napari.ui.overlays import Role
 from jsl_napari.ui.panel import Panel, button, chooser, paragraph, tooltip
+from jsl_napari.ui.roles import Role
 from jsl_napari.ui.workbench import Workbench
 
 _ROLES = dict(zip(MAPS, (LABELING, TILING, CHANGES, CHANGES), strict=True))

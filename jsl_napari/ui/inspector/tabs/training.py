@@ -22,8 +22,8 @@ from jsl_napari.ui.inspector.widgets.class_choice import list_classes
 from jsl_napari.ui.inspector.widgets.class_table import ClassTable
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.plot import Curve, Plot
-from jsl_napari.ui.overlays import LABELS, Role
 from jsl_napari.ui.panel import button, chooser, paragraph
+from jsl_napari.ui.roles import LABELS, Role
 from jsl_napari.ui.workbench import Workbench
 
 

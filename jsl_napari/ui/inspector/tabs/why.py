@@ -13,8 +13,8 @@ from jsl_napari.ui.inspector.widgets.class_choice import list_classes
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.ledger import Ledger
-from jsl_napari.ui.overlays import LABELS, Role
 from jsl_napari.ui.panel import chooser, paragraph
+from jsl_napari.ui.roles import LABELS, Role
 from jsl_napari.ui.workbench import Workbench
 
 

@@ -1,0 +1,218 @@
+"""How fast the real window answers, and its longest stall meanwhile.
+
+    xvfb-run -s "-screen 0 1366x768x24" python -m benchmarks.window [start|click|live|project|large]
+
+Each time runs from the gesture until the frame that shows its outcome has been drawn. A stall is
+the longest gap between two turns of the event loop. Without a GPU, both include drawing on the CPU.
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import napari
+import numpy as np
+import tifffile
+from qtpy.QtCore import QEventLoop, Qt, QTimer
+
+from benchmarks.data import DATA, ROOT
+from benchmarks.large import prepare
+from jsl_napari.files.images import read_image
+from jsl_napari.project.picture import Picture
+from jsl_napari.project.sparse import Patch
+from jsl_napari.ui.launch import open_in, tune_process
+from jsl_napari.ui.tools import Tool
+
+Row = tuple[str, list[tuple[float, float]]]
+"""What was done, and the time and the longest stall of each try."""
+
+_START = """
+import napari, os
+from qtpy.QtTest import QTest
+viewer = napari.Viewer()
+if {ours}:
+    from jsl_napari.ui.launch import open_in
+    session = open_in(viewer, []).session
+    while session.result is None:
+        QTest.qWait(5)
+QTest.qWait(5)
+os._exit(0)
+"""
+
+
+class Window:
+    """The dock in a viewer, and a stopwatch."""
+
+    def __init__(self, *paths: Path, model: str | None = None) -> None:
+        self.viewer = napari.Viewer()
+        self.viewer.window.set_geometry(0, 0, 1366, 768)
+        self.dock = open_in(self.viewer, paths, model)
+        tune_process()
+        self.bench, self.session = self.dock.bench, self.dock.session
+        self.canvas = self.viewer.window._qt_viewer.canvas.native
+        self.dock.training.live.setChecked(False)
+        self.opening = self.timed(bool, lambda: self.session.picture is not None)
+
+    def timed(
+        self, gesture: Callable[[], object], done: Callable[[], bool] | None = None
+    ) -> tuple[float, float]:
+        """Seconds until `done` holds and is drawn, and the longest stall until all is idle."""
+        beats, frames, loop, timer = [time.perf_counter()], list[float](), QEventLoop(), QTimer()
+        done = done or (lambda: self.dock.idle)
+
+        def drawn() -> None:
+            if done():
+                frames.append(time.perf_counter())
+
+        def beat() -> None:
+            beats.append(time.perf_counter())
+            if frames and self.dock.idle:
+                loop.quit()
+            elif not frames and done():
+                self.canvas.update()
+
+        self.canvas.frameSwapped.connect(drawn)
+        timer.setTimerType(Qt.TimerType.PreciseTimer)
+        timer.timeout.connect(beat)
+        timer.start(4)
+        gesture()
+        self.bench.tick()
+        loop.exec()
+        timer.stop()
+        self.canvas.frameSwapped.disconnect(drawn)
+        return frames[0] - beats[0], float(np.diff(beats).max())
+
+    def clicks(self, count: int) -> list[tuple[float, float]]:
+        """Click at random, each time with a class that the pixel does not have."""
+        session, random, tries = self.session, np.random.default_rng(0), []
+        self.timed(lambda: self.bench.tools.use(Tool.POINT))
+        for _ in range(count):
+            labels, window = session.result.labels, session.labels.focused.tile.window
+            spot = (random.uniform(0.3, 0.7, 2) * labels.shape).astype(int).tolist()
+            other = next(c for c in session.project.classes if c.id != labels[*spot])
+            pixel = spot[0] + window[0].start, spot[1] + window[1].start
+            click = lambda: self.bench.editor.click(pixel, other.paint)  # noqa: B023, E731
+            tries.append(self.timed(click, lambda: not session.labels.outdated))
+        return tries
+
+
+def _micrograph(folder: Path, repeats: int, copies: int = 1) -> Window:
+    """The sample, tiled, with its starter strokes in one corner."""
+    image, strokes = (
+        read_image(ROOT / "sample_data" / f"micrograph{s}.png") for s in ("", "_strokes")
+    )
+    paths = [folder / f"{copy}.tif" for copy in range(copies)]
+    for path in paths:
+        tifffile.imwrite(path, np.tile(image, (repeats, repeats, 1)))
+    window = Window(*paths)
+    for entry in window.session.project.entries:
+        patch = Patch(0, 0, strokes, strokes > 0)
+        window.session.project.mark("", Picture(entry), lambda marks: marks.painted(patch))  # noqa: B023
+    return window
+
+
+def start(_: Path) -> Iterator[Row]:
+    for title, ours in (("napari alone: start", False), ("jsl: start, until labelled", True)):
+        tries = []
+        for _try in range(3):
+            began = time.perf_counter()
+            subprocess.run(
+                [sys.executable, "-c", _START.format(ours=ours)], capture_output=True, check=True
+            )
+            tries.append((time.perf_counter() - began, np.nan))
+        yield title, tries
+
+
+def click(folder: Path) -> Iterator[Row]:
+    window = Window(min((DATA / "stanford" / "images").iterdir()), model="outdoor")
+    yield "Drawing one frame, nothing else", [window.timed(bool) for _ in range(9)]
+    yield "Click, Stanford image", window.clicks(15)
+    window.viewer.close()
+    window = _micrograph(folder, 2)
+    yield "Train, 1024 x 1024", [window.timed(window.session.learner.retrain)]
+    yield "Click, 1024 x 1024", window.clicks(9)
+    window.viewer.close()
+
+
+def live(folder: Path) -> Iterator[Row]:
+    window = _micrograph(folder, 1)
+    session, tries = window.session, []
+    window.timed(window.dock.training.live.click)
+    for row in range(40, 100, 20):
+        patch = Patch(row, 30, 3, np.ones((3, 60), bool))
+        tries.append(
+            window.timed(partial(window.bench.editor.paint, patch), lambda: not session.stale)
+        )
+    yield "Live stroke, until retrained, 512 x 512", tries
+    window.viewer.close()
+
+
+def project(folder: Path) -> Iterator[Row]:
+    window = _micrograph(folder, 1, copies=20)
+    bench, session = window.bench, window.session
+    yield "Train, 20 images", [window.timed(session.learner.retrain)]
+    yield "Save as, 20 images", [window.timed(partial(bench.opener.save_as, folder / "project"))]
+    saved = lambda: not session.library.busy  # noqa: E731
+    yield (
+        "Click, until saved",
+        [window.timed(partial(bench.editor.click, (i, 9), 1), saved) for i in range(5)],
+    )
+    window.timed(bench.opener.new_project)
+    reopen = partial(bench.opener.open_project, folder / "project")
+    yield "Open it, until labelled", [window.timed(reopen, lambda: session.result is not None)]
+    entries = session.project.entries
+    yield (
+        "Next image, until labelled",
+        [window.timed(partial(bench.sources.choose, Picture(e))) for e in entries[1:6]],
+    )
+    yield "Next place", [window.timed(session.next_place)]
+    yield (
+        "Label all",
+        [window.timed(partial(bench.exporter.label, entries, folder / "out", ["labels"]))],
+    )
+    window.viewer.close()
+
+
+def large(folder: Path) -> Iterator[Row]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        model, image = pool.submit(prepare, "nuclei", 16_384, folder).result()
+    window = Window(image)
+    bench, camera = window.bench, window.viewer.scene.camera
+    yield "16384 x 16384: open", [window.opening]
+    yield "16384 x 16384: zoom in", [window.timed(lambda: setattr(camera, "zoom", 1))]
+    labelled = lambda: window.session.result is not None  # noqa: E731
+    yield (
+        "16384 x 16384: first labels",
+        [window.timed(partial(bench.opener.load_model, model), labelled)],
+    )
+    yield "16384 x 16384: click", window.clicks(3)
+    yield (
+        "16384 x 16384: pan to new tiles",
+        [window.timed(lambda: setattr(camera, "center", (3000, 3000)))],
+    )
+    window.viewer.close()
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (start, click, live, project, large)}
+    print(f"{'':42}{'median ms':>10}{'longest stall ms':>18}")
+    for name in sys.argv[1:] or parts:
+        with TemporaryDirectory() as folder:
+            os.environ["XDG_DATA_HOME"] = folder
+            for title, tries in parts[name](Path(folder)):
+                times, stalls = zip(*tries, strict=True)
+                print(f"{title:42}{1e3 * median(times):10.0f}{1e3 * max(stalls):18.0f}", flush=True)
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
+
+
+if __name__ == "__main__":
+    main()
