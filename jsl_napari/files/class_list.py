@@ -1,10 +1,16 @@
 """A text file of class names, one a line."""
 
+import re
 from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files.access import reading
 from jsl_napari.files.documents import read_lines
+
+
+def tidy_name(name: str) -> str:
+    """A class's name on one line, without control characters or spaces around it."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", name).strip()
 
 
 def read_class_list(path: Path) -> dict[int, str]:

@@ -28,7 +28,12 @@ def read_lines(stream: BinaryIO) -> list[str]:
 
 
 def read_json(stream: BinaryIO) -> Any:
-    return json.loads(read_bytes(stream))
+    try:
+        return json.loads(read_bytes(stream))
+    except json.JSONDecodeError as error:
+        raise JslError(
+            f"The file is damaged: it stops being JSON at line {error.lineno}."
+        ) from error
 
 
 def write_json(path: Path, head: Mapping[str, Any], key: str, items: Iterable[Any]) -> None:

@@ -61,7 +61,7 @@ def test_area_holds_the_pixels_whose_centres_are_inside(seed):
 def test_labelme(write_json, blank):
     shapes = [
         {"label": "cat", "points": [[20, 12], [2, 3]], "shape_type": "rectangle", "group_id": 1},
-        {"label": "cat ", "points": square(30, 3, 5), "group_id": 1},
+        {"label": "cat \0", "points": square(30, 3, 5), "group_id": 1},
         {"label": "cat", "points": square(30, 20, 5), "group_id": None},
         {"label": "__ignore__", "points": square(2, 3, 2)},
         {"label": "ant", "points": [[10, 30]], "shape_type": "point"},
@@ -136,6 +136,8 @@ def test_coco_class_0_is_not_taken_for_what_is_blank(write_json, blank):
     ("annotation", "cause"),
     [
         ({"bbox": [0, 0, 5, 5]}, "only boxes"),
+        ({"segmentation": {"size": [40, 50]}}, "lacks 'counts'"),
+        ({"segmentation": [[0, 0, 9, 0, 9, 9]], "category_id": 5}, "category 5"),
         ({"segmentation": {"size": [40, 50], "counts": [5, 10**9]}}, "damaged"),
         ({"segmentation": {"size": [50, 40], "counts": [2000]}}, "50 x 40"),
         ({"segmentation": [[0, 0, 1e12, 0, 5, 5]]}, "no place in an image"),

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array
@@ -235,6 +236,13 @@ def test_file_that_changes_is_not_mixed_with_its_old_self(write_png):
     write_png("a.png", TZCYX[0, 0, 0])
     with pytest.raises(JslError, match=r"a\.png: The file has changed"):
         stack.plane()[:]
+
+
+def test_other_file_of_the_same_size_and_date_is_read_anew(write_png):
+    first, second = (write_png(f"{n}.bmp", np.full((5, 5), n, np.uint8)) for n in (1, 2))
+    assert read_image(first).max() == 1
+    shutil.copystat(first, second)
+    assert read_image(second.replace(first)).max() == 2
 
 
 @pytest.mark.parametrize("write", [write_imagej, write_ome])

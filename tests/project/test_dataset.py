@@ -166,6 +166,15 @@ def test_class_list_numbers_named_classes(mixed):
         finish(reading_dataset(mixed, mixed, classes=classes, notify=print))
 
 
+def test_class_list_may_spell_a_numbered_class_otherwise(mixed):
+    read = partial(reading_dataset, mixed / "c.png", mixed / "all.json", notify=print)
+    (classes := mixed / "classes.txt").write_text("\n".join([*"abcdefghijklmnopq", "hound"]))
+    assert finish(read(classes=classes)).examples[0].labels.plane()[2, 12] == 18
+    classes.write_text(classes.read_text().replace("hound", "car"))
+    with pytest.raises(JslError, match="the class 'dog'"):
+        finish(read(classes=classes))
+
+
 def test_two_annotations_of_one_image_are_ambiguous(mixed):
     (mixed / "a.geojson").write_text("[]")
     with pytest.raises(JslError, match=r"a\.geojson and .*a\.json label the same image"):

@@ -13,6 +13,7 @@ from jsl_napari.backend.pixels import size_of
 from jsl_napari.files.annotations.annotation import Annotation, Zero
 from jsl_napari.files.annotations.drawing import Mark, as_id, drawn, large_first
 from jsl_napari.files.annotations.figures import Area, Figure, as_points, bounds
+from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.folders import stem
 from jsl_napari.files.labels import check_fit
 from jsl_napari.files.note import KEY
@@ -41,7 +42,9 @@ class Coco:
             a.get("segmentation") for a in document["annotations"]
         ):
             raise JslError("The file outlines no object. Export polygons or masks, not only boxes.")
-        self._names = {as_id(c["id"]): str(c["name"]).strip() for c in document["categories"]}
+        self._names = {
+            as_id(c["id"]): tidy_name(str(c["name"] or "")) for c in document["categories"]
+        }
         self._ids = {id_: id_ for id_ in self._names}
         self._zero: Zero | None = None
         ours = isinstance(document.get("info"), dict) and document["info"].get("description") == KEY
@@ -61,7 +64,8 @@ class Coco:
             raise JslError(f"The file lists several images called {name}.")
         marks = []
         for entry, plane in zip(entries, planes, strict=True):
-            size = entry.get("height") or image.shape[0], entry.get("width") or image.shape[1]
+            stated = zip((entry.get("height"), entry.get("width")), image.shape, strict=True)
+            size = tuple(int(given or own) for given, own in stated)
             check_fit(size, image.shape if plane else (*image.planes, *image.shape))
             own = enumerate(self._annotations.get(entry["id"], ()), 1)
             marks += [self._mark(annotation, number, plane, image) for number, annotation in own]
@@ -76,7 +80,10 @@ class Coco:
             x, y, width, height = annotation["bbox"]
             corners = [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
             return Mark(Area([corners]), UNKNOWN, 0, plane)
-        class_id = self._ids[int(annotation["category_id"])]
+        if (class_id := self._ids.get(int(annotation["category_id"]))) is None:
+            raise JslError(
+                f"The file uses category {annotation['category_id']}, but does not list it."
+            )
         id_ = 0 if annotation.get("iscrowd") or not class_id else number
         id_ = as_id(annotation.get("object_id", id_))
         if isinstance(outline, dict):

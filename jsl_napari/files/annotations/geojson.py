@@ -8,6 +8,7 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation, zero_among
 from jsl_napari.files.annotations.drawing import Mark, as_id, check_inside, drawn, large_first
 from jsl_napari.files.annotations.figures import Area, Figure, Sketch
+from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.labels import check_fit
 from jsl_napari.files.note import KEY
 from jsl_napari.files.stack import Stack
@@ -35,7 +36,7 @@ class _Feature:
         given = self.properties.get("classification") or ""
         if isinstance(given, dict):
             given = given.get("name") or given.get("names") or ""
-        return (": ".join(given) if isinstance(given, list) else given).strip()
+        return tidy_name(": ".join(given) if isinstance(given, list) else given)
 
 
 def read_geojson(document: Any, image: Stack) -> Annotation:
@@ -52,7 +53,7 @@ def read_geojson(document: Any, image: Stack) -> Annotation:
         named = [(f, f.classification) for f in features if f.classification]
     else:
         kept = [feature for feature in features if feature.detection] or features
-        named = [(f, (f.properties.get("name") or OBJECT).strip()) for f in kept]
+        named = [(f, tidy_name(f.properties.get("name") or "") or OBJECT) for f in kept]
     detected = any(feature.detection for feature, _ in named)
     marks = [
         Mark(

@@ -12,6 +12,7 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation
 from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn, large_first
 from jsl_napari.files.annotations.figures import Area, Figure, Sketch
+from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.documents import open_archive, read_bytes, read_member
 from jsl_napari.files.stack import Stack
 
@@ -33,7 +34,7 @@ def read_rois(path: Path, stream: BinaryIO, image: Stack) -> Annotation:
         for roi, member in zip(rois, members, strict=True):
             roi.name = roi.name or member.stem
     rois = [roi for roi in rois if roi.subtype not in _CAPTIONS and roi.roitype != ROI_TYPE.NOROI]
-    names, marks = {roi.name.strip() for roi in rois}, []
+    names, marks = {tidy_name(roi.name) for roi in rois}, []
     for id_, roi in enumerate(rois, 1):
         figure, kind = _figure(roi), _class(roi, names)
         marks += [
@@ -47,7 +48,7 @@ def _class(roi: Any, names: set[str]) -> str:
     """ImageJ tells ROIs of one name apart by adding -1, -2 and so on."""
     if roi.group:
         return f"group {roi.group}"
-    name = roi.name.strip()
+    name = tidy_name(roi.name)
     if _AUTOMATIC.fullmatch(name):
         return OBJECT
     return plain if (plain := re.sub(r"-\d+$", "", name)) in names else name

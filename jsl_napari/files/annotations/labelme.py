@@ -10,9 +10,10 @@ from PIL import Image
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import UNKNOWN
-from jsl_napari.files.annotations.annotation import BACKGROUND, Annotation
+from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation
 from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn
 from jsl_napari.files.annotations.figures import Figure, Sketch, as_points
+from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.labels import check_fit
 from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
@@ -23,11 +24,11 @@ _STROKES = ("line", "linestrip", "point")
 
 def read_labelme(document: dict[str, Any], image: Stack) -> Annotation:
     """Later shapes cover earlier ones. Shapes of one label and one group are one object."""
-    stated = document.get("imageHeight", 0), document.get("imageWidth", 0)
+    stated = int(document.get("imageHeight") or 0), int(document.get("imageWidth") or 0)
     check_fit(stated if all(stated) else image.shape, (*image.planes, *image.shape))
     marks, objects = [], dict[object, int]()
     for number, shape in enumerate(document["shapes"]):
-        name, kind = shape["label"].strip(), shape.get("shape_type") or "polygon"
+        name, kind = tidy_name(shape["label"]) or OBJECT, shape.get("shape_type") or "polygon"
         figure, group = _figure(kind, shape), shape.get("group_id")
         if name == "__ignore__":
             marks.append(Mark(figure, UNKNOWN))

@@ -25,7 +25,8 @@ def common_ids(
     """The names of all the classes, and for each annotation the common id of each of its ids.
 
     Classes of one name are one. A file's own ids are kept where they are free, and other classes
-    follow in the order of their names. With the classes `listed` in `source`, there are no others.
+    follow in the order of their names. With the classes `listed` in `source`, there are no others:
+    a class that it spells otherwise matches by id, unless that id is another class of the files.
     """
     names = dict(listed)
     by_name = {name.casefold(): id_ for id_, name in names.items()}
@@ -35,7 +36,7 @@ def common_ids(
         for (path, own), new in zip(annotations, maps, strict=True)
         for id_ in sorted(own.ids)
     ]
-    shares_names = any(c.id and c.name.casefold() in by_name for c in met)
+    stated = {name.casefold() for _, own in annotations for name in own.names.values()}
     free = itertools.count(1 + max((c.id for c in met if not c.arbitrary), default=0))
     met.sort(key=lambda c: (c.arbitrary, c.name.casefold() * c.arbitrary))
     for arbitrary, name, id_, path, new in met:
@@ -46,7 +47,7 @@ def common_ids(
             new[id_] = id_ if keeps else next(free)
             names[new[id_]] = names.get(new[id_]) or name
             by_name[name.casefold()] = new[id_]
-        elif id_ and name and (shares_names or arbitrary):
+        elif id_ and name and (arbitrary or listed.get(id_, name).casefold() in stated):
             raise JslError(f"{path}: It holds the class {name!r}, which {source} does not list.")
         elif id_ and id_ not in listed:
             raise JslError(

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files import voc
-from jsl_napari.files.access import reading
 from jsl_napari.files.annotations import stanford
 from jsl_napari.files.annotations.annotation import Annotation
 from jsl_napari.files.annotations.coco import Coco, is_coco
 from jsl_napari.files.annotations.masks import mask_files
-from jsl_napari.files.annotations.reading import JSON, JSON_KIND, ROIS, read_annotation
+from jsl_napari.files.annotations.reading import JSON, ROIS, read_annotation, reading_json
 from jsl_napari.files.documents import read_json
 from jsl_napari.files.folders import entries, is_folder, is_image, stem
 from jsl_napari.files.stack import Stack
@@ -31,7 +30,7 @@ class Source:
     def read(self, image: Stack, name: str) -> Annotation:
         if self.coco is None:
             return read_annotation(self.path, image, name)
-        with reading(self.path, JSON_KIND):
+        with reading_json(self.path):
             return self.coco.annotation(name, image)
 
     @property
@@ -110,7 +109,7 @@ def _best(ranked: list[tuple[int, Source]]) -> Source:
 def _coco(entry: Path) -> Coco | None:
     if entry.suffix.lower() != ".json" or entry.is_dir():
         return None
-    with reading(entry, JSON_KIND) as stream:
+    with reading_json(entry) as stream:
         return Coco(document) if is_coco(document := read_json(stream)) else None
 
 

@@ -1,7 +1,9 @@
 """One reader for every format of annotation."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files.access import reading
@@ -21,7 +23,7 @@ from jsl_napari.files.stack import Stack
 
 JSON, ROIS = (".json", ".geojson"), (".roi", ".zip")
 SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", *JSON, *ROIS, ".txt")
-JSON_KIND = "labelme, COCO or GeoJSON"
+_JSON_KIND = "labelme, COCO or GeoJSON"
 
 
 def read_annotation(path: Path, image: Stack, name: str = "") -> Annotation:
@@ -30,7 +32,7 @@ def read_annotation(path: Path, image: Stack, name: str = "") -> Annotation:
     if is_folder(path):
         return read_masks(path, image)
     if suffix in JSON:
-        with reading(path, JSON_KIND) as stream:
+        with reading_json(path) as stream:
             return _from_json(read_json(stream), image, name or (image.path or Path()).name)
     if suffix in ROIS:
         with reading(path, "an ImageJ ROI or a zip of them") as stream:
@@ -43,7 +45,7 @@ def read_annotation(path: Path, image: Stack, name: str = "") -> Annotation:
 
 def read_export(path: Path) -> Annotation:
     """Read our COCO or GeoJSON without its image, whose size and scale it states."""
-    with reading(path, JSON_KIND) as stream:
+    with reading_json(path) as stream:
         document = read_json(stream)
         if is_coco(document) and len(Coco(document).images) > 1:
             raise JslError(
@@ -55,6 +57,16 @@ def read_export(path: Path) -> Annotation:
         return _from_json(document, blank(owner[KEY]), "")
 
 
+@contextmanager
+def reading_json(path: Path) -> Iterator[BinaryIO]:
+    """Open a JSON annotation. A key that is missed inside is named."""
+    with reading(path, _JSON_KIND) as stream:
+        try:
+            yield stream
+        except KeyError as error:
+            raise JslError(f"The file is damaged: an entry lacks {error}.") from error
+
+
 def _from_json(document: Any, image: Stack, name: str) -> Annotation:
     if is_coco(document):
         return Coco(document).annotation(name, image)
@@ -62,4 +74,4 @@ def _from_json(document: Any, image: Stack, name: str) -> Annotation:
         return read_geojson(document, image)
     if isinstance(document, dict) and "shapes" in document:
         return read_labelme(document, image)
-    raise JslError(f"This JSON is not {JSON_KIND}.")
+    raise JslError(f"This JSON is not {_JSON_KIND}.")

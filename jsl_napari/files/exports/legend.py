@@ -4,6 +4,8 @@ import colorsys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from jsl_napari.files.class_list import tidy_name
+
 # The colours of Okabe and Ito, and two of Paul Tol's: apart under every common colour blindness.
 COLOURS = ("#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00", "#882255", "#e69f00",
            "#332288")  # fmt: skip
@@ -28,7 +30,7 @@ class Legend:
 
     def title(self, class_id: int) -> str:
         """What to call a class, even if it has no name."""
-        return self.names.get(class_id) or f"class {class_id}"
+        return tidy_name(self.names.get(class_id, "")) or f"class {class_id}"
 
     def rgb(self, class_id: int) -> list[int]:
         colour = self.colours.get(class_id) or default_colour([*self.names].index(class_id))

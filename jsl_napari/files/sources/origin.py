@@ -45,11 +45,15 @@ class Origin:
     name: Path
     kind: str
     stamp: tuple[int, int]
+    """Its size and its date."""
+    copy: tuple[int, int]
+    """For caches, what tells it from a later file of the same size and date."""
 
     @classmethod
     def of(cls, path: Path, kind: str) -> "Origin":
         """The file as it is now."""
-        return cls(path.absolute(), path, kind, _stamp(path))
+        status = path.stat()
+        return cls(path.absolute(), path, kind, _stamp(path), (status.st_ino, status.st_ctime_ns))
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -64,7 +68,7 @@ class Origin:
 
         Threads that want the same piece decode it once. Only the last very large piece is kept.
         """
-        key = self.path, self.stamp, key
+        key = self.path, self.stamp, self.copy, key
         with _decoding[hash(key) % len(_decoding)]:
             with _lock:
                 piece = _pieces.get(key, _oversized.get(key))
