@@ -5,11 +5,10 @@ anchors, whose targets are the old beliefs: the unlabelled parts of the new imag
 samples imagined from the model's memory. So the model changes where the labels ask for it.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.brf.field import Field, Round
@@ -32,15 +31,27 @@ from jsl_napari.backend.settings import Settings
 
 _NEW_CLASS = -5.0
 """The log-odds of a class that the model has not met."""
-_SAMPLES = 40_000
-_RECALLED = 20_000
-_ROUNDS: tuple[tuple[Reads, Recipe], ...] = (
-    ("regions", Recipe(48, 500, 0.5, rate=0.015)),
-    ("pixels", Recipe(24, 400, 0.3, rate=0.03)),
+_UNLABELLED_WEIGHT = 0.05
+"""What the unlabelled anchors weigh in all, where the new labels weigh 1."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard an adaptation tries, and what its memory weighs where the new labels weigh 1."""
+
+    samples: int
+    rounds: tuple[tuple[Reads, Recipe], ...]
+    memory_weight: float
+    remembers: bool = True
+    """Whether the new labels join the memory, for the adaptation after this."""
+
+
+THOROUGH = Effort(
+    40_000,
+    (("regions", Recipe(48, 500, 0.5, rate=0.015)), ("pixels", Recipe(24, 400, 0.3, rate=0.03))),
+    1.5,
 )
 _MEMBERS = 2
-_MEMORY_WEIGHT, _UNLABELLED_WEIGHT = 1.5, 0.05
-"""What each kind of anchor weighs in all, where the new labels weigh 1."""
 
 
 def _observe(
@@ -50,8 +61,11 @@ def _observe(
     features, rng = measure(example), np.random.default_rng(seed)
     labels = example.labels.ravel()
     drawn = [
-        rng.permutation(np.flatnonzero(where))[:most]
-        for where, most in ((labels != UNKNOWN, count), (labels == UNKNOWN, count // 8))
+        rng.choice(where, min(most, len(where)), replace=False)
+        for where, most in (
+            (np.flatnonzero(labels != UNKNOWN), count),
+            (np.flatnonzero(labels == UNKNOWN), count // 8),
+        )
     ]
     pixels = np.concatenate(drawn)
     odds = np.add(*Inference(field, features).at(pixels, [len(field.rounds) - 1]))[0]
@@ -68,14 +82,20 @@ def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floa
     if known.all():
         return rows, labels
     x = x / (x.std(0) + 1e-4)
-    gaps = cdist(x[~known], x[known][:: known.sum() // 300 + 1]).min(1)
+    x -= x.mean(0)
+    free, some = x[~known], x[known][:: known.sum() // 300 + 1]
+    gaps = (free**2).sum(1) + ((some**2).sum(1) - 2 * free @ some.T).min(1)
     kept = known.copy()
     kept[~known] = gaps > np.median(gaps)
     return rows[kept], labels[kept]
 
 
 def adapting(
-    start: Model, curriculum: Curriculum, measure: Measurer, settings: Settings
+    start: Model,
+    curriculum: Curriculum,
+    measure: Measurer,
+    settings: Settings,
+    effort: Effort = THOROUGH,
 ) -> Work[Model]:
     """The model `start`, adapted to the examples."""
     if settings.features == "dinov2" and not start.extractor.dinov2:
@@ -91,28 +111,32 @@ def adapting(
     rounds = [replace(step, gate=None) for step in start.field.rounds]
     field = replace(start.field, prior=prior, rounds=tuple(rounds))
     yield from start.extractor.preparing()
-    share = _SAMPLES // len(examples) + 8
+    share = effort.samples // len(examples) + 8
     seen = yield from each(
         "Measuring images", lambda example: _observe(measure, field, example, share, seed), examples
     )
     rows, labels = (np.concatenate(part) for part in zip(*seen, strict=True))
     rows, labels = _without_look_alikes(rows, labels, count)
     memory = start.memory.widened(rows.shape[1], _NEW_CLASS)
-    recalled = memory.recall(_RECALLED // len(memory.means), np.random.default_rng(seed))
+    recalled = memory.recall(
+        effort.samples // (2 * len(memory.means)) + 1, np.random.default_rng(seed)
+    )
     table = np.vstack([rows, recalled])
     wide = start.memory.regions
     features = {"regions": table[:, :wide].copy(), "pixels": table[:, wide:-count].copy()}
     odds, known = table[:, -count:].copy(), np.flatnonzero(labels != UNKNOWN)
     y = logistic(odds)
     y[known] = np.eye(count, dtype=np.float32)[labels[known]]
-    weight = np.full(len(y), _MEMORY_WEIGHT / len(recalled), np.float32)
+    weight = np.full(len(y), effort.memory_weight / len(recalled), np.float32)
     weight[: len(rows)] = _UNLABELLED_WEIGHT / max(len(rows) - len(known), 1)
     sizes = np.bincount(labels[known]) ** 0.5
     weight[known] = 1 / (sizes * sizes.sum())[labels[known]]
-    lesson = np.random.default_rng(seed).choice(len(y), 60_000, p=weight / weight.sum(dtype=float))
+    lesson = np.random.default_rng(seed).choice(
+        len(y), effort.samples * 3 // 2, p=weight / weight.sum(dtype=float)
+    )
     even = np.ones(len(lesson), np.float32)
-    for done, (reads, recipe) in enumerate(_ROUNDS):
-        yield Snapshot("Adapting", done, len(_ROUNDS))
+    for done, (reads, recipe) in enumerate(effort.rounds):
+        yield Snapshot("Adapting", done, len(effort.rounds))
         member = partial(
             fit_network, features[reads], lesson, odds[lesson], y[lesson], even, recipe
         )
@@ -122,7 +146,8 @@ def adapting(
         steps = best_steps(odds, change, y, weight)[0]
         odds += change * steps
         rounds.append(Round(reads, committee.scaled(steps)))
-    memory += Memory.of(wide, np.c_[table[known, :-count], odds[known]], labels[known])
+    if effort.remembers:
+        memory += Memory.of(wide, np.c_[table[known, :-count], odds[known]], labels[known])
     field = replace(field, rounds=tuple(rounds))
     return Model(
         classes, start.settings, start.extractor, field, start.joint.widened(count), memory

@@ -1,10 +1,22 @@
-"""Training again and again on one project, with what can be kept from the last time."""
+"""Training again and again on one project, with what can be kept from the last time.
+
+A quick update adapts the last fully trained model to the labels that were added since. It never
+builds on another quick update, so errors do not pile up.
+"""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from jsl_napari.backend.adaptation import Effort, adapting
+from jsl_napari.backend.arrays import Ints
+from jsl_napari.backend.brf.fitting import Recipe
 from jsl_napari.backend.curriculum import Curriculum
+from jsl_napari.backend.examples import Example
+from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.backend.measurer import Measurer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import Pixels
@@ -12,15 +24,35 @@ from jsl_napari.backend.progress import Work
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import learning, new_measurer, training
 
+_QUICK_ROUNDS = (
+    ("regions", Recipe(16, 60, 0.6, batch=128, rate=0.015)),
+    ("pixels", Recipe(12, 120, 0.3, batch=128, rate=0.03)),
+)
+_QUICK_SAMPLES = 3000
+_MOST_ADDED = 0.5
+"""Past this share of the labels that the last full training had, another is due."""
+_INERTIA = 3.0
+"""What the memory weighs, times the root of the old labels over the new."""
+
+
+@dataclass(frozen=True)
+class _Last:
+    """A fully trained model, with all that it was learned from."""
+
+    model: Model
+    terms: object
+    labels: dict[Hashable, Ints]
+
 
 class Trainer:
-    """Keeps features between trainings, which must run one after another."""
+    """Keeps features and the last model between trainings, which must run one after another."""
 
     def __init__(self) -> None:
         self.settled = True
         """False after a quick update, until the next full training."""
         self._measure: Measurer | None = None
         self._basis: object = None
+        self._last: _Last | None = None
 
     def training(
         self,
@@ -33,7 +65,8 @@ class Trainer:
     ) -> Work[Model]:
         """`training`, where `keys[i]` stands for the pixels of image i.
 
-        A full training gives the same model whatever came before it.
+        A full training gives the same model whatever came before it. With `quick`, labels that
+        were only added to are learned by a quick update.
         """
         return training(images, labels, learn=partial(self._learning, keys, quick), **options)
 
@@ -45,11 +78,52 @@ class Trainer:
         start: Model | None,
         settings: Settings,
     ) -> Work[Model]:
-        used = [keys[example.index] for example in curriculum.examples]
-        basis: object = [*dict.fromkeys(used)], curriculum.area, settings.features, settings.seed
-        if start is not None:
-            basis = id(start.extractor)
+        kind = (curriculum.area is None, settings, start and id(start.field))
+        terms = curriculum.classes.ids, kind
+        if quick and self._measure and self._last and self._last.terms == terms:
+            self._measure.keys = keys
+            if (model := (yield from _updating(self._last, curriculum, self._measure))) is not None:
+                self.settled = False
+                return model
+        used = [*dict.fromkeys(keys[example.index] for example in curriculum.examples)]
+        basis = (used, curriculum.area, kind) if start is None else id(start.extractor)
         if self._measure is None or basis != self._basis:
+            self._last = self._measure = None
             self._measure, self._basis = new_measurer(curriculum, start, settings), basis
-        self._measure.keys = keys
-        return (yield from learning(curriculum, start, settings, self._measure))
+        measure, self._measure.keys = self._measure, keys
+        model = yield from learning(curriculum, start, settings, measure)
+        labels = {measure.name(example): example.labels for example in curriculum.examples}
+        self._last, self.settled = _Last(model, terms, labels), True
+        return model
+
+
+def _additions(last: _Last, examples: Sequence[Example], measure: Measurer) -> list[Example] | None:
+    """The examples with their new labels alone, or None if an old label is gone or changed."""
+    now, added = {measure.name(example): example for example in examples}, []
+    if not last.labels.keys() <= now.keys():
+        return None
+    for name, example in now.items():
+        old = last.labels.get(name, np.int8(UNKNOWN))
+        changed = example.labels != old
+        if (changed & (old != UNKNOWN)).any():
+            return None
+        if changed.any():
+            added.append(replace(example, labels=np.where(changed, example.labels, UNKNOWN)))
+    return added
+
+
+def _updating(last: _Last, curriculum: Curriculum, measure: Measurer) -> Work[Model | None]:
+    """The last model, adapted to the labels added since; None if that would not be sound."""
+    if (added := _additions(last, curriculum.examples, measure)) is None:
+        return None
+    if not added:
+        return replace(last.model, classes=curriculum.classes)
+    new = sum(np.count_nonzero(example.labels != UNKNOWN) for example in added)
+    old = sum(np.count_nonzero(labels != UNKNOWN) for labels in last.labels.values())
+    if new > _MOST_ADDED * old:
+        return None
+    effort = Effort(_QUICK_SAMPLES, _QUICK_ROUNDS, _INERTIA * (old / new) ** 0.5, remembers=False)
+    model = yield from adapting(
+        last.model, replace(curriculum, examples=added), measure, last.model.settings, effort
+    )
+    return replace(model, report=last.model.report)

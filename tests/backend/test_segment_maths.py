@@ -140,3 +140,14 @@ def test_fourier_features_fit_a_curve_and_hold_out_honestly(rng):
     assert np.std(regressor(x) - curve) < 0.1 * curve.std()
     _, held_out = fit_regressor(x, noise, np.ones(900), fold, np.ones(2), 200, 0)
     assert np.std(held_out - noise) > 0.98 * noise.std()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_small_pieces_join_a_neighbour_but_never_across_a_hard_border(seed):
+    rng = np.random.default_rng(seed)
+    soft, hard = rng.integers(3, size=(25, 31)), rng.integers(2, size=(5, 31)).repeat(5, 0)
+    ids = pieces(soft, hard, 4)
+    assert label(ids + 1, connectivity=1).max() == ids.max() + 1
+    for finer, coarser in ((ids, hard), (label(2 * soft + hard + 1, connectivity=1), ids)):
+        assert len(np.unique(finer * 1000 + coarser)) == len(np.unique(finer))
+    assert ids.max() < pieces(soft, hard, 0).max()

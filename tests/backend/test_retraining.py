@@ -1,0 +1,80 @@
+"""Drafts, reports, quick updates and the memory budget of training."""
+
+import numpy as np
+import pytest
+from scipy.stats import mannwhitneyu
+
+from jsl_napari.backend import selection
+from jsl_napari.backend.progress import finish
+from jsl_napari.backend.report import areas_under_roc
+from jsl_napari.backend.retraining import Trainer
+from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training import training
+
+SETTINGS = Settings(rounds=3, local_rounds=2)
+
+
+def test_the_area_under_the_curve_is_the_rank_sum():
+    rng = np.random.default_rng(0)
+    y = (rng.random((200, 2)) < [0.3, 0]).astype(float)
+    odds = (rng.normal(size=y.shape) + y).round()
+    areas, inside = areas_under_roc(odds, y, np.ones(200)), y[:, 0] > 0
+    pairs = mannwhitneyu(odds[inside, 0], odds[~inside, 0]).statistic
+    assert areas[0] == pytest.approx(pairs / inside.sum() / (~inside).sum())
+    assert np.isnan(areas[1])
+
+
+def test_a_draft_shows_each_round_and_makes_a_model(cells, strokes):
+    (image, labels, _), blank, snapshots = cells(0), cells(1)[0], []
+    work = training([blank, image], [0 * labels, strokes(labels)], settings=SETTINGS)
+    model = finish(work, snapshots.append)
+    drafts = [snapshot.draft for snapshot in snapshots if snapshot.draft]
+    assert {len(draft.report.loss) for draft in drafts} == {1, 2, 3}
+    assert drafts[0].maps(0) is None
+    assert drafts[0].maps(1)[0].shape == (2, 12, 16)
+    stopped = drafts[0].model()
+    assert len(stopped.field.rounds) == 1
+    result = stopped.predict(image)
+    assert (result.labels == labels).mean() > 0.9
+    assert len(result.tilings)
+    assert model.report.auc.shape == (3, 2)
+    assert len(model.report.log_z) == len(model.report.new) > 0
+    assert model.report.confusion.sum() == pytest.approx(1)
+    assert model.report.accuracy > 0.9
+
+
+def test_a_quick_update_learns_a_stroke_and_leaves_no_trace(cells, strokes):
+    (image, labels, objects), trainer = cells(0), Trainer()
+
+    def train(marks, quick):
+        return finish(
+            trainer.training([image], [marks], keys=["a"], quick=quick, settings=SETTINGS)
+        )
+
+    first, stroke = strokes(labels), (objects == 0) & (np.arange(96) == 5)[:, None]
+    stroke[:, 40:] = False
+    before, more = train(first, True).predict(image), np.where(stroke, 2, first)
+    assert trainer.settled
+    updated = train(more, True).predict(before)
+    assert not trainer.settled
+    assert updated.evidence.features is before.evidence.features
+    assert (updated.labels[stroke] == 2).mean() > 0.8 > (before.labels[stroke] == 2).mean()
+    assert (updated.labels == before.labels)[20:].mean() > 0.95
+    np.testing.assert_array_equal(train(first, True).predict(image).labels, before.labels)
+
+    fewer = np.where(np.arange(128) < 100, more, 0)
+    afresh = finish(training([image], [fewer], settings=SETTINGS)).predict(image)
+    np.testing.assert_array_equal(
+        train(fewer, True).predict(image).probabilities, afresh.probabilities
+    )
+    assert trainer.settled
+
+
+def test_past_the_budget_every_class_is_still_learned(monkeypatch, cells, strokes):
+    images, labels, _ = map(list, zip(*map(cells, range(12)), strict=True))
+    labels = [strokes(own) for own in labels]
+    labels[7][:3, :20] = 9
+    monkeypatch.setattr(selection, "TABLE_BYTES", 4 * 25 * images[0].size)
+    model = finish(training(images, labels, settings=SETTINGS))
+    assert 0.2 < model.report.share < 0.4
+    assert (model.predict(images[7]).labels == 9).any()
