@@ -1,11 +1,13 @@
 """The result for a stack, or for an image that is labelled in tiles."""
 
 import math
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
@@ -59,6 +61,14 @@ def _in_one_piece(model: Model, source: Source, stage: str, earlier: Result | No
     return model.predicting(image, source.corrections.get(()), stage, masks, edits)
 
 
+class _Shelf:
+    """A temporary folder that lasts for as long as anything refers to it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="jsl-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
 class LargeResult:
     """Its maps have the stack's axes in front. They lie in temporary files until they are read."""
 
@@ -66,9 +76,7 @@ class LargeResult:
         self, model: Model, source: Source, options: Options, earlier: "LargeResult | None"
     ) -> None:
         self.source, self._model, self._options = source, model, options
-        self._shelf: TemporaryDirectory[str] = (
-            earlier._shelf if earlier else TemporaryDirectory(prefix="jsl-")
-        )
+        self._shelf: _Shelf = earlier._shelf if earlier else _Shelf()
         self._passes: dict[frozenset[str], list[Mosaic]] = {}
 
     def filling(self, layers: Collection[str]) -> Work[list[Mosaic]]:
@@ -78,11 +86,10 @@ class LargeResult:
                 return mosaics
         stack = self.source.stack
         labeller = Labeller(self._model, self._options, math.prod(stack.planes))
-        size = math.prod((*stack.planes, *stack.shape)) * labeller.bytes_per_pixel(
-            self.source, _ALL
-        )
-        kept = _ALL if size <= _KEPT_BYTES else frozenset(layers)
-        work = partial(labeller.mosaics, self.source, kept, Path(self._shelf.name))
+        area = math.prod((*stack.planes, *stack.shape))
+        small = area * labeller.bytes_per_pixel(self.source, _ALL) <= _KEPT_BYTES
+        kept = _ALL if small else frozenset(layers)
+        work = partial(labeller.mosaics, self.source, kept, self._shelf.path)
         self._passes[kept] = yield from labeller.running(work)
         return self._passes[kept]
 
