@@ -31,7 +31,7 @@ def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
     """The patch and mask, or the strongest feature, of each class that the round spoke of."""
     beliefs, legend = subject.result.beliefs, subject.legend
     field, (rows, columns) = beliefs.inference.field, lattice(subject.whole, side)
-    F, _ = sampled(subject, [max(t - 1, 0), t], side)
+    F = sampled(subject, [max(t - 1, 0), t], (rows, columns))["F"]
     added = F[1] - (F[0] if t else field.prior[:, None, None])
     spoken = np.flatnonzero(added.any((1, 2))).tolist()
     figures = []

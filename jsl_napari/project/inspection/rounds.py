@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.brf.loss import logistic
 from jsl_napari.project.inspection.figures import SHARES, Figure, Page, Scale
-from jsl_napari.project.inspection.subject import Legend, Subject, lattice
+from jsl_napari.project.inspection.subject import Lattice, Legend, Subject, lattice
 
 SIDE = 240
 """Pixels along the longer side of a small map."""
@@ -45,31 +45,34 @@ def map_figures(maps: Sequence[NDArray], legend: Legend, classes: Sequence[int])
     ]
 
 
-def sampled(subject: Subject, rounds: Sequence[int], side: int) -> tuple[NDArray, NDArray]:
-    """F and G after some rounds, each (R, K, h, w), at evenly spread pixels."""
-    beliefs, (rows, columns) = subject.result.beliefs, lattice(subject.whole, side)
+def sampled(subject: Subject, rounds: Sequence[int], pixels: Lattice) -> dict[str, NDArray]:
+    """b, F and G after R rounds at some pixels, each (R, K, h, w)."""
+    beliefs, (rows, columns) = subject.result.beliefs, pixels
     F, G = (
         values.transpose(0, 2, 1).reshape(len(rounds), -1, len(rows), len(columns))
         for values in beliefs.at(beliefs.working(rows, columns), rounds)
     )
-    return F, G
+    return {"b": logistic(F + G), "F": F, "G": G}
 
 
 def maps_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
     """b, F and G after entry t of the beliefs, in a row for each class index."""
-    (F,), (G,) = sampled(subject, [t], side)
-    figures = map_figures((logistic(F + G), F, G), subject.legend, classes)
+    maps = sampled(subject, [t], lattice(subject.whole, side))
+    figures = map_figures([values[0] for values in maps.values()], subject.legend, classes)
     caption = f"Round {t + 1} added {subject.result.beliefs[t].description}."
     return Page(caption, tuple(figures), len(QUANTITIES))
 
 
 def course(subject: Subject, pixel: tuple[int, int]) -> dict[str, NDArray]:
     """b, F and G at one pixel, each (rounds, K)."""
-    beliefs = subject.result.beliefs
-    F, G = (values[:, 0] for values in beliefs.at(beliefs.working(*pixel), range(len(beliefs))))
-    return {"b": logistic(F + G), "F": F, "G": G}
+    rounds, place = range(len(subject.result.beliefs)), (np.array([pixel[:1]]), np.array(pixel[1:]))
+    return {name: maps[..., 0, 0] for name, maps in sampled(subject, rounds, place).items()}
 
 
-def whole_map(subject: Subject, t: int, name: str, k: int) -> NDArray:
-    """(H, W) one of `QUANTITIES` at every pixel."""
-    return np.ascontiguousarray(subject.result.beliefs[t].plane(name, k))
+def whole_map(subject: Subject, t: int, name: str, k: int, step: int) -> NDArray:
+    """One of `QUANTITIES` in the middle of each `step` x `step` block of pixels."""
+    if step == 1:
+        return np.ascontiguousarray(subject.result.beliefs[t].plane(name, k))
+    ends = subject.result.labels.shape
+    rows, columns = ((np.arange(0, end, step) + step // 2).clip(max=end - 1) for end in ends)
+    return np.ascontiguousarray(sampled(subject, [t], (rows[:, None], columns))[name][0, k])

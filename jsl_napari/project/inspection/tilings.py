@@ -81,7 +81,7 @@ def tiling_view(
         text += f"They leave {percent(np.mean(values > 0))} (pink) for the beliefs to label."
     else:
         values = tiling.labels if shown == "Classes" else tiling.segment_map
-        values = values.astype(np.min_scalar_type(values.max()))
+        values = values.astype(np.min_scalar_type(-int(values.max()) - 1))  # Narrow draws faster.
         text += f"No labeling of them scores more than {tiling.bound:.2f}."
     return TilingView(values, text, _terms(tiling, reference, name(reference_key)))
 

@@ -1,14 +1,21 @@
 """Views without controls, which keep one layer in step with the selection."""
 
+from dataclasses import replace
 from functools import partial
 
 from napari.utils.colormaps import Colormap
+from numpy.typing import NDArray
+from qtpy.QtCore import QEvent, QTimer
 
 from jsl_napari.project.inspection.rounds import QUANTITIES, whole_map
 from jsl_napari.project.inspection.segments import highlighted
 from jsl_napari.project.inspection.subject import Subject
 from jsl_napari.ui.inspector.roles import BELIEFS, SEGMENT
 from jsl_napari.ui.inspector.view import View
+from jsl_napari.ui.panel import Panel
+
+_COARSE = 700
+_PAUSE_MS = 500
 
 
 class SegmentLayer(View):
@@ -25,24 +32,45 @@ class SegmentLayer(View):
 
 
 class BeliefLayer(View):
-    """Lays the map named `quantity` over the image, at full resolution."""
+    """Lays the map named `quantity` over the image.
+
+    A large one is drawn from some of its pixels at once, and from all when the user pauses.
+    """
 
     def __init__(self, tab: View) -> None:
         super().__init__(tab.bench, tab.selection, "round", "classes")
         self.quantity: str | None = None
+        self._refiner, self._pause = Panel(tab.bench), QTimer(self)
+        self._pause.setSingleShot(True)
+        self._pause.timeout.connect(lambda: self._draw_on(self._refiner, 1))
         tab.adopt(self)
+        self.adopt(self._refiner)
+        self.listen(self.selection.events.subject, self._drop_refinement)
+
+    def hideEvent(self, event: QEvent) -> None:
+        super().hideEvent(event)
+        self._drop_refinement()
 
     def draw(self, subject: Subject) -> None:
-        if self.quantity is None:
+        self._drop_refinement()
+        step = 1 + max(subject.result.labels.shape) // _COARSE
+        self._draw_on(self, step)
+
+    def _drop_refinement(self) -> None:
+        self._pause.stop()
+        self._refiner.forget()
+
+    def _draw_on(self, lane: Panel, step: int) -> None:
+        selection, overlays, name = self.selection, self.bench.overlays, self.quantity
+        if name is None or (subject := selection.subject) is None:
             return
-        scale, k = (
-            QUANTITIES[self.quantity].scale,
-            subject.legend.ids.index(self.selection.classes[0]),
-        )
-        colormap = Colormap(scale.colours[::5] / 255, name=f"jsl {self.quantity}")
-        self.fetch(
-            partial(whole_map, subject, self.selection.round, self.quantity, k),
-            partial(
-                self.bench.overlays.draw, BELIEFS, colormap=colormap, contrast_limits=scale.limits
-            ),
-        )
+        scale, k = QUANTITIES[name].scale, subject.legend.ids.index(selection.classes[0])
+        colormap = Colormap(scale.colours[::5] / 255, name=f"jsl {name}")
+        frame = replace(overlays.result_frame, step=step)
+
+        def show(values: NDArray) -> None:
+            overlays.draw(BELIEFS, values, frame, colormap=colormap, contrast_limits=scale.limits)
+            if step > 1:
+                self._pause.start(_PAUSE_MS)
+
+        lane.fetch(partial(whole_map, subject, selection.round, name, k, step), show)

@@ -46,6 +46,9 @@ class View(Panel):
     def showEvent(self, event: QEvent) -> None:
         self.invalidate()  # Another tab may have drawn on the same layers.
 
+    def hideEvent(self, event: QEvent) -> None:
+        self.forget()  # A late drawing would cover the next tab's, or bring a layer back.
+
     def refresh(self) -> None:
         """Draw now, if there is a result."""
         if self.selection.subject is not None:

@@ -71,6 +71,7 @@ class BagTab(SegmentsTab):
         self.bench.preview.wanted = True
 
     def hideEvent(self, event: QEvent) -> None:
+        super().hideEvent(event)
         self.bench.preview.wanted = False
 
     def draw(self, subject: Subject) -> None:

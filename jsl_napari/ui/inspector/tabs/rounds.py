@@ -78,6 +78,7 @@ class RoundsTab(Tab):
         return [LABELS if self._layer.quantity is None else BELIEFS]
 
     def hideEvent(self, event: QEvent) -> None:
+        super().hideEvent(event)
         self.play.setChecked(False)
 
     def draw(self, subject: Subject) -> None:

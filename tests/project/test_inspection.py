@@ -1,0 +1,116 @@
+"""The inspector's views, without a window."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import jsl_napari as jsl
+from jsl_napari.files.animations import FORMATS, write_animation
+from jsl_napari.project.classes import ClassList
+from jsl_napari.project.inspection.figures import YELLOW, grey, percent, rgb
+from jsl_napari.project.inspection.graph import RELATIONS, graph_view
+from jsl_napari.project.inspection.learners import PAGES
+from jsl_napari.project.inspection.rounds import whole_map
+from jsl_napari.project.inspection.segments import ORDERS, ordered, segment_card, segment_view
+from jsl_napari.project.inspection.selection import Selection
+from jsl_napari.project.inspection.subject import Legend, Subject
+from jsl_napari.project.inspection.tilings import MAPS, tiling_card, tiling_view
+from jsl_napari.project.inspection.why import why_view
+from jsl_napari.synthetic import desk_scene
+
+
+def subject_of(model, image, **options):
+    legend = Legend.of(ClassList(), model.class_ids)
+    return Subject(model.predict(image, **options), legend, image)
+
+
+@pytest.fixture(scope="module")
+def desk():
+    return subject_of(jsl.load("desk"), desk_scene(7)[0])
+
+
+def test_every_round_has_its_pages(desk):
+    field = desk.result.beliefs.inference.field
+    for t, step in enumerate(field.rounds):
+        pages = {name: page(desk, t, [3], 40) for name, page in PAGES.items()}
+        assert len(pages["Maps"].figures) == 3
+        assert len(pages["Cascade"].figures) == 4
+        assert bool(pages["Learner"].figures) <= bool(step.network or step.patches)
+        assert bool(pages["Fragments"].figures) == ("context" in step.description)
+        assert len(pages["Kernels"].figures) == (4 if t >= 5 else 0)
+        for patch in step.patches:
+            template, mask, _ = pages["Learner"].figures
+            assert_array_equal(template.picture, grey(patch.template))
+            assert_array_equal(mask.picture[..., 0] > 0, patch.mask)
+
+
+def test_a_coarse_overlay_holds_real_values(desk):
+    whole = whole_map(desk, 9, "b", 1, 1)
+    assert_allclose(whole_map(desk, 9, "b", 1, 4), whole[2::4, 2::4], atol=1e-4)
+
+
+def test_the_matrix_leads_with_the_tilings_clique(desk):
+    tiling = desk.tilings[2]
+    view, size = graph_view(desk, 5, tiling, "Overlaps"), len(tiling.segments)
+    assert set(view.segments[:size]) == set(tiling.segments)
+    yellow = (view.matrix == rgb(YELLOW)).all(2)
+    assert yellow.sum() == yellow[:size, :size].sum() == size * (size - 1)
+    assert set(view.related) == set(np.flatnonzero(~desk.result.graph[5])) - {5}
+    assert view.node_near(tuple(desk.result.bag.centroids[5])) == 5
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (1, 200), (150, 900)])
+def test_any_shape_can_be_inspected(small_model, scene, shape):
+    image = scene(1, shape)[0].astype(np.float32)
+    image[0, 0, 0] = np.nan
+    subject, selection = subject_of(small_model, image), Selection()
+    selection.turn_to(subject)
+    selection.pick((shape[0] - 1, shape[1] - 1))
+    segment, last, bag = selection.segment, len(subject.tilings) - 1, subject.result.bag
+    tiling = selection.tiling_of(last)
+    assert bag.mask(segment)[-1, -1]
+    cards = [segment_card(subject, segment), tiling_card(subject, last, tiling, segment)]
+    cards += why_view(subject, selection.pixel, None).cards
+    cards += [f for page in PAGES.values() for f in page(subject, selection.round, [0]).figures]
+    assert all(card.picture.dtype == np.uint8 and card.picture.shape[2] == 3 for card in cards)
+    assert len(segment_view(subject, segment, tiling).scores.rows) == 3
+    for order in (*ORDERS, 2):
+        assert sorted(ordered(bag, order)) == list(range(len(bag)))
+    for relation in RELATIONS:
+        assert segment in graph_view(subject, segment, tiling, relation).segments
+    for name in MAPS:
+        assert tiling_view(last, tiling, 0, subject.tilings[0], name).values.shape == shape
+
+
+def test_the_selection_outlives_a_result_but_not_its_image(small_model, scene):
+    image, selection = scene(9)[0], Selection()
+    first = subject_of(small_model, image)
+    selection.turn_to(first)
+    selection.segment, selection.tiling, selection.round, selection.pixel = 4, 2, 0, (5, 5)
+    selection.toggle_class(300)
+    selection.toggle_class(1)
+    selection.toggle_class(300)
+    second = subject_of(small_model, image, edits=[jsl.ban(first.result.bag.mask(0))])
+    selection.turn_to(second)
+    assert_array_equal(second.result.bag.mask(selection.segment), first.result.bag.mask(4))
+    assert (selection.tiling, selection.round, selection.classes) == (0, 0, (300,))
+    selection.turn_to(subject_of(small_model, image, stage="brf"))
+    selection.pick((6, 6))
+    assert (selection.segment, selection.pixel) == (None, (6, 6))
+    selection.turn_to(None)
+    assert selection.pixel is None
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_an_animation_keeps_its_frames(tmp_path, suffix):
+    frames = [np.full((4, 6, 3), level, np.uint8) for level in (0, 90, 200)]
+    write_animation(tmp_path / f"a{suffix}", frames, 100)
+    with Image.open(tmp_path / f"a{suffix}") as animation:
+        animation.seek(2)
+        assert_array_equal(animation.convert("RGB"), frames[2])
+
+
+def test_rounding_never_makes_a_share_none_or_all():
+    shares = 0, 1e-5, 0.5, 0.99999, 1
+    assert [*map(percent, shares)] == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]

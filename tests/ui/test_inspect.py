@@ -1,0 +1,235 @@
+"""The inspector in a real window: each view shows the result, and all share one selection."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QTextDocument
+from qtpy.QtWidgets import QAbstractButton, QComboBox, QFileDialog, QLabel
+
+from jsl_napari.project.inspection.figures import SHARES
+from jsl_napari.project.inspection.segments import OUTSIDE
+from jsl_napari.project.inspection.tilings import RELABELLED
+from jsl_napari.ui.inspector.roles import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
+from jsl_napari.ui.overlays import LABELS
+
+MARKUP = "<b>R&D</b>"
+
+
+def click_card(user, gallery, row):
+    index = gallery.list.model().index(row)
+    gallery.list.scrollTo(index)
+    place = gallery.list.visualRect(index).center()
+    user.qtbot.mouseClick(gallery.list.viewport(), Qt.MouseButton.LeftButton, pos=place)
+    user.wait()
+
+
+def press(user, button):
+    button.click()
+    user.wait()
+
+
+def assert_fits(user):
+    window, inspector = user.dock.window(), user.dock.inspector
+    assert window.minimumSizeHint().width() <= 1366
+    assert window.minimumSizeHint().height() <= 768
+    assert user.viewer.canvas.size[1] > 1366 / 2
+    for widget in inspector.findChildren((QAbstractButton, QComboBox, QLabel)):
+        if widget.isVisible():
+            text = widget.currentText() if isinstance(widget, QComboBox) else widget.text()
+            if isinstance(widget, QLabel) and widget.wordWrap():
+                assert widget.heightForWidth(widget.width()) <= widget.height(), text
+            else:
+                assert widget.fontMetrics().horizontalAdvance(text) <= widget.width(), text
+
+
+@pytest.fixture
+def ball(user, scene, model_file):
+    """A labelled scene under the open inspector, and a pixel of its ball."""
+    image, truth = scene(9)
+    user.viewer.add_image(image)
+    user.wait()
+    user.bench.opener.load_model(model_file)
+    user.wait()
+    assert user.dock.inspector is None
+    user.press("I")
+    return tuple(np.argwhere(truth == 300).mean(0).round().astype(int).tolist())
+
+
+def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
+    inspector, result = user.dock.inspector, user.session.result
+    selection, bag, tilings = inspector.selection, result.bag, result.tilings
+    renamed = user.session.project.classes.by_id(300)
+    user.bench.editor.edit_class(renamed, MARKUP, renamed.colour)
+    user.click_image(ball)
+    why, account = result.explain(*ball), inspector.why.ledger.account
+    assert f"is {MARKUP} (" in inspector.why.text.text()
+    assert inspector.why.text.textFormat() == Qt.TextFormat.PlainText
+    tip = QTextDocument()
+    tip.setHtml(inspector.why.ledger.headerItem().toolTip(1))
+    assert tip.toPlainText() == MARKUP
+    assert sum(row.values[-1] for row in account.rows) == pytest.approx(why.lead, abs=1e-2)
+    assert selection.segment == why.winner.segment
+    assert selection.classes == (300,)
+    user.choose(inspector.why.rival, "Why not grass?")
+    assert inspector.why.ledger.account.headings[2] == "grass"
+    click_card(user, inspector.why.cards, 1)
+    assert (selection.tiling, selection.segment) == (why.runner_up.tiling, why.runner_up.segment)
+    assert_fits(user)
+
+    user.press("U")
+    tab = inspector.bag
+    user.hover(ball)
+    assert tab.gallery.keys == bag.at(ball).tolist()
+    user.press(".")
+    assert f"Segment {bag.at(ball)[1] + 1} of" in tab.text.text()
+    user.click_image(ball)
+    assert selection.segment == bag.at(ball)[1]
+    assert_fits(user)
+    user.hover((-20, -20))
+    user.choose(tab.order, "By area")
+    assert (np.diff(bag.areas[tab.gallery.keys]) <= 0).all()
+    user.choose(tab.order, f"By score of {MARKUP}")
+    click_card(user, tab.gallery, 0)
+    segment = selection.segment
+    assert segment == bag.class_scores[:, 2].argmax()
+    assert_array_equal(user.layer(SEGMENT).data != OUTSIDE, bag.mask(segment))
+    user.choose(tab.among, "In the current tiling")
+    assert set(tab.gallery.keys) == set(tilings[selection.tiling].segments)
+
+    user.press("G")
+    tab = inspector.graph
+    press(user, tab.relations["Fits with"])
+    assert tab.gallery.keys == np.flatnonzero(result.graph[segment]).tolist()
+    assert len(user.layer(NODES).data) == len(bag)
+    assert len(user.layer(EDGES).data) == result.graph[segment].sum()
+    press(user, tab.relations["Tiling"])
+    members = len(tilings[selection.tiling].segments)
+    assert len(user.layer(EDGES).data) == members * (members - 1) // 2
+    user.qtbot.mouseClick(tab.matrix, Qt.MouseButton.LeftButton, pos=QPoint(1, 1))
+    assert selection.segment == tilings[selection.tiling].segments.min()
+    user.wait()
+    assert_fits(user)
+
+    user.press("Y")
+    tab = inspector.tilings
+    click_card(user, tab.strip, 1)
+    assert_array_equal(user.layer(LABELING).data, tilings[1].labels)
+    assert user.layer(LABELING).visible
+    assert not user.layer(LABELS).visible
+    press(user, tab.compare)
+    click_card(user, tab.strip, len(tilings) - 1)
+    changed = tilings[1].segment_map != tilings[-1].segment_map
+    assert_array_equal(user.layer(CHANGES).data > 0, changed)
+    score = tilings[-1].score
+    assert tab.terms.account.total.values == pytest.approx((score, score - tilings[1].score))
+    assert_fits(user)
+    user.choose(tab.shown, "Residual")
+    assert_array_equal(user.layer(CHANGES).data == RELABELLED, tilings[-1].segment_map == 0)
+    press(user, tab.holding)
+    assert tab.strip.keys == tilings.holding(selection.segment).tolist()
+    press(user, tab.sample)
+    assert tab.strip.keys[0] == selection.tiling == -1
+    sample = selection.samples[0]
+    press(user, tab.accept)
+    assert_array_equal(user.session.result.labels, sample.labels)
+    assert not selection.samples
+    press(user, user.dock.tools.undo)
+
+    user.press("U")
+    mask = user.layer(SEGMENT).data != OUTSIDE
+    user.pick(inspector.bag.pin.menu(), "grass")
+    assert (user.session.result.labels[mask] == 2).all()
+    assert_array_equal(user.layer(SEGMENT).data != OUTSIDE, mask)
+    press(user, user.dock.tools.undo)
+    mask = user.layer(SEGMENT).data != OUTSIDE
+    press(user, inspector.bag.ban)
+    bag = user.session.result.bag
+    assert not any(np.array_equal(bag.mask(i), mask) for i in range(len(bag)))
+
+    user.press("I")
+    assert not any(map(user.layer, ROLES))
+    assert user.layer(LABELS).visible
+
+
+def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monkeypatch):
+    inspector, beliefs = user.dock.inspector, user.session.result.beliefs
+    tab, selection = inspector.rounds, inspector.selection
+    user.viewer.theme = "light"
+    user.press("R")
+    user.choose(tab.classes, "ball")
+    user.pick(tab.more.menu(), "sky")
+    assert [figure.title for figure in tab.board.page.figures][::3] == ["b: ball", "b: sky"]
+    press(user, tab.stepper.back)
+    assert selection.round == len(beliefs) - 2
+    shown = tab.board.page.figures[0].picture[2::5, 2::5][0, :1]
+    assert_allclose(shown, SHARES(beliefs[-2].b[2, 0, :1]), atol=3)
+    user.choose(tab.overlay, "Overlay F")
+    assert_allclose(user.layer(BELIEFS).data, beliefs[-2].F[2])
+    user.hover(ball)
+    curve = tab.course.beliefs.listDataItems()[0].yData
+    assert_allclose(curve, [maps.b[2, *selection.cursor] for maps in beliefs], atol=1e-4)
+    user.press("Shift+R")
+    user.qtbot.waitUntil(lambda: not tab.play.isChecked(), timeout=60_000)
+    assert selection.round == len(beliefs) - 1
+    for page in ("Cascade", "Learner", "Fragments", "Kernels"):
+        user.choose(tab.pages, page)
+        assert_fits(user)
+    assert len(tab.board.page.figures) == 2 * 3
+
+    user.choose(tab.pages, "Maps")
+    for name in ("rounds.txt", "rounds.gif"):
+        monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, n=name: (tmp_path / n, ""))
+        press(user, tab.export)
+        assert ("must end in" if name == "rounds.txt" else "Saved") in user.status
+    with Image.open(tmp_path / "rounds.gif") as animation:
+        assert animation.n_frames == len(beliefs)
+
+    user.paint("grass", ball)
+    assert selection.round == len(beliefs)
+    assert "your corrections" in tab.caption.toolTip()
+    user.press("W")
+    user.click_image(ball)
+    assert inspector.why.text.text().startswith("You made this pixel grass")
+    user.viewer.add_image(np.zeros((3, 3, 3), np.uint8), rgb=True)
+    user.wait()
+    assert selection.pixel is None
+    for key in "RUGYW":
+        user.press(key)
+        user.click_image((1, 1))
+    assert not user.session.message_is_problem
+
+
+def test_training_is_watched_stopped_and_reported(user, scene):
+    user.viewer.add_image(scene(3)[0])
+    user.wait()
+    user.paint("Class 1", *[(3, x) for x in range(5, 60)])
+    user.paint("Class 2", *[(44, x) for x in range(5, 60)])
+    user.press("I")
+    user.press("Shift+W")
+    tab, project = user.dock.inspector.training, user.session.project
+    assert "Press Train" in tab.lacking()
+    project.configure(replace(project.settings, rounds=10_000), project.channels)
+    user.dock.training.train.click()
+    user.qtbot.waitUntil(lambda: len(tab.maps.page.figures) == 3, timeout=600_000)
+    assert len(tab.auc.listDataItems()) == 2
+    assert_fits(user)
+    seen = len(tab.loss.listDataItems()[0].yData)
+    press(user, tab.stop)
+    assert seen <= len(project.model.field.rounds) < 10_000
+    assert user.session.result is not None
+
+    user.train()
+    user.wait()
+    report = project.model.report
+    assert f"{report.accuracy:.1%}" in tab.text.text()
+    cells = tab.confusion.model()
+    share = report.confusion[0, 0] / report.confusion[0].sum()
+    assert cells.data(cells.index(0, 0), Qt.ItemDataRole.DisplayRole) == f"{100 * share:.0f}"
+    assert tab.together.isVisible()
+    press(user, tab.show_curves)
+    assert_allclose(tab.log_z.listDataItems()[0].yData, report.log_z)
+    assert_fits(user)
