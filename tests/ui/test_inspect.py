@@ -11,7 +11,9 @@ from qtpy.QtGui import QTextDocument
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QFileDialog, QLabel
 
 from jsl_napari.project.inspection.figures import SHARES
+from jsl_napari.project.inspection.rounds import SIDE
 from jsl_napari.project.inspection.segments import OUTSIDE
+from jsl_napari.project.inspection.subject import lattice
 from jsl_napari.project.inspection.tilings import RELABELLED
 from jsl_napari.ui.inspector.roles import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
 from jsl_napari.ui.overlays import LABELS
@@ -165,8 +167,8 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     assert [figure.title for figure in tab.board.page.figures][::3] == ["b: ball", "b: sky"]
     press(user, tab.stepper.back)
     assert selection.round == len(beliefs) - 2
-    shown = tab.board.page.figures[0].picture[2::5, 2::5][0, :1]
-    assert_allclose(shown, SHARES(beliefs[-2].b[2, 0, :1]), atol=3)
+    real = beliefs[-2].b[2][lattice(selection.subject.whole, SIDE)]
+    assert_allclose(tab.board.page.figures[0].picture, SHARES(real), atol=3)
     user.choose(tab.overlay, "Overlay F")
     assert_allclose(user.layer(BELIEFS).data, beliefs[-2].F[2])
     user.hover(ball)
