@@ -16,7 +16,7 @@ from jsl_napari.project.inspection.segments import OUTSIDE
 from jsl_napari.project.inspection.subject import lattice
 from jsl_napari.project.inspection.tilings import RELABELLED
 from jsl_napari.ui.inspector.roles import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
-from jsl_napari.ui.overlays import LABELS
+from jsl_napari.ui.roles import LABELS
 
 MARKUP = "<b>R&D</b>"
 
