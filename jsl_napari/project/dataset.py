@@ -1,13 +1,14 @@
 """Labelled images that stay on disk, their classes, and what 0 means in their labels."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from jsl_napari.backend.classes import MAX_CLASSES
+from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import Pixels
@@ -35,6 +36,8 @@ class Example:
     image: Stack
     labels: Stack
     instances: Stack | None
+    edits: Mapping[tuple[int, ...], Sequence[Edit]] = field(default_factory=dict)
+    """The pins and bans of each plane that has any."""
 
     def objects(self, index: tuple[int, ...]) -> Pixels:
         """The object ids of a plane, which are all 0 if none was drawn."""
@@ -50,10 +53,10 @@ class Dataset:
     examples: Sequence[Example]
     unlabelled: int | None
     classes: Mapping[int, str]
-    files: Sequence[Path]
-    ids: Set[int]
+    files: Sequence[Path] = ()
+    ids: Set[int] = frozenset()
     """The values that occur in the labels."""
-    listed: bool
+    listed: bool = False
     """Whether the user gave the classes, and not the annotations."""
 
     def fold(self, k: int, folds: int) -> tuple[Self, Self]:
@@ -71,6 +74,7 @@ class Dataset:
             unlabelled=self.unlabelled,
             classes=self.classes or None,
             instances=[example.objects(index) for example, index in planes] if outlined else None,
+            edits=[example.edits.get(index, ()) for example, index in planes],
             start=start,
             settings=settings,
         )
@@ -100,21 +104,20 @@ def reading_dataset(
         found[path] = source.read(image, path.name)
         objects[path] = _objects(outlines[path], image, path) if instances else found[path].objects
     if any(own.coloured for own in found.values()):  # One that has only greys is in colour too.
-        for path, source in sources.items():
-            if is_image(source.path) and not found[path].coloured:
-                found[path] = read_label_image(source.path, stacks[path], coloured=True)
+        grey = [p for p, own in found.items() if is_image(sources[p].path) and not own.coloured]
+        found |= {p: read_label_image(sources[p].path, stacks[p], coloured=True) for p in grey}
     names, maps = common_ids([(sources[p].path, own) for p, own in found.items()], listed, classes)
     if names and not listed and not all(own.numbered for own in found.values()):
         notify(f"The classes are {', '.join(f'{i} {name}' for i, name in sorted(names.items()))}.")
     values = {id_ for new in maps for id_ in new.values()}
-    unlabelled = (
-        0 if _read_zero(values, listed, [*found.values()], zero, notify) == "unlabelled" else None
-    )
+    zero = _read_zero(values, listed, [*found.values()], zero, notify)
+    unlabelled = 0 if zero == "unlabelled" else None
     examples = [
         Example(path, stacks[path], own.renumbered(new).labels, objects[path])
         for (path, own), new in zip(found.items(), maps, strict=True)
     ]
-    files = [file for source in (*sources.values(), *outlines.values()) for file in source.files]
+    files = [source.path for source in (*sources.values(), *outlines.values())]
+    files += [part for own in found.values() for part in own.parts]
     return Dataset(
         examples,
         unlabelled,

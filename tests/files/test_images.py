@@ -152,6 +152,12 @@ def test_one_bit_tiff(tmp_path, rgb, options):
     assert_array_equal(read_image(tmp_path / "a.tif"), 255 * mask)
 
 
+def test_tiff_palette_with_alpha(tmp_path, rgb):
+    picture = Image.fromarray(rgb).quantize(16)
+    picture.convert("PA").save(tmp_path / "a.tif")
+    assert_array_equal(read_image(tmp_path / "a.tif"), picture.convert("RGB"))
+
+
 @pytest.mark.parametrize("mode", ["LAB", "YCbCr"])
 def test_other_colour_spaces_become_rgb(tmp_path, rgb, mode):
     Image.fromarray(rgb).convert(mode).save(tmp_path / "a.tif")

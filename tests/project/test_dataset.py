@@ -82,6 +82,13 @@ def test_image_without_labels_is_left_out_aloud(read, write_png, notices):
     assert "extra.png" in notices[0]
 
 
+def test_other_files_beside_the_labels_do_not_matter(read, tmp_path):
+    read([1, 2])
+    for name in ("notes.json", "0.json", "0.txt", "readme.zip"):
+        (tmp_path / "labels" / name).write_text("?")
+    assert read([1, 2]).ids == {1, 2}
+
+
 def test_fold_tests_every_kth_name(read):
     train, test = read(*[[1, 2]] * 5).fold(1, 2)
     assert [example.path.stem for example in test.examples] == ["1", "3"]

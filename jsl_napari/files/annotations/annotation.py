@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from jsl_napari.backend.maps import values_in
@@ -34,6 +35,8 @@ class Annotation:
     """What 0 means, if the file says."""
     coloured: bool = False
     """Whether the classes were colours."""
+    parts: tuple[Path, ...] = ()
+    """Further files that it is read from."""
 
     def renumbered(self, new: Mapping[int, int]) -> "Annotation":
         """The same annotation, with a new id for each of its `ids`."""

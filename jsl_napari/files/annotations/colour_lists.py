@@ -24,6 +24,7 @@ class ColourList:
 
     ids: Mapping[int, int]
     names: Mapping[int, str]
+    sources: tuple[Path, ...] = ()
 
     @classmethod
     def unnamed(cls, colours: Set[int]) -> "ColourList":
@@ -32,7 +33,7 @@ class ColourList:
         return cls(ids, {id_: f"#{colour:06x}" for colour, id_ in ids.items() if id_})
 
     @classmethod
-    def of(cls, listed: Mapping[int, str]) -> "ColourList":
+    def of(cls, listed: Mapping[int, str], source: Path) -> "ColourList":
         """Number named colours from 1, or from 0 if the first is the background."""
         ids, names = {_BLACK: 0, int(packed(VOID_COLOUR)): UNKNOWN}, {}
         first = 0 if next(iter(listed.values())).casefold() == "background" else 1
@@ -41,7 +42,7 @@ class ColourList:
                 ids[colour] = UNKNOWN
             else:
                 ids[colour], names[id_] = id_, name
-        return cls(ids, names)
+        return cls(ids, names, (source,))
 
 
 def colour_list_near(folder: Path) -> ColourList | None:
@@ -49,7 +50,7 @@ def colour_list_near(folder: Path) -> ColourList | None:
     for name, pattern in _LINES.items():
         for path in filter(Path.is_file, (folder / name, folder.parent / name)):
             with reading(path, "a list of colours and class names") as stream:
-                return ColourList.of(_parsed(read_lines(stream), pattern))
+                return ColourList.of(_parsed(read_lines(stream), pattern), path)
     return None
 
 

@@ -22,12 +22,13 @@ def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annota
     in_voc = folder.name == voc.CLASSES
     listed = colour_list_near(folder) if opened.coloured or in_voc else None
     names = opened.note.names or (listed.names if listed else {})
+    parts = listed.sources if listed else ()
     if in_voc:
-        names = names or _voc_names(path, folder)
-        if (twin := folder.with_name(voc.OBJECTS) / path.name).is_file():
-            objects = open_labels(twin, image)
+        twin, beside = folder.with_name(voc.OBJECTS) / path.name, folder.with_name(voc.NAMES)
+        names, parts = names or _voc_names(path, beside), (*parts, twin, beside)
+        objects = open_labels(twin, image) if twin.is_file() else None
     if not opened.coloured:
-        return Annotation(labels, ids, names, objects, zero=zero_among(names))
+        return Annotation(labels, ids, names, objects, zero=zero_among(names), parts=parts)
     if len(ids) > MAX_CLASSES + 1:
         raise JslError(
             f"{path}: The labels hold {len(ids)} colours, and the limit is {MAX_CLASSES} classes. "
@@ -42,12 +43,12 @@ def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annota
     found = frozenset(key.ids[colour] for colour in ids) - {UNKNOWN}
     zero = zero_among(key.names) if listed else None
     return Annotation(
-        translated(labels, key.ids), found, key.names, objects, bool(listed), zero, True
+        translated(labels, key.ids), found, key.names, objects, bool(listed), zero, True, parts
     )
 
 
-def _voc_names(path: Path, folder: Path) -> Mapping[int, str]:
+def _voc_names(path: Path, listed: Path) -> Mapping[int, str]:
     """labelme's list beside the folder; or VOC's own classes, for a file named as VOC's are."""
-    if (listed := folder.with_name(voc.NAMES)).is_file():
+    if listed.is_file():
         return read_class_list(listed)
     return dict(enumerate(voc.PASCAL)) if re.fullmatch(r"20\d\d_\d{6}", path.stem) else {}

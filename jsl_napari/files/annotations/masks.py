@@ -1,5 +1,6 @@
 """A folder that holds one mask for each object of an image."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
@@ -14,7 +15,7 @@ from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
 
 
-def mask_files(folder: Path) -> dict[Path, str]:
+def _mask_files(folder: Path) -> dict[Path, str]:
     """Each mask with its class, which is the name of its subfolder, other than `masks`."""
     files = {file: OBJECT for file in entries(folder) if is_image(file)}
     for subfolder in filter(is_folder, entries(folder)):
@@ -26,7 +27,7 @@ def mask_files(folder: Path) -> dict[Path, str]:
 
 def read_masks(folder: Path, image: Stack) -> Annotation:
     """Whatever is above 0 in a mask belongs to its object. Masks are numbered by name."""
-    if not (files := mask_files(folder)):
+    if not (files := _mask_files(folder)):
         raise JslError(f"{folder}: The folder holds no mask.")
     marks = []
     for id_, (file, name) in enumerate(files.items(), 1):
@@ -41,4 +42,4 @@ def read_masks(folder: Path, image: Stack) -> Annotation:
             raise JslError(
                 f"{file}: A mask holds 0 and one other value, but this has {len(values)}."
             )
-    return drawn(large_first(marks), image)
+    return replace(drawn(large_first(marks), image), parts=tuple(files))

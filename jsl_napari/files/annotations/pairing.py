@@ -11,12 +11,12 @@ from jsl_napari.files import voc
 from jsl_napari.files.annotations import stanford
 from jsl_napari.files.annotations.annotation import Annotation
 from jsl_napari.files.annotations.coco import Coco, is_coco
-from jsl_napari.files.annotations.masks import mask_files
 from jsl_napari.files.annotations.reading import JSON, ROIS, read_annotation, reading_json
 from jsl_napari.files.documents import read_json
 from jsl_napari.files.folders import entries, is_folder, is_image, stem
 from jsl_napari.files.stack import Stack
 
+_COPY = 9
 _ROI_SET = re.compile(r"[-_.]?roiset$|[-_.]rois?$", re.IGNORECASE)
 
 
@@ -32,10 +32,6 @@ class Source:
             return read_annotation(self.path, image, name)
         with reading_json(self.path):
             return self.coco.annotation(name, image)
-
-    @property
-    def files(self) -> list[Path]:
-        return [*mask_files(self.path)] if is_folder(self.path) else [self.path]
 
 
 def pair(
@@ -54,9 +50,10 @@ def pair(
             f"{others}: There are no labels here. Images and label images lie in different folders."
         )
     found: defaultdict[str, list[tuple[int, Source]]] = defaultdict(list)
-    for entry in listed:
-        name, rank = _stem_and_rank(entry, stems.keys())
-        if name not in stems and (coco := _coco(entry)):
+    ranked = {entry: _stem_and_rank(entry, stems.keys()) for entry in listed}
+    lacking = stems.keys() - {name for name, rank in ranked.values() if 0 <= rank < _COPY}
+    for entry, (name, rank) in ranked.items():
+        if lacking and name not in stems and (coco := _coco(entry)):
             for name in coco.images:
                 found[name].append((rank, Source(entry, coco)))
         elif rank >= 0:
@@ -88,7 +85,7 @@ def _stem_and_rank(entry: Path, stems: Set[str]) -> tuple[str, int]:
     if is_folder(entry):
         return entry.name, 2 if entry.name in stems else -1
     if is_image(entry):  # A JPEG beside an annotation is a copy of its image.
-        return stem(entry), 9 if suffix in (".jpg", ".jpeg") else 0
+        return stem(entry), _COPY if suffix in (".jpg", ".jpeg") else 0
     if suffix in JSON:
         return stem(entry) if stem(entry) in stems else stem(inner), 1
     if suffix in ROIS:

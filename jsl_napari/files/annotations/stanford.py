@@ -28,7 +28,7 @@ def read_stanford(path: Path, image: Stack) -> Annotation:
     labels, layers = _opened(path, image), path.with_name(f"{Path(path.stem).stem}.layers.txt")
     objects = _opened(layers, image) if layers.is_file() else None
     names = dict(enumerate(CLASSES.get(content, ()), 1))
-    return Annotation(labels, ids_in(labels), names, objects, zero="unlabelled")
+    return Annotation(labels, ids_in(labels), names, objects, zero="unlabelled", parts=(layers,))
 
 
 def _opened(path: Path, image: Stack) -> Stack:
