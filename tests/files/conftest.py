@@ -51,7 +51,7 @@ def write_zarr(tmp_path):
     import zarr
 
     def write(name, array, axes, version="0.4", **options):
-        group = zarr.create_group(tmp_path / name, zarr_format=3 if version == "0.5" else 2)
+        group = zarr.create_group(tmp_path / name, zarr_format=3 if version >= "0.5" else 2)
         datasets = []
         for level, step in enumerate((1, 2)):
             data = array[..., ::step, ::step]
@@ -64,10 +64,16 @@ def write_zarr(tmp_path):
         kinds = {"t": {"type": "time"}, "c": {"type": "channel"}}
         space = {"type": "space", "unit": "micrometer"}
         image = {"axes": [{"name": a, **kinds.get(a, space)} for a in axes], "datasets": datasets}
+        if version == "0.6":
+            image["coordinateSystems"] = [{"name": "world", "axes": image.pop("axes")}]
+            for level in datasets:
+                ends = {"input": {"path": level["path"]}, "output": {"name": "world"}}
+                steps = {"type": "sequence", "transformations": level["coordinateTransformations"]}
+                level["coordinateTransformations"] = [ends | steps]
         if version == "0.3":
             image = {"axes": list(axes), "datasets": [{"path": "0"}, {"path": "1"}]}
         ome = {"multiscales": [image], "omero": {"channels": [{"label": "DAPI"}, {"label": "GFP"}]}}
-        group.attrs.update({"ome": ome} if version == "0.5" else ome)
+        group.attrs.update({"ome": ome} if version >= "0.5" else ome)
         return tmp_path / name
 
     return write

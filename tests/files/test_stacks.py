@@ -55,7 +55,7 @@ def test_hyperstack_has_its_axes_and_scale(tmp_path, whole, write, options):
     assert_array_equal(whole(open_image(tmp_path / "a.tif", stack.axes)), PLANES)
 
 
-@pytest.mark.parametrize("version", ["0.3", "0.4", "0.5"])
+@pytest.mark.parametrize("version", ["0.3", "0.4", "0.5", "0.6"])
 def test_ome_zarr(write_zarr, whole, version):
     path = write_zarr("a.ome.zarr", TZCYX.swapaxes(1, 2), "tczyx", version)
     stack = pickle.loads(pickle.dumps(open_image(path)))
@@ -76,6 +76,37 @@ def test_zarr_reads_only_the_chunks_needed(write_zarr):
     assert_array_equal(plane[:32, :], TZCYX[0, 0, 0, :32])
     with pytest.raises(JslError, match=r"a\.zarr: The file is damaged"):
         plane[:, :]
+
+
+def test_early_ome_zarr_with_five_unnamed_axes(write_zarr, whole):
+    nested = {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
+    path = write_zarr("a.zarr", TZCYX.swapaxes(1, 2), "tczyx", **nested)
+    (path / ".zattrs").write_text(json.dumps({"multiscales": [{"datasets": [{"path": "0"}]}]}))
+    assert_array_equal(whole(open_image(path)), PLANES)
+    metadata = json.loads((path / "0/.zarray").read_text())
+    del metadata["dimension_separator"]  # Zarr would find no chunk, and give zeros.
+    (path / "0/.zarray").write_text(json.dumps(metadata))
+    with pytest.raises(JslError, match="dimension_separator"):
+        open_image(path)
+
+
+def test_slide_of_eight_gigapixels(tmp_path):
+    """Aperio's layout: the image, a thumbnail, a smaller level, and a photograph of the label."""
+    tile, head = np.full((512, 512, 3), (200, 90, 160), np.uint8), "Aperio Image Library|MPP = 0.25"
+    options = {"dtype": "u1", "tile": (512, 512), "compression": "jpeg", "metadata": None}
+    with tifffile.TiffWriter(tmp_path / "a.svs", bigtiff=True) as file:
+        for rows, columns in ((160, 192), (40, 48)):
+            tiles = (tile if n in (0, rows * columns - 1) else None for n in range(rows * columns))
+            file.write(tiles, shape=(512 * rows, 512 * columns, 3), description=head, **options)
+            small = head if rows == 160 else "Aperio Image Library\nlabel 60x50"
+            file.write(
+                tile[:50, :60], description=small, subfiletype=int(rows != 160), metadata=None
+            )
+    slide = open_image(tmp_path / "a.svs")
+    assert [level.scale.pixel[0] for level in slide.levels] == [0.25, 1]
+    corner = slide.plane()[-600:, -600:].astype(int)
+    assert np.abs(corner[88:, 88:] - tile).max() <= 2
+    assert not corner[:88].any()
 
 
 def test_zarr_of_bioformats2raw_and_a_plate(tmp_path, write_zarr):

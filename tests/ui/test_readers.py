@@ -51,6 +51,11 @@ def test_images_come_back_with_their_scale(tmp_path, shape, options, layers):
     assert_array_equal(np.squeeze([np.asarray(layer.data) for layer in opened]), pixels)
 
 
+def test_type_that_ome_lacks_is_saved_all_the_same(tmp_path):
+    ViewerModel().add_image(LABELS.astype(np.int64), **PLACE).save(str(tmp_path / "a.ome.tif"))
+    assert open_image(tmp_path / "a.ome.tif").scale.pixel == (0.25, 0.5)
+
+
 def test_models_projects_and_inputs(user, tmp_path, scene, model_file):
     viewer, image = user.viewer, tmp_path / "a.ome.tif"
     ViewerModel().add_image(scene(0)[0], rgb=True).save(str(image))

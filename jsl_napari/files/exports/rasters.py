@@ -115,7 +115,7 @@ def write_tiff(
 ) -> None:
     """Write an OME-TIFF, from a page for each plane and each of any named `channels`.
 
-    Axes that OME cannot name are described in tifffile's own way.
+    Axes or types that OME lacks are described in tifffile's own way.
     """
     dtype, tiled = np.dtype(dtype), math.prod(like.shape) > MAX_STRIPED_PIXELS
     shape = (*like.planes, *[len(channels)] * bool(channels), *like.shape, *[3] * colour)
@@ -135,7 +135,7 @@ def write_tiff(
             (np.ascontiguousarray(part, dtype) for part in parts),
             shape=shape,
             dtype=dtype,
-            ome=set(axes) <= set("TZCYXS") and len(set(axes)) == len(axes),
+            ome=_fits_ome(axes, dtype),
             bigtiff=math.prod(shape) * dtype.itemsize > 2**31,
             photometric="rgb" if colour else "minisblack",
             tile=(_TILE, _TILE) if tiled else None,
@@ -152,6 +152,11 @@ def _ome_axes(plane_axes: str) -> str:
     """OME knows depth and time, so another axis takes whichever of them is free."""
     spare = (letter for letter in "ZT" if letter not in plane_axes)
     return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
+
+
+def _fits_ome(axes: str, dtype: np.dtype) -> bool:
+    named = set(axes) <= set("TZCYXS") and len(set(axes)) == len(axes)
+    return named and dtype.name not in ("int64", "uint64", "float16")
 
 
 def _printable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""OME-Zarr images, of versions 0.1 to 0.5, and bare Zarr arrays, in a local directory."""
+"""OME-Zarr images, of versions 0.1 to 0.6, and bare Zarr arrays, in a local directory."""
 
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,9 @@ def open_zarr(path: Path) -> Opened:
             store=zarr.storage.LocalStore(path.absolute(), read_only=True), mode="r"
         )
         if isinstance(node, zarr.Array):
-            axes = "".join(getattr(node.metadata, "dimension_names", None) or ()).upper()
+            axes = "".join(
+                filter(None, getattr(node.metadata, "dimension_names", None) or ())
+            ).upper()
             axes = axes if len(axes) == node.ndim else "YX".rjust(node.ndim, "Q")
             return Opened(Stack(_ZarrArray(path, node), axes, path=path))
         ome = _metadata(node)
@@ -48,7 +50,7 @@ def open_zarr(path: Path) -> Opened:
                 raise JslError("This holds several images. Give one of its numbered folders.")
             node = node["0"]
             ome = _metadata(node)
-        image = ome["multiscales"][0]
+        image = _intrinsic(ome["multiscales"][0])
         # Before version 0.3 there were always five axes, and in it they were bare names.
         described = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", "tczyx")]
         axes = "".join(map(_letter, described))
@@ -63,6 +65,15 @@ def _metadata(group: Any) -> dict[str, Any]:
     return dict(group.attrs.get("ome", group.attrs))
 
 
+def _intrinsic(image: dict[str, Any]) -> dict[str, Any]:
+    """Version 0.6 has several coordinate systems. Keep the one that the levels lie in."""
+    if "coordinateSystems" not in image:
+        return image
+    target = image["datasets"][0]["coordinateTransformations"][0]["output"]["name"]
+    system = next(system for system in image["coordinateSystems"] if system["name"] == target)
+    return {"axes": system["axes"], "datasets": image["datasets"]}
+
+
 def _letter(axis: dict[str, str]) -> str:
     name = axis["name"].upper()
     return _LETTERS.get(axis.get("type", ""), name if name in tuple("TCZYX") else "Q")
@@ -73,7 +84,8 @@ def _scale(image: dict[str, Any], axes: str, units: list[str | None]) -> Scale:
     sizes = np.ones(len(axes))
     for owner in (image["datasets"][0], image):
         for transformation in owner.get("coordinateTransformations") or ():
-            sizes *= transformation.get("scale", 1)
+            for step in transformation.get("transformations", [transformation]):
+                sizes *= step.get("scale", 1)
     return Scale.of(dict(zip(axes, zip(sizes.tolist(), units, strict=True), strict=True)))
 
 
@@ -94,6 +106,10 @@ class _ZarrArray:
         self._name, self._array, self.shape, self.dtype = name, array, array.shape, array.dtype
         check_piece(array.chunks, array.dtype.itemsize)
         stated = array.metadata.to_dict()
+        if stated.get("dimension_separator") == "." and (name / array.path / "0").is_dir():
+            raise JslError(
+                "Its chunks lie in folders, but its .zarray lacks the dimension_separator /."
+            )
         lists = stated.get("codecs"), stated.get("filters"), [stated.get("compressor")]
         if others := set().union(*map(_codecs, lists)) - _CODECS:
             raise JslError(f"The codec {min(others)} is not supported. Save it with zstd or blosc.")
