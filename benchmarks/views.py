@@ -2,29 +2,28 @@
 
     xvfb-run -s "-screen 0 1366x768x24" python -m benchmarks.views [photograph|cells|12mp ...]
 
-A stall is the longest gap between the beats of a 2 ms timer on the GUI thread, so it includes
-napari's drawing. "First" is a view's first use, in which napari adds its layers; "next" is the
-median of five further selections. Scrubbing moves the slider every 30 ms, there and back.
+Times and stalls are as in `benchmarks.window`. "First" is a view's first use, in which napari adds
+its layers; "next" is the median of five further selections. A large overlay counts as shown once
+its coarse version is. Scrubbing moves the slider every 30 ms, there and back, twice.
 """
 
+import os
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
-import napari
 import numpy as np
-from qtpy.QtCore import QEventLoop, Qt, QTimer
-from rich.console import Console
-from rich.table import Table
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QComboBox
 
 import jsl_napari as jsl
 from benchmarks.data import ROOT
-from benchmarks.records import record
-from jsl_napari.ui.launch import open_in
-from jsl_napari.ui.main_dock import MainDock
+from benchmarks.window import Window
+
+Step = Callable[[], object]
 
 
 def cells(side: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -49,95 +48,64 @@ def prepare(case: str, folder: Path) -> tuple[Path, str]:
     return path, str(folder / "cells.jsl")
 
 
-def watched(dock: MainDock, *steps: Callable[[], object]) -> tuple[float, float]:
-    """Take a step every 30 ms. Returns the ms until all is drawn, and the longest stall."""
-    loop, timer, waiting = QEventLoop(), QTimer(), list(steps)
-    beats, settled = [time.perf_counter()], []
-
-    def beat() -> None:
-        beats.append(time.perf_counter())
-        if waiting and beats[-1] - beats[0] > 0.03 * (len(steps) - len(waiting)):
-            waiting.pop(0)()
-        elif waiting or not dock.idle:
-            settled.clear()
-        else:
-            settled.append(beats[-1])
-            if len(settled) > 25:  # Long enough for what is queued to be painted.
-                loop.quit()
-
-    timer.setTimerType(Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(beat)
-    timer.start(2)
-    loop.exec()
-    timer.stop()
-    return 1000 * (settled[1] - beats[0]), 1000 * float(np.diff(beats).max())
-
-
-def measure(dock: MainDock) -> Iterator[tuple[str, tuple[float, ...]]]:
-    """For each view: time and stall at first, and then at the next selections."""
-    yield "Opening the dock", watched(dock, dock.why.click)
-    inspector, rng = dock.inspector, np.random.default_rng(0)
-    selection, rounds, result = inspector.selection, inspector.rounds, dock.session.result
-
-    def pixel() -> tuple[int, ...]:
-        return tuple(rng.integers(result.labels.shape).tolist())
+def measure(window: Window) -> Iterator[tuple[str, tuple[float, ...]]]:
+    """For each view: seconds to show it and the longest stall, at first and then at the next."""
+    yield "Opening the dock", window.timed(window.dock.why.click)
+    inspector, result, rng = window.dock.inspector, window.session.result, np.random.default_rng(0)
+    selection, rounds = inspector.selection, inspector.rounds
 
     def click() -> None:
-        dock.bench.clicked.emit(pixel())
+        window.bench.clicked.emit(tuple(rng.integers(result.labels.shape).tolist()))
 
-    def any_of(field: str, count: int) -> Callable[[], None]:
+    def another(field: str, count: int) -> Step:
         return lambda: setattr(selection, field, (getattr(selection, field) + count // 3) % count)
 
-    def view(name: str, first: Callable[[], object], further: Callable[[], object]) -> tuple:
-        opened = watched(dock, first)
-        return name, (*opened, *np.median([watched(dock, further) for _ in range(5)], 0))
-
-    def choose(box: object, text: str) -> Callable[[], None]:
+    def choose(box: QComboBox, text: str) -> Step:
         return lambda: (box.setCurrentText(text), box.activated.emit(box.currentIndex()))
 
-    def scrub(name: str) -> tuple:
-        count = len(result.beliefs)
-        moves = [*range(count), *range(count)[::-1]] * 2
-        steps = [lambda t=t: rounds.stepper.slider.setValue(t) for t in moves]
-        return name, (np.nan, np.nan, np.nan, watched(dock, *steps)[1])
+    def view(first: Step, further: Step) -> tuple[float, ...]:
+        return (*window.timed(first), *np.median([window.timed(further) for _ in range(5)], 0))
 
-    yield view("Why?", click, click)
-    yield view(
-        "Segments", lambda: inspector.open(inspector.bag), any_of("segment", len(result.bag))
-    )
-    yield view("Graph", lambda: inspector.open(inspector.graph), click)
-    tiling, round_ = any_of("tiling", len(result.tilings)), any_of("round", len(result.beliefs))
-    yield view("Tilings", lambda: inspector.open(inspector.tilings), tiling)
-    yield view("Difference", inspector.tilings.compare.click, tiling)
-    yield view("Sample", inspector.tilings.sample.click, inspector.tilings.sample.click)
-    yield "Training", watched(dock, lambda: inspector.open(inspector.training))
-    yield view("Rounds", lambda: inspector.open(rounds), round_)
-    yield scrub("Scrubbing")
+    def scrub() -> tuple[float, ...]:
+        places, timer = range(len(result.beliefs)), QTimer()
+        moves = [*places, *reversed(places)] * 2
+        timer.timeout.connect(lambda: moves and rounds.stepper.slider.setValue(moves.pop()))
+        stall = window.timed(lambda: timer.start(30), lambda: not moves)[1]
+        timer.stop()
+        return np.nan, np.nan, np.nan, stall
+
+    segment, tiling = another("segment", len(result.bag)), another("tiling", len(result.tilings))
+    round_ = another("round", len(result.beliefs))
+    yield "Why?", view(click, click)
+    yield "Segments", view(partial(inspector.open, inspector.bag), segment)
+    yield "Graph", view(partial(inspector.open, inspector.graph), click)
+    yield "Tilings", view(partial(inspector.open, inspector.tilings), tiling)
+    yield "Difference", view(inspector.tilings.compare.click, tiling)
+    yield "Sample", view(inspector.tilings.sample.click, inspector.tilings.sample.click)
+    yield "Training", window.timed(partial(inspector.open, inspector.training))
+    yield "Rounds", view(partial(inspector.open, rounds), round_)
+    yield "Scrubbing", scrub()
     for page in ("Learner", "Fragments", "Kernels"):
-        yield view(page, choose(rounds.pages, page), round_)
-    watched(dock, choose(rounds.pages, "Maps"))
-    yield view("Overlay b", choose(rounds.overlay, "Overlay b"), round_)
-    yield scrub("Scrubbing with it")
+        yield page, view(choose(rounds.pages, page), round_)
+    window.timed(choose(rounds.pages, "Maps"))
+    yield "Overlay b", view(choose(rounds.overlay, "Overlay b"), round_)
+    yield "Scrubbing with it", scrub()
 
 
 def main() -> None:
     for case in sys.argv[1:] or ("photograph", "cells", "12mp"):
-        with tempfile.TemporaryDirectory() as folder:
+        with TemporaryDirectory() as folder:
+            os.environ["XDG_DATA_HOME"] = folder
             image, model = prepare(case, Path(folder))
-            viewer = napari.Viewer()
-            viewer.window.set_geometry(0, 0, 1366, 768)
-            dock = open_in(viewer, [image], model)
-            while dock.session.result is None:
-                watched(dock)
-            result = dock.session.result
-            title = f"{case}: {result.labels.shape}, {len(result.bag):,} segments (ms)"
-            table = Table("View", "First", "stall", "Next", "stall", title=title)
-            figures = dict(measure(dock))
-            for name, values in figures.items():
-                table.add_row(name, *("" if np.isnan(v) else f"{v:.0f}" for v in values))
-            record("views", case=case, segments=len(result.bag), ms=figures)
-            Console().print(table)
-            viewer.close()
+            window = Window(image, model=model)
+            window.timed(bool, lambda session=window.session: session.result is not None)
+            result = window.session.result
+            print(f"\n{case}: {result.labels.shape}, {len(result.bag):,} segments")
+            print(f"{'ms':20}{'first':>8}{'stall':>8}{'next':>8}{'stall':>8}")
+            for name, seconds in measure(window):
+                figures = ("" if np.isnan(value) else f"{1e3 * value:.0f}" for value in seconds)
+                print(f"{name:20}" + "".join(f"{figure:>8}" for figure in figures), flush=True)
+            window.viewer.close()
 
 
 if __name__ == "__main__":

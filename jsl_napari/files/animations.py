@@ -1,6 +1,6 @@
 """Writing a sequence of pictures as one animation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from numpy.typing import NDArray
@@ -12,15 +12,10 @@ from jsl_napari.files.access import replacing
 FORMATS = {".gif": "GIF", ".png": "PNG", ".webp": "WEBP"}
 
 
-def check_animation(path: Path) -> None:
-    """Refuse a name whose suffix is none of `FORMATS`."""
+def write_animation(path: Path, frames: Iterable[NDArray], milliseconds: int) -> None:
+    """Write (h, w, 3) frames that loop for ever, in the format of the path's suffix."""
     if path.suffix.lower() not in FORMATS:
         raise JslError(f"{path}: An animation's name must end in {', '.join(FORMATS)}.")
-
-
-def write_animation(path: Path, frames: Sequence[NDArray], milliseconds: int) -> None:
-    """Write (h, w, 3) frames that loop for ever, in the format of the path's suffix."""
-    check_animation(path)
     first, *rest = map(Image.fromarray, frames)
     options = {"append_images": rest, "duration": milliseconds, "loop": 0, "lossless": True}
     with replacing(path) as stream:

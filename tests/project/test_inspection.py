@@ -112,5 +112,5 @@ def test_an_animation_keeps_its_frames(tmp_path, suffix):
 
 
 def test_rounding_never_makes_a_share_none_or_all():
-    shares = 0, 1e-5, 0.5, 0.99999, 1
-    assert [*map(percent, shares)] == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
+    shares = 0, 1e-6, 2e-4, 0.5, 0.99999, 1
+    assert [*map(percent, shares)] == ["0.0%", "<0.001%", "0.02%", "50.0%", ">99.9%", "100.0%"]

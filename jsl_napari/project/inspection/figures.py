@@ -101,6 +101,6 @@ class Account:
 
 def percent(share: float) -> str:
     """A share from 0 to 1, which rounding never turns into none or all."""
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}"
+    if 0 < share < 0.001:
+        return "<0.001%" if share < 1e-5 else f"{100 * share:.1g}%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"

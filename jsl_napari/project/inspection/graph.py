@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.backend.pixels import Box
 from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.project.inspection.figures import BLUE, GREEN, GREY, ORANGE, WHITE, YELLOW, rgb
 from jsl_napari.project.inspection.subject import Subject
@@ -44,6 +45,8 @@ class GraphView:
     """The bag indices in the chosen relation."""
     drawing: Drawing
     text: str
+    box: Box
+    """Around the nodes."""
 
     def node_near(self, pixel: tuple[int, int]) -> int | None:
         """The segment whose node is at a pixel, if there is one."""
@@ -75,7 +78,8 @@ def graph_view(subject: Subject, segment: int, tiling: Tiling, relation: str) ->
     else:
         text += f"The tiling has {members} segments."
     drawing = _drawing(bag.centroids[zone], row, chosen[relation], relation)
-    return GraphView(zone, matrix, np.sort(zone[chosen[relation]]), drawing, text)
+    rows, columns = (slice(int(at.min()), int(at.max()) + 1) for at in drawing.nodes.T)
+    return GraphView(zone, matrix, np.sort(zone[chosen[relation]]), drawing, text, (rows, columns))
 
 
 def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> Drawing:

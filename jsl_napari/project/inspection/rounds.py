@@ -60,6 +60,8 @@ def maps_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE
     maps = sampled(subject, [t], lattice(subject.whole, side))
     figures = map_figures([values[0] for values in maps.values()], subject.legend, classes)
     caption = f"Round {t + 1} added {subject.result.beliefs[t].description}."
+    if len(classes) == 1:
+        caption = f"Maps of {subject.legend.titles[classes[0]]}. {caption}"
     return Page(caption, tuple(figures), len(QUANTITIES))
 
 

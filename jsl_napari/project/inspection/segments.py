@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -92,7 +93,11 @@ def highlighted(subject: Subject, index: int | None, dimmed: bool) -> NDArray:
     """(H, W) `RIM` along a segment's border, `OUTSIDE` around it if `dimmed`, and else 0."""
     if index is None:
         return np.zeros((1, 1), np.uint8)
-    inside = subject.result.bag.mask(index)
-    shown = ~inside * np.uint8(OUTSIDE * dimmed)
-    shown[outline(inside.view(np.uint8))] = RIM
+    bag, shown = subject.result.bag, np.full(subject.result.labels.shape, OUTSIDE * dimmed, "i2")
+    members = bag.members(index)
+    box = subject.around(bag.box(members), 1)
+    inside = members[bag.superpixels(*np.ogrid[box])]
+    width = 1 + int(max(inside.shape) ** 0.5 / 10)
+    core = cv2.erode(inside.view(np.uint8), np.ones((2 * width + 1,) * 2, np.uint8))
+    shown[box][inside] = np.where(core[inside], 0, RIM)
     return shown

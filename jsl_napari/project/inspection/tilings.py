@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.backend.pixels import Box
 from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.project.inspection.figures import WHITE, Account, Figure, Row, percent, rgb
 from jsl_napari.project.inspection.segments import CARD
@@ -37,23 +38,26 @@ def name(key: int) -> str:
     return f"sample {-key}" if key < 0 else f"tiling {key + 1}"
 
 
-def tiling_card(subject: Subject, key: int, tiling: Tiling, segment: int | None) -> Figure:
-    """A tiling in its classes' colours, with `segment` outlined if the tiling holds it.
+def telling_part(subject: Subject, key: int, tiling: Tiling) -> Box:
+    """Where a tiling is the best one but for one zone, the pixels that differ. Else all."""
+    if len(tiling.cliques) == 1 or key <= 0:
+        return subject.whole
+    own, best = (t.by_superpixel(t.segments + 1) for t in (tiling, subject.tilings[0]))
+    return subject.result.bag.box(own != best)
 
-    Where it is the best tiling but for one zone, the card shows that zone.
-    """
-    bag, best, box = subject.result.bag, subject.tilings[0], subject.whole
-    segments = tiling.by_superpixel(tiling.segments + 1)
-    if len(tiling.cliques) > 1 and key > 0:
-        changed = segments != best.by_superpixel(best.segments + 1)
-        box = subject.around(bag.box(changed), CARD[0] / CARD[1])
+
+def tiling_card(subject: Subject, key: int, tiling: Tiling, segment: int | None) -> Figure:
+    """A tiling's telling part in its classes' colours, with `segment` outlined if it is held."""
+    bag, segments = subject.result.bag, tiling.by_superpixel(tiling.segments + 1)
+    box = subject.around(telling_part(subject, key, tiling), CARD[0] / CARD[1])
     pixels = lattice(box, CARD[0])
     ids = bag.superpixels(*pixels)
     segments, classes = segments[ids], tiling.by_superpixel(tiling.indices + 1)[ids]
     picture = subject.photo(pixels) // 3
     picture[classes > 0] += (subject.legend.table // 3 * 2)[classes[classes > 0] - 1]
-    picture[1:, 1:][(segments[1:, 1:] != segments[1:, :-1])] //= 3
-    picture[1:, 1:][(segments[1:, 1:] != segments[:-1, 1:])] //= 3
+    borders = (segments[1:, 1:] != segments[1:, :-1]) | (segments[1:, 1:] != segments[:-1, 1:])
+    if borders.mean() < 0.3:  # Or they would hide the colours.
+        picture[1:, 1:][borders] //= 3
     if segment is not None:
         picture[outline((segments == segment + 1).view(np.uint8))] = rgb(WHITE)
     title = name(key) if key < 0 else f"{key + 1}: {percent(tiling.probability)}"
@@ -81,7 +85,6 @@ def tiling_view(
         text += f"They leave {percent(np.mean(values > 0))} (pink) for the beliefs to label."
     else:
         values = tiling.labels if shown == "Classes" else tiling.segment_map
-        values = values.astype(np.min_scalar_type(-int(values.max()) - 1))  # Narrow draws faster.
         text += f"No labeling of them scores more than {tiling.bound:.2f}."
     return TilingView(values, text, _terms(tiling, reference, name(reference_key)))
 

@@ -79,14 +79,15 @@ def _context(why: Explanation, legend: Legend) -> Row:
 
 
 def _card(subject: Subject, reading: Reading, role: str) -> Figure:
-    tiling = f"tiling {reading.tiling + 1}, {percent(reading.probability)}"
+    tiling = f"tiling {reading.tiling + 1} (probability {percent(reading.probability)})"
+    heading = f"{role}\ntiling {reading.tiling + 1}"
     if reading.segment is None or reading.class_id is None:
         tip = f"In {tiling}, no segment covers this pixel, so the beliefs label it."
-        return Figure(f"{role}\n{tiling}\nno segment\n", np.zeros((3, 4, 3), np.uint8), tip)
+        return Figure(f"{heading}\nno segment\n", np.zeros((3, 4, 3), np.uint8), tip)
     k = subject.legend.ids.index(reading.class_id)
     title = subject.legend.titles[k]
     return Figure(
-        f"{role}\n{tiling}\nsegment {reading.segment + 1}\n{title}",
+        f"{heading}\nsegment {reading.segment + 1}\n{title}",
         segment_card(subject, reading.segment).picture,
         f"In {tiling}, this pixel lies in segment {reading.segment + 1}, labelled {title}.",
         colour=subject.legend.colours[k],

@@ -1,18 +1,15 @@
 """The layers that the inspector lays over the image."""
 
 from napari.layers import Image, Labels, Points, Vectors
-from napari.utils.colormaps import CyclicLabelColormap
 
 from jsl_napari.project.inspection.figures import PINK, YELLOW
 from jsl_napari.project.inspection.segments import OUTSIDE, RIM
 from jsl_napari.project.inspection.tilings import REGROUPED, RELABELLED
-from jsl_napari.ui.roles import Role
+from jsl_napari.ui.roles import Role, label_colours
 
 
 def _marks(name: str, colours: dict[int, str], level: int) -> Role:
-    """A layer of the values 1, 2, ... napari would stall to compile a direct colormap for it."""
-    colormap = CyclicLabelColormap(colors=["transparent", *map(colours.get, sorted(colours))])
-    return Role(name, lambda data: Labels(data, opacity=1, colormap=colormap), level)
+    return Role(name, lambda data: Labels(data, opacity=1, colormap=label_colours(colours)), level)
 
 
 BELIEFS = Role("Belief map", lambda data: Image(data, rgb=False, opacity=0.8), level=31)

@@ -91,9 +91,19 @@ class Tab(View):
 class SegmentsTab(Tab):
     """A tab about the bag, which may be empty."""
 
+    listed: Subject | None = None
+    """The subject whose segments or tilings are on show."""
+
     def lacking(self) -> str:
         empty = "There are no segments here, so the beliefs alone label the image."
         return super().lacking() or (empty if self.selection.segment is None else "")
+
+    def choose(self, field: str, key: int) -> Subject | None:
+        """Select a listed segment or tiling, unless the list is still that of an older result."""
+        if (subject := self.selection.subject) is not self.listed:
+            return None
+        setattr(self.selection, field, key)
+        return subject
 
     def edit(self, title: str, gesture: Callable[[Result], Sequence[Edit]]) -> None:
         """Make an edit of the result on show, whose indices mean nothing in a newer one."""

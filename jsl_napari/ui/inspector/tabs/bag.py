@@ -17,6 +17,7 @@ from jsl_napari.project.inspection.segments import (
 )
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.inspector.camera import reveal
 from jsl_napari.ui.inspector.layers import SegmentLayer
 from jsl_napari.ui.inspector.roles import SEGMENT
 from jsl_napari.ui.inspector.view import SegmentsTab
@@ -52,7 +53,7 @@ class BagTab(SegmentsTab):
         right.setFixedWidth(280)
         left = above(beside(self.among, self.order), (self.gallery, 1))
         self.column.addWidget(beside((left, 1), right))
-        self.gallery.chosen.connect(partial(setattr, selection, "segment"))
+        self.gallery.chosen.connect(self._choose)
         for box in (self.among, self.order):
             box.activated.connect(lambda _: self.invalidate())
         self.listen(bench.preview.changed, self.invalidate)
@@ -91,7 +92,7 @@ class BagTab(SegmentsTab):
             among = bag.at(selection.pixel).tolist()
 
         def show(found: tuple[NDArray, SegmentView]) -> None:
-            keys, view = found
+            self.listed, (keys, view) = subject, found
             self.gallery.set_cards(keys, partial(segment_card, subject), subject)
             self.gallery.set_current(shown)
             self.text.setText(note + view.text)
@@ -101,6 +102,11 @@ class BagTab(SegmentsTab):
             self.fetch(
                 lambda: (ordered(bag, order, among), segment_view(subject, shown, tiling)), show
             )
+
+    def _choose(self, segment: int) -> None:
+        if (subject := self.choose("segment", segment)) is not None:
+            bag = subject.result.bag
+            reveal(self.bench, bag.box(bag.members(segment)))
 
     def _list_classes(self, menu: QMenu) -> None:
         for c in self.session.project.classes:

@@ -9,6 +9,7 @@ from jsl_napari.project.inspection.graph import RELATIONS, GraphView, graph_view
 from jsl_napari.project.inspection.segments import segment_card
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.inspector.camera import reveal
 from jsl_napari.ui.inspector.layers import SegmentLayer
 from jsl_napari.ui.inspector.roles import EDGES, NODES, SEGMENT
 from jsl_napari.ui.inspector.view import SegmentsTab
@@ -43,17 +44,16 @@ class GraphTab(SegmentsTab):
         self.relations["Neighbours"].setChecked(True)
         self.column.addWidget(beside((self.matrix, 3), (right, 7)))
         for widget in (self.matrix, self.gallery):
-            widget.chosen.connect(partial(setattr, selection, "segment"))
+            widget.chosen.connect(partial(self.choose, "segment"))
         SegmentLayer(self, dimmed=True)
 
     def roles(self) -> list[Role]:
         return [SEGMENT, EDGES, NODES]
 
     def click(self, pixel: Pixel) -> None:
-        node = None if self.view is None or self.fetching else self.view.node_near(pixel)
         super().click(pixel)
-        if node is not None:
-            self.selection.segment = node
+        if self.view is not None and (node := self.view.node_near(pixel)) is not None:
+            self.choose("segment", node)
 
     def draw(self, subject: Subject) -> None:
         segment, tiling = self.selection.segment, self.selection.tiling_of(self.selection.tiling)
@@ -62,7 +62,10 @@ class GraphTab(SegmentsTab):
             return
 
         def show(view: GraphView) -> None:
+            if self.view is None or self.view.box != view.box:
+                reveal(self.bench, view.box)
             self.view, drawing, overlays = view, view.drawing, self.bench.overlays
+            self.listed = subject
             self.text.setText(view.text)
             self.matrix.set_matrix(view.segments, view.matrix, segment)
             self.gallery.set_cards(view.related, partial(segment_card, subject), subject)

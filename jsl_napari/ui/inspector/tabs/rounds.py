@@ -8,8 +8,7 @@ from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QFileDialog, QMenu
 from superqt import QElidingLabel
 
-from jsl_napari.files.access import check_outputs
-from jsl_napari.files.animations import FORMATS, check_animation, write_animation
+from jsl_napari.files.animations import FORMATS, write_animation
 from jsl_napari.project.inspection.figures import Page
 from jsl_napari.project.inspection.learners import PAGES
 from jsl_napari.project.inspection.rounds import QUANTITIES
@@ -60,7 +59,7 @@ class RoundsTab(Tab):
         self._layer = BeliefLayer(self)
         self._timer = QTimer(self)
         self._timer.setInterval(_FRAME_MS)
-        controls = self.pages, self.classes, self.more, self.play, (self.stepper, 1)
+        controls = self.pages, (self.classes, 2), self.more, self.play, (self.stepper, 3)
         self.column.addWidget(beside(*controls))
         self.corner = beside((self.overlay, 1), self.export)
         self.column.addWidget(beside((self.board, 1), self.course), 1)
@@ -135,11 +134,7 @@ class RoundsTab(Tab):
 
         def write() -> None:
             rounds = range(len(subject.result.beliefs))
-            frames = [frame(page(t, side=_FRAME_SIDE), size, font) for t in rounds]
+            frames = (frame(page(t, side=_FRAME_SIDE), size, font) for t in rounds)
             write_animation(path, frames, _FRAME_MS)
 
-        with self.session.reporting():
-            check_animation(path)
-            check_outputs([path], self.session.library.files)
-            said = f"Saved {path.name}."
-            self.session.with_file("Exporting the rounds", write, lambda _: self.session.say(said))
+        self.bench.exporter.write(path, write)

@@ -9,7 +9,14 @@ from jsl_napari.backend.results.gestures import pins_of
 from jsl_napari.project.inspection.figures import Figure
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
-from jsl_napari.project.inspection.tilings import MAPS, TilingView, tiling_card, tiling_view
+from jsl_napari.project.inspection.tilings import (
+    MAPS,
+    TilingView,
+    telling_part,
+    tiling_card,
+    tiling_view,
+)
+from jsl_napari.ui.inspector.camera import reveal
 from jsl_napari.ui.inspector.layers import SegmentLayer
 from jsl_napari.ui.inspector.roles import CHANGES, LABELING, SEGMENT, TILING
 from jsl_napari.ui.inspector.view import SegmentsTab
@@ -43,7 +50,7 @@ class TilingsTab(SegmentsTab):
         self.column.addWidget(self.strip, 1)
         self.column.addWidget(beside((left, 1), (self.terms, 1)), 1)
         self.corner = beside(self.compare, self.sample, self.accept)
-        self.strip.chosen.connect(partial(setattr, selection, "tiling"))
+        self.strip.chosen.connect(self._choose)
         self.shown.activated.connect(lambda _: self.invalidate())
         self.holding.toggled.connect(lambda _: self.invalidate())
         self.compare.clicked.connect(self._compare)
@@ -68,7 +75,7 @@ class TilingsTab(SegmentsTab):
             return tiling_card(subject, key, tiling, segment)
 
         def show(found: tuple[Iterable[int], TilingView]) -> None:
-            ranks, view = found
+            self.listed, (ranks, view) = subject, found
             self.strip.set_cards([*range(-len(samples), 0), *ranks], card, (subject, segment))
             self.strip.set_current(key)
             self.text.setText(view.text)
@@ -79,6 +86,10 @@ class TilingsTab(SegmentsTab):
             lambda: (range(len(tilings)) if holding is None else tilings.holding(holding), view()),
             show,
         )
+
+    def _choose(self, key: int) -> None:
+        if (subject := self.choose("tiling", key)) is not None:
+            reveal(self.bench, telling_part(subject, key, self.selection.tiling_of(key)))
 
     def _compare(self) -> None:
         self.selection.reference = self.selection.tiling

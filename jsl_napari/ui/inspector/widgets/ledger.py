@@ -24,7 +24,7 @@ class _Bars(QStyledItemDelegate):
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex) -> None:
         super().paint(painter, option, index)
         if length := index.data(_LENGTH):
-            room = option.rect.adjusted(4, 4, -option.fontMetrics.horizontalAdvance("-00.00 "), -4)
+            room = option.rect.adjusted(4, 4, -self.parent().number, -4)
             start = room.center().x() if self.parent().signed else room.left()
             end = start + round(length * (room.right() - start))
             bar = QRect(min(start, end), room.top(), max(abs(end - start), 1), room.height())
@@ -56,9 +56,11 @@ class Ledger(QTreeWidget):
         """Show other rows, open and scrolled as the last were."""
         self.account, scrolled = account, self.verticalScrollBar().value()
         rows = [*filter(None, [account.total]), *account.rows]
-        longest = max(
-            (abs(r.values[-1] or 0) for row in rows for r in (row, *row.parts)), default=0
-        )
+        every = [each for row in rows for each in (row, *row.parts)]
+        longest = max(abs(row.values[-1] or 0) for row in every)
+        widest = max(abs(value or 0) for row in every for value in row.values)
+        self.number = round(1.15 * self.fontMetrics().horizontalAdvance(f" {-widest:.2f} "))
+        """The width of the longest number, even in bold."""
         self.clear()
         self._set_headings(account.headings)
         for row in rows:
@@ -69,7 +71,7 @@ class Ledger(QTreeWidget):
         self.verticalScrollBar().setValue(scrolled)
 
     def _set_headings(self, headings: tuple[str, ...]) -> None:
-        header, number = self.header(), self.fontMetrics().horizontalAdvance(" -00.00 ")
+        header, number = self.header(), self.number + 4
         self.setColumnCount(len(headings))
         self.setHeaderLabels(headings)
         header.setTextElideMode(Qt.TextElideMode.ElideRight)
