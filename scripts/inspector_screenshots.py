@@ -3,16 +3,16 @@
 xvfb-run -s "-screen 0 1366x768x24" .venv-pyqt5/bin/python scripts/inspector_screenshots.py
 """
 
+import os
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import napari
 import numpy as np
 from PIL import Image
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDialog
-
-from jsl_napari.ui.launch import open_in
 
 FOLDER = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images"
 LAKE = 260, 420
@@ -22,7 +22,7 @@ class Tour:
     def __init__(self):
         self.viewer = napari.Viewer(title="jsl-napari")
         self.viewer.window.set_geometry(0, 0, 1366, 768)
-        self.dock = open_in(self.viewer, [])
+        self.dock = self.viewer.window.add_plugin_dock_widget("jsl-napari")[1]
         self.dock.training.live.setChecked(False)
         self.settle()
         self.dock.why.click()
@@ -48,8 +48,8 @@ class Tour:
         box.setCurrentText(text)
         box.activated.emit(box.currentIndex())
 
-    def photograph(self, name, whole=False, wait=True):
-        """Save the window, or its middle: the image and the inspector."""
+    def photograph(self, name, whole=False, top=True, wait=True):
+        """Save the window, or the inspector with or without the image on `top`."""
         if wait:
             self.settle()
         window = self.dock.window()
@@ -58,12 +58,14 @@ class Tour:
         picture = Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False))
         place = self.inspector.parent().geometry()
         if not whole:
-            picture = picture.crop((place.left(), 26, place.right() + 1, place.bottom() + 3))
+            start = self.dock.parent().y() if top else place.top() - 3
+            picture = picture.crop((place.left(), start, place.right() + 1, place.bottom() + 3))
         picture.save(FOLDER / f"inspect-{name}.webp", quality=90)
 
 
 def outdoor(tour):
     inspector = tour.inspector
+    tour.open_sample("outdoor")
     inspector.open(inspector.bag)
     tour.click(LAKE)
     tour.photograph("segments")
@@ -87,7 +89,7 @@ def desk(tour):
     tour.choose(rounds.overlay, "Overlay b")
     tour.photograph("rounds")
     tour.choose(rounds.pages, "Kernels")
-    tour.photograph("kernels")
+    tour.photograph("kernels", top=False)
 
 
 def micrograph(tour):
@@ -95,15 +97,18 @@ def micrograph(tour):
     tour.open_sample("micrograph")
     inspector.open(inspector.training)
     tour.dock.training.train.click()
-    while not inspector.training.maps.page.figures or len(tour.dock.session.draft.report.loss) < 6:
-        QTest.qWait(20)
-    QTest.qWait(100)
-    tour.photograph("training", wait=False)
-    tour.photograph("report")
+    while not inspector.training.maps.page.figures:
+        QTest.qWait(10)
+    while (draft := tour.dock.session.draft) and len(draft.report.loss) < 8:
+        QTest.qWait(10)
+    QTest.qWait(60)
+    tour.photograph("training", top=False, wait=False)
+    tour.photograph("report", top=False)
 
 
 if __name__ == "__main__":
-    tour = Tour()
-    for part in (outdoor, desk, micrograph):
-        part(tour)
-    tour.viewer.close()
+    with TemporaryDirectory() as os.environ["XDG_DATA_HOME"]:  # No earlier work is offered.
+        tour = Tour()
+        for part in (desk, outdoor, micrograph):
+            part(tour)
+        tour.viewer.close()

@@ -57,7 +57,7 @@ def test_the_matrix_leads_with_the_tilings_clique(desk):
     yellow = (view.matrix == rgb(YELLOW)).all(2)
     assert yellow.sum() == yellow[:size, :size].sum() == size * (size - 1)
     assert set(view.related) == set(np.flatnonzero(~desk.result.graph[5])) - {5}
-    assert view.node_near(tuple(desk.result.bag.centroids[5])) == 5
+    assert view.node_near(tuple(desk.result.bag.centroids[5]), 1) == 5
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (1, 200), (150, 900)])

@@ -169,7 +169,9 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     assert selection.round == len(beliefs) - 2
     real = beliefs[-2].b[2][lattice(selection.subject.whole, SIDE)]
     assert_allclose(tab.board.page.figures[0].picture, SHARES(real), atol=3)
+    monkeypatch.setattr("jsl_napari.ui.inspector.layers._COARSE", 40)
     user.choose(tab.overlay, "Overlay F")
+    user.qtbot.waitUntil(lambda: user.layer(BELIEFS).data.shape == (48, 64), timeout=60_000)
     assert_allclose(user.layer(BELIEFS).data, beliefs[-2].F[2])
     user.hover(ball)
     curve = tab.course.beliefs.listDataItems()[0].yData

@@ -19,19 +19,21 @@ RELATIONS = {"Neighbours": GREEN, "Fits with": BLUE, "Overlaps": ORANGE, "Tiling
 CLIQUE_NODES = 24
 """The most members of a tiling between which edges are drawn, since those grow as the square."""
 _MOST_EDGES = 200
-_NODE = 0.012  # Of the longer side of the zone.
+_SIZES = np.array([7, 11, 17])  # Of other nodes, related ones, and the selected one.
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """N nodes as (N, 2) centres, (N, 3) colours and (N,) sizes; (E, 2, 2) starts and steps."""
+    """N nodes as (N, 2) centres, (N, 3) colours and (N,) sizes on the screen.
+
+    `edges` is (E, 2, 2): a start, and a step from it.
+    """
 
     nodes: NDArray
     colours: NDArray
     sizes: NDArray
     edges: NDArray
     edge_colour: str
-    edge_width: float
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,10 @@ class GraphView:
     box: Box
     """Around the nodes."""
 
-    def node_near(self, pixel: tuple[int, int]) -> int | None:
-        """The segment whose node is at a pixel, if there is one."""
+    def node_near(self, pixel: tuple[int, int], dot: float) -> int | None:
+        """The segment whose node is at a pixel, where a dot of the screen spans `dot` pixels."""
         apart = np.linalg.norm(self.drawing.nodes - pixel, axis=1) / self.drawing.sizes
-        return int(self.segments[apart.argmin()]) if apart.min() < 0.8 else None
+        return int(self.segments[apart.argmin()]) if apart.min() < 0.7 * dot else None
 
 
 def graph_view(subject: Subject, segment: int, tiling: Tiling, relation: str) -> GraphView:
@@ -92,12 +94,10 @@ def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> Drawin
     ends = nodes[np.array(pairs, int).reshape(-1, 2)]
     kinds = chosen.astype(int)
     kinds[row] = 2
-    unit = _NODE * max(float(np.ptp(nodes, axis=0).max()), 64)
     return Drawing(
         nodes,
         rgb(GREY, RELATIONS[relation], WHITE)[kinds],
-        unit * np.array([0.9, 1.6, 2.6])[kinds],
+        _SIZES[kinds],
         np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1),
         RELATIONS[relation],
-        unit / 5,
     )

@@ -5,7 +5,7 @@ from functools import partial
 from qtpy.QtWidgets import QRadioButton
 
 from jsl_napari.project.in_view import Pixel
-from jsl_napari.project.inspection.graph import RELATIONS, GraphView, graph_view
+from jsl_napari.project.inspection.graph import RELATIONS, Drawing, GraphView, graph_view
 from jsl_napari.project.inspection.segments import segment_card
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
@@ -45,6 +45,8 @@ class GraphTab(SegmentsTab):
         self.column.addWidget(beside((self.matrix, 3), (right, 7)))
         for widget in (self.matrix, self.gallery):
             widget.chosen.connect(partial(self.choose, "segment"))
+        self._dot = 1.0
+        self.listen(bench.ticked, self._follow_zoom)
         SegmentLayer(self, dimmed=True)
 
     def roles(self) -> list[Role]:
@@ -52,7 +54,7 @@ class GraphTab(SegmentsTab):
 
     def click(self, pixel: Pixel) -> None:
         super().click(pixel)
-        if self.view is not None and (node := self.view.node_near(pixel)) is not None:
+        if self.view is not None and (node := self.view.node_near(pixel, self._dot)) is not None:
             self.choose("segment", node)
 
     def draw(self, subject: Subject) -> None:
@@ -64,16 +66,21 @@ class GraphTab(SegmentsTab):
         def show(view: GraphView) -> None:
             if self.view is None or self.view.box != view.box:
                 reveal(self.bench, view.box)
-            self.view, drawing, overlays = view, view.drawing, self.bench.overlays
-            self.listed = subject
+            self.view, self.listed, self._dot = view, subject, self.bench.pixels_per_dot
             self.text.setText(view.text)
             self.matrix.set_matrix(view.segments, view.matrix, segment)
             self.gallery.set_cards(view.related, partial(segment_card, subject), subject)
             self.gallery.set_current(segment)
-            colour, width = drawing.edge_colour, drawing.edge_width
-            overlays.draw(EDGES, drawing.edges, edge_color=colour, edge_width=width)
-            overlays.draw(
-                NODES, drawing.nodes, size=drawing.sizes, face_color=drawing.colours / 255
-            )
+            self._lay_over(view.drawing)
 
         self.fetch(partial(graph_view, subject, segment, tiling, relation), show)
+
+    def _lay_over(self, drawing: Drawing) -> None:
+        draw, dot = self.bench.overlays.draw, self._dot
+        draw(EDGES, drawing.edges, edge_color=drawing.edge_colour, edge_width=1.3 * dot)
+        draw(NODES, drawing.nodes, size=drawing.sizes * dot, face_color=drawing.colours / 255)
+
+    def _follow_zoom(self) -> None:
+        if self.isVisible() and not 0.8 < self.bench.pixels_per_dot / self._dot < 1.25:
+            self._dot = self.bench.pixels_per_dot
+            self.invalidate()
