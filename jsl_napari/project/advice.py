@@ -23,4 +23,4 @@ def advice(session: Session) -> str:
         return "The labels are out of date. Paint at least two classes to train again."
     if learner.behind:
         return "The model has not learned your latest corrections. Press Retrain."
-    return "Paint or click on any mistake to correct it."
+    return "To correct a mistake, choose the right class, and paint over it."

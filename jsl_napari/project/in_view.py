@@ -80,6 +80,8 @@ class LabelsInView:
     def __init__(self, complain: Callable[[str], object]) -> None:
         self.focused: Labelled | None = None
         self.latest: Labelled | None = None
+        self.outdated = False
+        """Whether the result lags behind the model or the marks, or is still to come."""
         self.lane = Lane(self._fail)
         self._complain = complain
         self._task: Task | None = None
@@ -87,14 +89,6 @@ class LabelsInView:
         self._focus: Pixel = (0, 0)
         self._running: tuple[Task, Tile | None] | None = None
         self._halted = False
-
-    @property
-    def outdated(self) -> bool:
-        """Whether the result lags behind the model or the marks, or is still to come."""
-        task, focused = self._task, self.focused
-        if task is None or focused is None:
-            return task is not None
-        return not focused.task.agrees_with(task, focused.tile)
 
     def follow(self, task: Task | None, afresh: bool = False) -> None:
         """Work on `task` from now on. With `afresh`, what was labelled so far is dropped."""
@@ -125,7 +119,10 @@ class LabelsInView:
         self._complain(problem)
 
     def _schedule(self) -> None:
-        task, latest = self._task, self.latest
+        task, latest, focused = self._task, self.latest, self.focused
+        self.outdated = bool(
+            task and not (focused and focused.task.agrees_with(task, focused.tile))
+        )
         planned = task is not None and latest is not None and latest.task.model is task.model
         tile = self._next_tile(task, latest) if task and latest and planned else None
         if task is None or self._halted or (planned and tile is None):
@@ -159,10 +156,10 @@ class LabelsInView:
         at_focus = labelled.tile == labelled.plan.tile_at(*self._focus)
         if refocused := at_focus or self.focused is None:
             self.focused = labelled
+        self._schedule()
         self.labels_changed.emit()
         if refocused:
             self.result_changed.emit()
-        self._schedule()
 
 
 def _labelling(

@@ -21,13 +21,17 @@ class Learner:
 
     def __init__(self, status: Status) -> None:
         self.live = True
+        self.behind = False
+        """Whether the model has not learned the present marks."""
+        self.can_learn = False
+        """Whether enough has been painted."""
         self.lane = Lane(self._fail)
         self.running: Lesson | None = None
         """The lesson that is being learned."""
         self._status = status
         self._project = Project()
         self._lesson: Lesson | None = None
-        self._given_up: Lesson | None = None
+        self._given_up = False
         self._changed_at = 0.0
 
     @property
@@ -36,31 +40,23 @@ class Learner:
         return self.lane.job.snapshot.draft if self.lane.job else None
 
     @property
-    def behind(self) -> bool:
-        """Whether the model has not learned the present marks."""
-        return self._lesson is not None and not self._project.has_learned(self._lesson)
-
-    @property
-    def can_learn(self) -> bool:
-        """Whether enough has been painted."""
-        return self._lesson is not None and self._lesson.enough
-
-    @property
     def due(self) -> bool:
         """Whether live mode is about to train."""
         wanted = self.behind or not self._project.trainer.settled
-        return self.live and wanted and self.can_learn and self._lesson != self._given_up
+        return self.live and wanted and self.can_learn and not self._given_up
 
     def follow(self, project: Project, lesson: Lesson | None) -> None:
         """Note what there is to learn now."""
         if project is not self._project or lesson is None:
             self.cancel()
-            self._given_up = None
+            self._given_up = False
         elif lesson != self._lesson:
-            self._changed_at, self._given_up = time.monotonic(), None
+            self._changed_at, self._given_up = time.monotonic(), False
             if self.live:
                 self.cancel()
         self._project, self._lesson = project, lesson
+        self.behind = lesson is not None and not project.has_learned(lesson)
+        self.can_learn = lesson is not None and lesson.enough
         base = project.state.base
         if (
             lesson
@@ -92,7 +88,7 @@ class Learner:
             return
         draft, project = self.draft, self._project
         self.cancel()
-        self._given_up = self._lesson
+        self._given_up = True
         if draft is None:
             self._status.say("Stopped before anything was learned.")
             return
@@ -128,8 +124,8 @@ class Learner:
                 )
 
         self.lane.replace(lesson.training(project.trainer, quick), trained)
-        self.running, self._given_up = lesson, None
+        self.running, self._given_up = lesson, False
 
     def _fail(self, problem: str) -> None:
-        self._given_up, self.running = self.running or self._lesson, None
+        self._given_up, self.running = True, None
         self._status.complain(problem)

@@ -85,9 +85,12 @@ class Marks:
 
     def touching(self, box: Box) -> list[object]:
         """The parts that may reach into `box`. Where two lists are equal, so are the marks."""
-        chunks = (chunk for own, chunk in self.strokes.placed() if meet(own, box))
         clicks = (click for click in self.clicks if meet(click.box, box))
-        return [*chunks, *clicks, *(e for e in self.edits if meet(e.region.box, box))]
+        return [
+            *self.strokes.under(box),
+            *clicks,
+            *(e for e in self.edits if meet(e.region.box, box)),
+        ]
 
     def as_ids(self, table: NDArray) -> tuple["Ids", list[Edit]]:
         """Corrections and edits in class ids. Where `table` has -1, pixels are free."""

@@ -63,8 +63,9 @@ class Picture:
 
     @classmethod
     def first(cls, entry: Entry) -> "Picture":
-        """An entry's first plane."""
-        return cls(entry, (0,) * len(entry.stack.planes))
+        """The plane to show first: the middle depth, at the start of any other axis."""
+        sizes = zip(entry.stack.plane_axes, entry.stack.planes, strict=True)
+        return cls(entry, tuple(size // 2 if axis == "Z" else 0 for axis, size in sizes))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -55,7 +55,7 @@ class Project:
 
     def marks_on(self, entry: Entry) -> dict[tuple[int, ...], Marks]:
         """The marks of each plane of `entry` that has any."""
-        return {p.plane: marks for p, marks in self.state.marks.items() if p.entry is entry}
+        return self.state.by_entry.get(entry, {})
 
     def plane(self, picture: Picture) -> Plane:
         """The pixels of `picture`, in the project's channels."""
@@ -157,8 +157,7 @@ class Project:
         if state.base is not self.state.base:
             self.model, self.settings, self.learned = model, settings, None
         self.state = state
-        marked = dict.fromkeys(picture.entry for picture in state.marks)
-        self.entries += [entry for entry in marked if entry not in self.entries]
+        self.entries = [*dict.fromkeys([*self.entries, *state.by_entry])]
         self.changed.emit()
 
     def _inputs(self, entry: Entry) -> list[object]:

@@ -55,14 +55,27 @@ class Sheet:
             labelled.mosaic.shrunk(self.box, self.step)
         ]
 
+    @property
+    def dot(self) -> int:
+        """The radius of a click's dot, in cells."""
+        return min(max(max(size_of(self.box)) // self.step // 128, 1), 16)
+
     def pins(self, marks: Marks) -> NDArray:
-        """The paint value of each pin along its outline, and 0 elsewhere."""
+        """Paint values along the outline of each pin and in a dot on each click, else 0."""
+        drawn, n = self._outlines(marks), self.step
+        for row, column, paint in marks.clicks:
+            centre = (column - self.box[1].start) // n, (row - self.box[0].start) // n
+            cv2.circle(drawn, centre, self.dot, paint, cv2.FILLED)
+        return drawn
+
+    def _outlines(self, marks: Marks) -> NDArray:
         strokes, n = marks.strokes.shrunk(self.box, self.step), self.step
         edits = [
             Edit(Region(e.region.top // n, e.region.left // n, e.region.mask[::n, ::n]), e.class_id)
             for e in within(marks.edits, self.box, marks.strokes.shape)
         ]
-        edits = [edit for edit in edits if edit.region.mask.any()]
+        if not (edits := [edit for edit in edits if edit.region.mask.any()]):
+            return np.zeros_like(strokes)
         paints, pins = pinned(edits, np.where(strokes, strokes, np.int32(-1)))
         return (paints * outline(pins)).astype(np.uint16)
 

@@ -91,6 +91,10 @@ class SparseMap:
         for top, left in sorted(self.chunks):
             yield self._clipped(np.s_[top : top + SIDE, left : left + SIDE]), self.chunks[top, left]
 
+    def under(self, box: Box) -> list[Chunk | None]:
+        """The chunks that `box` lies on, row by row."""
+        return [self.chunks.get(corner) for corner, _, _ in _overlaps(box, 1)]
+
     def __getitem__(self, box: Box) -> NDArray:
         return self.shrunk(box, 1)
 

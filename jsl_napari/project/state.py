@@ -29,6 +29,14 @@ class State:
         """The paint values in use on any plane."""
         return frozenset().union(*(marks.paints for marks in self.marks.values()))
 
+    @cached_property
+    def by_entry(self) -> dict[Entry, dict[tuple[int, ...], Marks]]:
+        """The marks of each image that has any, by plane."""
+        found: dict[Entry, dict[tuple[int, ...], Marks]] = {}
+        for picture, marks in self.marks.items():
+            found.setdefault(picture.entry, {})[picture.plane] = marks
+        return found
+
     def marks_of(self, picture: Picture) -> Marks:
         """The marks on one plane, which may be none."""
         return self.marks.get(picture) or Marks(SparseMap(picture.shape))

@@ -1,5 +1,6 @@
 """Draws a session's labels and marks, and hands what is painted on the Strokes layer back."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from jsl_napari.project.session import Session
 from jsl_napari.project.sheet import Sheet
 from jsl_napari.project.sparse import SparseMap
 from jsl_napari.ui.overlays import Frame, Overlays
-from jsl_napari.ui.roles import CLICKS, DOUBT, LABELS, MARKER, MARKS, OBJECTS, PINS, STROKES, Role
+from jsl_napari.ui.roles import DOUBT, LABELS, MARKER, MARKS, OBJECTS, PINS, STROKES, Role
 
 VIEWS = {"Classes": LABELS, "Objects": OBJECTS, "Doubt": DOUBT, "Image only": None}
+_TOGETHER = 0.2  # Seconds that a dot waits for its labels, so that one frame draws both.
 
 
 class Drawing:
@@ -29,9 +31,9 @@ class Drawing:
         self._pins, self._maps = Lane(session.complain), Lane(session.complain)
         self._sheet: Sheet | None = None
         self._marks: Marks | None = None
+        self._marked_at = 0.0
         self._canvas: NDArray | None = None  # The Strokes layer's data, except while we draw it.
         self._shadow: NDArray = np.zeros((0, 0), np.uint16)  # That, as it was last taken in.
-        self._dots: list[tuple[tuple[int, ...], str]] = []
         session.changed.connect(self._draw_marks)
         session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
         session.labels.labels_changed.connect(self._draw_labels)
@@ -45,7 +47,9 @@ class Drawing:
 
     def poll(self) -> None:
         """Draw what has been made ready."""
-        self._pins.poll()
+        labelling = self._session.labels.lane.job is not None
+        if not labelling or time.monotonic() > self._marked_at + _TOGETHER:
+            self._pins.poll()
         self._maps.poll()
 
     def look(self, view: Box) -> None:
@@ -65,13 +69,18 @@ class Drawing:
         self._overlays.work_with([view, *MARKS] if view else [])
         self._draw_result()
 
-    def prepare(self, for_clicks: bool) -> None:
+    def prepare(self, pins: bool) -> None:
         """Add any layer that a tool needs and that is not there, since that is slow."""
         if self._overlays.get(STROKES) is None:
             self._marks = None
             self._draw_marks()
-        if for_clicks and self._marks is not None:
-            self._draw_clicks(self._marks, even_none=True)
+        if pins and self._sheet and self._marks is not None and not self._overlays.get(PINS):
+            self._overlays.draw(PINS, self._sheet.pins(self._marks), self._frame)
+
+    @property
+    def dot(self) -> int:
+        """The radius of a click's dot, in the image's pixels."""
+        return self._sheet.dot * self._sheet.step if self._sheet else 0
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -84,7 +93,6 @@ class Drawing:
 
     def _forget(self) -> None:
         self._sheet = self._marks = self._canvas = None
-        self._dots = []
         self._pins.cancel()
         self._overlays.blank(self._shape, keep=[STROKES] * (self._session.picture is not None))
 
@@ -120,23 +128,15 @@ class Drawing:
         marks = self._marks = session.project.state.marks_of(session.picture)
         if old is None or marks.strokes.chunks != old.strokes.chunks:
             self._draw_strokes(marks.strokes, sheet, anew=old is None)
-        self._draw_clicks(marks)
-        if old is None or marks.edits != old.edits or (marks.edits and marks is not old):
+        pins, old_pins = (marks.edits, marks.clicks), old and (old.edits, old.clicks)
+        if pins != old_pins or (marks.edits and marks is not old):
             self._pins.cancel()
-            if marks.edits or self._overlays.get(PINS):
+            self._marked_at = time.monotonic()
+            if any(pins):
                 work, frame = in_one_step("Drawing", lambda: sheet.pins(marks)), self._frame
-                self._pins.append(work, lambda pins: self._overlays.draw(PINS, pins, frame))
-
-    def _draw_clicks(self, marks: Marks, even_none: bool = False) -> None:
-        classes, layer = self._session.project.classes, self._overlays.get(CLICKS)
-        dots = [
-            (click[:2], c.colour) for click in marks.clicks if (c := classes.by_paint(click.paint))
-        ]
-        if (dots or even_none) if layer is None else (dots != self._dots):
-            spots = np.array([spot for spot, _ in dots]).reshape(-1, 2)
-            colours = {"face_color": [colour for _, colour in dots]} if dots else {}
-            self._overlays.draw(CLICKS, spots, Frame(), **colours)
-        self._dots = dots
+                self._pins.append(work, lambda drawn: self._overlays.draw(PINS, drawn, frame))
+            else:
+                self._overlays.clear(PINS)
 
     def _draw_strokes(self, strokes: SparseMap, sheet: Sheet, anew: bool) -> None:
         wanted, old = strokes.shrunk(sheet.box, sheet.step), self._overlays.get(STROKES)

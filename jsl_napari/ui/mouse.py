@@ -89,7 +89,7 @@ class Mouse:
         bench, own = self._bench, self._in_result(pixel)
         tool, chosen = bench.tools.current, bench.tools.chosen
         if tool is Tool.ERASER or (tool is Tool.POINT and right):
-            bench.editor.remove_click(pixel, _REACH * bench.pixels_per_dot)
+            bench.editor.remove_click(pixel, max(_REACH * bench.pixels_per_dot, bench.drawing.dot))
         elif right or tool is Tool.BRUSH:
             return
         elif tool is Tool.POINT:

@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 
 from jsl_napari.project.classes import ClassList
 from jsl_napari.ui.roles import (
-    CLICKS,
-    DIAMETERS,
     LABELS,
     MARKER,
     MARKS,
@@ -44,7 +42,7 @@ class Overlays:
         self._layers: dict[Role, Layer] = {}
         self._frames: dict[Role, Frame] = {}
         self._placement: dict[str, Any] = {}
-        self._classes, self._dot = ClassList(), 1.0
+        self._classes = ClassList()
         self._working: Collection[Role] = (LABELS, *MARKS)
         self._only: Collection[Role] | None = None
 
@@ -62,7 +60,7 @@ class Overlays:
         """Put `data` in the layer of that role, which is added if it is missing."""
         frame, old = frame or self.result_frame, self._frames.get(role)
         self._frames[role] = frame
-        if data.dtype.kind in "iu" and role not in DIAMETERS:
+        if data.dtype.kind in "iu":
             data = role.narrowed(data)
         if (layer := self.get(role)) is None:
             layer = self._add(role, data)
@@ -70,8 +68,6 @@ class Overlays:
             _refill(layer, data)
             if frame != old:
                 self._place(role, layer)
-        if role in DIAMETERS:
-            properties["size"] = DIAMETERS[role] * self._dot
         for name, value in properties.items():
             setattr(layer, name, value)
         if layer.editable or role == STROKES:
@@ -92,14 +88,6 @@ class Overlays:
         """Empty every layer but these, for an image of `shape`."""
         for role in self._present().keys() - set(keep):
             self.clear(role, shape)
-
-    def zoom(self, dot: float) -> None:
-        """Keep dots and rings their size, now that a pixel of the screen spans `dot` pixels."""
-        if not np.isclose(dot, self._dot, rtol=0.15):
-            self._dot = dot
-            for role, diameter in DIAMETERS.items():
-                if (layer := self.get(role)) is not None:
-                    layer.size = diameter * dot
 
     def remove(self, roles: Collection[Role] | None = None) -> None:
         """Take some layers out of the viewer, or all."""
@@ -144,7 +132,7 @@ class Overlays:
 
     def _is_shown(self, role: Role) -> bool:
         shown = self._working if self._only is None else self._only
-        return role in (*shown, PREVIEW, MARKER) or (role == CLICKS and STROKES in shown)
+        return role in (*shown, PREVIEW, MARKER)
 
     def _add(self, role: Role, data: NDArray) -> Layer:
         layer = self._layers[role] = role.make(data)

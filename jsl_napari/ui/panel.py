@@ -1,6 +1,7 @@
 """What all our widgets share: a workbench to listen to, and a few building blocks."""
 
 import html
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -179,6 +180,11 @@ def paragraph(text: str = "") -> QLabel:
     policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)
     widget.setSizePolicy(policy)
     return widget
+
+
+def wrappable(text: str) -> str:
+    """`text`, in which long paths and file names may be broken."""
+    return re.sub(r"[/\\_]|[^\s/\\_]{24}", "\\g<0>\u200b", text)
 
 
 def tooltip(text: str) -> str:

@@ -57,22 +57,15 @@ def _preview(data: NDArray) -> Layer:
     return Labels(data, opacity=1.0, colormap=label_colours({1: "#ffffff50", 2: "#ffffff"}))
 
 
-def _dots(data: NDArray) -> Layer:
-    return Points(data, ndim=2, border_color="white", border_width=0.15)
-
-
 def _ring(data: NDArray) -> Layer:
     return Points(data, ndim=2, face_color="transparent", border_color="#ff2a6d", border_width=0.09)
 
 
-LABELS = Role("Labels", lambda data: Labels(data, opacity=0.45), 20, "ids")
+LABELS = Role("Labels", lambda data: Labels(data, opacity=0.5), 20, "ids")
 OBJECTS = Role("Objects", lambda data: Labels(data, opacity=0.6), 20)
 DOUBT = Role("Uncertainty", _doubt, 30)
 PREVIEW = Role("Segment preview", _preview, 70)
 PINS = Role("Pins", lambda data: Labels(data, opacity=1.0), 80, "paints")
 STROKES = Role("Strokes", lambda data: Labels(data, opacity=1.0), 90, "paints")
-CLICKS = Role("Clicks", _dots, 92)
 MARKER = Role("Marker", _ring, 95)
-MARKS = STROKES, CLICKS, PINS
-DIAMETERS = {CLICKS: 11, MARKER: 32}
-"""In pixels of the screen."""
+MARKS = STROKES, PINS

@@ -50,6 +50,12 @@ class Showcase:
         self.stack, self._kind, self._overview = entry.stack, kind, display.overview
         return Source(entry, [*self._layers], [*range(len(entry.stack.planes))])
 
+    def adopt(self, entry: Entry, layer: Image) -> Source:
+        """Take over the layer of a sample, so that it gives way to the next image."""
+        self.clear()
+        self._layers, self.stack, self._kind = [layer], entry.stack, (1, layer.data.ndim, layer.rgb)
+        return Source(entry, [layer], [])
+
     def clear(self) -> None:
         """Take the image out of the viewer."""
         if self._overview is not None:

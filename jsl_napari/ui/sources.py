@@ -97,8 +97,10 @@ class Sources:
             )
             lost = (e for e in project.entries if e.missing and is_same(e, entry.stack))
             if SAMPLE in first.metadata:
-                open_sample(session, entry, first.metadata[SAMPLE])
-            elif found := next(lost, None):
+                open_sample(session, entry, first.metadata.pop(SAMPLE))
+                self._become(self._showcase.adopt(entry, first), None)
+                return
+            if found := next(lost, None):
                 project.update(found, found.name, entry.stack, entry.origin)
                 entry = found
             else:

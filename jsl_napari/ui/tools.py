@@ -61,7 +61,7 @@ class Tools:
         """Hand the user a tool."""
         self.current = tool
         if tool is not Tool.LOOK:
-            self._drawing.prepare(for_clicks=tool is Tool.POINT)
+            self._drawing.prepare(pins=tool not in _MODES)
             self._overlays.show_only(None)
         if (layer := self._overlays.get(STROKES)) is not None:
             self._viewer.layers.selection.active = layer

@@ -25,6 +25,8 @@ from jsl_napari.ui.source import Source
 from jsl_napari.ui.sources import Sources
 from jsl_napari.ui.tools import Tool, Tools
 
+_RING = 36  # Pixels of the screen.
+
 
 class Workbench:
     """`clicked` and `hovered` give a (row, column) of the session's result."""
@@ -109,7 +111,9 @@ class Workbench:
         if pixel is None:
             self.overlays.clear(MARKER)
         else:
-            self.overlays.draw(MARKER, np.array([pixel]), Frame())
+            self.overlays.draw(
+                MARKER, np.array([pixel], float), Frame(), size=_RING * self.pixels_per_dot
+            )
 
     def _look(self) -> None:
         source = self.sources.current
@@ -118,17 +122,22 @@ class Workbench:
             if size != self._canvas_size and self._view == whole(source.entry.stack.shape):
                 self.viewer.fit_to_view(layers=source.layers)  # A dock has taken or given room.
             view = source.view(self.viewer)
-            self.overlays.zoom(self.pixels_per_dot)
             self.drawing.look(view)
             if view != self._view:
                 self._view = view
                 self.session.labels.look(view)
 
     def _on_picture(self) -> None:
+        project = self.session.project
         last, self._entry, self._view = self._entry, self.session.entry, None
         self._look()
         if self._entry is not last:  # A new layer has become the active one, in the brush's place.
-            self.tools.use(self.tools.current)
+            starting = (
+                project.model is None
+                and not project.state.marks
+                and project is self.session.library.own
+            )
+            self.tools.use(Tool.BRUSH if starting else self.tools.current)
 
     def _go(self, picture: Picture, pixel: Pixel | None) -> None:
         self.sources.choose(picture, partial(self._zoom_to, pixel) if pixel else bool)

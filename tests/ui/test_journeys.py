@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QAbstractButton, QDialog, QFileDialog, QMessageBox
 
 import jsl_napari as jsl
 from jsl_napari.ui.panels.settings_dialog import SettingsDialog
-from jsl_napari.ui.roles import CLICKS, DOUBT, LABELS, MARKER, OBJECTS, PINS, PREVIEW, STROKES
+from jsl_napari.ui.roles import DOUBT, LABELS, MARKER, OBJECTS, PINS, PREVIEW, STROKES
 from jsl_napari.ui.tools import Tool
 
 
@@ -93,7 +93,7 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     user.choose_class("ball")
     for pixel in ((40, 10), (5, 5)):
         user.click_image(pixel)
-    assert user.layer(CLICKS).data.tolist() == [[40, 10], [5, 5]]
+    assert user.layer(PINS).data[[40, 5], [10, 5]].tolist() == [300, 300]
     assert user.layer(LABELS).data[40, 10] == 300
     user.click_image((40, 10), Qt.MouseButton.RightButton)
     user.press("E")

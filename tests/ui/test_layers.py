@@ -9,7 +9,7 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QDialog
 
 import jsl_napari as jsl
-from jsl_napari.ui.roles import CLICKS, LABELS, STROKES
+from jsl_napari.ui.roles import LABELS, MARKER, PINS, STROKES
 
 TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
 
@@ -39,10 +39,12 @@ def test_strokes_survive_whatever_happens_to_layers(user, scene):
     user.press("Ctrl+Z")
 
     user.bench.editor.click((8, 30), 1)
+    user.bench.ring((8, 30))
+    user.wait()
     viewer.screenshot(flash=False)
     for layer in viewer.layers:
         layer.name += " renamed"
-    for role in (CLICKS, STROKES, LABELS):
+    for role in (MARKER, PINS, STROKES, LABELS):
         viewer.layers.remove(user.layer(role))
     user.wait()
     viewer.screenshot(flash=False)
@@ -72,7 +74,7 @@ def test_strokes_survive_whatever_happens_to_layers(user, scene):
     user.choose_image("first renamed")
     assert first in viewer.layers
     assert_array_equal(user.layer(STROKES).data, strokes)
-    assert len(user.layer(CLICKS).data) == 1
+    assert user.layer(PINS).data[8, 30] == 1
 
     user.train()
     job = user.session.job

@@ -49,7 +49,7 @@ class Autosave:
                 folder.close()
             raise
         if folder is not None:
-            folder.parts = stored.parts
+            folder.note(stored.parts)
         autosave = cls(stored.project, folder)
         autosave.notices += [*stored.problems, *notices]
         return autosave

@@ -6,7 +6,7 @@ in one step, and only then are the old parts deleted. So the folder is whole at 
 
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -70,8 +70,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.parts: dict[str, object] = {}
-        """The object that each file holds."""
+        self._parts: dict[int, tuple[str, object]] = {}  # By the id of the object, which it keeps.
         self._images: dict[tuple[object, ...], ImageRecord] = {}
         self._lock = FileLock(path / ".lock", timeout=0, thread_local=False)
         try:
@@ -82,6 +81,10 @@ class Folder:
         except OSError as error:
             raise NotOurs(f"{path} cannot be written ({error.strerror}).") from error
         self._document = self._read_document()
+
+    def note(self, parts: Mapping[str, object]) -> None:
+        """Note the objects that files hold already, so that they are not written again."""
+        self._parts |= {id(value): (name, value) for name, value in parts.items()}
 
     def write(self, contents: Contents) -> None:
         """Bring the folder up to date."""
@@ -120,9 +123,8 @@ class Folder:
     def _image(self, contents: Contents, key: Entry) -> ImageRecord:
         entry = contents.entries[key]
         painted = tuple(
-            PlaneRecord(picture.plane, self._part("marks", marks, write_marks))
-            for picture, marks in contents.state.marks.items()
-            if picture.entry is key
+            PlaneRecord(plane, self._part("marks", marks, write_marks))
+            for plane, marks in contents.state.by_entry.get(key, {}).items()
         )
         known = entry.stack, entry.origin, bool(painted)
         if known not in self._images:
@@ -132,16 +134,15 @@ class Folder:
         return replace(self._images[known], name=entry.name, exported=exported, painted=painted)
 
     def _part(self, kind: str, value: Any, write: Callable[[Any, Path], None]) -> str:
-        name = next((name for name, held in self.parts.items() if held is value), None)
-        if name is None:
+        if id(value) not in self._parts:
             name = f"{kind}/{secrets.token_hex(8)}{PARTS[kind]}"
             write(value, self.path / name)
-            self.parts[name] = value
-        return name
+            self.note({name: value})
+        return self._parts[id(value)][0]
 
     def _tidy(self, used: set[str]) -> None:
         """Delete the parts that are no longer named, and what a crash left half written."""
-        self.parts = {name: value for name, value in self.parts.items() if name in used}
+        self._parts = {key: part for key, part in self._parts.items() if part[0] in used}
         self._images = {k: r for k, r in self._images.items() if r.copy is None or r.copy in used}
         for path in [
             *self.path.glob(".*.partial"),

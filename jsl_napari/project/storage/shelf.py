@@ -25,7 +25,7 @@ class Unnamed:
     @property
     def title(self) -> str:
         more = f" and {len(self.images) - 1} more" * (len(self.images) > 1)
-        return f"{self.images[0]}{more}, {self.saved:%d %b %H:%M}"
+        return f"{self.images[0]:.40}{more}, {self.saved:%d %b %H:%M}"
 
 
 def shelf() -> Path:

@@ -4,7 +4,7 @@ from functools import partial
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QListWidget, QListWidgetItem, QMenu
+from qtpy.QtWidgets import QColorDialog, QListWidget, QListWidgetItem, QMenu, QSizePolicy
 
 from jsl_napari.project.classes import LabelClass
 from jsl_napari.ui.panel import Panel, add_action, button, menu_button, swatch, tooltip
@@ -22,7 +22,8 @@ class ClassPanel(Panel):
         tip = "Click a class to paint with it (Q for the next). Double-click to rename it."
         self.list.setToolTip(tooltip(tip))
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setMinimumHeight(64)
+        self.list.setMinimumHeight(56)
+        self.list.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.list.itemClicked.connect(self._pick)
         self.list.itemChanged.connect(self._rename)
         self.add = button("Add class", "Add a class, and name it", self._add)

@@ -1,10 +1,19 @@
 """The list of images, with the state of each."""
 
+import os
+import re
 from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QHeaderView, QMenu, QTreeWidget, QTreeWidgetItem
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QHeaderView,
+    QMenu,
+    QSizePolicy,
+    QTreeWidget,
+    QTreeWidgetItem,
+)
 
 from jsl_napari.files.images import SUFFIXES
 from jsl_napari.project.picture import Entry, Picture
@@ -15,6 +24,7 @@ from jsl_napari.ui.panels.imports import add_imports
 from jsl_napari.ui.workbench import Workbench
 
 _IMAGE_FILES = f"Images ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
+_LETTERS = 22
 
 
 def state_of(entry: Entry, project: Project) -> str:
@@ -27,6 +37,14 @@ def state_of(entry: Entry, project: Project) -> str:
     return "new" if not planes else f"{planes} painted" if entry.stack.planes else "painted"
 
 
+def shortened(names: list[str]) -> list[str]:
+    """Long names without the words that all of them begin with, so that they can be told apart."""
+    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(names))
+    if len(names) < 2 or max(map(len, names)) <= _LETTERS or len(shared) < 4:
+        return names
+    return [f"…{name.removeprefix(shared)}" for name in names]
+
+
 class ImagesPanel(Panel):
     """Click an image to work on it."""
 
@@ -36,8 +54,10 @@ class ImagesPanel(Panel):
         self.list.setColumnCount(2)
         self.list.setRootIsDecorated(False)
         self.list.setUniformRowHeights(True)
-        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.list.setMinimumHeight(64)
+        self.list.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.list.setStyleSheet("QTreeView::item { padding: 1px }")
+        self.list.setMinimumHeight(56)
+        self.list.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.list.setHeaderHidden(True)
         header = self.list.header()
         header.setStretchLastSection(False)
@@ -47,7 +67,7 @@ class ImagesPanel(Panel):
         self.list.itemActivated.connect(self._choose)
         self.add = button("Add images…", "Add image files to the project", self._add_files)
         self.find = button("Find it…", "Say where the missing image is now", self._find)
-        self.more = menu_button("More", "Folders, channels, imports and more", self._fill)
+        self.more = menu_button("Manage", "Folders, channels, imports and more", self._fill)
         self.add_heading("Images")
         self.column.addWidget(self.list, 1)
         self.add_row(self.add, self.find, self.more)
@@ -67,7 +87,8 @@ class ImagesPanel(Panel):
         if not self._behind and len(entries) == len(self._entries):
             return
         self._behind, self._entries = False, list(entries)
-        rows = [(entry.name, state_of(entry, project)) for entry, project in entries.items()]
+        names = shortened([entry.name for entry in entries])
+        rows = list(zip(names, map(state_of, entries, entries.values()), strict=True))
         while self.list.topLevelItemCount() > len(rows):
             self.list.takeTopLevelItem(len(rows))
         self.list.addTopLevelItems([QTreeWidgetItem() for _ in rows[len(self._rows) :]])

@@ -9,7 +9,16 @@ from superqt import QElidingLabel
 
 from jsl_napari.project.storage.folder import Folder
 from jsl_napari.project.storage.shelf import Unnamed, left_behind
-from jsl_napari.ui.panel import Panel, add_action, ask, button, menu_button, paragraph, tooltip
+from jsl_napari.ui.panel import (
+    Panel,
+    add_action,
+    ask,
+    button,
+    menu_button,
+    paragraph,
+    tooltip,
+    wrappable,
+)
 from jsl_napari.ui.workbench import Workbench
 
 
@@ -39,7 +48,7 @@ class ProjectPanel(Panel):
     def _offer(self, left: list[Unnamed] | None = None) -> None:
         self._left = left or []
         if left:
-            self.offer.setText(f"You left work without a name: {left[0].title:.60}")
+            self.offer.setText(wrappable(f"You left work without a name: {left[0].title}"))
         for widget in (self.offer, self.recover, self._later):
             widget.setVisible(bool(left))
 

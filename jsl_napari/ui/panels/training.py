@@ -1,6 +1,5 @@
 """Live mode, Train and Stop, progress, and the sentence that says how things stand."""
 
-import re
 import time
 from dataclasses import replace
 from functools import partial
@@ -10,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QProgressBar
 
 from jsl_napari.project.advice import advice
 from jsl_napari.project.compiling import NOTICE
-from jsl_napari.ui.panel import Panel, add_action, menu_button, paragraph, tooltip
+from jsl_napari.ui.panel import Panel, add_action, menu_button, paragraph, tooltip, wrappable
 from jsl_napari.ui.panels.settings_dialog import SettingsDialog
 from jsl_napari.ui.tools import Tool
 from jsl_napari.ui.workbench import Workbench
@@ -47,7 +46,6 @@ class TrainingPanel(Panel):
         policy.setRetainSizeWhenHidden(True)  # The controls below must not jump at each stroke.
         self.bar.setSizePolicy(policy)
         self.status = paragraph()
-        self.status.setMinimumHeight(3 * self.fontMetrics().lineSpacing() + 2)
         self.column.addWidget(self.bar)
         self.column.addWidget(self.status)
         self._idle_at = 0.0
@@ -77,10 +75,13 @@ class TrainingPanel(Panel):
         if progress:
             self.bar.setRange(0, progress[1])
             self.bar.setValue(progress[0])
-        self.status.setText(re.sub(r"[/\\_]", "\\g<0>\u200b", shown[0]))  # A path may wrap there.
+        self.status.setText(wrappable(shown[0]))
         style = f"border-left: 3px solid {edge}; padding-left: 3px" if edge else ""
         if style != self.status.styleSheet():
             self.status.setStyleSheet(style)
+        self.status.setMinimumHeight(0)
+        needed = self.status.heightForWidth(self.width()) if problem else 0
+        self.status.setFixedHeight(max(needed, 4 * self.status.fontMetrics().lineSpacing()))
 
     def _sentence(self) -> str:
         session, job, tool = self.session, self.session.job, self.bench.tools.current
