@@ -23,7 +23,8 @@ def cells_of(box: Box) -> Box:
 
 def pad_to_cells(plane: Array) -> Array:
     """Mirror the bottom and right edges of an (H, W) plane out to whole cells."""
-    return np.pad(plane, [(0, -size % STRIDE) for size in plane.shape], mode="symmetric")
+    more = [(0, -size % STRIDE) for size in plane.shape]
+    return np.pad(plane, more, mode="symmetric") if np.any(more) else plane
 
 
 def node_pixels(shape: tuple[int, ...]) -> Ints:

@@ -46,6 +46,12 @@ class Tones:
         deviation = float(cv2.meanStdDev(plane)[1][0, 0])
         return cls(median, deviation, some[(_QUANTILES * len(some)).astype(int)].astype(float))
 
+    @property
+    def middle(self) -> float:
+        """The median, but between the grey levels: the mean of the quantiles close to it."""
+        near = 0.1 * self.deviation
+        return float(self.quantiles[85:115].clip(self.median - near, self.median + near).mean())
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -58,7 +64,7 @@ class Profile:
     def learn(cls, tones: Sequence[Tones], floor: float) -> "Profile":
         """Bring all the images in line with a typical one, and pool them."""
         typical = sorted(tones, key=lambda own: own.deviation)[len(tones) // 2]
-        first = cls._pooled([typical], [(typical.median, max(typical.deviation, floor))])
+        first = cls._pooled([typical], [(typical.middle, max(typical.deviation, floor))])
         return cls._pooled(tones, [first.level(own, floor) for own in tones])
 
     @classmethod
@@ -71,7 +77,7 @@ class Profile:
     def level(self, tones: Tones, floor: float) -> tuple[float, float]:
         """The centre and spread of a plane with these tones."""
         own = max(tones.deviation, floor)
-        centres = np.tile(np.r_[tones.median, tones.quantiles[1::4]], 2)
+        centres = np.tile(np.r_[tones.middle, tones.quantiles[1::4]], 2)
         spreads = np.repeat([own, self.spread], len(centres) // 2)
         standard = (tones.quantiles - centres[:, None]) / spreads[:, None]
         fits = np.interp(standard, (_EDGES[1:] + _EDGES[:-1]) / 2, self.logs).mean(1) - np.log(
@@ -80,5 +86,5 @@ class Profile:
         distant = np.abs(centres - tones.median) > _JUMP * spreads
         best = int(np.where(distant, fits, -np.inf).argmax())
         if not distant[best] or fits[best] < fits[~distant].max() + _MARGIN:
-            return tones.median, own
+            return tones.middle, own
         return float(centres[best]), float(spreads[best])

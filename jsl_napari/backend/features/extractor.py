@@ -12,13 +12,13 @@ import cv2
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.compute import in_threads, together
 from jsl_napari.backend.features.exposure import Exposure
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
 from jsl_napari.backend.features.planes import Intake, working_shape
 from jsl_napari.backend.features.regions import region_features
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
-from jsl_napari.backend.grid import STRIDE, cells_of, pad_to_cells
+from jsl_napari.backend.grid import STRIDE, cells_of, grid_shape, pad_to_cells
 from jsl_napari.backend.pixels import Box, Pixels, glimpse
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.resampling import resample, sample
@@ -97,6 +97,8 @@ class Extractor:
     intake: Intake
     textons: Floats
     dinov2: bool
+    steady: bool = False
+    """Whether texture is measured so that a shift changes little, as tiled fields need."""
 
     @classmethod
     def learn(
@@ -112,7 +114,9 @@ class Extractor:
             return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
 
         windows = np.concatenate(list(in_threads(windows_of, chosen)))
-        return cls(intake, learn_textons(windows, np.random.default_rng(seed)), dinov2)
+        return cls(
+            intake, learn_textons(windows, np.random.default_rng(seed)), dinov2, area is None
+        )
 
     @property
     def scene(self) -> bool:
@@ -128,25 +132,28 @@ class Extractor:
         """Measure an image, or a window of a larger one that has this `exposure`."""
         structure, colour, raw = _padded(self.intake, image, exposure)
         spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
-        nodes = [
-            region_features(structure, spaces, colour, self.scene),
-            texton_features(structure + colour, self.textons),
-        ]
-        grid = nodes[0].shape[:2]
+        grid = grid_shape(structure[0].shape)
+
+        def bank() -> list[Floats]:
+            responses = sorted(filter_bank(spaces, colour_spaces), key=len, reverse=True)
+            return [np.stack(list(group)) for _, group in groupby(responses, len)]
+
+        *nodes, groups = together(
+            lambda: region_features(structure, spaces, colour, self.scene, self.steady),
+            lambda: texton_features(structure + colour, self.textons),
+            bank,
+        )
         if self.scene:
             y, x = np.meshgrid(*((np.arange(n) + 0.5) / n for n in grid), indexing="ij")
             nodes.append(np.dstack([y, np.abs(x - 0.5)]).astype(np.float32))
-        built_in = sum(part.shape[2] for part in nodes)
-        columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in)}
+        built_in, filters = sum(part.shape[2] for part in nodes), sum(map(len, groups))
+        columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in), "pixels": (0, filters)}
         if self.dinov2:
             nodes.append(_dinov2().token_features(self.intake.as_rgb(structure + colour), grid))
             columns = {"tokens": (built_in, built_in + nodes[-1].shape[2]), **columns}
-        bank = sorted(filter_bank(spaces, colour_spaces), key=len, reverse=True)
-        groups = [np.stack(list(group)) for _, group in groupby(bank, len)]
-        columns["pixels"] = 0, len(bank)
         if raw:
             groups.append(np.stack([shrink(plane, 2) for plane in raw]))
-            columns["levels"] = 0, len(bank) + len(raw)
+            columns["levels"] = 0, filters + len(raw)
         height, width = working_shape(image.shape, self.intake.area)
         shown = [levels[0][:height, :width] for levels in spaces]
         shown += [2 * levels[0][:height, :width] for levels in colour_spaces]

@@ -42,18 +42,20 @@ def _orientations(level: Floats, grid: tuple[int, int]) -> Floats:
 
 
 @kernel
-def _pattern_cells(padded: Floats, margin: float, cell: int, bins: Floats, out: Floats) -> None:
+def _pattern_cells(
+    padded: Floats, margin: float, reach: int, cell: int, bins: Floats, out: Floats
+) -> None:
     """Count each pixel's ring of brighter neighbours, and of darker ones, in its cell."""
-    width = padded.shape[1] - 2
+    width = padded.shape[1] - 2 * reach
     brighter, darker = np.empty(width, np.uint8), np.empty(width, np.uint8)
     step = np.float32(margin)
-    for y in range(padded.shape[0] - 2):
+    for y in range(padded.shape[0] - 2 * reach):
         brighter[:] = 0
         darker[:] = 0
-        centre = padded[y + 1, 1:]
+        centre = padded[y + reach, reach:]
         ring = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
         for bit, (dy, dx) in enumerate(ring):
-            neighbour = padded[y + dy, dx:]
+            neighbour = padded[y + dy * reach, dx * reach :]
             for x in range(width):
                 brighter[x] |= (neighbour[x] > centre[x] + step) << bit
                 darker[x] |= (neighbour[x] < centre[x] - step) << bit
@@ -74,12 +76,12 @@ def _pattern_bins() -> Floats:
 _PATTERN_BINS = _pattern_bins()
 
 
-def _patterns(level: Floats, grid: tuple[int, int], margin: float) -> Floats:
+def _patterns(level: Floats, grid: tuple[int, int], margin: float, reach: int = 1) -> Floats:
     """Histograms of local ternary patterns: (rows, columns, 2 * _PATTERNS)."""
     cell = level.shape[0] // grid[0]
     out = np.zeros((*grid, 2 * _PATTERNS), np.float32)
-    padded = cv2.copyMakeBorder(level, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
-    _pattern_cells(padded, margin, cell, _PATTERN_BINS, out)
+    padded = cv2.copyMakeBorder(level, *[reach] * 4, cv2.BORDER_REFLECT_101)
+    _pattern_cells(padded, margin, reach, cell, _PATTERN_BINS, out)
     return out / np.float32(cell * cell)
 
 
@@ -92,11 +94,16 @@ def _pooled(cells: Floats) -> list[Floats]:
 
 
 def region_features(
-    structure: list[Floats], spaces: list[list[Floats]], colour: list[Floats], upright: bool
+    structure: list[Floats],
+    spaces: list[list[Floats]],
+    colour: list[Floats],
+    upright: bool,
+    steady: bool,
 ) -> Floats:
     """Statistics of each cell and of two wider windows around it: (rows, columns, D).
 
     In an image that is not `upright` no direction is special, so orientations are sorted.
+    If `steady`, coarse patterns are counted at every pixel, so that an odd shift changes little.
     """
     grid = structure[0].shape[0] // STRIDE, structure[0].shape[1] // STRIDE
     parts = []
@@ -110,6 +117,7 @@ def region_features(
                 total = window.sum(-1, keepdims=True) + np.float32(0.004)
                 shares = np.sqrt(window / total)
                 parts += [np.log(total), shares if upright else np.sort(shares)]
-        for level, margin in ((plane, 0.008), (shrink(plane, 2), 0.03)):
-            parts += [np.sqrt(window) for window in _pooled(_patterns(level, grid, margin))[1:]]
+        coarse = cv2.blur(plane, (2, 2), anchor=(0, 0)) if steady else shrink(plane, 2)
+        for cells in (_patterns(plane, grid, 0.008), _patterns(coarse, grid, 0.03, 1 + steady)):
+            parts += [np.sqrt(window) for window in _pooled(cells)[1:]]
     return np.dstack(parts)

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from jsl_napari.backend import products
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.features.filters import blur, shrink
@@ -19,47 +20,59 @@ def _halved(planes: list[Floats]) -> Floats:
 
 
 @kernel
-def _windows(padded: Floats) -> Floats:
-    """Every window of (C, h, w) planes as a column, without its means and of unit contrast."""
-    height, width = padded.shape[1] - _SIDE + 1, padded.shape[2] - _SIDE + 1
-    area = _SIDE * _SIDE
-    out = np.empty((len(padded) * area, height, width), np.float32)
-    mean, energy = np.empty(width, np.float32), np.empty(width, np.float32)
-    for y in range(height):
-        energy[:] = 0
-        for c in range(len(padded)):
-            mean[:] = 0
-            for i in range(area):
-                row = padded[c, y + i // _SIDE, i % _SIDE :]
-                for x in range(width):
-                    mean[x] += row[x] * np.float32(1 / area)
-            for i in range(area):
-                row, target = padded[c, y + i // _SIDE, i % _SIDE :], out[c * area + i, y]
-                for x in range(width):
-                    target[x] = row[x] - mean[x]
-                    energy[x] += target[x] * target[x]
-        gain = 1 / np.sqrt(energy / np.float32(len(out)) + np.float32(1e-4))
-        for i in range(len(out)):
-            target = out[i, y]
+def _windows(padded: Floats, y: int, out: Floats) -> None:
+    """Each window in row y of (C, h, w) planes as a column: no means, and of unit contrast."""
+    width, area = padded.shape[2] - _SIDE + 1, _SIDE * _SIDE
+    mean, energy = np.empty(width, np.float32), np.zeros(width, np.float32)
+    for c in range(len(padded)):
+        mean[:] = 0
+        for i in range(area):
+            row = padded[c, y + i // _SIDE, i % _SIDE :]
             for x in range(width):
-                target[x] *= gain[x]
-    return out.reshape(len(out), -1)
+                mean[x] += row[x] * np.float32(1 / area)
+        for i in range(area):
+            row, target = padded[c, y + i // _SIDE, i % _SIDE :], out[c * area + i]
+            for x in range(width):
+                target[x] = row[x] - mean[x]
+                energy[x] += target[x] * target[x]
+    for x in range(width):
+        energy[x] = np.float32(1) / np.sqrt(energy[x] / np.float32(len(out)) + np.float32(1e-4))
+    for i in range(len(out)):
+        target = out[i]
+        for x in range(width):
+            target[x] *= energy[x]
 
 
 @kernel
-def _add_to_cells(responses: Floats, cells: Floats) -> None:
-    width = cells.shape[1] * _CELL
-    for i in range(len(responses)):
-        cell = cells[i // width // _CELL, i % width // _CELL]
-        for j in range(len(cell)):
-            cell[j] += max(abs(responses[i, j]) - np.float32(0.5), np.float32(0))
+def _cells(padded: Floats, filters: Floats) -> Floats:
+    """Sum by cell how far the (COUNT, window size) filters' responses pass one half."""
+    height, width = padded.shape[1] - _SIDE + 1, padded.shape[2] - _SIDE + 1
+    cells = np.zeros((height // _CELL, width // _CELL, COUNT), np.float32)
+    windows = np.zeros((filters.shape[1], products.padded(width)), np.float32)
+    responses = np.empty((COUNT, windows.shape[1]), np.float32)
+    sums, none = np.zeros_like(responses), np.zeros(COUNT, np.float32)
+    flat, total = responses.ravel(), sums.ravel()
+    for y in range(height):
+        _windows(padded, y, windows)
+        products.product(filters, windows, none, products.NO_FLOOR, responses)
+        for i in range(len(flat)):
+            total[i] += max(abs(flat[i]) - np.float32(0.5), np.float32(0))
+        if y % _CELL == _CELL - 1:
+            for j in range(COUNT):
+                for x in range(width):
+                    cells[y // _CELL, x // _CELL, j] += sums[j, x]
+            total[:] = 0
+    return cells
 
 
 def sample_windows(planes: list[Floats], count: int, rng: np.random.Generator) -> Floats:
     """About `count` windows from a few rows of an image, to learn textons from."""
     padded = _halved(planes)
     tops = rng.integers(padded.shape[1] - _SIDE + 1, size=count * 4 // padded.shape[2] + 1)
-    return np.hstack([_windows(padded[:, y : y + _SIDE].copy())[:, ::4] for y in tops]).T
+    rows = np.empty((len(tops), len(padded) * _SIDE**2, padded.shape[2] - _SIDE + 1), np.float32)
+    for y, out in zip(tops, rows, strict=True):
+        _windows(padded, y, out)
+    return np.hstack(rows[..., ::4]).T
 
 
 def learn_textons(windows: Floats, rng: np.random.Generator) -> Floats:
@@ -79,9 +92,6 @@ def learn_textons(windows: Floats, rng: np.random.Generator) -> Floats:
 
 def texton_features(planes: list[Floats], textons: Floats) -> Floats:
     """How strongly each texton answers around each node: (rows, columns, COUNT)."""
-    padded = _halved(planes)
-    cells = np.zeros((planes[0].shape[0] // STRIDE, planes[0].shape[1] // STRIDE, COUNT), "f4")
-    for top in range(0, len(cells), 8):
-        strip = padded[:, top * _CELL : (top + 8) * _CELL + _SIDE - 1].copy()
-        _add_to_cells(_windows(strip).T @ textons, cells[top : top + 8])
-    return np.sqrt(blur(cells, 1.3))
+    if textons.shape != (len(planes) * _SIDE**2, COUNT):
+        raise ValueError("the textons do not fit the image's planes")
+    return np.sqrt(blur(_cells(_halved(planes), np.array(textons.T, "f4", order="C")), 1.3))
