@@ -36,7 +36,7 @@ def read_image(
         return np.asarray(stack.plane())
 
 
-def open_stored(path: Path, indices: bool = False) -> Opened:
+def open_stored(path: Path, *, indices: bool = False) -> Opened:
     """Open a file of any format, with its own axes. With `indices`, no colour is looked up."""
     kind = "a PNG or TIFF label image" if indices else "a PNG, JPEG, TIFF, WebP or OME-Zarr image"
     if ome_zarr.is_zarr(path):

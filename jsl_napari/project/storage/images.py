@@ -22,7 +22,7 @@ MAX_COPY = 2**28
 
 def reopen(entry: Entry, path: Path) -> Stack:
     """Open `path` with the axes of `entry`, or with its own, if it then has the entry's size."""
-    own = open_stored(path, "an image that jsl-napari can read").stack
+    own = open_stored(path).stack
     same_layout = tuple(own.array.shape) == tuple(entry.stack.array.shape)
     stack = replace(own, axes=entry.stack.axes) if same_layout else own
     if not entry.fits(stack):
