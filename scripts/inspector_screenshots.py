@@ -23,7 +23,6 @@ class Tour:
         self.viewer = napari.Viewer(title="jsl-napari")
         self.viewer.window.set_geometry(0, 0, 1366, 768)
         self.dock = self.viewer.window.add_plugin_dock_widget("jsl-napari")[1]
-        self.dock.training.live.setChecked(False)
         self.settle()
         self.dock.why.click()
         self.inspector = self.dock.inspector
@@ -42,6 +41,10 @@ class Tour:
         self.settle()
         self.dock.bench.clicked.emit(pixel)
         self.settle()
+
+    def hover(self, pixel):
+        self.dock.bench.preview.point_at(pixel)
+        self.dock.bench.hovered.emit(pixel)
 
     def choose(self, box, text):
         self.settle()
@@ -68,7 +71,9 @@ def outdoor(tour):
     tour.open_sample("outdoor")
     inspector.open(inspector.bag)
     tour.click(LAKE)
+    tour.hover(LAKE)
     tour.photograph("segments")
+    tour.hover(None)
     inspector.open(inspector.graph)
     inspector.graph.relations["Tiling"].click()
     tour.photograph("graph")
@@ -94,9 +99,8 @@ def desk(tour):
 
 def micrograph(tour):
     inspector = tour.inspector
-    tour.open_sample("micrograph")
     inspector.open(inspector.training)
-    tour.dock.training.train.click()
+    tour.viewer.open_sample("jsl-napari", "micrograph")
     while not inspector.training.maps.page.figures:
         QTest.qWait(10)
     while (draft := tour.dock.session.draft) and len(draft.report.loss) < 8:

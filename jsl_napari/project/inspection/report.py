@@ -61,7 +61,7 @@ def cooccurrence_table(together: NDArray, legend: Legend) -> Table:
     scale, names = Scale.covering(together), legend.titles
     unit = 10 ** np.floor(np.log10(scale.limits[1]) - 1)
     return Table(
-        f"Co-occurrence weights, in {unit:g}s",
+        f"Co-occurrence weights (unit: {unit:g})",
         legend,
         together,
         scale,

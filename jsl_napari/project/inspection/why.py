@@ -63,7 +63,8 @@ def _row(part: Part) -> Row:
 
 
 def _context(why: Explanation, legend: Legend) -> Row:
-    parts = sorted((p for p in why.parts if p.name == "context"), key=lambda p: -abs(p.value))
+    parts = [part for part in why.parts if part.name == "context"]
+    parts.sort(key=lambda part: (part.sender is None, -abs(part.value)))
     rows = []
     for part in parts:
         if part.sender is None:

@@ -109,7 +109,7 @@ class Inspector(Panel):
     def _look(self) -> None:
         if self.isVisible():
             self.bench.tools.use(Tool.LOOK)
-            self._roles = None
+            self._roles = []  # The main dock may have shown its own layers since.
             self._catch_up()
 
     def _play(self) -> None:
@@ -118,9 +118,8 @@ class Inspector(Panel):
 
     def _note_result(self) -> None:
         focused, self._stale = self.session.labels.focused, True
-        if (
-            tile := focused.tile if focused else None
-        ) != self._tile:  # Its pixels are not the last one's.
+        tile = focused.tile if focused else None
+        if tile != self._tile or not self.isVisible():
             self._tile = tile
             self.forget()
             self.selection.turn_to(None)

@@ -5,7 +5,7 @@ from functools import partial
 
 from napari.utils.colormaps import Colormap
 from numpy.typing import NDArray
-from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtCore import QTimer
 
 from jsl_napari.project.inspection.rounds import QUANTITIES, whole_map
 from jsl_napari.project.inspection.segments import highlighted
@@ -45,20 +45,16 @@ class BeliefLayer(View):
         self._pause.timeout.connect(lambda: self._draw_on(self._refiner, 1))
         tab.adopt(self)
         self.adopt(self._refiner)
-        self.listen(self.selection.events.subject, self._drop_refinement)
 
-    def hideEvent(self, event: QEvent) -> None:
-        super().hideEvent(event)
-        self._drop_refinement()
-
-    def draw(self, subject: Subject) -> None:
-        self._drop_refinement()
-        step = 1 + max(subject.result.labels.shape) // _COARSE
-        self._draw_on(self, step)
-
-    def _drop_refinement(self) -> None:
+    def forget(self) -> None:
+        super().forget()
         self._pause.stop()
         self._refiner.forget()
+
+    def draw(self, subject: Subject) -> None:
+        self.forget()
+        step = 1 + max(subject.result.labels.shape) // _COARSE
+        self._draw_on(self, step)
 
     def _draw_on(self, lane: Panel, step: int) -> None:
         selection, overlays, name = self.selection, self.bench.overlays, self.quantity

@@ -10,6 +10,7 @@ from jsl_napari.backend.result import Result
 from jsl_napari.project.in_view import Pixel
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.roles import Role
 from jsl_napari.ui.workbench import Workbench
@@ -27,7 +28,7 @@ class View(Panel):
         self.selection, self._stale = selection, True
         for field in ("subject", *fields):
             self.listen(selection.events[field], self.invalidate)
-        self.listen(selection.events.subject, self.forget)
+        self.listen(selection.events.subject, self.release)
         self.listen(bench.ticked, self._catch_up)
 
     @property
@@ -37,6 +38,10 @@ class View(Panel):
     def invalidate(self) -> None:
         """Draw again, as soon as may be."""
         self._stale = True
+
+    def release(self) -> None:
+        """Let go of the last subject, which may be large."""
+        self.forget()
 
     def adopt(self, helper: Panel) -> None:
         """Take in a panel without controls, which is then shown, hidden and detached with this."""
@@ -92,18 +97,23 @@ class SegmentsTab(Tab):
     """A tab about the bag, which may be empty."""
 
     listed: Subject | None = None
-    """The subject whose segments or tilings are on show."""
+    """The current subject, once its segments or tilings are on show."""
 
     def lacking(self) -> str:
         empty = "There are no segments here, so the beliefs alone label the image."
         return super().lacking() or (empty if self.selection.segment is None else "")
 
+    def release(self) -> None:
+        super().release()
+        self.listed = None
+        for gallery in self.findChildren(Gallery):
+            gallery.release()
+
     def choose(self, field: str, key: int) -> Subject | None:
         """Select a listed segment or tiling, unless the list is still that of an older result."""
-        if (subject := self.selection.subject) is not self.listed:
-            return None
-        setattr(self.selection, field, key)
-        return subject
+        if self.listed is not None:
+            setattr(self.selection, field, key)
+        return self.listed
 
     def edit(self, title: str, gesture: Callable[[Result], Sequence[Edit]]) -> None:
         """Make an edit of the result on show, whose indices mean nothing in a newer one."""

@@ -35,6 +35,7 @@ class GraphTab(SegmentsTab):
         super().__init__(bench, selection, "segment", "tiling")
         self.view: GraphView | None = None
         self.matrix, self.gallery, self.text = Matrix(), Gallery(bench, 96, 2), paragraph()
+        self.text.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 6)
         self.relations = {name: QRadioButton(name) for name in RELATIONS}
         for name, choice in self.relations.items():
             choice.setIcon(swatch(RELATIONS[name]))

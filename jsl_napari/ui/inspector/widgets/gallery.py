@@ -100,7 +100,7 @@ class Gallery(Panel):
 
     @property
     def fetching(self) -> bool:
-        return super().fetching or bool(self._cards.wanted)
+        return super().fetching or (bool(self._cards.wanted) and self.isVisible())
 
     def set_cards(self, keys: ArrayLike, make: Callable[[int], Figure], edition: object) -> None:
         """List `keys`. Cards that are made already are kept while `edition` stays equal."""
@@ -115,6 +115,11 @@ class Gallery(Panel):
             cards.endResetModel()
         cards.wanted.clear()
         self.list.viewport().update()
+
+    def release(self) -> None:
+        """Let go of what the cards are made from. Those that are made stay until the next list."""
+        self._make = self._edition = None
+        self.forget()
 
     def set_current(self, key: int | None) -> None:
         """Highlight a key if it is listed, and scroll to it, without emitting `chosen`."""
