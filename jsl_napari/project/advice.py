@@ -1,6 +1,23 @@
-"""The sentence that tells a user what to do next."""
+"""The sentences that tell a user what is going on, and what to do next."""
 
+from jsl_napari.project.compiling import NOTICE
 from jsl_napari.project.session import Session
+
+
+def activity(session: Session) -> tuple[str, int, int] | None:
+    """What the foremost job is doing, and how far it has come, if there is one."""
+    if (job := session.job) is None:
+        return None
+    text, done, total = job.snapshot.stage, job.snapshot.done, job.snapshot.total
+    step = text[:1].lower() + text[1:]
+    if job is session.learner.lane.job:
+        text = f"Learning from your strokes: {step}"
+    elif job is session.labels.lane.job:
+        text = f"Labelling: {step}"
+        if (tiles := session.labels.progress)[1] > 1:
+            text, (done, total) = "Labelling the part in view", tiles
+    stale = "The labels are out of date. " * session.stale
+    return f"{stale}{text}… {NOTICE * job.compiling}".strip(), done, total
 
 
 def advice(session: Session) -> str:

@@ -90,6 +90,15 @@ class LabelsInView:
         self._running: tuple[Task, Tile | None] | None = None
         self._halted = False
 
+    @property
+    def progress(self) -> tuple[int, int]:
+        """How many of the tiles in view have been labelled by the present model, and of how many."""
+        if self.latest is None or self._task is None:
+            return 0, 1
+        done, model = self.latest.done, self._task.model
+        in_view = [i for i, t in enumerate(self.latest.plan.tiles) if meet(t.core, self._view)]
+        return sum(i in done and done[i].model is model for i in in_view), len(in_view)
+
     def follow(self, task: Task | None, afresh: bool = False) -> None:
         """Work on `task` from now on. With `afresh`, what was labelled so far is dropped."""
         latest, self._task, self._halted = self.latest, task, False

@@ -72,7 +72,10 @@ class Showcase:
         if overview is not None and overview.fresh and time.monotonic() > self._drawn_at + _REDRAW:
             overview.fresh = False
             for layer in self._layers:
-                layer.refresh(extent=False)
+                if overview.busy and layer.data_level < len(layer.data) - 1:
+                    layer.refresh(extent=False)
+                else:  # napari keeps a copy of the coarsest level, until it is given the data anew.
+                    layer.data = list(layer.data)
             self._drawn_at = time.monotonic()
 
 

@@ -186,6 +186,17 @@ def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene
     assert len(blocks_read) < 32**2 / 8
 
 
+def test_a_large_file_without_a_pyramid_gets_an_overview(user, tmp_path, monkeypatch):
+    monkeypatch.setattr("jsl_napari.ui.layers._IN_MEMORY", 0)
+    ramp = np.broadcast_to(np.arange(2100, dtype=np.uint16), (2100, 2100))
+    tifffile.imwrite(tmp_path / "ramp.tif", ramp, tile=(256, 256))
+    user.bench.opener.add_images([tmp_path / "ramp.tif"])
+    user.wait()
+    layer = user.bench.sources.current.layer
+    assert_array_equal(layer.data[-1], ramp[::4, ::4])
+    assert layer.thumbnail[16, -2, 0] > 200
+
+
 def test_canvas_is_current_while_a_layer_is_removed(user):
     viewer, contexts = user.viewer, []
     points = viewer.add_points([(1, 1)])

@@ -39,7 +39,7 @@ def state_of(entry: Entry, project: Project) -> str:
 
 def shortened(names: list[str]) -> list[str]:
     """Long names without the words that all of them begin with, so that they can be told apart."""
-    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(names))
+    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(names))  # noqa: RUF071
     if len(names) < 2 or max(map(len, names)) <= _LETTERS or len(shared) < 4:
         return names
     return [f"…{name.removeprefix(shared)}" for name in names]

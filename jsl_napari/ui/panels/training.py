@@ -7,8 +7,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QProgressBar
 
-from jsl_napari.project.advice import advice
-from jsl_napari.project.compiling import NOTICE
+from jsl_napari.project.advice import activity, advice
 from jsl_napari.ui.panel import Panel, add_action, menu_button, paragraph, tooltip, wrappable
 from jsl_napari.ui.panels.settings_dialog import SettingsDialog
 from jsl_napari.ui.tools import Tool
@@ -54,45 +53,47 @@ class TrainingPanel(Panel):
         self._show_state()
 
     def _show_state(self) -> None:
-        session, job = self.session, self.session.job
-        if job is None:
+        session, doing = self.session, activity(self.session)
+        if doing is None:
             self._idle_at = time.monotonic()
         elif time.monotonic() - self._idle_at < _PATIENCE:
             return
         problem = session.library.problem or session.message * session.message_is_problem
+        text = problem or (doing[0] if doing else self._sentence())
         edge = _PROBLEM if problem else _STALE if session.stale else ""
-        progress = job and (job.snapshot.done, job.snapshot.total)
-        stopped = job is None and session.labels.outdated and not session.learner.behind
-        title = "Label" if stopped else "Train" if session.project.model is None else "Retrain"
-        title = "Stop" if session.can_stop else title
-        shown = problem or self._sentence(), edge, progress, title, session.picture
+        title = "Train" if session.project.model is None else "Retrain"
+        title = "Stop" if session.can_stop else "Label" if session.labels.outdated else title
+        shown = text, edge, doing, title, session.picture, self.width()
         if shown == self._shown:
             return
         self._shown = shown
         self.train.setText(title)
         self.train.setEnabled(session.picture is not None or session.can_stop)
-        self.bar.setVisible(job is not None)
-        if progress:
-            self.bar.setRange(0, progress[1])
-            self.bar.setValue(progress[0])
-        self.status.setText(wrappable(shown[0]))
-        style = f"border-left: 3px solid {edge}; padding-left: 3px" if edge else ""
-        if style != self.status.styleSheet():
-            self.status.setStyleSheet(style)
-        self.status.setMinimumHeight(0)
-        needed = self.status.heightForWidth(self.width()) if problem else 0
-        self.status.setFixedHeight(max(needed, 4 * self.status.fontMetrics().lineSpacing()))
+        self.bar.setVisible(doing is not None)
+        if doing is not None:
+            self.bar.setRange(0, doing[2])
+            self.bar.setValue(doing[1])
+        self._write(text, edge)
+
+    def _write(self, text: str, edge: str) -> None:
+        """Only a long message makes the label grow, since that moves every button above it."""
+        label, style = self.status, f"border-left: 3px solid {edge}; padding-left: 3px" * bool(edge)
+        label.setText(wrappable(text))
+        if style != label.styleSheet():
+            label.setStyleSheet(style)
+        label.setMinimumHeight(0)
+        lines = 4 * label.fontMetrics().lineSpacing()
+        label.setFixedHeight(max(label.heightForWidth(self.width()), lines))
 
     def _sentence(self) -> str:
-        session, job, tool = self.session, self.session.job, self.bench.tools.current
-        if job is not None:
-            stale = "The labels are out of date. " * session.stale
-            return f"{stale}{job.snapshot.stage}… {NOTICE * job.compiling}".strip()
+        session, tool = self.session, self.bench.tools.current
         if session.result is not None and not session.stale and not session.message:
             if tool.outlines:
                 return f"{tool.tip} Shift+wheel shows other outlines."
             if tool in (Tool.POINT, Tool.SPLIT, Tool.MERGE):
                 return tool.tip
+        if session.message and session.result is not None and not session.stale:
+            return session.message
         return f"{session.message} {advice(session)}".strip()
 
     def _press(self) -> None:
