@@ -70,8 +70,11 @@ def outdoor(tour):
     inspector = tour.inspector
     tour.open_sample("outdoor")
     inspector.open(inspector.bag)
-    tour.click(LAKE)
+    tour.settle()
     tour.hover(LAKE)
+    preview, areas = tour.dock.bench.preview, tour.dock.session.result.bag.areas
+    preview.turn(next(n for n, segment in enumerate(preview.segments) if areas[segment] < 20_000))
+    tour.click(LAKE)
     tour.photograph("segments")
     tour.hover(None)
     inspector.open(inspector.graph)

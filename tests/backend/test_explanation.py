@@ -21,7 +21,10 @@ def results(cells, cell_model):
     strokes = np.zeros(image.shape[:2], int)
     strokes[100:103, 20:60] = 3
     plain = model.predict(image)
+    novel = strokes.copy()
+    novel[200:204, 100:160] = 9
     return {
+        "with a new class": jsl.train([image], [novel], start=model).predict(image),
         "plain": plain,
         "corrected": model.predict(plain, strokes),
         "beliefs alone": model.predict(plain, stage="brf"),
@@ -52,7 +55,8 @@ def test_a_correction_on_the_pixel_decides_and_bad_input_is_named(results):
 
 
 @pytest.mark.parametrize(
-    "case", ["plain", "corrected", "beliefs alone", "enlarged", "shrunk", "zones"]
+    "case",
+    ["plain", "with a new class", "corrected", "beliefs alone", "enlarged", "shrunk", "zones"],
 )
 def test_parts_add_up_to_the_real_score(results, case):
     result = results[case]

@@ -73,8 +73,9 @@ def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int =
         names = ", ".join(legend.titles[sender] for sender in senders)
         tip = f"Finding {names} in these cells adds {fragment.weight:+.2f} to {legend.titles[k]}."
         figures.append(Figure(f"{fragment.weight:+.2f} {names}", _rings(colours), tip))
+    other = "" if k in classes else f"None for {legend.titles[classes[0]]}. "
     return Page(
-        f"{len(figures)} of round {t + 1}'s {len(fragments)} fragments for "
+        f"{other}{len(figures)} of round {t + 1}'s {len(fragments)} fragments for "
         f"{legend.titles[k]}. {_reach(subject)}",
         tuple(figures),
     )

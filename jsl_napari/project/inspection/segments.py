@@ -82,9 +82,9 @@ def segment_view(subject: Subject, index: int, tiling: Tiling) -> SegmentView:
         for k in np.argsort(-scores)
     )
     return SegmentView(
-        f"Segment {index + 1} of {len(bag):,}, from {bag.sources[index]}: "
-        f"{bag.areas[index]:,.0f} pixels, rank score {bag.scores[index]:.2f}. "
-        f"Chance of use {percent(min(float(chances.sum()), 1))}; {role} in the current tiling.",
+        f"Segment {index + 1} of {len(bag):,} ({bag.sources[index]})\n"
+        f"{bag.areas[index]:,.0f} pixels, rank score {bag.scores[index]:.2f}\n"
+        f"Chance {percent(min(float(chances.sum()), 1))}, {role} in this tiling",
         Account(("Class", "Chance", "Score"), tuple(rows)),
     )
 

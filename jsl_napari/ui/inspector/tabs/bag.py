@@ -3,7 +3,7 @@
 from functools import partial
 
 from numpy.typing import NDArray
-from qtpy.QtCore import QEvent
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QMenu
 
 from jsl_napari.backend.edits import ban, pin
@@ -53,6 +53,8 @@ class BagTab(SegmentsTab):
         right.setFixedWidth(280)
         left = above(beside(self.among, self.order), (self.gallery, 1))
         self.column.addWidget(beside((left, 1), right))
+        self.corner = paragraph()
+        self.corner.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.gallery.chosen.connect(self._choose)
         for box in (self.among, self.order):
             box.activated.connect(lambda _: self.invalidate())
@@ -79,13 +81,13 @@ class BagTab(SegmentsTab):
         list_classes(self.order, subject.legend, len(ORDERS), "By score of {}")
         selection, bag, preview = self.selection, subject.result.bag, self.bench.preview
         tiling, shown, among = selection.tiling_of(selection.tiling), selection.segment, None
-        note, order = "", self.order.currentData()
+        note, order = "Hover over the image to preview", self.order.currentData()
         if order not in ORDERS:
             order = subject.legend.ids.index(order)
         hovering = selection.cursor is not None and subject.result is self.session.result
         if hovering and preview.segment is not None:
             among, shown, order = preview.segments, preview.segment, "rank"
-            note = f"{len(among)} here: Shift+wheel steps, a click picks. "
+            note = f"{len(among)} here: Shift+wheel steps through"
         elif self.among.currentText() == _TILED:
             among = tiling.segments.tolist()
         elif self.among.currentText() == _CLICKED and selection.pixel is not None:
@@ -95,7 +97,8 @@ class BagTab(SegmentsTab):
             self.listed, (keys, view) = subject, found
             self.gallery.set_cards(keys, partial(segment_card, subject), subject)
             self.gallery.set_current(shown)
-            self.text.setText(note + view.text)
+            self.text.setText(view.text)
+            self.corner.setText(note)
             self.scores.set_account(view.scores)
 
         if shown is not None:
