@@ -25,9 +25,14 @@ _WORKER_NAME = "jsl-worker"
 
 
 def kernel(function: Function) -> Function:
-    """Compile an inner loop. Sums may be reordered, but infinities keep their meaning."""
+    """Compile an inner loop. Sums may be reordered, but infinities keep their meaning.
+
+    Kernels copy arrays in loops: one `a[:] = b` would add seconds to the first run's compilation.
+    """
     flags = {"reassoc", "contract", "nsz", "arcp"}
-    compiler = numba.njit(cache=True, nogil=True, fastmath=flags, error_model="numpy")
+    compiler = numba.njit(
+        cache=True, nogil=True, fastmath=flags, error_model="numpy", no_cfunc_wrapper=True
+    )
     return cast(Function, compiler(function))
 
 

@@ -23,7 +23,7 @@ _SPREAD = np.array([0.229, 0.224, 0.225], np.float32)
 _WINDOW = 37
 """The most tokens along a window's side, since attention costs the square of their number."""
 _PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")
-_CACHE_BYTES = 2**29
+_CACHE_BYTES = 2**28
 _LOADING = Lock()
 
 

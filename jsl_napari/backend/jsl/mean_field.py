@@ -14,16 +14,20 @@ def _mean_field(unary: Floats, together: Floats, bounds: Ints, members: Ints, q:
     classes = unary.shape[1]
     counts, field = np.empty(classes), np.empty(classes)
     for t in range(len(bounds) - 1):
-        counts[:] = q[bounds[t] : bounds[t + 1]].sum(0)
+        counts[:] = 0
+        for i in range(bounds[t], bounds[t + 1]):
+            for k in range(classes):
+                counts[k] += q[i, k]
         for _ in range(_PASSES):
             for i in range(bounds[t], bounds[t + 1]):
                 for k in range(classes):
                     counts[k] -= q[i, k]
+                peak, total = -np.inf, 0.0
                 for k in range(classes):
                     field[k] = unary[members[i], k]
                     for other in range(classes):
                         field[k] += together[k, other] * counts[other]
-                peak, total = field.max(), 0.0
+                    peak = max(peak, field[k])
                 for k in range(classes):
                     field[k] = np.exp(field[k] - peak)
                     total += field[k]

@@ -68,13 +68,14 @@ def _fill(state: Floats, effect: Floats, order: Ints) -> float:
 @kernel
 def _grow(unary: Floats, effect: Floats, order: Ints) -> Bools:
     size = len(unary)
-    tilings = np.zeros((size, size), np.bool_)
+    tilings, barred = np.zeros((size, size), np.bool_), np.zeros(size, np.bool_)
     state, trial = np.zeros((4, size), np.float32), np.zeros((4, size), np.float32)
     for anchor in range(size):
-        state[:], state[1] = 0, unary
+        state[:] = 0
+        for s in range(size):
+            state[1, s], barred[s] = unary[s], effect[anchor, 0, s] > 0
         _move(state, effect, anchor, 1.0)
         _fill(state, effect, order)
-        barred = effect[anchor, 0] > 0
         for _ in range(_TRIES):
             best, most = -1, -np.inf
             for s in range(size):
@@ -93,7 +94,8 @@ def _grow(unary: Floats, effect: Floats, order: Ints) -> Bools:
             change += _move(trial, effect, best, 1.0)
             if change + _fill(trial, effect, order) > 1e-6:
                 state, trial = trial, state
-        tilings[anchor] = state[3] > 0
+        for s in range(size):
+            tilings[anchor, s] = state[3, s] > 0
     return tilings
 
 

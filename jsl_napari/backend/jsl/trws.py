@@ -50,12 +50,12 @@ def _sweep(unary: Floats, together: Floats, inbox: Floats, forward: bool) -> flo
     top = np.empty(size, np.float32)
     for turn in range(size):
         i = turn if forward else size - 1 - turn
+        peak = np.float32(-np.inf)
         for k in range(classes):
             total = unary[i, k]
             for j in range(size):
                 total += inbox[i, k, j]
-            belief[k] = total
-        peak = belief.max()
+            belief[k], peak = total, max(peak, total)
         bound += peak
         gamma = np.float32(1 / max(i, size - 1 - i, 1))
         first, count = (i + 1 if forward else 0), size - 1 - turn
@@ -88,7 +88,8 @@ def _decode(unary: Floats, together: Floats, inbox: Floats, labels: Ints) -> Non
                 value += inbox[i, k, j]
             if value > most:
                 labels[i], most = k, value
-        support += together[labels[i]]
+        for k in range(unary.shape[1]):
+            support[k] += together[labels[i], k]
 
 
 @kernel
@@ -99,20 +100,24 @@ def _label_all(
     labels = np.zeros(len(members), np.int64)
     scores, limits = np.full(count, -np.inf), np.full(count, np.inf)
     for t in range(count):
-        own = unary[members[bounds[t] : bounds[t + 1]]]
+        own = np.empty((bounds[t + 1] - bounds[t], classes), np.float32)
+        for i in range(len(own)):
+            for k in range(classes):
+                own[i, k] = unary[members[bounds[t] + i], k]
         inbox, trial = (
             np.zeros((len(own), classes, len(own)), np.float32),
             np.zeros(len(own), np.int64),
         )
         for sweep in range(sweeps):
-            if sweep:
-                _sweep(own, together, inbox, True)
-            previous, limits[t] = limits[t], _sweep(own, together, inbox, False)
+            previous = limits[t]
+            for direction in range(sweep == 0, 2):
+                limits[t] = _sweep(own, together, inbox, direction == 0)
             _decode(own, together, inbox, trial)
             score = _polish(own, together, trial)
             if score > scores[t]:
                 scores[t] = score
-                labels[bounds[t] : bounds[t + 1]] = trial
+                for i in range(len(own)):
+                    labels[bounds[t] + i] = trial[i]
             if min(limits[t] - scores[t], previous - limits[t]) < _TOLERANCE:
                 break
     return labels, scores, limits

@@ -59,7 +59,7 @@ def find_places(
             if worth[y, x] < 1e-3:
                 break
             row, column = ((np.array([y, x]) + 0.5) * zoom).astype(int).tolist()
-            places.append(Place(row, column, class_id, min(float(worth[y, x]), 1)))
+            places.append(Place(row, column, class_id, min(float(worth[y, x]), 1.0)))
             worth[max(y - _APART, 0) : y + _APART, max(x - _APART, 0) : x + _APART] = 0
     return places
 

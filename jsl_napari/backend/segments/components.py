@@ -47,19 +47,18 @@ def _summits(depth: Floats, whole: Ints) -> Ints:
     summit[:width] = summit[-width:] = -1
     own, mine, inner = depth[width:-width], whole[width:-width], summit[width:-width]
     highest = own.copy()
-    inner[:] = np.arange(width, len(depth) - width, dtype=np.int32)
+    for i in range(len(inner)):
+        inner[i] = i + width if own[i] >= 0 else -1
     for step in (width, 1, -1, -width):
         theirs, other = depth[width + step :], whole[width + step :]
         for i in range(len(inner)):
             # A tie goes to the earlier pixel, so that a plateau has a way up.
             higher = (theirs[i] > highest[i]) | ((theirs[i] == highest[i]) & (step < 0))
-            higher &= other[i] == mine[i]
+            higher &= (other[i] == mine[i]) & (own[i] >= 0)
             highest[i] = theirs[i] if higher else highest[i]
             inner[i] = np.int32(i + width + step) if higher else inner[i]
     for pixel in range(len(depth) - width):
-        summit[pixel] = -1 if depth[pixel] < 0 else summit[pixel]
-    for pixel in range(len(depth) - width):
-        if depth[pixel] >= 0 and summit[pixel] >= 0:
+        if summit[pixel] >= 0:
             top = summit[pixel]
             while summit[top] != top:
                 top = summit[top]

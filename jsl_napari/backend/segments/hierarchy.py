@@ -17,16 +17,17 @@ def merge_order(a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats
     """Average linkage over edges (a, b): the pair that merge m turns into region n + m."""
     count, edges = len(area), len(a)
     size, parent = np.zeros(2 * count), np.arange(2 * count)
-    size[:count] = area
-    total, mass = length.astype(np.float64), (length * strength).astype(np.float64)
+    total, mass, cost = np.empty(edges), np.empty(edges), np.empty(edges)
+    for i in range(count):
+        size[i] = area[i]
     first, following = np.full(2 * count, -1), np.full(2 * edges, -1)
     for end in range(2 * edges):
         region = a[end // 2] if end % 2 else b[end // 2]
         following[end], first[region] = first[region], end
-    cost = mass / total
     for edge in range(edges):
         least = min(size[a[edge]], size[b[edge]])
-        cost[edge] *= least / (least + _SMALL)
+        total[edge], mass[edge] = length[edge], length[edge] * strength[edge]
+        cost[edge] = strength[edge] * least / (least + _SMALL)
     heap = [(cost[edge], edge) for edge in range(edges)]
     heapq.heapify(heap)
     merges, done = np.empty((count, 2), np.int64), 0
@@ -84,5 +85,9 @@ def top_regions(merges: Ints, count: int, last: int) -> tuple[Ints, Bools]:
         rows[i, i] = True
     for m in range(early, len(merges)):
         row[count + m] = leaves + m - early
-        rows[row[count + m]] = rows[row[merges[m, 0]]] | rows[row[merges[m, 1]]]
-    return row[home[:count]], rows
+        both, one, other = rows[row[count + m]], rows[row[merges[m, 0]]], rows[row[merges[m, 1]]]
+        for i in range(leaves):
+            both[i] = one[i] | other[i]
+    for i in range(count):
+        home[i] = row[home[i]]
+    return home[:count], rows

@@ -123,7 +123,9 @@ def propose(
         source = np.repeat([SOURCES.index(s) for s in found], [len(r) for r in found.values()])
         rows = np.concatenate(list(found.values()))
         rows[source > 0] &= free[here]
-        kept, counts, members = _distinct(rows, graph.area[here], np.where(source, least, 1.0))
+        kept, counts, members = _distinct(
+            rows, graph.area[here], np.where(source, float(least), 1.0)
+        )
         return counts, members + here.start, source[kept], np.full(len(kept), zone)
 
     parts = zip(*in_threads(in_zone, np.flatnonzero(sizes)), strict=True)

@@ -56,7 +56,9 @@ def _slic(planes: Floats, step: int, pull: float) -> Ints:
         best[:] = np.inf
         for k in range(len(sums)):
             if sums[k, -1]:
-                _claim(planes, sums[k] / sums[k, -1], step, pull, best, owner, k)
+                for c in range(depth + 2):
+                    sums[k, c] /= sums[k, -1]
+                _claim(planes, sums[k], step, pull, best, owner, k)
     return owner
 
 
