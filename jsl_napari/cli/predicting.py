@@ -43,7 +43,7 @@ def predict(
             common |= {"protected": project.files, "legend": project.legend}
         else:
             common |= {"protected": [locate_model(model)]}
-        chosen = listed(channels) or getattr(project, "channels", None)
+        chosen = listed(channels) or (project.channels if project else None)
         learned = project.model if project else read_model(model)
         common |= {"masks": masks, "axes": axes, "channels": chosen}
         work = labelling_files(learned, images, output, **common)
