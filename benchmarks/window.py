@@ -204,14 +204,20 @@ def large(folder: Path) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (start, click, live, project, large)}
-    print(f"{'':42}{'median ms':>10}{'longest stall ms':>18}")
-    for name in sys.argv[1:] or parts:
-        with TemporaryDirectory() as folder:
-            os.environ["XDG_DATA_HOME"] = folder
-            for title, tries in parts[name](Path(folder)):
-                times, stalls = zip(*tries, strict=True)
-                print(f"{title:42}{1e3 * median(times):10.0f}{1e3 * max(stalls):18.0f}", flush=True)
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
+    if len(sys.argv) == 1:  # Each part has a process of its own, so that its memory is its own.
+        print(f"{'':42}{'median ms':>10}{'longest stall ms':>18}{'peak GB':>9}", flush=True)
+        for name in parts:
+            subprocess.run([sys.executable, "-m", "benchmarks.window", name], check=True)
+        return
+    with TemporaryDirectory() as folder:
+        os.environ["XDG_DATA_HOME"] = folder
+        for title, tries in parts[sys.argv[1]](Path(folder)):
+            times, stalls = zip(*tries, strict=True)
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            print(
+                f"{title:42}{1e3 * median(times):10.0f}{1e3 * max(stalls):18.0f}{peak:9.1f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -104,3 +104,5 @@ class Lane:
                 job.then(job.value)
             else:
                 self._complain(job.problem)
+        if self._last is not None and not self._last.is_alive():
+            self._last = None  # Or it would hold on to its outcome.

@@ -1,8 +1,10 @@
 """The projects that one window has open: the user's own, and one for each sample."""
 
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from pathlib import Path
 
+from jsl_napari.files.project_file import project_folder
 from jsl_napari.project.picture import Entry
 from jsl_napari.project.project import Project
 from jsl_napari.project.status import Status
@@ -38,6 +40,18 @@ class Library:
     def problem(self) -> str | None:
         """Why work is not being saved, if it is not."""
         return next((own.problem for own in self.autosaves.values() if own.problem), None)
+
+    def opening(self, path: Path) -> Callable[[], Autosave] | None:
+        """A slow call that opens the project at `path`; or None, if that is open here already."""
+        folder, closing = project_folder(path), list(self._closing)
+        if folder and any(folder.resolve() == own.path for own in self.autosaves.values()):
+            return None
+
+        def open_() -> Autosave:
+            wait(closing)  # It may be among them.
+            return Autosave.open(path)
+
+        return open_
 
     def add(self, autosave: Autosave) -> None:
         """Have one more project open."""

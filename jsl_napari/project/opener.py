@@ -46,7 +46,9 @@ class Opener:
                     files += list_images(path)
             for path in distinct(files):
                 with _collecting(problems):
-                    entries.append(Entry(stem(path), replace(open_one(path), chosen=None), path))
+                    entries.append(
+                        Entry(stem(path), replace(open_one(path), chosen=None), path.absolute())
+                    )
             return entries
 
         def add(entries: list[Entry]) -> None:
@@ -73,9 +75,8 @@ class Opener:
 
     def open_project(self, path: Path) -> None:
         """Go on with a stored project, in place of those that are open."""
-        if any(path == autosave.path for autosave in self._session.library.autosaves.values()):
-            return
-        self._session.with_file("Opening the project", lambda: Autosave.open(path), self._start)
+        if opening := self._session.library.opening(path):
+            self._session.with_file("Opening the project", opening, self._start)
 
     def new_project(self) -> None:
         """Start afresh. Whatever was open has been saved."""
@@ -133,6 +134,7 @@ class Opener:
         session, project = self._session, autosave.project
         session.library.start_over(autosave)
         session.show(project, None)
+        session.say("")
         found = [picture for picture in project.state.marks if not picture.entry.missing]
         if first := next(iter([*found, *map(Picture.first, project.entries)]), None):
             session.sent_to.emit(first, None)

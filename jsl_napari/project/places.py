@@ -12,9 +12,9 @@ from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import grown, meet
 from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.results.queue import Place, in_order
-from jsl_napari.project.in_view import Labelled, Task
 from jsl_napari.project.picture import Picture
 from jsl_napari.project.project import Project
+from jsl_napari.project.tasks import Labelled, Task
 
 _NEAR = 12
 _PICTURES = 8
@@ -69,7 +69,6 @@ def queueing(
 def _places(task: Task, at_hand: Labelled | None, lot: random.Random) -> list[Place]:
     plan = tiles.plan(task.model, task.plane.pixels)
     tile = lot.choice(plan.tiles)
-    earlier = at_hand.result if at_hand and at_hand.tile == tile else None
     top, left = (side.start for side in tile.window)
-    found = finish(task.labelling(plan, tile, earlier)).places
+    found = finish(task.labelling(plan, tile, at_hand)).result.places
     return [replace(place, row=place.row + top, column=place.column + left) for place in found]

@@ -75,9 +75,9 @@ class Project:
         return Lesson(marks, self.settings, self.classes, base and self.with_names(base))
 
     def has_learned(self, lesson: Lesson) -> bool:
-        """Whether training on `lesson` would bring nothing new."""
+        """Whether training on `lesson` would bring nothing new, or only lose missing images."""
         untouched = self.model is self.state.base and not lesson.painted
-        return self.model is not None and (untouched or lesson == self.learned)
+        return self.model is not None and (untouched or self.learned in (lesson, self.lesson()))
 
     def with_names(self, model: Model) -> Model:
         """Return `model` with the names that its classes have now."""
@@ -116,6 +116,7 @@ class Project:
     def update(self, entry: Entry, name: str, stack: Stack, origin: Path | None) -> None:
         """Give an image another name, or other pixels of the same size."""
         entry.name, entry.stack, entry.origin = name, stack, origin
+        entry.fingerprint = entry.fingerprint if entry.missing else ""
         self.changed.emit()
 
     def configure(self, settings: Settings, channels: tuple[str, ...]) -> None:

@@ -10,7 +10,7 @@ from jsl_napari.backend.drafts import Draft
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.pixels import read
 from jsl_napari.backend.result import Result
-from jsl_napari.project.in_view import LabelsInView, Task
+from jsl_napari.project.in_view import LabelsInView
 from jsl_napari.project.jobs import Job, Lane, in_one_step
 from jsl_napari.project.learner import Learner
 from jsl_napari.project.library import Library
@@ -18,6 +18,7 @@ from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.places import Queue, queueing
 from jsl_napari.project.project import Project
 from jsl_napari.project.status import Status
+from jsl_napari.project.tasks import Task
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ class Session(Status):
         self.library = Library()
         self.project = self.library.own
         self.picture: Picture | None = None
-        self.labels = LabelsInView(self.complain)
+        self.labels = LabelsInView(self)
         self.learner = Learner(self)
         self.editing, self.exporting, self.files, self._seeking = (
             Lane(self.complain) for _ in range(4)

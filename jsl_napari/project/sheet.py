@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from jsl_napari.backend.edits import Edit, Region, pinned, within
 from jsl_napari.backend.pixels import Box, grown, size_of, whole
 from jsl_napari.files.lazy import overlap
-from jsl_napari.project.in_view import Labelled
 from jsl_napari.project.marks import Marks
 from jsl_napari.project.sparse import SIDE, Patch
 
@@ -45,15 +44,6 @@ class Sheet:
         own = np.s_[top : top + height, left : left + width]
         corner = self.box[0].start + top * self.step, self.box[1].start + left * self.step
         return Patch(*corner, after[own], changed[own], self.step) if width else None
-
-    def labels(self, labelled: Labelled) -> NDArray:
-        """The class id in each cell, or -1 where no tile has been labelled yet."""
-        ids = labelled.task.model.class_ids
-        if labelled.mosaic is None:
-            return labelled.result.labels[self.box][:: self.step, :: self.step]
-        return np.array([-1, *ids], np.min_scalar_type(-max(ids) - 1))[
-            labelled.mosaic.shrunk(self.box, self.step)
-        ]
 
     @property
     def dot(self) -> int:

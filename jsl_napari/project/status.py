@@ -21,6 +21,11 @@ class Status:
         """Tell the user what went wrong."""
         self.message, self.message_is_problem = text, True
 
+    def retract(self, problem: str) -> None:
+        """Take back a complaint, unless something else has been said since."""
+        if self.message == problem:
+            self.say("")
+
     @contextmanager
     def reporting(self) -> Iterator[None]:
         """Turn bad input into a message."""

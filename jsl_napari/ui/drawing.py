@@ -97,11 +97,12 @@ class Drawing:
         self._overlays.blank(self._shape, keep=[STROKES] * (self._session.picture is not None))
 
     def _draw_labels(self) -> None:
-        latest, picture = self._session.labels.latest, self._session.picture
-        if self._sheet is None:
+        labels, sheet = self._session.labels, self._sheet
+        if sheet is None:
             return
-        if latest is not None and latest.task.plane.picture == picture:
-            self._overlays.draw(LABELS, self._sheet.labels(latest), self._frame)
+        shown = labels.focused and labels.focused.task.plane.picture == self._session.picture
+        if labels.coverage is not None and shown:
+            self._overlays.draw(LABELS, labels.coverage.ids(sheet.box, sheet.step), self._frame)
         elif self._overlays.get(LABELS) is None:  # Adding it now spares the first result the wait.
             self._overlays.draw(LABELS, np.full((2, 2), LABELS.empty), self._frame)
         else:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import napari
 from qtpy.QtCore import QEvent, Qt, QTimer
-from qtpy.QtWidgets import QDockWidget, QSizePolicy
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QSizePolicy
 
 from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.panels.classes import ClassPanel
@@ -66,7 +66,9 @@ class MainDock(Panel):
         return super().event(event)
 
     def showEvent(self, event: QEvent) -> None:
-        self.window().destroyed.connect(self.bench.close)
+        dock = self.parent()  # It may float, and so be a window of its own.
+        if dock is not None and isinstance(dock.parent(), QMainWindow):
+            dock.parent().destroyed.connect(self.bench.close)
 
     def _tick(self) -> None:
         self.bench.tick()

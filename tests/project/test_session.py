@@ -13,7 +13,6 @@ from jsl_napari.backend import tiles
 from jsl_napari.backend.pixels import whole
 from jsl_napari.backend.progress import Snapshot, relayed
 from jsl_napari.project.advice import advice
-from jsl_napari.project.sheet import Sheet
 from jsl_napari.project.sparse import Patch
 
 TOP, BOTTOM, SPOT = np.s_[2:5, 5:60], np.s_[43:46, 5:60], np.s_[6:9, 0:4]
@@ -103,6 +102,8 @@ def test_model_that_does_not_fit_says_why_and_a_bad_one_changes_nothing(loaded, 
     loaded.show(np.zeros((20, 20, 5)))
     assert loaded.session.result is None
     assert "channel" in loaded.session.message
+    loaded.show(np.zeros((20, 20)))
+    assert not loaded.session.message
     (tmp_path / "m.jsl").write_text("no model")
     loaded.opener.load_model(tmp_path / "m.jsl")
     loaded.wait()
@@ -193,16 +194,16 @@ def test_a_large_image_is_labelled_where_it_is_looked_at(worker, monkeypatch):
     monkeypatch.setattr(tiles, "plan", partial(tiles.plan, side=240))
     labels.look(np.s_[0:100, 800:900])
     worker.show(pixels)
-    drawn = Sheet(whole(truth.shape)).labels(labels.latest)
+    drawn = labels.coverage.ids(whole(truth.shape))
     assert (drawn[:, 720:] > 0).all()
     assert (drawn[:, :720] == -1).all()
 
     labels.look(np.s_[0:240, 0:960])
     worker.wait()
-    assert (Sheet(whole(truth.shape)).labels(labels.latest) == 1 + truth).mean() > 0.95
-    before, corner = labels.latest.done, [side.start for side in labels.focused.tile.window]
+    assert (labels.coverage.ids(whole(truth.shape)) == 1 + truth).mean() > 0.95
+    before, corner = labels.coverage.done, [side.start for side in labels.focused.tile.window]
     mask = np.pad(np.ones((9, 9), bool), ((100, 0), (200, 0)))
     worker.session.edit(lambda _: [jsl.pin(mask, 2)])
     worker.wait()
     assert worker.marked()[corner[0] + 104, corner[1] + 204] == 2
-    assert [labels.latest.done[i] is before[i] for i in range(4)] == [True, True, False, True]
+    assert [labels.coverage.done[i] is before[i] for i in range(4)] == [True, True, False, True]

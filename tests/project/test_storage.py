@@ -122,6 +122,17 @@ def test_missing_images_keep_their_strokes_and_are_found_again(three, tmp_path, 
     assert rows(three) == [[0], [1], [2]]
 
 
+def test_opening_without_an_image_does_not_retrain_without_it(three, tmp_path):
+    three.paint(BOTTOM, 2)
+    three.retrain()
+    (tmp_path / "study" / "images" / "0.png").unlink()
+    three.session.learner.live = True
+    before = sorted((tmp_path / "study" / "project" / "models").iterdir())
+    three.reopen(tmp_path / "study" / "project")
+    assert three.session.result is not None
+    assert sorted((tmp_path / "study" / "project" / "models").iterdir()) == before
+
+
 def test_a_lazy_array_is_not_copied_but_its_strokes_are_kept(worker, tmp_path):
     worker.show(da.ones((16_384, 16_384), dtype="u1", chunks=1024))
     worker.paint(np.s_[9000:9003, 100:3000], 2)

@@ -150,6 +150,28 @@ def test_any_image_layer_can_be_the_input(user, scene, model_file, tmp_path, mon
     assert_array_equal(user.layer(LABELS).data, expected)
 
 
+def test_odd_shapes_unnamed_axes_and_class_0(user, scene, tmp_path, quick):
+    image, truth = scene(0, ids=(0, 1, 300))
+    jsl.train([image[..., 0]], [truth], unlabelled=None, **quick).save(tmp_path / "m.jsl")
+    user.bench.opener.load_model(tmp_path / "m.jsl")
+    for shape in ((3, 3), (1, 200), (1, 1, 64, 64)):
+        user.viewer.add_image(np.full(shape, 7.0))
+        user.wait()
+        assert user.layer(LABELS).data.shape == shape[-2:]
+    user.paint("Class 0", (30, 30))
+    assert user.layer(LABELS).data[30, 30] == 0
+    for role in (LABELS, STROKES):
+        colour = user.layer(role).colormap.map(user.layer(role).data)[30, 30]
+        assert_allclose(colour * 255, [0x56, 0xB4, 0xE9, 255], atol=0.5)
+
+    tifffile.imwrite(
+        tmp_path / "what.tif", np.zeros((2, 64, 64), np.uint8), photometric="minisblack"
+    )
+    user.bench.opener.add_images([tmp_path / "what.tif"])
+    user.wait()
+    assert user.session.entry.stack.channels == 2
+
+
 def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene, quick):
     viewer, blocks_read = user.viewer, set()
     tile, truth = (

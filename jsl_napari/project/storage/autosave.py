@@ -113,7 +113,7 @@ class Autosave:
         self._folder.write(contents)
 
     def _move(self, path: Path, contents: Contents) -> None:
-        if path == self.path:
+        if path.resolve() == self.path:
             return
         if path.is_file() or (path / DOCUMENT).exists():
             raise JslError(f"{path} is there already. Choose another name, or open it.")

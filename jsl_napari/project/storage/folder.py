@@ -69,7 +69,7 @@ class Folder:
     """Holds the lock on `path` until it is closed, or the process ends."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path = path.resolve()
         self._parts: dict[int, tuple[str, object]] = {}  # By the id of the object, which it keeps.
         self._images: dict[tuple[object, ...], ImageRecord] = {}
         self._lock = FileLock(path / ".lock", timeout=0, thread_local=False)

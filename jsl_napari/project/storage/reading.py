@@ -1,5 +1,6 @@
 """Reading a project folder."""
 
+import math
 import re
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
+from jsl_napari.files.axes import check_axes
 from jsl_napari.files.models import read_model
 from jsl_napari.files.project_file import (
     DOCUMENT,
@@ -60,6 +62,8 @@ def read_document(folder: Path) -> ProjectRecord:
             require(0 <= c.id < 2**63 and 0 < c.paint <= MAX_PAINT)
             require(re.fullmatch("#[0-9a-fA-F]{6}", c.colour))
         for image in record.images:
+            check_axes(image.shape, image.axes)
+            require(all(0 < size < math.inf for size in image.scale.sizes.values()))
             require(min(image.shape) > 0 and not any("\0" in path for path in image.paths))
         return record
 

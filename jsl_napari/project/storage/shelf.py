@@ -30,7 +30,7 @@ class Unnamed:
 
 def shelf() -> Path:
     """The folder of unnamed projects, among the user's data."""
-    return user_data_path("jsl-napari", appauthor=False) / "unnamed"
+    return user_data_path("jsl-napari", appauthor=False).resolve() / "unnamed"
 
 
 def new_folder() -> Folder:

@@ -1,0 +1,70 @@
+"""Stored projects: the one that the first version wrote, and damaged copies of it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from jsl_napari.backend.errors import JslError
+from jsl_napari.project.outputs import StoredProject
+from jsl_napari.project.storage.folder import Contents, Folder
+from jsl_napari.project.storage.reading import read_project
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parents[1] / "data" / "project", tmp_path / "project")
+
+
+def test_a_project_of_format_1_opens_with_every_mark(stored, scene):
+    project, (image, truth) = read_project(stored).project, scene(0)
+    assert [(c.id, c.name) for c in project.classes] == [(1, "sky"), (2, "grass"), (3, "ball")]
+    assert [entry.missing for entry in project.entries] == [False, False]
+    first, second = project.entries
+    assert_array_equal(first.stack.plane(), image)
+    assert_array_equal(second.stack.plane((1,)), scene(2)[0])
+    assert list(project.marks_on(second)) == [(1,)]
+
+    marks, expected = project.marks_on(first)[()], np.where(truth == 300, 3, -1)
+    expected[2:5, 5:60], expected[43:46, 5:60], expected[10, 2] = 1, 2, 1
+    assert_array_equal(marks.flattened(project.classes.id_table()), expected)
+    assert [edit.class_id for edit in marks.edits] == [3, None]
+    assert project.has_learned(project.lesson())
+    assert (StoredProject(stored).model.predict(image).labels == truth.clip(0, 3)).mean() > 0.8
+
+
+def test_a_newer_format_and_a_path_out_of_the_folder_are_refused(stored):
+    document = json.loads((stored / "project.json").read_text())
+    for change, words in (({"version": 2}, "newer version"), ({"model": "../m.jsl"}, "damaged")):
+        (stored / "project.json").write_text(json.dumps(document | change))
+        with pytest.raises(JslError, match=f"project.json: .*{words}"):
+            read_project(stored)
+
+
+def test_a_damaged_project_is_refused_by_name_or_can_be_worked_on(stored, mutants, tmp_path):
+    document = json.loads((stored / "project.json").read_text()) | {"model": None}
+    (stored / "project.json").write_text(json.dumps(document))
+    opened = refused = 0
+    for path in [stored / "project.json", *stored.glob("marks/*"), *stored.glob("images/*")]:
+        content = path.read_bytes()
+        for mutant in mutants(content, 300 if path.name == "project.json" else 80):
+            path.write_bytes(mutant)
+            try:
+                project = read_project(stored).project
+            except JslError as error:
+                refused += 1
+                named = str(error).startswith(str(stored))
+            else:
+                opened, named = opened + 1, True
+                for marks in project.state.marks.values():
+                    marks.flattened(project.classes.id_table())[:64, :64]
+                if opened % 10 == 0:
+                    folder = Folder(tmp_path / "copy")
+                    folder.write(Contents.of(project))
+                    folder.delete()
+            assert named, mutant
+        path.write_bytes(content)
+    assert min(opened, refused) > 50
