@@ -19,12 +19,11 @@ from jsl_napari.api.inputs import (
 from jsl_napari.api.model import Model, parameters_of
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import training
 from jsl_napari.files.access import about
 from jsl_napari.files.annotations.annotation import Annotation, Zero
 from jsl_napari.files.annotations.numbering import common_ids
 from jsl_napari.files.stack import Channels, Stack
-from jsl_napari.project.dataset import Example, reading_dataset
+from jsl_napari.project.dataset import Dataset, Example, reading_dataset
 from jsl_napari.terminal import tell
 
 
@@ -75,20 +74,9 @@ def train(
         with about(f"instances[{i}]"):
             drawn = found[i].objects if i in found else None
             objects = drawn if instances is None else as_ids(instances[i], stack)
-        examples.append(Example(Path(), stack, ids, objects))
-    said = [by_plane(() if edits is None else edits[i], s) for i, s in enumerate(stacks)]
-    planes = [(e, own, i) for e, own in zip(examples, said, strict=True) for i in e.image.indices()]
-    outlined = any(example.instances for example in examples)
-    work = training(
-        [example.image.plane(index) for example, _, index in planes],
-        [example.labels.plane(index) for example, _, index in planes],
-        unlabelled=unlabelled,
-        classes=names,
-        instances=[example.objects(index) for example, _, index in planes] if outlined else None,
-        edits=[own.get(index, ()) for _, own, index in planes],
-        start=parameters_of(start),
-        settings=chosen,
-    )
+        said = by_plane(() if edits is None else edits[i], stack)
+        examples.append(Example(Path(), stack, ids, objects, said))
+    work = Dataset(examples, unlabelled, names).training(chosen, parameters_of(start))
     return Model(run(work, progress))
 
 

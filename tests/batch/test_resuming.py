@@ -67,7 +67,7 @@ def test_changed_input_is_noticed_whatever_its_size_and_date(small_model, write_
     before = write_png("x.bmp", scene(0)[0]).stat()
     small_model.predict_batch("x.bmp", "out")
     assert write_png("x.bmp", scene(1)[0]).stat().st_size == before.st_size
-    os.utime("x.bmp", ns=(before.st_atime_ns, before.st_mtime_ns + 1))
+    os.utime("x.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert small_model.predict_batch("x.bmp", "out").labelled
     assert_array_equal(jsl.read_image("out/x.png"), small_model.predict(scene(1)[0]).labels)
 
