@@ -1,52 +1,74 @@
-"""Photograph the real window for the README.
+"""Photograph the real window for the README, and follow the tutorial "Label your own images".
 
-xvfb-run -s "-screen 0 1366x768x24" .venv-pyqt5/bin/python scripts/screenshot.py
+xvfb-run -s "-screen 0 1366x768x24" .venv-pyqt5/bin/python scripts/screenshot.py [FOLDER]
 """
 
-from pathlib import Path
+from skimage.draw import line
+from tour import FOLDER, ROOT, Tour
 
-import cv2
-import napari
-import numpy as np
-from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QDialog
-
-from jsl_napari.ui.launch import open_docks
-
-STROKES = {
-    "building": ((205, 110), (215, 310)),
-    "water": ((370, 275), (470, 255)),
-    "tree": ((40, 380), (170, 375)),
-}
-"""Three corrections, as (x, y) ends."""
+from jsl_napari.ui.roles import STROKES
+from jsl_napari.ui.tools import Tool
 
 
-def settle(dock) -> None:
-    QTest.qWait(300)
-    while not dock.idle:
-        QTest.qWait(300)
+def paint(tour, name, *strokes):
+    """Draw straight strokes, each from one (row, column) to another."""
+    tour.bench.tools.choose(tour.dock.session.project.classes.by_name(name))
+    layer = tour.bench.overlays.get(STROKES)
+    for start, end in strokes:
+        with layer.block_history():
+            for point in zip(*line(*start, *end), strict=True):
+                layer.paint(point, layer.selected_label, refresh=False)
+    layer.refresh()
+    tour.settle()
 
 
-def main() -> None:
-    viewer = napari.Viewer(title="jsl-napari")
-    viewer.window.set_geometry(0, 0, 1366, 768)
-    dock = open_docks(viewer, [], None)
-    settle(dock)
-    ids = {c.name: c.id for c in dock.session.project.classes}
-    strokes = np.zeros(dock.session.picture.shape, np.int32)
-    for name, (start, end) in STROKES.items():
-        cv2.line(strokes, start, end, ids[name], 4)
-    dock.session.import_strokes(lambda: strokes)
-    settle(dock)
-    dock.rounds.show_class(ids["tree"])
-    viewer.reset_view()
-    settle(dock)
-    for notice in dock.window().findChildren(QDialog):  # napari's own, about PyQt5
-        notice.hide()
-    path = Path(__file__).parents[1] / "docs" / "images" / "window.png"
-    viewer.screenshot(str(path), canvas_only=False, flash=False)
-    viewer.close()
+def photograph(tour, name):
+    """Save the image and the dock."""
+    tour.settle()
+    tour.picture().crop((345, 22, 1366, 745)).save(FOLDER / f"label-{name}.webp", quality=88)
+
+
+def readme(tour):
+    tour.open_sample("outdoor")
+    paint(tour, "building", ((110, 205), (310, 215)), ((340, 130), (390, 320)))
+    paint(tour, "water", ((275, 370), (255, 470)))
+    paint(tour, "tree", ((380, 40), (375, 170)))
+    paint(tour, "sky", ((60, 380), (90, 560)))
+    tour.dock.why.click()
+    tour.settle()
+    tour.bench.clicked.emit((262, 520))
+    tour.settle()
+    tour.picture().convert("RGB").save(FOLDER / "window.png", optimize=True)
+    tour.dock.why.click()
+    tour.bench.opener.new_project()
+
+
+def tutorial(tour):
+    bench, names = tour.bench, tour.dock.classes.list
+    bench.opener.add_images([ROOT / "sample_data" / "micrograph.png"])
+    tour.settle()
+    for row, name in enumerate(("stroma", "gland")):
+        names.item(row).setText(name)
+    paint(tour, "stroma", ((290, 160), (270, 270)), ((60, 485), (330, 480)))
+    photograph(tour, "first-stroke")
+    paint(tour, "gland", ((60, 30), (220, 220)), ((350, 300), (470, 340)))
+    photograph(tour, "two-classes")
+
+    bench.editor.add_class()
+    names.item(2).setText("lumen")
+    paint(tour, "lumen", ((310, 12), (400, 25)), ((125, 345), (180, 372)))
+    bench.tools.choose(tour.dock.session.project.classes.by_name("stroma"))
+    bench.tools.use(Tool.SEGMENT)
+    bench.preview.point_at((440, 445))
+    photograph(tour, "segment")
+
+    bench.preview.point_at(None)
+    bench.opener.save_as(tour.scratch / "colon")
+    bench.exporter.label(tour.dock.session.project.entries, tour.scratch / "results", ["labels"])
+    photograph(tour, "done")
 
 
 if __name__ == "__main__":
-    main()
+    with Tour() as opened:
+        readme(opened)
+        tutorial(opened)

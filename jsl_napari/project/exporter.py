@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from jsl_napari.backend.model import Model
 from jsl_napari.files.access import check_outputs
 from jsl_napari.files.exports.rasters import write_labels
 from jsl_napari.files.lazy import Mapped
@@ -13,23 +15,64 @@ from jsl_napari.files.models import write_model
 from jsl_napari.project.batch.folder import Outcome, labelling
 from jsl_napari.project.outputs import legend_of, sources_of
 from jsl_napari.project.picture import Entry, Picture
+from jsl_napari.project.project import Project
 from jsl_napari.project.session import Session
 from jsl_napari.project.status import first_of
 
 
 class Exporter:
-    """Each method writes in the background, from the project as it stands when it is called."""
+    """Each method writes in the background."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
 
     def label(self, entries: Sequence[Entry], folder: Path, kinds: Sequence[str]) -> None:
         """Label every plane of these images, obeying their marks, and write the `kinds`."""
+        self._with_model(partial(self._label, entries, folder, kinds))
+
+    def model(self, path: Path) -> None:
+        """Write the model, under the names that its classes have now."""
+        self._with_model(lambda _, model: self.write(path, partial(write_model, model, path)))
+
+    def strokes(self, entry: Entry, path: Path) -> None:
+        """Write strokes, clicks and pins as class ids: 0 is free, or -1 if class 0 is painted."""
+        project = self._session.project
+        table, state = project.classes.id_table(), project.state
+        marks = [state.marks_of(Picture(entry, plane)) for plane in entry.stack.indices()]
+        ids = sorted({int(table[paint]) for own in marks for paint in own.paints})
+        free, legend = -1 if 0 in ids else 0, replace(legend_of(project, ids), gaps=0 in ids)
+        planes = (Mapped(lambda own: np.maximum(own, free), m.flattened(table)) for m in marks)
+        self.write(path, lambda: write_labels(path, planes, entry.stack, legend))
+
+    def write(self, path: Path, write: Callable[[], None]) -> None:
+        """Call `write` in the background, unless `path` is one of the inputs."""
+        session = self._session
+        with session.reporting():
+            check_outputs([path], session.library.files)
+            session.with_file("Saving", write, lambda _: session.say(f"Saved {path.name}."))
+
+    def _with_model(self, use: Callable[[Project, Model], None]) -> None:
+        """Wait for any training that is under way or due, so that the latest strokes count."""
         session, project = self._session, self._session.project
-        if project.model is None:
-            session.complain("There is no model yet. Paint some strokes, or choose a model.")
-            return
-        model, present = project.with_names(project.model), [e for e in entries if not e.missing]
+
+        def go() -> None:
+            if project.model is None:
+                session.complain("There is no model yet. Paint some strokes, or choose a model.")
+            else:
+                use(project, project.with_names(project.model))
+
+        session.learner.waiting.append(go)
+
+    def _label(
+        self,
+        entries: Sequence[Entry],
+        folder: Path,
+        kinds: Sequence[str],
+        project: Project,
+        model: Model,
+    ) -> None:
+        session, entries = self._session, [e for e in entries if e in project.entries]
+        present = [entry for entry in entries if not entry.missing]
         missing = {Path(e.name): f"{e.name} is missing." for e in entries if e.missing}
         sources = sources_of(project, model, present)
         mark_exported = project.exporting(present)
@@ -57,29 +100,3 @@ class Exporter:
         )
         session.say("")
         session.exporting.append(work, written)
-
-    def strokes(self, entry: Entry, path: Path) -> None:
-        """Write strokes, clicks and pins as class ids: 0 is free, or -1 if class 0 is painted."""
-        project = self._session.project
-        table, state = project.classes.id_table(), project.state
-        marks = [state.marks_of(Picture(entry, plane)) for plane in entry.stack.indices()]
-        ids = sorted({int(table[paint]) for own in marks for paint in own.paints})
-        free, legend = -1 if 0 in ids else 0, replace(legend_of(project, ids), gaps=0 in ids)
-        planes = (Mapped(lambda own: np.maximum(own, free), m.flattened(table)) for m in marks)
-        self.write(path, lambda: write_labels(path, planes, entry.stack, legend))
-
-    def model(self, path: Path) -> None:
-        """Write the model, under the names that its classes have now."""
-        project = self._session.project
-        if project.model is None:
-            self._session.complain("There is no model to save yet. Paint some strokes first.")
-            return
-        model = project.with_names(project.model)
-        self.write(path, lambda: write_model(model, path))
-
-    def write(self, path: Path, write: Callable[[], None]) -> None:
-        """Call `write` in the background, unless `path` is one of the inputs."""
-        session = self._session
-        with session.reporting():
-            check_outputs([path], session.library.files)
-            session.with_file("Saving", write, lambda _: session.say(f"Saved {path.name}."))

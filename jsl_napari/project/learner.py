@@ -1,6 +1,8 @@
 """Training in the background: when asked to or, in live mode, after each edit."""
 
 import time
+from collections import deque
+from collections.abc import Callable
 
 from jsl_napari.backend.drafts import Draft
 from jsl_napari.backend.model import Model
@@ -28,6 +30,8 @@ class Learner:
         self.lane = Lane(self._fail)
         self.running: Lesson | None = None
         """The lesson that is being learned."""
+        self.waiting: deque[Callable[[], object]] = deque()
+        """What to do once no training is under way or due."""
         self._status = status
         self._project = Project()
         self._lesson: Lesson | None = None
@@ -70,10 +74,12 @@ class Learner:
     def poll(self, may_start: bool) -> None:
         """Take in a finished model, and start the next live training."""
         self.lane.poll()
+        while self.waiting and self.lane.job is None and not self.due:
+            self.waiting.popleft()()
         if may_start and self.lane.job is None and self.due:
             if self.behind:
                 self._train(quick=True)
-            elif time.monotonic() - self._changed_at > PAUSE:
+            elif self.waiting or time.monotonic() - self._changed_at > PAUSE:
                 self._train(quick=False)
 
     def retrain(self) -> None:

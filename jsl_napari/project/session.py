@@ -97,7 +97,7 @@ class Session(Status):
     @property
     def idle(self) -> bool:
         """Whether all work is done and saved."""
-        return self.job is None and not self.learner.due and not self.library.busy
+        return not (self.job or self.learner.due or self.learner.waiting or self.library.busy)
 
     def result_image(self) -> NDArray:
         """The (H, W) or (H, W, C) pixels under `result`. Reading them may be slow."""

@@ -16,7 +16,7 @@ from jsl_napari.project.sparse import SparseMap
 from jsl_napari.ui.overlays import Frame, Overlays
 from jsl_napari.ui.roles import DOUBT, LABELS, MARKER, MARKS, OBJECTS, PINS, STROKES, Role
 
-VIEWS = {"Classes": LABELS, "Objects": OBJECTS, "Doubt": DOUBT, "Image only": None}
+VIEWS = {"Show labels": LABELS, "Show objects": OBJECTS, "Show doubt": DOUBT, "Image only": None}
 _TOGETHER = 0.2  # Seconds that a dot waits for its labels, so that one frame draws both.
 
 

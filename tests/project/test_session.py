@@ -129,6 +129,16 @@ def test_live_the_newest_edit_wins_and_stale_labels_are_marked(live):
     assert not session.message_is_problem
 
 
+def test_a_model_that_is_saved_while_live_has_learned_the_last_stroke(live, tmp_path):
+    live.paint(TOP, 1)
+    live.paint(BOTTOM, 2)
+    live.editor.add_class()
+    live.paint(SPOT, 3, wait=False)
+    live.exporter.model(tmp_path / "m.jsl")
+    live.wait()
+    assert jsl.load(tmp_path / "m.jsl").class_ids == (1, 2, 3)
+
+
 def test_a_failure_while_live_is_one_message(live, monkeypatch):
     calls = []
 

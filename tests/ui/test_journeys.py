@@ -115,7 +115,7 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     user.press("Ctrl+Z")
     assert not user.layer(PINS).data.any()
 
-    user.choose(user.dock.results.view, "Classes")
+    user.choose(user.dock.results.view, "Show labels")
     user.paint("ball", (row, column))
     user.press("S")
     user.choose_class("grass")
@@ -153,7 +153,7 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     (spot,), camera = user.layer(MARKER).data, user.viewer.scene.camera
     away = np.subtract(camera.center[-2:], user.bench.sources.current.world_of(spot)) * camera.zoom
     assert (np.abs(away) < np.divide(user.viewer.canvas.size, 2)).all()
-    user.choose(user.dock.results.view, "Doubt")
+    user.choose(user.dock.results.view, "Show doubt")
     assert_array_equal(user.layer(DOUBT).data, user.session.result.uncertainty)
     user.press("H")
     assert not user.layer(DOUBT).visible

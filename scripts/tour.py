@@ -1,0 +1,50 @@
+"""The real window at 1366 x 768, for the scripts that photograph it."""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import napari
+from PIL import Image
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QDialog
+
+ROOT = Path(__file__).parents[1]
+FOLDER = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs" / "images"
+
+
+class Tour:
+    """A context in which the window is open, and leaves no unnamed work behind."""
+
+    def __enter__(self):
+        self._scratch = TemporaryDirectory()
+        self.scratch = Path(self._scratch.name)
+        os.environ["XDG_DATA_HOME"] = self._scratch.name
+        self.viewer = napari.Viewer(title="jsl-napari")
+        self.viewer.window.set_geometry(0, 0, 1366, 768)
+        self.dock = self.viewer.window.add_plugin_dock_widget("jsl-napari")[1]
+        self.bench = self.dock.bench
+        self.settle()
+        return self
+
+    def __exit__(self, *_):
+        self.settle()
+        self.viewer.close()
+        self._scratch.cleanup()
+
+    def settle(self):
+        for _ in range(2):
+            QTest.qWait(200)
+            while not self.dock.idle:
+                QTest.qWait(100)
+
+    def open_sample(self, name):
+        self.viewer.open_sample("jsl-napari", name)
+        self.settle()
+
+    def picture(self):
+        """The whole window, as it is now."""
+        for notice in self.dock.window().findChildren(QDialog):  # napari's own, about PyQt5
+            notice.hide()
+        return Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False))
