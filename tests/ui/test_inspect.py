@@ -1,5 +1,7 @@
 """The inspector in a real window: each view shows the result, and all share one selection."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -152,6 +154,13 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     bag = user.session.result.bag
     assert not any(np.array_equal(bag.mask(i), mask) for i in range(len(bag)))
 
+    old = weakref.ref(user.session.result)
+    for key in "GYRU":
+        user.press(key)
+    press(user, user.dock.tools.undo)
+    gc.collect()
+    assert old() is None
+
     user.press("I")
     assert not any(map(user.layer, ROLES))
     assert user.layer(LABELS).visible
@@ -173,6 +182,7 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     user.choose(tab.overlay, "Overlay F")
     user.qtbot.waitUntil(lambda: user.layer(BELIEFS).data.shape == (48, 64), timeout=60_000)
     assert_allclose(user.layer(BELIEFS).data, beliefs[-2].F[2])
+    assert user.layer(BELIEFS).contrast_limits == [-9, 9]
     user.hover(ball)
     curve = tab.course.beliefs.listDataItems()[0].yData
     assert_allclose(curve, [maps.b[2, *selection.cursor] for maps in beliefs], atol=1e-4)

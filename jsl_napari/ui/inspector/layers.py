@@ -61,11 +61,13 @@ class BeliefLayer(View):
         if name is None or (subject := selection.subject) is None:
             return
         scale, k = QUANTITIES[name].scale, subject.legend.ids.index(selection.classes[0])
-        colormap = Colormap(scale.colours[::5] / 255, name=f"jsl {name}")
         frame = replace(overlays.result_frame, step=step)
 
         def show(values: NDArray) -> None:
-            overlays.draw(BELIEFS, values, frame, colormap=colormap, contrast_limits=scale.limits)
+            layer = overlays.draw(BELIEFS, values, frame)
+            if layer.colormap.name != (title := f"jsl {name}"):  # Setting it rebuilds a shader.
+                layer.colormap = Colormap(scale.colours[::5] / 255, name=title)
+                layer.contrast_limits_range = layer.contrast_limits = scale.limits
             if step > 1:
                 self._pause.start(_PAUSE_MS)
 

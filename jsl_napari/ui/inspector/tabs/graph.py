@@ -79,7 +79,9 @@ class GraphTab(SegmentsTab):
     def _lay_over(self, drawing: Drawing) -> None:
         draw, dot = self.bench.overlays.draw, self._dot
         draw(EDGES, drawing.edges, edge_color=drawing.edge_colour, edge_width=1.3 * dot)
-        draw(NODES, drawing.nodes, size=drawing.sizes * dot, face_color=drawing.colours / 255)
+        order = drawing.sizes.argsort()  # The largest are drawn last, and lie on top.
+        size, colour = drawing.sizes[order] * dot, drawing.colours[order] / 255
+        draw(NODES, drawing.nodes[order], size=size, face_color=colour)
 
     def _follow_zoom(self) -> None:
         if self.isVisible() and not 0.8 < self.bench.pixels_per_dot / self._dot < 1.25:
