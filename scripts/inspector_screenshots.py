@@ -82,7 +82,10 @@ def outdoor(tour):
     tour.photograph("graph")
     inspector.open(inspector.tilings)
     inspector.tilings.compare.click()
-    inspector.selection.tiling = 1
+    best, *others = tour.dock.session.result.tilings[:6]
+    inspector.selection.tiling = 1 + int(
+        np.argmax([(t.labels != best.labels).sum() for t in others])
+    )
     tour.photograph("tilings")
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QMenu
+from qtpy.QtWidgets import QLabel, QMenu
 
 from jsl_napari.backend.edits import ban, pin
 from jsl_napari.project.in_view import Pixel
@@ -53,7 +53,7 @@ class BagTab(SegmentsTab):
         right.setFixedWidth(280)
         left = above(beside(self.among, self.order), (self.gallery, 1))
         self.column.addWidget(beside((left, 1), right))
-        self.corner = paragraph()
+        self.corner = QLabel()
         self.corner.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.gallery.chosen.connect(self._choose)
         for box in (self.among, self.order):
@@ -87,7 +87,7 @@ class BagTab(SegmentsTab):
         hovering = selection.cursor is not None and subject.result is self.session.result
         if hovering and preview.segment is not None:
             among, shown, order = preview.segments, preview.segment, "rank"
-            note = f"{len(among)} here: Shift+wheel steps through"
+            note = f"{len(among)} here: Shift+wheel steps"
         elif self.among.currentText() == _TILED:
             among = tiling.segments.tolist()
         elif self.among.currentText() == _CLICKED and selection.pixel is not None:
