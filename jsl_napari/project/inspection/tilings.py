@@ -56,7 +56,7 @@ def tiling_card(subject: Subject, key: int, tiling: Tiling, segment: int | None)
     picture = subject.photo(pixels) // 3
     picture[classes > 0] += (subject.legend.table // 3 * 2)[classes[classes > 0] - 1]
     borders = (segments[1:, 1:] != segments[1:, :-1]) | (segments[1:, 1:] != segments[:-1, 1:])
-    if borders.mean() < 0.3:  # Or they would hide the colours.
+    if borders.sum() < 0.3 * borders.size:  # Or they would hide the colours.
         picture[1:, 1:][borders] //= 3
     if segment is not None:
         picture[outline((segments == segment + 1).view(np.uint8))] = rgb(WHITE)

@@ -126,6 +126,7 @@ class Gallery(Panel):
         if key != self._current:
             self._current, rows = key, np.flatnonzero(self._cards.keys == key)
             self.list.setCurrentIndex(self._cards.index(rows[0]) if len(rows) else QModelIndex())
+            self.list.scrollTo(self.list.currentIndex())
 
     def sizeHint(self) -> QSize:
         return QSize(280, 100)
@@ -139,6 +140,7 @@ class Gallery(Panel):
             height = self._width * 3 // 4
             width = (self.width() - bar) // max((self.width() - bar) // self._width, 1)
         self.list.setGridSize(QSize(width, height + text))
+        self.list.scrollTo(self.list.currentIndex())
 
     def _on_current(self, index: QModelIndex) -> None:
         if index.isValid() and (key := int(self._cards.keys[index.row()])) != self._current:
