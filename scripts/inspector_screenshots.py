@@ -3,48 +3,26 @@
 xvfb-run -s "-screen 0 1366x768x24" .venv-pyqt5/bin/python scripts/inspector_screenshots.py
 """
 
-import os
-import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import napari
 import numpy as np
-from PIL import Image
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QDialog
+from tour import FOLDER, Tour
 
-FOLDER = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images"
 LAKE = 260, 420
 
 
-class Tour:
-    def __init__(self):
-        self.viewer = napari.Viewer(title="jsl-napari")
-        self.viewer.window.set_geometry(0, 0, 1366, 768)
-        self.dock = self.viewer.window.add_plugin_dock_widget("jsl-napari")[1]
-        self.settle()
-        self.dock.why.click()
-        self.inspector = self.dock.inspector
-
-    def settle(self):
-        for _ in range(2):
-            QTest.qWait(200)
-            while not self.dock.idle:
-                QTest.qWait(100)
-
-    def open_sample(self, name):
-        self.viewer.open_sample("jsl-napari", name)
-        self.settle()
+class InspectorTour(Tour):
+    @property
+    def inspector(self):
+        return self.dock.inspector
 
     def click(self, pixel):
         self.settle()
-        self.dock.bench.clicked.emit(pixel)
+        self.bench.clicked.emit(pixel)
         self.settle()
 
     def hover(self, pixel):
-        self.dock.bench.preview.point_at(pixel)
-        self.dock.bench.hovered.emit(pixel)
+        self.bench.preview.point_at(pixel)
+        self.bench.hovered.emit(pixel)
 
     def choose(self, box, text):
         self.settle()
@@ -55,10 +33,7 @@ class Tour:
         """Save the window, or the inspector with or without the image on `top`."""
         if wait:
             self.settle()
-        window = self.dock.window()
-        for notice in window.findChildren(QDialog):  # napari's own, about PyQt5
-            notice.hide()
-        picture = Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False))
+        picture = self.picture()
         place = self.inspector.parent().geometry()
         if not whole:
             start = self.dock.parent().y() if top else place.top() - 3
@@ -72,7 +47,7 @@ def outdoor(tour):
     inspector.open(inspector.bag)
     tour.settle()
     tour.hover(LAKE)
-    preview, areas = tour.dock.bench.preview, tour.dock.session.result.bag.areas
+    preview, areas = tour.bench.preview, tour.dock.session.result.bag.areas
     preview.turn(next(n for n, segment in enumerate(preview.segments) if areas[segment] < 20_000))
     tour.click(LAKE)
     tour.photograph("segments")
@@ -117,8 +92,7 @@ def micrograph(tour):
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as os.environ["XDG_DATA_HOME"]:  # No earlier work is offered.
-        tour = Tour()
+    with InspectorTour() as tour:
+        tour.dock.why.click()
         for part in (desk, outdoor, micrograph):
             part(tour)
-        tour.viewer.close()
