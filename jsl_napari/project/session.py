@@ -27,6 +27,7 @@ class Session(Status):
     """The open picture, its result, and the jobs at work. Call `poll` often, from one thread."""
 
     changed = Signal()  # The project in any way, or which picture is open.
+    leaving_picture = Signal()
     picture_changed = Signal()
     classes_changed = Signal()
     result_changed = Signal()
@@ -116,6 +117,7 @@ class Session(Status):
         """Turn to another picture, and label it."""
         if picture == self.picture and project is self.project:
             return
+        self.leaving_picture.emit()
         self.project.changed.disconnect(self._follow)
         project.changed.connect(self._follow)
         self.project, self.picture = project, picture

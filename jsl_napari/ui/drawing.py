@@ -38,6 +38,7 @@ class Drawing:
         session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
         session.labels.labels_changed.connect(self._draw_labels)
         session.result_changed.connect(self._draw_result, priority=1)
+        session.leaving_picture.connect(self._take_strokes)
         session.picture_changed.connect(self._forget, priority=1)
         overlays.colour(session.project.classes)
 

@@ -76,9 +76,7 @@ def display_of(stack: Stack, name: str) -> Display:
 
     This reads pixels, so a job calls it.
     """
-    in_memory = (
-        not stack.planes and math.prod(stack.array.shape) * stack.dtype.itemsize < _IN_MEMORY
-    )
+    in_memory = not stack.planes and math.prod(stack.sizes) * stack.dtype.itemsize < _IN_MEMORY
     pixels = stack.read((), whole(stack.shape)) if in_memory and not stack.coarser else None
     middle = stack.plane([size // 2 for size in stack.planes])
     sample = np.atleast_3d(glimpse(middle if pixels is None else pixels))

@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING
 
 import napari
 from qtpy.QtCore import QEvent, Qt, QTimer
-from qtpy.QtWidgets import QDockWidget, QMainWindow, QSizePolicy
+from qtpy.QtWidgets import (
+    QAbstractButton,
+    QAbstractItemView,
+    QComboBox,
+    QDockWidget,
+    QMainWindow,
+    QSizePolicy,
+    QWidget,
+)
 
 from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.panels.classes import ClassPanel
@@ -46,6 +54,9 @@ class MainDock(Panel):
             self.column.addWidget(widget, {self.images: 4, self.classes: 5}.get(widget, 0))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setStyleSheet("QPushButton:checked { border: 1px solid #56b4e9 }")
+        for widget in self.findChildren(QWidget):  # Space and [ ] are to reach the canvas.
+            if isinstance(widget, QAbstractButton | QAbstractItemView | QComboBox):
+                widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.classes.picked.connect(self._show_class)
         self.why.toggled.connect(self._set_inspecting)
         self._ticks, self._polls = QTimer(self), QTimer(self)

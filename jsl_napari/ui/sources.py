@@ -1,10 +1,7 @@
 """Keeps the viewer's image layers and the session's images in step."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
-from weakref import WeakSet
 
 from napari.components import ViewerModel
 from napari.layers import Image
@@ -12,12 +9,12 @@ from napari.layers import Image
 from jsl_napari.project.jobs import Lane, in_one_step
 from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.session import Session
-from jsl_napari.project.storage.images import is_same
 from jsl_napari.ui.layers import display_of
 from jsl_napari.ui.overlays import Overlays
 from jsl_napari.ui.samples import SAMPLE, open_sample
 from jsl_napari.ui.showcase import Showcase
-from jsl_napari.ui.source import Source, grouped, origin_of, stack_of
+from jsl_napari.ui.source import Source, stack_of
+from jsl_napari.ui.user_layers import UserLayers
 
 _EVENTS = ("name", "scale", "translate", "rotate", "shear", "affine", "units")
 
@@ -33,9 +30,7 @@ class Sources:
         self.current: Source | None = None
         self._viewer, self._session, self._overlays = viewer, session, overlays
         self._showcase, self._lane = Showcase(viewer), Lane(session.complain)
-        self._own: dict[Entry, Source] = {}
-        self._seen: WeakSet[Image] = WeakSet()
-        self._refilled: set[Image] = set()
+        self._own = UserLayers(viewer.layers, session.library)
         self._unsynced = True
         events = viewer.layers.events
         for event in (events.inserted, events.removed, viewer.dims.events.point):
@@ -50,14 +45,13 @@ class Sources:
     @property
     def spare(self) -> list[Image]:
         """The user's image layers that are in no open project."""
-        used = [layer for source in self._own.values() for layer in source.layers]
-        ours = self._overlays, self._showcase, used
+        ours = self._overlays, self._showcase, self._own
         images = (layer for layer in self._viewer.layers if isinstance(layer, Image))
         return [layer for layer in images if not any(layer in some for some in ours)]
 
     def poll(self) -> None:
         """Catch up with the viewer."""
-        if self._unsynced:
+        if self._unsynced or self._own.refilled:
             self._sync()
             self._unsynced = False
         if self._lane.job is not None:
@@ -77,8 +71,8 @@ class Sources:
 
         if current is not None and current.entry is entry and self._showcase.stack is entry.stack:
             become(current)
-        elif entry in self._own:
-            become(self._own[entry])
+        elif entry in self._own.sources:
+            become(self._own.sources[entry])
         elif (project := self._session.library.entries.get(entry)) is not None:
             if entry.missing:
                 self._put_away()
@@ -88,27 +82,14 @@ class Sources:
                 self._lane.append(work, lambda made: become(self._showcase.show(entry, made)))
 
     def take(self, layers: list[Image]) -> None:
-        """Make one image of the user's layers, and show it. It may be one that was missing."""
-        session, first = self._session, layers[0]
-        with session.reporting():
-            entry, project = (
-                Entry(first.name, stack_of(layers), origin_of(first)),
-                session.library.own,
-            )
-            lost = (e for e in project.entries if e.missing and is_same(e, entry.stack))
-            if SAMPLE in first.metadata:
-                open_sample(session, entry, first.metadata.pop(SAMPLE))
+        """Make one image of the user's layers, or of a sample's, and show it."""
+        first = layers[0]
+        with self._session.reporting():
+            if sample := first.metadata.pop(SAMPLE, None):
+                open_sample(self._session, entry := Entry(first.name, stack_of(layers)), sample)
                 self._become(self._showcase.adopt(entry, first), None)
-                return
-            if found := next(lost, None):
-                project.update(found, found.name, entry.stack, entry.origin)
-                entry = found
             else:
-                project.add([entry])
-            self._own[entry] = Source.of(entry, layers)
-            for layer in layers:
-                layer.events.data.connect(self._note_pixels)
-            self._become(self._own[entry], None)
+                self._become(self._own.add(layers), None)
 
     def set_axes(self, entry: Entry, axes: str) -> None:
         """Read an image's axes in another way. Its marks stay with the old reading."""
@@ -116,8 +97,7 @@ class Sources:
         same = (e for e in project.entries if e.stack.array is stack.array and e.stack.axes == axes)
         if (twin := next(same, None)) is None:
             project.add([twin := replace(entry, stack=stack.with_channels(None))])
-        if source := self._own.pop(entry, None):
-            self._own[twin] = Source.of(twin, source.layers)
+        self._own.hand_over(entry, twin)
         if not project.marks_on(entry):
             project.remove(entry)
         self.choose(Picture.first(twin))
@@ -125,68 +105,27 @@ class Sources:
     def _note(self, *_: object) -> None:
         self._unsynced = True
 
-    def _note_pixels(self, event: Any) -> None:
-        self._refilled.add(event.source)
-        self._note()
-
     def _sync(self) -> None:
-        session, layers, entries = self._session, self._viewer.layers, self._session.library.entries
-        for entry, source in list(self._own.items()):
-            if entry not in entries:
-                del self._own[entry]
-                for layer in source.layers:
-                    layer.visible = False
-            elif self._refilled.intersection(source.layers):
-                self._take_pixels(source)
-            elif not any(layer in layers for layer in source.layers):
-                self._let_go(entry)
-            elif entry.name != source.layer.name:
-                entries[entry].update(entry, source.layer.name, entry.stack, entry.origin)
-        self._refilled.clear()
-        new = [layer for layer in self.spare if layer not in self._seen]
-        self._seen.update(new)
-        for group in grouped(new):
+        session, layers = self._session, self._viewer.layers
+        self._own.follow()
+        for group in self._own.new_among(self.spare):
             self.take(group)
         current, entries = self.current, session.library.entries
         shown = current.entry if current else session.entry
         if current and current.entry in entries and any(x in layers for x in current.layers):
             self._show(current)
         elif (current or (shown and shown not in entries)) and self._lane.job is None:
-            if still_open := [source for source in self._own.values() if source.layer in layers]:
+            if still_open := [s for s in self._own.sources.values() if s.layer in layers]:
                 self._become(still_open[-1], None)
             else:
                 self._put_away()
                 session.show(session.library.own, None)
 
-    def _let_go(self, entry: Entry) -> None:
-        """An image whose layers were deleted stays if it has marks, or its project a name."""
-        library = self._session.library
-        project = library.entries[entry]
-        if not project.marks_on(entry) and library.autosaves[project].path is None:
-            project.remove(entry)
-
-    def _take_pixels(self, source: Source) -> None:
-        """Keep the marks if the size is the same. Otherwise they stay with the old pixels."""
-        entry, project = source.entry, self._session.library.entries[source.entry]
-        old = entry.stack
-        stack = None
-        with suppress(ValueError):  # The channels no longer agree, or are past the limits.
-            stack = stack_of(source.layers)
-        if stack is not None and stack.array.shape == old.array.shape:
-            project.update(entry, entry.name, replace(stack, axes=old.axes), entry.origin)
-        else:
-            project.update(entry, f"{entry.name} before", old, entry.origin)
-            del self._own[entry]
-            self._seen -= set(source.layers)
-            self._let_go(entry)
-
     def _put_away(self) -> None:
         self.current = None
         self._showcase.clear()
         self._overlays.remove()
-        for source in self._own.values():
-            for layer in source.layers:
-                layer.visible = False
+        self._own.show_only(None)
 
     def _become(self, source: Source, plane: tuple[int, ...] | None) -> None:
         previous, viewer = self.current, self._viewer
@@ -194,10 +133,9 @@ class Sources:
             self._lane.cancel()
             if source.layer not in self._showcase:
                 self._showcase.clear()
-            for other in (*self._own.values(), source):
-                for layer in other.layers:
-                    layer.visible = other is source
+            self._own.show_only(source)
             for layer in source.layers:
+                layer.visible = True
                 if layer not in viewer.layers:
                     viewer.add_layer(layer)
                 for name in _EVENTS:

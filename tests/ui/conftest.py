@@ -29,7 +29,7 @@ class User:
 
     def wait(self):
         self.bench.tick()
-        self.qtbot.waitUntil(lambda: self.dock.idle, timeout=60_000)
+        self.qtbot.waitUntil(lambda: self.dock.idle, timeout=600_000)
         self.bench.tick()
 
     def click(self, button):

@@ -104,13 +104,13 @@ class Autosave:
     def _write(self, contents: Contents) -> None:
         if self._folder is not None:
             try:
-                return self._folder.write(contents)
+                return self._folder.write(contents if self.path else contents.essentials())
             except NotOurs as error:
                 self.notices.append(f"{error} {_COPY}")
                 self._folder.close()
                 self._folder, self._first_marks = None, None
         self._folder = new_folder()
-        self._folder.write(contents)
+        self._folder.write(contents.essentials())
 
     def _move(self, path: Path, contents: Contents) -> None:
         if path.resolve() == self.path:

@@ -64,6 +64,11 @@ class Contents:
             project.has_learned(project.lesson()) and project.trainer.settled,
         )
 
+    def essentials(self) -> "Contents":
+        """Without the images that have neither marks nor a file, whose copies would take time."""
+        kept = {e: own for e, own in self.entries.items() if own.origin or e in self.state.by_entry}
+        return replace(self, entries=kept)
+
 
 class Folder:
     """Holds the lock on `path` until it is closed, or the process ends."""

@@ -23,7 +23,7 @@ MAX_COPY = 2**28
 def reopen(entry: Entry, path: Path) -> Stack:
     """Open `path` with the axes of `entry`, or with its own, if it then has the entry's size."""
     own = open_stored(path).stack
-    same_layout = tuple(own.array.shape) == tuple(entry.stack.array.shape)
+    same_layout = own.sizes == entry.stack.sizes
     stack = replace(own, axes=entry.stack.axes) if same_layout else own
     if not entry.fits(stack):
         sizes = (" x ".join(map(str, (*s.planes, *s.shape))) for s in (stack, entry.stack))
@@ -57,7 +57,7 @@ def describe(entry: Entry, marked: bool, keep: Callable[[NDArray], str]) -> Imag
     if stack.path is None and isinstance(stack.array, np.ndarray):
         elsewhere = look_for(replace(entry, fingerprint=digest), [*filter(None, [entry.origin])])
         copy = keep(stack.array) if not elsewhere and stack.array.nbytes <= MAX_COPY else None
-    shape = tuple(stack.array.shape)
+    shape = stack.sizes
     return ImageRecord(entry.name, shape, stack.axes, stack.scale, (), copy, digest, False, ())
 
 

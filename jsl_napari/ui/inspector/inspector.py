@@ -9,6 +9,7 @@ from jsl_napari.backend.tiles import Tile
 from jsl_napari.project.in_view import Pixel
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Legend, Subject
+from jsl_napari.ui.controls import paragraph, tooltip
 from jsl_napari.ui.inspector.roles import ROLES
 from jsl_napari.ui.inspector.tabs.bag import BagTab
 from jsl_napari.ui.inspector.tabs.graph import GraphTab
@@ -19,7 +20,7 @@ from jsl_napari.ui.inspector.tabs.why import WhyTab
 from jsl_napari.ui.inspector.view import Tab
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import beside
-from jsl_napari.ui.panel import Panel, paragraph, tooltip
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.roles import LABELS, MARKS, Role
 from jsl_napari.ui.tools import Tool
 from jsl_napari.ui.workbench import Workbench

@@ -6,7 +6,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QDialog, QFormLayout, QListWidget, QListWidgetItem, QWidget
 
 from jsl_napari.project.picture import Entry
-from jsl_napari.ui.panel import dialog_buttons, paragraph
+from jsl_napari.ui.controls import dialog_buttons, paragraph
 
 _MEANINGS = {"C": "channels of one image", "Z": "depths", "T": "times"}
 
@@ -21,7 +21,7 @@ class ChannelsDialog(QDialog):
         self._stack = stack = entry.stack
         form = QFormLayout(self)
         self.meanings: dict[int, QComboBox] = {}
-        for place, (axis, size) in enumerate(zip(stack.axes, stack.array.shape, strict=True)):
+        for place, (axis, size) in enumerate(zip(stack.axes, stack.sizes, strict=True)):
             if axis not in "YXS" and size > 1:
                 box = self.meanings[place] = QComboBox()
                 for letter, meaning in ({axis: "separate planes"} | _MEANINGS).items():

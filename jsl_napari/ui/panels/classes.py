@@ -7,7 +7,8 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QListWidget, QListWidgetItem, QMenu, QSizePolicy
 
 from jsl_napari.project.classes import LabelClass
-from jsl_napari.ui.panel import Panel, add_action, button, menu_button, swatch, tooltip
+from jsl_napari.ui.controls import add_action, button, menu_button, swatch, tooltip
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.workbench import Workbench
 
 

@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QCheckBox, QDialog, QFileDialog, QGridLayout, QLabel,
 
 from jsl_napari.project.batch.kinds import KINDS
 from jsl_napari.project.status import counted
-from jsl_napari.ui.panel import button, dialog_buttons
+from jsl_napari.ui.controls import button, dialog_buttons
 
 
 class ExportDialog(QDialog):

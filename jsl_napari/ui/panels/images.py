@@ -18,7 +18,8 @@ from qtpy.QtWidgets import (
 from jsl_napari.files.images import SUFFIXES
 from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.project import Project
-from jsl_napari.ui.panel import Panel, add_action, ask, button, menu_button, tooltip
+from jsl_napari.ui.controls import add_action, ask, button, menu_button, tooltip
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.panels.channels_dialog import ChannelsDialog
 from jsl_napari.ui.panels.imports import add_imports
 from jsl_napari.ui.workbench import Workbench

@@ -11,7 +11,8 @@ from jsl_napari.files.annotations.reading import SUFFIXES, read_annotation
 from jsl_napari.project.importing import Annotations, annotations_in, import_annotations
 from jsl_napari.project.picture import Entry
 from jsl_napari.ui.annotation_layers import annotation_of
-from jsl_napari.ui.panel import Panel, add_action, ask
+from jsl_napari.ui.controls import add_action, ask
+from jsl_napari.ui.panel import Panel
 
 _FILES = f"Annotations ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
 _ZERO = (

@@ -9,8 +9,7 @@ from superqt import QElidingLabel
 
 from jsl_napari.project.storage.folder import Folder
 from jsl_napari.project.storage.shelf import Unnamed, left_behind
-from jsl_napari.ui.panel import (
-    Panel,
+from jsl_napari.ui.controls import (
     add_action,
     ask,
     button,
@@ -19,6 +18,7 @@ from jsl_napari.ui.panel import (
     tooltip,
     wrappable,
 )
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.workbench import Workbench
 
 

@@ -7,8 +7,9 @@ from qtpy.QtWidgets import QFileDialog, QMenu
 from jsl_napari.files.exports.rasters import raster_suffix
 from jsl_napari.project.outputs import names_of
 from jsl_napari.project.picture import Entry
+from jsl_napari.ui.controls import add_action, button, chooser, menu_button
 from jsl_napari.ui.drawing import VIEWS
-from jsl_napari.ui.panel import Panel, add_action, button, chooser, menu_button
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.panels.export_dialog import ExportDialog
 from jsl_napari.ui.workbench import Workbench
 

@@ -7,7 +7,7 @@ from magicgui.widgets import create_widget
 from qtpy.QtWidgets import QDialog, QGridLayout, QLabel, QWidget
 
 from jsl_napari.backend.settings import Settings
-from jsl_napari.ui.panel import dialog_buttons
+from jsl_napari.ui.controls import dialog_buttons
 
 
 class SettingsDialog(QDialog):

@@ -4,7 +4,8 @@ from functools import partial
 
 from qtpy.QtWidgets import QGridLayout, QMenu
 
-from jsl_napari.ui.panel import Panel, add_action, menu_button, tooltip
+from jsl_napari.ui.controls import add_action, menu_button, tooltip
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.tools import Tool
 from jsl_napari.ui.workbench import Workbench
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QProgressBar
 
 from jsl_napari.project.advice import activity, advice
-from jsl_napari.ui.panel import Panel, add_action, menu_button, paragraph, tooltip, wrappable
+from jsl_napari.ui.controls import add_action, menu_button, paragraph, tooltip, wrappable
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.panels.settings_dialog import SettingsDialog
 from jsl_napari.ui.tools import Tool
 from jsl_napari.ui.workbench import Workbench

@@ -17,6 +17,7 @@ from jsl_napari.project.inspection.segments import (
 )
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.controls import add_action, button, chooser, menu_button, paragraph, swatch
 from jsl_napari.ui.inspector.camera import reveal
 from jsl_napari.ui.inspector.layers import SegmentLayer
 from jsl_napari.ui.inspector.roles import SEGMENT
@@ -25,7 +26,6 @@ from jsl_napari.ui.inspector.widgets.class_choice import list_classes
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.ledger import Ledger
-from jsl_napari.ui.panel import add_action, button, chooser, menu_button, paragraph, swatch
 from jsl_napari.ui.roles import Role
 from jsl_napari.ui.workbench import Workbench
 

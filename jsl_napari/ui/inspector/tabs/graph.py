@@ -9,6 +9,7 @@ from jsl_napari.project.inspection.graph import RELATIONS, Drawing, GraphView, g
 from jsl_napari.project.inspection.segments import segment_card
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.controls import paragraph, swatch, tooltip
 from jsl_napari.ui.inspector.camera import reveal
 from jsl_napari.ui.inspector.layers import SegmentLayer
 from jsl_napari.ui.inspector.roles import EDGES, NODES, SEGMENT
@@ -16,7 +17,6 @@ from jsl_napari.ui.inspector.view import SegmentsTab
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.matrix import Matrix
-from jsl_napari.ui.panel import paragraph, swatch, tooltip
 from jsl_napari.ui.roles import Role
 from jsl_napari.ui.workbench import Workbench
 

@@ -14,6 +14,7 @@ from jsl_napari.project.inspection.learners import PAGES
 from jsl_napari.project.inspection.rounds import QUANTITIES
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
+from jsl_napari.ui.controls import add_action, button, chooser, menu_button, tooltip
 from jsl_napari.ui.inspector.layers import BeliefLayer
 from jsl_napari.ui.inspector.roles import BELIEFS
 from jsl_napari.ui.inspector.tabs.course import CoursePlots
@@ -23,7 +24,6 @@ from jsl_napari.ui.inspector.widgets.class_choice import list_classes
 from jsl_napari.ui.inspector.widgets.layout import beside
 from jsl_napari.ui.inspector.widgets.painting import frame
 from jsl_napari.ui.inspector.widgets.stepper import Stepper
-from jsl_napari.ui.panel import add_action, button, chooser, menu_button, tooltip
 from jsl_napari.ui.roles import LABELS, Role
 from jsl_napari.ui.workbench import Workbench
 

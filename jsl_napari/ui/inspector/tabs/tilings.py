@@ -16,6 +16,7 @@ from jsl_napari.project.inspection.tilings import (
     tiling_card,
     tiling_view,
 )
+from jsl_napari.ui.controls import button, chooser, paragraph, tooltip
 from jsl_napari.ui.inspector.camera import reveal
 from jsl_napari.ui.inspector.layers import SegmentLayer
 from jsl_napari.ui.inspector.roles import CHANGES, LABELING, SEGMENT, TILING
@@ -23,7 +24,7 @@ from jsl_napari.ui.inspector.view import SegmentsTab
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.ledger import Ledger
-from jsl_napari.ui.panel import Panel, button, chooser, paragraph, tooltip
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.roles import Role
 from jsl_napari.ui.workbench import Workbench
 

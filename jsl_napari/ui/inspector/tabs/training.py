@@ -16,13 +16,13 @@ from jsl_napari.project.inspection.report import (
 )
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Legend
+from jsl_napari.ui.controls import button, chooser, paragraph
 from jsl_napari.ui.inspector.view import Tab
 from jsl_napari.ui.inspector.widgets.board import Board
 from jsl_napari.ui.inspector.widgets.class_choice import list_classes
 from jsl_napari.ui.inspector.widgets.class_table import ClassTable
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.plot import Curve, Plot
-from jsl_napari.ui.panel import button, chooser, paragraph
 from jsl_napari.ui.roles import LABELS, Role
 from jsl_napari.ui.workbench import Workbench
 

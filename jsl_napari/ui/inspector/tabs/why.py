@@ -6,6 +6,7 @@ from jsl_napari.project.in_view import Pixel
 from jsl_napari.project.inspection.selection import Selection
 from jsl_napari.project.inspection.subject import Subject
 from jsl_napari.project.inspection.why import WhyView, why_view
+from jsl_napari.ui.controls import chooser, paragraph
 from jsl_napari.ui.inspector.layers import SegmentLayer
 from jsl_napari.ui.inspector.roles import SEGMENT
 from jsl_napari.ui.inspector.view import Tab
@@ -13,7 +14,6 @@ from jsl_napari.ui.inspector.widgets.class_choice import list_classes
 from jsl_napari.ui.inspector.widgets.gallery import Gallery
 from jsl_napari.ui.inspector.widgets.layout import above, beside
 from jsl_napari.ui.inspector.widgets.ledger import Ledger
-from jsl_napari.ui.panel import chooser, paragraph
 from jsl_napari.ui.roles import LABELS, Role
 from jsl_napari.ui.workbench import Workbench
 

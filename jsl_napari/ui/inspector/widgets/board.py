@@ -5,8 +5,8 @@ from qtpy.QtGui import QPainter, QPaintEvent
 from qtpy.QtWidgets import QFrame, QScrollArea, QToolTip, QWidget
 
 from jsl_napari.project.inspection.figures import Page
+from jsl_napari.ui.controls import tooltip
 from jsl_napari.ui.inspector.widgets.painting import cells, paint_page
-from jsl_napari.ui.panel import tooltip
 
 _LEAST_ROW = 78
 

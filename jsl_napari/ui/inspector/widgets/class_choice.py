@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QComboBox
 
 from jsl_napari.project.inspection.subject import Legend
-from jsl_napari.ui.panel import swatch
+from jsl_napari.ui.controls import swatch
 
 
 def list_classes(box: QComboBox, legend: Legend, first: int = 0, form: str = "{}") -> None:

@@ -7,7 +7,7 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHeaderView, QTableView
 
 from jsl_napari.project.inspection.report import Table
-from jsl_napari.ui.panel import swatch, tooltip
+from jsl_napari.ui.controls import swatch, tooltip
 
 _ROLE = Qt.ItemDataRole
 

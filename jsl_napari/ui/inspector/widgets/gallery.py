@@ -11,8 +11,9 @@ from qtpy.QtGui import QPainter
 from qtpy.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from jsl_napari.project.inspection.figures import Figure
+from jsl_napari.ui.controls import tooltip
 from jsl_napari.ui.inspector.widgets.painting import paint_picture, paint_title
-from jsl_napari.ui.panel import Panel, tooltip
+from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.workbench import Workbench
 
 _KEPT = 400

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import (
 )
 
 from jsl_napari.project.inspection.figures import BLUE, ORANGE, Account, Row
-from jsl_napari.ui.panel import swatch, tooltip
+from jsl_napari.ui.controls import swatch, tooltip
 
 _LENGTH = Qt.ItemDataRole.UserRole
 _BAR = 40

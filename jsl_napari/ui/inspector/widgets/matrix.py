@@ -6,8 +6,8 @@ from qtpy.QtCore import QPoint, QRect, QSize, Signal
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 from qtpy.QtWidgets import QWidget
 
+from jsl_napari.ui.controls import tooltip
 from jsl_napari.ui.inspector.widgets.painting import paint_picture
-from jsl_napari.ui.panel import tooltip
 
 
 class Matrix(QWidget):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from qtpy.QtCore import QEvent, QSize, Qt
 
 from jsl_napari.project.inspection.figures import GREY
-from jsl_napari.ui.panel import tooltip
+from jsl_napari.ui.controls import tooltip
 
 
 class Curve(NamedTuple):

@@ -3,7 +3,7 @@
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QSlider, QWidget
 
-from jsl_napari.ui.panel import button
+from jsl_napari.ui.controls import button
 
 
 class Stepper(QWidget):
