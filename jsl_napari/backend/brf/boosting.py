@@ -136,7 +136,7 @@ def boost(
     for t in range(settings.rounds):
         if t == settings.local_rounds:
             context = ContextSearch(samples, state.F, upright, settings.seed)
-        before, at_stake = state.G, state.loss
+        before = state.G
         if listener := None if quiet else context:
             state.G = listener.listen(state.F + state.G)
         offer = None
@@ -156,7 +156,7 @@ def boost(
             step = offer.candidate.as_round(steps)
         if listener and message:
             # Without new evidence, a search that found nothing would find nothing again.
-            quiet = offer is None and at_stake - state.loss + np.sum(more) < _HEARD * at_stake
+            quiet = offer is None and np.sum(more) < _HEARD * state.loss
             if quiet:
                 state.G = before
             else:
