@@ -40,10 +40,11 @@ def state_of(entry: Entry, project: Project) -> str:
 
 def shortened(names: list[str]) -> list[str]:
     """Long names without the words that all of them begin with, so that they can be told apart."""
-    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(names))  # noqa: RUF071
-    if len(names) < 2 or max(map(len, names)) <= _LETTERS or len(shared) < 4:
+    long = [name for name in names if len(name) > _LETTERS]
+    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(long))  # noqa: RUF071
+    if len(long) < 2 or len(shared) < 4:
         return names
-    return [f"…{name.removeprefix(shared)}" for name in names]
+    return [f"…{name.removeprefix(shared)}" if len(name) > _LETTERS else name for name in names]
 
 
 class ImagesPanel(Panel):
