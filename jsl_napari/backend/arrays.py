@@ -9,3 +9,5 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+Scalar: TypeAlias = Any
+"""A number in a kernel, of whichever width numba finds."""

@@ -19,7 +19,7 @@ B = TypeVar("B")
 P = ParamSpec("P")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-WORKERS = min(numba.config.NUMBA_NUM_THREADS, 8)
+WORKERS = min(numba.config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
 """The cores that this process may use, or else NUMBA_NUM_THREADS."""
 _WORKER_NAME = "jsl-worker"
 
@@ -29,11 +29,12 @@ def kernel(function: Function) -> Function:
 
     Kernels copy arrays in loops: one `a[:] = b` would add seconds to the first run's compilation.
     """
-    flags = {"reassoc", "contract", "nsz", "arcp"}
-    compiler = numba.njit(
-        cache=True, nogil=True, fastmath=flags, error_model="numpy", no_cfunc_wrapper=True
-    )
-    return cast(Function, compiler(function))
+    options: dict[str, Any] = {
+        "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
+    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
 
 
 class _OneBlasThread:

@@ -115,7 +115,7 @@ class Imposed:
     pin: Ints
     classes: Floats
     masks: Bools
-    bans: list[Ints]
+    bans: Sequence[Ints]
 
     @property
     def summary(self) -> Floats:

@@ -44,7 +44,8 @@ class Model:
     """None in a model that was adapted, or saved in format 1."""
 
     def __post_init__(self) -> None:
-        if not len(self.classes.ids) == len(self.field.prior) == len(self.joint.weights.alpha):
+        parts = self.field.prior, self.joint.weights.alpha, self.joint.bagger.things
+        if {len(part) for part in parts} != {len(self.classes.ids)}:
             raise ValueError("the parts of the model disagree on the number of classes")
 
     @property

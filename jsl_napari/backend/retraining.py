@@ -16,6 +16,7 @@ from jsl_napari.backend.arrays import Ints
 from jsl_napari.backend.brf.fitting import Recipe
 from jsl_napari.backend.curriculum import Curriculum
 from jsl_napari.backend.examples import Example
+from jsl_napari.backend.features.extractor import Reads
 from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.backend.measurer import Measurer
 from jsl_napari.backend.model import Model
@@ -24,7 +25,7 @@ from jsl_napari.backend.progress import Work
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import learning, new_measurer, training
 
-_QUICK_ROUNDS = (
+_QUICK_ROUNDS: tuple[tuple[Reads, Recipe], ...] = (
     ("regions", Recipe(16, 60, 0.6, batch=128, rate=0.015)),
     ("pixels", Recipe(12, 120, 0.3, batch=128, rate=0.03)),
 )

@@ -1,7 +1,7 @@
 """Scores of a model against true labels, pooled over images and folds."""
 
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.classes import Classes
+from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import class_indices
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.pixels import read
-from jsl_napari.backend.progress import Snapshot, Work, finish
+from jsl_napari.backend.pixels import Pixels, read
+from jsl_napari.backend.progress import Snapshot, Work, finish, relayed
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.tiles import plan
+from jsl_napari.backend.tiles import Plan, Tile, plan
 from jsl_napari.files.access import about
 from jsl_napari.project.dataset import Dataset
 
@@ -71,18 +72,30 @@ def evaluating(
     confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
     index_of = {id_: index for index, id_ in enumerate(model.class_ids)}
     yield from model.extractor.preparing()
-    for done, example in enumerate(dataset.examples):
-        with about(example.path):
+
+    def parts() -> Iterator[tuple[int, Pixels, Pixels, Plan, Tile]]:
+        for done, example in enumerate(dataset.examples):
             for index in example.image.indices():
                 pixels, labels = example.image.plane(index), example.labels.plane(index)
-                for tile in (parts := plan(model, pixels)).tiles:
-                    yield Snapshot("Scoring images", done, len(dataset.examples))
-                    truth = read(labels, tile.core)
-                    if (known := (truth >= 0) & (truth != dataset.unlabelled)).any():
-                        result = finish(parts.labelling(model, tile, pixels, stage=stage))
-                        given = class_indices(result.labels[tile.inner], index_of)
-                        confusion.add(truth[known], np.array(ids)[given[known]])
-        confusion.images += 1
+                with about(example.path):
+                    cut = plan(model, pixels)
+                yield from ((done, pixels, labels, cut, tile) for tile in cut.tiles)
+
+    def score(part: tuple[int, Pixels, Pixels, Plan, Tile]) -> tuple[int, Confusion]:
+        (done, pixels, labels, cut, tile), own = part, Confusion()
+        with about(dataset.examples[done].path):
+            truth = read(labels, tile.core)
+            if (known := (truth >= 0) & (truth != dataset.unlabelled)).any():
+                result = finish(cut.labelling(model, tile, pixels, stage=stage))
+                given = class_indices(result.labels[tile.inner], index_of)
+                own.add(truth[known], np.array(ids)[given[known]])
+        return done, own
+
+    yield Snapshot("Scoring images", 0, len(dataset.examples))
+    for done, own in in_threads(score, parts()):
+        confusion.counts += own.counts
+        yield Snapshot("Scoring images", done + 1, len(dataset.examples))
+    confusion.images += len(dataset.examples)
     return confusion
 
 
@@ -120,10 +133,4 @@ def _as_in_truth(classes: Classes, dataset: Dataset) -> list[int]:
 
 
 def _titled(title: str, work: Work[T]) -> Work[T]:
-    with closing(work):
-        while True:
-            try:
-                snapshot = next(work)
-            except StopIteration as end:
-                return end.value
-            yield replace(snapshot, stage=f"{title}: {snapshot.stage}")
+    return relayed(work, lambda snapshot: replace(snapshot, stage=f"{title}: {snapshot.stage}"))

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,3 +81,14 @@ def test_pickled_array_is_refused(model_file, tmp_path):
 def test_unknown_name_lists_the_bundled_models():
     with pytest.raises(jsl.JslError, match="outdoor or desk"):
         jsl.load("indoor")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_model_of_each_version_predicts_as_it_did(version, tmp_path):
+    stored = Path(__file__).parents[1] / "data" / f"model-{version}"
+    model, then = jsl.load(stored.with_suffix(".jsl")), np.load(stored.with_suffix(".npz"))
+    assert model.class_names == ("ground", "cell")
+    model.save(tmp_path / "again.jsl")
+    for own in (model, jsl.load(tmp_path / "again.jsl")):
+        change = np.abs(own.predict(then["image"]).probabilities[1] - then["probabilities"])
+        assert (change < 0.02).mean() > 0.99

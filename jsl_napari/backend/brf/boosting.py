@@ -156,7 +156,7 @@ def boost(
             step = offer.candidate.as_round(steps)
         if listener and message:
             # Without new evidence, a search that found nothing would find nothing again.
-            quiet = offer is None and np.sum(more) < _HEARD * state.loss
+            quiet = offer is None and float(np.sum(more)) < _HEARD * state.loss
             if quiet:
                 state.G = before
             else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.arrays import Floats, Scalar
 from jsl_napari.backend.compute import kernel
 
 _BLOCK = 1024
@@ -19,7 +19,7 @@ def log_odds(chances: Floats, floor: float = 1e-4) -> Floats:
 
 
 @kernel
-def sigmoid(odds: float) -> float:
+def sigmoid(odds: Scalar) -> Scalar:
     """`logistic` for kernels, in arithmetic that vectorises: exp(u) is exp(u / 32) ** 32."""
     one, u = np.float32(1), min(max(odds, np.float32(-30)), np.float32(30)) * np.float32(-1 / 32)
     power = one

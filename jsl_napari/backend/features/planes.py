@@ -88,6 +88,10 @@ class Intake:
     profiles: tuple[Profile, ...] = ()
     """For a field, how each plane's values were spread in training. Format 1 has none."""
 
+    def __post_init__(self) -> None:
+        if not 0 < self.channels <= MAX_CHANNELS or (self.area is not None and self.area < 1):
+            raise ValueError("no image fits this intake")
+
     @classmethod
     def learn(cls, images: Sequence[Pixels], area: int | None) -> "Intake":
         """The intake for these training images."""

@@ -72,7 +72,7 @@ def sample_windows(planes: list[Floats], count: int, rng: np.random.Generator) -
     rows = np.empty((len(tops), len(padded) * _SIDE**2, padded.shape[2] - _SIDE + 1), np.float32)
     for y, out in zip(tops, rows, strict=True):
         _windows(padded, y, out)
-    return np.hstack(rows[..., ::4]).T
+    return rows[..., ::4].transpose(0, 2, 1).reshape(-1, rows.shape[1])
 
 
 def learn_textons(windows: Floats, rng: np.random.Generator) -> Floats:

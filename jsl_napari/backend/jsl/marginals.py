@@ -10,7 +10,7 @@ from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.jsl.inference import Solution
 from jsl_napari.backend.jsl.potentials import Weights
 
-_PROPOSALS = 200
+_PROPOSALS, _FEWEST = 200, 20
 
 
 def log_partitions(solution: Solution, weights: Weights, q: Floats) -> Floats:
@@ -23,18 +23,21 @@ def log_partitions(solution: Solution, weights: Weights, q: Floats) -> Floats:
     return np.add.reduceat(own, cliques.bounds[:-1]) + pairs + layout
 
 
-def draw(solution: Solution, weights: Weights, rng: np.random.Generator) -> tuple[int, Ints, float]:
+def draw(
+    solution: Solution, weights: Weights, rng: np.random.Generator, zones: int = 1
+) -> tuple[int, Ints, float]:
     """A tiling, its labels and their score, sampled from equation 2 over the sampled tilings.
 
-    Mean field proposes many configurations, and one is kept by its importance weight.
+    Mean field proposes many configurations, and one is kept by its importance weight. It proposes
+    fewer for each where an image has many `zones`.
     """
     tiled, q = solution.tiled, solution.q
     chances = softmax(log_partitions(solution, weights, q))
     drawn, importance, theta = [], [], weights.vector
-    for t in rng.choice(len(chances), _PROPOSALS, p=chances):
+    for t in rng.choice(len(chances), max(_PROPOSALS // zones, _FEWEST), p=chances):
         own = q[tiled.cliques.span(t)]
         labels = (own.cumsum(1) > rng.random((len(own), 1))).argmax(1)
         drawn.append((int(t), labels, float(tiled.features(t, labels) @ theta)))
         proposed = np.log(chances[t]) + np.log(own[np.arange(len(own)), labels]).sum()
         importance.append(drawn[-1][2] - proposed)
-    return drawn[rng.choice(_PROPOSALS, p=softmax(importance))]
+    return drawn[rng.choice(len(drawn), p=softmax(importance))]

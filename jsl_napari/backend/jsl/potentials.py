@@ -31,6 +31,11 @@ class Weights:
     beta: Floats
     """TILING_TERMS, then PAIR_TERMS."""
 
+    def __post_init__(self) -> None:
+        classes, shapes = len(self.alpha), (self.alpha.shape, self.together.shape, self.beta.shape)
+        if shapes != ((classes, len(LABEL_TERMS)), (classes, classes), UNTRAINED_SEARCH.shape):
+            raise ValueError("the joint weights do not fit together")
+
     @classmethod
     def start(cls, classes: int) -> "Weights":
         """The paper's starting point: one for the label unaries' meta-features, else zero."""

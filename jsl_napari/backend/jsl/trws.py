@@ -6,7 +6,7 @@ the relaxation can be loose, so the answer is polished, and comes with a bound o
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.arrays import Floats, Ints, Scalar
 from jsl_napari.backend.compute import kernel
 
 _TOLERANCE = 1e-4
@@ -50,7 +50,7 @@ def _sweep(unary: Floats, together: Floats, inbox: Floats, forward: bool) -> flo
     top = np.empty(size, np.float32)
     for turn in range(size):
         i = turn if forward else size - 1 - turn
-        peak = np.float32(-np.inf)
+        peak: Scalar = np.float32(-np.inf)
         for k in range(classes):
             total = unary[i, k]
             for j in range(size):

@@ -162,7 +162,10 @@ class Tilings(Sequence[Tiling]):
         if self._backdrop is None or not self._solutions:
             raise IndexError("There are no tilings to sample from.")
         rng, weights = np.random.default_rng(seed), self._backdrop.seen.weights
-        return self._joined([draw(solution, weights, rng) for solution in self._solutions], np.nan)
+        return self._joined(
+            [draw(solution, weights, rng, len(self._solutions)) for solution in self._solutions],
+            np.nan,
+        )
 
     def _holding(self, pixel: tuple[int, int]) -> sparse.csr_array:
         """(S, 1): which of the interpretation's segments hold a pixel."""

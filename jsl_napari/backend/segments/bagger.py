@@ -50,6 +50,10 @@ class Bagger:
     boundary: Floats
     ranker: Regressor | None = None
 
+    def __post_init__(self) -> None:
+        if min(self.block, self.size) < 1 or self.things.dtype != bool or self.things.ndim != 1:
+            raise ValueError("this bagger can make no bag")
+
     def partition(
         self, cells: Ints, appearance: Floats, beliefs: Floats, keys: Ints | None = None
     ) -> tuple[Ints, Superpixels]:

@@ -32,44 +32,74 @@ def runs_of(soft: Ints, hard: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _pieces(soft: Ints, hard: Ints, least: int) -> Ints:
-    ends, firsts = runs_of(soft, hard)
+def _first_runs(soft: Ints, hard: Ints, ends: Ints, firsts: Ints) -> tuple[Ints, Ints]:
+    """For each run, the first run of its piece; and for each first run, the size of the piece."""
     parent, size = np.arange(len(ends), dtype=np.int32), np.zeros(len(ends), np.int32)
-    beside = np.full(len(ends), -1, np.int32)  # An earlier run of another piece that it may join.
     for y in range(len(soft)):
         start, above = 0, firsts[max(y - 1, 0)]
         for run in range(firsts[y], firsts[y + 1]):
             size[run] = ends[run] - start
-            if start and hard[y, start - 1] == hard[y, start]:
-                beside[run] = run - 1
             while y:
-                if hard[y - 1, ends[above] - 1] == hard[y, start]:
-                    if soft[y - 1, ends[above] - 1] == soft[y, start]:
-                        one, other = root(parent, run), root(parent, above)
-                        parent[max(one, other)] = min(one, other)
-                    else:
-                        beside[run] = above
                 end = ends[above]
+                if (
+                    soft[y - 1, end - 1] == soft[y, start]
+                    and hard[y - 1, end - 1] == hard[y, start]
+                ):
+                    one, other = root(parent, run), root(parent, above)
+                    parent[max(one, other)] = min(one, other)
                 above += end <= ends[run]
                 if end >= ends[run]:
                     break
             start = ends[run]
-    host = np.full(len(ends), -1, np.int32)
     for run in range(len(ends)):
         first = parent[run] = parent[parent[run]]
         size[first] += size[run] * (first != run)
-        if beside[run] >= 0 and parent[beside[run]] < first:
-            host[first] = beside[run]
-    ids, number, count = np.empty(soft.shape, np.int32), np.empty(len(ends), np.int32), 0
-    for y in range(len(soft)):
+    return parent, size
+
+
+@kernel
+def _paint(ids: Ints, ends: Ints, firsts: Ints, values: Ints) -> None:
+    for y in range(len(ids)):
         start, row = 0, ids[y]
         for run in range(firsts[y], firsts[y + 1]):
-            if parent[run] == run and size[run] < least and host[run] >= 0:
-                number[run] = number[parent[host[run]]]
-            elif parent[run] == run:
-                number[run], count = count, count + 1
-            row[start : ends[run]] = number[parent[run]]
+            row[start : ends[run]] = values[run]
             start = ends[run]
+
+
+@kernel
+def _host(ids: Ints, hard: Ints, top: int, left: int, queue: Ints) -> int:
+    """The earlier piece that a search from the small piece's first pixel meets last, or -1."""
+    own, host, size, done = ids[top, left], -1, 1, 0
+    queue[0, 0], queue[0, 1], ids[top, left] = top, left, ids.size
+    while done < size:
+        row, column, done = queue[done, 0], queue[done, 1], done + 1
+        for y, x in ((row, column + 1), (row + 1, column), (row, column - 1), (row - 1, column)):
+            if 0 <= y < len(ids) and 0 <= x < ids.shape[1] and hard[y, x] == hard[top, left]:
+                if ids[y, x] == own:
+                    queue[size, 0], queue[size, 1], ids[y, x], size = y, x, ids.size, size + 1
+                elif ids[y, x] < own:
+                    host = ids[y, x]
+    for i in range(size):
+        ids[queue[i, 0], queue[i, 1]] = own
+    return host
+
+
+@kernel
+def _pieces(soft: Ints, hard: Ints, least: int) -> Ints:
+    ends, firsts = runs_of(soft, hard)
+    first, size = _first_runs(soft, hard, ends, firsts)
+    ids, queue = np.empty(soft.shape, np.int32), np.empty((least + 1, 2), np.int64)
+    if least:
+        _paint(ids, ends, firsts, first)
+    number, count = np.empty(len(ends), np.int32), 0
+    for y in range(len(soft)):
+        for run in range(firsts[y], firsts[y + 1]):
+            joins = first[run] if first[run] != run else -1
+            if joins < 0 and size[run] < least:
+                joins = _host(ids, hard, y, ends[run - 1] * (run > firsts[y]), queue)
+            number[run] = count if joins < 0 else number[joins]
+            count += joins < 0
+    _paint(ids, ends, firsts, number)
     return ids
 
 

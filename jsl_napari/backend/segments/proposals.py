@@ -68,7 +68,8 @@ def _zone_rows(
         home = levels[0][0]
         pool = _groups(home) * area
         links, count = length * np.exp(-6 * strengths[0][arcs]), len(pool)
-        weights = np.bincount(home[a] * count + home[b], links, count**2).reshape(count, count)
+        sums = np.bincount(home[a] * count + home[b], links, count**2)
+        weights = sums.reshape(count, count).astype(float)
         np.fill_diagonal(weights, 0)
         areas = pool.sum(1)
         looks = np.hstack([graph.colour[here], 0.4 * graph.belief[here]])
@@ -128,7 +129,7 @@ def propose(
         )
         return counts, members + here.start, source[kept], np.full(len(kept), zone)
 
-    parts = zip(*in_threads(in_zone, np.flatnonzero(sizes)), strict=True)
+    parts = zip(*in_threads(in_zone, np.flatnonzero(sizes).tolist()), strict=True)
     counts, indices, sources, zones = map(np.concatenate, parts)
     layout = indices.astype(np.int32), np.r_[0, counts.cumsum()].astype(np.int32)
     members = sparse.csr_array((np.ones(len(indices), "f4"), *layout), (len(counts), len(graph)))

@@ -4,7 +4,7 @@ Every segment is a set of these, so all that follows works on tables, not on pix
 numbered zone by zone: a zone is a block of the image that is tiled on its own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -55,10 +55,11 @@ class Superpixels:
     def group_areas(self) -> Floats:
         """(n, 2) the areas of each one's component and part.
 
-        Large ones are rounded, so that a change to one corner of a background is no change to all.
+        Large ones are rounded, so that a change to a background in one zone is none in the others.
         """
         exact = np.stack([np.bincount(ids, self.area)[ids] for ids in (self.whole, self.part)], 1)
-        return np.where(exact < _LARGE, exact, np.exp2(np.round(4 * np.log2(exact)) / 4))
+        kept = (exact < _LARGE) | (len(self.zones) == 2)
+        return np.where(kept, exact, np.exp2(np.round(4 * np.log2(exact)) / 4))
 
     def among(self, rows: Ints) -> "Superpixels":
         """Some of the superpixels, in rising order, as one zone."""
@@ -66,15 +67,15 @@ class Superpixels:
         number[rows] = np.arange(len(rows))
         tails, heads = number[self.tails], number[self.heads]
         arcs = (tails >= 0) & (heads >= 0)
-        own = self.area, self.moments, self.box, self.colour, self.belief, self.frame
-        return Superpixels(
-            self.shape,
-            *(table[rows] for table in (*own, self.whole, self.part)),
-            np.array([0, len(rows)]),
-            np.searchsorted(tails[arcs], np.arange(len(rows) + 1)).astype(np.int32),
-            heads[arcs],
-            self.length[arcs],
-            self.contrast[arcs],
+        own = "area", "moments", "box", "colour", "belief", "frame", "whole", "part"
+        return replace(
+            self,
+            **{name: getattr(self, name)[rows] for name in own},
+            zones=np.array([0, len(rows)]),
+            starts=np.searchsorted(tails[arcs], np.arange(len(rows) + 1)).astype(np.int32),
+            heads=heads[arcs],
+            length=self.length[arcs],
+            contrast=self.contrast[arcs],
         )
 
     def matrix(self, weights: Floats) -> sparse.csr_array:
