@@ -213,7 +213,8 @@ def main() -> None:
         os.environ["XDG_DATA_HOME"] = folder
         for title, tries in parts[sys.argv[1]](Path(folder)):
             times, stalls = zip(*tries, strict=True)
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            who = resource.RUSAGE_CHILDREN if sys.argv[1] == "start" else resource.RUSAGE_SELF
+            peak = resource.getrusage(who).ru_maxrss / 2**20
             print(
                 f"{title:42}{1e3 * median(times):10.0f}{1e3 * max(stalls):18.0f}{peak:9.1f}",
                 flush=True,
