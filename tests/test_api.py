@@ -124,3 +124,16 @@ def test_masks_join_the_bag(small_model, scene):
     mask[5:40, 3:9] = True
     bag = small_model.predict(scene(0)[0], masks=[mask]).bag
     assert any((bag.mask(i) == mask).all() for i in range(len(bag)))
+
+
+@pytest.mark.parametrize("channels", [0, "0", [0], np.array([0])])
+def test_one_channel_is_chosen_however_it_is_written(scene, channels):
+    image = scene(0)[0]
+    assert_array_equal(jsl.Stack.of(image, channels=channels).plane(), image[..., 0])
+
+
+def test_colour_files_share_their_classes(quick, scene, write_png):
+    colours, (image, ids) = np.uint8([(255, 255, 255), (255, 0, 0)]), scene(0, ids=(0, 0, 1))
+    files = [write_png("a.png", colours[ids]), write_png("b.png", colours[0 * ids])]
+    model = jsl.train([image, image * 0], files, **quick)
+    assert model.class_names == ("#ff0000", "#ffffff")

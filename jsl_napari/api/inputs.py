@@ -1,6 +1,7 @@
 """From what a program passes, be it an array, a stack or a path, to what the batch layer takes."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
@@ -17,13 +18,13 @@ from jsl_napari.backend.result import Result
 from jsl_napari.files.access import about
 from jsl_napari.files.annotations import reading
 from jsl_napari.files.annotations.annotation import Annotation
-from jsl_napari.files.folders import stem
 from jsl_napari.files.images import open_image
 from jsl_napari.files.labels import check_fit, open_labels, stacked
 from jsl_napari.files.lazy import Mapped
 from jsl_napari.files.stack import Channels, Plane, Stack
+from jsl_napari.project.batch.folder import Outcome
 from jsl_napari.project.batch.sources import Index, Source
-from jsl_napari.terminal import with_progress
+from jsl_napari.terminal import tell, with_progress
 
 T = TypeVar("T")
 File: TypeAlias = PathLike[str] | str
@@ -31,10 +32,26 @@ Image: TypeAlias = ArrayLike | Stack | PathLike[str]
 Edits: TypeAlias = Sequence[Edit] | Mapping[int | Index, Sequence[Edit]]
 """An image's edits or, for a stack, each plane's."""
 
+_COPIED_BYTES = 2**29
+
 
 def run(work: Work[T], progress: bool) -> T:
     """Finish `work`, under a progress bar or in silence."""
     return with_progress(work) if progress else finish(work)
+
+
+def run_batch(work: Work[Outcome], folder: File, progress: bool) -> Outcome:
+    """Finish a batch, and say so if it had to move any of the user's files."""
+    outcome = run(work, progress)
+    if outcome.replaced:
+        tell(outcome.summary(Path(folder)))
+    return outcome
+
+
+def detached(given: T) -> T:
+    """A copy of an array: a result reads it again later, when the caller may have reused it."""
+    small = type(given) is np.ndarray and given.nbytes <= _COPIED_BYTES
+    return copy(given) if small else given
 
 
 def from_keywords(kind: type[T], keywords: Mapping[str, Any]) -> T:
@@ -94,7 +111,7 @@ def by_plane(edits: Edits, like: Stack) -> dict[Index, Sequence[Edit]]:
     for own in edits.values():
         if not isinstance(own, Sequence) or not all(isinstance(edit, Edit) for edit in own):
             raise JslError("Give each image's edits as one flat list, such as [pin(...), *split].")
-    return {plane_index(index, like): own for index, own in edits.items() if own}
+    return {plane_index(index, like): [*own] for index, own in edits.items() if own}
 
 
 def plane_index(index: int | Index, like: Stack) -> Index:
@@ -120,7 +137,7 @@ def as_source(
             ids = as_ids(mask, stack)
         planes = [Mapped(_nonzero, ids.plane(index)) for index in stack.indices()]
         segments.append(stacked(planes, stack))
-    name = Path(stem(stack.path) if stack.path else "image")
+    name = Path(stack.path.stem if stack.path else "image")
     return Source(name, stack, marks, by_plane(edits, stack), segments)
 
 
@@ -130,5 +147,4 @@ def _nonzero(values: np.ndarray) -> np.ndarray:
 
 def read_annotation(path: File, image: Image, axes: str | None = None) -> Annotation:
     """Read the annotation of `image` from a file of any format, or from a folder of masks."""
-    stack = as_stack(image, axes)
-    return reading.read_annotation(Path(path), stack, stack.path.name if stack.path else "")
+    return reading.read_annotation(Path(path), as_stack(image, axes))

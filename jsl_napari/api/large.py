@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +18,11 @@ from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.pixels import SIDE, Box, boxes
+from jsl_napari.backend.pixels import SIDE, Box
 from jsl_napari.backend.progress import Work, finish
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.results import gestures
-from jsl_napari.files.lazy import Lazy, Mapped
+from jsl_napari.files.lazy import Lazy, Mapped, blocks
 from jsl_napari.project.batch.labeller import Labeller
 from jsl_napari.project.batch.mosaic import Mosaic
 from jsl_napari.project.batch.options import Options
@@ -130,13 +130,13 @@ class LargeResult:
         maps, counts, dtype = self._maps(name)
         array = np.empty((len(maps), *self.source.stack.shape), dtype)
         for plane, pixels in zip(array, maps, strict=True):
-            for box in boxes(plane.shape, SIDE, SIDE):
+            for box in blocks(plane.shape):
                 plane[box] = pixels[box]
         return array.reshape(*counts, *array.shape[1:])
 
     def _maps(self, name: Map) -> tuple[list[Lazy], tuple[int, ...], np.dtype]:
         """Each (H, W) map in order, the lengths of the axes that they lie along, and their type."""
-        if name not in ("labels", "instances", "probabilities", "uncertainty"):
+        if name not in get_args(Map):
             raise JslError(f"Choose labels, instances, probabilities or uncertainty, not {name!r}.")
         maps = [getattr(mosaic, name) for mosaic in finish(self.filling([name]))]
         counts = self.source.stack.planes

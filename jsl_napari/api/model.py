@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from jsl_napari.api.inputs import (
     Edits,
@@ -12,8 +12,10 @@ from jsl_napari.api.inputs import (
     Image,
     as_source,
     as_stack,
+    detached,
     from_keywords,
     run,
+    run_batch,
     stack_behind,
 )
 from jsl_napari.api.large import LargeResult, predicting
@@ -29,7 +31,7 @@ from jsl_napari.files.stack import Channels
 from jsl_napari.project.batch.folder import Outcome, labelling
 from jsl_napari.project.batch.inputs import labelling_files
 from jsl_napari.project.batch.mosaic import Mosaic
-from jsl_napari.project.batch.options import Options
+from jsl_napari.project.batch.options import Options, Stage
 from jsl_napari.project.batch.writing import export, layers_for, legend_of
 from jsl_napari.terminal import complain
 
@@ -64,7 +66,7 @@ class Model:
         self,
         image: Image | Result | LargeResult,
         corrections: Image | None = None,
-        stage: Literal["brf", "jsl"] = "jsl",
+        stage: Stage = "jsl",
         *,
         edits: Edits = (),
         masks: Sequence[Image] = (),
@@ -85,8 +87,8 @@ class Model:
         if isinstance(image, Result | LargeResult):
             stack = stack_behind(image) if isinstance(image, Result) else image.source.stack
         else:
-            stack = as_stack(image, axes, channels)
-        source = as_source(stack, corrections, edits, masks)
+            stack = as_stack(detached(image), axes, channels)
+        source = as_source(stack, detached(corrections), edits, [*map(detached, masks)])
         chosen = from_keywords(Options, {"stage": stage, **options})
         return run(predicting(self.parameters, source, chosen, earlier), progress)
 
@@ -137,10 +139,12 @@ class Model:
                 with about(name):
                     source = as_source(as_stack(image, axes, channels))
                 sources.append(replace(source, name=Path(name)))
-            return run(labelling(self.parameters, sources, Path(folder), **common), progress)
-        paths = [*map(Path, [images] if isinstance(images, str | PathLike) else images)]
-        common |= {"masks": masks and Path(masks), "axes": axes, "channels": channels}
-        return run(labelling_files(self.parameters, paths, Path(folder), **common), progress)
+            work = labelling(self.parameters, sources, Path(folder), **common)
+        else:
+            paths = [*map(Path, [images] if isinstance(images, str | PathLike) else images)]
+            common |= {"masks": masks and Path(masks), "axes": axes, "channels": channels}
+            work = labelling_files(self.parameters, paths, Path(folder), **common)
+        return run_batch(work, folder, progress)
 
     def save(self, path: File) -> None:
         """Write the model to one file. If that fails, an earlier file is left as it was."""

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from jsl_napari.api.inputs import File, from_keywords, run
+from jsl_napari.api.inputs import File, from_keywords, run, run_batch
 from jsl_napari.api.model import Model, parameters_of
 from jsl_napari.backend.settings import Settings
 from jsl_napari.project.batch.folder import Outcome
@@ -46,7 +46,7 @@ class Project:
         work = labelling_project(
             self._stored, Path(folder), complain=complain, kinds=outputs, options=chosen
         )
-        return run(work, progress)
+        return run_batch(work, folder, progress)
 
 
 def open_project(path: File) -> Project:

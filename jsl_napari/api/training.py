@@ -21,6 +21,7 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.settings import Settings
 from jsl_napari.files.access import about
 from jsl_napari.files.annotations.annotation import Annotation, Zero
+from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.numbering import common_ids
 from jsl_napari.files.stack import Channels, Stack
 from jsl_napari.project.dataset import Dataset, Example, reading_dataset
@@ -84,11 +85,10 @@ def _annotations(
     labels: Sequence[Image | Annotation], stacks: Sequence[Stack], classes: Mapping[int, str]
 ) -> tuple[dict[int, Annotation], dict[int, str]]:
     """Those of the labels that are files or annotations, in common ids; and the classes' names."""
-    found = {
-        i: own if isinstance(own, Annotation) else read_annotation(own, stacks[i])
-        for i, own in enumerate(labels)
-        if isinstance(own, str | PathLike | Annotation)
-    }
+    files = {i: Path(own) for i, own in enumerate(labels) if isinstance(own, str | PathLike)}
+    found = {i: own for i, own in enumerate(labels) if isinstance(own, Annotation)}
+    found |= {i: read_annotation(file, stacks[i]) for i, file in files.items()}
+    found |= recoloured(found, files, dict(enumerate(stacks)))
     listed = classes if any(own.names for own in found.values()) else {}
     titled = [(Path(f"labels[{i}]"), own) for i, own in found.items()]
     names, maps = common_ids(titled, listed, Path("classes"))

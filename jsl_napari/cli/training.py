@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
@@ -21,7 +21,7 @@ from jsl_napari.cli.flags import (
     refuse,
     with_fields,
 )
-from jsl_napari.project.batch.options import STAGE
+from jsl_napari.project.batch.options import STAGE, Stage
 from jsl_napari.terminal import print_scores, tell, with_progress
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def evaluate(
     labels: Annotated[Path, Argument(metavar="LABELS", help=_LABELS)],
     model: ModelName = None,
     folds: Annotated[int | None, Option(metavar="K", help="Cross-validate over K folds.")] = None,
-    stage: Annotated[Literal["brf", "jsl"], Option(help=STAGE)] = "jsl",
+    stage: Annotated[Stage, Option(help=STAGE)] = "jsl",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     classes: Classes = None,
     zero: Zero = None,

@@ -61,11 +61,12 @@ def fitted_axes(shape: tuple[int, ...], own: str, given: str | None) -> str:
                 )
         return given.upper()
     if unnamed := [i for i in long if own[i] in UNNAMED]:
+        guess = _guess(shape, own, unnamed)
         raise AmbiguousAxes(
-            f"The file has shape {tuple(shape[i] for i in long)}, and does not say whether its "
-            f"{shape[unnamed[0]]} planes are channels, depths or times. Name its axes with --axes "
-            "(axes= in Python), as in CYX, ZYX or TYX.",
-            _guess(shape, own, unnamed),
+            f"The file has shape {tuple(shape[i] for i in long)}, and does not say which axes are "
+            "channels (C), depths (Z) or times (T). Name them with --axes (axes= in Python), "
+            f"such as {''.join(guess[i] for i in long)}.",
+            guess,
         )
     return own
 

@@ -1,8 +1,10 @@
 """The model file: a zip of one JSON document and the `.npy` arrays that it names."""
 
+import hashlib
 import io
 import json
 import zipfile
+import zlib
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_origin
@@ -38,7 +40,9 @@ def write_model(model: Model, path: Path) -> None:
         members[name] = buffer.getvalue()
         return {"$array": name}
 
-    document = json.dumps({"format": FORMAT, "version": VERSION, "model": model}, default=encode)
+    tree = json.loads(json.dumps(model, default=encode))
+    digest = _digest(tree, {name: zlib.crc32(content) for name, content in members.items()})
+    document = json.dumps({"format": FORMAT, "version": VERSION, "digest": digest, "model": tree})
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, content in {_DOCUMENT: document.encode(), **members}.items():
             # A bare ZipInfo has a fixed date.
@@ -67,7 +71,17 @@ def read_model(name: Path | str) -> Model:
             )
         if document["format"] != FORMAT:
             raise ValueError(document["format"])
+        sums = {member.filename: member.CRC for member in archive.infolist()}
+        digest = _digest(document["model"], sums)
+        if document.get("digest", digest) != digest:
+            raise ValueError("the model is not as it was saved")
         return _converter(archive).structure(document["model"], Model)
+
+
+def _digest(tree: Any, sums: dict[str, int]) -> str:
+    """Of all the values. One that was altered could fit its type, and yet break a prediction."""
+    arrays = {name: crc for name, crc in sums.items() if name.endswith(".npy")}
+    return hashlib.sha256(json.dumps([tree, arrays], sort_keys=True).encode()).hexdigest()
 
 
 def _converter(archive: zipfile.ZipFile) -> cattrs.Converter:

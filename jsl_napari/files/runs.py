@@ -68,13 +68,10 @@ class Runs:
     def mask(self, box: Box) -> NDArray:
         """Which pixels of `box` belong to the set."""
         (rows, columns), (height, width) = box, size_of(box)
-        first, last = np.searchsorted(
-            self.table[:, 0], np.array([columns.start, columns.stop], "i4")
-        )
-        table = self.table[first:last].astype(np.int64)
-        edges = (table[:, 1:] - rows.start).clip(0, height) + (
-            table[:, :1] - columns.start
-        ) * height
+        sides = np.array([columns.start, columns.stop], self.table.dtype)
+        table = self.table[slice(*np.searchsorted(self.table[:, 0], sides))].astype(np.int64)
+        tops = (table[:, :1] - columns.start) * height
+        edges = tops + (table[:, 1:] - rows.start).clip(0, height)
         lengths = _lengths(edges.ravel(), height * width)
         return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(width, height).T
 

@@ -16,8 +16,8 @@ from jsl_napari.files.lazy import Lazy
 from jsl_napari.files.limits import check_size
 from jsl_napari.files.scale import Scale
 
-Channels = Sequence[int | str]
-"""Channels to keep: indices from 0, or names."""
+Channels = Sequence[int | str] | int | str
+"""One channel to keep, or several: indices from 0, or names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +56,8 @@ class Stack:
 
     def with_channels(self, channels: Channels | None) -> "Stack":
         """The stack with only these channels, or all it has, if that is within the limits."""
-        stack = self
-        if channels:
-            stack = replace(self, chosen=tuple(self._channel(wanted) for wanted in channels))
+        wanted = () if channels is None else np.atleast_1d(channels)
+        stack = replace(self, chosen=tuple(map(self._channel, wanted))) if len(wanted) else self
         check_size(*stack.shape, stack.channels, math.prod(stack.planes))
         return stack
 

@@ -16,9 +16,9 @@ from jsl_napari.backend.progress import Snapshot, Work
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import training
 from jsl_napari.files.annotations.annotation import Annotation, Zero, zero_among
-from jsl_napari.files.annotations.label_images import read_label_image
+from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.numbering import common_ids
-from jsl_napari.files.annotations.pairing import Source, pair, some
+from jsl_napari.files.annotations.pairing import Partner, pair, some
 from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.folders import by_stem, is_image
 from jsl_napari.files.images import open_image
@@ -103,9 +103,7 @@ def reading_dataset(
         image = stacks[path] = open_image(path, axes, channels)
         found[path] = source.read(image, path.name)
         objects[path] = _objects(outlines[path], image, path) if instances else found[path].objects
-    if any(own.coloured for own in found.values()):  # One that has only greys is in colour too.
-        grey = [p for p, own in found.items() if is_image(sources[p].path) and not own.coloured]
-        found |= {p: read_label_image(sources[p].path, stacks[p], coloured=True) for p in grey}
+    found |= recoloured(found, {path: own.path for path, own in sources.items()}, stacks)
     names, maps = common_ids([(sources[p].path, own) for p, own in found.items()], listed, classes)
     if names and not listed and not all(own.numbered for own in found.values()):
         notify(f"The classes are {', '.join(f'{i} {name}' for i, name in sorted(names.items()))}.")
@@ -128,7 +126,7 @@ def reading_dataset(
     )
 
 
-def _objects(source: Source, image: Stack, path: Path) -> Stack | None:
+def _objects(source: Partner, image: Stack, path: Path) -> Stack | None:
     """An image's values are its objects. Other formats say which of their shapes are."""
     if is_image(source.path):
         return open_labels(source.path, image)
@@ -159,8 +157,8 @@ def _read_zero(
     else:
         raise JslError(
             f"The labels hold 0, or pixels that no shape covers, beside {len(values) - 1} other "
-            "values. That could be a class or unlabelled: pass --zero background or "
-            f"--zero unlabelled.{hint}"
+            "values. Pass --zero background if those pixels are a class, as where every object is "
+            f"outlined, or --zero unlabelled if they teach nothing, as between strokes.{hint}"
         )
     if 0 in values:
         notify(f"Reading 0 as {zero}: {reason}.")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +18,10 @@ from jsl_napari.backend.progress import Snapshot, Work, finish, relayed
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.tiles import Plan, Tile, plan
 from jsl_napari.files.access import about
+from jsl_napari.project.batch.options import Stage
 from jsl_napari.project.dataset import Dataset
 
 T = TypeVar("T")
-Stage = Literal["brf", "jsl"]
 
 
 @dataclass

@@ -94,11 +94,12 @@ def test_new_pixels_corrections_and_edits_are_noticed(small_model, scene):
     assert jsl.read_image("out/x.png")[3, 3] == 300
 
 
-def test_labels_beside_their_images_are_not_labelled_in_turn(small_model, write_png, scene):
-    write_png("here/x.jpg", scene(0)[0])
+@pytest.mark.parametrize("name", ["x.jpg", "x.ome.tif"])
+def test_labels_beside_their_images_are_not_labelled_in_turn(small_model, write_png, scene, name):
+    image = write_png(f"here/{name}", scene(0)[0])
     small_model.predict_batch("here", "here")
-    assert small_model.predict_batch("here", "here").kept == [Path("here/x.jpg")]
-    assert {path.name for path in Path("here").iterdir()} == {".jsl", "x.jpg", "x.png"}
+    assert small_model.predict_batch("here", "here").kept == [Path("here", name)]
+    assert {path.name for path in Path("here").iterdir()} == {".jsl", name, f"{image.stem}.png"}
 
 
 def test_full_disk_stops_the_batch_and_loses_nothing(small_model, contents, monkeypatch):
@@ -146,3 +147,21 @@ def test_stopped_image_carries_on_from_its_tiles(field_model, contents, filled, 
     assert len(filled) == 8 - len(whole) <= 6
     field_model.predict_batch("wide.tif", "fresh", ["labels", "instances"], tile=96)
     assert contents("out") == contents("fresh")
+
+
+def test_files_that_no_batch_wrote_are_kept(small_model, write_png, contents, capsys):
+    kinds = ["labels", "table"]
+    write_png("out/2.png", np.eye(48, 64, dtype=np.uint8))
+    mine = {Path("out/2.png").read_bytes()}
+    assert len(small_model.predict_batch("photos", "out", kinds).replaced) == 1
+    assert not small_model.predict_batch("photos", "out", kinds, stage="brf").replaced
+    expected = contents("out")
+
+    for edited in ("out/1.png", "out/table.csv", "out/1.png"):
+        Path(edited).write_bytes(content := b"edit %d" % len(mine))
+        mine.add(content)
+        (kept,) = small_model.predict_batch("photos", "out", kinds, stage="brf").replaced
+        assert kept.read_bytes() == content
+        assert str(kept.parent) in capsys.readouterr().err
+    assert {path.read_bytes() for path in kept.parent.iterdir()} == mine
+    assert contents("out") == expected

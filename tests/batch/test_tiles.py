@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
-from skimage.measure import label
+from skimage.measure import label, regionprops
 
 import jsl_napari as jsl
 from jsl_napari.backend.pixels import boxes, grown
 from jsl_napari.backend.tiles import Tile
 from jsl_napari.project.batch import zooming
 from jsl_napari.project.batch.kinds import KINDS
-from jsl_napari.project.batch.seams import object_ids
+from jsl_napari.project.batch.seams import joined_boxes, object_ids
 
 
 def pairs(first, second):
@@ -40,6 +40,22 @@ def test_seams_join_what_is_one_object_and_nothing_else():
     for tile, piece, ids in zip(tiles, pieces, object_ids(tiles, pieces), strict=True):
         joined[tile.core] = ids[piece["instances"][tile.inner]]
     assert len(pairs(truth, joined)) == len(np.unique(joined)) == joined.max() + 1 == 6
+
+
+def test_boxes_are_whole_across_seams():
+    truth = np.zeros((200, 200), int)
+    truth[45:55, 45:55], truth[95:105, 5:195] = 1, 2
+    truth[np.arange(110, 195), np.arange(10, 95)] = 3
+    truth[150:153, 50:53] = 3
+    truth[135:138, 55:58] = 4  # inside the box of the diagonal
+    tiles = [Tile(core, grown(core, 12, truth.shape)) for core in boxes(truth.shape, 50, 50)]
+    pieces = []
+    for tile in tiles:
+        corner = 2 * [side.start for side in tile.window]
+        rows = [(7, 0.5, *np.add(r.bbox, corner)) for r in regionprops(label(truth[tile.window]))]
+        pieces.append({"detections": np.reshape(rows, (-1, 6))})
+    found = sorted(map(tuple, joined_boxes(tiles, pieces).tolist()))
+    assert found == sorted((7, 0.5, *region.bbox) for region in regionprops(truth))
 
 
 def test_objects_keep_one_id_in_every_output(field_model, wide, filled):
@@ -110,6 +126,16 @@ def test_tiled_result_has_all_that_a_result_has(field_model, filled):
     clicks = np.zeros_like(result.labels)
     clicks[0, -1] = 2
     assert field_model.predict(merged, clicks).labels[0, -1] == 2
+
+
+@pytest.mark.usefixtures("wide")
+def test_arrays_may_be_reused_after_predict(field_model):
+    image = jsl.read_image("wide.tif")
+    clicks = np.zeros(image.shape, int)
+    expected = field_model.predict(image).tilings[0].labels
+    result = field_model.predict(image, clicks, tile=96)
+    image[:], clicks[:] = 0, 2
+    assert_array_equal(result.tilings[0].labels, expected)
 
 
 def test_stack_gets_labels_for_every_plane(field_model, cells):

@@ -94,6 +94,7 @@ def test_probabilities_name_their_axes(tmp_path, blank, planes, axes):
     write_probabilities(tmp_path / "a.tif", (shares[at] for at in like.indices()), like, legend)
     with tifffile.TiffFile(tmp_path / "a.tif") as file:
         assert file.series[0].axes == axes
+        assert "P" in axes or file.imagej_metadata["Labels"][:2] == ['a "b"', "class 7"]
         assert_array_equal(file.asarray(), shares)
     assert open_image(tmp_path / "a.tif").channel_names[1] == ("" if "P" in axes else "class 7")
 
@@ -251,3 +252,12 @@ def test_full_disk_leaves_earlier_exports(tmp_path, monkeypatch):
         with pytest.raises(JslError, match=f"{name}: Cannot write the file .No space"):
             write(tmp_path / name)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"] * 4
+
+
+@pytest.mark.parametrize("unit", ["µm", "nm", "Å"])
+def test_probabilities_keep_their_scale(tmp_path, unit):
+    scale = Scale({"Z": 2.0, "Y": 0.25, "X": 0.5}, unit)
+    like = Stack.of(np.zeros((2, 8, 9)), "ZYX", scale=scale)
+    write_probabilities(tmp_path / "a.tif", np.zeros((2, 2, 8, 9)), like, Legend({1: "é", 2: ""}))
+    stored = open_image(tmp_path / "a.tif")
+    assert (stored.scale, stored.channel_names) == (scale, ("é", "class 2"))

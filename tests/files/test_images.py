@@ -71,7 +71,7 @@ def test_channel_first_tiff(tmp_path, channels, options):
 
 def test_unnamed_planes_need_axes(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.ones((5, 12, 17), np.uint8))
-    with pytest.raises(JslError, match=r"a\.tif.*5 planes.*--axes"):
+    with pytest.raises(JslError, match=r"a\.tif.*\(5, .*--axes"):
         read_image(tmp_path / "a.tif")
     assert read_image(tmp_path / "a.tif", "cyx").shape == (12, 17, 5)
 

@@ -58,6 +58,15 @@ def test_missing_field_is_damage(model_file, tmp_path):
         jsl.load(path)
 
 
+def test_altered_value_is_damage(model_file, tmp_path):
+    path = with_document(
+        model_file, tmp_path / "m", lambda d: d["model"]["settings"].update(seed=5)
+    )
+    with pytest.raises(jsl.JslError, match="damaged"):
+        jsl.load(path)
+    assert jsl.load(with_document(model_file, path, lambda _: None)).class_ids
+
+
 @pytest.mark.parametrize("share", [0.001, 0.3, 0.6])
 def test_cut_or_altered_bytes_are_damage(model_file, tmp_path, share):
     content = model_file.read_bytes()

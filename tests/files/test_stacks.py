@@ -290,3 +290,16 @@ def test_real_stacks(formats, whole):
     stack = open_image(path)
     assert (stack.plane_axes, stack.planes, stack.channels) == ("Z", (5,), 3)
     assert_array_equal(whole(stack), np.moveaxis(tifffile.imread(path), 0, 3))
+
+
+def test_stack_that_was_written_page_by_page(tmp_path):
+    planes = np.random.default_rng(0).integers(0, 255, (6, 8, 9), np.uint8)
+    for plane in planes:
+        tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
+    assert_array_equal(open_image(tmp_path / "a.tif", "TYX").plane([4]), planes[4])
+
+
+def test_ambiguous_axes_suggest_a_layout_that_fits(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((40, 50, 5), np.uint8))
+    with pytest.raises(AmbiguousAxes, match="such as YXC"):
+        open_image(tmp_path / "a.tif")

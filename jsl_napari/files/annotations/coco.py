@@ -58,7 +58,8 @@ class Coco:
         """The labels of the image with that file name; or of the only image, whatever its name."""
         only = next(iter(self.images.values())) if len(self.images) == 1 else None
         if not (entries := self.images.get(stem(Path(name)), only)):
-            raise JslError(f"The file lists no image called {name}.")
+            unnamed = "several images, so give the image as its file"
+            raise JslError(f"The file lists {f'no image called {name}' if name else unnamed}.")
         planes = [tuple(entry.get("plane", ())) for entry in entries]
         if len(set(planes)) < len(planes):
             raise JslError(f"The file lists several images called {name}.")

@@ -85,14 +85,8 @@ def drawn(
         for plane in map(labels.plane, labels.indices())
         for box in blocks(image.shape)
     )
-    return Annotation(
-        labels,
-        frozenset(used | {0} if blank else used),
-        names,
-        instances if outlined else None,
-        numbered,
-        zero,
-    )
+    found = frozenset(used | {0} if blank else used)
+    return Annotation(labels, found, names, instances if outlined else None, numbered, zero)
 
 
 class _Drawing(Lazy):
@@ -105,12 +99,8 @@ class _Drawing(Lazy):
 
     def read(self, box: Box) -> NDArray:
         (top, bottom, left, right), (rows, columns) = self._edges, box
-        near = (
-            (top < rows.stop)
-            & (bottom > rows.start)
-            & (left < columns.stop)
-            & (right > columns.start)
-        )
+        near = (top < rows.stop) & (bottom > rows.start)
+        near &= (left < columns.stop) & (right > columns.start)
         values = np.zeros(size_of(box), self.dtype)
         for figure, value in (self._figures[i] for i in np.flatnonzero(near).tolist()):
             shared = overlap(box, figure.box)

@@ -119,10 +119,8 @@ def _rings(path: NDArray) -> list[list[NDArray]]:
         if step == 0:
             rings.append([])
         if step in (2, 3):  # de Casteljau's construction
-            shares, controls = (
-                np.linspace(0, 1, 17)[1:, None],
-                np.vstack([rings[-1][-1], points])[:, None],
-            )
+            shares = np.linspace(0, 1, 17)[1:, None]
+            controls = np.vstack([rings[-1][-1], points])[:, None]
             while len(controls) > 1:
                 controls = (1 - shares) * controls[:-1] + shares * controls[1:]
             points = controls[0]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.errors import JslError
@@ -11,8 +12,11 @@ from jsl_napari.files import voc
 from jsl_napari.files.annotations.annotation import Annotation, ids_in, translated, zero_among
 from jsl_napari.files.annotations.colour_lists import ColourList, colour_list_near
 from jsl_napari.files.class_list import read_class_list
+from jsl_napari.files.folders import is_image
 from jsl_napari.files.labels import VOID, open_label_image, open_labels, packed
 from jsl_napari.files.stack import Stack
+
+K = TypeVar("K")
 
 
 def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annotation:
@@ -45,6 +49,16 @@ def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annota
     return Annotation(
         translated(labels, key.ids), found, key.names, objects, bool(listed), zero, True, parts
     )
+
+
+def recoloured(
+    found: Mapping[K, Annotation], files: Mapping[K, Path], images: Mapping[K, Stack]
+) -> dict[K, Annotation]:
+    """Beside labels in colour, those of the `files` that hold only greys, read as colours too."""
+    if not any(own.coloured for own in found.values()):
+        return {}
+    grey = [key for key, file in files.items() if is_image(file) and not found[key].coloured]
+    return {key: read_label_image(files[key], images[key], coloured=True) for key in grey}
 
 
 def _voc_names(path: Path, listed: Path) -> Mapping[int, str]:

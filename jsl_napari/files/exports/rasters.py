@@ -28,6 +28,7 @@ MAX_PNG_PIXELS = 100_000_000
 MAX_STRIPED_PIXELS = 4096 * 4096
 """ImageJ opens no tiled TIFF by itself, so only larger planes are tiled."""
 _TILE = 512
+_HYPERSTACKS = ("CYX", "ZCYX", "TCYX", "TZCYX")
 
 
 def raster_suffix(like: Stack, highest: int = 0) -> str:
@@ -40,12 +41,16 @@ def is_tiff_name(path: Path) -> bool:
     return path.suffix.lower() in (".tif", ".tiff")
 
 
+def note_of(like: Stack, legend: Legend | None) -> Note:
+    """What to leave in an image of class ids or, without a legend, of object ids."""
+    return Note("labels", legend.names, like.scale) if legend else Note("instances", {}, like.scale)
+
+
 def write_labels(
     path: Path, planes: Iterable[Pixels], like: Stack, legend: Legend | None = None
 ) -> None:
     """Write class ids or, without a legend, object ids: as a TIFF if `path` says so."""
-    note = Note("labels" if legend else "instances", legend.names if legend else {}, like.scale)
-    first = next(rest := iter(planes))
+    note, first = note_of(like, legend), next(rest := iter(planes))
     if raster_suffix(like) == ".png":
         first = read(first)
         low, high = int(first.min()), int(first.max())
@@ -80,10 +85,8 @@ def write_probabilities(
     path: Path, planes: Iterable[Sequence[Pixels] | NDArray], like: Stack, legend: Legend
 ) -> None:
     """Write K (H, W) maps a plane as a float TIFF, whose last axes are CYX."""
-    note, titles = (
-        Note("probabilities", legend.names, like.scale),
-        [*map(legend.title, legend.names)],
-    )
+    note = Note("probabilities", legend.names, like.scale)
+    titles = [*map(legend.title, legend.names)]
     write_tiff(path, itertools.chain.from_iterable(planes), like, np.float32, note, titles)
 
 
@@ -115,19 +118,16 @@ def write_tiff(
 ) -> None:
     """Write an OME-TIFF, from a page for each plane and each of any named `channels`.
 
-    Axes or types that OME lacks are described in tifffile's own way.
+    Probabilities are a hyperstack where ImageJ can hold them, since it names their slices. Axes or
+    types that OME lacks are described in tifffile's own way.
     """
     dtype, tiled = np.dtype(dtype), math.prod(like.shape) > MAX_STRIPED_PIXELS
     shape = (*like.planes, *[len(channels)] * bool(channels), *like.shape, *[3] * colour)
     axes = _ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
-    # An id that follows from the name, so that the same result gives the same bytes.
-    metadata: dict[str, Any] = {"UUID": uuid.uuid5(uuid.NAMESPACE_URL, path.name).urn}
-    metadata |= {"axes": axes, "Description": note.text()}
-    if channels:
-        metadata["Channel"] = {"Name": [_printable(name) for name in channels]}
-    if resolution := like.scale.per_centimetre:
-        for axis, size in like.scale.sizes.items():
-            metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": like.scale.unit}
+    big = math.prod(shape) * dtype.itemsize > 2**31
+    imagej = note.content == "probabilities" and axes in _HYPERSTACKS and not (big or tiled)
+    dialect = _imagej(like, note, channels) if imagej else _ome(path, like, note, channels)
+    dialect["metadata"]["axes"] = axes
     parts = (part for page in pages for part in (_tiles(page) if tiled else [read(page)]))
     with replacing(path) as stream:
         tifffile.imwrite(
@@ -135,17 +135,41 @@ def write_tiff(
             (np.ascontiguousarray(part, dtype) for part in parts),
             shape=shape,
             dtype=dtype,
-            ome=_fits_ome(axes, dtype),
-            bigtiff=math.prod(shape) * dtype.itemsize > 2**31,
+            imagej=imagej,
+            ome=not imagej and _fits_ome(axes, dtype),
+            bigtiff=big,
             photometric="rgb" if colour else "minisblack",
             tile=(_TILE, _TILE) if tiled else None,
             compression="zlib" if tiled or dtype.kind != "f" else None,
             compressionargs={"level": 1},
-            resolution=resolution,
-            resolutionunit="centimeter" if resolution else None,
-            metadata=metadata,
             buffersize=2**25,
+            **dialect,
         )
+
+
+def _ome(path: Path, like: Stack, note: Note, channels: Sequence[str]) -> dict[str, Any]:
+    """Its id follows from the name, so that the same result gives the same bytes."""
+    metadata: dict[str, Any] = {"UUID": uuid.uuid5(uuid.NAMESPACE_URL, path.name).urn}
+    metadata["Description"] = note.text()
+    if channels:
+        metadata["Channel"] = {"Name": [_printable(name) for name in channels]}
+    if not (resolution := like.scale.per_centimetre):
+        return {"metadata": metadata}
+    for axis, size in like.scale.sizes.items():
+        metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": like.scale.unit}
+    return {"metadata": metadata, "resolution": resolution, "resolutionunit": "centimeter"}
+
+
+def _imagej(like: Stack, note: Note, channels: Sequence[str]) -> dict[str, Any]:
+    """ImageJ has a label for each page, and spells its unit in ASCII."""
+    metadata: dict[str, Any] = {"Info": note.text(), "Labels": [*channels] * math.prod(like.planes)}
+    if not like.scale.per_centimetre:
+        return {"metadata": metadata}
+    (height, width), unit = like.scale.pixel, like.scale.unit
+    metadata["unit"] = {"µm": "um", "Å": "angstrom", "in": "inch"}.get(unit, unit)
+    if "Z" in like.scale.sizes:
+        metadata["spacing"] = like.scale.sizes["Z"]
+    return {"metadata": metadata, "resolution": (1 / width, 1 / height)}
 
 
 def _ome_axes(plane_axes: str) -> str:

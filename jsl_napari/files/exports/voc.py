@@ -9,10 +9,9 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.pixels import Pixels, read
 from jsl_napari.files.access import replacing
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.rasters import raster_suffix, write_labels, write_png
+from jsl_napari.files.exports.rasters import note_of, raster_suffix, write_labels, write_png
 from jsl_napari.files.exports.regions import find_regions
 from jsl_napari.files.labels import VOID
-from jsl_napari.files.note import Note
 from jsl_napari.files.stack import Stack
 from jsl_napari.files.voc import CLASSES, NAMES, OBJECTS, voc_palette
 
@@ -67,14 +66,8 @@ def _write_ids(path: Path, ids: Pixels, like: Stack, legend: Legend | None) -> N
     if max(int(values.max()), *(legend.names if legend else [0])) >= VOID:
         write_labels(path, [values], like, legend)
         return
-    note = Note("labels" if legend else "instances", legend.names if legend else {}, like.scale)
-    write_png(
-        path,
-        values.clip(-1 if values.dtype.kind == "i" else 0).astype(np.uint8),
-        like,
-        note,
-        voc_palette(),
-    )
+    indices = values.clip(-1 if values.dtype.kind == "i" else 0).astype(np.uint8)
+    write_png(path, indices, like, note_of(like, legend), voc_palette())
 
 
 def _add(parent: ElementTree.Element, children: dict[str, object]) -> None:

@@ -121,10 +121,8 @@ class _Cursor:
         while missing := (rows + 1) * header.row_bytes - len(filtered):
             if not (part := inflater.decompress(inflater.unconsumed_tail, missing)):
                 stream.seek(self._spans[span][0])
-                part, span = (
-                    inflater.decompress(stream.read(self._spans[span][1]), missing),
-                    span + 1,
-                )
+                part = inflater.decompress(stream.read(self._spans[span][1]), missing)
+                span += 1
             filtered += part
         kind = _GREY if header.colour_type == _PALETTE else header.colour_type
         chunks = {

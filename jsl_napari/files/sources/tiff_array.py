@@ -91,6 +91,9 @@ def open_file(stream: BinaryIO) -> TiffFile:
     if file.is_ome and file.series[0].kind in ("generic", "uniform"):
         stream.seek(0)
         return TiffFile(stream)
+    if file.is_shaped and len(file.series) == len(file.pages) > 1:  # A stack, written page by page.
+        stream.seek(0)
+        return TiffFile(stream, is_shaped=False)
     return file
 
 

@@ -32,9 +32,10 @@ def described(file: TiffFile, page: Any) -> tuple[Scale, tuple[str, ...], Note]:
         scale = Scale.of(dict.fromkeys("YX", (found[1], "µm")))
     else:
         scale = _resolved(page)
-    labels = imagej.get("Labels", ())
-    named = isinstance(labels, list) and len(labels) == imagej.get("channels")
-    return scale, tuple(labels) if named else (), Note()
+    labels = imagej.get("Labels", [])
+    names = labels[: imagej.get("channels", 0)] if isinstance(labels, list) else []
+    named = names and labels == names * (len(labels) // len(names))  # There is one for each page.
+    return scale, tuple(names) if named else (), Note.parse(imagej.get("Info"))
 
 
 def _ome(image: ElementTree.Element) -> tuple[Scale, tuple[str, ...], Note]:

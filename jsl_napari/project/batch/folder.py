@@ -2,11 +2,9 @@
 
 import errno
 import math
-import secrets
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,9 +18,10 @@ from jsl_napari.project.batch import writing
 from jsl_napari.project.batch.crew import Crew
 from jsl_napari.project.batch.labeller import Labeller
 from jsl_napari.project.batch.options import Options
-from jsl_napari.project.batch.records import HIDDEN, Record, fingerprint
+from jsl_napari.project.batch.records import HIDDEN, REPLACED, Record, fingerprint
 from jsl_napari.project.batch.sources import Source
 from jsl_napari.project.jobs import explain
+from jsl_napari.project.status import counted
 
 _OPEN_BYTES = 400e6
 """For the pixels and results of the images in progress. A larger image is taken alone."""
@@ -36,12 +35,20 @@ class Outcome:
     kept: list[Path] = field(default_factory=list)
     failed: dict[Path, str] = field(default_factory=dict)
     """Each with its message."""
+    replaced: list[Path] = field(default_factory=list)
+    """Where the files are now that lay in the outputs' places, and that no batch had written."""
 
     def summary(self, folder: Path) -> str:
         """One line on how the batch into `folder` went."""
         done = len(self.labelled) + len(self.kept)
         kept = f", of which {len(self.kept)} up to date already" if self.kept else ""
-        return f"Labelled {done} of {done + len(self.failed)} into {folder}{kept}."
+        text = f"Labelled {done} of {done + len(self.failed)} into {folder}{kept}."
+        if self.replaced:
+            text += (
+                f" {counted(len(self.replaced), 'file')} there had been edited or had come from "
+                f"elsewhere, and went to {folder / REPLACED}."
+            )
+        return text
 
 
 def labelling(
@@ -65,11 +72,13 @@ def labelling(
     failed = dict(failed or {})
     for text in failed.values():
         complain(text)
+    writing.layers_for(kinds)
     if not sources:
         return Outcome(failed=failed)
     labeller = Labeller(model, options or Options(), sum(map(_planes, sources)))
     inputs = [*protected, *failed, *(file for source in sources for file in source.files)]
-    batch = _Batch(labeller, folder, kinds, legend or writing.legend_of(model), inputs, complain)
+    kinds, legend = [*dict.fromkeys(kinds)], legend or writing.legend_of(model)
+    batch = _Batch(labeller, folder, kinds, legend, inputs, complain)
     batch.check(sources)
     outcome = yield from labeller.running(partial(batch.run, sources))
     return replace(outcome, failed=failed | outcome.failed)
@@ -92,12 +101,12 @@ class _Batch:
     legend: Legend
     inputs: Sequence[Path]
     complain: Callable[[str], object]
+    replaced: list[Path] = field(default_factory=list)
 
     def check(self, sources: Sequence[Source]) -> None:
         """Refuse, before any work, outputs that clash with inputs or with each other."""
-        writing.layers_for(self.kinds)
         names = [writing.merged_path(kind) for kind in self.kinds if kind in writing.MERGERS]
-        for kind in set(self.kinds):
+        for kind in self.kinds:
             names += [name for s in sources for name in writing.paths_of(kind, s, self.legend)]
         if twice := [name for name, uses in Counter(names).items() if uses > 1]:
             raise JslError(
@@ -114,17 +123,21 @@ class _Batch:
                 need = math.prod(source.stack.shape) * self.labeller.bytes_per_pixel(source, layers)
                 futures.append(crew.submit(partial(self._attempt, source), need))
         self.labeller.check()
-        outcome, good = Outcome(), []
+        outcome, good = Outcome(replaced=self.replaced), []
         for source, future in zip(sources, futures, strict=True):
             if isinstance(changed := future.result(), str):
                 outcome.failed[source.title] = changed
             else:
                 (outcome.labelled if changed else outcome.kept).append(source.title)
                 good.append(source)
-        for kind in set(self.kinds) & writing.MERGERS.keys() if good else ():
-            parts = [self.folder / writing.paths_of(kind, s, self.legend)[0] for s in good]
-            writing.MERGERS[kind](parts, self.folder / writing.merged_path(kind))
+        if good and (kinds := [kind for kind in writing.MERGERS if kind in self.kinds]):
+            record = Record(self.folder, Path(HIDDEN))
+            self.replaced += record.publish(kinds, "", partial(self._merge, good))
         return outcome
+
+    def _merge(self, sources: Sequence[Source], kind: str, folder: Path) -> None:
+        parts = [self.folder / writing.paths_of(kind, own, self.legend)[0] for own in sources]
+        writing.MERGERS[kind](parts, folder / writing.merged_path(kind))
 
     def _attempt(self, source: Source) -> bool | str:
         """What `_update` returns, or else the message that says why it failed."""
@@ -156,16 +169,7 @@ class _Batch:
             names = writing.paths_of("instances", source, self.legend, objects)
             if names != writing.paths_of("instances", source, self.legend):
                 check_outputs([self.folder / name for name in names], self.inputs)
-        drafts = record.workplace / secrets.token_hex(4)
-        try:
-            for kind in kinds:
-                writing.write(kind, drafts / kind, source, planes, self.legend)
-            record.publish(drafts, key)
-        except JslError as error:  # Speak of the output, not of its draft.
-            raise JslError(str(error).replace(str(drafts / kind), str(self.folder))) from error
-        finally:
-            shutil.rmtree(drafts, ignore_errors=True)
-            with suppress(OSError):  # It stays if it holds pieces to carry on from.
-                record.workplace.rmdir()
+        write = partial(writing.write, source=source, planes=planes, legend=self.legend)
+        self.replaced.extend(record.publish(kinds, key, write))
         shutil.rmtree(record.workplace, ignore_errors=True)
         return True

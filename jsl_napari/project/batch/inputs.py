@@ -56,8 +56,8 @@ def labelling_files(
 def _without_results(images: list[Path], folder: Path) -> list[Path]:
     """Leave out the labels that an earlier batch wrote beside their own images."""
     beside = [path for path in images if path.parent.resolve() == folder.resolve()]
-    stems = Counter(map(stem, beside))
-    results = {p for p in beside if stems[stem(p)] > 1 and Record(folder, Path(stem(p))).wrote(p)}
+    stems = Counter(path.stem for path in beside)
+    results = {p for p in beside if stems[p.stem] > 1 and Record(folder, Path(p.stem)).wrote(p)}
     return [path for path in images if path not in results]
 
 

@@ -16,7 +16,7 @@ from jsl_napari.backend.tiles import Plan
 from jsl_napari.files.lazy import Lazy, overlap
 from jsl_napari.project.batch.orders import PlannedPlane
 from jsl_napari.project.batch.pieces import Piece, piece_of
-from jsl_napari.project.batch.seams import object_ids
+from jsl_napari.project.batch.seams import joined_boxes, object_ids
 from jsl_napari.project.batch.sources import Source
 from jsl_napari.project.batch.zooming import Enlarged
 
@@ -25,12 +25,8 @@ class _Stitched(Lazy):
     """(H, W) pixels, of which `part(i, box)` gives those in a box of tile i's core."""
 
     def __init__(self, plan: Plan, dtype: DTypeLike, part: Callable[[int, Box], Array]) -> None:
-        self.shape, self.dtype, self._tiles, self._part = (
-            plan.shape,
-            np.dtype(dtype),
-            plan.tiles,
-            part,
-        )
+        self.shape, self.dtype = plan.shape, np.dtype(dtype)
+        self._tiles, self._part = plan.tiles, part
 
     def read(self, box: Box) -> Array:
         pixels = np.empty(size_of(box), self.dtype)
@@ -96,7 +92,7 @@ class Mosaic:
     @property
     def detections(self) -> list[Detection]:
         """Scored boxes, surest first."""
-        rows = np.vstack([piece["detections"][...] for piece in self._pieces])
+        rows = joined_boxes(self._tiles, self._pieces)
         corners = np.minimum(rows[:, 2:] * self.plane.zoom, 2 * self.plane.source.stack.shape)
         found = [
             Detection(int(class_id), score, tuple(box))

@@ -19,7 +19,7 @@ Piece: TypeAlias = Mapping[str, Any]
 
 `labels`, `confidence`, `uncertainty` and `probability k` cover the tile's core. `instances` covers
 its window, and `classes` has the class id of each of those objects, or -1 if the core lacks it.
-`detections` has a row of class id, score and box for each one whose centre is in the core.
+`detections` has a row of class id, score and box for each one in the window.
 """
 
 
@@ -48,9 +48,7 @@ def piece_of(result: Result, tile: Tile, layers: Collection[str]) -> Piece:
 def _detections(result: Result, tile: Tile) -> Array:
     rows = np.array([(d.class_id, d.score, *d.box) for d in result.detections]).reshape(-1, 6)
     rows[:, 2:] += 2 * [side.start for side in tile.window]
-    centres = (rows[:, 2:4] + rows[:, 4:] - 1) // 2
-    first, last = np.array([(side.start, side.stop - 1) for side in tile.core]).T
-    return rows[((first <= centres) & (centres <= last)).all(1)]
+    return rows
 
 
 @dataclass(frozen=True)

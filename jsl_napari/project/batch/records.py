@@ -1,13 +1,16 @@
 """What a batch has finished, kept in a hidden subfolder of its outputs.
 
 An output counts as finished only if it was made from the same model, options and input, and if its
-bytes are still those that were written. Times and sizes are never trusted.
+bytes are still those that were written. Times and sizes are never trusted. Any other file in an
+output's place is someone's work, and is kept.
 """
 
 import hashlib
 import json
 import secrets
 import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -16,10 +19,12 @@ from typing import Any
 import cattrs
 import numpy as np
 
-from jsl_napari.backend.pixels import SIDE, boxes
+from jsl_napari.backend.errors import JslError
 from jsl_napari.files.access import replacing
+from jsl_napari.files.lazy import blocks
 
 HIDDEN = ".jsl"
+REPLACED = Path(HIDDEN, "replaced")
 VERSION = version("jsl-napari")
 
 _Entries = dict[str, tuple[str, dict[str, str]]]
@@ -54,7 +59,7 @@ def _content(path: Path) -> Any:
 
 def _values(array: Any) -> str:
     digest = hashlib.sha256()
-    for box in boxes(array.shape, SIDE, SIDE) if len(array.shape) > 1 else [...]:
+    for box in blocks(array.shape) if len(array.shape) > 1 else [...]:
         digest.update(np.ascontiguousarray(array[box]).data)
     return digest.hexdigest()
 
@@ -82,22 +87,59 @@ class Record:
         digest = self._entries.get("labels", ("", {}))[1].get(path.name)
         return digest is not None and _holds(path, digest)
 
-    def publish(self, drafts: Path, key: str) -> None:
-        """Move finished outputs into place. `drafts` holds a copy of the folder for each kind."""
-        moves: dict[Path, str] = {}
-        for kind in drafts.iterdir():
-            files = {f: f.relative_to(kind).as_posix() for f in kind.rglob("*") if f.is_file()}
-            self._entries[kind.name] = key, {name: fingerprint(f) for f, name in files.items()}
-            moves |= files
-        with replacing(self._file) as stream:
-            stream.write(json.dumps(self._entries).encode())
-        for draft, name in moves.items():
-            target = (self._folder / name).resolve()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            # In two steps, since a link may lead to another disk, where a move is a copy.
-            near = target.with_name(f".{secrets.token_hex(8)}.partial")
-            shutil.move(draft, near)
-            near.replace(target)
+    def publish(
+        self, kinds: Sequence[str], key: str, write: Callable[[str, Path], None]
+    ) -> list[Path]:
+        """Have `write(kind, folder)` make drafts, and move them into place once all are whole.
+
+        Return where the files have gone that lay there, and that no batch had written.
+        """
+        drafts, made = self.workplace / secrets.token_hex(4), {}
+        try:
+            for kind in kinds:
+                try:
+                    write(kind, drafts / kind)
+                except JslError as error:  # Speak of the output, not of its draft.
+                    text = str(error).replace(str(drafts / kind), str(self._folder))
+                    raise JslError(text) from error
+                made[kind] = _digests(drafts / kind)
+            kept = [path for kind in kinds for path in self._set_aside(kind, made[kind])]
+            self._entries |= {kind: (key, made[kind]) for kind in kinds}
+            with replacing(self._file) as stream:
+                stream.write(json.dumps(self._entries).encode())
+            for kind in kinds:
+                for name in made[kind]:
+                    _move(drafts / kind / name, self._folder / name)
+            return kept
+        finally:
+            shutil.rmtree(drafts, ignore_errors=True)
+            with suppress(OSError):  # It stays if it holds pieces to carry on from.
+                self.workplace.rmdir()
+
+    def _set_aside(self, kind: str, new: dict[str, str]) -> Iterator[Path]:
+        """Keep each file that is neither the `new` output of its name, nor the last one."""
+        old = self._entries.get(kind, ("", {}))[1]
+        for name in new:
+            path = self._folder / name
+            with suppress(FileNotFoundError):
+                if (digest := fingerprint(path)) not in (new[name], old.get(name)):
+                    place = (self._folder / REPLACED / name).with_stem(f"{path.stem}-{digest[:8]}")
+                    _move(path.resolve(), place)
+                    yield place
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {file.relative_to(folder).as_posix(): fingerprint(file) for file in files}
+
+
+def _move(file: Path, place: Path) -> None:
+    """In two steps, since a link may lead to another disk, where a move is a copy."""
+    target = place.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    near = target.with_name(f".{secrets.token_hex(8)}.partial")
+    shutil.move(file, near)
+    near.replace(target)
 
 
 def _holds(path: Path, digest: str) -> bool:
