@@ -1,10 +1,11 @@
 """How the backend uses the processor: compiled kernels that release the GIL, run on threads."""
 
+import os
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -84,28 +85,36 @@ def repeatable(work: Callable[P, Work[B]]) -> Callable[P, Work[B]]:
     return limited
 
 
+_pools = threading.local()
+
+
+def _pool() -> ThreadPoolExecutor:
+    """The calling thread's own workers, so that a click never queues behind a training."""
+    if getattr(_pools, "process", None) != os.getpid():
+        _pools.process, _pools.pool = os.getpid(), ThreadPoolExecutor(WORKERS + 1, _WORKER_NAME)
+    return cast(ThreadPoolExecutor, _pools.pool)
+
+
 def in_threads(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     """`map` on all cores, in order, and never far ahead of its consumer.
 
     A call from inside a worker runs in that worker.
     """
     alone = isinstance(items, Sized) and len(items) < 2
-    if alone or threading.current_thread().name.startswith(_WORKER_NAME):
-        with _ONE_BLAS_THREAD:
-            yield from map(function, items)
-        return
     waiting: deque[Future[B]] = deque()
     with _ONE_BLAS_THREAD:
-        pool = ThreadPoolExecutor(WORKERS + 1, _WORKER_NAME)
+        if alone or threading.current_thread().name.startswith(_WORKER_NAME):
+            yield from map(function, items)
+            return
         try:
             for item in items:
-                waiting.append(pool.submit(function, item))
+                waiting.append(_pool().submit(function, item))
                 if len(waiting) > 2 * WORKERS:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            wait([future for future in waiting if not future.cancel()])
 
 
 def together(*calls: Callable[[], Any]) -> list[Any]:

@@ -132,7 +132,7 @@ def boost(
     samples, classes = state.samples, len(prior)
     contest, context = Contest(state, settings), None
     rounds: list[Round] = []
-    history, quiet = [], False
+    history, quiet, stirred = [], False, True
     for t in range(settings.rounds):
         if t == settings.local_rounds:
             context = ContextSearch(samples, state.F, upright, settings.seed)
@@ -140,7 +140,7 @@ def boost(
         if listener := None if quiet else context:
             state.G = listener.listen(state.F + state.G)
         offer = None
-        for offer in contest.offers(first=not t):  # noqa: B007
+        for offer in contest.offers(first=not t) if stirred or listener else ():  # noqa: B007
             yield Snapshot("Boosting", t, settings.rounds)
         odds, gains = state.odds, np.zeros_like(prior)
         if offer is not None:
@@ -162,7 +162,8 @@ def boost(
             else:
                 step = replace(step, message=message.scaled(chosen))
                 state.G = listener.accept(message.scaled(chosen))
-        quiet &= offer is None
+        stirred = offer is not None
+        quiet &= not stirred
         rounds.append(step)
         if settings.cascade:
             history.append(_extremes_at_samples(state))

@@ -12,6 +12,7 @@ from jsl_napari.backend.brf.samples import Samples, View
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.grid import node_pixels
 from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.backend.products import multiply
 
 _MAX_ROWS = 120_000
 _RIDGE = 0.5
@@ -52,7 +53,7 @@ class ContextSearch:
         def hear(view: View) -> Floats:
             cells = self._cells(view)
             own = slice(*np.searchsorted(self._places, (view.nodes.start, view.nodes.stop)))
-            self._responses[own] = cells[self._places[own] - view.nodes.start] @ kernels
+            self._responses[own] = multiply(cells[self._places[own] - view.nodes.start], kernels)
             return old(cells)
 
         return np.concatenate(list(in_threads(hear, self._samples.views)))

@@ -1,6 +1,7 @@
 """Fitting a network to lower the logistic loss of the beliefs that it is added to."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -115,6 +116,12 @@ def _descend(
         _adam(values, slope, moments, step + 1, rate * min(10 * done + 0.1, 1) * (1 - done), _DECAY)
 
 
+@lru_cache(4)
+def _noise(size: int) -> Floats:
+    """Normal numbers, which each step reads from another place."""
+    return np.random.default_rng(0).standard_normal(size, np.float32)
+
+
 def fit_network(
     x: Floats,
     rows: Ints,
@@ -130,16 +137,14 @@ def fit_network(
     Features are standardised and jittered while fitting; the result takes them as they are.
     """
     rng, x = np.random.default_rng(seed), np.ascontiguousarray(x, np.float32)
-    some = x[rows[:: len(rows) // 2000 + 1], columns]
+    some = x[rows[:: len(rows) // 1000 + 1], columns]
     mean, spread = some.mean(0), some.std(0)
     gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
     inputs, units, classes = len(mean), recipe.units, y.shape[1]
     values = np.zeros((inputs + 1 + classes) * padded(units) + classes, np.float32)
     hidden, output, bias = layers_of(values, inputs + 1, classes)
     hidden[:-1, :units] = rng.standard_normal((inputs, units), np.float32) / np.sqrt(inputs)
-    noise = rng.standard_normal(recipe.batch * inputs + _SHIFTS, np.float32) * np.float32(
-        recipe.noise
-    )
+    noise = _noise(recipe.batch * inputs + _SHIFTS) * np.float32(recipe.noise)
     shifts = rng.integers(_SHIFTS, size=recipe.steps)
     batches = rng.integers(len(rows), size=(recipe.steps, recipe.batch))
     offset, y, weight = (np.ascontiguousarray(a, np.float32) for a in (offset, y, weight))

@@ -13,7 +13,7 @@ from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
 
-_CHUNK = 8192
+_CHUNK = 4096
 
 
 class Candidate(Protocol):
@@ -38,16 +38,16 @@ class NetworkCandidate:
     committee: Committee
     samples: Samples
     at_samples: Floats
-    nodes: Floats | None
 
     def at_nodes(self) -> Floats:
-        if self.nodes is not None:
-            return self.nodes
-        samples = self.samples
-        x = samples.node_details[:, slice(*samples.columns[self.reads])]
-        chunks = [slice(start, start + _CHUNK) for start in range(0, len(x), _CHUNK)]
-        found = in_threads(lambda c: self.committee.held_out(x[c], samples.node_fold[c]), chunks)
-        return np.concatenate(list(found))
+        samples, columns = self.samples, slice(*self.samples.columns[self.reads])
+        x = samples.regions if self.reads in ON_GRID else samples.node_details
+
+        def answer(start: int) -> Floats:
+            rows = slice(start, start + _CHUNK)
+            return self.committee.held_out(x[rows], samples.node_fold[rows], columns.start)
+
+        return np.concatenate(list(in_threads(answer, range(0, len(x), _CHUNK))))
 
     def as_round(self, steps: Floats) -> Round:
         return Round(self.reads, self.committee.scaled(steps), self.samples.columns[self.reads][0])
@@ -69,18 +69,16 @@ def fit_committee(reads: Reads, samples: Samples, odds: Floats, seed: int) -> Ne
     """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`."""
     recipe, lessons = _recipe(reads, samples), samples.lessons
     table = samples.regions if reads in ON_GRID else samples.details
-    columns = slice(*samples.columns[reads])
+    columns, (near, spread) = slice(*samples.columns[reads]), samples.near
 
     def member(fold: int) -> tuple[Network, Floats]:
         taught = np.flatnonzero(lessons[fold])
         rows = samples.node[taught] if reads in ON_GRID else taught
         lesson = odds[fold, taught], samples.y[taught], samples.weight[taught]
         net = fit_network(table, rows, *lesson, recipe, seed + fold, columns)
-        return net, net(table, columns.start)
+        if reads not in ON_GRID:
+            return net, net(table, columns.start)
+        return net, spread @ net(near, columns.start)
 
     members, outputs = zip(*in_threads(member, range(len(lessons))), strict=True)
-    if reads not in ON_GRID:
-        return NetworkCandidate(reads, Committee(members), samples, np.stack(outputs), None)
-    at_samples = np.stack([samples.spread @ output for output in outputs])
-    held_out = np.choose(samples.node_fold[:, None], outputs)
-    return NetworkCandidate(reads, Committee(members), samples, at_samples, held_out)
+    return NetworkCandidate(reads, Committee(members), samples, np.stack(outputs))

@@ -8,6 +8,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.compute import in_threads
 
 _RANK = 24
 _SEEN = 1500
@@ -28,8 +29,8 @@ class Memory:
     @classmethod
     def of(cls, regions: int, rows: Floats, labels: Ints) -> "Memory":
         """Summarise (N, size) rows by their class."""
-        gaussians = []
-        for label in np.unique(labels):
+
+        def gaussian(label: int) -> tuple[Floats, Floats, Floats]:
             x = rows[labels == label]
             x = x[:: len(x) // _SEEN + 1]
             mean, spread = x.mean(0), x.std(0) + 1e-6
@@ -37,7 +38,9 @@ class Memory:
             variances, axes = np.linalg.eigh(standard.T @ standard / len(x))
             factors = (axes * np.sqrt(np.maximum(variances, 0))).T[-_RANK:]
             rest = np.sqrt(np.maximum(standard.var(0) - (factors**2).sum(0), 0))
-            gaussians.append((mean, factors * spread, rest * spread))
+            return mean, factors * spread, rest * spread
+
+        gaussians = in_threads(gaussian, np.unique(labels).tolist())
         return cls(regions, *(np.array(part, np.float32) for part in zip(*gaussians, strict=True)))
 
     def widened(self, size: int, odds: float) -> "Memory":

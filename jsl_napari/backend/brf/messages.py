@@ -13,6 +13,7 @@ from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
 from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.lanes import LANES, load, multiply_add, splat, store
+from jsl_napari.backend.products import multiply
 
 _SHORTLIST = 96
 _CHOSEN = 16
@@ -92,13 +93,14 @@ class EquivalentKernel:
         self.weights = kernels @ total.alpha
         """W', as (cells x sending classes, receiving classes)."""
         self._beta = total.beta
-        self._stump_kernels = kernels[:, stumped]
+        self._both = np.hstack([self.weights, kernels[:, stumped]])
         self._tables = _tables(total.heights[stumped])
 
     def __call__(self, cells: Floats) -> Floats:
         """(N, cells x K) cell means of the beliefs to (N, K) context G."""
-        out = cells @ self.weights + self._beta
-        _add_stumps(cells @ self._stump_kernels, self._tables, out)
+        linear, responses = np.split(multiply(cells, self._both), [len(self._beta)], 1)
+        out = linear + self._beta
+        _add_stumps(responses.copy(), self._tables, out)
         return out
 
 

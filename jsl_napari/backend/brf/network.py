@@ -109,13 +109,13 @@ class Committee:
         """(N, D) features to (N, K) log-odds."""
         return self.mean(x)
 
-    def held_out(self, x: Floats, folds: Ints) -> Floats:
+    def held_out(self, x: Floats, folds: Ints, first: int = 0) -> Floats:
         """For each row, the answer of the member that never saw its fold."""
         if len(folds) and folds.min() == folds.max():
-            return self.members[folds[0]](x)
+            return self.members[folds[0]](x, first)
         out = np.empty((len(x), len(self.speaks)), np.float32)
         for fold, member in enumerate(self.members):
-            out[folds == fold] = member(x[folds == fold])
+            out[folds == fold] = member(x[folds == fold], first)
         return out
 
     def scaled(self, steps: Floats) -> "Committee":

@@ -57,6 +57,14 @@ class Samples:
         return np.unique(self.node)
 
     @cached_property
+    def near(self) -> tuple[Floats, sparse.csr_array]:
+        """`regions` and `spread`, cut down to the nodes beside samples if those are few."""
+        used = np.flatnonzero(np.bincount(self.spread.indices))
+        if 2 * len(used) > len(self.regions):
+            return self.regions, self.spread
+        return self.regions[used], self.spread[:, used]
+
+    @cached_property
     def fold(self) -> Ints:
         """Each sample's fold."""
         return self.node_fold[self.node]

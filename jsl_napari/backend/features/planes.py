@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from jsl_napari.backend.arrays import Array, Floats
+from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.features.exposure import Exposure, Profile, Tones
 from jsl_napari.backend.pixels import Pixels, boxes, glimpse, read
@@ -108,7 +109,9 @@ class Intake:
         if area is not None:
             return intake
         some = images[:: len(images) // _LOOKED_AT + 1]
-        seen = [[*map(Tones.of, intake._split(glimpse(i), intake._white(i))[0])] for i in some]
+        seen = in_threads(
+            lambda i: [*map(Tones.of, intake._split(glimpse(i), intake._white(i))[0])], some
+        )
         floors, levels, profiles = [], [], []
         for tones in zip(*seen, strict=True):
             floors.append(max(0.4 * float(np.median([own.deviation for own in tones])), 1e-6))

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
 
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.jsl.mean_field import mean_field, over_tilings
@@ -29,7 +28,8 @@ class Solution:
 
     def probabilities(self, temperature: float) -> Floats:
         """Equation 2 over these configurations alone."""
-        return softmax(self.scores / temperature)
+        chances = np.exp((self.scores - self.scores.max()) / temperature)
+        return chances / chances.sum()
 
     @cached_property
     def q(self) -> Floats:

@@ -118,8 +118,13 @@ class Tiled:
     def tiling_terms(self) -> Floats:
         """(tilings, len(beta)) summed features, so that F^t = tiling_terms @ beta."""
         graph, table = self.problem.graph, self.cliques.table(len(self.problem.area))
-        both = table[:, graph.pairs[:, 0]] & table[:, graph.pairs[:, 1]]
-        return np.hstack([table @ self.problem.unlabelled, both @ graph.features])
+        both = table.take(graph.pairs[:, 0], 1) & table.take(graph.pairs[:, 1], 1)
+        return np.hstack(
+            [
+                table.astype(np.float32) @ self.problem.unlabelled,
+                both.astype(np.float32) @ graph.features,
+            ]
+        )
 
     def features(self, t: int, labels: Ints) -> Floats:
         """One configuration's summed features, so that F = features @ weights.vector."""

@@ -2,6 +2,7 @@
 
 It maximises sum_i unary[i, l_i] + sum_{i<j} together[l_i, l_j] (equation 4). On a complete graph
 the relaxation can be loose, so the answer is polished, and comes with a bound on the best score.
+Segments whose label no co-occurrence could change are settled first.
 """
 
 import numpy as np
@@ -93,33 +94,57 @@ def _decode(unary: Floats, together: Floats, inbox: Floats, labels: Ints) -> Non
 
 
 @kernel
+def _label(unary: Floats, together: Floats, sweeps: int, labels: Ints) -> tuple[float, float]:
+    """Write the best labels found, and return their score and the bound."""
+    size, classes = unary.shape
+    inbox, trial = np.zeros((size, classes, size), np.float32), np.zeros(size, np.int64)
+    best, limit = -np.inf, np.inf
+    for sweep in range(sweeps):
+        previous = limit
+        for direction in range(sweep == 0, 2):
+            limit = _sweep(unary, together, inbox, direction == 0)
+        _decode(unary, together, inbox, trial)
+        score = _polish(unary, together, trial)
+        if score > best:
+            best = score
+            for i in range(size):
+                labels[i] = trial[i]
+        if min(limit - best, previous - limit) < _TOLERANCE:
+            break
+    return best, limit
+
+
+@kernel
 def _label_all(
-    unary: Floats, together: Floats, bounds: Ints, members: Ints, sweeps: int
+    unary: Floats,
+    together: Floats,
+    bounds: Ints,
+    members: Ints,
+    sure: tuple[Ints, Floats],
+    sweeps: int,
 ) -> tuple[Ints, Floats, Floats]:
+    """A segment whose lead no `sure[1]` others can overturn keeps its label `sure[0]`."""
     count, classes = len(bounds) - 1, unary.shape[1]
-    labels = np.zeros(len(members), np.int64)
-    scores, limits = np.full(count, -np.inf), np.full(count, np.inf)
+    labels, scores, limits = np.zeros(len(members), np.int64), np.zeros(count), np.zeros(count)
+    open_, found = np.empty(len(unary), np.int64), np.empty(len(unary), np.int64)
     for t in range(count):
-        own = np.empty((bounds[t + 1] - bounds[t], classes), np.float32)
-        for i in range(len(own)):
+        support, settled, size = np.zeros(classes), 0.0, 0
+        for i in range(bounds[t], bounds[t + 1]):
+            if sure[1][members[i]] < bounds[t + 1] - bounds[t] - 1:
+                open_[size], size = i, size + 1
+                continue
+            label = labels[i] = sure[0][members[i]]
+            settled += unary[members[i], label] + support[label]
             for k in range(classes):
-                own[i, k] = unary[members[bounds[t] + i], k]
-        inbox, trial = (
-            np.zeros((len(own), classes, len(own)), np.float32),
-            np.zeros(len(own), np.int64),
-        )
-        for sweep in range(sweeps):
-            previous = limits[t]
-            for direction in range(sweep == 0, 2):
-                limits[t] = _sweep(own, together, inbox, direction == 0)
-            _decode(own, together, inbox, trial)
-            score = _polish(own, together, trial)
-            if score > scores[t]:
-                scores[t] = score
-                for i in range(len(own)):
-                    labels[bounds[t] + i] = trial[i]
-            if min(limits[t] - scores[t], previous - limits[t]) < _TOLERANCE:
-                break
+                support[k] += together[label, k]
+        rest = np.empty((size, classes), np.float32)
+        for j in range(size):
+            for k in range(classes):
+                rest[j, k] = unary[members[open_[j]], k] + support[k]
+        score, limit = _label(rest, together, sweeps, found)
+        scores[t], limits[t] = settled + score, settled + limit
+        for j in range(size):
+            labels[open_[j]] = found[j]
     return labels, scores, limits
 
 
@@ -131,4 +156,8 @@ def label_tilings(
     Returns a label for each member, each tiling's score, and an upper bound on that score.
     """
     unary, together = (np.ascontiguousarray(a, np.float32) for a in (unary, together))
-    return _label_all(unary, together, bounds, members, sweeps)
+    best = unary.argmax(1)
+    lead = unary.max(1, keepdims=True) - unary
+    sway = (together[None] - together[:, None]).max(2)[best]
+    withstands = np.divide(lead, sway, out=np.full_like(lead, np.inf), where=sway > 0).min(1)
+    return _label_all(unary, together, bounds, members, (best, withstands), sweeps)

@@ -16,11 +16,14 @@ def boundary_cues(graph: Superpixels) -> Floats:
     """(arcs, 7): a constant, differences in the image and in the beliefs, and doubt."""
     a, b = graph.tails, graph.heads
     sure = graph.belief.max(1)
+    colour, belief = (
+        own.take(a, 1) - own.take(b, 1) for own in (graph.colour.T.copy(), graph.belief.T.copy())
+    )
     cues = (
         np.ones(len(a)),
         np.sqrt(graph.contrast),
-        np.sqrt(np.linalg.norm(graph.colour[a] - graph.colour[b], axis=1)),
-        np.sqrt(np.abs(graph.belief[a] - graph.belief[b]).sum(1) / 2),
+        np.sqrt(np.sqrt((colour * colour).sum(0))),
+        np.sqrt(np.abs(belief).sum(0) / 2),
         graph.whole[a] != graph.whole[b],
         graph.part[a] != graph.part[b],
         np.sqrt(np.maximum(1 - (sure[a] + sure[b]) / 2, 0)),

@@ -7,7 +7,7 @@ Figures are nested in the bias, so each cut starts from the flow of the last.
 import numpy as np
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.compute import in_threads, kernel
 
 BIASES = 21
 _FORCED = 1e12
@@ -85,7 +85,9 @@ def parametric_cuts(weights: Floats, gains: Floats, area: Floats, biases: Floats
     `weights` is a symmetric (n, n) matrix.
     """
     weights, gains, area, biases = (a.astype(float) for a in (weights, gains, area, biases))
-    return _nested(_arcs(weights), weights, gains, area, biases)
+    arcs, parts = _arcs(weights), np.array_split(np.arange(len(gains)), len(gains) // 10 + 1)
+    found = in_threads(lambda rows: _nested(arcs, weights, gains[rows], area, biases[rows]), parts)
+    return np.concatenate(list(found))
 
 
 @kernel

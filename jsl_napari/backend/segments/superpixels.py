@@ -146,9 +146,19 @@ def _borders(ids: Ints, count: int, appearance: Floats) -> tuple[Ints, Floats]:
 
 def boxes_of(box: Ints, group: Ints) -> Ints:
     """The box around each group of boxes."""
-    corners = np.full((group.max() + 1, 4), np.iinfo(np.int32).max, np.int32)
-    np.minimum.at(corners, group, box * np.array([1, 1, -1, -1], np.int32))
-    return corners * np.array([1, 1, -1, -1], np.int32)
+    corners = np.full((4, group.max() + 1), np.iinfo(np.int32).max, np.int32)
+    signs = np.array([1, 1, -1, -1], np.int32)
+    for side, values in zip(corners, (box * signs).T.copy(), strict=True):
+        np.minimum.at(side, group, values)
+    return corners.T * signs
+
+
+def _keyed(parts: Ints, keys: Ints) -> Ints:
+    """A map that changes wherever either of these does. Most keys are 0."""
+    marked, both = np.flatnonzero(keys), parts.copy()
+    pairs = keys.take(marked).astype(np.int64) * parts.size + parts.take(marked)
+    both.put(marked, -1 - np.unique(pairs, return_inverse=True)[1])
+    return both
 
 
 def _zone_of(box: Ints, part: Ints, whole: Ints, shape: tuple[int, ...], block: int) -> Ints:
@@ -173,7 +183,7 @@ def superpixels(
     block: int,
 ) -> tuple[Ints, Superpixels]:
     """Split SLIC `cells` along the parts and along `keys`: an (H, W) map, and its tables."""
-    ids = pieces(cells, found.parts if keys is None else pieces(keys, found.parts, 0), _LEAST)
+    ids = pieces(cells, found.parts if keys is None else _keyed(found.parts, keys), _LEAST)
     count, colours = int(ids.max()) + 1, appearance.shape[2]
     (sums, box, pixel), (pairs, totals) = together(
         lambda: _sums(ids, count, appearance, beliefs), lambda: _borders(ids, count, appearance)

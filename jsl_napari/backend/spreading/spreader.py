@@ -15,6 +15,7 @@ from scipy.special import softmax
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.loss import class_shares, log_odds
 from jsl_napari.backend.brf.network import Network
+from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.segments.superpixels import Superpixels
 from jsl_napari.backend.spreading.diffusion import Diffusion, Medium
 
@@ -60,8 +61,8 @@ class Spreader:
         cues = [self._logs, belief, np.log(diffused + _FLOOR), diffused]
         cues += [np.broadcast_to(a.max(1, keepdims=True), a.shape) for a in (belief, diffused)]
         told = np.hstack([marks, belief * (1 - marks)])
-        for diffusion in self._diffusions:
-            for reached in np.split(np.sqrt(np.abs(diffusion(marked, told))), 2, axis=1):
+        for spread in in_threads(lambda diffusion: diffusion(marked, told), self._diffusions):
+            for reached in np.split(np.sqrt(np.abs(spread)), 2, axis=1):
                 cues += [reached, _best_other(reached)]
         near = np.zeros((len(self._spaces) + 1, *belief.shape), np.float32)
         for k in np.flatnonzero(marks.any(0)):
