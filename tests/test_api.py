@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import dask.array
 import numpy as np
 import pytest
@@ -91,7 +93,7 @@ def test_training_on_a_stack_is_training_on_its_planes(quick, scene, model_file,
     lazy = dask.array.from_array(np.concatenate([images, images[..., :1] * 0], 3), 32)
     names = {1: "sky", 2: "grass", 300: "ball"}
     model = jsl.train([lazy], [labels[:, None]], 0, names, axes="ZYXC", channels=[0, 1, 2], **quick)
-    model.save(tmp_path / "m.jsl")
+    jsl.Model(replace(model.parameters, choice=None)).save(tmp_path / "m.jsl")
     assert (tmp_path / "m.jsl").read_bytes() == model_file.read_bytes()
 
 

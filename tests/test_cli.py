@@ -202,3 +202,21 @@ def test_bad_input_gets_one_line(run, line, cause):
 def test_bundled_model_finds_the_sky(run):
     assert run("predict outdoor -o out", ROOT / "sample_data/outdoor.jpg")[0] == 0
     assert (read("out/outdoor.png")[:100, 350:] == 1).mean() > 0.9
+
+
+def test_model_remembers_its_channels(run, flags, scene, write_png):
+    image, labels = scene(0)
+    planes = np.dstack([image[::-1, :, :2], image]).transpose(2, 0, 1)
+    for name, order in (("a", [0, 1, 2, 3, 4]), ("b", [4, 0, 3, 1, 2])):
+        about = {"axes": "CYX", "Labels": ["xyRGB"[i] for i in order]}
+        tifffile.imwrite(f"{name}.tif", planes[order], imagej=True, metadata=about)
+    write_png("truth.png", labels)
+    assert run("train a.tif truth.png -o first.jsl --channels R,G,B", *flags)[0] == 0
+    assert run("train a.tif truth.png -o m.jsl --from first.jsl")[0] == 0
+    assert run("predict m.jsl a.tif b.tif -o out")[0] == 0
+    model = jsl.load("m.jsl")
+    for found in (read("out/a.png"), read("out/b.png"), model.predict(planes, axes="CYX").labels):
+        assert_array_equal(found, model.predict(image).labels)
+    assert json.loads(run("evaluate b.tif truth.png --model m.jsl --json")[1])["accuracy"] > 90
+    with pytest.raises(jsl.JslError, match="channel"):
+        model.predict(np.concatenate([planes, planes]), axes="CYX")

@@ -32,7 +32,9 @@ from jsl_napari.project.batch.folder import Outcome, labelling
 from jsl_napari.project.batch.inputs import labelling_files
 from jsl_napari.project.batch.mosaic import Mosaic
 from jsl_napari.project.batch.options import Options, Stage
+from jsl_napari.project.batch.sources import Source
 from jsl_napari.project.batch.writing import export, layers_for, legend_of
+from jsl_napari.project.channels import seen_by
 from jsl_napari.terminal import complain
 
 
@@ -87,7 +89,7 @@ class Model:
         if isinstance(image, Result | LargeResult):
             stack = stack_behind(image) if isinstance(image, Result) else image.source.stack
         else:
-            stack = as_stack(detached(image), axes, channels)
+            stack = seen_by(self.parameters, as_stack(detached(image), axes, channels))
         source = as_source(stack, detached(corrections), edits, [*map(detached, masks)])
         chosen = from_keywords(Options, {"stage": stage, **options})
         return run(predicting(self.parameters, source, chosen, earlier), progress)
@@ -137,8 +139,8 @@ class Model:
             sources = []
             for name, image in images.items():
                 with about(name):
-                    source = as_source(as_stack(image, axes, channels))
-                sources.append(replace(source, name=Path(name)))
+                    stack = seen_by(self.parameters, as_stack(image, axes, channels))
+                sources.append(Source(Path(str(name)), stack))
             work = labelling(self.parameters, sources, Path(folder), **common)
         else:
             paths = [*map(Path, [images] if isinstance(images, str | PathLike) else images)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.memory import Memory
+from jsl_napari.backend.choice import ChannelChoice
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import repeatable
 from jsl_napari.backend.constraints import Constraints, Imposed, read_corrections
@@ -42,6 +43,8 @@ class Model:
     memory: Memory
     report: Report | None = None
     """None in a model that was adapted, or saved in format 1."""
+    choice: ChannelChoice | None = None
+    """None if it was trained on all the channels of its images."""
 
     def __post_init__(self) -> None:
         parts = self.field.prior, self.joint.weights.alpha, self.joint.bagger.things

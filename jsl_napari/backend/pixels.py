@@ -87,6 +87,13 @@ def meet(first: Box, second: Box) -> bool:
     return all(a.start < b.stop and b.start < a.stop for a, b in zip(first, second, strict=True))
 
 
+def overlap(first: Box, second: Box) -> Box:
+    """The box that two boxes share, if they meet."""
+    pairs = zip(first, second, strict=True)
+    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+    return rows, columns
+
+
 def relative(box: Box, frame: Box) -> Box:
     """`box` in the coordinates of `frame`."""
     rows, columns = (

@@ -7,19 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.pixels import SIDE, Box, Pixels, boxes, read, relative
+from jsl_napari.backend.pixels import SIDE, Box, Pixels, boxes, overlap, read, relative
 
 
 def blocks(shape: tuple[int, ...]) -> list[Box]:
     """Cut an image into boxes that are small enough to work on, row by row."""
     return boxes(shape, SIDE, SIDE)
-
-
-def overlap(first: Box, second: Box) -> Box:
-    """The box that two boxes share, if they meet."""
-    pairs = zip(first, second, strict=True)
-    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
-    return rows, columns
 
 
 def assemble(

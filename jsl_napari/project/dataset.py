@@ -24,6 +24,7 @@ from jsl_napari.files.folders import by_stem, is_image
 from jsl_napari.files.images import open_image
 from jsl_napari.files.labels import open_labels
 from jsl_napari.files.stack import Channels, Stack
+from jsl_napari.project.channels import remembering, seen_by
 
 Notify = Callable[[str], object]
 
@@ -64,11 +65,17 @@ class Dataset:
         rest = [example for i, example in enumerate(self.examples) if i % folds != k]
         return replace(self, examples=rest), replace(self, examples=self.examples[k::folds])
 
+    def seen_by(self, model: Model | None) -> Self:
+        """The examples, in the channels that `model` was trained on."""
+        examples = [replace(own, image=seen_by(model, own.image)) for own in self.examples]
+        return replace(self, examples=examples)
+
     def training(self, settings: Settings, start: Model | None) -> Work[Model]:
         """Train on every plane of every example."""
-        planes = [(e, index) for e in self.examples for index in e.image.indices()]
-        outlined = any(example.instances for example in self.examples)
-        return training(
+        examples = self.seen_by(start).examples
+        planes = [(example, index) for example in examples for index in example.image.indices()]
+        outlined = any(example.instances for example in examples)
+        model = yield from training(
             [example.image.plane(index) for example, index in planes],
             [example.labels.plane(index) for example, index in planes],
             unlabelled=self.unlabelled,
@@ -78,6 +85,7 @@ class Dataset:
             start=start,
             settings=settings,
         )
+        return remembering(model, [example.image for example in examples])
 
 
 def reading_dataset(

@@ -67,7 +67,7 @@ def evaluating(
     model: Model, dataset: Dataset, stage: Stage, confusion: Confusion | None = None
 ) -> Work[Confusion]:
     """Label every example with `model`, and add the outcome to `confusion`."""
-    confusion = confusion or Confusion()
+    confusion, dataset = confusion or Confusion(), dataset.seen_by(model)
     ids = _as_in_truth(model.classes, dataset)
     confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
     index_of = {id_: index for index, id_ in enumerate(model.class_ids)}

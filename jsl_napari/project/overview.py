@@ -9,8 +9,7 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.pixels import Box, boxes, meet, relative, size_of, whole
-from jsl_napari.files.lazy import overlap
+from jsl_napari.backend.pixels import Box, boxes, meet, overlap, relative, size_of, whole
 from jsl_napari.files.stack import Stack
 
 _BLOCK = 2048

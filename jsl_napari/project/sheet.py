@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.edits import Edit, Region, pinned, within
-from jsl_napari.backend.pixels import Box, grown, size_of, whole
-from jsl_napari.files.lazy import overlap
+from jsl_napari.backend.pixels import Box, grown, overlap, size_of, whole
 from jsl_napari.project.marks import Marks
 from jsl_napari.project.sparse import SIDE, Patch
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import UNKNOWN
-from jsl_napari.backend.pixels import Box, meet, relative, size_of, whole
+from jsl_napari.backend.pixels import Box, meet, overlap, relative, size_of, whole
 from jsl_napari.files.annotations.annotation import BACKGROUND, Annotation, Zero
 from jsl_napari.files.annotations.figures import Figure
 from jsl_napari.files.labels import stacked
-from jsl_napari.files.lazy import Lazy, blocks, overlap
+from jsl_napari.files.lazy import Lazy, blocks
 from jsl_napari.files.stack import Stack
 
 

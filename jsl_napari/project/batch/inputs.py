@@ -15,6 +15,7 @@ from jsl_napari.files.stack import Channels
 from jsl_napari.project.batch.folder import Outcome, labelling
 from jsl_napari.project.batch.records import Record
 from jsl_napari.project.batch.sources import Source
+from jsl_napari.project.channels import seen_by
 from jsl_napari.project.outputs import StoredProject
 
 
@@ -43,7 +44,8 @@ def labelling_files(
     for done, (path, name) in enumerate(zip(images, output_names(images), strict=True)):
         yield Snapshot("Opening images", done, len(images))
         try:
-            stack, own = open_image(path, axes, channels), mask_files.get(stem(path))
+            stack = seen_by(model, open_image(path, axes, channels))
+            own = mask_files.get(stem(path))
             sources.append(Source(name, stack, masks=[open_labels(own, stack)] if own else []))
         except JslError as error:
             failed[path] = str(error)

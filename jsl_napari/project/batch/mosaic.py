@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 from jsl_napari.backend.arrays import Array, Ints
 from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.pixels import Box, meet, relative, size_of
+from jsl_napari.backend.pixels import Box, meet, overlap, relative, size_of
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.tiles import Plan
-from jsl_napari.files.lazy import Lazy, overlap
+from jsl_napari.files.lazy import Lazy
 from jsl_napari.project.batch.orders import PlannedPlane
 from jsl_napari.project.batch.pieces import Piece, piece_of
 from jsl_napari.project.batch.seams import joined_boxes, object_ids

@@ -11,9 +11,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jsl_napari.backend.arrays import Array, Ints
-from jsl_napari.backend.pixels import Box, relative
+from jsl_napari.backend.pixels import Box, overlap, relative
 from jsl_napari.backend.tiles import Tile
-from jsl_napari.files.lazy import overlap
 from jsl_napari.project.batch.pieces import Piece
 
 _BAND = 32
