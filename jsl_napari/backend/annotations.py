@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from jsl_napari.backend.arrays import Ints
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.classes import check_count
 from jsl_napari.backend.edits import Edit, pinned, within
 from jsl_napari.backend.errors import JslError
@@ -43,6 +43,11 @@ class Annotation:
     def area(self) -> int:
         """The image's pixels."""
         return self.image.shape[0] * self.image.shape[1]
+
+    @property
+    def labelled(self) -> int:
+        """How many of them have a class."""
+        return sum(int(tally.bands.sum()) for tally in self.tallies.values())
 
     def ids(self, box: Box) -> tuple[Ints, Ints | None]:
         """The user's class ids in a box, negative where unlabelled; and its pins, if any."""

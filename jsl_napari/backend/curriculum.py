@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from jsl_napari.backend.annotations import Annotation
 from jsl_napari.backend.classes import Classes
@@ -23,6 +24,8 @@ class Curriculum:
     examples: list[Example]
     classes: Classes
     area: int | None
+    strokes: bool
+    """Whether so little is labelled that the labels say nothing of extent or class frequency."""
     mirrored: bool
     """Whether each example is also learned from right to left."""
     share: float
@@ -60,6 +63,7 @@ def reading_labels(
         pieces,
     )
     room = 2 * rate * sum(example.labels.size for example in examples) <= TABLE_BYTES
-    used = sum(sum(piece.counts.values()) for piece in pieces)
-    share = float(used / sum(tally.bands.sum() for own in tallies for tally in own.values()))
-    return Curriculum(examples, classes, area, area is not None and room and not dinov2, share)
+    share = sum(sum(p.counts.values()) for p in pieces) / sum(own.labelled for own in labelled)
+    strokes = fmean(own.labelled / own.area for own in labelled) < 0.5
+    mirrored = area is not None and room and not dinov2
+    return Curriculum(examples, classes, area, strokes, mirrored, float(share))

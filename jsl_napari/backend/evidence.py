@@ -1,12 +1,9 @@
 """What a model makes of an image before any correction. It is kept, so that edits are quick."""
 
-from functools import cached_property
-
 from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import class_shares
-from jsl_napari.backend.compute import together
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.features.extractor import Extractor, Features
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.segments.bagger import Bagger
@@ -29,12 +26,9 @@ class Measured:
 class Evidence:
     """The rounds' (K, h, w) final log-odds, and the superpixels that they give."""
 
-    def __init__(self, measured: Measured, field: Field, bagger: Bagger) -> None:
+    def __init__(self, measured: Measured, inference: Inference, bagger: Bagger) -> None:
         self.measured, self.features, self._bagger = measured, measured.features, bagger
-        self.inference = together(lambda: Inference(field, self.features), lambda: measured.cells)[
-            0
-        ]
-        self.odds = self.inference.odds()
+        self.inference, self.odds = inference, inference.odds()
 
     def partitioned(self, odds: Floats, keys: Ints | None) -> tuple[Ints, Superpixels]:
         """Superpixels split along the borders of these log-odds, and along `keys`."""

@@ -39,12 +39,6 @@ class Example:
         return replace(self, labels=self.labels[:, ::-1], objects=None, pins=None, mirror=True)
 
 
-def are_strokes(examples: Sequence[Example]) -> bool:
-    """Whether so little is labelled that the labels say nothing of extent or class frequency."""
-    shares = [np.count_nonzero(e.labels != UNKNOWN) / e.labels.size for e in examples]
-    return bool(np.mean(shares) < 0.5)
-
-
 def richest_boxes(
     examples: Sequence[Example], side: int | None, budget: int
 ) -> list[tuple[int, Box]]:

@@ -1,7 +1,6 @@
 """A trained field, and the held-out beliefs on which the joint model is learned."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import class_shares
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import each, in_threads
 from jsl_napari.backend.curriculum import Curriculum
-from jsl_napari.backend.examples import are_strokes, richest_boxes
+from jsl_napari.backend.examples import richest_boxes
 from jsl_napari.backend.features.extractor import Features
 from jsl_napari.backend.grid import cells_of
 from jsl_napari.backend.jsl.descriptors import looks_of, principal_axes
@@ -65,7 +65,7 @@ class FieldStage:
     def _studied(self) -> list[tuple[int, Box]]:
         """The examples, or boxes of them, that the joint model is learned on."""
         examples = self.curriculum.examples
-        scene, outlined = self.measure.extractor.scene, not are_strokes(examples)
+        scene, outlined = self.measure.extractor.scene, not self.curriculum.strokes
         if scene and outlined:
             return [(i, whole(example.labels.shape)) for i, example in enumerate(examples)]
         budget = _OUTLINED_PIXELS if outlined else _STROKED_PIXELS
@@ -98,7 +98,7 @@ class FieldStage:
     def groundwork(self) -> Work[Groundwork]:
         """Learn everything between the beliefs and the joint weights."""
         examples, bagger, axes = self.curriculum.examples, self._bagger(), self._axes
-        outlined = not are_strokes(examples)
+        outlined = not self.curriculum.strokes
 
         def study(place: int) -> Study:
             features, beliefs = self._surveyed.get(place) or self._held_out(place)

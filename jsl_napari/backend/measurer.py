@@ -28,6 +28,13 @@ class Measurer:
         edges = tuple((span.start, span.stop) for span in example.window)
         return self.keys[example.index], edges, example.mirror
 
+    def turn_to(self, keys: Sequence[Hashable], examples: Sequence[Example]) -> None:
+        """Take new keys, and drop the features that these examples have no use for."""
+        self.keys = keys
+        wanted = {self.name(own) for example in examples for own in (example, example.mirrored())}
+        self._kept = {name: kept for name, kept in self._kept.items() if name in wanted}
+        self._room = CACHE_BYTES - sum(features.nbytes for features in self._kept.values())
+
     def __call__(self, example: Example) -> Features:
         """The features of an example's window."""
         if (features := self._kept.get(name := self.name(example))) is not None:

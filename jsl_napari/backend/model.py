@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from jsl_napari.backend.brf.field import Field
+from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.choice import ChannelChoice
 from jsl_napari.backend.classes import Classes
-from jsl_napari.backend.compute import repeatable
+from jsl_napari.backend.compute import repeatable, together
 from jsl_napari.backend.constraints import Constraints, Imposed, read_corrections
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
@@ -82,7 +83,7 @@ class Model:
         """
         if stage not in STAGES:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
-        evidence = yield from self._observing(image, exposure)
+        evidence = yield from self._observing(image, exposure, stage)
         shape = evidence.measured.image.shape
         canvas = read_corrections(corrections, edits, (shape[0], shape[1]), self.class_ids)
         constraints = Constraints(canvas, edits, masks, evidence.features.shape)
@@ -101,7 +102,9 @@ class Model:
         solved = yield from self._interpreting(evidence, constraints.on(ids, graph), earlier)
         return Result(self.joint, evidence, beliefs, odds, solved, ids)
 
-    def _observing(self, image: Pixels | Result, exposure: Exposure | None) -> Work[Evidence]:
+    def _observing(
+        self, image: Pixels | Result, exposure: Exposure | None, stage: str
+    ) -> Work[Evidence]:
         if isinstance(image, Result):
             if image.evidence.inference.field is self.field and image.joint is self.joint:
                 return image.evidence
@@ -114,7 +117,11 @@ class Model:
             yield Snapshot("Measuring the image", 0, 4)
             measured = Measured(image, self.extractor, self.extractor(image, exposure))
         yield Snapshot("Passing messages", 1, 4)
-        return Evidence(measured, self.field, self.joint.bagger)
+        inference, _ = together(
+            lambda: Inference(self.field, measured.features),
+            lambda: measured.cells if stage == "jsl" else None,
+        )
+        return Evidence(measured, inference, self.joint.bagger)
 
     def _interpreting(
         self, evidence: Evidence, imposed: Imposed, earlier: Solved | None

@@ -1,13 +1,13 @@
 """A prediction: labels, probabilities and objects, with every stage that led to them."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.detections import Detection, detect
 from jsl_napari.backend.brf.loss import class_shares, logistic
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.edits import Edit, pin
 from jsl_napari.backend.evidence import Evidence

@@ -41,6 +41,8 @@ class _Last:
     """A fully trained model, with all that it was learned from."""
 
     model: Model
+    start: Model | None
+    """Held, so that no other model can take the `id` in `terms`."""
     terms: object
     labels: dict[Hashable, Ints]
 
@@ -82,7 +84,7 @@ class Trainer:
         kind = (curriculum.area is None, settings, start and id(start.field))
         terms = curriculum.classes.ids, kind
         if quick and self._measure and self._last and self._last.terms == terms:
-            self._measure.keys = keys
+            self._measure.turn_to(keys, curriculum.examples)
             if (model := (yield from _updating(self._last, curriculum, self._measure))) is not None:
                 self.settled = False
                 return model
@@ -91,10 +93,10 @@ class Trainer:
         if self._measure is None or basis != self._basis:
             self._last = self._measure = None
             self._measure, self._basis = new_measurer(curriculum, start, settings), basis
-        measure, self._measure.keys = self._measure, keys
+        (measure := self._measure).turn_to(keys, curriculum.examples)
         model = yield from learning(curriculum, start, settings, measure)
         labels = {measure.name(example): example.labels for example in curriculum.examples}
-        self._last, self.settled = _Last(model, terms, labels), True
+        self._last, self.settled = _Last(model, start, terms, labels), True
         return model
 
 

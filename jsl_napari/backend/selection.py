@@ -14,8 +14,8 @@ from jsl_napari.backend.pixels import MARGIN, ONE_PIECE, Box, grown, relative, s
 
 TABLE_BYTES = 5 * 2**29
 """What the tables of features, labels and segments may take, however much is labelled."""
-_PIECES = (16, 4)
-"""The sides of the blocks that fields are cut into, in cells. The smaller is for a tight budget."""
+_BLOCK, _TIGHT_BLOCK = 16, 4
+"""The sides of the blocks that fields are cut into, in cells."""
 
 
 @dataclass(frozen=True)
@@ -88,15 +88,16 @@ def choose(
 
     `cost` gives the bytes that a window of some size takes.
     """
-    for level, block in enumerate(_PIECES):
-        pieces = [
-            piece
-            for own in annotations
-            for piece in (
-                _entire(own) if scene or (own.area <= ONE_PIECE and not level) else _cut(own, block)
-            )
-        ]
-        costs = np.array([cost(size_of(piece.window)) for piece in pieces])
-        if costs.sum() <= TABLE_BYTES:
-            return pieces
-    return _taking_turns(pieces, costs, TABLE_BYTES, seed)
+    pieces = []
+    for own in annotations:
+        pieces += _entire(own) if scene or own.area <= ONE_PIECE else _cut(own, _BLOCK)
+
+    def costs(some: Sequence[Piece]) -> Floats:
+        return np.array([cost(size_of(piece.window)) for piece in some])
+
+    if not scene and costs(pieces).sum() > TABLE_BYTES:
+        tight = [piece for own in annotations for piece in _cut(own, _TIGHT_BLOCK)]
+        pieces = min(pieces, tight, key=lambda some: costs(some).sum())
+    if costs(pieces).sum() <= TABLE_BYTES:
+        return pieces
+    return _taking_turns(pieces, costs(pieces), TABLE_BYTES, seed)

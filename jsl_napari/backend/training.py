@@ -14,7 +14,6 @@ from jsl_napari.backend.compute import repeatable
 from jsl_napari.backend.curriculum import Curriculum, reading_labels
 from jsl_napari.backend.drafts import Chronicle
 from jsl_napari.backend.edits import Edit
-from jsl_napari.backend.examples import are_strokes
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.field_stage import FieldStage
 from jsl_napari.backend.folds import assign_folds
@@ -70,7 +69,7 @@ def learning(
     joint, confusion = yield from chronicle.following(learn_joint(groundwork, count))
     assert chronicle.draft is not None
     report = chronicle.draft.report
-    if confusion is not None and not are_strokes(curriculum.examples):
+    if confusion is not None and not curriculum.strokes:
         report = replace(report, confusion=confusion)
     return replace(stage.model(joint), report=report)
 
@@ -82,7 +81,7 @@ def learn_field(
     """Measure the examples and boost the random field."""
     examples, count, seed = curriculum.examples, len(curriculum.classes.ids), settings.seed
     yield from measure.extractor.preparing()
-    strokes = are_strokes(examples)
+    strokes = curriculum.strokes
     folds = assign_folds(examples, count, strokes, seed)
     seen, seen_folds = list(examples), list(folds)
     if curriculum.mirrored:

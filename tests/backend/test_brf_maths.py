@@ -13,7 +13,8 @@ from jsl_napari.backend.brf.cells import as_image, cell_means
 from jsl_napari.backend.brf.fitting import loss_slope
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cut_fragments
 from jsl_napari.backend.brf.loss import best_steps, class_shares, loss
-from jsl_napari.backend.brf.messages import EquivalentKernel, Message, fit_message
+from jsl_napari.backend.brf.message_search import fit_message
+from jsl_napari.backend.brf.messages import EquivalentKernel, Message
 from jsl_napari.backend.brf.network import Network
 from jsl_napari.backend.brf.patch_search import best_stump
 from jsl_napari.backend.brf.patches import Patch, correlate, stamp

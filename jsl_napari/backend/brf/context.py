@@ -7,7 +7,8 @@ from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.cells import cell_means
 from jsl_napari.backend.brf.fragments import Fragments, cut_fragments
 from jsl_napari.backend.brf.loss import best_steps, logistic
-from jsl_napari.backend.brf.messages import EquivalentKernel, Message, fit_message
+from jsl_napari.backend.brf.message_search import fit_message
+from jsl_napari.backend.brf.messages import EquivalentKernel, Message
 from jsl_napari.backend.brf.samples import Samples, View
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.grid import node_pixels

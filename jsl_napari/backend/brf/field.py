@@ -1,7 +1,6 @@
 """A trained boosted random field: a prior, and what each round added to F and to G."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from jsl_napari.backend.brf.fragments import Fragments
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message
 from jsl_napari.backend.brf.network import Committee
 from jsl_napari.backend.brf.patches import Patch
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.features.extractor import Reads
 
 _WORDS = {

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.cells import cell_boxes, cell_means
+from jsl_napari.backend.caching import cached_property
 
 _COUNT = 256
 _SOURCES = 48

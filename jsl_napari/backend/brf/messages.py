@@ -9,14 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
 from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.lanes import LANES, load, multiply_add, splat, store
 from jsl_napari.backend.products import multiply
-
-_SHORTLIST = 96
-_CHOSEN = 16
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,8 @@ def _tables(heights: Floats) -> Floats:
 
 
 @kernel
-def _passed(response: float) -> int:
+def thresholds_passed(response: float) -> int:
+    """How many of the stumps' thresholds a response lies above."""
     count = 0
     for threshold in THRESHOLDS:
         count += response > threshold
@@ -75,7 +73,7 @@ def _add_stumps(responses: Floats, tables: Floats, out: Floats) -> None:
     sums = np.empty((1, tables.shape[2]), np.float32)
     for i in range(len(responses)):
         for m in range(len(passed)):
-            passed[m] = m * tables.shape[1] + _passed(responses[i, m])
+            passed[m] = m * tables.shape[1] + thresholds_passed(responses[i, m])
         for c in range(0, tables.shape[2], LANES):
             total = splat(0)
             for row in passed:
@@ -102,87 +100,3 @@ class EquivalentKernel:
         out = linear + self._beta
         _add_stumps(responses.copy(), self._tables, out)
         return out
-
-
-@kernel
-def _binned_sums(responses: Floats, values: Floats, rows: Ints) -> Floats:
-    """Sum (N, V) values, V a multiple of LANES, by each fragment's number of thresholds passed."""
-    bins = len(THRESHOLDS) + 1
-    sums = np.zeros((responses.shape[1] * bins, values.shape[1]), np.float32)
-    passed, one = np.empty(responses.shape[1], np.int32), splat(1)
-    for i in rows:
-        for m in range(len(passed)):
-            passed[m] = m * bins + _passed(responses[i, m])
-        for c in range(0, values.shape[1], LANES):
-            lanes = load(values, i, c)
-            for row in passed:
-                store(sums, row, c, multiply_add(one, lanes, load(sums, row, c)))
-    return sums.reshape(len(passed), bins, -1)
-
-
-@kernel
-def _design(responses: Floats, rows: Ints, terms: tuple[Ints, Floats, Floats], w: Floats) -> Floats:
-    """Some terms at some rows, centred and weighted. A term with a positive cut is a stump."""
-    fragments, cuts, means = terms
-    design = np.empty((len(rows), len(fragments)), np.float32)
-    for i, row in enumerate(rows):
-        root = np.sqrt(w[row])
-        for j, m in enumerate(fragments):
-            value = np.float32(responses[row, m] > cuts[j]) if cuts[j] else responses[row, m]
-            design[i, j] = (value - means[j]) * root
-    return design
-
-
-@kernel
-def forward_selection(gram: Floats, target: Floats, count: int) -> Ints:
-    """The `count` terms of a least squares problem that lower its error most, one at a time."""
-    left, rest = gram.copy(), target.copy()
-    chosen, free = np.empty(min(count, len(target)), np.int64), np.ones(len(target), np.bool_)
-    for step in range(len(chosen)):
-        best, most = 0, -1.0
-        for j in range(len(rest)):
-            gain = rest[j] ** 2 / max(left[j, j], 1e-12)
-            if free[j] and gain > most:
-                best, most = j, gain
-        chosen[step], free[best] = best, False
-        for j in range(len(rest)):
-            if free[j]:
-                share = left[best, j] / max(left[best, best], 1e-12)
-                rest[j] -= share * rest[best]
-                for i in range(len(rest)):
-                    left[j, i] -= share * left[best, i]
-    return chosen
-
-
-def fit_message(responses: Floats, residual: Floats, w: Floats, ridge: float) -> Message:
-    """Weighted least squares of (y - b) / w on a few fragments for each class (equation 7).
-
-    `residual` is y - b and `w` is b (1 - b), both (N, K) and both times the samples' weights;
-    their quotient is never formed. Linear terms and stumps compete.
-    """
-    count, classes = responses.shape[1], residual.shape[1]
-    mass = w.sum(0) + ridge
-    level = residual.sum(0) / mass
-    centred = residual - w * level
-    values = np.pad(np.hstack([centred, w]), ((0, 0), (0, -2 * classes % LANES)))
-    sums = _binned_sums(responses, values, np.flatnonzero(w.any(1)))[..., : 2 * classes]
-    sums = sums[:, ::-1].cumsum(1)[:, -2::-1]
-    both = np.concatenate([(values.T @ responses).T[:, None, : 2 * classes], sums], 1)
-    pull, first = both[..., :classes], both[..., classes:]
-    second = np.concatenate([(w.T @ responses**2).T[:, None], first[:, 1:]], 1)
-    gains = pull**2 / (np.maximum(second - first**2 / mass, 0) + ridge)
-    terms, beta = np.zeros((count, len(THRESHOLDS) + 1, classes), np.float32), level.copy()
-    for c in range(classes):
-        linear = np.argsort(-gains[:, 0, c])[: _SHORTLIST * 2 // 3]
-        stumps = np.argsort(-gains[:, 1:, c].max(1))[: _SHORTLIST // 3]
-        cuts = gains[stumps, 1:, c].argmax(1)
-        m, q = np.r_[linear, stumps], np.r_[np.zeros_like(linear), cuts + 1]
-        rows = np.flatnonzero(w[:, c] > 0.02 * w[:, c].mean())
-        mean, at = first[m, q, c] / mass[c], np.r_[np.float32(0), THRESHOLDS][q]
-        design = _design(responses, rows, (m, at, mean), w[:, c].copy())
-        gram = (design.T @ design).astype(float) + ridge * np.eye(len(m))
-        target = pull[m, q, c].astype(float)
-        best = forward_selection(gram, target, _CHOSEN)
-        terms[m[best], q[best], c] = np.linalg.solve(gram[np.ix_(best, best)], target[best])
-        beta[c] -= terms[m, q, c] @ mean
-    return Message(terms[:, 0].copy(), terms[:, 1:].copy(), beta)

@@ -1,11 +1,11 @@
 """Small rectifier networks, and committees of them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.products import NO_FLOOR, WIDTH, product
 

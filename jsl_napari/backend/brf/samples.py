@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.arrays import Array, Bools, Floats, Ints
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.examples import Example
 from jsl_napari.backend.features.extractor import Features, Reads

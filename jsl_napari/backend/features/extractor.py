@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from importlib import import_module
 from itertools import accumulate, groupby
 from types import ModuleType
@@ -12,6 +11,7 @@ import cv2
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import in_threads, together
 from jsl_napari.backend.features.exposure import Exposure
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink

@@ -1,11 +1,11 @@
 """Inference (section 3): sample tilings, label each, and rank them (equation 6)."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.jsl.mean_field import mean_field, over_tilings
 from jsl_napari.backend.jsl.potentials import Problem, Tiled, Weights
 from jsl_napari.backend.jsl.tilings import sample_tilings

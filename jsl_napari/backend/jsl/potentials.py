@@ -1,11 +1,11 @@
 """The joint score F(l, t) = F^l_alpha(l) + F^t_beta(t) (equations 3 to 5), linear in theta."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.jsl.graph import PAIR_TERMS, Graph
 from jsl_napari.backend.jsl.tilings import Cliques

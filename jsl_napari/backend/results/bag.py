@@ -1,11 +1,10 @@
 """The segment bag and its consistency graph, as users see them: best ranked first."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.jsl.joint import Interpretation
 from jsl_napari.backend.pixels import Box
 from jsl_napari.backend.results.canvas import Canvas

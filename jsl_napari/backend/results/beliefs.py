@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import logistic
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.grid import STRIDE
 from jsl_napari.backend.results.canvas import Canvas
 from jsl_napari.backend.results.lookup import nearest

@@ -5,7 +5,6 @@ The best joins each zone's best, and every other differs from it in one zone.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.jsl.graph import PAIR_TERMS
 from jsl_napari.backend.jsl.joint import Interpretation
 from jsl_napari.backend.jsl.marginals import draw

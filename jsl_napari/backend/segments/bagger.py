@@ -9,10 +9,11 @@ from jsl_napari.backend.maps import most_probable
 from jsl_napari.backend.regression import Regressor
 from jsl_napari.backend.segments.boundaries import PLAIN, boundary_cues, boundary_strength
 from jsl_napari.backend.segments.components import components
+from jsl_napari.backend.segments.partition import superpixels
 from jsl_napari.backend.segments.proposals import SOURCES, Segments, propose
 from jsl_napari.backend.segments.ranking import diversify
 from jsl_napari.backend.segments.shapes import Shapes, measure
-from jsl_napari.backend.segments.superpixels import Superpixels, superpixels
+from jsl_napari.backend.segments.superpixels import Superpixels
 
 WHOLE_IMAGE = 2**20
 _PER_PART = 3

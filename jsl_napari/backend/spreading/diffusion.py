@@ -1,13 +1,13 @@
 """Carrying values from marked superpixels to neighbours that look alike and are believed alike."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from jsl_napari.backend.arrays import Bools, Floats
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.segments.boundaries import boundary_cues
 from jsl_napari.backend.segments.superpixels import Superpixels
 

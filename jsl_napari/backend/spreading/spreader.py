@@ -6,7 +6,6 @@ shared by all classes, that has learned from simulated clicks what else a click 
 """
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -15,6 +14,7 @@ from scipy.special import softmax
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.loss import class_shares, log_odds
 from jsl_napari.backend.brf.network import Network
+from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.segments.superpixels import Superpixels
 from jsl_napari.backend.spreading.diffusion import Diffusion, Medium
