@@ -4,6 +4,7 @@ import dask.array
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import jsl_napari as jsl
 
@@ -22,6 +23,7 @@ def test_same_picture_in_any_form(small_model, scene):
     expected = small_model.predict(image).labels
     rgba = np.dstack([image, np.full(image.shape[:2], 255, np.uint8)])
     assert_array_equal(small_model.predict(rgba).labels, expected)
+    assert (small_model.predict(Image.fromarray(image).quantize()).labels == expected).mean() > 0.98
     assert_array_equal(small_model.predict(image.astype(np.uint16) * 257).labels, expected)
     assert_array_equal(small_model.predict(image.transpose(2, 0, 1), axes="CYX").labels, expected)
 
@@ -74,7 +76,7 @@ def test_classes_that_differ_only_in_the_last_channel(quick):
     assert (model.predict(stack, axes="CYX").labels == labels).mean() > 0.9
 
 
-def test_mistakes_are_named(small_model, scene):
+def test_mistakes_are_named(small_model, scene, tmp_path):
     image, labels = scene(0)
     with pytest.raises(jsl.JslError, match=r"labels\[0\].*48 x 63.*48 x 64"):
         jsl.train([image], [labels[:, 1:]])
@@ -84,6 +86,17 @@ def test_mistakes_are_named(small_model, scene):
         jsl.train([image], [np.ones_like(labels)])
     with pytest.raises(TypeError, match="no setting 'round'"):
         jsl.train([image], [labels], round=3)
+    for classes in (["sky", "grass"], {"1": "sky"}):
+        with pytest.raises(jsl.JslError, match="maps ids to names"):
+            jsl.train([image], [labels], classes=classes)
+    with pytest.raises(jsl.JslError, match=r"labels\[0\]: The labels are no array"):
+        jsl.train({"a": image}.values(), [None])
+    with pytest.raises(jsl.JslError, match="need names"):
+        small_model.predict_batch([image], tmp_path)
+    with pytest.raises(jsl.JslError, match="pair up with files"):
+        small_model.predict_batch({"a": image}, tmp_path, masks=tmp_path)
+    with pytest.raises(jsl.JslError, match="model that made it"):
+        jsl.load("desk").export(small_model.predict(image), tmp_path)
     with pytest.raises(jsl.JslError, match="stage"):
         small_model.predict(image, stage="crf")
 

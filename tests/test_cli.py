@@ -220,3 +220,18 @@ def test_model_remembers_its_channels(run, flags, scene, write_png):
     assert json.loads(run("evaluate b.tif truth.png --model m.jsl --json")[1])["accuracy"] > 90
     with pytest.raises(jsl.JslError, match="channel"):
         model.predict(np.concatenate([planes, planes]), axes="CYX")
+
+
+@pytest.mark.usefixtures("folders")
+def test_batch_carries_on_past_what_it_may_not_read(run, model_file, monkeypatch):
+    def stat(path, *, real=Path.stat, **options):
+        if path.name == "1.png":
+            raise PermissionError(13, "Permission denied")
+        return real(path, **options)
+
+    access = os.access  # Root may read anything.
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.R_OK and access(path, mode))
+    monkeypatch.setattr(Path, "stat", stat)
+    status, _, errors = run(f"predict {model_file} images/1.png images/0.png -o out")
+    assert (status, Path("out/0.png").exists()) == (1, True)
+    assert "1.png: Permission denied" in errors

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import PIL.Image
 from numpy.typing import ArrayLike
 
 from jsl_napari.backend.edits import Edit
@@ -33,6 +34,7 @@ Edits: TypeAlias = Sequence[Edit] | Mapping[int | Index, Sequence[Edit]]
 """An image's edits or, for a stack, each plane's."""
 
 _COPIED_BYTES = 2**29
+_NOT_RGB = ("P", "PA", "CMYK", "YCbCr", "HSV")
 
 
 def run(work: Work[T], progress: bool) -> T:
@@ -66,6 +68,8 @@ def as_stack(image: Image, axes: str | None = None, channels: Channels | None = 
     """Open a file or wrap an array, without reading it. A stack keeps its own axes."""
     if isinstance(image, str | PathLike):
         return open_image(Path(image), axes, channels)
+    if isinstance(image, PIL.Image.Image) and image.mode in _NOT_RGB:
+        image = np.asarray(image.convert("RGB"))
     if isinstance(image, Plane):
         stack = image.stack
         image = Stack.of(image, scale=stack.scale) if stack.planes else stack

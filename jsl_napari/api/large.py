@@ -32,7 +32,7 @@ from jsl_napari.project.batch.sources import Index, Source
 Map = Literal["labels", "instances", "probabilities", "uncertainty"]
 
 _IDS = frozenset({"labels", "instances"})
-_ALL = _IDS | {"probabilities", "confidence", "uncertainty", "detections"}
+_MAPS = _IDS | {"probabilities", "confidence", "uncertainty"}
 _KEPT_BYTES = 2**30
 """Past this, all but the ids wait until they are asked for, and take a second pass."""
 _OF_THE_WHOLE = (
@@ -76,6 +76,7 @@ class LargeResult:
         self, model: Model, source: Source, options: Options, earlier: "LargeResult | None"
     ) -> None:
         self.source, self._model, self._options = source, model, options
+        self.class_ids = model.class_ids
         self._shelf: _Shelf = earlier._shelf if earlier else _Shelf()
         self._passes: dict[frozenset[str], list[Mosaic]] = {}
 
@@ -87,8 +88,8 @@ class LargeResult:
         stack = self.source.stack
         labeller = Labeller(self._model, self._options, math.prod(stack.planes))
         area = math.prod((*stack.planes, *stack.shape))
-        small = area * labeller.bytes_per_pixel(self.source, _ALL) <= _KEPT_BYTES
-        kept = _ALL if small else frozenset(layers)
+        small = area * labeller.bytes_per_pixel(self.source, _MAPS) <= _KEPT_BYTES
+        kept = _MAPS if small and _MAPS.issuperset(layers) else frozenset(layers)
         work = partial(labeller.mosaics, self.source, kept, self._shelf.path)
         self._passes[kept] = yield from labeller.running(work)
         return self._passes[kept]
@@ -198,6 +199,11 @@ class LargeResult:
         if name not in _OF_THE_WHOLE:
             raise AttributeError(f"A result has no attribute {name!r}.")
         return getattr(self.whole, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The temporary files stay behind, so a copy works out again all but the ids."""
+        ids = {name: getattr(self, name) for name in _IDS}
+        return LargeResult, (self._model, self.source, self._options, None), ids
 
     def _one_plane(self) -> None:
         if self.source.stack.planes:

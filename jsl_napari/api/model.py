@@ -20,6 +20,7 @@ from jsl_napari.api.inputs import (
 )
 from jsl_napari.api.large import LargeResult, predicting
 from jsl_napari.backend import model as backend
+from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.progress import finish
 from jsl_napari.backend.report import Report
 from jsl_napari.backend.result import Result
@@ -106,6 +107,9 @@ class Model:
         They are called `name`, or else after the image's file.
         """
         layers = layers_for(outputs)
+        ids = result.beliefs.canvas.class_ids if isinstance(result, Result) else result.class_ids
+        if tuple(ids) != self.class_ids:
+            raise JslError("The result has other classes. Export it with the model that made it.")
         if isinstance(result, Result):
             source = as_source(stack_behind(result))
             planes = [Mosaic.of(result, self.parameters, source, layers)]
@@ -136,6 +140,8 @@ class Model:
             "complain": complain,
         }
         if isinstance(images, Mapping):
+            if masks:
+                raise JslError("masks pair up with files, and these images are a mapping.")
             sources = []
             for name, image in images.items():
                 with about(name):
@@ -143,7 +149,10 @@ class Model:
                 sources.append(Source(Path(str(name)), stack))
             work = labelling(self.parameters, sources, Path(folder), **common)
         else:
-            paths = [*map(Path, [images] if isinstance(images, str | PathLike) else images)]
+            given = [images] if isinstance(images, str | PathLike) else [*images]
+            if not all(isinstance(path, str | PathLike) for path in given):
+                raise JslError('Arrays need names for their files. Pass them as {"name": image}.')
+            paths = [*map(Path, given)]
             common |= {"masks": masks and Path(masks), "axes": axes, "channels": channels}
             work = labelling_files(self.parameters, paths, Path(folder), **common)
         return run_batch(work, folder, progress)

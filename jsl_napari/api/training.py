@@ -1,6 +1,7 @@
 """Training from a program: on lists of arrays, stacks or files, or on folders."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def train(
     labels: Sequence[Image | Annotation],
     unlabelled: int | None = 0,
     classes: Mapping[int, str] | None = None,
-    instances: Sequence[Image] | None = None,
+    instances: Sequence[Image | None] | None = None,
     features: str = "builtin",
     start: Model | File | None = None,
     seed: int = 0,
@@ -57,6 +58,11 @@ def train(
             "images and labels are lists. Pass one image as [image], [labels], "
             "and folders to train_files."
         )
+    if not isinstance(classes or {}, Mapping) or not all(
+        isinstance(id_, Real) and isinstance(name, str) for id_, name in (classes or {}).items()
+    ):
+        raise JslError('classes maps ids to names, as in {1: "sky", 2: "tree"}.')
+    images, labels = [*images], [*labels]
     for name, given in (("labels", labels), ("instances", instances), ("edits", edits)):
         if given is not None and len(given) != len(images):
             raise JslError(f"There are {len(images)} images, but {name} for {len(given)}.")
@@ -73,8 +79,9 @@ def train(
             ids = found[i].labels if i in found else labels[i]
             ids = as_ids(ids, stack)  # type: ignore[arg-type]
         with about(f"instances[{i}]"):
-            drawn = found[i].objects if i in found else None
-            objects = drawn if instances is None else as_ids(instances[i], stack)
+            objects = found[i].objects if i in found else None
+            if instances is not None and (own := instances[i]) is not None:
+                objects = as_ids(own, stack)
         said = by_plane(() if edits is None else edits[i], stack)
         examples.append(Example(Path(), stack, ids, objects, said))
     work = Dataset(examples, unlabelled, names).training(chosen, parameters_of(start))

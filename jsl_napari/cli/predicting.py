@@ -10,6 +10,8 @@ from jsl_napari.cli.flags import MODEL, Axes, Channels, listed, refuse, with_fie
 from jsl_napari.project.batch.options import Options
 from jsl_napari.terminal import complain, tell, with_progress
 
+_IMAGES = "Images, or folders of them. A project has its own."
+
 
 @with_fields("options", Options, "Labelling")
 @with_kinds("kinds")
@@ -18,7 +20,7 @@ def predict(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets STEM.png.")],
     images: Annotated[
         list[Path] | None,
-        Argument(metavar="IMAGES", help="Images, or folders of them. A project has its own."),
+        Argument(metavar="IMAGES", help=_IMAGES, readable=False),
     ] = None,
     masks: Annotated[
         Path | None,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
+from jsl_napari.files import voc
 from jsl_napari.files.images import SUFFIXES
 from jsl_napari.files.sources.ome_zarr import is_zarr
 
@@ -17,6 +18,8 @@ def list_images(path: Path) -> list[Path]:
     found = list(filter(is_image, entries(path)))
     if not found:  # Each image may have a folder of its own, with `images` and `masks` in it.
         found = sorted(filter(is_image, path.glob("*/images/[!.]*")))
+    if not found and is_folder(path / voc.IMAGES):
+        return list_images(path / voc.IMAGES)
     if not found:
         raise JslError(f"{path}: The folder holds no PNG, JPEG, TIFF, WebP or OME-Zarr image.")
     return found

@@ -65,7 +65,7 @@ def open_labels(path: Path, image: Stack) -> Stack:
 def check_fit(labels: tuple[int, ...], image: tuple[int, ...]) -> None:
     """Refuse labels of another shape than their image."""
     if labels != image:
-        first, second = (" x ".join(map(str, shape)) for shape in (labels, image))
+        first, second = (" x ".join(map(str, shape)) or "no array" for shape in (labels, image))
         raise JslError(f"The labels are {first}, but the image is {second}.")
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-CLASSES, OBJECTS, NAMES = "SegmentationClass", "SegmentationObject", "class_names.txt"
+IMAGES, CLASSES, OBJECTS = "JPEGImages", "SegmentationClass", "SegmentationObject"
+NAMES = "class_names.txt"
 PASCAL = ("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat",
           "chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant",
           "sheep", "sofa", "train", "tvmonitor")  # fmt: skip

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 import numpy as np
 
@@ -100,6 +100,8 @@ def reading_dataset(
     channels: Channels | None = None,
 ) -> Work[Dataset]:
     """Open the images that have labels, and find their classes. Each path is a folder or a file."""
+    if zero not in (None, *get_args(Zero)):
+        raise JslError(f"zero must be background or unlabelled, not {zero!r}.")
     listed = read_class_list(classes) if classes else {}
     sources = pair([*by_stem(images).values()], labels, notify)
     outlines = pair([*sources], instances, lambda _: None) if instances else {}

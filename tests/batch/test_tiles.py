@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 from pathlib import Path
 
 import dask.array
@@ -115,6 +116,7 @@ def test_tiled_result_has_all_that_a_result_has(field_model, filled):
     assert result.graph.shape == (len(result.bag),) * 2
     assert result.beliefs[-1].b.shape == result.probabilities.shape
     assert jsl.queue([result])
+    assert_array_equal(pickle.loads(pickle.dumps(result)).instances, result.instances)
     part, window = result.part(100, 300)
     assert part.labels[100 - window[0].start, 300 - window[1].start] == result.labels[100, 300]
 

@@ -261,3 +261,23 @@ def test_probabilities_keep_their_scale(tmp_path, unit):
     write_probabilities(tmp_path / "a.tif", np.zeros((2, 2, 8, 9)), like, Legend({1: "é", 2: ""}))
     stored = open_image(tmp_path / "a.tif")
     assert (stored.scale, stored.channel_names) == (scale, ("é", "class 2"))
+
+
+def test_failed_write_of_floats_names_its_cause(tmp_path, blank):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
+    try:
+        with pytest.raises(JslError, match="File too large"):
+            write_probabilities(
+                tmp_path / "a.tif", [np.ones((3, 999, 999))], blank(999, 999), LEGEND
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not any(tmp_path.iterdir())
+
+
+def test_probabilities_are_ome_if_their_name_says_so(tmp_path, blank):
+    write_probabilities(tmp_path / "a.ome.tif", [np.ones((3, 8, 9))], blank(8, 9), LEGEND)
+    with tifffile.TiffFile(tmp_path / "a.ome.tif") as file:
+        assert file.is_ome

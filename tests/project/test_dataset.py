@@ -56,6 +56,11 @@ def test_how_zero_is_read_is_told(read, notices, row, options, unlabelled):
     assert f"Reading 0 as {'background' if unlabelled is None else 'unlabelled'}" in notices[0]
 
 
+def test_misspelt_zero_is_refused(read):
+    with pytest.raises(JslError, match="not 'unlabeled'"):
+        read([0, 1, 2], zero="unlabeled")
+
+
 def test_labels_without_zero_need_no_word(read, notices):
     read([1, 2, 3])
     assert notices == []
@@ -212,7 +217,7 @@ def test_a_folder_for_each_image_with_its_masks(tmp_path, write_png):
         ("coco_polygons/JPEGImages", "coco_polygons/annotations.json", 3, "sofa"),
         ("coco_rle/input_images", "coco_rle", 2, "horse"),
         ("stanford", "stanford", 1, "building"),
-        ("voc2012/JPEGImages", "voc2012", 4, "aeroplane"),
+        ("voc2012", "voc2012", 4, "aeroplane"),
         ("voc_from_labelme/JPEGImages", "voc_from_labelme/SegmentationClass", 3, "sofa"),
     ],
 )

@@ -126,13 +126,17 @@ def write_tiff(
     axes = _ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
     big = math.prod(shape) * dtype.itemsize > 2**31
     imagej = note.content == "probabilities" and axes in _HYPERSTACKS and not (big or tiled)
+    imagej &= Path(path.stem).suffix.lower() != ".ome"
+    compressed = tiled or dtype.kind != "f"
     dialect = _imagej(like, note, channels) if imagej else _ome(path, like, note, channels)
     dialect["metadata"]["axes"] = axes
     parts = (part for page in pages for part in (_tiles(page) if tiled else [read(page)]))
+    arrays = (np.ascontiguousarray(part, dtype) for part in parts)
     with replacing(path) as stream:
         tifffile.imwrite(
             stream,
-            (np.ascontiguousarray(part, dtype) for part in parts),
+            # NumPy would write an array itself, and not say that the disk is full.
+            arrays if compressed else (array.tobytes() for array in arrays),
             shape=shape,
             dtype=dtype,
             imagej=imagej,
@@ -140,7 +144,7 @@ def write_tiff(
             bigtiff=big,
             photometric="rgb" if colour else "minisblack",
             tile=(_TILE, _TILE) if tiled else None,
-            compression="zlib" if tiled or dtype.kind != "f" else None,
+            compression="zlib" if compressed else None,
             compressionargs={"level": 1},
             buffersize=2**25,
             **dialect,

@@ -40,6 +40,8 @@ def labelling_files(
             images += list_images(path)
         except JslError as error:
             failed[path] = str(error)
+        except OSError as error:
+            failed[path] = f"{path}: {error.strerror}."
     images, mask_files = _without_results(distinct(images), folder), by_stem(masks) if masks else {}
     for done, (path, name) in enumerate(zip(images, output_names(images), strict=True)):
         yield Snapshot("Opening images", done, len(images))
