@@ -29,7 +29,7 @@ from benchmarks.large import prepare
 from jsl_napari.files.images import read_image
 from jsl_napari.project.picture import Picture
 from jsl_napari.project.sparse import Patch
-from jsl_napari.ui.launch import open_in, tune_process
+from jsl_napari.ui.launch import open_in
 from jsl_napari.ui.tools import Tool
 
 Row = tuple[str, list[tuple[float, float]]]
@@ -56,7 +56,6 @@ class Window:
         self.viewer = napari.Viewer()
         self.viewer.window.set_geometry(0, 0, 1366, 768)
         self.dock = open_in(self.viewer, paths, model)
-        tune_process()
         self.bench, self.session = self.dock.bench, self.dock.session
         self.canvas = self.viewer.window._qt_viewer.canvas.native
         self.dock.training.live.setChecked(False)

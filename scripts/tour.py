@@ -10,6 +10,8 @@ from PIL import Image
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDialog
 
+from jsl_napari.ui.main_dock import open_dock
+
 ROOT = Path(__file__).parents[1]
 FOLDER = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs" / "images"
 
@@ -23,7 +25,7 @@ class Tour:
         os.environ["XDG_DATA_HOME"] = self._scratch.name
         self.viewer = napari.Viewer(title="jsl-napari")
         self.viewer.window.set_geometry(0, 0, 1366, 768)
-        self.dock = self.viewer.window.add_plugin_dock_widget("jsl-napari")[1]
+        self.dock = open_dock(self.viewer)
         self.bench = self.dock.bench
         self.settle()
         return self

@@ -46,11 +46,11 @@ class Job(threading.Thread):
         self._work, self._after = work, after
 
     def run(self) -> None:
-        if self._after is not None:
-            self._after.join()
-            self._after = None
         try:
             with closing(self._work), on_compiling(self._note_compiling):
+                if self._after is not None:  # Even if cancelled, it may have to finish compiling.
+                    self._after.join()
+                    self._after = None
                 while not self.cancelled:
                     self.snapshot = next(self._work)
                     # A step that has a total is one of many, and need not outlive the program.

@@ -31,7 +31,7 @@ class Learner:
         self.running: Lesson | None = None
         """The lesson that is being learned."""
         self.waiting: deque[Callable[[], object]] = deque()
-        """What to do once no training is under way or due."""
+        """What to write once no training is under way or due. It is dropped if one is cut short."""
         self._status = status
         self._project = Project()
         self._lesson: Lesson | None = None
@@ -52,6 +52,8 @@ class Learner:
     def follow(self, project: Project, lesson: Lesson | None) -> None:
         """Note what there is to learn now."""
         if project is not self._project or lesson is None:
+            if self.waiting and (self.running or self.due):
+                self._status.complain(f"The training was cut short.{self._drop_waiting()}")
             self.cancel()
             self._given_up = False
         elif lesson != self._lesson:
@@ -92,16 +94,17 @@ class Learner:
         """End the training, and keep what it has learned."""
         if (lesson := self.running) is None:
             return
-        draft, project = self.draft, self._project
+        draft, project, dropped = self.draft, self._project, self._drop_waiting()
         self.cancel()
         self._given_up = True
         if draft is None:
-            self._status.say("Stopped before anything was learned.")
+            self._status.say(f"Stopped before anything was learned.{dropped}")
             return
 
         def keep(model: Model) -> None:
             project.take(model, lesson)
-            self._status.say(f"Stopped. The model has {counted(len(draft.report.loss), 'round')}.")
+            rounds = counted(len(draft.report.loss), "round")
+            self._status.say(f"Stopped. The model has {rounds}.{dropped}")
 
         self.lane.append(in_one_step("Keeping what was learned", draft.model), keep)
 
@@ -134,4 +137,10 @@ class Learner:
 
     def _fail(self, problem: str) -> None:
         self._given_up, self.running = True, None
-        self._status.complain(problem)
+        self._status.complain(problem + self._drop_waiting())
+
+    def _drop_waiting(self) -> str:
+        """Write nothing with a model that is not the one asked for. Return a sentence on that."""
+        sentence = " Nothing was written." * bool(self.waiting)
+        self.waiting.clear()
+        return sentence

@@ -53,6 +53,11 @@ class Project:
         """The files that images were read from, which no output may replace."""
         return [entry.origin for entry in self.entries if entry.origin]
 
+    @property
+    def home(self) -> Path:
+        """The folder in which to offer new files: that of the first image, or the user's."""
+        return self.files[0].parent if self.files else Path.home()
+
     def marks_on(self, entry: Entry) -> dict[tuple[int, ...], Marks]:
         """The marks of each plane of `entry` that has any."""
         return self.state.by_entry.get(entry, {})

@@ -61,18 +61,19 @@ def ask(parent: QWidget, title: str, question: str, *answers: str) -> str:
     box.setDefaultButton(buttons[0])
     box.setEscapeButton(buttons[0])
     box.exec()
-    answer = box.clickedButton().text()
+    answer = answers[buttons.index(box.clickedButton())]
     box.deleteLater()
     return answer
 
 
-def dialog_buttons(dialog: QDialog, accept: str) -> QDialogButtonBox:
-    """Cancel, and a button that accepts `dialog`."""
-    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
-    buttons.addButton(accept, QDialogButtonBox.ButtonRole.AcceptRole)
-    buttons.accepted.connect(dialog.accept)
-    buttons.rejected.connect(dialog.reject)
-    return buttons
+class DialogButtons(QDialogButtonBox):
+    """Cancel, and the button `ok`, which accepts `dialog`."""
+
+    def __init__(self, dialog: QDialog, title: str = "OK") -> None:
+        super().__init__(QDialogButtonBox.StandardButton.Cancel)
+        self.ok = self.addButton(title, QDialogButtonBox.ButtonRole.AcceptRole)
+        self.accepted.connect(dialog.accept)
+        self.rejected.connect(dialog.reject)
 
 
 def chooser(tip: str) -> QComboBox:

@@ -1,6 +1,5 @@
 """Starting napari with the dock open."""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -41,14 +40,7 @@ def launch(
 
     viewer = napari.Viewer(title="jsl-napari")
     open_in(viewer, paths, model, axes, channels)
-    tune_process()
     napari.run()
-
-
-def tune_process() -> None:
-    """Spare a process that exists for our window two kinds of stall."""
-    gc.freeze()  # Or each full collection, as when a layer is removed, walks all that was imported.
-    sys.setswitchinterval(0.0005)  # Each OpenGL call of a frame waits this long for a busy job.
 
 
 def open_in(
@@ -59,8 +51,10 @@ def open_in(
     channels: Sequence[str] | None = None,
 ) -> "MainDock":
     """Add the dock to `viewer`, and open a project, images and a model; or else a sample."""
+    from jsl_napari.ui.main_dock import open_dock  # Only now is Qt known to be there.
+
     project, images, model_file = _sorted(paths)
-    _, dock = viewer.window.add_plugin_dock_widget("jsl-napari")
+    dock = open_dock(viewer)
     opener = dock.bench.opener
     if project:
         opener.open_project(project)

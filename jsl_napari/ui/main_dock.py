@@ -1,5 +1,6 @@
 """The dock in which the user works. It opens the inspector on demand."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import napari
@@ -22,12 +23,14 @@ from jsl_napari.ui.panels.results import ResultsPanel
 from jsl_napari.ui.panels.tools import ToolPanel
 from jsl_napari.ui.panels.training import TrainingPanel
 from jsl_napari.ui.tools import Tool
+from jsl_napari.ui.tuning import Tuning
 from jsl_napari.ui.workbench import workbench_of
 
 if TYPE_CHECKING:
     from jsl_napari.ui.inspector.inspector import Inspector
 
 _TICK_MS, _POLL_MS = 30, 4
+_TITLE = "Label images (JSL)"  # As napari names the dock when its menu opens it.
 
 
 class MainDock(Panel):
@@ -36,6 +39,8 @@ class MainDock(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(workbench_of(napari_viewer))
         bench = self.bench
+        if (twin := _dock_in(bench.viewer)) is not None:  # A script opened it under another name.
+            bench.viewer.window.remove_dock_widget(twin)
         self.project, self.images = ProjectPanel(bench), ImagesPanel(bench)
         self.classes, self.tools = ClassPanel(bench), ToolPanel(bench)
         self.training, self.results = TrainingPanel(bench), ResultsPanel(bench)
@@ -63,6 +68,8 @@ class MainDock(Panel):
         self._ticks.timeout.connect(self._tick)
         self._polls.timeout.connect(bench.poll)
         self._ticks.start(_TICK_MS)
+        self._tuning = Tuning(bench.viewer.layers)
+        self.fetch(lambda: import_module("pandas"), bool)  # Or the first Labels layer would stall.
         bench.attend(True)
 
     @property
@@ -83,6 +90,7 @@ class MainDock(Panel):
 
     def _tick(self) -> None:
         self.bench.tick()
+        self._tuning.poll()
         self.why.setChecked(self._inspecting)
         editing = self.session.job is not None or self.bench.tools.current is not Tool.LOOK
         if editing != self._polls.isActive():  # A click's labels must not wait for the next tick.
@@ -95,6 +103,7 @@ class MainDock(Panel):
     def _close(self) -> None:
         self._ticks.stop()
         self._polls.stop()
+        self._tuning.close()
         self.why.setChecked(False)
         self.bench.attend(False)
         for panel in self._panels():
@@ -122,6 +131,18 @@ class MainDock(Panel):
             if self._inspecting:
                 window.remove_dock_widget(self.inspector)
             self.bench.overlays.show_only(None)
+
+
+def open_dock(viewer: napari.Viewer) -> MainDock:
+    """The viewer's dock, which is added if there is none, and shown if it was hidden."""
+    if (dock := _dock_in(viewer)) is None:
+        viewer.window.add_dock_widget(dock := MainDock(viewer), name=_TITLE)
+    dock.parent().show()
+    return dock
+
+
+def _dock_in(viewer: napari.Viewer) -> MainDock | None:
+    return next((d for d in viewer.window.dock_widgets.values() if isinstance(d, MainDock)), None)
 
 
 def _keep_under_canvas(dock: QDockWidget) -> None:

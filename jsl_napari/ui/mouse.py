@@ -43,8 +43,8 @@ class Mouse:
             self._bench.ring(None)
 
     def _pixel(self, event: Any) -> Pixel | None:
-        source = self._bench.sources.current
-        return source.pixel_at(event.position) if source else None
+        camera = self._bench.camera
+        return camera.source.pixel_at(event.position) if camera else None
 
     def _in_result(self, pixel: Pixel | None) -> Pixel | None:
         focused = self._session.labels.focused

@@ -1,5 +1,6 @@
 """The layers that we lay over the image. Each is made once, and then only its data changes."""
 
+import math
 from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -7,20 +8,16 @@ from typing import Any
 
 import numpy as np
 from napari.components import LayerList
-from napari.layers import Image, Labels, Layer, Points
+from napari.layers import Image, Labels, Layer
 from napari.utils.transforms import CompositeAffine
 from numpy.typing import NDArray
 
+from jsl_napari.backend.pixels import ONE_PIECE
 from jsl_napari.project.classes import ClassList
-from jsl_napari.ui.roles import (
-    LABELS,
-    MARKER,
-    MARKS,
-    PREVIEW,
-    STROKES,
-    Role,
-    label_colours,
-)
+from jsl_napari.ui.layer_queue import LayerQueue
+from jsl_napari.ui.refill import refill
+from jsl_napari.ui.roles import LABELS, MARKER, MARKS, PREVIEW, STROKES, Role, label_colours
+from jsl_napari.ui.save_guard import guard_saving
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,10 @@ class Overlays:
     def __init__(self, layers: LayerList) -> None:
         self.result_frame = Frame()
         """Where the result lies, which is where `draw` puts data unless told otherwise."""
+        self.queue = LayerQueue(layers, self._index_for)
+        self.suspended = False
         self._list = layers
+        self._shape = (0, 0)
         self._layers: dict[Role, Layer] = {}
         self._frames: dict[Role, Frame] = {}
         self._placement: dict[str, Any] = {}
@@ -47,12 +47,12 @@ class Overlays:
         self._only: Collection[Role] | None = None
 
     def __contains__(self, layer: Layer) -> bool:
-        return any(layer is ours for ours in self._layers.values())
+        return layer in self._layers.values() or layer in self.queue.going
 
     def get(self, role: Role) -> Layer | None:
-        """The layer in that role, if it is in the viewer."""
+        """The layer in that role, if it is in the viewer or on its way there."""
         layer = self._layers.get(role)
-        return layer if layer is not None and layer in self._list else None
+        return layer if layer in (*self._list, *self.queue.coming) else None
 
     def draw(
         self, role: Role, data: NDArray, frame: Frame | None = None, **properties: Any
@@ -60,12 +60,11 @@ class Overlays:
         """Put `data` in the layer of that role, which is added if it is missing."""
         frame, old = frame or self.result_frame, self._frames.get(role)
         self._frames[role] = frame
-        if data.dtype.kind in "iu":
-            data = role.narrowed(data)
+        dtype = role.dtype_for(data)
         if (layer := self.get(role)) is None:
-            layer = self._add(role, data)
+            layer = self._add(role, data.astype(dtype))
         else:
-            _refill(layer, data)
+            refill(layer, data, dtype)
             if frame != old:
                 self._place(role, layer)
         for name, value in properties.items():
@@ -86,14 +85,15 @@ class Overlays:
 
     def blank(self, shape: tuple[int, int], keep: Collection[Role]) -> None:
         """Empty every layer but these, for an image of `shape`."""
+        self._shape = shape
         for role in self._present().keys() - set(keep):
             self.clear(role, shape)
 
     def remove(self, roles: Collection[Role] | None = None) -> None:
         """Take some layers out of the viewer, or all."""
-        for role, layer in self._present().items():
+        for role in self._present():
             if roles is None or role in roles:
-                self._list.remove(layer)
+                self.queue.remove(self._layers.pop(role))
 
     def show_only(self, roles: Collection[Role] | None) -> None:
         """Show these roles and hide the others; or, given None, return to the working view."""
@@ -101,6 +101,12 @@ class Overlays:
         for role, layer in self._present().items():
             if layer.visible != self._is_shown(role):
                 layer.visible = not layer.visible
+
+    def suspend(self, suspended: bool) -> None:
+        """Hide every layer while it would not lie on the image, and then show them as before."""
+        if suspended != self.suspended:
+            self.suspended = suspended
+            self.show_only(self._only)
 
     def work_with(self, roles: Collection[Role]) -> None:
         """Make these roles the working view, and turn to it."""
@@ -121,10 +127,10 @@ class Overlays:
             self._colour(role, layer)
 
     def raise_over(self, images: Sequence[Layer]) -> None:
-        """Bring `images` to the top, and our layers above them."""
-        ordered = [*images, *self._present().values()]
-        if list(self._list)[-len(ordered) :] != ordered:
-            self._list.move_multiple([*map(self._list.index, ordered)], len(self._list))
+        """Bring our layers above `images`. The user's own stay in their order."""
+        ours = [self._list.index(own) for own in self._present().values() if own in self._list]
+        if ours and min(ours) < max(map(self._list.index, images)):
+            self._list.move_multiple(ours, len(self._list))
 
     def _present(self) -> dict[Role, Layer]:
         roles = sorted(self._layers, key=lambda role: role.level)
@@ -132,19 +138,27 @@ class Overlays:
 
     def _is_shown(self, role: Role) -> bool:
         shown = self._working if self._only is None else self._only
-        return role in (*shown, PREVIEW, MARKER)
+        return role in (*shown, PREVIEW, MARKER) and not self.suspended
 
     def _add(self, role: Role, data: NDArray) -> Layer:
         layer = self._layers[role] = role.make(data)
         layer.name, layer.visible = role.name, self._is_shown(role)
         self._place(role, layer)
         self._colour(role, layer)
-        above = [own for other, own in self._present().items() if other.level > role.level]
-        selected = list(self._list.selection)
-        self._list.insert(min(map(self._list.index, above), default=len(self._list)), layer)
-        if len(selected) == 1:
-            self._list.selection.active = selected[0]
+        if isinstance(layer, Image | Labels):
+            guard_saving(layer, lambda: self._is_part(role, layer.data))
+        self.queue.coming.append(layer)
         return layer
+
+    def _index_for(self, layer: Layer) -> int:
+        ours = [*self._present().values()]
+        above = (own for own in ours[ours.index(layer) :] if own in self._list)
+        return min(map(self._list.index, above), default=len(self._list))
+
+    def _is_part(self, role: Role, data: NDArray) -> bool:
+        """Whether `data` is only the view or a tile, or has tiles that are not labelled yet."""
+        large = math.prod(self._shape) > ONE_PIECE
+        return large and (data.shape != self._shape or (role == LABELS and data.min() < 0))
 
     def _place(self, role: Role, layer: Layer) -> None:
         frame, own = self._frames[role], dict(self._placement)
@@ -161,23 +175,7 @@ class Overlays:
     def _colour(self, role: Role, layer: Layer) -> None:
         if role.colours is not None:
             classes = {c.id if role.colours == "ids" else c.paint: c for c in self._classes}
-            layer.colormap = label_colours(
-                {value: c.colour for value, c in classes.items()}, role.empty
-            )
+            colours = label_colours({value: c.colour for value, c in classes.items()}, role.empty)
+            if colours != layer.colormap:  # Setting it rebuilds a shader.
+                layer.colormap = colours
             layer.features = {"index": list(classes), "class": [c.title for c in classes.values()]}
-
-
-def _refill(layer: Layer, data: NDArray) -> None:
-    if isinstance(layer, Labels) and (layer.data.shape, layer.data.dtype) == (
-        data.shape,
-        data.dtype,
-    ):
-        layer.data[:] = data  # New data would have napari build the layer's shader anew.
-        layer.refresh(extent=False)
-        return
-    # Hidden points keep the indices of their old data, and recolouring them then fails.
-    if hidden := isinstance(layer, Points) and not layer.visible:
-        layer.visible = True
-    layer.data = data
-    if hidden:
-        layer.visible = False

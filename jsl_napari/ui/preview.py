@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from psygnal import Signal
 
+from jsl_napari.backend.tiles import Tile
 from jsl_napari.project.in_view import Pixel
 from jsl_napari.project.jobs import Lane, in_one_step
 from jsl_napari.project.session import Session
@@ -26,6 +27,7 @@ class Preview:
         self.segment: int | None = None
         self._session, self._overlays, self._lane = session, overlays, Lane(session.complain)
         self._pixel: Pixel | None = None
+        self._tile: Tile | None = None
         self._turned = False
         session.result_changed.connect(self._start_over)
 
@@ -58,7 +60,9 @@ class Preview:
         if self.segment is not None:
             self.segments = []
             self._outline(None)
-        self.point_at(self._pixel)
+        focused = self._session.labels.focused
+        last, self._tile = self._tile, focused.tile if focused else None
+        self.point_at(self._pixel if self._tile == last else None)  # It is a pixel of that tile.
 
     def _outline(self, segment: int | None) -> None:
         old, self.segment, result = self.segment, segment, self._session.result

@@ -27,12 +27,14 @@ class Role:
         """The value that is not drawn."""
         return -1 if self.colours == "ids" else 0
 
-    def narrowed(self, values: NDArray) -> NDArray:
-        """A copy of whole numbers in 16 bits, if they fit: napari compiles code for wider ones."""
+    def dtype_for(self, values: NDArray) -> np.dtype:
+        """Whole numbers get 16 bits, if they fit: napari compiles code for wider ones."""
+        if values.dtype.kind not in "iu":
+            return values.dtype
         if self.colours == "paints":
-            return values.astype(np.uint16)
+            return np.dtype(np.uint16)
         wide = values.itemsize >= 2 and values.dtype != np.int16 and values.max() >= _NARROW
-        return values.astype(np.int64 if wide else np.int16)
+        return np.dtype(np.int64 if wide else np.int16)
 
 
 def label_colours(colours: dict[int, Any], empty: int = 0) -> Any:

@@ -9,19 +9,10 @@ from numpy.typing import NDArray
 
 from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.images import read_image
-from jsl_napari.project.classes import ClassList
-from jsl_napari.project.opener import Opener
-from jsl_napari.project.picture import Entry, Picture
-from jsl_napari.project.project import Project
-from jsl_napari.project.session import Session
-from jsl_napari.project.sparse import Patch
-from jsl_napari.project.state import State
-from jsl_napari.project.storage.autosave import Autosave
+from jsl_napari.project.sample import SAMPLE
+from jsl_napari.ui.main_dock import open_dock
 
 LayerData = tuple[NDArray, dict[str, Any], str]
-
-SAMPLE = "jsl_sample"
-"""An image layer's metadata under this key: a "model" to load, or "classes" and "strokes"."""
 
 
 def outdoor() -> list[LayerData]:
@@ -45,20 +36,6 @@ def desk() -> list[LayerData]:
     return [_image(desk_scene(2_000_004)[0], "Desk scene (synthetic)", {"model": "desk"})]
 
 
-def open_sample(session: Session, entry: Entry, sample: dict[str, Any]) -> None:
-    """Give the image of a sample its project."""
-    state = State()
-    if "strokes" in sample:
-        strokes, state = sample["strokes"], State(ClassList().adopting(sample["classes"], ()))
-        marks = state.marks_of(Picture(entry)).painted(Patch(0, 0, strokes, strokes > 0))
-        state = state.with_marks(Picture(entry), marks)
-    project = Project(state)
-    project.add([entry])
-    session.library.add(Autosave(project))
-    if "model" in sample:
-        Opener(session).load_model(sample["model"], project)
-
-
 def _path(name: str) -> Path:
     return Path(str(files("jsl_napari_data") / "sample_data" / name))
 
@@ -66,5 +43,5 @@ def _path(name: str) -> Path:
 def _image(pixels: NDArray, name: str, sample: dict[str, Any]) -> LayerData:
     """Describe the sample's layer, and open the dock that is going to label it."""
     if (viewer := napari.current_viewer()) is not None:
-        viewer.window.add_plugin_dock_widget("jsl-napari")
+        open_dock(viewer)
     return pixels, {"name": name, "rgb": True, "metadata": {SAMPLE: sample}}, "image"

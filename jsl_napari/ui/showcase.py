@@ -82,7 +82,7 @@ class Showcase:
 def _refill(layer: Image, data: Any, properties: dict[str, Any]) -> None:
     layer.data = data
     layer.contrast_limits_range = properties["contrast_limits"]
-    for name in ("name", "contrast_limits", "axis_labels"):
+    for name in ("name", "contrast_limits", "axis_labels", "units"):
         setattr(layer, name, properties[name])
     if [*layer.scale] != properties["scale"]:
-        layer.scale, layer.units = properties["scale"], properties["units"]
+        layer.scale = properties["scale"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
-from jsl_napari.backend.pixels import Box
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.picture import Entry, Picture
@@ -62,18 +60,6 @@ class Source:
     def world_of(self, pixel: Sequence[float]) -> tuple[float, ...]:
         """Where a (row, column) lies along the world's last two axes."""
         return tuple(self.layer.data_to_world([0] * (self.layer.ndim - 2) + [*pixel])[-2:])
-
-    def view(self, viewer: ViewerModel) -> Box:
-        """The pixels that the canvas shows, or else the nearest one."""
-        camera, front = viewer.scene.camera, viewer.dims.point[:-2]
-        reach = np.divide(viewer.canvas.size, 2 * camera.zoom)
-        corners = product(*zip(camera.center[-2:] - reach, camera.center[-2:] + reach, strict=True))
-        pixels = np.array([self.layer.world_to_data((*front, *at))[-2:] for at in corners])
-        last = np.subtract(self.entry.stack.shape, 1)
-        low, high = (
-            np.clip(e, 0, last).astype(int).tolist() for e in (pixels.min(0), pixels.max(0))
-        )
-        return np.s_[low[0] : high[0] + 1, low[1] : high[1] + 1]
 
     def placement(self) -> dict[str, Any]:
         """The properties that lay a 2D layer exactly over the image."""

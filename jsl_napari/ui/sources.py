@@ -8,10 +8,11 @@ from napari.layers import Image
 
 from jsl_napari.project.jobs import Lane, in_one_step
 from jsl_napari.project.picture import Entry, Picture
+from jsl_napari.project.sample import SAMPLE, open_sample
 from jsl_napari.project.session import Session
+from jsl_napari.ui.camera import Camera
 from jsl_napari.ui.layers import display_of
 from jsl_napari.ui.overlays import Overlays
-from jsl_napari.ui.samples import SAMPLE, open_sample
 from jsl_napari.ui.showcase import Showcase
 from jsl_napari.ui.source import Source, stack_of
 from jsl_napari.ui.user_layers import UserLayers
@@ -108,8 +109,9 @@ class Sources:
     def _sync(self) -> None:
         session, layers = self._session, self._viewer.layers
         self._own.follow()
-        for group in self._own.new_among(self.spare):
-            self.take(group)
+        new = self._own.new_among(self.spare)
+        for group in sorted(new, key=lambda group: any(x in layers.selection for x in group)):
+            self.take(group)  # The last stays on show.
         current, entries = self.current, session.library.entries
         shown = current.entry if current else session.entry
         if current and current.entry in entries and any(x in layers for x in current.layers):
@@ -143,7 +145,7 @@ class Sources:
             self.current = source
             self._overlays.raise_over(source.layers)
             if previous is None or previous.entry.stack.shape != source.entry.stack.shape:
-                viewer.fit_to_view(layers=source.layers)
+                Camera(viewer, source).fit()
         if plane is not None:
             source.turn_to(viewer, plane)
         self._show(source)

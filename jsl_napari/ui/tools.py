@@ -50,6 +50,7 @@ class Tools:
         self._viewer, self._session = viewer, session
         self._overlays, self._drawing = overlays, drawing
         self._selected: int | None = None
+        self._waiting = False  # For the Strokes layer to be ready.
         session.classes_changed.connect(self._keep_a_class)
 
     @property
@@ -63,7 +64,9 @@ class Tools:
         if tool is not Tool.LOOK:
             self._drawing.prepare(pins=tool not in _MODES)
             self._overlays.show_only(None)
-        if (layer := self._overlays.get(STROKES)) is not None:
+        layer = self._overlays.get(STROKES)
+        self._waiting = not self._is_ready
+        if layer is not None and self._is_ready:
             self._viewer.layers.selection.active = layer
             layer.selected_label = self._selected = self.paint
             if tool in _MODES:
@@ -79,6 +82,11 @@ class Tools:
 
     def poll(self) -> None:
         """Follow napari's buttons and keys."""
+        if not self._is_ready:
+            self._waiting = True
+            return
+        if self._waiting:
+            self.use(self.current)
         layer, tool, paint = self._overlays.get(STROKES), self.current, self.paint
         active = self._viewer.layers.selection.active
         mode = active.mode if layer is not None and layer is active else None
@@ -89,6 +97,11 @@ class Tools:
         if (tool, paint) != (self.current, self.paint):
             self.current, self.paint = tool, paint
             self.changed.emit()
+
+    @property
+    def _is_ready(self) -> bool:
+        overlays = self._overlays
+        return not overlays.suspended and overlays.get(STROKES) not in overlays.queue.coming
 
     def _keep_a_class(self) -> None:
         """A brush that held a deleted class would bring it back."""

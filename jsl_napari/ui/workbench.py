@@ -15,6 +15,7 @@ from jsl_napari.project.in_view import Pixel
 from jsl_napari.project.opener import Opener
 from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.session import Session
+from jsl_napari.ui.camera import Camera
 from jsl_napari.ui.drawing import Drawing
 from jsl_napari.ui.mouse import Mouse
 from jsl_napari.ui.overlays import Frame, Overlays
@@ -61,14 +62,19 @@ class Workbench:
     def idle(self) -> bool:
         """Whether every change has been taken in, worked through, drawn and saved."""
         parts = self.sources, self.drawing, self.preview
-        return self.session.idle and not any(part.busy for part in parts)
+        return self.session.idle and not (self.overlays.queue or any(part.busy for part in parts))
+
+    @property
+    def camera(self) -> Camera | None:
+        """The camera over the image on show, unless that is seen from its side or in 3D."""
+        source = self.sources.current
+        camera = Camera(self.viewer, source) if source and self.session.picture else None
+        return camera if camera and camera.facing else None
 
     @property
     def pixels_per_dot(self) -> float:
         """How many of the image's pixels one of the screen's spans."""
-        source = self.sources.current
-        size = np.abs(source.layer.scale[-2:]).min() if source else 1
-        return float(1 / (self.viewer.scene.camera.zoom * size))
+        return camera.pixels_per_dot if (camera := self.camera) else 1
 
     def poll(self) -> None:
         """Draw what the jobs have finished. This is cheap, and can be called very often."""
@@ -78,6 +84,9 @@ class Workbench:
 
     def tick(self) -> None:
         """Catch up with the viewer too. Call this many times a second."""
+        if self.overlays.queue:  # Alone in its turn, so that a frame is drawn before the next.
+            self.overlays.queue.step()
+            return
         self.sources.poll()
         self._look()
         self.tools.poll()
@@ -94,6 +103,8 @@ class Workbench:
         else:
             self.tools.use(Tool.LOOK)
             self.session.pause()
+            while self.overlays.queue:
+                self.overlays.queue.step()
 
     def close(self) -> None:
         """Finish saving, and let other windows have the projects."""
@@ -116,12 +127,13 @@ class Workbench:
             )
 
     def _look(self) -> None:
-        source = self.sources.current
-        if source is not None and self.session.picture is not None and self.viewer.dims.ndim >= 2:
+        camera = self.camera
+        self.overlays.suspend(not camera and bool(self.sources.current and self.session.picture))
+        if camera is not None:
             size, self._canvas_size = self._canvas_size, self.viewer.canvas.size
-            if size != self._canvas_size and self._view == whole(source.entry.stack.shape):
-                self.viewer.fit_to_view(layers=source.layers)  # A dock has taken or given room.
-            view = source.view(self.viewer)
+            if size != self._canvas_size and self._view == whole(camera.source.entry.stack.shape):
+                camera.fit()  # A dock has taken or given room.
+            view = camera.view
             self.drawing.look(view)
             if view != self._view:
                 self._view = view
@@ -143,11 +155,7 @@ class Workbench:
         self.sources.choose(picture, partial(self._zoom_to, pixel) if pixel else bool)
 
     def _zoom_to(self, pixel: Pixel, source: Source) -> None:
-        shape, camera = np.array(source.entry.stack.shape), self.viewer.scene.camera
-        span = min(shape.max() / 2, 400)
-        margin = np.minimum(0.4 * span, shape / 2)  # Show image, not void.
-        camera.zoom = min(self.viewer.canvas.size) / (span * np.abs(source.layer.scale[-2:]).max())
-        camera.center = source.world_of(np.clip(pixel, margin, shape - margin).tolist())
+        Camera(self.viewer, source).close_in_on(pixel)
         self.ring(pixel)
 
 

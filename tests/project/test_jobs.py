@@ -1,6 +1,8 @@
 import itertools
 import threading
 
+import numba
+
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.progress import Snapshot
 from jsl_napari.project.jobs import Lane, in_one_step
@@ -52,3 +54,22 @@ def test_each_failure_is_one_message_and_the_lane_goes_on():
     drain(lane)
     assert seen[::2] == ["Paint more.", "fine"]
     assert "ZeroDivisionError" in seen[1]
+
+
+def test_a_job_that_waits_for_a_cancelled_ones_compilation_says_so():
+    lane, started, replaced = Lane(print), threading.Event(), threading.Event()
+
+    def compile_until_noticed():
+        started.set()
+        replaced.wait()
+        for _ in range(50):
+            if not waiting.compiling:
+                numba.njit(lambda: 0)()
+
+    lane.replace(in_one_step("", compile_until_noticed), bool)
+    started.wait()
+    lane.replace(in_one_step("", bool), bool)
+    waiting = lane.job
+    replaced.set()
+    drain(lane)
+    assert waiting.compiling

@@ -139,7 +139,21 @@ def test_a_model_that_is_saved_while_live_has_learned_the_last_stroke(live, tmp_
     assert jsl.load(tmp_path / "m.jsl").class_ids == (1, 2, 3)
 
 
-def test_a_failure_while_live_is_one_message(live, monkeypatch):
+@pytest.mark.parametrize("cut", ["stop", "leave"])
+def test_nothing_is_written_after_a_training_that_was_cut_short(live, tmp_path, cut):
+    session = live.session
+    live.paint(TOP, 1)
+    live.paint(BOTTOM, 2)
+    live.paint(SPOT, 2, wait=False)
+    session.learner.retrain()
+    live.exporter.label(live.project.entries, tmp_path / "out", ["labels"])
+    session.stop() if cut == "stop" else session.show(live.project, None)
+    live.wait()
+    assert "Nothing was written" in session.message
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_failure_while_live_is_one_message(live, monkeypatch, tmp_path):
     calls = []
 
     def failing(*_, **__):
@@ -149,7 +163,8 @@ def test_a_failure_while_live_is_one_message(live, monkeypatch):
 
     monkeypatch.setattr(live.project.trainer, "training", failing)
     live.paint(TOP, 1)
-    live.paint(BOTTOM, 2)
+    live.paint(BOTTOM, 2, wait=False)
+    live.exporter.model(tmp_path / "m.jsl")
     live.wait()
     assert len(calls) == 1
     assert "memory" in live.session.message

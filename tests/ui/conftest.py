@@ -21,6 +21,7 @@ class User:
         self.open_dock()
 
     def open_dock(self):
+        """As a script does, which gives the dock another name than the Plugins menu does."""
         _, self.dock = self.viewer.window.add_plugin_dock_widget("jsl-napari")
         self.bench, self.session = self.dock.bench, self.dock.session
 

@@ -26,7 +26,7 @@ def answer(monkeypatch):
 
 
 def test_from_two_strokes_to_a_folder_of_results(
-    user, scene, write_png, tmp_path, answer, monkeypatch
+    user, scene, write_png, tmp_path, answer, monkeypatch, model_file
 ):
     dock, files = user.dock, [write_png(f"in/{name}.png", scene(0)[0]) for name in "ab"]
     monkeypatch.setattr("jsl_napari.project.learner.PAUSE", 0)
@@ -78,6 +78,14 @@ def test_from_two_strokes_to_a_folder_of_results(
     assert user.layer(STROKES).data[[3, 44], 30].tolist() == [1, 2]
     assert user.layer(LABELS).data[[8, 40], 2].tolist() == [1, 2]
     assert "missing" not in user.images.values()
+
+    user.pick(dock.project.menu.menu(), "New")
+    user.bench.opener.add_images([tmp_path / "moved"])
+    user.bench.opener.load_model(model_file)
+    user.wait()
+    user.click(dock.results.label_all)
+    user.wait()
+    assert (tmp_path / "moved" / "results" / "a.png").is_file()
 
 
 def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
@@ -158,6 +166,8 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     user.press("H")
     assert not user.layer(DOUBT).visible
     assert not user.layer(STROKES).visible
+    user.press("H")
+    assert user.layer(DOUBT).visible
 
 
 def test_samples_classes_and_imports(user, tmp_path, answer, monkeypatch):

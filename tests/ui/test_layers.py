@@ -1,7 +1,11 @@
 """Whatever layers the user brings, and whatever happens to them."""
 
+import gc
+import sys
+
 import dask.array as da
 import numpy as np
+import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from qtpy.QtCore import Qt
@@ -9,7 +13,10 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QDialog
 
 import jsl_napari as jsl
+from jsl_napari.ui.main_dock import MainDock, open_dock
+from jsl_napari.ui.panels.channels_dialog import ChannelsDialog
 from jsl_napari.ui.roles import LABELS, MARKER, PINS, STROKES
+from jsl_napari.ui.tools import Tool
 
 TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
 
@@ -148,6 +155,50 @@ def test_any_image_layer_can_be_the_input(user, scene, model_file, tmp_path, mon
     monkeypatch.setattr(QDialog, "exec", lambda d: not d.list.item(2).setCheckState(unchecked))
     user.pick(user.dock.images.more.menu(), "Channels")
     assert_array_equal(user.layer(LABELS).data, expected)
+    dialog = ChannelsDialog(user.session.entry, ("0",), user.dock)
+    dialog.list.item(0).setCheckState(unchecked)
+    assert not dialog.buttons.ok.isEnabled()
+    user.layer(LABELS).save(str(tmp_path / "labels.ome.tif"))
+    assert_array_equal(tifffile.imread(tmp_path / "labels.ome.tif"), expected)
+
+
+def test_opening_in_a_viewer_that_is_in_use(user, scene, model_file, write_png):
+    viewer, window, interval = user.viewer, user.viewer.window, sys.getswitchinterval()
+    window.remove_dock_widget(user.dock)
+    assert sys.getswitchinterval() > interval
+    assert not gc.get_freeze_count()
+    stack = viewer.add_image(np.stack([scene(9)[0]] * 7), name="stack")
+    own = viewer.add_labels(np.ones((7, 48, 64), np.uint8))
+    viewer.add_image(scene(1, (30, 40))[0], rgb=True)
+    viewer.layers.selection.active = stack
+    window.add_dock_widget(MainDock(viewer), name="As the menu names it")
+    user.open_dock()
+    assert [*window.dock_widgets.values()] == [open_dock(viewer)] == [user.dock]
+    user.bench.opener.load_model(model_file)
+    user.wait()
+    assert len(user.images) == 2
+    assert user.session.entry.name == "stack"
+    assert viewer.layers.index(stack) < viewer.layers.index(own)
+
+    viewer.dims.roll()
+    user.press("P")
+    assert not user.layer(STROKES).visible
+    assert "2D view" in user.status
+    viewer.dims.order = 0, 2, 1
+    user.wait()
+    assert user.layer(STROKES).mode == "paint"
+    viewer.scene.camera.zoom = 100
+    user.bench.camera.centre_on((5, 55))
+    assert viewer.scene.camera.center[-2:] == pytest.approx((55, 5))
+    assert user.bench.camera.view[1].start > 48
+    viewer.dims.order = 0, 1, 2
+
+    user.bench.tools.use(Tool.SEGMENT)
+    user.hover((45, 60))
+    user.bench.opener.add_images([write_png("small.png", scene(1, (30, 40))[0])])
+    user.wait()
+    assert user.bench.preview.segment is None
+    assert user.bench.sources.current.layer.units == own.units[-2:]
 
 
 def test_odd_shapes_unnamed_axes_and_class_0(user, scene, tmp_path, quick):
@@ -172,7 +223,7 @@ def test_odd_shapes_unnamed_axes_and_class_0(user, scene, tmp_path, quick):
     assert user.session.entry.stack.channels == 2
 
 
-def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene, quick):
+def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene, quick, tmp_path):
     viewer, blocks_read = user.viewer, set()
     tile, truth = (
         np.tile(a, (8, 8)) for a in (scene(0, (64, 64))[0][..., 2], scene(0, (64, 64))[1])
@@ -206,6 +257,9 @@ def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene
         drawn = labels.data[tuple(np.round(labels.world_to_data(pixel)).astype(int))]
         assert drawn == truth[pixel[0] - 9216, 5]
     assert len(blocks_read) < 32**2 / 8
+    for role in (LABELS, STROKES):
+        with pytest.raises(ValueError, match="only a part"):
+            user.layer(role).save(str(tmp_path / "part.tif"))
 
 
 def test_a_large_file_without_a_pyramid_gets_an_overview(user, tmp_path, monkeypatch):

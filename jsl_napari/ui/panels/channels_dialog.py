@@ -6,7 +6,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QDialog, QFormLayout, QListWidget, QListWidgetItem, QWidget
 
 from jsl_napari.project.picture import Entry
-from jsl_napari.ui.controls import dialog_buttons, paragraph
+from jsl_napari.ui.controls import DialogButtons, paragraph
 
 _MEANINGS = {"C": "channels of one image", "Z": "depths", "T": "times"}
 
@@ -31,7 +31,9 @@ class ChannelsDialog(QDialog):
         self.list = QListWidget()
         form.addRow(paragraph("The model sees these channels, in every image that has them:"))
         form.addRow(self.list)
-        form.addRow(dialog_buttons(self, "OK"))
+        self.buttons = DialogButtons(self)
+        form.addRow(self.buttons)
+        self.list.itemChanged.connect(lambda: self.buttons.ok.setEnabled(bool(self._ticked)))
         self._list_channels(entry.seen_through(chosen).chosen or ())
 
     @property
@@ -43,9 +45,12 @@ class ChannelsDialog(QDialog):
     @property
     def channels(self) -> tuple[str, ...]:
         """The numbers of the ticked channels; or (), for all."""
+        return tuple(map(str, self._ticked)) if len(self._ticked) < self.list.count() else ()
+
+    @property
+    def _ticked(self) -> list[int]:
         rows = range(self.list.count())
-        ticked = [row for row in rows if self.list.item(row).checkState() == Qt.CheckState.Checked]
-        return tuple(map(str, ticked)) if len(ticked) < len(rows) else ()
+        return [row for row in rows if self.list.item(row).checkState() == Qt.CheckState.Checked]
 
     def _list_channels(self, chosen: tuple[int, ...]) -> None:
         self.list.clear()

@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QCheckBox, QDialog, QFileDialog, QGridLayout, QLabel,
 
 from jsl_napari.project.batch.kinds import KINDS
 from jsl_napari.project.status import counted
-from jsl_napari.ui.controls import button, dialog_buttons
+from jsl_napari.ui.controls import DialogButtons, button
 
 
 class ExportDialog(QDialog):
@@ -29,9 +29,8 @@ class ExportDialog(QDialog):
         browse.setAutoDefault(False)
         form.addWidget(browse, len(KINDS), 0)
         form.addWidget(self.place, len(KINDS), 1)
-        buttons = dialog_buttons(self, "Write")
-        self._write = next(own for own in buttons.buttons() if own.text() == "Write")
-        form.addWidget(buttons, len(KINDS) + 1, 0, 1, 2)
+        self._buttons = DialogButtons(self, "Write")
+        form.addWidget(self._buttons, len(KINDS) + 1, 0, 1, 2)
 
     @property
     def folder(self) -> Path:
@@ -42,7 +41,7 @@ class ExportDialog(QDialog):
         return [name for name, box in self.boxes.items() if box.isChecked()]
 
     def _check(self) -> None:
-        self._write.setEnabled(bool(self.kinds and self.place.text().strip()))
+        self._buttons.ok.setEnabled(bool(self.kinds and self.place.text().strip()))
 
     def _browse(self) -> None:
         if path := QFileDialog.getExistingDirectory(self, "Write into", str(self.folder.parent)):

@@ -82,8 +82,7 @@ class ProjectPanel(Panel):
             self.bench.opener.open_project(Path(path))
 
     def _save_as(self) -> None:
-        files = self.session.project.files
-        start = (files[0].parent if files else Path.home()) / "labelling project"
+        start = self.session.project.home / "labelling project"
         path, _ = QFileDialog.getSaveFileName(self, "Name the project's folder", str(start))
         if path:
             self.bench.opener.save_as(Path(path))

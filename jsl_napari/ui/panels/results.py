@@ -1,16 +1,19 @@
 """Which view of the result is on show, and writing results to files."""
 
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from qtpy.QtWidgets import QFileDialog, QMenu
 
 from jsl_napari.files.exports.rasters import raster_suffix
 from jsl_napari.project.outputs import names_of
 from jsl_napari.project.picture import Entry
+from jsl_napari.project.project import Project
 from jsl_napari.ui.controls import add_action, button, chooser, menu_button
 from jsl_napari.ui.drawing import VIEWS
 from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.panels.export_dialog import ExportDialog
+from jsl_napari.ui.roles import LABELS
 from jsl_napari.ui.workbench import Workbench
 
 
@@ -26,20 +29,27 @@ class ResultsPanel(Panel):
         self.view.addItems(list(VIEWS))
         self.view.activated.connect(lambda: bench.drawing.show(VIEWS[self.view.currentText()]))
         self.shortcut("O", lambda: self._show((self.view.currentIndex() + 1) % (len(VIEWS) - 1)))
-        self.shortcut("H", lambda: self._show(0 if bench.drawing.view is None else -1))
+        self.shortcut("H", self._hide_or_show)
         self.why = self.keyed("See why", "I", "Follow a label back through the model", bool)
         self.why.setCheckable(True)
         self.label_all = button("Label all…", "Label every image, into a folder", self._label_all)
         self.export = menu_button("Export", "Write this image's results or strokes", self._fill)
         self.add_row(self.view, self.why, equal=True)
         self.add_row(self.label_all, self.export, equal=True)
-        self._choice: tuple[Path | None, list[str]] = None, ["labels"]
+        self._hidden = LABELS
+        self._kinds = ["labels"]
+        self._folders = WeakKeyDictionary[Project, Path]()  # Another project's must not be offered.
         self.listen(bench.ticked, self._follow_view)
         self.listen(self.session.changed, self._show_state)
         self._show_state()
 
     def _show(self, index: int) -> None:
         self.bench.drawing.show(list(VIEWS.values())[index])
+
+    def _hide_or_show(self) -> None:
+        view = self.bench.drawing.view
+        self._hidden = view or self._hidden
+        self.bench.drawing.show(None if view else self._hidden)
 
     def _follow_view(self) -> None:
         self.view.setCurrentIndex(list(VIEWS.values()).index(self.bench.drawing.view))
@@ -60,16 +70,12 @@ class ResultsPanel(Panel):
         self._label(list(self.session.project.entries))
 
     def _label(self, entries: list[Entry]) -> None:
-        session, (folder, kinds) = self.session, self._choice
-        files = session.project.files
-        home = session.library.autosaves[session.project].path or (
-            files[0].parent if files else None
-        )
-        dialog = ExportDialog(
-            len(entries), folder or (home or Path.home()) / "results", kinds, self
-        )
+        project = self.session.project
+        home = self.session.library.autosaves[project].path or project.home
+        folder = self._folders.get(project, home / "results")
+        dialog = ExportDialog(len(entries), folder, self._kinds, self)
         if dialog.exec():
-            self._choice = dialog.folder, dialog.kinds
+            self._folders[project], self._kinds = dialog.folder, dialog.kinds
             self.bench.exporter.label(entries, dialog.folder, dialog.kinds)
         dialog.deleteLater()
 

@@ -7,7 +7,7 @@ from magicgui.widgets import create_widget
 from qtpy.QtWidgets import QDialog, QGridLayout, QLabel, QWidget
 
 from jsl_napari.backend.settings import Settings
-from jsl_napari.ui.controls import dialog_buttons
+from jsl_napari.ui.controls import DialogButtons
 
 
 class SettingsDialog(QDialog):
@@ -35,7 +35,7 @@ class SettingsDialog(QDialog):
             title = QLabel(setting.name.replace("_", " ").capitalize())
             for column, widget in enumerate((title, editor.native, text)):
                 form.addWidget(widget, row, column)
-        form.addWidget(dialog_buttons(self, "OK"), form.rowCount(), 0, 1, 3)
+        form.addWidget(DialogButtons(self), form.rowCount(), 0, 1, 3)
 
     def settings(self) -> Settings:
         """What the form says now."""

@@ -90,6 +90,8 @@ class TrainingPanel(Panel):
 
     def _sentence(self) -> str:
         session, tool = self.session, self.bench.tools.current
+        if self.bench.overlays.suspended:
+            return "Planes are labelled one by one. Turn back to the 2D view from above."
         if session.result is not None and not session.stale and not session.message:
             if tool.outlines:
                 return f"{tool.tip} Shift+wheel shows other outlines."
