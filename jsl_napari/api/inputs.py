@@ -1,7 +1,6 @@
 """From what a program passes, be it an array, a stack or a path, to what the batch layer takes."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
@@ -50,10 +49,10 @@ def run_batch(work: Work[Outcome], folder: File, progress: bool) -> Outcome:
     return outcome
 
 
-def detached(given: T) -> T:
+def detached(given: Any) -> Any:
     """A copy of an array: a result reads it again later, when the caller may have reused it."""
     small = type(given) is np.ndarray and given.nbytes <= _COPIED_BYTES
-    return copy(given) if small else given
+    return given.copy("K") if small else given
 
 
 def from_keywords(kind: type[T], keywords: Mapping[str, Any]) -> T:

@@ -11,8 +11,9 @@ from jsl_napari.files.annotations.annotation import ids_in
 from jsl_napari.files.exports.coco import write_coco
 from jsl_napari.files.exports.geojson import write_geojson
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.rasters import write_labels, write_tiff
+from jsl_napari.files.exports.rasters import write_labels
 from jsl_napari.files.exports.regions import find_regions
+from jsl_napari.files.exports.tiff import write_tiff
 from jsl_napari.files.note import Note
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack

@@ -162,6 +162,7 @@ def test_files_that_no_batch_wrote_are_kept(small_model, write_png, contents, ca
         mine.add(content)
         (kept,) = small_model.predict_batch("photos", "out", kinds, stage="brf").replaced
         assert kept.read_bytes() == content
-        assert str(kept.parent) in capsys.readouterr().err
-    assert {path.read_bytes() for path in kept.parent.iterdir()} == mine
+        assert kept.name == Path(edited).name
+        assert str(kept.parents[1]) in capsys.readouterr().err
+    assert {path.read_bytes() for path in kept.parents[1].glob("*/*")} == mine
     assert contents("out") == expected

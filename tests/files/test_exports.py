@@ -16,7 +16,7 @@ from skimage.measure import label, regionprops
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files import lazy
 from jsl_napari.files.annotations.reading import read_annotation
-from jsl_napari.files.exports import geojson, rasters
+from jsl_napari.files.exports import geojson, tiff
 from jsl_napari.files.exports.coco import merge_coco, write_coco
 from jsl_napari.files.exports.geojson import write_geojson
 from jsl_napari.files.exports.legend import Legend
@@ -64,7 +64,7 @@ def rows_of(path):
 @pytest.mark.parametrize("planes", [(), (3,), (2, 4)])
 @pytest.mark.parametrize("striped", [0, 10**6])
 def test_labels_keep_ids_names_and_scale(tmp_path, monkeypatch, whole, planes, striped):
-    monkeypatch.setattr(rasters, "MAX_STRIPED_PIXELS", striped)
+    monkeypatch.setattr(tiff, "MAX_STRIPED_PIXELS", striped)
     like, labels, objects = result(planes)
     for name, values, legend in (("a", labels, LEGEND), ("b", objects * 70_000, None)):
         path = tmp_path / f"{name}{raster_suffix(like, values.max())}"
@@ -277,7 +277,13 @@ def test_failed_write_of_floats_names_its_cause(tmp_path, blank):
     assert not any(tmp_path.iterdir())
 
 
-def test_probabilities_are_ome_if_their_name_says_so(tmp_path, blank):
-    write_probabilities(tmp_path / "a.ome.tif", [np.ones((3, 8, 9))], blank(8, 9), LEGEND)
-    with tifffile.TiffFile(tmp_path / "a.ome.tif") as file:
+@pytest.mark.parametrize(
+    ("name", "width", "size"), [("a.ome.tif", 9, 1), ("a.tif", 1, 1), ("a.tif", 9, 1e-10)]
+)
+def test_probabilities_that_imagej_cannot_hold_are_ome(tmp_path, name, width, size):
+    like = Stack.of(np.zeros((8, width)), scale=Scale({"Y": size, "X": size}, "m"))
+    write_probabilities(tmp_path / name, [np.ones((3, 8, width))], like, LEGEND)
+    stored = open_image(tmp_path / name)
+    assert (stored.scale, stored.shape, stored.channels) == (like.scale, like.shape, 3)
+    with tifffile.TiffFile(tmp_path / name) as file:
         assert file.is_ome

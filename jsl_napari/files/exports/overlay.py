@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.rasters import is_tiff_name, write_png, write_tiff
+from jsl_napari.files.exports.rasters import is_tiff_name, write_png
+from jsl_napari.files.exports.tiff import write_tiff
 from jsl_napari.files.labels import looked_up
 from jsl_napari.files.lazy import Mapped
 from jsl_napari.files.note import Note

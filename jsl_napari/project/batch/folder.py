@@ -18,7 +18,13 @@ from jsl_napari.project.batch import writing
 from jsl_napari.project.batch.crew import Crew
 from jsl_napari.project.batch.labeller import Labeller
 from jsl_napari.project.batch.options import Options
-from jsl_napari.project.batch.records import HIDDEN, REPLACED, Record, fingerprint
+from jsl_napari.project.batch.records import (
+    HIDDEN,
+    REPLACED,
+    Record,
+    fingerprint,
+    place_for_replaced,
+)
 from jsl_napari.project.batch.sources import Source
 from jsl_napari.project.jobs import explain
 from jsl_napari.project.status import counted
@@ -78,7 +84,7 @@ def labelling(
     labeller = Labeller(model, options or Options(), sum(map(_planes, sources)))
     inputs = [*protected, *failed, *(file for source in sources for file in source.files)]
     kinds, legend = [*dict.fromkeys(kinds)], legend or writing.legend_of(model)
-    batch = _Batch(labeller, folder, kinds, legend, inputs, complain)
+    batch = _Batch(labeller, folder, kinds, legend, inputs, complain, place_for_replaced(folder))
     batch.check(sources)
     outcome = yield from labeller.running(partial(batch.run, sources))
     return replace(outcome, failed=failed | outcome.failed)
@@ -101,6 +107,7 @@ class _Batch:
     legend: Legend
     inputs: Sequence[Path]
     complain: Callable[[str], object]
+    aside: Path
     replaced: list[Path] = field(default_factory=list)
 
     def check(self, sources: Sequence[Source]) -> None:
@@ -132,7 +139,7 @@ class _Batch:
                 good.append(source)
         if good and (kinds := [kind for kind in writing.MERGERS if kind in self.kinds]):
             record = Record(self.folder, Path(HIDDEN))
-            self.replaced += record.publish(kinds, "", partial(self._merge, good))
+            self.replaced += record.publish(kinds, "", partial(self._merge, good), self.aside)
         return outcome
 
     def _merge(self, sources: Sequence[Source], kind: str, folder: Path) -> None:
@@ -170,6 +177,6 @@ class _Batch:
             if names != writing.paths_of("instances", source, self.legend):
                 check_outputs([self.folder / name for name in names], self.inputs)
         write = partial(writing.write, source=source, planes=planes, legend=self.legend)
-        self.replaced.extend(record.publish(kinds, key, write))
+        self.replaced.extend(record.publish(kinds, key, write, self.aside))
         shutil.rmtree(record.workplace, ignore_errors=True)
         return True

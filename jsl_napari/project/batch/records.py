@@ -9,6 +9,7 @@ import hashlib
 import json
 import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -29,6 +30,11 @@ VERSION = version("jsl-napari")
 
 _Entries = dict[str, tuple[str, dict[str, str]]]
 """For each kind of output, what it was made from, and the digest of each of its files."""
+
+
+def place_for_replaced(folder: Path) -> Path:
+    """Where one run keeps the files that were in the way of its outputs."""
+    return folder / REPLACED / f"{time.strftime('%Y-%m-%d_%H%M')}_{secrets.token_hex(3)}"
 
 
 def fingerprint(*values: Any) -> str:
@@ -88,11 +94,11 @@ class Record:
         return digest is not None and _holds(path, digest)
 
     def publish(
-        self, kinds: Sequence[str], key: str, write: Callable[[str, Path], None]
+        self, kinds: Sequence[str], key: str, write: Callable[[str, Path], None], aside: Path
     ) -> list[Path]:
         """Have `write(kind, folder)` make drafts, and move them into place once all are whole.
 
-        Return where the files have gone that lay there, and that no batch had written.
+        Files that lay there, and that no batch wrote, go below `aside`. Return their new paths.
         """
         drafts, made = self.workplace / secrets.token_hex(4), {}
         try:
@@ -103,7 +109,7 @@ class Record:
                     text = str(error).replace(str(drafts / kind), str(self._folder))
                     raise JslError(text) from error
                 made[kind] = _digests(drafts / kind)
-            kept = [path for kind in kinds for path in self._set_aside(kind, made[kind])]
+            kept = [path for kind in kinds for path in self._set_aside(kind, made[kind], aside)]
             self._entries |= {kind: (key, made[kind]) for kind in kinds}
             with replacing(self._file) as stream:
                 stream.write(json.dumps(self._entries).encode())
@@ -116,16 +122,16 @@ class Record:
             with suppress(OSError):  # It stays if it holds pieces to carry on from.
                 self.workplace.rmdir()
 
-    def _set_aside(self, kind: str, new: dict[str, str]) -> Iterator[Path]:
+    def _set_aside(self, kind: str, new: dict[str, str], aside: Path) -> Iterator[Path]:
         """Keep each file that is neither the `new` output of its name, nor the last one."""
         old = self._entries.get(kind, ("", {}))[1]
         for name in new:
             path = self._folder / name
             with suppress(FileNotFoundError):
-                if (digest := fingerprint(path)) not in (new[name], old.get(name)):
-                    place = (self._folder / REPLACED / name).with_stem(f"{path.stem}-{digest[:8]}")
-                    _move(path.resolve(), place)
-                    yield place
+                if fingerprint(path) not in (new[name], old.get(name)):
+                    (aside / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.move(path.resolve(), aside / name)
+                    yield aside / name
 
 
 def _digests(folder: Path) -> dict[str, str]:
@@ -138,8 +144,11 @@ def _move(file: Path, place: Path) -> None:
     target = place.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     near = target.with_name(f".{secrets.token_hex(8)}.partial")
-    shutil.move(file, near)
-    near.replace(target)
+    try:
+        shutil.move(file, near)
+        near.replace(target)
+    finally:
+        near.unlink(missing_ok=True)
 
 
 def _holds(path: Path, digest: str) -> bool:
