@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import fmean
 
 import imagecodecs
 import numpy as np
@@ -162,10 +163,11 @@ def large() -> None:
 
 
 def main() -> None:
+    """Means of three runs: the least would leave garbage collection out of the short ones only."""
     timed(2 * CELL)  # Imports.
     small, tenfold = ([timed(side) for _ in range(3)] for side in SIDES)
     for name in small[0]:
-        first, second = (min(run[name] for run in runs) for runs in (small, tenfold))
+        first, second = (fmean(run[name] for run in runs) for runs in (small, tenfold))
         figures = {"small_s": round(first, 4), "tenfold_s": round(second, 3)}
         record("formats", task=name, **figures, ratio=round(second / first, 1))
 
