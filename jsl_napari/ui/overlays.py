@@ -36,6 +36,7 @@ class Overlays:
         self.result_frame = Frame()
         """Where the result lies, which is where `draw` puts data unless told otherwise."""
         self.queue = LayerQueue(layers, self._index_for)
+        self.queue.arrived.connect(self._show_arrived)
         self.suspended = False
         self._list = layers
         self._shape = (0, 0)
@@ -99,7 +100,7 @@ class Overlays:
         """Show these roles and hide the others; or, given None, return to the working view."""
         self._only = roles
         for role, layer in self._present().items():
-            if layer.visible != self._is_shown(role):
+            if layer.visible != self._is_shown(role) and layer not in self.queue.coming:
                 layer.visible = not layer.visible
 
     def suspend(self, suspended: bool) -> None:
@@ -140,14 +141,18 @@ class Overlays:
         shown = self._working if self._only is None else self._only
         return role in (*shown, PREVIEW, MARKER) and not self.suspended
 
+    def _show_arrived(self, layer: Layer) -> None:
+        role = next(role for role, own in self._layers.items() if own is layer)
+        layer.visible = self._is_shown(role)
+
     def _add(self, role: Role, data: NDArray) -> Layer:
         layer = self._layers[role] = role.make(data)
-        layer.name, layer.visible = role.name, self._is_shown(role)
+        layer.name = role.name
         self._place(role, layer)
         self._colour(role, layer)
         if isinstance(layer, Image | Labels):
             guard_saving(layer, lambda: self._is_part(role, layer.data))
-        self.queue.coming.append(layer)
+        self.queue.add(layer)
         return layer
 
     def _index_for(self, layer: Layer) -> int:

@@ -26,7 +26,7 @@ class Autosave:
         """What the user is to be told."""
         self.problem: str | None = None
         """Why the last save failed."""
-        self._folder = folder
+        self._folder, self._shelf = folder, shelf()
         self._thread = ThreadPoolExecutor(1, "jsl-autosave")
         self._last: Future[None] = self._thread.submit(lambda: None)
         self._latest = self._written = Contents.of(project)
@@ -58,7 +58,7 @@ class Autosave:
     def path(self) -> Path | None:
         """The project's folder, if the user has named one."""
         folder = self._folder
-        return None if folder is None or folder.path.parent == shelf() else folder.path
+        return None if folder is None or folder.path.parent == self._shelf else folder.path
 
     @property
     def kept(self) -> bool:
