@@ -144,12 +144,13 @@ class Drawing:
         wanted, old = strokes.shrunk(sheet.box, sheet.step), self._overlays.get(STROKES)
         if not anew and np.array_equal(wanted, self._shadow):
             return
-        resized = wanted.shape != self._shadow.shape and sheet.box == whole(strokes.shape)
+        brush = _brush_for(wanted.shape)
+        resized = brush != _brush_for(self._shadow.shape) and sheet.box == whole(strokes.shape)
         mode, self._shadow, self._canvas = "pan_zoom" if old is None else old.mode, wanted, None
         layer = self._overlays.draw(STROKES, wanted, self._frame)
         layer.mode, self._canvas = mode, layer.data
         if old is None or resized:
-            layer.brush_size = min(max(round(max(wanted.shape) / 130), 2), 24)
+            layer.brush_size = brush
         if old is None:
             layer.events.paint.connect(self._take_strokes)
             layer.events.set_data.connect(self._take_undoing)
@@ -173,3 +174,8 @@ class Drawing:
             if layer.data.shape == canvas.shape:
                 canvas[:] = np.asarray(layer.data).clip(0)
             layer.data = canvas
+
+
+def _brush_for(shape: tuple[int, ...]) -> int:
+    """A first size for the brush. The user's own lasts among images that get the same."""
+    return min(max(round(max(shape) / 130), 2), 24)

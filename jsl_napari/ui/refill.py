@@ -1,7 +1,7 @@
 """Giving a layer other data, in the way that costs napari least."""
 
 import numpy as np
-from napari.layers import Image, Labels, Layer, Points
+from napari.layers import Image, Labels, Layer
 from numpy.typing import NDArray
 
 
@@ -12,8 +12,8 @@ def refill(layer: Layer, data: NDArray, dtype: np.dtype) -> None:
         layer.data[:] = data  # New data would have napari build the layer's shader anew.
         layer.refresh(extent=False)
         return
-    # Hidden points keep the indices of their old data, and recolouring them then fails.
-    if hidden := isinstance(layer, Points) and not layer.visible:
+    # Hidden points and vectors keep the indices of their old data, and recolouring then fails.
+    if hidden := not raster and not layer.visible:
         layer.visible = True
     layer.data = data.astype(dtype)
     if hidden:

@@ -36,7 +36,7 @@ class Showcase:
         return self._overview is not None and (self._overview.busy or self._overview.fresh)
 
     def show(self, entry: Entry, display: Display) -> Source:
-        """Put one image on show."""
+        """Fill the layers with one image, or make new ones for the caller to add."""
         data, first = display.layers[0]
         kind = None if first["multiscale"] else (len(display.layers), data.ndim, first["rgb"])
         if kind and kind == self._kind and all(x in self._viewer.layers for x in self._layers):
@@ -45,8 +45,6 @@ class Showcase:
         else:
             self.clear()
             self._layers = [Image(data, **properties) for data, properties in display.layers]
-            for layer in self._layers:
-                self._viewer.add_layer(layer)
         self.stack, self._kind, self._overview = entry.stack, kind, display.overview
         return Source(entry, [*self._layers], [*range(len(entry.stack.planes))])
 

@@ -33,6 +33,7 @@ class Sources:
         self._showcase, self._lane = Showcase(viewer), Lane(session.complain)
         self._own = UserLayers(viewer.layers, session.library)
         self._unsynced = True
+        self._reading: Entry | None = None
         events = viewer.layers.events
         for event in (events.inserted, events.removed, viewer.dims.events.point):
             event.connect(self._note)
@@ -42,6 +43,11 @@ class Sources:
     def busy(self) -> bool:
         """Whether a change is still to be taken in, or an image to be drawn."""
         return self._unsynced or self._lane.job is not None or self._showcase.busy
+
+    @property
+    def chosen(self) -> Entry | None:
+        """The image that is on show, or is being read in order to be."""
+        return self._reading if self._lane.job is not None else self._session.entry
 
     @property
     def spare(self) -> list[Image]:
@@ -79,6 +85,7 @@ class Sources:
                 self._put_away()
                 self._session.show(project, picture)
             else:
+                self._reading = entry
                 work = in_one_step("Reading", lambda: display_of(entry.stack, entry.name))
                 self._lane.append(work, lambda made: become(self._showcase.show(entry, made)))
 
@@ -136,6 +143,7 @@ class Sources:
             if source.layer not in self._showcase:
                 self._showcase.clear()
             self._own.show_only(source)
+            self._overlays.place(source.placement())  # First, or napari would warn of mixed units.
             for layer in source.layers:
                 layer.visible = True
                 if layer not in viewer.layers:

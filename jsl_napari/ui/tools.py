@@ -90,6 +90,8 @@ class Tools:
         layer, tool, paint = self._overlays.get(STROKES), self.current, self.paint
         active = self._viewer.layers.selection.active
         mode = active.mode if layer is not None and layer is active else None
+        if mode == "transform":  # Strokes that were moved would teach other pixels than they cover.
+            active.mode = "pan_zoom"
         held = next((tool for tool, modes in _MODES.items() if mode in modes), None)
         tool = held or (Tool.LOOK if tool in _MODES else tool)
         if layer is not None and layer.selected_label != self._selected:

@@ -15,6 +15,7 @@ from jsl_napari.project.in_view import Pixel
 from jsl_napari.project.opener import Opener
 from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.session import Session
+from jsl_napari.project.state import State
 from jsl_napari.ui.camera import Camera
 from jsl_napari.ui.drawing import Drawing
 from jsl_napari.ui.mouse import Mouse
@@ -55,6 +56,8 @@ class Workbench:
         self._view: Box | None = None
         self._canvas_size = (0, 0)
         self._entry: Entry | None = None
+        self._asked_about: State | None = None  # The state in which Next put its ring.
+        session.changed.connect(self._drop_answered)
         session.sent_to.connect(self._go)
         session.picture_changed.connect(self._on_picture)
 
@@ -119,6 +122,7 @@ class Workbench:
 
     def ring(self, pixel: Pixel | None) -> None:
         """Ring one pixel of the picture, or take the ring away."""
+        self._asked_about = None
         if pixel is None:
             self.overlays.clear(MARKER)
         else:
@@ -157,6 +161,11 @@ class Workbench:
     def _zoom_to(self, pixel: Pixel, source: Source) -> None:
         Camera(self.viewer, source).close_in_on(pixel)
         self.ring(pixel)
+        self._asked_about = self.session.project.state
+
+    def _drop_answered(self) -> None:
+        if self._asked_about and self._asked_about.marks is not self.session.project.state.marks:
+            self.ring(None)
 
 
 _workbenches: dict[int, Workbench] = {}

@@ -36,12 +36,13 @@ class User:
     def click(self, button):
         self.qtbot.mouseClick(button, LEFT)
 
-    def press(self, key):
-        """Fire the one shortcut for `key`. Without a window manager no window gets real keys."""
+    def press(self, *keys):
+        """Fire the one shortcut for each key. Without a window manager no window gets real keys."""
         self.bench.tick()
         shortcuts = self.dock.window().findChildren(QShortcut)
-        (shortcut,) = (s for s in shortcuts if s.key() == QKeySequence(key) and s.isEnabled())
-        shortcut.activated.emit()
+        for key in keys:
+            (shortcut,) = (s for s in shortcuts if s.key() == QKeySequence(key) and s.isEnabled())
+            shortcut.activated.emit()
         self.wait()
 
     def hover(self, pixel):

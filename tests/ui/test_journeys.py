@@ -161,7 +161,11 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     (spot,), camera = user.layer(MARKER).data, user.viewer.scene.camera
     away = np.subtract(camera.center[-2:], user.bench.sources.current.world_of(spot)) * camera.zoom
     assert (np.abs(away) < np.divide(user.viewer.canvas.size, 2)).all()
+    user.bench.editor.click(tuple(spot.astype(int).tolist()), 1)
+    assert not len(user.layer(MARKER).data)
+    user.layer(STROKES).mode = "transform"
     user.choose(user.dock.results.view, "Show doubt")
+    assert user.layer(STROKES).mode == "pan_zoom"
     assert_array_equal(user.layer(DOUBT).data, user.session.result.uncertainty)
     user.press("H")
     assert not user.layer(DOUBT).visible

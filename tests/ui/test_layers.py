@@ -13,6 +13,7 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QDialog
 
 import jsl_napari as jsl
+from jsl_napari.ui.inspector.roles import EDGES, NODES
 from jsl_napari.ui.main_dock import MainDock, open_dock
 from jsl_napari.ui.panels.channels_dialog import ChannelsDialog
 from jsl_napari.ui.roles import LABELS, MARKER, PINS, STROKES
@@ -92,7 +93,7 @@ def test_strokes_survive_whatever_happens_to_layers(user, scene):
     assert user.images == {"first renamed": "painted", "second before": "painted"}
 
 
-def test_any_image_layer_can_be_the_input(user, scene, model_file, tmp_path, monkeypatch):
+def test_any_image_layer_can_be_input(user, scene, model_file, write_png, tmp_path, monkeypatch):
     viewer, image = user.viewer, scene(9)[0]
     expected = jsl.load(model_file).predict(image).labels
     layer = viewer.add_image(image, scale=(2, 3), translate=(7, -3), rotate=30)
@@ -147,8 +148,13 @@ def test_any_image_layer_can_be_the_input(user, scene, model_file, tmp_path, mon
     pixels[1, [0, 1, 3]] = np.moveaxis(image, 2, 0)
     metadata = {"axes": "ZCYX", "unit": "um", "spacing": 2}
     tifffile.imwrite(tmp_path / "z.tif", pixels, imagej=True, resolution=(4, 4), metadata=metadata)
+    user.bench.opener.add_images([write_png("plain.png", image)])
+    user.wait()
+    warned = []
+    monkeypatch.setattr("napari._vispy.canvas.show_warning", warned.append)
     user.bench.opener.add_images([tmp_path / "z.tif"])
     user.wait()
+    assert not warned
     assert [layer.scale.tolist() for layer in viewer.layers[:4]] == [[2, 0.25, 0.25]] * 4
     viewer.dims.set_current_step(0, 1)
     unchecked = Qt.CheckState.Unchecked
@@ -195,10 +201,14 @@ def test_opening_in_a_viewer_that_is_in_use(user, scene, model_file, write_png):
 
     user.bench.tools.use(Tool.SEGMENT)
     user.hover((45, 60))
-    user.bench.opener.add_images([write_png("small.png", scene(1, (30, 40))[0])])
+    user.layer(STROKES).brush_size = 9
+    user.bench.opener.add_images([write_png(f"{n}.png", scene(1, (30, 40))[0]) for n in "abc"])
     user.wait()
+    assert user.layer(STROKES).brush_size == 9
     assert user.bench.preview.segment is None
     assert user.bench.sources.current.layer.units == own.units[-2:]
+    user.press("PgDown", "PgDown")
+    assert user.session.entry.name == "c"
 
 
 def test_odd_shapes_unnamed_axes_and_class_0(user, scene, tmp_path, quick):
@@ -283,3 +293,15 @@ def test_canvas_is_current_while_a_layer_is_removed(user):
     )
     viewer.layers.remove(points)
     assert contexts == [user.canvas.context()]
+
+
+def test_a_hidden_graph_can_be_redrawn_with_fewer_parts(user, scene):
+    user.viewer.add_image(scene(0)[0])
+    user.wait()
+    overlays = user.bench.overlays
+    for role, colour, shape in ((NODES, "face_color", (2,)), (EDGES, "edge_color", (2, 2))):
+        overlays.show_only([role])
+        overlays.draw(role, np.ones((5, *shape)))
+        user.wait()
+        overlays.show_only(None)
+        assert len(overlays.draw(role, np.ones((1, *shape)), **{colour: "red"}).data) == 1

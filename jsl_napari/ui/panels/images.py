@@ -77,6 +77,7 @@ class ImagesPanel(Panel):
         self.shortcut("PgDown", lambda: self._step(1))
         self._entries: list[Entry] = []
         self._rows: list[tuple[str, str]] = []
+        self._shown: Entry | None = None
         self._behind = True
         self.listen(self.session.changed, self._note)
         self.listen(bench.ticked, self._show)
@@ -85,10 +86,10 @@ class ImagesPanel(Panel):
         self._behind = True
 
     def _show(self) -> None:
-        entries, shown = self.session.library.entries, self.session.entry
-        if not self._behind and len(entries) == len(self._entries):
+        entries, shown = self.session.library.entries, self.bench.sources.chosen
+        if not self._behind and len(entries) == len(self._entries) and shown is self._shown:
             return
-        self._behind, self._entries = False, list(entries)
+        self._behind, self._entries, self._shown = False, list(entries), shown
         names = shortened([entry.name for entry in entries])
         rows = list(zip(names, map(state_of, entries, entries.values()), strict=True))
         while self.list.topLevelItemCount() > len(rows):
@@ -110,11 +111,11 @@ class ImagesPanel(Panel):
         self._go(self._entries[self.list.indexOfTopLevelItem(item)])
 
     def _step(self, step: int) -> None:
-        if (shown := self.session.entry) in self._entries:
+        if (shown := self.bench.sources.chosen) in self._entries:
             self._go(self._entries[(self._entries.index(shown) + step) % len(self._entries)])
 
     def _go(self, entry: Entry) -> None:
-        if entry is not self.session.entry:
+        if entry is not self.bench.sources.chosen:
             self.session.say("")
             marked = (p for p in self.session.project.state.marks if p.entry is entry)
             self.bench.sources.choose(next(marked, Picture.first(entry)))
