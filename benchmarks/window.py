@@ -90,6 +90,12 @@ class Window:
         self.canvas.frameSwapped.disconnect(drawn)
         return frames[0] - beats[0], float(np.diff(beats).max())
 
+    def rest(self) -> None:
+        """Let napari finish redrawing its layer list, as it would before a user's next click."""
+        loop = QEventLoop()
+        QTimer.singleShot(100, loop.quit)
+        loop.exec()
+
     def clicks(self, count: int) -> list[tuple[float, float]]:
         """Click at random, each time with a class that the pixel does not have."""
         session, random, tries = self.session, np.random.default_rng(0), []
@@ -98,6 +104,7 @@ class Window:
             labels, window = session.result.labels, session.labels.focused.tile.window
             spot = (random.uniform(0.3, 0.7, 2) * labels.shape).astype(int).tolist()
             other = next(c for c in session.project.classes if c.id != labels[*spot])
+            self.rest()
             pixel = spot[0] + window[0].start, spot[1] + window[1].start
             click = lambda: self.bench.editor.click(pixel, other.paint)  # noqa: B023, E731
             tries.append(self.timed(click, lambda: not session.labels.outdated))

@@ -102,7 +102,7 @@ class Learner:
             return
 
         def keep(model: Model) -> None:
-            project.take(model, lesson)
+            project.take(lesson.finished(model), lesson)
             rounds = counted(len(draft.report.loss), "round")
             self._status.say(f"Stopped. The model has {rounds}.{dropped}")
 

@@ -7,6 +7,7 @@ from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.retraining import Trainer
 from jsl_napari.backend.settings import Settings
+from jsl_napari.project.channels import remembering
 from jsl_napari.project.classes import ClassList, LabelClass
 from jsl_napari.project.marks import Marks
 from jsl_napari.project.picture import Plane
@@ -39,9 +40,16 @@ class Lesson:
                 if self.start is None
                 else "Paint over a mistake first: choose the right class, and draw a stroke."
             )
+        return self._training(trainer, quick)
+
+    def finished(self, model: Model) -> Model:
+        """A model of this lesson, which now remembers the channels that were chosen for it."""
+        return remembering(model, [plane.stack for plane in self.marks])
+
+    def _training(self, trainer: Trainer, quick: bool) -> Work[Model]:
         table = self.classes.id_table()
         labels, edits = zip(*(marks.as_ids(table) for marks in self.marks.values()), strict=True)
-        return trainer.training(
+        model = yield from trainer.training(
             [plane.pixels for plane in self.marks],
             labels,
             keys=list(self.marks),
@@ -52,3 +60,4 @@ class Lesson:
             start=self.start,
             settings=self.settings,
         )
+        return self.finished(model)

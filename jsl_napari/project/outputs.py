@@ -47,8 +47,7 @@ def sources_of(project: Project, model: Model, entries: Sequence[Entry]) -> list
         said = {plane: marks.as_ids(table) for plane, marks in project.marks_on(entry).items()}
         corrections = {plane: ids for plane, (ids, _) in said.items()}
         edits = {plane: own for plane, (_, own) in said.items()}
-        stack = entry.seen_through(project.channels)
-        sources.append(Source(names[entry], stack, corrections, edits))
+        sources.append(Source(names[entry], project.seen(entry), corrections, edits))
     return sources
 
 

@@ -1,7 +1,6 @@
 """The images of a project, and their planes."""
 
 import hashlib
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
@@ -10,7 +9,7 @@ import numpy as np
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.pixels import Pixels, glimpse
-from jsl_napari.files.stack import Channels, Stack
+from jsl_napari.files.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,6 @@ class Entry:
     def missing(self) -> bool:
         """Whether its pixels could not be found."""
         return isinstance(self.stack.array, Absent)
-
-    def seen_through(self, channels: Channels) -> Stack:
-        """The stack with only these channels, if it has them; or else with all."""
-        with suppress(JslError):
-            return self.stack.with_channels(channels)
-        return self.stack
 
     def fits(self, stack: Stack) -> bool:
         """Whether `stack` has this image's size and planes, so that its marks would lie on it."""
@@ -81,11 +74,6 @@ class Plane:
     chosen: tuple[int, ...] | None
     stack: Stack = field(compare=False)
     """`whole`, with only the `chosen` channels."""
-
-    @classmethod
-    def of(cls, picture: Picture, channels: tuple[str, ...]) -> "Plane":
-        stack = picture.entry.seen_through(channels)
-        return cls(picture, picture.entry.stack, stack.chosen, stack)
 
     @property
     def pixels(self) -> Pixels:

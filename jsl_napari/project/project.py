@@ -1,16 +1,19 @@
 """Images that share classes and a model."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from psygnal import Signal
 
 from jsl_napari.backend.classes import Classes
+from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.retraining import Trainer
 from jsl_napari.backend.settings import Settings
 from jsl_napari.files.stack import Stack
+from jsl_napari.project.channels import seen_by
 from jsl_napari.project.classes import ClassList
 from jsl_napari.project.history import History
 from jsl_napari.project.lesson import Lesson
@@ -62,9 +65,17 @@ class Project:
         """The marks of each plane of `entry` that has any."""
         return self.state.by_entry.get(entry, {})
 
+    def seen(self, entry: Entry) -> Stack:
+        """`entry` in the project's channels if it has them, or else in the loaded model's."""
+        stack = entry.stack
+        with suppress(JslError):
+            stack = stack.with_channels(self.channels)
+        return seen_by(self.state.base, stack)
+
     def plane(self, picture: Picture) -> Plane:
-        """The pixels of `picture`, in the project's channels."""
-        return Plane.of(picture, self.channels)
+        """The pixels of `picture`, as the model sees them."""
+        stack = self.seen(picture.entry)
+        return Plane(picture, picture.entry.stack, stack.chosen, stack)
 
     def lesson(self, like: Picture | None = None) -> Lesson:
         """All the marks or, given a picture, those on the images at hand that are `like` it."""

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from numpy.typing import NDArray
 from psygnal import Signal
 
 from jsl_napari.backend.drafts import Draft
 from jsl_napari.backend.edits import Edit
-from jsl_napari.backend.pixels import read
 from jsl_napari.backend.result import Result
 from jsl_napari.project.in_view import LabelsInView
 from jsl_napari.project.jobs import Job, Lane, in_one_step
@@ -99,12 +97,6 @@ class Session(Status):
     def idle(self) -> bool:
         """Whether all work is done and saved."""
         return not (self.job or self.learner.due or self.learner.waiting or self.library.busy)
-
-    def result_image(self) -> NDArray:
-        """The (H, W) or (H, W, C) pixels under `result`. Reading them may be slow."""
-        focused = self.labels.focused
-        assert focused is not None
-        return read(focused.task.plane.pixels, focused.tile.window)
 
     def poll(self) -> None:
         """Take in what the jobs have finished."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.pixels import Box
+from jsl_napari.backend.pixels import Box, read
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.tiles import Plan, Tile
@@ -53,6 +53,10 @@ class Labelled:
     task: Task
     tile: Tile
     result: Result
+
+    def image(self) -> NDArray:
+        """The (H, W) or (H, W, C) pixels under the result. Reading them may be slow."""
+        return read(self.task.plane.pixels, self.tile.window)
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,7 +67,25 @@ def test_chosen_channels_are_all_that_the_model_sees(worker, scene):
     worker.paint(BOTTOM, 2)
     worker.retrain()
     assert (worker.labels == 1 + (np.arange(48) >= 24)[:, None]).mean() > 0.85
-    assert worker.session.result_image().shape == (48, 64, 2)
+    assert worker.session.labels.focused.image().shape == (48, 64, 2)
+
+
+def test_a_saved_model_brings_its_channels_to_another_project(worker, scene, tmp_path):
+    worker.project.configure(worker.project.settings, ("2", "0"))
+    worker.paint(TOP, 1)
+    worker.paint(BOTTOM, 2)
+    worker.retrain()
+    worker.exporter.model(tmp_path / "m.jsl")
+    worker.wait()
+    assert jsl.load(tmp_path / "m.jsl").parameters.choice.indices == (2, 0)
+    worker.close()
+    worker.show(image := scene(1)[0])
+    worker.opener.load_model(tmp_path / "m.jsl")
+    worker.wait()
+    assert_array_equal(worker.labels, jsl.load(tmp_path / "m.jsl").predict(image).labels)
+    worker.paint(SPOT, 2)
+    worker.retrain()
+    assert worker.project.model.choice.indices == (2, 0)
 
 
 def test_stroke_is_obeyed_at_once_and_erasing_undoes_it(loaded):
@@ -121,7 +139,9 @@ def test_live_the_newest_edit_wins_and_stale_labels_are_marked(live):
     live.paint(BOTTOM, 1)
     assert overtaken.cancelled
     assert not session.stale
-    assert live.project.model.predict(session.result_image()).labels[[8, 40], 2].tolist() == [2, 1]
+    assert live.project.model.predict(session.labels.focused.image()).labels[
+        [8, 40], 2
+    ].tolist() == [2, 1]
 
     live.paint(BOTTOM, None)
     assert session.stale

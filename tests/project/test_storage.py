@@ -63,7 +63,7 @@ def test_after_a_restart_the_model_is_back_and_old_strokes_count(worker, new_wor
 
     stored = StoredProject(tmp_path / "p")
     again = finish(stored.training(stored.settings))
-    image = worker.session.result_image()
+    image = worker.session.labels.focused.image()
     assert_array_equal(again.predict(image).labels, stored.model.predict(image).labels)
 
 

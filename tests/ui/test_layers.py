@@ -161,11 +161,15 @@ def test_any_image_layer_can_be_input(user, scene, model_file, write_png, tmp_pa
     monkeypatch.setattr(QDialog, "exec", lambda d: not d.list.item(2).setCheckState(unchecked))
     user.pick(user.dock.images.more.menu(), "Channels")
     assert_array_equal(user.layer(LABELS).data, expected)
-    dialog = ChannelsDialog(user.session.entry, ("0",), user.dock)
-    dialog.list.item(0).setCheckState(unchecked)
-    assert not dialog.buttons.ok.isEnabled()
     user.layer(LABELS).save(str(tmp_path / "labels.ome.tif"))
     assert_array_equal(tifffile.imread(tmp_path / "labels.ome.tif"), expected)
+    user.session.project.configure(user.session.project.settings, ("3", "1", "0"))
+    monkeypatch.setattr(QDialog, "exec", lambda _: True)
+    user.pick(user.dock.images.more.menu(), "Channels")
+    assert user.session.project.channels == ("3", "1", "0")
+    dialog = ChannelsDialog(user.session.entry.stack.with_channels([0]), user.dock)
+    dialog.list.item(0).setCheckState(unchecked)
+    assert not dialog.buttons.ok.isEnabled()
 
 
 def test_opening_in_a_viewer_that_is_in_use(user, scene, model_file, write_png):

@@ -128,11 +128,11 @@ class Inspector(Panel):
     def _catch_up(self) -> None:
         if not self.isVisible():
             return
-        session, result = self.session, self.session.result
-        if self._stale and result is not None:
+        session, focused = self.session, self.session.labels.focused
+        if self._stale and focused is not None:
             legend = Legend.of(session.project.classes, session.result_ids)
             self.fetch(
-                lambda: Subject(result, legend, session.result_image()), self.selection.turn_to
+                lambda: Subject(focused.result, legend, focused.image()), self.selection.turn_to
             )
         self._stale = False
         lacking = self.tab.lacking()

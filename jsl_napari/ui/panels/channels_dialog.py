@@ -5,7 +5,7 @@ from dataclasses import replace
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QDialog, QFormLayout, QListWidget, QListWidgetItem, QWidget
 
-from jsl_napari.project.picture import Entry
+from jsl_napari.files.stack import Stack
 from jsl_napari.ui.controls import DialogButtons, paragraph
 
 _MEANINGS = {"C": "channels of one image", "Z": "depths", "T": "times"}
@@ -14,11 +14,11 @@ _MEANINGS = {"C": "channels of one image", "Z": "depths", "T": "times"}
 class ChannelsDialog(QDialog):
     """`axes` and `channels` are what the form says now."""
 
-    def __init__(self, entry: Entry, chosen: tuple[str, ...], parent: QWidget) -> None:
+    def __init__(self, seen: Stack, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Channels")
         self.setMinimumWidth(380)
-        self._stack = stack = entry.stack
+        self._stack = stack = replace(seen, chosen=None)
         form = QFormLayout(self)
         self.meanings: dict[int, QComboBox] = {}
         for place, (axis, size) in enumerate(zip(stack.axes, stack.sizes, strict=True)):
@@ -34,7 +34,7 @@ class ChannelsDialog(QDialog):
         self.buttons = DialogButtons(self)
         form.addRow(self.buttons)
         self.list.itemChanged.connect(lambda: self.buttons.ok.setEnabled(bool(self._ticked)))
-        self._list_channels(entry.seen_through(chosen).chosen or ())
+        self._list_channels(seen.chosen or ())
 
     @property
     def axes(self) -> str:

@@ -161,10 +161,12 @@ class ImagesPanel(Panel):
 
     def _edit_channels(self, entry: Entry) -> None:
         project = self.session.project
-        dialog = ChannelsDialog(entry, project.channels, self)
+        dialog = ChannelsDialog(project.seen(entry), self)
+        before = dialog.channels
         if dialog.exec():
             with self.session.reporting():
                 if dialog.axes != entry.stack.axes:
                     self.bench.sources.set_axes(entry, dialog.axes)
-                project.configure(project.settings, dialog.channels)
+                if dialog.channels != before or dialog.axes != entry.stack.axes:
+                    project.configure(project.settings, dialog.channels)  # Else their order stays.
         dialog.deleteLater()

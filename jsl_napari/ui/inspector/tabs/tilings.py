@@ -102,5 +102,6 @@ class TilingsTab(SegmentsTab):
             self._sampler.fetch(subject.tilings.sample, self.selection.add_sample)
 
     def _accept(self) -> None:
-        tiling = self.selection.tiling_of(self.selection.tiling)
-        self.edit("accepting a tiling", lambda _: pins_of(tiling.segment_map, tiling.labels))
+        if self.selection.subject is not None:
+            tiling = self.selection.tiling_of(self.selection.tiling)
+            self.edit("accepting a tiling", lambda _: pins_of(tiling.segment_map, tiling.labels))
