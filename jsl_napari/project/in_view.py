@@ -44,6 +44,12 @@ class LabelsInView:
         in_view = {i for i, tile in enumerate(coverage.plan.tiles) if meet(tile.core, self._view)}
         return len(fresh & in_view), len(in_view)
 
+    @property
+    def unfinished(self) -> bool:
+        """Whether the result is outdated, or a tile in view has yet to be labelled."""
+        task, coverage = self._task, self.coverage
+        return self.outdated or bool(task and coverage and self._next_tile(task, coverage))
+
     def follow(self, task: Task | None, afresh: bool = False) -> None:
         """Work on `task` from now on. With `afresh`, what was labelled so far is dropped."""
         old, self._task, self._halted = self.focused, task, False

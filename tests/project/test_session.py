@@ -243,6 +243,11 @@ def test_a_large_image_is_labelled_where_it_is_looked_at(worker, monkeypatch):
     assert (drawn[:, 720:] > 0).all()
     assert (drawn[:, :720] == -1).all()
 
+    assert not labels.unfinished
+    labels.look(np.s_[0:240, 700:960])
+    worker.session.stop()
+    assert labels.unfinished
+    worker.session.relabel()
     labels.look(np.s_[0:240, 0:960])
     worker.wait()
     assert (labels.coverage.ids(whole(truth.shape)) == 1 + truth).mean() > 0.95

@@ -161,6 +161,13 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     gc.collect()
     assert old() is None
 
+    user.press("Y")
+    selection.turn_to(None)  # As when another image has just been chosen.
+    steps = len(user.session.project.history)
+    tab.accept.click()
+    user.wait()
+    assert len(user.session.project.history) == steps
+
     user.press("I")
     assert not any(map(user.layer, ROLES))
     assert user.layer(LABELS).visible

@@ -63,7 +63,7 @@ class TrainingPanel(Panel):
         text = problem or (doing[0] if doing else self._sentence())
         edge = _PROBLEM if problem else _STALE if session.stale else ""
         title = "Train" if session.project.model is None else "Retrain"
-        if session.labels.outdated and not (session.learner.behind and session.learner.can_learn):
+        if session.labels.unfinished and not (session.learner.behind and session.learner.can_learn):
             title = "Label"  # Labelling was stopped, and there is nothing new to learn.
         title = "Stop" if session.can_stop else title
         shown = text, edge, doing, title, session.picture, self.width()
