@@ -36,8 +36,8 @@ _REMEMBERED = 20_000
 _SURVEYED = 4
 _PROBES = 100_000
 _BOX = 320
-_STROKED_PIXELS, _OUTLINED_PIXELS = 600_000, 6_000_000
-"""The joint model has few weights, and strokes say little of them: this many pixels are enough."""
+_STROKED_FIELDS, _STROKED_SCENES, _OUTLINED_FIELDS = 600_000, 2_500_000, 6_000_000
+"""The pixels that are enough to learn the joint model from. A field holds more segments."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,11 @@ class FieldStage:
         """The examples, or boxes of them, that the joint model is learned on."""
         examples = self.curriculum.examples
         scene, outlined = self.measure.extractor.scene, not self.curriculum.strokes
-        if scene and outlined:
-            return [(i, whole(example.labels.shape)) for i, example in enumerate(examples)]
-        budget = _OUTLINED_PIXELS if outlined else _STROKED_PIXELS
-        return richest_boxes(examples, None if scene else _BOX, budget)
+        if not scene:
+            return richest_boxes(examples, _BOX, _OUTLINED_FIELDS if outlined else _STROKED_FIELDS)
+        if not outlined:
+            return richest_boxes(examples, None, _STROKED_SCENES)
+        return [(i, whole(example.labels.shape)) for i, example in enumerate(examples)]
 
     def _held_out(self, place: int) -> tuple[Features, Floats]:
         """A studied box's features, and (K, H, W) beliefs from networks that never saw it."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.special import expit
 
 from jsl_napari.backend.brf.inference import Inference
@@ -187,3 +188,15 @@ def test_a_class_may_cover_more_or_less_than_half_of_an_image(fit, share, gain):
         model = fit([image.astype(np.uint8) for image in images], labels, settings={"rounds": 2})
         image, truth = phases(share, 7)
         assert (model.predict((gain * image).astype(np.uint8)).labels == truth).mean() > 0.97
+
+
+def test_one_short_stroke_in_the_middle_of_each_class_finds_the_borders(fit):
+    rng = np.random.default_rng(3)
+    bright = ndimage.gaussian_filter(rng.random((120, 160)), 5) > 0.505
+    image = (900 * bright + rng.normal(300, 60, bright.shape)).astype(np.uint16)
+    labels = np.zeros(bright.shape, int)
+    for class_id, mask in enumerate((~bright, bright), 1):
+        depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+        row, column = np.unravel_index(depth.argmax(), depth.shape)
+        labels[row - 1 : row + 2, column - 4 : column + 4] = class_id
+    assert (fit([image], [labels]).predict(image).labels == 1 + bright).mean() > 0.95

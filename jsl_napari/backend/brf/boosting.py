@@ -28,7 +28,7 @@ _OPTIMISM = 1.5
 """How much a kind's last gain is assumed to have grown with each round since."""
 _RAW_HANDICAP = 0.2
 """Raw brightness seldom carries over to new images, so it must remove this much more loss."""
-_LEAST_REGIONS = 20
+_LEAST_REGIONS = 100
 """Labels in fewer cells than this would only teach a region learner those cells by heart."""
 _HEARD = 0.0005
 """The least share of the loss that a round of messages alone must remove."""

@@ -131,14 +131,16 @@ def fit_network(
     recipe: Recipe,
     seed: int,
     columns: slice = slice(0, None),
+    least_spread: Floats | float = 0,
 ) -> Network:
     """Fit a network on `x[rows, columns]`; `offset`, `y` and `weight` have a row for each.
 
     Features are standardised and jittered while fitting; the result takes them as they are.
+    None is divided by less than its `least_spread`.
     """
     rng, x = np.random.default_rng(seed), np.ascontiguousarray(x, np.float32)
     some = x[rows[:: len(rows) // 1000 + 1], columns]
-    mean, spread = some.mean(0), some.std(0)
+    mean, spread = some.mean(0), np.maximum(some.std(0), least_spread)
     gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
     inputs, units, classes = len(mean), recipe.units, y.shape[1]
     values = np.zeros((inputs + 1 + classes) * padded(units) + classes, np.float32)

@@ -14,6 +14,7 @@ from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
 
 _CHUNK = 4096
+_ENOUGH_PLACES, _COARSE_HANDICAP = 250, 5
 
 
 class Candidate(Protocol):
@@ -65,17 +66,36 @@ def _recipe(reads: Reads, samples: Samples) -> Recipe:
     return Recipe(24, int(np.clip(8 * effort, 150, 1200)), noise, rate=0.02)
 
 
+def _least_spread(reads: Reads, samples: Samples) -> Floats:
+    """What each feature is divided by, at least: its spread over the images, not just the labels.
+
+    A few strokes, which lie deep inside their regions, differ most at the coarsest scales, and say
+    nothing of where the borders run. The fewer they are, the more the fine scales count.
+    """
+    table = samples.regions if reads in ON_GRID else samples.node_details
+    columns = slice(*samples.columns[reads])
+    spread = table[:: len(table) // 1000 + 1, columns].std(0)
+    if reads in ON_GRID:
+        return spread
+    scarcity = max(1 - len(samples.places) / _ENOUGH_PLACES, 0)
+    own = samples.details[:: len(samples.y) // 1000 + 1, columns].std(0)
+    coarseness = np.sqrt(np.divide(samples.scales[columns], min(samples.scales))) - 1
+    return np.maximum(spread, own) * (1 + _COARSE_HANDICAP * scarcity * coarseness)
+
+
 def fit_committee(reads: Reads, samples: Samples, odds: Floats, seed: int) -> NetworkCandidate:
     """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`."""
     recipe, lessons = _recipe(reads, samples), samples.lessons
     table = samples.regions if reads in ON_GRID else samples.details
     columns, (near, spread) = slice(*samples.columns[reads]), samples.near
 
+    least = _least_spread(reads, samples)
+
     def member(fold: int) -> tuple[Network, Floats]:
         taught = np.flatnonzero(lessons[fold])
         rows = samples.node[taught] if reads in ON_GRID else taught
         lesson = odds[fold, taught], samples.y[taught], samples.weight[taught]
-        net = fit_network(table, rows, *lesson, recipe, seed + fold, columns)
+        net = fit_network(table, rows, *lesson, recipe, seed + fold, columns, least)
         if reads not in ON_GRID:
             return net, net(table, columns.start)
         return net, spread @ net(near, columns.start)

@@ -50,6 +50,8 @@ class Samples:
     weight: Floats
     """How much of the images each sample stands for; the mean is 1."""
     columns: dict[Reads, tuple[int, int]]
+    scales: tuple[float, ...]
+    """Of each column of `details`, in pixels."""
 
     @cached_property
     def places(self) -> Ints:
@@ -133,4 +135,5 @@ def gather(
         np.eye(classes, dtype=np.float32)[truth],
         weight / weight.mean(),
         features.columns,
+        features.scales,
     )

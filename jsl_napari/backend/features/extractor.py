@@ -1,7 +1,7 @@
 """All the features of one image, and the fitted extractor that measures them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import accumulate, groupby
 from types import ModuleType
@@ -40,6 +40,8 @@ class Features:
     """(H, W, C) lightly smoothed planes, brightness first, for segments and patches."""
     columns: dict[Reads, tuple[int, int]]
     """Where each group of features lies, in `nodes` or in `at`."""
+    scales: tuple[float, ...]
+    """Of each column of `at`, in pixels."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -60,7 +62,7 @@ class Features:
             part = group[:, n * rows.start : n * rows.stop, n * columns.start : n * columns.stop]
             groups.append(np.ascontiguousarray(part))
         nodes, appearance = map(np.ascontiguousarray, (self.nodes[cells], self.appearance[box]))
-        return Features(nodes, tuple(groups), appearance, self.columns)
+        return replace(self, nodes=nodes, responses=tuple(groups), appearance=appearance)
 
     def at(self, pixels: Ints) -> Floats:
         """The filter bank at some flat pixel indices: (len(pixels), d)."""
@@ -134,11 +136,11 @@ class Extractor:
         spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
         grid = grid_shape(structure[0].shape)
 
-        def bank() -> list[Floats]:
-            responses = sorted(filter_bank(spaces, colour_spaces), key=len, reverse=True)
-            return [np.stack(list(group)) for _, group in groupby(responses, len)]
+        def bank() -> tuple[tuple[float, ...], list[Floats]]:
+            scales, responses = zip(*filter_bank(spaces, colour_spaces), strict=True)
+            return scales, [np.stack(list(group)) for _, group in groupby(responses, len)]
 
-        *nodes, groups = together(
+        *nodes, (scales, groups) = together(
             lambda: region_features(structure, spaces, colour, self.scene, self.steady),
             lambda: texton_features(structure + colour, self.textons),
             bank,
@@ -146,7 +148,7 @@ class Extractor:
         if self.scene:
             y, x = np.meshgrid(*((np.arange(n) + 0.5) / n for n in grid), indexing="ij")
             nodes.append(np.dstack([y, np.abs(x - 0.5)]).astype(np.float32))
-        built_in, filters = sum(part.shape[2] for part in nodes), sum(map(len, groups))
+        built_in, filters = sum(part.shape[2] for part in nodes), len(scales)
         columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in), "pixels": (0, filters)}
         if self.dinov2:
             nodes.append(_dinov2().token_features(self.intake.as_rgb(structure + colour), grid))
@@ -157,7 +159,8 @@ class Extractor:
         height, width = working_shape(image.shape, self.intake.area)
         shown = [levels[0][:height, :width] for levels in spaces]
         shown += [2 * levels[0][:height, :width] for levels in colour_spaces]
-        return Features(np.dstack(nodes), tuple(groups), np.atleast_3d(cv2.merge(shown)), columns)
+        appearance, scales = np.atleast_3d(cv2.merge(shown)), scales + (1,) * len(raw)
+        return Features(np.dstack(nodes), tuple(groups), appearance, columns, scales)
 
 
 def _dinov2() -> ModuleType:

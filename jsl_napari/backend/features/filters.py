@@ -6,8 +6,8 @@ import numpy as np
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.compute import kernel
 
-OCTAVES = 5
-"""Scales of about 0.7, 1.5, 3, 6 and 12 pixels. The last three are taken on a shrunk image."""
+SCALES = (0.7, 1.5, 3, 6, 12)
+"""Of the octaves, in pixels. The last three are taken on a shrunk image."""
 _COLOUR_OCTAVES = (0, 2, 4)
 
 
@@ -24,8 +24,8 @@ def shrink(plane: Floats, factor: int) -> Floats:
 
 def scale_space(plane: Floats) -> list[Floats]:
     """The plane at each octave; the first two at full size, and each later one at half the last."""
-    levels = [blur(plane, 0.7), blur(plane, 1.5)]
-    while len(levels) < OCTAVES:
+    levels = [blur(plane, scale) for scale in SCALES[:2]]
+    while len(levels) < len(SCALES):
         levels.append(blur(shrink(levels[-1], 2), 1.28))
     return levels
 
@@ -58,18 +58,20 @@ def differences(level: Floats) -> Floats:
     return out
 
 
-def filter_bank(structure: list[list[Floats]], colour: list[list[Floats]]) -> list[Floats]:
-    """All responses, each at the size of its octave, from the scale spaces of an image's planes.
+def filter_bank(
+    structure: list[list[Floats]], colour: list[list[Floats]]
+) -> list[tuple[float, Floats]]:
+    """Each filter's scale in pixels and its response, the largest maps first.
 
-    Structure planes get the whole bank; colour planes are only smoothed.
+    Structure planes get the whole bank on their scale spaces; colour planes are only smoothed.
     """
-    responses: list[Floats] = []
+    bank: list[tuple[float, Floats]] = []
     for levels in structure:
-        for octave, level in enumerate(levels):
+        for octave, (scale, level) in enumerate(zip(SCALES, levels, strict=True)):
             measures = differences(level)
-            responses.extend(measures)
+            bank += [(scale, measure) for measure in measures]
             if octave < 3:
-                responses.append(blur(shrink(measures[1], 2), 1.5))
-                responses.append(blur(shrink(measures[2] - measures[3], 2), 1.5))
-    responses.extend(levels[octave] for levels in colour for octave in _COLOUR_OCTAVES)
-    return responses
+                energies = measures[1], measures[2] - measures[3]
+                bank += [(max(2 * scale, 4), blur(shrink(own, 2), 1.5)) for own in energies]
+    bank += [(SCALES[octave], levels[octave]) for levels in colour for octave in _COLOUR_OCTAVES]
+    return sorted(bank, key=lambda entry: -len(entry[1]))

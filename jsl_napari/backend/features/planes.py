@@ -200,6 +200,7 @@ class Intake:
         if count != self.channels:
             raise JslError(
                 f"The model was trained on images with {self.channels} channel(s), and this one "
-                f"has {count}. Use an image of the same kind, or train a model on this one."
+                f"has {count}. Use an image of the same kind, choose its channels or name its axes "
+                "(--channels, --axes), or train a model on this one."
             )
         return image

@@ -23,8 +23,8 @@ from jsl_napari.backend.spreading.learning import learn_spreading
 
 _MAX_ZONES = 200
 """The joint weights are few, so this many zones are enough to learn them."""
-_FIELD_DOUBT = 20
-"""A field's lessons are few and often partly labelled, and one bad one would sway the weights."""
+_DOUBT = 20
+"""Lessons from fields or strokes are few or partly labelled: a bad one would sway the weights."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Groundwork:
     search: Floats
     cases: list[Case]
     spreading: Network | None
+    outlined: bool
 
 
 def lay_groundwork(
@@ -86,7 +87,7 @@ def lay_groundwork(
         for i, zone_tilings, (_, targets) in zip(chosen, tiled, posed, strict=True)
     ]
     spreading = yield from learn_spreading(studies if outlined else (), seed)
-    return Groundwork(bagger, scorer, search, cases, spreading)
+    return Groundwork(bagger, scorer, search, cases, spreading, outlined)
 
 
 def calibrate(cases: Sequence[Case], weights: Weights) -> Work[tuple[Mixing, Floats | None]]:
@@ -114,7 +115,7 @@ def calibrate(cases: Sequence[Case], weights: Weights) -> Work[tuple[Mixing, Flo
 def learn_joint(work: Groundwork, classes: int) -> Work[tuple[Joint, Floats | None]]:
     """Learn the joint weights and the mix. Also returns the held-out confusion, if there is one."""
     lessons = [lesson for case in work.cases for lesson in case.lessons]
-    doubt = 1 if work.bagger.scene else _FIELD_DOUBT
+    doubt = 1 if work.bagger.scene and work.outlined else _DOUBT
     weights = yield from learn_weights(lessons, Weights.start(classes), doubt)
     mixing, confused = yield from calibrate(work.cases, weights)
     return Joint(work.bagger, work.scorer, work.search, weights, mixing, work.spreading), confused
