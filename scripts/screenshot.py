@@ -36,7 +36,7 @@ def readme(tour):
     paint(tour, "sky", ((60, 380), (90, 560)))
     tour.dock.why.click()
     tour.settle()
-    tour.bench.clicked.emit((262, 520))
+    tour.bench.clicked.emit((235, 440))
     tour.settle()
     tour.picture().convert("RGB").save(FOLDER / "window.png", optimize=True)
     tour.dock.why.click()

@@ -6,8 +6,8 @@ import numpy as np
 
 from jsl_napari.backend.results.explanation import Explanation, Part, Reading
 from jsl_napari.project.inspection.figures import Account, Figure, Row, percent
-from jsl_napari.project.inspection.segments import segment_card
-from jsl_napari.project.inspection.subject import Legend, Subject
+from jsl_napari.project.inspection.segments import CARD, segment_card
+from jsl_napari.project.inspection.subject import Legend, Subject, lattice
 
 _TIPS = {
     "prior": "How common each class was in training",
@@ -84,7 +84,8 @@ def _card(subject: Subject, reading: Reading, role: str) -> Figure:
     heading = f"{role}\ntiling {reading.tiling + 1}"
     if reading.segment is None or reading.class_id is None:
         tip = f"In {tiling}, no segment covers this pixel, so the beliefs label it."
-        return Figure(f"{heading}\nno segment\n", np.zeros((3, 4, 3), np.uint8), tip)
+        dimmed = subject.photo(lattice(subject.whole, CARD[0])) // 3
+        return Figure(f"{heading}\nno segment\n", dimmed, tip)
     k = subject.legend.ids.index(reading.class_id)
     title = subject.legend.titles[k]
     return Figure(
