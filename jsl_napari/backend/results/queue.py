@@ -2,6 +2,7 @@
 
 A place is worth much where the model wavers over a whole patch rather than along an outline. The
 queue takes the best place of each likely class in turn, so that rare classes get their strokes.
+A seeded luck scales each worth, since the very most doubtful places are mostly oddities.
 """
 
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ _CLASS_TURN, _IMAGE_TURN = 0.5, 0.85
 
 @dataclass(frozen=True)
 class Place:
-    """A pixel of one image, the class that the model leans to there, and its doubt from 0 to 1."""
+    """A pixel of one image, the class that the model leans to there, and its worth from 0 to 1."""
 
     row: int
     column: int
@@ -48,6 +49,8 @@ def find_places(
     """Each class's most doubtful places, apart from each other and from `labelled` pixels."""
     doubt = (uncertainty(probabilities) + _CURIOSITY) / (1 + _CURIOSITY)
     fresh = ~ndimage.maximum_filter(labelled, _APART)
+    luck = np.random.default_rng(int(doubt.sum())).random([n // _APART + 1 for n in doubt.shape])
+    fresh = fresh * cv2.resize(luck**2, doubt.shape[::-1], interpolation=cv2.INTER_NEAREST)
     places = []
     for class_id, plane in zip(class_ids, probabilities, strict=True):
         worth = (
