@@ -8,17 +8,17 @@ import numpy as np
 
 from benchmarks import scores
 from benchmarks.data import Split
-from jsl_napari.backend.annotations import annotated
 from jsl_napari.backend.arrays import Array
 from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.curriculum import reading_labels
-from jsl_napari.backend.drafts import Chronicle
-from jsl_napari.backend.field_stage import FieldStage
+from jsl_napari.backend.learning.annotations import annotated
+from jsl_napari.backend.learning.curriculum import reading_labels
+from jsl_napari.backend.learning.drafts import Chronicle
+from jsl_napari.backend.learning.field_stage import FieldStage
+from jsl_napari.backend.learning.training import learn_field, new_measurer, training
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Snapshot, finish
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import learn_field, new_measurer, training
 
 
 def timed_training(data: Split, **settings: Any) -> tuple[Model, dict[str, Any]]:

@@ -16,8 +16,8 @@ from benchmarks.records import record
 from benchmarks.timing import seconds
 from jsl_napari.backend.arrays import Array
 from jsl_napari.backend.jsl.inference import solve, tile
+from jsl_napari.backend.learning.training import training
 from jsl_napari.backend.progress import Snapshot, Work, finish
-from jsl_napari.backend.training import training
 
 
 def by_stage(work: Work[Any]) -> dict[str, int]:

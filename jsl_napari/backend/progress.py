@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 if TYPE_CHECKING:
-    from jsl_napari.backend.drafts import Draft
+    from jsl_napari.backend.learning.drafts import Draft
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ import numpy as np
 from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.learning.training import training
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.progress import Snapshot, Work
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import training
 from jsl_napari.files.annotations.annotation import Annotation, Zero, zero_among
 from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.numbering import common_ids

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from jsl_napari.backend.drafts import Draft
+from jsl_napari.backend.learning.drafts import Draft
 from jsl_napari.backend.model import Model
 from jsl_napari.project.jobs import Lane, in_one_step
 from jsl_napari.project.lesson import Lesson

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.learning.retraining import Trainer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Work
-from jsl_napari.backend.retraining import Trainer
 from jsl_napari.backend.settings import Settings
 from jsl_napari.project.channels import remembering
 from jsl_napari.project.classes import ClassList, LabelClass

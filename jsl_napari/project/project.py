@@ -9,8 +9,8 @@ from psygnal import Signal
 
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.learning.retraining import Trainer
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.retraining import Trainer
 from jsl_napari.backend.settings import Settings
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.channels import seen_by

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from psygnal import Signal
 
-from jsl_napari.backend.drafts import Draft
 from jsl_napari.backend.edits import Edit
+from jsl_napari.backend.learning.drafts import Draft
 from jsl_napari.backend.result import Result
 from jsl_napari.project.in_view import LabelsInView
 from jsl_napari.project.jobs import Job, Lane, in_one_step

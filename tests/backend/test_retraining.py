@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from jsl_napari.backend import selection
+from jsl_napari.backend.learning import selection
+from jsl_napari.backend.learning.retraining import Trainer
+from jsl_napari.backend.learning.training import training
 from jsl_napari.backend.progress import finish
 from jsl_napari.backend.report import areas_under_roc
-from jsl_napari.backend.retraining import Trainer
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import training
 
 SETTINGS = Settings(rounds=3, local_rounds=2)
 

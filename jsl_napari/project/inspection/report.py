@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.drafts import Draft
+from jsl_napari.backend.learning.drafts import Draft
 from jsl_napari.backend.report import Report
 from jsl_napari.project.inspection.figures import SHARES, Page, Scale, percent
 from jsl_napari.project.inspection.rounds import map_figures

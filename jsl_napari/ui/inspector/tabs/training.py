@@ -4,7 +4,7 @@ from functools import partial
 
 from qtpy.QtWidgets import QLabel, QRadioButton, QStackedWidget
 
-from jsl_napari.backend.drafts import Draft
+from jsl_napari.backend.learning.drafts import Draft
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.report import Report
 from jsl_napari.project.inspection.figures import BLUE, ORANGE, Page

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.annotations import CELL, Annotation
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.examples import Example
+from jsl_napari.backend.learning.annotations import CELL, Annotation
 from jsl_napari.backend.maps import UNKNOWN, class_indices, resize_ids, resize_strokes
 from jsl_napari.backend.pixels import MARGIN, ONE_PIECE, Box, grown, relative, size_of, whole
 

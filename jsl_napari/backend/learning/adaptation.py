@@ -18,13 +18,13 @@ from jsl_napari.backend.brf.loss import best_steps, logistic
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.network import Committee
 from jsl_napari.backend.compute import each, in_threads
-from jsl_napari.backend.curriculum import Curriculum
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.examples import Example
 from jsl_napari.backend.features.extractor import Reads
 from jsl_napari.backend.grid import node_of
+from jsl_napari.backend.learning.curriculum import Curriculum
+from jsl_napari.backend.learning.measurer import Measurer
 from jsl_napari.backend.maps import UNKNOWN
-from jsl_napari.backend.measurer import Measurer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Snapshot, Work
 from jsl_napari.backend.settings import Settings

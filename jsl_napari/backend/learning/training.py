@@ -4,21 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from jsl_napari.backend.adaptation import adapting
-from jsl_napari.backend.annotations import annotated
 from jsl_napari.backend.brf.boosting import State, boost
 from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.priors import prior_odds, reweigh_strokes
 from jsl_napari.backend.brf.samples import gather
 from jsl_napari.backend.compute import repeatable
-from jsl_napari.backend.curriculum import Curriculum, reading_labels
-from jsl_napari.backend.drafts import Chronicle
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.features.extractor import Extractor
-from jsl_napari.backend.field_stage import FieldStage
 from jsl_napari.backend.folds import assign_folds
 from jsl_napari.backend.jsl.learning import learn_joint
-from jsl_napari.backend.measurer import Measurer
+from jsl_napari.backend.learning.adaptation import adapting
+from jsl_napari.backend.learning.annotations import annotated
+from jsl_napari.backend.learning.curriculum import Curriculum, reading_labels
+from jsl_napari.backend.learning.drafts import Chronicle
+from jsl_napari.backend.learning.field_stage import FieldStage
+from jsl_napari.backend.learning.measurer import Measurer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.progress import Work

@@ -12,15 +12,15 @@ from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import each, in_threads
-from jsl_napari.backend.curriculum import Curriculum
 from jsl_napari.backend.examples import richest_boxes
 from jsl_napari.backend.features.extractor import Features
 from jsl_napari.backend.grid import cells_of
 from jsl_napari.backend.jsl.descriptors import looks_of, principal_axes
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.jsl.learning import Groundwork, lay_groundwork
+from jsl_napari.backend.learning.curriculum import Curriculum
+from jsl_napari.backend.learning.measurer import Measurer
 from jsl_napari.backend.maps import most_probable
-from jsl_napari.backend.measurer import Measurer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import Box, whole
 from jsl_napari.backend.progress import Work

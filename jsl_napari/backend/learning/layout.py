@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jsl_napari.backend.annotations import BANDS, Annotation
 from jsl_napari.backend.features.planes import channels_of
+from jsl_napari.backend.learning.annotations import BANDS, Annotation
 
 MAX_SCENE_AREA = 480 * 360
 

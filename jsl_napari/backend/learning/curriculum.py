@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from jsl_napari.backend.annotations import Annotation
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import each
 from jsl_napari.backend.examples import Example
 from jsl_napari.backend.features.planes import channels_of, working_shape
-from jsl_napari.backend.layout import scene_area
+from jsl_napari.backend.learning.annotations import Annotation
+from jsl_napari.backend.learning.layout import scene_area
+from jsl_napari.backend.learning.selection import TABLE_BYTES, choose
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import size_of
 from jsl_napari.backend.progress import Work
-from jsl_napari.backend.selection import TABLE_BYTES, choose
 from jsl_napari.backend.settings import Settings
 
 

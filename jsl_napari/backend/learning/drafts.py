@@ -10,7 +10,7 @@ from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.boosting import State
 from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.loss import logistic, loss
-from jsl_napari.backend.curriculum import Curriculum
+from jsl_napari.backend.learning.curriculum import Curriculum
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import whole
 from jsl_napari.backend.progress import Snapshot, Work, relayed

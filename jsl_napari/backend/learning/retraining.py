@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from jsl_napari.backend.adaptation import Effort, adapting
 from jsl_napari.backend.arrays import Ints
 from jsl_napari.backend.brf.fitting import Recipe
-from jsl_napari.backend.curriculum import Curriculum
 from jsl_napari.backend.examples import Example
 from jsl_napari.backend.features.extractor import Reads
+from jsl_napari.backend.learning.adaptation import Effort, adapting
+from jsl_napari.backend.learning.curriculum import Curriculum
+from jsl_napari.backend.learning.measurer import Measurer
+from jsl_napari.backend.learning.training import learning, new_measurer, training
 from jsl_napari.backend.maps import UNKNOWN
-from jsl_napari.backend.measurer import Measurer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import learning, new_measurer, training
 
 _QUICK_ROUNDS: tuple[tuple[Reads, Recipe], ...] = (
     ("regions", Recipe(16, 60, 0.6, batch=128, rate=0.015)),
