@@ -16,6 +16,7 @@ from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.features.hub import ADVICE, locate_weights
 from jsl_napari.backend.features.vit import PATCH, WIDTH, encoder_graph
+from jsl_napari.backend.products import multiply
 from jsl_napari.backend.progress import Work, finish
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
@@ -40,8 +41,10 @@ class Encoder:
         try:
             weights = load_file(file)
             graph = encoder_graph(weights)
-            self._project = weights["embeddings.patch_embeddings.projection.weight"].reshape(
-                WIDTH, 3 * PATCH * PATCH
+            self._project = (
+                weights["embeddings.patch_embeddings.projection.weight"]
+                .reshape(WIDTH, 3 * PATCH * PATCH)
+                .T.copy()
             )
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise JslError(f"{file} does not hold DINOv2-small's weights. {ADVICE}") from error
@@ -49,7 +52,10 @@ class Encoder:
         side = round((len(positions) - 1) ** 0.5)
         self._first = weights["embeddings.cls_token"][0] + positions[:1]
         bias = weights["embeddings.patch_embeddings.projection.bias"]
-        self._positions = positions[1:].reshape(side, side, WIDTH) + bias
+        grid = positions[1:].reshape(side, side, WIDTH) + bias
+        self._placed = lru_cache(8)(
+            lambda rows, columns: _resized(grid, rows, columns, cv2.INTER_CUBIC).reshape(-1, WIDTH)
+        )
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers = [p for p in _PROVIDERS if p in onnxruntime.get_available_providers()]
@@ -59,8 +65,9 @@ class Encoder:
         """The (rows, columns, WIDTH) tokens of a window of whole patches, with values in 0 to 1."""
         rows, columns = len(rgb) // PATCH, rgb.shape[1] // PATCH
         patches = ((rgb - _MEAN) / _SPREAD).reshape(rows, PATCH, columns, PATCH, 3)
-        embedded = patches.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1) @ self._project.T
-        embedded += _resized(self._positions, rows, columns, cv2.INTER_CUBIC).reshape(-1, WIDTH)
+        flat = patches.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
+        embedded = multiply(flat, self._project)
+        embedded += self._placed(rows, columns)
         tokens = self._session.run(None, {"embedded": np.vstack([self._first, embedded])})[0]
         return tokens[1:].reshape(rows, columns, WIDTH)
 
@@ -77,7 +84,7 @@ def loading() -> Work[Encoder]:
 
 @cached(
     LRUCache(_CACHE_BYTES, lambda tokens: tokens.nbytes),
-    lambda rgb: (rgb.shape, hashlib.blake2b(rgb).digest()),
+    lambda rgb: (rgb.shape, hashlib.sha256(rgb).digest()),
     Lock(),
 )
 def image_tokens(rgb: Floats) -> Floats:
