@@ -123,6 +123,7 @@ def stopping(*arguments):
     store(*arguments)
     if next(count) == 3:
         os.kill(os.getpid(), number)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 labeller.store = stopping
 main()
 """
