@@ -37,7 +37,8 @@ def mean_miss(extractor: Extractor, field: Field, test: data.Split) -> float:
 def camvid() -> None:
     training, test = data.camvid("train"), data.camvid("test")
     (model, cost), local = timed_training(training), boosted(training, **LOCAL)
-    misses = (mean_miss(m.extractor, m.field, test) for m in (model, local))
+    parts = (model.extractor, model.field), (local.measure.extractor, local.field)
+    misses = (mean_miss(*own, test) for own in parts)
     figures = dict(zip(("miss_with", "miss_without"), misses, strict=True))
     record("context", data="camvid", **figures, **Tally.of(model, test).figures(), **cost)
 
