@@ -96,7 +96,8 @@ def desks() -> None:
     """BRF's figures 5 and 6: `desk` on synthetic scenes, against boosting without context."""
     model, test = jsl.load("desk"), data.desks(data.DESK_TEST)
     local = data.PAPER | {"local_rounds": data.PAPER["rounds"], "patches": 0}
-    fields = {"BRF": model.parameters, "boosting": boosted(data.desks(data.DESK_TRAINING), **local)}
+    boosting = boosted(data.desks(data.DESK_TRAINING), **local).model()
+    fields = {"BRF": model.parameters, "boosting": boosting}
     image, rounds = desk_scene(data.DESK_TEST[0])[0], (2, 4, 9, 14, 29)
     beliefs = model.predict(image).beliefs
     fifth, axes = plt.subplots(5, 6, figsize=(12, 8.5))

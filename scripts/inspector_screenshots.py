@@ -3,8 +3,11 @@
 xvfb-run -s "-screen 0 1366x768x24" .venv-pyqt5/bin/python scripts/inspector_screenshots.py
 """
 
+from typing import Any
+
 import numpy as np
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QComboBox
 from tour import FOLDER, Tour
 
 LAKE = 260, 420
@@ -12,24 +15,26 @@ LAKE = 260, 420
 
 class InspectorTour(Tour):
     @property
-    def inspector(self):
+    def inspector(self) -> Any:
         return self.dock.inspector
 
-    def click(self, pixel):
+    def click(self, pixel: tuple[int, int]) -> None:
         self.settle()
         self.bench.clicked.emit(pixel)
         self.settle()
 
-    def hover(self, pixel):
+    def hover(self, pixel: tuple[int, int]) -> None:
         self.bench.preview.point_at(pixel)
         self.bench.hovered.emit(pixel)
 
-    def choose(self, box, text):
+    def choose(self, box: QComboBox, text: str) -> None:
         self.settle()
         box.setCurrentText(text)
         box.activated.emit(box.currentIndex())
 
-    def photograph(self, name, whole=False, top=True, wait=True):
+    def photograph(
+        self, name: str, whole: bool = False, top: bool = True, wait: bool = True
+    ) -> None:
         """Save the window, or the inspector with or without the image on `top`."""
         if wait:
             self.settle()
@@ -41,7 +46,7 @@ class InspectorTour(Tour):
         picture.save(FOLDER / f"inspect-{name}.webp", quality=90)
 
 
-def outdoor(tour):
+def outdoor(tour: InspectorTour) -> None:
     inspector = tour.inspector
     tour.open_sample("outdoor")
     inspector.open(inspector.bag)
@@ -64,7 +69,7 @@ def outdoor(tour):
     tour.photograph("tilings")
 
 
-def desk(tour):
+def desk(tour: InspectorTour) -> None:
     inspector, rounds = tour.inspector, tour.inspector.rounds
     tour.open_sample("desk")
     inspector.open(inspector.why)
@@ -78,7 +83,7 @@ def desk(tour):
     tour.photograph("kernels", top=False)
 
 
-def micrograph(tour):
+def micrograph(tour: InspectorTour) -> None:
     inspector = tour.inspector
     inspector.open(inspector.training)
     tour.viewer.open_sample("jsl-napari", "micrograph")

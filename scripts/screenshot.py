@@ -10,7 +10,7 @@ from jsl_napari.ui.roles import STROKES
 from jsl_napari.ui.tools import Tool
 
 
-def paint(tour, name, *strokes):
+def paint(tour: Tour, name: str, *strokes: tuple[tuple[int, int], tuple[int, int]]) -> None:
     """Draw straight strokes, each from one (row, column) to another."""
     tour.bench.tools.choose(tour.dock.session.project.classes.by_name(name))
     layer = tour.bench.overlays.get(STROKES)
@@ -22,13 +22,13 @@ def paint(tour, name, *strokes):
     tour.settle()
 
 
-def photograph(tour, name):
+def photograph(tour: Tour, name: str) -> None:
     """Save the image and the dock."""
     tour.settle()
     tour.picture().crop((345, 22, 1366, 745)).save(FOLDER / f"label-{name}.webp", quality=88)
 
 
-def readme(tour):
+def readme(tour: Tour) -> None:
     tour.open_sample("outdoor")
     paint(tour, "building", ((110, 205), (310, 215)), ((340, 130), (390, 320)))
     paint(tour, "water", ((275, 370), (255, 470)))
@@ -43,7 +43,7 @@ def readme(tour):
     tour.bench.opener.new_project()
 
 
-def tutorial(tour):
+def tutorial(tour: Tour) -> None:
     bench, names = tour.bench, tour.dock.classes.list
     bench.opener.add_images([ROOT / "sample_data" / "micrograph.png"])
     tour.settle()

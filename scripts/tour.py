@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
 import napari
 from PIL import Image
@@ -19,7 +20,7 @@ FOLDER = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs" / "images"
 class Tour:
     """A context in which the window is open, and leaves no unnamed work behind."""
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         self._scratch = TemporaryDirectory()
         self.scratch = Path(self._scratch.name)
         os.environ["XDG_DATA_HOME"] = self._scratch.name
@@ -30,22 +31,22 @@ class Tour:
         self.settle()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.settle()
         self.viewer.close()
         self._scratch.cleanup()
 
-    def settle(self):
+    def settle(self) -> None:
         for _ in range(2):
             QTest.qWait(200)
             while not self.dock.idle:
                 QTest.qWait(100)
 
-    def open_sample(self, name):
+    def open_sample(self, name: str) -> None:
         self.viewer.open_sample("jsl-napari", name)
         self.settle()
 
-    def picture(self):
+    def picture(self) -> Image.Image:
         """The whole window, as it is now."""
         for notice in self.dock.window().findChildren(QDialog):  # napari's own, about PyQt5
             notice.hide()
