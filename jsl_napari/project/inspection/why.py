@@ -23,7 +23,6 @@ _TIPS = {
 class WhyView:
     """`readings` are the winning tiling's and the runner-up's, and each has a card."""
 
-    explanation: Explanation
     text: str
     account: Account
     readings: list[Reading]
@@ -53,9 +52,7 @@ def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> Why
     )
     readings = [reading for reading in (why.winner, why.runner_up) if reading is not None]
     cards = [_card(subject, *pair) for pair in zip(readings, ("Won", "Runner-up"), strict=False)]
-    return WhyView(
-        why, text, Account(("", label, other, "Lead"), tuple(rows), total), readings, cards
-    )
+    return WhyView(text, Account(("", label, other, "Lead"), tuple(rows), total), readings, cards)
 
 
 def _row(part: Part) -> Row:
