@@ -21,6 +21,7 @@ from jsl_napari.files.annotations.annotation import Annotation
 from jsl_napari.files.images import open_image
 from jsl_napari.files.labels import check_fit, open_labels, stacked
 from jsl_napari.files.lazy import Mapped
+from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Plane, Stack
 from jsl_napari.project.batch.folder import Outcome
 from jsl_napari.project.batch.sources import Index, Source
@@ -63,20 +64,22 @@ def from_keywords(kind: type[T], keywords: Mapping[str, Any]) -> T:
     return kind(**keywords)
 
 
-def as_stack(image: Image, axes: str | None = None, channels: Channels | None = None) -> Stack:
-    """Open a file or wrap an array, without reading it. A stack keeps its own axes."""
+def as_stack(
+    image: Image,
+    axes: str | None = None,
+    channels: Channels | None = None,
+    spacing: Spacing | None = None,
+) -> Stack:
+    """Open a file or wrap an array, without reading it. A stack keeps its axes and pixel size."""
     if isinstance(image, str | PathLike):
-        return open_image(Path(image), axes, channels)
+        return open_image(Path(image), axes, channels, spacing)
     if isinstance(image, PIL.Image.Image) and image.mode in _NOT_RGB:
         image = np.asarray(image.convert("RGB"))
     if isinstance(image, Plane):
-        stack = image.stack
-        image = Stack.of(image, scale=stack.scale) if stack.planes else stack
-    return (
-        image.with_channels(channels)
-        if isinstance(image, Stack)
-        else Stack.of(image, axes, channels)
-    )
+        image = image.as_stack()
+    if isinstance(image, Stack):
+        return image.with_channels(channels).with_default_spacing(spacing)
+    return Stack.of(image, axes, channels, spacing=spacing)
 
 
 def stack_behind(result: Result) -> Stack:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from jsl_napari.files.access import about, reading
 from jsl_napari.files.axes import fitted_axes
+from jsl_napari.files.scale import Spacing
 from jsl_napari.files.sources import ome_zarr, pictures, tiff
 from jsl_napari.files.sources.origin import Opened, Origin
 from jsl_napari.files.stack import Channels, Stack
@@ -17,14 +18,20 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".btf", ".svs", ".webp", "
 
 
 def open_image(
-    path: Path | str, axes: str | None = None, channels: Channels | None = None
+    path: Path | str,
+    axes: str | None = None,
+    channels: Channels | None = None,
+    spacing: Spacing | None = None,
 ) -> Stack:
-    """Open an image without reading its pixels. `axes` overrides those of a TIFF or a Zarr."""
+    """Open an image without reading its pixels. `axes` overrides those of a TIFF or a Zarr.
+
+    `spacing` is the size of a pixel in µm, for a file that states none.
+    """
     stack = open_stored(Path(path)).stack
     with about(path):
         if axes or stack.planes:
             stack = replace(stack, axes=fitted_axes(stack.sizes, stack.axes, axes))
-        return stack.with_channels(channels)
+        return stack.with_channels(channels).with_default_spacing(spacing)
 
 
 def read_image(

@@ -1,8 +1,16 @@
 """The size of a pixel in the world."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
+
+from jsl_napari.backend.errors import JslError
+
+Spacing = Sequence[float] | float
+"""Sizes in µm: of a square pixel, along Y and X, or along Z, Y and X."""
 
 _METRES = {"Å": 1e-10, "pm": 1e-12, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0,
            "km": 1e3, "in": 0.0254}  # fmt: skip
@@ -10,6 +18,10 @@ _SPELLINGS = {"angstrom": "Å", "picometer": "pm", "nanometer": "nm", "micromete
               "micron": "µm", "microns": "µm", "um": "µm", "\u03bcm": "µm", "\\u00b5m": "µm",
               "millimeter": "mm", "centimeter": "cm", "meter": "m",
               "kilometer": "km", "inch": "in"}  # fmt: skip
+PRINT_DPI = 600
+"""Up to this, a count of pixels per inch says how to print a picture, and not how large it was."""
+_DEFAULT_DPI = (72, 96, 144, 150, 180, 240, 300, 350, 600)
+"""What cameras and editors write unasked. Converters carry it on into other units."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +36,7 @@ class Scale:
         """From a size and a unit for each axis, as files spell them. Only lengths are kept."""
         known = {}
         for axis, (size, spelling) in steps.items():
-            unit = _SPELLINGS.get(str(spelling).lower(), str(spelling))
+            unit = _unit(str(spelling))
             if axis in "ZYX" and size and 0 < float(size) < math.inf and unit in _METRES:
                 known[axis] = float(size), unit
         if not known.keys() >= {"Y", "X"}:
@@ -39,6 +51,21 @@ class Scale:
         return self.sizes.get("Y", 1.0), self.sizes.get("X", 1.0)
 
     @property
+    def spacing(self) -> tuple[float, float] | None:
+        """A pixel's height and width in µm. None if there is no unit, or only a size for print."""
+        if self.unit not in _METRES:
+            return None
+        # Rounded, so that 500 nm and 0.5 µm are equal.
+        height, width = (float(f"{size * _METRES[self.unit] * 1e6:.12g}") for size in self.pixel)
+        dpi = 25400 / width
+        for_print = (
+            any(math.isclose(dpi, default, rel_tol=1e-3) for default in _DEFAULT_DPI)
+            or (self.unit == "in" and dpi <= PRINT_DPI)
+            or (self.unit == "cm" and self.pixel == (1, 1))
+        )
+        return None if for_print else (height, width)
+
+    @property
     def per_centimetre(self) -> tuple[float, float] | None:
         """Pixels per centimetre along X and Y, as a TIFF states its resolution."""
         if self.unit not in _METRES:
@@ -50,3 +77,46 @@ class Scale:
         """The scale of pixels that are so many times as high and as wide."""
         height, width = self.pixel
         return Scale({**self.sizes, "Y": height * down, "X": width * across}, self.unit)
+
+    def completed_by(self, other: "Scale") -> "Scale":
+        """This scale, with the sizes of `other` along the axes for which it has no real one."""
+        own = (other, self) if self.spacing else (other,)
+        return Scale.of({axis: (n, s.unit) for s in own for axis, n in s.sizes.items()})
+
+
+def spacing_scale(spacing: Spacing) -> Scale:
+    """The scale that a user's sizes stand for."""
+    try:
+        sizes = np.atleast_1d(np.asarray(spacing, float))
+    except (TypeError, ValueError):
+        sizes = np.empty(0)
+    if sizes.ndim > 1 or not 1 <= len(sizes) <= 3 or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise JslError(
+            "spacing must be sizes above 0, in µm, along Y and X or along Z, Y and X, "
+            f"such as (0.5, 0.5), not {spacing!r}."
+        )
+    sizes = np.resize(sizes, max(len(sizes), 2))
+    return Scale(dict(zip("ZYX"[-len(sizes) :], sizes.tolist(), strict=True)), "µm")
+
+
+def parse_pixel_size(text: str) -> tuple[float, ...]:
+    """The sizes in µm that a user wrote, such as "0.5um" or, along Z, Y and X, "2,0.5,0.5um".
+
+    A number without a unit has that of the next one, or else is in µm.
+    """
+    unit, sizes = "µm", list[float]()
+    for part in reversed(text.split(",")):
+        found = re.fullmatch(r"\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*(\S*)\s*", part)
+        unit = _unit(found[2] or unit) if found else ""
+        size = float(found[1]) * _METRES.get(unit, 0) * 1e6 if found else 0
+        sizes.insert(0, float(f"{size:.12g}"))
+    if len(sizes) > 3 or not all(0 < size < math.inf for size in sizes):
+        raise JslError(
+            f"{text!r} is no pixel size. Write one such as 0.5um or 120nm, "
+            "or the sizes along Z, Y and X, such as 2,0.5,0.5um."
+        )
+    return tuple(sizes)
+
+
+def _unit(spelling: str) -> str:
+    return _SPELLINGS.get(spelling.lower(), spelling)

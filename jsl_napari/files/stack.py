@@ -14,7 +14,7 @@ from jsl_napari.backend.pixels import Box, size_of
 from jsl_napari.files.axes import check_axes, default_axes
 from jsl_napari.files.lazy import Lazy
 from jsl_napari.files.limits import check_size
-from jsl_napari.files.scale import Scale
+from jsl_napari.files.scale import Scale, Spacing, spacing_scale
 
 Channels = Sequence[int | str] | int | str
 """One channel to keep, or several: indices from 0, or names."""
@@ -48,11 +48,33 @@ class Stack:
         axes: str | None = None,
         channels: Channels | None = None,
         scale: Scale | None = None,
+        spacing: Spacing | None = None,
     ) -> "Stack":
-        """Wrap a NumPy, Dask or Zarr array, which is YX or YXC unless `axes` says otherwise."""
+        """Wrap a NumPy, Dask or Zarr array, which is YX or YXC unless `axes` says otherwise.
+
+        `spacing` is the size of its pixels in µm, along Y and X or along Z, Y and X.
+        """
         array = array if hasattr(array, "shape") else np.asarray(array)
         letters = axes.upper() if axes else default_axes(tuple(array.shape))
-        return cls(array, letters, scale or Scale()).with_channels(channels)
+        stack = cls(array, letters, scale or Scale()).with_channels(channels)
+        return stack if spacing is None else stack.with_spacing(spacing)
+
+    def with_spacing(self, spacing: Spacing) -> "Stack":
+        """The stack with pixels of this size in µm, whatever its file states."""
+        scale = spacing_scale(spacing)
+        if "Z" in scale.sizes and "Z" not in self.axes:
+            raise JslError(
+                f"The pixel size has three numbers, but the image has no Z axis ({self.axes}). "
+                "Give two, or name its axes."
+            )
+        return replace(self, scale=scale.completed_by(self.scale) if scale.spacing else scale)
+
+    def with_default_spacing(self, spacing: Spacing | None) -> "Stack":
+        """The stack with these sizes in µm along those of its axes for which it states none."""
+        if spacing is None:
+            return self
+        sizes = {axis: n for axis, n in spacing_scale(spacing).sizes.items() if axis in self.axes}
+        return replace(self, scale=self.scale.completed_by(Scale(sizes, "µm")))
 
     def with_channels(self, channels: Channels | None) -> "Stack":
         """The stack with only these channels, or all it has, if that is within the limits."""
@@ -65,6 +87,11 @@ class Stack:
     def shape(self) -> tuple[int, int]:
         """A plane's height and width."""
         return self.sizes[self.axes.index("Y")], self.sizes[self.axes.index("X")]
+
+    @property
+    def spacing(self) -> tuple[float, float] | None:
+        """A pixel's height and width in µm, if they are known."""
+        return self.scale.spacing
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -117,6 +144,10 @@ class Stack:
                 f"{self.sizes}). Give one plane at a time or, if these are channels, "
                 "say so with --axes (axes= in Python), as in CYX."
             )
+        if isinstance(outer := self.array, Plane) and self.axes == "YXC"[: outer.ndim]:
+            # A plane that was wrapped as a stack of its own still belongs to its first stack.
+            home = replace(outer.stack, scale=self.scale).with_channels(self.chosen)
+            return Plane(home, outer.index)
         return Plane(self, tuple(range(n)[i] for i, n in zip(index, self.planes, strict=True)))
 
     def read(self, index: Sequence[int], box: Box) -> NDArray:
@@ -168,12 +199,43 @@ class Stack:
 
 
 class Plane(Lazy):
-    """One plane of a stack."""
+    """The plane at `index` along the `plane_axes` of a stack."""
 
     def __init__(self, stack: Stack, index: tuple[int, ...]) -> None:
-        self.stack, self._index, self.dtype = stack, index, stack.dtype
+        self.stack, self.index, self.dtype = stack, index, stack.dtype
         self.shape = stack.shape if stack.channels == 1 else (*stack.shape, stack.channels)
 
+    @property
+    def spacing(self) -> tuple[float, float] | None:
+        """A pixel's height and width in µm, if they are known."""
+        return self.stack.spacing
+
+    @property
+    def planes_of_stack(self) -> Sequence["Plane"]:
+        """Every plane of its stack, itself included, in the order of `Stack.indices`."""
+        return _Planes(self.stack)
+
+    def as_stack(self) -> Stack:
+        """A stack of this plane alone, with its pixel size and the names of its channels."""
+        if not self.stack.planes:
+            return self.stack
+        return Stack(self, "YXC"[: self.ndim], self.stack.scale, self.stack.channel_names)
+
     def read(self, box: Box) -> NDArray:
-        pixels = self.stack.read(self._index, box)
+        pixels = self.stack.read(self.index, box)
         return np.ascontiguousarray(pixels[..., 0] if self.ndim == 2 else pixels, self.dtype)
+
+
+@dataclass(frozen=True)
+class _Planes(Sequence[Plane]):
+    """The planes of a stack, each made when it is asked for. Those of one stack compare equal."""
+
+    stack: Stack
+
+    def __len__(self) -> int:
+        return math.prod(self.stack.planes)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(number := range(len(self))[key], range):
+            return [self[i] for i in number]
+        return Plane(self.stack, tuple(map(int, np.unravel_index(number, self.stack.planes))))

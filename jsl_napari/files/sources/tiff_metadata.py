@@ -7,10 +7,7 @@ from xml.etree import ElementTree
 from tifffile import RESUNIT, TiffFile
 
 from jsl_napari.files.note import Note
-from jsl_napari.files.scale import Scale
-
-_PRINT_DPI = 600
-"""Up to this, a bare resolution tag says how to print the picture, and not how large it was."""
+from jsl_napari.files.scale import PRINT_DPI, Scale
 
 
 def described(file: TiffFile, page: Any) -> tuple[Scale, tuple[str, ...], Note]:
@@ -44,16 +41,19 @@ def _ome(image: ElementTree.Element) -> tuple[Scale, tuple[str, ...], Note]:
         axis: (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
         for axis in "ZYX"
     }
+    scale = Scale.of(steps)
+    if set(scale.sizes.values()) == {1} and "PhysicalSizeXUnit" not in pixels.attrib:
+        scale = Scale()  # Writers that know no size put a bare 1.0 there.
     channels = pixels.findall("{*}Channel")
     named = len(channels) == int(pixels.get("SizeC", 0))
     names = tuple(channel.get("Name", "") for channel in channels) if named else ()
-    return Scale.of(steps), names, Note.parse(image.findtext("{*}Description"))
+    return scale, names, Note.parse(image.findtext("{*}Description"))
 
 
 def _resolved(page: Any) -> Scale:
     """The scale by the resolution tags alone, in micrometres."""
     per_inch = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}.get(page.resolutionunit, 0)
     across, down = (count * per_inch for count in page.resolution)
-    if min(across, down) <= _PRINT_DPI + 1:
+    if min(across, down) <= PRINT_DPI + 1:
         return Scale()
     return Scale.of({"Y": (25400 / down, "µm"), "X": (25400 / across, "µm")})
