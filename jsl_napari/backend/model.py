@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from importlib.metadata import version
+from typing import Any, Literal
 
 import numpy as np
 
@@ -43,9 +44,11 @@ class Model:
     joint: Joint
     memory: Memory
     report: Report | None = None
-    """None in a model that was adapted, or saved in format 1."""
+    """None in a model that was adapted."""
     choice: ChannelChoice | None = None
     """None if it was trained on all the channels of its images."""
+    trained_by: str = version("jsl-napari")
+    """The version of jsl-napari that trained or last adapted it."""
 
     def __post_init__(self) -> None:
         parts = self.field.prior, self.joint.weights.alpha, self.joint.bagger.things
@@ -61,6 +64,11 @@ class Model:
     def class_names(self) -> tuple[str, ...]:
         """A name for each class; empty where it has none."""
         return self.classes.names
+
+    @property
+    def layout(self) -> Literal["scene", "micrograph"]:
+        """Whether images are photographs, in which position matters, or micrographs."""
+        return "scene" if self.extractor.scene else "micrograph"
 
     def predict(self, *args: Any, **options: Any) -> Result:
         """Run `predicting` to its end."""

@@ -1,4 +1,4 @@
-"""How training went. Every figure is measured on labels that the judged part had not seen."""
+"""How training went, measured on labels that were held out from the networks that judged them."""
 
 from dataclasses import dataclass
 
@@ -9,25 +9,37 @@ from jsl_napari.backend.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Report:
-    """Curves and held-out scores. Classes are in the model's order."""
+    """Curves and scores of the beliefs. Classes are in the model's order."""
 
     loss: tuple[float, ...]
-    """The logistic loss after each round, summed over the classes."""
+    """The logistic loss after each round, summed over the classes.
+
+    It is that of the held-out labels or, if no class is `checked`, that of the training labels.
+    """
     auc: Floats
     """(rounds, K) area under each class's ROC curve; NaN where it has no labels to judge by."""
     confusion: Floats
-    """(K, K) shares of the labelled pixels, by true and then predicted class. They sum to 1."""
+    """(K, K) shares of the held-out pixels, by true and then predicted class.
+
+    The row of a class that could not be held out is 0. If any could, they sum to 1.
+    """
+    checked: tuple[bool, ...]
+    """For each class, whether some of its labels are known to have been held out."""
+    strokes: bool
+    """Whether the labels were strokes, so that the scores speak of painted pixels alone."""
     log_z: tuple[float, ...] = ()
     """The mean log partition function after each saddle-point iteration, with the truth at 0."""
     new: tuple[int, ...] = ()
     """The configurations that each iteration added."""
     share: float = 1.0
     """How much of what was labelled was learned from: less than 1 past the memory budget."""
+    earlier: bool = False
+    """Whether this is the report of the model before a quick update, which has none of its own."""
 
     @property
     def accuracy(self) -> float:
-        """The share of the labelled pixels that were right, from 0 to 1."""
-        return float(np.trace(self.confusion))
+        """The share of the held-out pixels that were right, from 0 to 1; NaN if there were none."""
+        return float(np.trace(self.confusion)) if self.confusion.any() else np.nan
 
 
 def confusion(truth: Ints, predicted: Ints, weight: Floats, classes: int) -> Floats:

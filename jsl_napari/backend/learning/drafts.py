@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+from skimage.measure import label
 
-from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.boosting import State
 from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.loss import logistic, loss
+from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.learning.curriculum import Curriculum
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import whole
@@ -19,6 +21,9 @@ from jsl_napari.backend.report import Report, areas_under_roc, confusion
 T = TypeVar("T")
 
 _JUDGES = 4000
+"""About how many samples a report is measured on: enough for an accuracy within 1%."""
+_STRAY = 0.2
+"""The share of a stroke that may lie in other folds, as it does where two strokes share a cell."""
 
 
 @dataclass(frozen=True)
@@ -45,23 +50,57 @@ class Draft:
         return replace(self._finish(), report=self.report)
 
 
+def held_out(samples: Samples, strokes: bool) -> Bools:
+    """Which samples are judged by networks that did not learn from them, nor from their stroke."""
+    unit = _stroke_numbers(samples) if strokes else np.arange(len(samples.y))
+    held = np.zeros(len(unit), bool)
+    for fold, learned in enumerate(samples.lessons):
+        known = np.bincount(unit, learned) > _STRAY * np.bincount(unit)
+        held |= (samples.fold == fold) & ~learned & ~known[unit]
+    return held
+
+
+def _stroke_numbers(samples: Samples) -> Ints:
+    """For each sample, a number that it shares with the rest of its stroke."""
+    numbers, first = [], 0
+    for view in samples.views:
+        strokes, count = label(view.labels + 1, return_num=True)
+        numbers.append(strokes.ravel()[view.pixels] + first)
+        first += count
+    return np.concatenate(numbers)
+
+
+def _spread_over(chosen: Bools, y: Floats) -> Ints:
+    """About `_JUDGES` of the chosen samples, at even steps, with at least one of each class."""
+    every = np.flatnonzero(chosen)
+    firsts = np.unique(y.argmax(1)[every], return_index=True)[1]
+    return np.union1d(every[:: len(every) // _JUDGES + 1], every[firsts])
+
+
 class Chronicle:
     """Follows a training, and adds the latest draft to each of its snapshots."""
 
     def __init__(self, curriculum: Curriculum) -> None:
         self._curriculum = curriculum
+        self._held: Bools | None = None
         self.draft: Draft | None = None
 
     def note_round(self, state: State, field: Field, finish: Callable[[Field], Model]) -> None:
         """Take in the state after a round. `finish` would make a model of its field."""
         samples, classes = state.samples, self._curriculum.classes
-        some = slice(None, None, len(samples.y) // _JUDGES + 1)
+        if self._held is None:
+            self._held = held_out(samples, self._curriculum.strokes)
+        some = _spread_over(self._held if self._held.any() else ~self._held, samples.y)
         odds, y, weight = state.odds[some], samples.y[some], samples.weight[some]
+        judged = weight * self._held[some]
+        confused = confusion(y.argmax(1), odds.argmax(1), judged, len(classes.ids))
         before = None if self.draft is None else self.draft.report
         report = Report(
             (*(before.loss if before else ()), float(loss(odds, y, weight).sum())),
-            np.array([*(before.auc if before else ()), areas_under_roc(odds, y, weight)]),
-            confusion(y.argmax(1), odds.argmax(1), weight, len(classes.ids)),
+            np.array([*(before.auc if before else ()), areas_under_roc(odds, y, judged)]),
+            confused,
+            tuple(map(bool, confused.any(1))),
+            self._curriculum.strokes,
             share=self._curriculum.share,
         )
         grids = {

@@ -129,4 +129,5 @@ def _updating(last: _Last, curriculum: Curriculum, measure: Measurer) -> Work[Mo
     model = yield from adapting(
         last.model, replace(curriculum, examples=added), measure, last.model.settings, effort
     )
-    return replace(model, report=last.model.report)
+    report = last.model.report
+    return replace(model, report=report and replace(report, earlier=True))

@@ -66,12 +66,9 @@ def learning(
     stage = yield from chronicle.following(learn_field(curriculum, measure, settings, chronicle))
     groundwork = yield from chronicle.following(stage.groundwork())
     count = len(curriculum.classes.ids)
-    joint, confusion = yield from chronicle.following(learn_joint(groundwork, count))
+    joint, _ = yield from chronicle.following(learn_joint(groundwork, count))
     assert chronicle.draft is not None
-    report = chronicle.draft.report
-    if confusion is not None and not curriculum.strokes:
-        report = replace(report, confusion=confusion)
-    return replace(stage.model(joint), report=report)
+    return replace(stage.model(joint), report=chronicle.draft.report)
 
 
 @repeatable
