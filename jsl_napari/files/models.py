@@ -5,9 +5,9 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import fields, is_dataclass
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, get_origin, get_type_hints
 
 import cattrs
 import numpy as np
@@ -16,9 +16,10 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
 from jsl_napari.files.access import reading, replacing
 from jsl_napari.files.documents import array_from, open_archive, read_member
+from jsl_napari.files.model_conversions import convert
+from jsl_napari.files.model_schema import CONSTANTS, RECORDS, VERSION
 
 FORMAT = "jsl-napari model"
-VERSION = 2
 BUNDLED = {
     name: Path(__file__).parents[1] / "models" / f"{name}.jsl" for name in ("outdoor", "desk")
 }
@@ -31,8 +32,8 @@ def write_model(model: Model, path: Path) -> None:
     members: dict[str, bytes] = {}
 
     def encode(value: Any) -> Any:
-        if is_dataclass(value):
-            return {field.name: getattr(value, field.name) for field in fields(value)}
+        if type(value) in RECORDS:
+            return {key: getattr(value, field) for key, field in RECORDS[type(value)].items()}
         if isinstance(value, np.generic):
             return value.item()
         name, buffer = f"arrays/{len(members)}.npy", io.BytesIO()
@@ -42,7 +43,8 @@ def write_model(model: Model, path: Path) -> None:
 
     tree = json.loads(json.dumps(model, default=encode))
     digest = _digest(tree, {name: zlib.crc32(content) for name, content in members.items()})
-    document = json.dumps({"format": FORMAT, "version": VERSION, "digest": digest, "model": tree})
+    head = {"format": FORMAT, "version": VERSION, "constants": CONSTANTS, "digest": digest}
+    document = json.dumps({**head, "model": tree})
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, content in {_DOCUMENT: document.encode(), **members}.items():
             # A bare ZipInfo has a fixed date.
@@ -75,7 +77,10 @@ def read_model(name: Path | str) -> Model:
         digest = _digest(document["model"], sums)
         if document.get("digest", digest) != digest:
             raise ValueError("the model is not as it was saved")
-        return _converter(archive).structure(document["model"], Model)
+        document["model"] = _with_arrays(document["model"], archive)
+        convert(document)
+        _check_constants(document["constants"])
+        return _converter().structure(document["model"], Model)
 
 
 def _digest(tree: Any, sums: dict[str, int]) -> str:
@@ -84,15 +89,48 @@ def _digest(tree: Any, sums: dict[str, int]) -> str:
     return hashlib.sha256(json.dumps([tree, arrays], sort_keys=True).encode()).hexdigest()
 
 
-def _converter(archive: zipfile.ZipFile) -> cattrs.Converter:
-    """Build dataclasses from their type hints, with the arrays of `archive`."""
+def _with_arrays(tree: Any, archive: zipfile.ZipFile) -> Any:
+    """The tree, with each array in the place of its name."""
+    if isinstance(tree, list):
+        return [_with_arrays(branch, archive) for branch in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if "$array" in tree:
+        return array_from(read_member(archive, tree["$array"]))
+    return {key: _with_arrays(branch, archive) for key, branch in tree.items()}
 
-    def read_array(reference: dict[str, str], _: object) -> np.ndarray:
-        return array_from(read_member(archive, reference["$array"]))
 
-    converter = cattrs.Converter(forbid_extra_keys=True)
-    converter.register_structure_hook_func(_is_array, read_array)
+def _check_constants(stored: dict[str, Any]) -> None:
+    """Refuse weights that were learned for other features than this version measures."""
+    for name in CONSTANTS | stored:
+        if (theirs := stored.get(name)) != (ours := CONSTANTS.get(name)):
+            raise JslError(
+                f"The model was trained with {name} = {theirs}, and this version of jsl-napari "
+                f"has {ours}. Use the version that trained it, or train it again."
+            )
+
+
+@cache
+def _converter() -> cattrs.Converter:
+    """Builds the backend's classes from their records, checking each value against its type."""
+    converter = cattrs.Converter()
+
+    def build(hints: dict[str, Any], record: dict[str, Any], kind: type) -> Any:
+        keys = RECORDS[kind]
+        if record.keys() != keys.keys():
+            raise ValueError(f"missing or unknown keys: {record.keys() ^ keys.keys()}")
+        return kind(**{f: converter.structure(record[key], hints[f]) for key, f in keys.items()})
+
+    converter.register_structure_hook_func(_is_array, _array)
+    for kind in RECORDS:
+        converter.register_structure_hook(kind, partial(build, get_type_hints(kind)))
     return converter
+
+
+def _array(value: object, _: object) -> np.ndarray:
+    if not isinstance(value, np.ndarray):
+        raise ValueError("not an array")
+    return value
 
 
 def _is_array(hint: Any) -> bool:

@@ -53,7 +53,7 @@ def test_newer_format_says_so(model_file, tmp_path):
 
 
 def test_missing_field_is_damage(model_file, tmp_path):
-    path = with_document(model_file, tmp_path / "m", lambda d: d["model"].pop("field"))
+    path = with_document(model_file, tmp_path / "m", lambda d: d["model"].pop("brf"))
     with pytest.raises(jsl.JslError, match="damaged"):
         jsl.load(path)
 

@@ -1,0 +1,75 @@
+"""Bringing the document of an older model file up to the present format, one format at a time.
+
+Each step changes the stored tree, whose arrays have been read. It describes files that exist, so
+it spells out its keys and values, and takes none from the backend.
+"""
+
+from typing import Any
+
+import numpy as np
+
+Tree = dict[str, Any]
+
+_CONSTANTS_OF_2 = {
+    "stride": 8,
+    "scales": [0.7, 1.5, 3, 6, 12],
+    "pixel_features": ["value", "slope", "greater curvature", "lesser curvature", "energies"],
+    "region_features": ["moments", "orientations", "patterns", "textons", "position", "tokens"],
+    "orientations": 8,
+    "textons": 48,
+    "patch_scales": [1.0, 0.8, 1.25],
+    "message_thresholds": [0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.9],
+    "label_terms": ["overlap", "detector", "class share", "log share", "bias"],
+    "tiling_terms": [
+        *("ranked overlap", "area", "outline strength", "inner strength", "size", "count")
+    ],
+    "pair_terms": [
+        *("shared border", "boundary strength", "contrast", "T-junctions", "similar size"),
+        *("one above the other", "similar beliefs"),
+    ],
+}
+"""Formats 1 and 2 state none, and every release that wrote them had these."""
+
+
+def convert(document: Tree) -> None:
+    """Change a document of any format into one of the present format."""
+    for version, step in ((1, _from_1), (2, _from_2)):
+        if document["version"] == version:
+            step(document)
+            document["version"] = version + 1
+
+
+def _from_1(document: Tree) -> None:
+    """It had no report and no histograms of brightness, and counted patterns on a halved image."""
+    model = document["model"]
+    model |= {"report": None, "trained_by": "0.1.0"}
+    model["extractor"]["steady"] = False
+    model["extractor"]["intake"]["profiles"] = []
+
+
+def _from_2(document: Tree) -> None:
+    """Its keys were the names of the backend's fields."""
+    document["constants"] = _CONSTANTS_OF_2
+    model = document["model"]
+    # 0.2.0 also saved the models of 0.1.0 again, and those have no report.
+    model.setdefault("trained_by", "0.2.0" if model["report"] else "0.2.0 or earlier")
+    model.setdefault("choice", None)
+    _rename(model, choice="channels", extractor="features", field="brf")
+    _rename(model["features"], intake="preprocessor", steady="dense_patterns")
+    for step in model["brf"]["rounds"]:
+        _rename(step, network="ensemble", first="first_column")
+    _rename(model["joint"], bagger="bag")
+    _rename(model["joint"]["weights"], together="cooccurrence")
+    if model["report"]:
+        model["report"] |= {
+            # Which classes were held out was not recorded, so none is said to have been.
+            "checked": [False] * len(model["classes"]["ids"]),
+            # Only dense labels moved the search's weights from their start, which has one term.
+            "strokes": np.count_nonzero(model["joint"]["search"]) == 1,
+            "earlier": False,
+        }
+
+
+def _rename(record: Tree, **keys: str) -> None:
+    for old, new in keys.items():
+        record[new] = record.pop(old)

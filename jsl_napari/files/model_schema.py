@@ -1,0 +1,90 @@
+"""What a model file holds, apart from what the backend's classes and fields are called.
+
+To rename a class or a field, change only its mention here. To change a key or a constant, raise
+`VERSION` and add a step to `model_conversions`.
+"""
+
+from typing import Any
+
+from jsl_napari.backend.brf import patches
+from jsl_napari.backend.brf.cascade import Gate
+from jsl_napari.backend.brf.field import Field, Round
+from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
+from jsl_napari.backend.brf.memory import Memory
+from jsl_napari.backend.brf.messages import Message
+from jsl_napari.backend.brf.network import Committee, Network
+from jsl_napari.backend.choice import ChannelChoice
+from jsl_napari.backend.classes import Classes
+from jsl_napari.backend.features import filters, regions, textons
+from jsl_napari.backend.features.exposure import Profile
+from jsl_napari.backend.features.extractor import Extractor
+from jsl_napari.backend.features.planes import Intake
+from jsl_napari.backend.grid import STRIDE
+from jsl_napari.backend.jsl.graph import PAIR_TERMS
+from jsl_napari.backend.jsl.joint import Joint
+from jsl_napari.backend.jsl.mixing import Mixing
+from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS, Weights
+from jsl_napari.backend.jsl.regressors import Scorer
+from jsl_napari.backend.model import Model
+from jsl_napari.backend.regression import Regressor
+from jsl_napari.backend.report import Report
+from jsl_napari.backend.segments.bagger import Bagger
+from jsl_napari.backend.settings import Settings
+
+VERSION = 3
+
+
+def _keys(same: str, **other: str) -> dict[str, str]:
+    """Stored keys and their fields: those that have the `same` name, and then key="field"."""
+    return {key: key for key in same.split()} | other
+
+
+RECORDS: dict[type, dict[str, str]] = {
+    Model: _keys(
+        "classes settings joint memory report trained_by",
+        channels="choice",
+        features="extractor",
+        brf="field",
+    ),
+    Classes: _keys("ids names"),
+    ChannelChoice: _keys("indices names among"),
+    Settings: _keys(
+        "seed features layout rounds local_rounds schedule networks patches cascade segments cuts "
+        "appearance"
+    ),
+    Extractor: _keys("textons dinov2", preprocessor="intake", dense_patterns="steady"),
+    Intake: _keys("channels white area floors levels profiles"),
+    Profile: _keys("spread logs"),
+    Field: _keys("prior fragments rounds"),
+    Fragments: _keys("masks"),
+    Round: _keys("reads patches message gate", ensemble="network", first_column="first"),
+    Committee: _keys("members"),
+    Network: _keys("hidden shift output bias"),
+    patches.Patch: _keys("template mask target theta alpha beta"),
+    Message: _keys("alpha heights beta"),
+    Gate: _keys("reject detect"),
+    Joint: _keys("scorer search weights mixing spreading", bag="bagger"),
+    Bagger: _keys("scene block things size sources boundary ranker"),
+    Scorer: _keys("axes regressor classifier"),
+    Regressor: _keys("mean gain waves phases weights"),
+    Weights: _keys("alpha beta", cooccurrence="together"),
+    Mixing: _keys("temperature tiling_weight belief_weight"),
+    Memory: _keys("regions means factors rest"),
+    Report: _keys("loss auc confusion checked strokes earlier log_z new share"),
+}
+"""Each class is stored as a JSON object with exactly these keys."""
+
+CONSTANTS: dict[str, Any] = {
+    "stride": STRIDE,
+    "scales": [*filters.SCALES],
+    "pixel_features": ["value", "slope", "greater curvature", "lesser curvature", "energies"],
+    "region_features": ["moments", "orientations", "patterns", "textons", "position", "tokens"],
+    "orientations": regions.ORIENTATIONS,
+    "textons": textons.COUNT,
+    "patch_scales": [*patches.SCALES],
+    "message_thresholds": THRESHOLDS.astype(float).round(6).tolist(),
+    "label_terms": [*LABEL_TERMS],
+    "tiling_terms": [*TILING_TERMS],
+    "pair_terms": [*PAIR_TERMS],
+}
+"""What gives the weights their meaning. Features and terms are in the order of their columns."""
