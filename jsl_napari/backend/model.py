@@ -46,7 +46,7 @@ class Model:
     report: Report | None = None
     """None in a model that was adapted."""
     choice: ChannelChoice | None = None
-    """None if it was trained on all the channels of its images."""
+    """The channels of its training; None if they are not known, and are taken as they come."""
     trained_by: str = version("jsl-napari")
     """The version of jsl-napari that trained or last adapted it."""
 

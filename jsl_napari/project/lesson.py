@@ -7,7 +7,8 @@ from jsl_napari.backend.learning.retraining import Trainer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.settings import Settings
-from jsl_napari.project.channels import remembering
+from jsl_napari.files.stack import Stack
+from jsl_napari.project.channels import for_training, remembering
 from jsl_napari.project.classes import ClassList, LabelClass
 from jsl_napari.project.marks import Marks
 from jsl_napari.project.picture import Plane
@@ -43,16 +44,20 @@ class Lesson:
         return self._training(trainer, quick)
 
     def finished(self, model: Model) -> Model:
-        """A model of this lesson, which now remembers the channels that were chosen for it."""
-        return remembering(model, [plane.stack for plane in self.marks])
+        """A model of this lesson, which now remembers the channels of its images."""
+        return remembering(model, self._stacks())
+
+    def _stacks(self) -> list[Stack]:
+        return for_training([plane.stack for plane in self.marks], self.start)
 
     def _training(self, trainer: Trainer, quick: bool) -> Work[Model]:
         table = self.classes.id_table()
         labels, edits = zip(*(marks.as_ids(table) for marks in self.marks.values()), strict=True)
+        planes = [*zip(self.marks, self._stacks(), strict=True)]
         model = yield from trainer.training(
-            [plane.pixels for plane in self.marks],
+            [stack.plane(plane.picture.plane) for plane, stack in planes],
             labels,
-            keys=list(self.marks),
+            keys=[(plane, stack.chosen) for plane, stack in planes],
             quick=quick,
             unlabelled=None,
             classes={c.id: c.name for c in self.painted if c.name},

@@ -149,6 +149,5 @@ def adapting(
     if effort.remembers:
         memory += Memory.of(wide, np.c_[table[known, :-count], odds[known]], labels[known])
     field = replace(field, rounds=tuple(rounds))
-    return Model(
-        classes, start.settings, start.extractor, field, start.joint.widened(count), memory
-    )
+    joint = start.joint.widened(count)
+    return Model(classes, start.settings, start.extractor, field, joint, memory, None, start.choice)
