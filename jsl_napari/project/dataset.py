@@ -23,6 +23,7 @@ from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.folders import by_stem, is_image
 from jsl_napari.files.images import open_image
 from jsl_napari.files.labels import open_labels
+from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Stack
 from jsl_napari.project.channels import remembering, seen_by
 
@@ -98,6 +99,7 @@ def reading_dataset(
     instances: Path | None = None,
     axes: str | None = None,
     channels: Channels | None = None,
+    spacing: Spacing | None = None,
 ) -> Work[Dataset]:
     """Open the images that have labels, and find their classes. Each path is a folder or a file."""
     if zero not in (None, *get_args(Zero)):
@@ -110,7 +112,7 @@ def reading_dataset(
     stacks, found, objects = {}, dict[Path, Annotation](), {}
     for path, source in sources.items():
         yield Snapshot("Reading labels", len(found), len(sources))
-        image = stacks[path] = open_image(path, axes, channels)
+        image = stacks[path] = open_image(path, axes, channels, spacing)
         found[path] = source.read(image, path.name)
         objects[path] = _objects(outlines[path], image, path) if instances else found[path].objects
     found |= recoloured(found, {path: own.path for path, own in sources.items()}, stacks)
