@@ -43,7 +43,8 @@ def quick():
 @pytest.fixture(scope="session")
 def small_model(quick):
     images, labels = zip(*map(make_scene, range(4)), strict=True)
-    return jsl.train(images, labels, classes={1: "sky", 2: "grass", 300: "ball"}, **quick)
+    classes = {1: "sky", 2: "grass", 300: "ball"}
+    return jsl.train(images, labels, classes=classes, layout="scene", **quick)
 
 
 @pytest.fixture(scope="session")

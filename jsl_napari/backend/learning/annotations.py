@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Ints
+from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.classes import check_count
 from jsl_napari.backend.edits import Edit, pinned, within
@@ -17,6 +17,9 @@ from jsl_napari.backend.pixels import SIDE, Box, Pixels, as_pixels, boxes, meet,
 
 CELL = 64
 BANDS = 6
+SPOTS = 24
+_DRAWS = (np.arange(SPOTS) + np.random.default_rng(0).random(SPOTS)) / SPOTS
+"""One from each equal part of [0, 1), so that the spots spread over all of a class's pixels."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,17 @@ class Tally:
     cells: Ints
     """(n, 3) row, column and count."""
     bands: Ints
+    spots: Ints
+    """(SPOTS, 2) row and column of some of them, drawn at random."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Tally"]) -> "Tally":
+        """The tally of a whole image, from those of its boxes."""
+        if len(parts) == 1:
+            return parts[0]
+        bands = np.array([part.bands for part in parts])
+        spots = np.array([part.spots for part in parts])[_drawn(bands.sum(1))[0], range(SPOTS)]
+        return cls(np.vstack([part.cells for part in parts]), bands.sum(0), spots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +52,8 @@ class Annotation:
     instances: Pixels | None
     edits: Sequence[Edit]
     unlabelled: int | None
+    memo: dict[str, Floats] = field(default_factory=dict)
+    """What was worked out from the image alone, which the next training may take over."""
 
     @property
     def area(self) -> int:
@@ -74,10 +90,7 @@ class Annotation:
             for id_ in values:
                 own = value == id_
                 found[id_].append(self._tally(y[own], x[own], length[own]))
-        return {
-            id_: Tally(np.vstack([t.cells for t in parts]), np.sum([t.bands for t in parts], 0))
-            for id_, parts in found.items()
-        }
+        return {id_: Tally.joined(parts) for id_, parts in found.items()}
 
     def _occupied(self) -> list[Box]:
         """Boxes that hold all the labels. Sparse labels may name their own, as `boxes`."""
@@ -92,7 +105,16 @@ class Annotation:
         cells, cell = np.unique(y // CELL * width + x // CELL, return_inverse=True)
         counts = np.bincount(cell, length).astype(int)
         bands = np.bincount(y * BANDS // height, length, BANDS).astype(int)
-        return Tally(np.c_[*np.divmod(cells, width), counts], bands)
+        run, along = _drawn(length)
+        return Tally(np.c_[*np.divmod(cells, width), counts], bands, np.c_[y[run], x[run] + along])
+
+
+def _drawn(sizes: Ints) -> tuple[Ints, Ints]:
+    """SPOTS items from groups of these sizes, each as its group and its place in the group."""
+    ends = sizes.cumsum()
+    items = (_DRAWS * ends[-1]).astype(int)
+    groups = np.searchsorted(ends, items, "right")
+    return groups, items - (ends - sizes)[groups]
 
 
 def _runs(ids: Ints) -> tuple[Ints, Ints, Ints, Ints]:
@@ -112,6 +134,7 @@ def annotated(
     instances: Sequence[Pixels] | None = None,
     unlabelled: int | None = 0,
     edits: Sequence[Sequence[Edit]] | None = None,
+    memos: Sequence[dict[str, Floats]] | None = None,
 ) -> list[Annotation]:
     """Pair the arrays up and check their shapes, without reading any."""
     for what, given in (("labels", labels), ("instances", instances), ("edits", edits)):
@@ -128,7 +151,6 @@ def annotated(
         for what, array in (("labels", ids), ("objects", objects)):
             if array is not None:
                 check_shape(array, image.shape, f"{what} of image {i + 1}")
-        annotations.append(
-            Annotation(i, image, ids, objects, edits[i] if edits else (), unlabelled)
-        )
+        own, memo = edits[i] if edits else (), memos[i] if memos else {}
+        annotations.append(Annotation(i, image, ids, objects, own, unlabelled, memo))
     return annotations
