@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cattrs.preconf.json import make_converter
 
@@ -19,7 +19,7 @@ from jsl_napari.files.scale import Scale
 T = TypeVar("T")
 
 FORMAT = "jsl-napari project"
-VERSION = 1
+VERSION = 2
 DOCUMENT = "project.json"
 PARTS = {"marks": ".json", "models": ".jsl", "images": ".npy"}
 """The subfolders, and the suffix of the files in each."""
@@ -40,6 +40,7 @@ class ClassRecord:
 class PlaneRecord:
     index: tuple[int, ...]
     marks: str
+    fingerprints: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,18 @@ class ImageRecord:
     shape: tuple[int, ...]
     axes: str
     scale: Scale
+    given_scale: Scale | None
     paths: tuple[str, ...]
     copy: str | None
     fingerprint: str
     exported: bool
     painted: tuple[PlaneRecord, ...]
+
+
+@dataclass(frozen=True)
+class OutputsRecord:
+    kinds: tuple[str, ...]
+    paths: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,9 @@ class ProjectRecord:
     base_name: str
     model: str | None
     model_is_current: bool
+    pixel_size: tuple[float, ...] | None
+    outputs: OutputsRecord
+    revisions: dict[str, int]
 
     @property
     def parts(self) -> set[str]:
@@ -104,12 +115,13 @@ def project_folder(path: Path) -> Path | None:
     return folder if (folder / DOCUMENT).is_file() else None
 
 
-def write_record(record: ProjectRecord | MarksRecord, path: Path) -> None:
-    """Write a document atomically."""
+def write_record(record: ProjectRecord | MarksRecord, path: Path) -> bytes:
+    """Write a document atomically, and return what it holds."""
     document = {"format": FORMAT, "version": VERSION, **_JSON.unstructure(record)}
-    text = json.dumps(document, indent=1 if path.name == DOCUMENT else None)
+    content = json.dumps(document, indent=1 if path.name == DOCUMENT else None).encode()
     with replacing(path) as stream:
-        stream.write(text.encode())
+        stream.write(content)
+    return content
 
 
 @contextmanager
@@ -123,6 +135,8 @@ def reading_record(path: Path, kind: type[T]) -> Iterator[T]:
                 "The project was saved by a newer version of jsl-napari, in format "
                 f"{document['version']}. Upgrade jsl-napari to open it."
             )
+        if document["version"] == 1 and kind is ProjectRecord:
+            _upgrade_version_1(document)
         yield _JSON.structure(document, kind)
 
 
@@ -130,3 +144,12 @@ def require(condition: object) -> None:
     """Refuse a document whose fields are out of range, or disagree."""
     if not condition:
         raise ValueError("a field is out of range")
+
+
+def _upgrade_version_1(document: dict[str, Any]) -> None:
+    """Add the fields that version 2 brought to the main document. Marks are stored as before."""
+    document.update(pixel_size=None, outputs={"kinds": ["labels"], "paths": []}, revisions={})
+    for image in document["images"]:
+        image["given_scale"] = None
+        for plane in image["painted"]:
+            plane["fingerprints"] = {}

@@ -15,7 +15,7 @@ from jsl_napari.files.models import write_model
 from jsl_napari.project.batch.folder import Outcome, labelling
 from jsl_napari.project.outputs import legend_of, sources_of
 from jsl_napari.project.picture import Entry, Picture
-from jsl_napari.project.project import Project
+from jsl_napari.project.project import Outputs, Project
 from jsl_napari.project.session import Session
 from jsl_napari.project.status import first_of
 
@@ -28,6 +28,7 @@ class Exporter:
 
     def label(self, entries: Sequence[Entry], folder: Path, kinds: Sequence[str]) -> None:
         """Label every plane of these images, obeying their marks, and write the `kinds`."""
+        self._session.project.choose_outputs(Outputs(tuple(kinds), folder.absolute()))
         self._with_model(partial(self._label, entries, folder, kinds))
 
     def model(self, path: Path) -> None:
@@ -72,8 +73,11 @@ class Exporter:
         model: Model,
     ) -> None:
         session, entries = self._session, [e for e in entries if e in project.entries]
-        present = [entry for entry in entries if not entry.missing]
-        missing = {Path(e.name): f"{e.name} is missing." for e in entries if e.missing}
+        lacking = {
+            e: f"{e.name} is missing." if e.missing else project.lost_marks(e) for e in entries
+        }
+        present = [entry for entry in entries if not lacking[entry]]
+        missing = {Path(entry.name): problem for entry, problem in lacking.items() if problem}
         sources = sources_of(project, model, present)
         mark_exported = project.exporting(present)
 

@@ -1,8 +1,10 @@
 """The projects that one window has open: the user's own, and one for each sample."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from pathlib import Path
+
+from psygnal import Signal
 
 from jsl_napari.files.project_file import project_folder
 from jsl_napari.project.picture import Entry
@@ -14,11 +16,15 @@ from jsl_napari.project.storage.autosave import Autosave
 class Library:
     """Each project is saved as it changes, until it is closed."""
 
+    rescued = Signal()  # A project that was closed has left work in the recovery folder.
+
     def __init__(self) -> None:
         self.own = Project()
         """The project that new images join."""
         self.autosaves = {self.own: Autosave(self.own)}
-        self._closing: list[Future[None]] = []
+        self._closing: dict[Autosave, Future[bool]] = {}
+        self.may_close: Callable[[], bool] = lambda: not self.at_risk
+        """Whether every project may be closed, even those at risk. A window asks the user."""
 
     @property
     def entries(self) -> dict[Entry, Project]:
@@ -33,7 +39,6 @@ class Library:
     @property
     def busy(self) -> bool:
         """Whether anything is still being written."""
-        self._closing = [closing for closing in self._closing if not closing.done()]
         return bool(self._closing) or any(own.busy for own in self.autosaves.values())
 
     @property
@@ -41,9 +46,14 @@ class Library:
         """Why work is not being saved, if it is not."""
         return next((own.problem for own in self.autosaves.values() if own.problem), None)
 
+    @property
+    def at_risk(self) -> list[Autosave]:
+        """The open projects with work that could be written nowhere."""
+        return [own for own in self.autosaves.values() if own.at_risk]
+
     def opening(self, path: Path) -> Callable[[], Autosave] | None:
         """A slow call that opens the project at `path`; or None, if that is open here already."""
-        folder, closing = project_folder(path), list(self._closing)
+        folder, closing = project_folder(path), list(self._closing.values())
         if folder and any(folder.resolve() == own.path for own in self.autosaves.values()):
             return None
 
@@ -57,20 +67,46 @@ class Library:
         """Have one more project open."""
         self.autosaves[autosave.project] = autosave
 
-    def close(self) -> None:
-        """Finish saving every project, and let other windows have them."""
-        self._closing += [autosave.close() for autosave in self.autosaves.values()]
+    def flush(self) -> None:
+        """Wait until everything has been written, or has failed to be."""
+        wait(self._closing.values())
+        self._finish_closing()
+        wait([autosave.flush() for autosave in self.autosaves.values()])
+
+    def close(self, discard: Collection[Autosave] = ()) -> None:
+        """Finish saving every project, and let other windows have them.
+
+        One whose last save fails everywhere comes back at a later `poll`, unless in `discard`.
+        """
+        self._closing |= {own: own.close(own in discard) for own in self.autosaves.values()}
         self.autosaves = {}
 
-    def start_over(self, autosave: Autosave) -> None:
-        """Close every project, and go on with another."""
-        self.close()
+    def start_over(self, autosave: Autosave) -> bool:
+        """Close every project and go on with another, unless that would lose work unasked."""
+        if not self.may_close():
+            autosave.close()
+            return False
+        self.close(discard=self.at_risk)
         self.add(autosave)
         self.own = autosave.project
+        return True
 
     def poll(self, status: Status) -> None:
         """Pass on what saving has to tell."""
-        for autosave in self.autosaves.values():
-            autosave.poll()
-            if autosave.notices:
-                status.complain(autosave.notices.popleft())
+        if self._finish_closing():
+            status.complain(
+                "The last project's folder could not take your latest work. "
+                "It is kept under Project > Recover unnamed work."
+            )
+            self.rescued.emit()
+        for autosave in list(self.autosaves.values()):
+            autosave.poll(status)
+
+    def _finish_closing(self) -> bool:
+        """Take back the projects that could be saved nowhere, and say whether any was rescued."""
+        ended = [own for own, closed in self._closing.items() if closed.done()]
+        for autosave in ended:
+            if not self._closing.pop(autosave).result():
+                autosave.resume()
+                self.add(autosave)
+        return any(autosave.rescued for autosave in ended)

@@ -1,7 +1,7 @@
 """Bringing images, models and whole projects into a session."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,14 +30,8 @@ class Opener:
         self, paths: Sequence[Path], axes: str | None = None, channels: Sequence[str] = ()
     ) -> None:
         """Add files, or folders of them, to the user's own project, and show the first."""
-        session, problems, guessed = self._session, list[str](), list[Path]()
-
-        def open_one(path: Path) -> Stack:
-            try:
-                return open_image(path, axes, channels)
-            except AmbiguousAxes as error:
-                guessed.append(path)
-                return open_image(path, error.guess, channels)
+        session, problems, guessed = self._session, list[str](), list[str]()
+        painted = [replace(entry) for entry in session.library.own.state.by_entry]
 
         def read() -> list[Entry]:
             entries, files = [], []
@@ -46,9 +40,10 @@ class Opener:
                     files += list_images(path)
             for path in distinct(files):
                 with _collecting(problems):
-                    entries.append(
-                        Entry(stem(path), replace(open_one(path), chosen=None), path.absolute())
-                    )
+                    stack, notice = open_guessing(path, axes, channels)
+                    entries.append(Entry(stem(path), replace(stack, chosen=None), path.absolute()))
+                    guessed.extend(filter(None, [notice]))
+            problems.extend(_changed(painted, entries))
             return entries
 
         def add(entries: list[Entry]) -> None:
@@ -66,10 +61,7 @@ class Opener:
             if problems:
                 session.complain(first_of(problems))
             elif guessed:
-                session.complain(
-                    f"{guessed[0].name} does not say whether its planes are channels. "
-                    "Check our guess under Channels."
-                )
+                session.complain(guessed[0])
 
         session.with_file("Opening images", read, add)
 
@@ -79,7 +71,7 @@ class Opener:
             self._session.with_file("Opening the project", opening, self._start)
 
     def new_project(self) -> None:
-        """Start afresh. Whatever was open has been saved."""
+        """Start afresh, unless work that cannot be saved would be lost by that."""
         self._start(Autosave(Project()))
 
     def save_as(self, path: Path) -> None:
@@ -132,12 +124,37 @@ class Opener:
 
     def _start(self, autosave: Autosave) -> None:
         session, project = self._session, autosave.project
-        session.library.start_over(autosave)
+        if not session.library.start_over(autosave):
+            session.say("The project stays open, since some of its work is not saved.")
+            return
         session.show(project, None)
         session.say("")
         found = [picture for picture in project.state.marks if not picture.entry.missing]
         if first := next(iter([*found, *map(Picture.first, project.entries)]), None):
             session.sent_to.emit(first, None)
+
+
+def open_guessing(
+    path: Path, axes: str | None = None, channels: Sequence[str] = ()
+) -> tuple[Stack, str]:
+    """Open an image. If it does not name its axes, guess them, and return a notice on that."""
+    try:
+        return open_image(path, axes, channels), ""
+    except AmbiguousAxes as error:
+        return open_image(path, error.guess, channels), (
+            f"{path.name} does not say whether its planes are channels. "
+            "Check our guess under Channels."
+        )
+
+
+def _changed(painted: Sequence[Entry], opened: Sequence[Entry]) -> Iterator[str]:
+    """A message for each painted image that has been opened again, and has other pixels now."""
+    known = {old.origin.resolve(): old for old in painted if old.origin and not old.missing}
+    for new in opened:
+        old = known.get(new.origin.resolve()) if new.origin else None
+        with suppress(JslError):
+            if old and old.fits(new.stack) and not is_same(old, new.stack):
+                yield f"{old.name} has changed since it was painted. Check that its strokes fit."
 
 
 @contextmanager

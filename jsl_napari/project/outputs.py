@@ -56,9 +56,11 @@ class StoredProject:
 
     def __init__(self, path: Path) -> None:
         stored = read_project(path)
-        self._folder, self._project, self._problems = stored.folder, stored.project, stored.problems
+        self._folder, self._project = stored.folder, stored.project
+        self._problems = [part.problem for part in self._project.unread if part.picture is None]
         self.settings, self.channels = self._project.settings, self._project.channels
-        self.files = [*self._project.files, *(self._folder / n for n in (DOCUMENT, *stored.parts))]
+        parts = (self._folder / name for name in (DOCUMENT, *stored.record.parts))
+        self.files = [*self._project.files, *parts]
 
     @property
     def model(self) -> Model:
@@ -74,15 +76,21 @@ class StoredProject:
         return legend_of(self._project, self.model.class_ids)
 
     def sources(self, complain: Callable[[str], object]) -> list[Source]:
-        """Every image, with its corrections. `complain` is told of those that are missing."""
+        """Every image, with its corrections. `complain` is told of those that lack either."""
+        found = []
         for entry in self._project.entries:
             if entry.missing:
                 complain(self._missing(entry))
-        found = [entry for entry in self._project.entries if not entry.missing]
+            elif lost := self._project.lost_marks(entry):
+                complain(lost)
+            else:
+                found.append(entry)
         return sources_of(self._project, self.model, found)
 
     def training(self, settings: Settings, start: Model | None = None) -> Work[Model]:
         """Learn from all the marks, starting from `start` or else from the project's base."""
+        if lost := self._project.lost_marks():
+            raise JslError(f"{lost} To do without, open the project: jsl view {self._folder}")
         lesson = self._project.lesson()
         for plane in lesson.marks:
             if plane.picture.entry.missing:

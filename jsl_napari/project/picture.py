@@ -1,15 +1,16 @@
 """The images of a project, and their planes."""
 
-import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.pixels import Pixels, glimpse
+from jsl_napari.backend.pixels import Pixels
+from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
+from jsl_napari.project.channels import agree
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,40 @@ class Absent:
         raise JslError(f"The image {self.name} is missing. Open the project's window to find it.")
 
 
+class Spot(NamedTuple):
+    """A painted part of an image, by its plane and its corner: a chunk, or all of a small plane."""
+
+    plane: tuple[int, ...]
+    top: int
+    left: int
+
+
 @dataclass(eq=False)
 class Entry:
     """One image or stack of a project, with all its channels.
 
     `origin` is the file that it came from, by whichever reader, or where it was last seen.
-    `fingerprint` is that of the pixels that a missing image had.
     """
 
     name: str
     stack: Stack
     origin: Path | None = None
-    fingerprint: str = ""
+    fingerprints: dict[Spot | None, str] = field(default_factory=dict)
+    """Digests of the pixels that were painted on and, under None, of the middle plane.
+
+    Saving fills them in, so the copies of an entry share this dictionary.
+    """
+    sought: tuple[Path, ...] = ()
+    """Where its file may turn up, if it is missing."""
+    given_scale: Scale | None = None
+    """The scale that the user gave it, in place of its own."""
+    own_scale: Scale | None = None
+    """The scale that it came with, kept here once its stack may have another."""
+
+    @property
+    def stated_scale(self) -> Scale:
+        """The scale that its file or layer states."""
+        return self.own_scale or self.stack.scale
 
     @property
     def missing(self) -> bool:
@@ -64,6 +87,13 @@ class Picture:
     def shape(self) -> tuple[int, int]:
         return self.entry.stack.shape
 
+    @property
+    def title(self) -> str:
+        """Such as "cells" or, in a stack, "cells (T 0, Z 12)"."""
+        indices = zip(self.entry.stack.plane_axes, self.plane, strict=False)
+        place = ", ".join(f"{axis} {index}" for axis, index in indices)
+        return f"{self.entry.name} ({place})" if place else self.entry.name
+
 
 @dataclass(frozen=True)
 class Plane:
@@ -83,11 +113,4 @@ class Plane:
     def trains_with(self, other: "Plane") -> bool:
         """Whether one model can read both: their channels agree, or they are grey and RGB."""
         counts = {self.stack.channels, other.stack.channels}
-        return len(counts) == 1 or counts == {1, 3}
-
-
-def fingerprint(stack: Stack) -> str:
-    """A digest by which an image is known again, whatever its file or its order of axes."""
-    plane = replace(stack, chosen=None).plane([size // 2 for size in stack.planes])
-    pixels = np.ascontiguousarray(glimpse(plane), stack.dtype.newbyteorder("<"))
-    return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]
+        return counts == {1, 3} or (len(counts) == 1 and agree(self.stack, other.stack))

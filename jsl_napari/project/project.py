@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from psygnal import Signal
 
@@ -12,6 +13,7 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.learning.retraining import Trainer
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.settings import Settings
+from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.channels import seen_by
 from jsl_napari.project.classes import ClassList
@@ -20,8 +22,51 @@ from jsl_napari.project.lesson import Lesson
 from jsl_napari.project.marks import Marks
 from jsl_napari.project.picture import Entry, Picture, Plane
 from jsl_napari.project.state import State
+from jsl_napari.project.status import first_of
 
-_Moment = tuple[State, Model | None, Settings]
+_Moment = tuple[State, Model | None, Settings, int]
+"""What undo goes back to. The number says how many of the late parts that state holds."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The kinds of result that were last written, and the folder that they went to."""
+
+    kinds: tuple[str, ...] = ("labels",)
+    folder: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Unread:
+    """A part of a stored project that is damaged or, in a syncing folder, has not yet arrived.
+
+    Marks and the copy of an image have a `picture`. The model has the `lesson` that it learned.
+    """
+
+    kind: Literal["marks", "copy", "model", "base"]
+    path: Path
+    picture: Picture | None = None
+    lesson: Lesson | None = None
+    cause: str = ""
+
+    @property
+    def name(self) -> str:
+        """What the project's document calls the file."""
+        return f"{self.path.parent.name}/{self.path.name}"
+
+    @property
+    def title(self) -> str:
+        """What to call it to the user."""
+        if self.picture is None:
+            return "The model" if self.kind == "model" else "The model that training starts from"
+        if self.kind == "copy":
+            return f"The project's copy of {self.picture.entry.name}"
+        return f"The strokes on {self.picture.title}"
+
+    @property
+    def problem(self) -> str:
+        """What is lost, and why."""
+        return f"{self.title} cannot be read. {self.cause}"
 
 
 class Project:
@@ -36,10 +81,17 @@ class Project:
         self.settings = Settings()
         self.channels: tuple[str, ...] = ()
         """The channels to use, by number or name, in each image that has them. () is all."""
+        self.pixel_size: tuple[float, ...] | None = None
+        """In µm, for the images that state none and were given none."""
+        self.outputs = Outputs()
         self.model = self.state.base
         self.learned: Lesson | None = None
         """What `model` has learned."""
+        self.learned_unread = False
+        """Whether `model` is the stored one, and has learned the unread parts too."""
         self.trainer = Trainer()
+        self._unread: list[Unread] = []
+        self._late: list[Callable[[State], State]] = []  # What each late part adds to a state.
         self._exported: dict[Entry, tuple[Model | None, list[object]]] = {}
 
     @property
@@ -61,6 +113,32 @@ class Project:
         """The folder in which to offer new files: that of the first image, or the user's."""
         return self.files[0].parent if self.files else Path.home()
 
+    @property
+    def unread(self) -> list[Unread]:
+        """The stored parts that could not be read, and for which the project still has a use."""
+        entries = set(self.entries) if self._unread else set()
+
+        def wanted(part: Unread) -> bool:
+            if part.picture is not None:
+                entry = part.picture.entry
+                return entry in entries and (part.kind == "marks" or entry.missing)
+            return part.kind == "model" or (self.state.base is None and bool(self.state.base_name))
+
+        return list(filter(wanted, self._unread))
+
+    @unread.setter
+    def unread(self, parts: list[Unread]) -> None:
+        self._unread = parts
+
+    def lost_marks(self, entry: Entry | None = None) -> str | None:
+        """What to say of the marks that could not be read, on one image or on any."""
+        problems = [
+            part.problem
+            for part in self.unread
+            if part.kind == "marks" and part.picture and entry in (None, part.picture.entry)
+        ]
+        return first_of(problems) if problems else None
+
     def marks_on(self, entry: Entry) -> dict[tuple[int, ...], Marks]:
         """The marks of each plane of `entry` that has any."""
         return self.state.by_entry.get(entry, {})
@@ -70,7 +148,9 @@ class Project:
         stack = entry.stack
         with suppress(JslError):
             stack = stack.with_channels(self.channels)
-        return seen_by(self.state.base, stack)
+        with suppress(JslError):  # Labelling says so, if the model's channels are not there.
+            stack = seen_by(self.state.base, stack)
+        return stack
 
     def plane(self, picture: Picture) -> Plane:
         """The pixels of `picture`, as the model sees them."""
@@ -118,7 +198,10 @@ class Project:
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Take in more images."""
-        self.entries += entries
+        for entry in entries:
+            entry.fingerprints = {}  # It may be a copy of another entry, with other axes.
+            self.entries.append(entry)
+            self.apply_scale(entry)
         self.changed.emit()
 
     def remove(self, entry: Entry) -> None:
@@ -131,8 +214,38 @@ class Project:
 
     def update(self, entry: Entry, name: str, stack: Stack, origin: Path | None) -> None:
         """Give an image another name, or other pixels of the same size."""
+        if stack is not entry.stack:
+            entry.fingerprints, entry.own_scale = {}, None
         entry.name, entry.stack, entry.origin = name, stack, origin
-        entry.fingerprint = entry.fingerprint if entry.missing else ""
+        self.apply_scale(entry)
+        self.changed.emit()
+
+    def rescale(self, entry: Entry, scale: Scale | None) -> None:
+        """Give an image a scale in place of the one that it states. None takes that back."""
+        if scale != entry.stack.scale:
+            entry.given_scale = None if scale == entry.stated_scale else scale
+            self.apply_scale(entry)
+            self.changed.emit()
+
+    def set_pixel_size(self, sizes: tuple[float, ...] | None) -> None:
+        """Set the pixel size of the images that have none, and of those that come later."""
+        self.pixel_size = sizes
+        for entry in self.entries:
+            self.apply_scale(entry)
+        self.changed.emit()
+
+    def apply_scale(self, entry: Entry) -> None:
+        """Put in its stack the scale that it was given, or that it states, or the project's."""
+        entry.own_scale = entry.stated_scale
+        stack = replace(entry.stack, scale=entry.given_scale or entry.own_scale)
+        if stack.spacing is None:
+            stack = stack.with_default_spacing(self.pixel_size)
+        if stack.scale != entry.stack.scale:  # Another stack is trained on, and labelled, anew.
+            entry.stack = stack
+
+    def choose_outputs(self, outputs: Outputs) -> None:
+        """Remember what to write next time, and where."""
+        self.outputs = outputs
         self.changed.emit()
 
     def configure(self, settings: Settings, channels: tuple[str, ...]) -> None:
@@ -142,14 +255,74 @@ class Project:
 
     def take(self, model: Model | None, lesson: Lesson | None) -> None:
         """Use a model that has learned `lesson`."""
-        self.model, self.learned = model, lesson
+        self._use(model, lesson)
         self.changed.emit()
+
+    def receive(self, part: Unread, value: Marks | Model | Stack) -> None:
+        """Take in a part that can be read at last, as if it had been there all along."""
+        current = self.learned_unread and self.learned == self.lesson()
+        picture, name = part.picture, self.state.base_name
+        self._unread.remove(part)
+        if isinstance(value, Marks) and picture:
+            self._amend(lambda state: state.with_earlier_marks(picture, value, self.reserved))
+        elif isinstance(value, Stack) and picture:
+            picture.entry.stack = replace(value, scale=picture.entry.stack.scale)
+        elif isinstance(value, Model) and part.kind == "base":
+            self._amend(lambda s: replace(s, base=s.base or value) if s.base_name == name else s)
+            self.model, self.learned = self.model or value, None
+        elif isinstance(value, Model):
+            self.model, self.learned, current = value, part.lesson, False
+            self.learned_unread = part.lesson is not None
+        if current:
+            self.learned = self.lesson()
+        self.changed.emit()
+
+    def find(self, entry: Entry, found: Entry) -> None:
+        """Give a missing image the file of `found`, which has the very pixels that it had."""
+        current = self.learned == self.lesson()
+        entry.stack, entry.origin, entry.own_scale = found.stack, found.origin, None
+        self.apply_scale(entry)
+        if current:
+            self.learned = self.lesson()
+        self.changed.emit()
+
+    def do_without(self, parts: Iterable[Unread]) -> None:
+        """Stop waiting for these parts. Their files stay where they are."""
+        dropped = set(parts)
+        self._unread = [part for part in self._unread if part not in dropped]
+        self.changed.emit()
+
+    def become(self, newer: "Project") -> None:
+        """Go on from a newer version of this project. The entries that it still has live on."""
+
+        def key(entry: Entry) -> object:
+            return entry.name, entry.origin, entry.stack.axes, entry.stack.sizes
+
+        known = {key(entry): entry for entry in reversed(self.entries)}
+        own = {new: known.pop(key(new), new) for new in newer.entries}
+        exported = [own[new] for new in newer.entries if newer.is_exported(new)]
+        for new, entry in own.items():
+            if entry.stack.path or not new.missing:  # A layer may be the only source of its pixels.
+                vars(entry).update(vars(new))
+
+        def moved(picture: Picture) -> Picture:
+            return Picture(own[picture.entry], picture.plane)
+
+        self.entries, self.history, self._late = list(own.values()), History(), []
+        self.state = replace(newer.state, marks={moved(p): m for p, m in newer.state.marks.items()})
+        self.settings, self.channels = newer.settings, newer.channels
+        self.pixel_size, self.outputs = newer.pixel_size, newer.outputs
+        self.model, self.learned = newer.model, self.lesson() if newer.learned else None
+        self.learned_unread = newer.learned_unread
+        self.unread = [replace(u, picture=u.picture and moved(u.picture)) for u in newer.unread]
+        self.exporting(exported)(exported)
 
     def change(self, title: str | None, state: State) -> None:
         """Go on to another state, as one step. If that has a title, it can be undone."""
         if title is not None:
             self.history.record(title, self._moment)
-        self._enter((state, state.base, state.base.settings if state.base else Settings()))
+        settings = state.base.settings if state.base else Settings()
+        self._enter((state, state.base, settings, len(self._late)))
 
     def mark(self, title: str, picture: Picture, change: Callable[[Marks], Marks]) -> None:
         """Change the marks on one plane, as one step."""
@@ -166,16 +339,29 @@ class Project:
 
     @property
     def _moment(self) -> _Moment:
-        return self.state, self.model, self.settings
+        return self.state, self.model, self.settings, len(self._late)
 
     def _enter(self, moment: _Moment) -> None:
         """Models and settings go with their base. Otherwise they are no part of the history."""
-        state, model, settings = moment
+        state, model, settings, late = moment
+        for amend in self._late[late:]:
+            state = amend(state)
         if state.base is not self.state.base:
-            self.model, self.settings, self.learned = model, settings, None
+            self._use(model, None)
+            self.settings = settings
         self.state = state
         self.entries = [*dict.fromkeys([*self.entries, *state.by_entry])]
         self.changed.emit()
+
+    def _use(self, model: Model | None, lesson: Lesson | None) -> None:
+        """Put another model in the place of the stored one, which is then no longer waited for."""
+        self.model, self.learned, self.learned_unread = model, lesson, False
+        self._unread = [part for part in self._unread if part.kind != "model"]
+
+    def _amend(self, amend: Callable[[State], State]) -> None:
+        """Change the present state, and each that undo or redo will bring."""
+        self.state = amend(self.state)
+        self._late.append(amend)
 
     def _inputs(self, entry: Entry) -> list[object]:
         return [entry.stack, self.channels, self.marks_on(entry)]

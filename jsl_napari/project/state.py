@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
 from jsl_napari.project.classes import ClassList, LabelClass
 from jsl_napari.project.marks import Marks
 from jsl_napari.project.picture import Entry, Picture
-from jsl_napari.project.sparse import SparseMap
+from jsl_napari.project.sparse import Patch, SparseMap
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,17 @@ class State:
             if not state.classes.by_paint(paint):
                 state = state.with_class(reserved, paint)
         return state
+
+    def with_earlier_marks(
+        self, picture: Picture, earlier: Marks, reserved: Collection[int] = ()
+    ) -> "State":
+        """As if `earlier` had been made on a plane before the marks that it has now."""
+        later = self.marks_of(picture)
+        marks = earlier.edited(later.edits) if later.edits else earlier
+        for box, _ in later.strokes.placed():
+            paints = later.strokes[box]
+            marks = marks.painted(Patch(box[0].start, box[1].start, paints, paints > 0))
+        return self.with_marks(picture, reduce(Marks.clicked, later.clicks, marks), reserved)
 
     def without_marks(self, entry: Entry) -> "State":
         """Without the marks on any plane of one image."""

@@ -38,7 +38,7 @@ def test_a_project_of_format_1_opens_with_every_mark(stored, scene):
 
 def test_a_newer_format_and_a_path_out_of_the_folder_are_refused(stored):
     document = json.loads((stored / "project.json").read_text())
-    for change, words in (({"version": 2}, "newer version"), ({"model": "../m.jsl"}, "damaged")):
+    for change, words in (({"version": 3}, "newer version"), ({"model": "../m.jsl"}, "damaged")):
         (stored / "project.json").write_text(json.dumps(document | change))
         with pytest.raises(JslError, match=f"project.json: .*{words}"):
             read_project(stored)

@@ -2,23 +2,36 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files.project_file import DOCUMENT, project_folder
 from jsl_napari.project.jobs import explain
 from jsl_napari.project.project import Project
+from jsl_napari.project.status import Status
+from jsl_napari.project.storage.arrivals import Arrivals, Watch
 from jsl_napari.project.storage.folder import Contents, Folder, NotOurs
-from jsl_napari.project.storage.reading import read_project
+from jsl_napari.project.storage.reading import Stored, read_document, read_project
 from jsl_napari.project.storage.shelf import new_folder, shelf
 
 _RETRY = 2.0
+"""Seconds between two tries of a save that fails."""
+_LOOK = 1.0
+"""Seconds between two looks for files that have arrived."""
 _COPY = "Your work goes on in an unnamed copy. Use Project > Save as to keep it."
+
+_Newer = tuple[Stored, bytes | None]
 
 
 class Autosave:
-    """Keeps `project` in a folder. Without one, it takes a place on the shelf at the first mark."""
+    """Keeps `project` in a folder. Without one, it goes to the recovery folder at the first mark.
+
+    So does work that its own folder cannot take, for as long as that lasts. The folders are touched
+    only on the saving thread, and the project only on the thread that calls the methods.
+    """
 
     def __init__(self, project: Project, folder: Folder | None = None) -> None:
         self.project = project
@@ -26,12 +39,22 @@ class Autosave:
         """What the user is to be told."""
         self.problem: str | None = None
         """Why the last save failed."""
+        self.at_risk = False
+        """Whether some of the user's work could be written nowhere."""
+        self.rescued = False
+        """Whether closing left work in the recovery folder that its own folder could not take."""
         self._folder, self._shelf = folder, shelf()
+        self._spare: Folder | None = None  # In the recovery folder, while `_folder` fails.
+        self._spared: Contents | None = None
         self._thread = ThreadPoolExecutor(1, "jsl-autosave")
         self._last: Future[None] = self._thread.submit(lambda: None)
-        self._latest = self._written = Contents.of(project)
-        self._first_marks: object = project.state.marks
-        self._asked_at = 0.0
+        self._latest = Contents.of(project)
+        self._written: Contents | None = self._latest  # None once the folder has been lost.
+        self._asked_at, self._looked_at = 0.0, time.monotonic()
+        # A share that does not answer must not hold up saving, so looking has its own thread.
+        self._watch, self._watcher = Watch(), ThreadPoolExecutor(1, "jsl-arrivals")
+        self._arrivals: Future[Arrivals] | None = None
+        self._newer: Future[_Newer | None] | None = None
         project.changed.connect(self._ask)
 
     @classmethod
@@ -49,9 +72,9 @@ class Autosave:
                 folder.close()
             raise
         if folder is not None:
-            folder.note(stored.parts)
+            folder.follow(stored)
         autosave = cls(stored.project, folder)
-        autosave.notices += [*stored.problems, *notices]
+        autosave.notices += [*stored.notices, *notices]
         return autosave
 
     @property
@@ -70,50 +93,161 @@ class Autosave:
         """Whether a change is still to be written."""
         return not self._last.done()
 
-    def poll(self) -> None:
-        """Try again, now and then, after a save that failed."""
-        if self.problem is not None and time.monotonic() - self._asked_at > _RETRY:
-            self._ask()
+    def poll(self, status: Status) -> None:
+        """Try a failed save again, take in the files that have arrived, and tell the user."""
+        now = time.monotonic()
+        if self.problem is not None and now - self._asked_at > _RETRY and not self.busy:
+            self.flush()
+        if self._newer is not None and self._newer.done() and not self.busy:
+            newer, self._newer = self._newer.result(), None
+            if newer is not None and not self._is_edited(self._latest):
+                self._adopt(*newer)
+                status.say("The project has been changed elsewhere. This is its latest version.")
+        if self._arrivals is not None and self._arrivals.done() and not self.busy:
+            arrivals, self._arrivals = self._arrivals.result(), None
+            with status.reporting():
+                if said := self._deliver(arrivals):
+                    status.say(said[-1])
+        if now - self._looked_at > _LOOK:
+            self._looked_at = now
+            self._look()
+        if self.notices:
+            status.complain(self.notices.popleft())
+
+    def flush(self) -> Future[None]:
+        """Write what has not been written. Afterwards, `at_risk` is up to date."""
+        self._asked_at, self._last = time.monotonic(), self._thread.submit(self._save)
+        return self._last
 
     def save_as(self, path: Path) -> Future[None]:
         """Save into a new folder from now on. An unnamed project moves; a named one is copied."""
-        return self._thread.submit(self._move, path, Contents.of(self.project))
+        self._latest = Contents.of(self.project)
+        return self._thread.submit(self._move, path, self._latest)
 
-    def close(self) -> Future[None]:
-        """Write what is left, and let go of the folder."""
+    def close(self, discard: bool = False) -> Future[bool]:
+        """Write what is left, and let go of the folder.
+
+        If the work can be written nowhere, and is not to be discarded, the future gives False.
+        Then `resume` goes on trying.
+        """
         self.project.changed.disconnect(self._ask)
-        closed = self._thread.submit(self._close)
-        self._thread.shutdown(wait=False)
-        return closed
+        return self._thread.submit(self._close, discard)
+
+    def resume(self) -> None:
+        """Follow the project again, after `close` has failed."""
+        self.project.changed.connect(self._ask)
 
     def _ask(self) -> None:
-        self._latest, self._asked_at = Contents.of(self.project), time.monotonic()
-        self._last = self._thread.submit(self._save)
+        self._latest = Contents.of(self.project)
+        self.flush()
+
+    def _is_edited(self, contents: Contents) -> bool:
+        """Whether `contents` has work of the user's that is not in the project's folder."""
+        written = self._written
+        return written is None or contents.work != written.work
+
+    def _look(self) -> None:
+        if self._newer is None and self.path is not None:
+            self._newer = self._thread.submit(self._read_newer)
+        unread, missing = self.project.unread, [e for e in self.project.entries if e.missing]
+        if self._arrivals is None and (unread or missing):
+            self._arrivals = self._watcher.submit(self._watch.look, unread, missing)
+
+    def _deliver(self, arrivals: Arrivals) -> list[str]:
+        if not (arrivals.parts or arrivals.images):
+            return []
+        if (folder := self._folder) is not None:
+            here = (u for u in arrivals.parts if u.path.parents[1].resolve() == folder.path)
+            self._thread.submit(folder.note, {u.name: arrivals.parts[u] for u in here})
+        with self._from_the_disk():
+            return arrivals.deliver(self.project)
+
+    def _adopt(self, stored: Stored, document: bytes | None) -> None:
+        if (folder := self._folder) is not None and folder.path == stored.folder:
+            notices = stored.notices
+            self._thread.submit(folder.follow, stored, document)
+            with self._from_the_disk():
+                self.project.become(stored.project)
+            self.notices += notices
+
+    @contextmanager
+    def _from_the_disk(self) -> Iterator[None]:
+        """What the project takes in here is no work of the user's, and need not be written back."""
+        saved = self._latest is self._written
+        self.project.changed.disconnect(self._ask)
+        try:
+            yield
+        finally:
+            self.project.changed.connect(self._ask)
+            if saved:
+                self._latest = self._written = Contents.of(self.project)
+            else:
+                self._ask()
+
+    # The rest runs on the saving thread.
 
     def _save(self) -> None:
-        contents = self._latest
-        untouched = self._folder is None and contents.state.marks == self._first_marks
-        if contents is self._written or untouched:
-            return
-        try:
-            self._write(contents)
-            self._written, self.problem = contents, None
-        except Exception as error:
-            self.problem = f"Your work is NOT being saved. {explain(error)}"
+        contents, written = self._latest, self._written
+        same_marks = written is not None and contents.state.marks == written.state.marks
+        if contents is not written and not (self._folder is None and same_marks):
+            try:
+                self._write(contents)
+            except Exception as error:
+                return self._rescue(contents, explain(error))
+        self._note_saved(contents)
 
     def _write(self, contents: Contents) -> None:
+        edited = self._is_edited(contents)
         if self._folder is not None:
             try:
-                return self._folder.write(contents if self.path else contents.essentials())
+                return self._folder.write(contents if self.path else contents.essentials(), edited)
             except NotOurs as error:
-                self.notices.append(f"{error} {_COPY}")
-                self._folder.close()
-                self._folder, self._first_marks = None, None
+                if not edited:  # Nothing is lost, and what has come may be a newer version.
+                    return None
+                self._leave(str(error))
         self._folder = new_folder()
         self._folder.write(contents.essentials())
 
+    def _leave(self, reason: str) -> None:
+        """Leave the folder as it is. The next save makes a copy of what this window has."""
+        if self._folder is not None:
+            self._folder.give_up()
+        self.notices.append(f"{reason} {_COPY}")
+        self._folder = self._written = None
+
+    def _rescue(self, contents: Contents, cause: str) -> None:
+        """Put the work that a named folder has refused in the recovery folder."""
+        unsaved = self._is_edited(contents)
+        if unsaved and self.path is not None and contents is not self._spared:
+            with suppress(Exception):
+                self._spare = self._spare or new_folder()
+                self._spare.write(contents.essentials())
+                self._spared = contents
+        spared = contents is self._spared
+        self.at_risk = unsaved and not spared and contents.has_marks
+        where = " in its project, only in the recovery folder" * spared
+        self.problem = f"Your work is NOT being saved{where}. {cause}"
+
+    def _note_saved(self, contents: Contents) -> None:
+        self._written, self.problem, self.at_risk = contents, None, False
+        if self._spare is not None:
+            self._spare.delete()
+            self._spare = self._spared = None
+
+    def _read_newer(self) -> _Newer | None:
+        """The project as another machine has saved it, if that holds all the work that we have."""
+        if (folder := self._folder) is None or not folder.changed:
+            return None
+        with suppress(JslError, OSError):  # It may be half way here.
+            document, stored = folder.document(), read_project(folder.path)
+            if folder.is_within(stored.record):
+                return stored, document
+            self._leave(f"{folder.path.name} has been changed elsewhere, without the work here.")
+            self._save()
+        return None
+
     def _move(self, path: Path, contents: Contents) -> None:
-        if path.resolve() == self.path:
+        if path.resolve() == self.path and self.problem is None:
             return
         if path.is_file() or (path / DOCUMENT).exists():
             raise JslError(f"{path} is there already. Choose another name, or open it.")
@@ -123,12 +257,32 @@ class Autosave:
         except JslError:
             folder.close()
             raise
-        self._release(keep=self.path is not None)
-        self._folder, self._written, self.problem = folder, contents, None
+        self._release(keep=self.path is not None or bool(contents.unread))
+        self._folder = folder
+        self._note_saved(contents)
 
-    def _close(self) -> None:
+    def _close(self, discard: bool) -> bool:
+        named = self.path is not None
+        if (folder := self._folder) is not None and folder.edited and self._is_overwritten(folder):
+            self._leave(f"{folder.path.name} has been moved, or changed by another program.")
         self._save()
-        self._release(keep=self.path is not None or bool(self._latest.state.marks))
+        if self.at_risk and not discard:
+            return False
+        has_marks, moved = self._latest.has_marks, named and self.path is None
+        self.rescued = has_marks and (self._spared is not None or (moved and not self.at_risk))
+        if self._spare is not None:
+            (self._spare.close if self.rescued else self._spare.delete)()
+        self._release(keep=self.path is not None or has_marks)
+        self._thread.shutdown(wait=False)
+        self._watcher.shutdown(wait=False)
+        return True
+
+    @staticmethod
+    def _is_overwritten(folder: Folder) -> bool:
+        """Whether the work that was saved in `folder` is no longer there."""
+        with suppress(JslError):
+            return folder.changed and not folder.is_within(read_document(folder.path))
+        return True
 
     def _release(self, keep: bool) -> None:
         if self._folder is not None:

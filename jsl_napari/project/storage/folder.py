@@ -2,16 +2,22 @@
 
 Every part is written once, under a new name. Then the document that names the parts is replaced
 in one step, and only then are the old parts deleted. So the folder is whole at every moment.
+
+A syncing program may deliver files late, and in any order. So no part is deleted unless this
+window has read or written it, and a document that another machine wrote is never replaced.
 """
 
+import errno
 import secrets
 import shutil
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from jsl_napari.backend.errors import JslError
@@ -20,19 +26,24 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.files.models import write_model
 from jsl_napari.files.project_file import (
     DOCUMENT,
-    PART_NAME,
     PARTS,
     ClassRecord,
     ImageRecord,
+    OutputsRecord,
     PlaneRecord,
     ProjectRecord,
     write_record,
 )
-from jsl_napari.project.picture import Entry
-from jsl_napari.project.project import Project
+from jsl_napari.files.stack import Stack
+from jsl_napari.project.picture import Entry, Spot
+from jsl_napari.project.project import Outputs, Project, Unread
 from jsl_napari.project.state import State
-from jsl_napari.project.storage.images import describe, paths_of, write_copy
+from jsl_napari.project.storage.fingerprints import spots_under, take_fingerprints
+from jsl_napari.project.storage.images import MAX_COPY, look_for, stored_paths, write_copy
 from jsl_napari.project.storage.marks import write_marks
+from jsl_napari.project.storage.reading import Part, Stored, read_document
+
+_WRITERS: dict[str, Any] = {"marks": write_marks, "models": write_model, "images": write_copy}
 
 
 class NotOurs(JslError):
@@ -49,24 +60,44 @@ class Contents:
     state: State
     settings: Settings
     channels: tuple[str, ...]
+    pixel_size: tuple[float, ...] | None
+    outputs: Outputs
     model: Model | None
     model_is_current: bool
+    unread: list[Unread]
 
     @classmethod
     def of(cls, project: Project) -> "Contents":
+        unread = project.unread
+        learned_all = project.learned_unread or all(part.kind == "copy" for part in unread)
         return cls(
             {entry: replace(entry) for entry in project.entries},
             set(filter(project.is_exported, project.entries)),
             project.state,
             project.settings,
             project.channels,
+            project.pixel_size,
+            project.outputs,
             project.model,
-            project.has_learned(project.lesson()) and project.trainer.settled,
+            learned_all and project.has_learned(project.lesson()) and project.trainer.settled,
+            unread,
         )
+
+    @property
+    def work(self) -> list[object]:
+        """What the user has made, to compare. The model is left out: it can be trained again."""
+        entries = [(e, own.name, own.origin, own.given_scale) for e, own in self.entries.items()]
+        return [self.state, entries, self.settings, self.channels, self.pixel_size]
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether anything is painted, if only in a file that could not be read."""
+        return bool(self.state.marks) or any(part.kind == "marks" for part in self.unread)
 
     def essentials(self) -> "Contents":
         """Without the images that have neither marks nor a file, whose copies would take time."""
-        kept = {e: own for e, own in self.entries.items() if own.origin or e in self.state.by_entry}
+        needed = {*self.state.by_entry, *(u.picture.entry for u in self.unread if u.picture)}
+        kept = {e: own for e, own in self.entries.items() if own.origin or e in needed}
         return replace(self, entries=kept)
 
 
@@ -75,85 +106,170 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path = path.resolve()
+        self.edited = False
+        """Whether this window has saved work of the user's here."""
         self._parts: dict[int, tuple[str, object]] = {}  # By the id of the object, which it keeps.
-        self._images: dict[tuple[object, ...], ImageRecord] = {}
-        self._lock = FileLock(path / ".lock", timeout=0, thread_local=False)
+        self._opened: dict[str, object] = {}  # The parts as they were when the project was read.
+        self._paths: dict[tuple[Path, ...], tuple[str, ...]] = {}
+        self._in_files: set[tuple[Path, Spot | None, str]] = set()  # Fingerprints that files have.
+        self._window, self._revisions = secrets.token_hex(4), dict[str, int]()
+        self._lock = FileLock(path / ".lock", timeout=0, thread_local=False, fallback_to_soft=False)
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
         except Timeout:
             raise NotOurs(f"{path.name} is open in another window.") from None
         except OSError as error:
-            raise NotOurs(f"{path} cannot be written ({error.strerror}).") from error
-        self._document = self._read_document()
+            # Some shares have no locks. There, the first to save keeps the folder.
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP):
+                raise NotOurs(f"{path} cannot be written ({error.strerror}).") from error
+        self._document = self.document()
 
-    def note(self, parts: Mapping[str, object]) -> None:
-        """Note the objects that files hold already, so that they are not written again."""
-        self._parts |= {id(value): (name, value) for name, value in parts.items()}
+    @property
+    def changed(self) -> bool:
+        """Whether the document is no longer the one that this window read or wrote."""
+        return self.document() != self._document
 
-    def write(self, contents: Contents) -> None:
-        """Bring the folder up to date."""
-        if self._read_document() != self._document:
-            raise NotOurs(f"{self.path.name} has been moved, or changed by another program.")
-        state, model = contents.state, contents.model
-        record = ProjectRecord(
-            tuple(ClassRecord(*astuple(c)) for c in state.classes),
-            tuple(self._image(contents, entry) for entry in contents.entries),
-            contents.channels,
-            contents.settings,
-            self._part("models", state.base, write_model) if state.base else None,
-            state.base_name,
-            self._part("models", model, write_model) if model else None,
-            contents.model_is_current,
-        )
-        write_record(record, self.path / DOCUMENT)
-        self._document = self._read_document()
-        self._tidy(record.parts)
-
-    def close(self) -> None:
-        """Let other windows have the folder."""
-        self._lock.release()
-
-    def delete(self) -> None:
-        """Delete the folder, which must be one that holds nothing but a project."""
-        (self.path / DOCUMENT).unlink(missing_ok=True)
-        self.close()
-        shutil.rmtree(self.path, ignore_errors=True)
-
-    def _read_document(self) -> bytes | None:
-        with suppress(FileNotFoundError):
+    def document(self) -> bytes | None:
+        """What the main document holds now, if there is one that can be read."""
+        with suppress(OSError):
             return (self.path / DOCUMENT).read_bytes()
         return None
 
-    def _image(self, contents: Contents, key: Entry) -> ImageRecord:
-        entry = contents.entries[key]
-        painted = tuple(
-            PlaneRecord(plane, self._part("marks", marks, write_marks))
-            for plane, marks in contents.state.by_entry.get(key, {}).items()
-        )
-        known = entry.stack, entry.origin, bool(painted)
-        if known not in self._images:
-            record = describe(entry, bool(painted), lambda a: self._part("images", a, write_copy))
-            self._images[known] = replace(record, paths=paths_of(entry, self.path))
-        exported = key in contents.exported
-        return replace(self._images[known], name=entry.name, exported=exported, painted=painted)
+    def is_within(self, record: ProjectRecord) -> bool:
+        """Whether a document that came from elsewhere goes on from all the work that was here."""
+        return all(record.revisions.get(key, 0) >= count for key, count in self._revisions.items())
 
-    def _part(self, kind: str, value: Any, write: Callable[[Any, Path], None]) -> str:
+    def follow(self, stored: Stored, document: bytes | None = None) -> None:
+        """Go on from the project as it was read: at opening, or from a newer `document`."""
+        self._document, self._revisions = document or self._document, dict(stored.record.revisions)
+        self._parts, self._opened = {}, {}
+        self.note(stored.parts)
+
+    def note(self, parts: Mapping[str, Part]) -> None:
+        """Note the parts that have been read, so that they are not written again."""
+        for name, part in parts.items():
+            value = self._opened[name] = part.array if isinstance(part, Stack) else part
+            self._parts[id(value)] = name, value
+
+    def write(self, contents: Contents, edited: bool = True) -> None:
+        """Bring the folder up to date. `edited` says that the user's work has changed."""
+        if self.changed:
+            raise NotOurs(f"{self.path.name} has been moved, or changed by another program.")
+        state, model, outputs = contents.state, contents.model, contents.outputs
+        unread: dict[Entry | None, list[Unread]] = defaultdict(list)
+        for part in contents.unread:
+            unread[part.picture.entry if part.picture else None].append(part)
+        waiting = {part.kind: part.name for part in unread[None]}
+        count = self._revisions.get(self._window, 0) + 1
+        record = ProjectRecord(
+            tuple(ClassRecord(*astuple(c)) for c in state.classes),
+            tuple(self._image(contents, entry, unread[entry]) for entry in contents.entries),
+            contents.channels,
+            contents.settings,
+            self._part("models", state.base) if state.base else waiting.get("base"),
+            state.base_name,
+            waiting.get("model") or (self._part("models", model) if model else None),
+            contents.model_is_current,
+            contents.pixel_size,
+            OutputsRecord(outputs.kinds, self._stored_paths(*filter(None, [outputs.folder]))),
+            self._revisions | ({self._window: count} if edited else {}),
+        )
+        if self.changed:  # Writing the parts may have taken long.
+            raise NotOurs(f"{self.path.name} has been changed by another program.")
+        self._document = write_record(record, self.path / DOCUMENT)
+        self._revisions, self.edited = record.revisions, self.edited or edited
+        self._tidy(record.parts)
+
+    def give_up(self) -> None:
+        """Leave the folder to another's document, and put back the parts of it that we deleted."""
+        with suppress(JslError, OSError):
+            for name in read_document(self.path).parts & self._opened.keys():
+                if not (self.path / name).exists():
+                    _WRITERS[name.partition("/")[0]](self._opened[name], self.path / name)
+        self.close()
+
+    def close(self) -> None:
+        """Let other windows have the folder."""
+        with suppress(OSError):  # Its disk may have gone.
+            self._lock.release()
+
+    def delete(self) -> None:
+        """Delete the folder, which must be one that holds nothing but a project."""
+        with suppress(OSError):
+            (self.path / DOCUMENT).unlink()
+        self.close()
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def _image(self, contents: Contents, key: Entry, unread: list[Unread]) -> ImageRecord:
+        entry, marked = contents.entries[key], contents.state.by_entry.get(key, {})
+        stack = entry.stack
+        spots = {plane: spots_under(marks, stack, plane) for plane, marks in marked.items()}
+        to_know_again = bool(marked or unread) or stack.path is None
+        if to_know_again and not entry.missing:
+            take_fingerprints(entry, (spot for own in spots.values() for spot in own))
+
+        def plane_record(plane: tuple[int, ...], name: str, own: list[Spot]) -> PlaneRecord:
+            known = (spot for spot in own if spot in entry.fingerprints)
+            return PlaneRecord(
+                plane, name, {f"{s.top},{s.left}": entry.fingerprints[s] for s in known}
+            )
+
+        painted, copy = [], self._part("images", stack.array) if self._needs_copy(entry) else None
+        for part in unread:
+            if part.kind == "copy":
+                copy = part.name
+            elif part.picture is not None:
+                plane = part.picture.plane
+                own = [spot for spot in entry.fingerprints if spot and spot.plane == plane]
+                painted.append(plane_record(plane, part.name, own))
+        for plane, marks in marked.items():
+            painted.append(plane_record(plane, self._part("marks", marks), spots[plane]))
+        # Next time the file is read in place of the layer, whose scale must not be lost by that.
+        of_layer = entry.origin and not (stack.path or entry.missing) and entry.stated_scale.spacing
+        return ImageRecord(
+            entry.name,
+            stack.sizes,
+            stack.axes,
+            entry.stated_scale,
+            entry.given_scale or (entry.stated_scale if of_layer else None),
+            self._stored_paths(*(entry.missing and entry.sought) or filter(None, [entry.origin])),
+            copy,
+            entry.fingerprints.get(None, "") if to_know_again else "",
+            key in contents.exported,
+            tuple(painted),
+        )
+
+    def _needs_copy(self, entry: Entry) -> bool:
+        """Whether an image is in memory, and no file has the pixels that were painted on."""
+        array, origin = entry.stack.array, entry.origin
+        if entry.stack.path or not isinstance(array, np.ndarray) or array.nbytes > MAX_COPY:
+            return False
+        if origin is None or id(array) in self._parts:
+            return True
+        new = {s: d for s, d in entry.fingerprints.items() if (origin, s, d) not in self._in_files}
+        if new and look_for(replace(entry, fingerprints=new), [origin]) is None:
+            return True
+        self._in_files.update((origin, spot, digest) for spot, digest in new.items())
+        return False
+
+    def _stored_paths(self, *places: Path) -> tuple[str, ...]:
+        if places not in self._paths:
+            self._paths[places] = stored_paths(places, self.path)
+        return self._paths[places]
+
+    def _part(self, kind: str, value: object) -> str:
         if id(value) not in self._parts:
             name = f"{kind}/{secrets.token_hex(8)}{PARTS[kind]}"
-            write(value, self.path / name)
-            self.note({name: value})
+            _WRITERS[kind](value, self.path / name)
+            self._parts[id(value)] = name, value
         return self._parts[id(value)][0]
 
     def _tidy(self, used: set[str]) -> None:
-        """Delete the parts that are no longer named, and what a crash left half written."""
+        """Delete the parts that we know and no longer name, and what a crash left half written."""
+        old = [self.path / name for name, _ in self._parts.values() if name not in used]
         self._parts = {key: part for key, part in self._parts.items() if part[0] in used}
-        self._images = {k: r for k, r in self._images.items() if r.copy is None or r.copy in used}
-        for path in [
-            *self.path.glob(".*.partial"),
-            *(p for k in PARTS for p in self.path.glob(f"{k}/*")),
-        ]:
-            name = path.relative_to(self.path).as_posix()
-            if name not in used and (PART_NAME.fullmatch(name) or path.match(".*.partial")):
-                with suppress(OSError):
-                    path.unlink()
+        halves = (p for kind in (".", *PARTS) for p in (self.path / kind).glob(".*.partial"))
+        for path in [*old, *halves]:
+            with suppress(OSError):
+                path.unlink()

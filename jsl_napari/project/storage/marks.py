@@ -1,7 +1,6 @@
 """The file that holds the marks of one plane."""
 
 import zlib
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from jsl_napari.files.project_file import (
     require,
     write_record,
 )
+from jsl_napari.project.classes import MAX_PAINT
 from jsl_napari.project.marks import Click, Marks
 from jsl_napari.project.sparse import SIDE, Chunk, SparseMap
 
@@ -27,8 +27,8 @@ def write_marks(marks: Marks, path: Path) -> None:
     write_record(MarksRecord(tuple(chunks), clicks, tuple(map(_record, marks.edits))), path)
 
 
-def read_marks(path: Path, shape: tuple[int, int], paints: Collection[int]) -> Marks:
-    """Read marks, which must lie on a plane of `shape` and use only these paint values."""
+def read_marks(path: Path, shape: tuple[int, int]) -> Marks:
+    """Read marks, which must lie on a plane of `shape`."""
     with reading_record(path, MarksRecord) as record:
         chunks = {(c.top, c.left): Chunk(c.values) for c in record.strokes}
         clicks = tuple(Click(*click) for click in record.clicks)
@@ -41,7 +41,7 @@ def read_marks(path: Path, shape: tuple[int, int], paints: Collection[int]) -> M
             ]
         require(all(0 <= row < shape[0] and 0 <= column < shape[1] for row, column in spots))
         require(all(top % SIDE == left % SIDE == 0 for top, left in chunks))
-        require(marks.paints <= set(paints))
+        require(all(0 < paint <= MAX_PAINT for paint in marks.paints))
         return marks
 
 

@@ -1,5 +1,6 @@
 """Choosing the kinds of output, and the folder for them."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QDialog, QFileDialog, QGridLayout, QLabel, QLineEdit, QWidget
@@ -12,7 +13,7 @@ from jsl_napari.ui.controls import DialogButtons, button
 class ExportDialog(QDialog):
     """`folder` and `kinds` are what the form says now."""
 
-    def __init__(self, images: int, folder: Path, kinds: list[str], parent: QWidget) -> None:
+    def __init__(self, images: int, folder: Path, kinds: Collection[str], parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle(f"Write the results of {counted(images, 'image')}")
         form = QGridLayout(self)

@@ -20,7 +20,7 @@ from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.project import Project
 from jsl_napari.ui.controls import add_action, ask, button, menu_button, tooltip
 from jsl_napari.ui.panel import Panel
-from jsl_napari.ui.panels.channels_dialog import ChannelsDialog
+from jsl_napari.ui.panels.channels_dialog import edit_image
 from jsl_napari.ui.panels.imports import add_imports
 from jsl_napari.ui.workbench import Workbench
 
@@ -128,7 +128,7 @@ class ImagesPanel(Panel):
         if entry is None:
             return
         if not entry.missing:
-            add_action(menu, "Channels…", lambda: self._edit_channels(entry))
+            add_action(menu, "Channels and pixel size…", partial(edit_image, self, entry))
             menu.addSeparator()
             add_imports(menu, self, entry)
         menu.addSeparator()
@@ -158,15 +158,3 @@ class ImagesPanel(Panel):
 
         if path:
             self.bench.opener.find(entry, Path(path), insist)
-
-    def _edit_channels(self, entry: Entry) -> None:
-        project = self.session.project
-        dialog = ChannelsDialog(project.seen(entry), self)
-        before = dialog.channels
-        if dialog.exec():
-            with self.session.reporting():
-                if dialog.axes != entry.stack.axes:
-                    self.bench.sources.set_axes(entry, dialog.axes)
-                if dialog.channels != before or dialog.axes != entry.stack.axes:
-                    project.configure(project.settings, dialog.channels)  # Else their order stays.
-        dialog.deleteLater()

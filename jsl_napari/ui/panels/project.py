@@ -1,14 +1,17 @@
-"""The project's name and menu, and the offer to recover work that has none."""
+"""The project's name and menu, the offer to recover work that has none, and what is lost."""
 
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QMenu
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtWidgets import QFileDialog, QMainWindow, QMenu
 from superqt import QElidingLabel
 
+from jsl_napari.project.project import Unread
+from jsl_napari.project.status import counted
 from jsl_napari.project.storage.folder import Folder
 from jsl_napari.project.storage.shelf import Unnamed, left_behind
+from jsl_napari.ui.close_guard import CloseGuard, choose_project_folder
 from jsl_napari.ui.controls import (
     add_action,
     ask,
@@ -20,6 +23,9 @@ from jsl_napari.ui.controls import (
 )
 from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.workbench import Workbench
+
+_LISTED = 5
+_WITHOUT = "If you do without, the project no longer looks for them. No file is deleted."
 
 
 class ProjectPanel(Panel):
@@ -40,10 +46,48 @@ class ProjectPanel(Panel):
         self._later = button("Not now", "It stays under Project > Recover", self._offer)
         self.column.addWidget(self.offer)
         self.add_row(self.recover, self._later)
+        self.loss = paragraph()
+        self.do_without = button("Do without…", "Stop waiting for these files", self._do_without)
+        self.column.addWidget(self.loss)
+        self.add_row(self.do_without)
         self._left: list[Unnamed] = []
+        self._unread: list[Unread] | None = None
         self._offer()
-        self.fetch(left_behind, self._offer)
+        self._look_for_work()
+        self._show_loss()
         self.listen(bench.ticked, self._show_state)
+        self.listen(self.session.changed, self._show_loss)
+        self.listen(self.session.library.rescued, self._look_for_work)
+
+    def showEvent(self, event: QEvent) -> None:
+        window = self.window()
+        window = window.parent() or window  # A dock that floats is a window of its own.
+        if isinstance(window, QMainWindow) and window.findChild(CloseGuard) is None:
+            CloseGuard(window, self.session.library)
+
+    def _look_for_work(self) -> None:
+        self.fetch(left_behind, self._offer)
+
+    def _show_loss(self) -> None:
+        """Unlike a message, this stays for as long as a part of the project cannot be read."""
+        if (unread := self.session.project.unread) == self._unread:
+            return
+        self._unread = unread
+        if unread:
+            more = f" and {counted(len(unread) - 1, 'more file')}" * (len(unread) > 1)
+            text = f"{unread[0].title}{more} cannot be read. What arrives later is used."
+            self.loss.setText(wrappable(text))
+            self.loss.setToolTip("".join(tooltip(part.problem) for part in unread[:_LISTED]))
+        for widget in (self.loss, self.do_without):
+            widget.setVisible(bool(unread))
+
+    def _do_without(self) -> None:
+        project = self.session.project
+        unread = project.unread
+        question = "\n\n".join([*(part.problem for part in unread[:_LISTED]), _WITHOUT])
+        if ask(self, "Files that cannot be read", question, "Wait", "Do without") != "Wait":
+            self.session.say("")
+            project.do_without(unread)
 
     def _offer(self, left: list[Unnamed] | None = None) -> None:
         self._left = left or []
@@ -82,10 +126,8 @@ class ProjectPanel(Panel):
             self.bench.opener.open_project(Path(path))
 
     def _save_as(self) -> None:
-        start = self.session.project.home / "labelling project"
-        path, _ = QFileDialog.getSaveFileName(self, "Name the project's folder", str(start))
-        if path:
-            self.bench.opener.save_as(Path(path))
+        if path := choose_project_folder(self, self.session.project):
+            self.bench.opener.save_as(path)
 
     def _recover(self, work: Unnamed) -> None:
         self._offer()

@@ -1,14 +1,12 @@
 """Which view of the result is on show, and writing results to files."""
 
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from qtpy.QtWidgets import QFileDialog, QMenu
 
 from jsl_napari.files.exports.rasters import raster_suffix
 from jsl_napari.project.outputs import names_of
 from jsl_napari.project.picture import Entry
-from jsl_napari.project.project import Project
 from jsl_napari.ui.controls import add_action, button, chooser, menu_button
 from jsl_napari.ui.drawing import VIEWS
 from jsl_napari.ui.panel import Panel
@@ -37,8 +35,6 @@ class ResultsPanel(Panel):
         self.add_row(self.view, self.why, equal=True)
         self.add_row(self.label_all, self.export, equal=True)
         self._hidden = LABELS
-        self._kinds = ["labels"]
-        self._folders = WeakKeyDictionary[Project, Path]()  # Another project's must not be offered.
         self.listen(bench.ticked, self._follow_view)
         self.listen(self.session.changed, self._show_state)
         self._show_state()
@@ -72,10 +68,9 @@ class ResultsPanel(Panel):
     def _label(self, entries: list[Entry]) -> None:
         project = self.session.project
         home = self.session.library.autosaves[project].path or project.home
-        folder = self._folders.get(project, home / "results")
-        dialog = ExportDialog(len(entries), folder, self._kinds, self)
+        last = project.outputs
+        dialog = ExportDialog(len(entries), last.folder or home / "results", last.kinds, self)
         if dialog.exec():
-            self._folders[project], self._kinds = dialog.folder, dialog.kinds
             self.bench.exporter.label(entries, dialog.folder, dialog.kinds)
         dialog.deleteLater()
 
