@@ -17,6 +17,7 @@ class Library:
     """Each project is saved as it changes, until it is closed."""
 
     rescued = Signal()  # A project that was closed has left work in the recovery folder.
+    arrived = Signal()  # An open project has taken in files that came late.
 
     def __init__(self) -> None:
         self.own = Project()
@@ -100,7 +101,8 @@ class Library:
             )
             self.rescued.emit()
         for autosave in list(self.autosaves.values()):
-            autosave.poll(status)
+            if autosave.poll(status):
+                self.arrived.emit()
 
     def _finish_closing(self) -> bool:
         """Take back the projects that could be saved nowhere, and say whether any was rescued."""

@@ -25,6 +25,7 @@ class Opener:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        session.library.arrived.connect(self._show_again)
 
     def add_images(
         self, paths: Sequence[Path], axes: str | None = None, channels: Sequence[str] = ()
@@ -121,6 +122,11 @@ class Opener:
                 project.change(None if sample else "choosing a model", state)
 
         session.with_file("Loading the model", lambda: read_model(name) if name else None, loaded)
+
+    def _show_again(self) -> None:
+        """The image on show may have been missing until now, or have other pixels."""
+        if self._session.entry in self._session.library.entries:
+            self._session.sent_to.emit(self._session.picture, None)
 
     def _start(self, autosave: Autosave) -> None:
         session, project = self._session, autosave.project

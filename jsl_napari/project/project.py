@@ -350,6 +350,8 @@ class Project:
             self._use(model, None)
             self.settings = settings
         self.state = state
+        for entry in state.by_entry.keys() - self.entries:  # Undo brings back a removed image.
+            self.apply_scale(entry)
         self.entries = [*dict.fromkeys([*self.entries, *state.by_entry])]
         self.changed.emit()
 

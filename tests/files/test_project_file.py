@@ -1,4 +1,4 @@
-"""Stored projects: the one that the first version wrote, and damaged copies of it."""
+"""Stored projects: one of each format, and damaged copies."""
 
 import json
 import shutil
@@ -9,8 +9,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jsl_napari.backend.errors import JslError
+from jsl_napari.files.project_file import VERSION
+from jsl_napari.files.scale import Scale
 from jsl_napari.project.outputs import StoredProject
+from jsl_napari.project.project import Outputs
+from jsl_napari.project.storage.autosave import Autosave
 from jsl_napari.project.storage.folder import Contents, Folder
+from jsl_napari.project.storage.images import is_same
 from jsl_napari.project.storage.reading import read_project
 
 
@@ -36,9 +41,39 @@ def test_a_project_of_format_1_opens_with_every_mark(stored, scene):
     assert (StoredProject(stored).model.predict(image).labels == truth.clip(0, 3)).mean() > 0.8
 
 
+def test_a_project_of_format_1_is_whole_after_it_is_saved_in_the_present_format(stored):
+    before = read_project(stored)
+    autosave = Autosave.open(stored)
+    autosave.project.set_pixel_size((0.5,))
+    assert autosave.close().result()
+    after = read_project(stored)
+    assert json.loads((stored / "project.json").read_text())["version"] == VERSION
+    assert after.parts.keys() == before.parts.keys()
+    assert after.record.classes == before.record.classes
+    assert not after.problems
+    assert [entry.stack.spacing for entry in after.project.entries] == [(0.5, 0.5)] * 2
+    assert not any(entry.missing for entry in after.project.entries)
+
+
+def test_a_project_of_format_2_opens_with_its_sizes_and_outputs():
+    folder = Path(__file__).parents[1].resolve() / "data" / "project-2"
+    project = read_project(folder).project
+    first, second = project.entries
+    assert not (project.unread or first.missing or second.missing)
+    assert first.stack.scale == Scale({"Y": 0.25, "X": 0.25}, "µm")
+    assert second.stack.scale == Scale({"Z": 2, "Y": 0.5, "X": 0.5}, "µm")
+    assert project.outputs == Outputs(("labels", "table"), folder / "results")
+    assert project.marks_on(second)[0,].strokes[:, :].sum() == 2 * 20
+    assert len(second.fingerprints) == 2
+    assert is_same(second, second.stack)
+
+
 def test_a_newer_format_and_a_path_out_of_the_folder_are_refused(stored):
     document = json.loads((stored / "project.json").read_text())
-    for change, words in (({"version": 3}, "newer version"), ({"model": "../m.jsl"}, "damaged")):
+    for change, words in (
+        ({"version": VERSION + 1}, "newer version"),
+        ({"model": "../m.jsl"}, "damaged"),
+    ):
         (stored / "project.json").write_text(json.dumps(document | change))
         with pytest.raises(JslError, match=f"project.json: .*{words}"):
             read_project(stored)

@@ -3,9 +3,11 @@
 import errno
 import os
 
+from numpy.testing import assert_array_equal
 from qtpy.QtWidgets import QDialog, QFileDialog
 
 from jsl_napari.project.storage.reading import read_project
+from jsl_napari.ui.roles import STROKES
 
 
 def save_as(user, folder):
@@ -117,3 +119,18 @@ def test_a_loss_stays_in_view_until_the_user_does_without(user, scene, tmp_path,
     assert not panel.loss.isVisible()
     assert not read_project(folder).problems
     assert path.exists()
+
+
+def test_an_image_that_arrives_late_comes_into_view(user, scene, tmp_path):
+    user.viewer.add_image(scene(0)[0], rgb=True)
+    user.wait()
+    user.paint("Class 1", (5, 5))
+    save_as(user, folder := tmp_path / "study" / "p")
+    (path := next(folder.glob("images/*"))).rename(tmp_path / "late")
+    reopen(user, folder)
+    assert user.session.entry.missing
+    (tmp_path / "late").rename(path)
+    user.qtbot.waitUntil(lambda: user.bench.sources.current is not None, timeout=60_000)
+    user.wait()
+    assert_array_equal(user.bench.sources.current.layer.data, scene(0)[0])
+    assert user.layer(STROKES).data[5, 5] == 1

@@ -93,26 +93,22 @@ class Autosave:
         """Whether a change is still to be written."""
         return not self._last.done()
 
-    def poll(self, status: Status) -> None:
-        """Try a failed save again, take in the files that have arrived, and tell the user."""
+    def poll(self, status: Status) -> bool:
+        """Try a failed save again, and tell the user. Return whether files have been taken in."""
         now = time.monotonic()
         if self.problem is not None and now - self._asked_at > _RETRY and not self.busy:
             self.flush()
-        if self._newer is not None and self._newer.done() and not self.busy:
-            newer, self._newer = self._newer.result(), None
-            if newer is not None and not self._is_edited(self._latest):
-                self._adopt(*newer)
-                status.say("The project has been changed elsewhere. This is its latest version.")
-        if self._arrivals is not None and self._arrivals.done() and not self.busy:
-            arrivals, self._arrivals = self._arrivals.result(), None
-            with status.reporting():
-                if said := self._deliver(arrivals):
-                    status.say(said[-1])
+        news = None
+        with status.reporting():
+            news = None if self.busy else self._adopt() or self._deliver()
+        if news:
+            status.say(news)
         if now - self._looked_at > _LOOK:
             self._looked_at = now
             self._look()
         if self.notices:
             status.complain(self.notices.popleft())
+        return news is not None
 
     def flush(self) -> Future[None]:
         """Write what has not been written. Afterwards, `at_risk` is up to date."""
@@ -153,22 +149,34 @@ class Autosave:
         if self._arrivals is None and (unread or missing):
             self._arrivals = self._watcher.submit(self._watch.look, unread, missing)
 
-    def _deliver(self, arrivals: Arrivals) -> list[str]:
-        if not (arrivals.parts or arrivals.images):
-            return []
+    def _deliver(self) -> str | None:
+        """Take in the parts and images that have been found, if any, and say so."""
+        if (looking := self._arrivals) is None or not looking.done():
+            return None
+        self._arrivals = None
+        if not ((arrivals := looking.result()).parts or arrivals.images):
+            return None
         if (folder := self._folder) is not None:
             here = (u for u in arrivals.parts if u.path.parents[1].resolve() == folder.path)
             self._thread.submit(folder.note, {u.name: arrivals.parts[u] for u in here})
         with self._from_the_disk():
-            return arrivals.deliver(self.project)
+            return next(iter(arrivals.deliver(self.project)), None)
 
-    def _adopt(self, stored: Stored, document: bytes | None) -> None:
-        if (folder := self._folder) is not None and folder.path == stored.folder:
-            notices = stored.notices
-            self._thread.submit(folder.follow, stored, document)
-            with self._from_the_disk():
-                self.project.become(stored.project)
-            self.notices += notices
+    def _adopt(self) -> str | None:
+        """Go on from the newer version that has been read, if there is one, and say so."""
+        if (reading := self._newer) is None or not reading.done():
+            return None
+        self._newer, folder = None, self._folder
+        if (newer := reading.result()) is None or self._is_edited(self._latest):
+            return None
+        stored, document = newer
+        if folder is None or folder.path != stored.folder:
+            return None
+        self.notices += stored.notices
+        self._thread.submit(folder.follow, stored, document)
+        with self._from_the_disk():
+            self.project.become(stored.project)
+        return "The project has been changed elsewhere. This is its latest version."
 
     @contextmanager
     def _from_the_disk(self) -> Iterator[None]:

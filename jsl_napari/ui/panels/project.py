@@ -75,7 +75,7 @@ class ProjectPanel(Panel):
         self._unread = unread
         if unread:
             more = f" and {counted(len(unread) - 1, 'more file')}" * (len(unread) > 1)
-            text = f"{unread[0].title}{more} cannot be read. What arrives later is used."
+            text = f"{unread[0].title}{more} cannot be read. Files that are still syncing are used when they come."
             self.loss.setText(wrappable(text))
             self.loss.setToolTip("".join(tooltip(part.problem) for part in unread[:_LISTED]))
         for widget in (self.loss, self.do_without):
