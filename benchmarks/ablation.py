@@ -46,7 +46,7 @@ def main() -> None:
     for part, options in (*JOINTS.items(), ("default", {})):
         start, settings = time.process_time(), Settings(**options)
         work = finish(replace(stage, settings=settings).groundwork())
-        joint = finish(learn_joint(work, classes))[0]
+        joint = finish(learn_joint(work, classes))
         model = stage.model(joint)
         report(part, model, test, round(field_s + time.process_time() - start))
     joint_s, first = time.process_time() - start, Weights.start(classes)
@@ -55,7 +55,7 @@ def main() -> None:
         "no segment classifier": replace(joint, scorer=silent),
         "no FGTiling pre-training": replace(joint, search=UNTRAINED_SEARCH),
         "no joint learning": replace(
-            joint, weights=first, mixing=finish(calibrate(work.cases, first))[0]
+            joint, weights=first, mixing=finish(calibrate(work.cases, first))
         ),
     }
     for part, without in removed.items():

@@ -5,6 +5,7 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.loss import class_shares
 from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.features.extractor import Extractor, Features
+from jsl_napari.backend.novelty import Novelty, NoveltyDetector
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.segments.bagger import Bagger
 from jsl_napari.backend.segments.slic import slic
@@ -26,9 +27,17 @@ class Measured:
 class Evidence:
     """The rounds' (K, h, w) final log-odds, and the superpixels that they give."""
 
-    def __init__(self, measured: Measured, inference: Inference, bagger: Bagger) -> None:
+    def __init__(
+        self, measured: Measured, inference: Inference, bagger: Bagger, detector: NoveltyDetector
+    ) -> None:
         self.measured, self.features, self._bagger = measured, measured.features, bagger
         self.inference, self.odds = inference, inference.odds()
+        self._detector = detector
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        """How unlike the training the image is."""
+        return self._detector(self.features.nodes)
 
     def partitioned(self, odds: Floats, keys: Ints | None) -> tuple[Ints, Superpixels]:
         """Superpixels split along the borders of these log-odds, and along `keys`."""

@@ -22,6 +22,7 @@ from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.planes import channels_of
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.jsl.reuse import Prints, Solved
+from jsl_napari.backend.novelty import NoveltyDetector
 from jsl_napari.backend.pixels import Pixels, as_pixels
 from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.report import Report
@@ -43,6 +44,7 @@ class Model:
     field: Field
     joint: Joint
     memory: Memory
+    detector: NoveltyDetector
     report: Report | None = None
     """None in a model that was adapted."""
     choice: ChannelChoice | None = None
@@ -129,7 +131,7 @@ class Model:
             lambda: Inference(self.field, measured.features),
             lambda: measured.cells if stage == "jsl" else None,
         )
-        return Evidence(measured, inference, self.joint.bagger)
+        return Evidence(measured, inference, self.joint.bagger, self.detector)
 
     def _interpreting(
         self, evidence: Evidence, imposed: Imposed, earlier: Solved | None

@@ -15,6 +15,7 @@ from jsl_napari.backend.instances import joined, objects_of
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.jsl.reuse import Solved
 from jsl_napari.backend.maps import UNKNOWN, most_probable, resize_strokes
+from jsl_napari.backend.novelty import Novelty
 from jsl_napari.backend.results import gestures
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
@@ -138,6 +139,16 @@ class Result:
         return find_places(
             self._working, labelled, canvas.class_ids, np.divide(canvas.shape, shape)
         )
+
+    @property
+    def novelty(self) -> Novelty:
+        """How unlike the training the image is. The novelties of an image's parts add up."""
+        return self.evidence.novelty
+
+    @property
+    def unfamiliar(self) -> bool:
+        """Whether the image is unlike the training, so that its labels are not to be trusted."""
+        return self.novelty.unfamiliar
 
     def explain(self, row: int, column: int, rival: int | None = None) -> Explanation:
         """Why a pixel has its label, and not the next most probable or the class id `rival`."""

@@ -54,6 +54,7 @@ def _from_2(document: Tree) -> None:
     # 0.2.0 also saved the models of 0.1.0 again, and those have no report.
     model.setdefault("trained_by", "0.2.0" if model["report"] else "0.2.0 or earlier")
     model.setdefault("choice", None)
+    model["novelty"] = _novelty_of_2(model)
     _rename(model, choice="channels", extractor="features", field="brf")
     _rename(model["features"], intake="preprocessor", steady="dense_patterns")
     for step in model["brf"]["rounds"]:
@@ -68,6 +69,21 @@ def _from_2(document: Tree) -> None:
             "strokes": np.count_nonzero(model["joint"]["search"]) == 1,
             "earlier": False,
         }
+
+
+def _novelty_of_2(model: Tree) -> Tree:
+    """A novelty detector from the Gaussian that the memory has for each class.
+
+    Those know only the labelled pixels, so the limits are wider than a new model's.
+    """
+    memory, intake = model["memory"], model["extractor"]["intake"]
+    centres, factors = (memory[key][..., : memory["regions"]] for key in ("means", "factors"))
+    return {
+        "channels": intake["channels"],
+        "centres": centres.copy(),
+        "factors": np.vstack(factors) / len(factors) ** 0.5,
+        "limit": 18.0 if intake["area"] is None else 8.0,
+    }
 
 
 def _rename(record: Tree, **keys: str) -> None:

@@ -26,6 +26,7 @@ from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS, Weights
 from jsl_napari.backend.jsl.regressors import Scorer
 from jsl_napari.backend.model import Model
+from jsl_napari.backend.novelty import NoveltyDetector
 from jsl_napari.backend.regression import Regressor
 from jsl_napari.backend.report import Report
 from jsl_napari.backend.segments.bagger import Bagger
@@ -45,6 +46,7 @@ RECORDS: dict[type, dict[str, str]] = {
         channels="choice",
         features="extractor",
         brf="field",
+        novelty="detector",
     ),
     Classes: _keys("ids names"),
     ChannelChoice: _keys("indices names among"),
@@ -70,6 +72,7 @@ RECORDS: dict[type, dict[str, str]] = {
     Weights: _keys("alpha beta", cooccurrence="together"),
     Mixing: _keys("temperature tiling_weight belief_weight"),
     Memory: _keys("regions means factors rest"),
+    NoveltyDetector: _keys("channels centres factors limit"),
     Report: _keys("loss auc confusion checked strokes earlier log_z new share"),
 }
 """Each class is stored as a JSON object with exactly these keys."""

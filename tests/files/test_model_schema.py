@@ -15,7 +15,7 @@ from jsl_napari.files.model_schema import CONSTANTS, RECORDS, VERSION
 DATA = Path(__file__).parents[1] / "data"
 
 KEYS_OF_FORMAT_3 = """
-    brf channels classes features joint memory report settings trained_by
+    brf channels classes features joint memory novelty report settings trained_by
     ids names
     among indices names
     appearance cascade cuts features layout local_rounds networks patches rounds schedule seed segments
@@ -37,6 +37,7 @@ KEYS_OF_FORMAT_3 = """
     alpha beta cooccurrence
     belief_weight temperature tiling_weight
     factors means regions rest
+    centres channels factors limit
     auc checked confusion earlier log_z loss new share strokes
 """  # noqa: E501
 

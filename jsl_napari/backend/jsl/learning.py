@@ -16,7 +16,6 @@ from jsl_napari.backend.jsl.regressors import ClassScores, Scorer, fit_scorer
 from jsl_napari.backend.jsl.saddle_point import Lesson, learn_weights
 from jsl_napari.backend.jsl.targets import Target, pretrain_search
 from jsl_napari.backend.progress import Snapshot, Work
-from jsl_napari.backend.report import confusion
 from jsl_napari.backend.segments.bagger import Bagger, Pool
 from jsl_napari.backend.segments.learning import Study, learn_bagger
 from jsl_napari.backend.spreading.learning import learn_spreading
@@ -90,8 +89,8 @@ def lay_groundwork(
     return Groundwork(bagger, scorer, search, cases, spreading, outlined)
 
 
-def calibrate(cases: Sequence[Case], weights: Weights) -> Work[tuple[Mixing, Floats | None]]:
-    """Fit the temperature and the mix at the cases' probe pixels, and give the confusion there."""
+def calibrate(cases: Sequence[Case], weights: Weights) -> Work[Mixing]:
+    """Fit the temperature and the mix at the cases' probe pixels."""
 
     def probe(case: Case) -> list[Floats]:
         solutions = [solve(tiled, weights) for tiled in case.tiled]
@@ -105,17 +104,15 @@ def calibrate(cases: Sequence[Case], weights: Weights) -> Work[tuple[Mixing, Flo
     probes = [case.study.probes for case in cases]
     truth: Ints = np.concatenate([p.truth for p in probes])
     if not len(truth):
-        return Mixing(), None
+        return Mixing()
     beliefs, weight = np.hstack([p.beliefs for p in probes]), np.hstack([p.weight for p in probes])
-    mixing = fit_mixing(covered, beliefs, truth, weight)
-    predicted = mixing(covered[mixing.temperature], beliefs).argmax(0)
-    return mixing, confusion(truth, predicted, weight, len(beliefs))
+    return fit_mixing(covered, beliefs, truth, weight)
 
 
-def learn_joint(work: Groundwork, classes: int) -> Work[tuple[Joint, Floats | None]]:
-    """Learn the joint weights and the mix. Also returns the held-out confusion, if there is one."""
+def learn_joint(work: Groundwork, classes: int) -> Work[Joint]:
+    """Learn the joint weights and the mix."""
     lessons = [lesson for case in work.cases for lesson in case.lessons]
     doubt = 1 if work.bagger.scene and work.outlined else _DOUBT
     weights = yield from learn_weights(lessons, Weights.start(classes), doubt)
-    mixing, confused = yield from calibrate(work.cases, weights)
-    return Joint(work.bagger, work.scorer, work.search, weights, mixing, work.spreading), confused
+    mixing = yield from calibrate(work.cases, weights)
+    return Joint(work.bagger, work.scorer, work.search, weights, mixing, work.spreading)

@@ -116,13 +116,14 @@ def adapting(
         "Measuring images", lambda example: _observe(measure, field, example, share, seed), examples
     )
     rows, labels = (np.concatenate(part) for part in zip(*seen, strict=True))
+    wide = start.memory.regions
+    detector = start.detector.extended(rows[:, :wide])
     rows, labels = _without_look_alikes(rows, labels, count)
     memory = start.memory.widened(rows.shape[1], _NEW_CLASS)
     recalled = memory.recall(
         effort.samples // (2 * len(memory.means)) + 1, np.random.default_rng(seed)
     )
     table = np.vstack([rows, recalled])
-    wide = start.memory.regions
     features = {"regions": table[:, :wide].copy(), "pixels": table[:, wide:-count].copy()}
     odds, known = table[:, -count:].copy(), np.flatnonzero(labels != UNKNOWN)
     y = logistic(odds)
@@ -150,4 +151,13 @@ def adapting(
         memory += Memory.of(wide, np.c_[table[known, :-count], odds[known]], labels[known])
     field = replace(field, rounds=tuple(rounds))
     joint = start.joint.widened(count)
-    return Model(classes, start.settings, start.extractor, field, joint, memory, None, start.choice)
+    return Model(
+        classes,
+        start.settings,
+        start.extractor,
+        field,
+        joint,
+        memory,
+        detector,
+        choice=start.choice,
+    )

@@ -82,17 +82,19 @@ class Chronicle:
 
     def __init__(self, curriculum: Curriculum) -> None:
         self._curriculum = curriculum
-        self._held: Bools | None = None
         self.draft: Draft | None = None
+
+    def note_samples(self, samples: Samples) -> None:
+        """Choose the samples to report on. Their weights must still count labelled pixels."""
+        held = held_out(samples, self._curriculum.strokes)
+        self._some = _spread_over(held if held.any() else ~held, samples.y)
+        self._judged = (samples.weight * held)[self._some]
 
     def note_round(self, state: State, field: Field, finish: Callable[[Field], Model]) -> None:
         """Take in the state after a round. `finish` would make a model of its field."""
         samples, classes = state.samples, self._curriculum.classes
-        if self._held is None:
-            self._held = held_out(samples, self._curriculum.strokes)
-        some = _spread_over(self._held if self._held.any() else ~self._held, samples.y)
+        some, judged = self._some, self._judged
         odds, y, weight = state.odds[some], samples.y[some], samples.weight[some]
-        judged = weight * self._held[some]
         confused = confusion(y.argmax(1), odds.argmax(1), judged, len(classes.ids))
         before = None if self.draft is None else self.draft.report
         report = Report(

@@ -22,6 +22,7 @@ from jsl_napari.backend.learning.curriculum import Curriculum
 from jsl_napari.backend.learning.measurer import Measurer
 from jsl_napari.backend.maps import most_probable
 from jsl_napari.backend.model import Model
+from jsl_napari.backend.novelty import NoveltyDetector
 from jsl_napari.backend.pixels import Box, whole
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.segments.bagger import WHOLE_IMAGE, Bagger
@@ -59,7 +60,11 @@ class FieldStage:
         rows = [samples.regions[samples.node[some]], samples.details[some], self.odds[some]]
         memory = Memory.of(samples.regions.shape[1], np.hstack(rows), samples.y[some].argmax(1))
         joint = joint or Joint.untrained(self._bagger(), self._axes)
-        return Model(classes, self.settings, self.measure.extractor, self.field, joint, memory)
+        extractor, images = self.measure.extractor, {e.index for e in self.curriculum.examples}
+        detector = NoveltyDetector.learn(
+            samples.regions, extractor.intake.channels, extractor.scene, len(images)
+        )
+        return Model(classes, self.settings, extractor, self.field, joint, memory, detector)
 
     @cached_property
     def _studied(self) -> list[tuple[int, Box]]:

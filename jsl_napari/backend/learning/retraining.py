@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Ints
+from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.brf.fitting import Recipe
 from jsl_napari.backend.examples import Example
 from jsl_napari.backend.features.extractor import Reads
@@ -56,6 +56,7 @@ class Trainer:
         self._measure: Measurer | None = None
         self._basis: object = None
         self._last: _Last | None = None
+        self._memos: dict[Hashable, dict[str, Floats]] = {}
 
     def training(
         self,
@@ -71,7 +72,9 @@ class Trainer:
         A full training gives the same model whatever came before it. With `quick`, labels that
         were only added to are learned by a quick update.
         """
-        return training(images, labels, learn=partial(self._learning, keys, quick), **options)
+        self._memos = {key: self._memos.get(key, {}) for key in keys}
+        memos, learn = [self._memos[key] for key in keys], partial(self._learning, keys, quick)
+        return training(images, labels, memos=memos, learn=learn, **options)
 
     def _learning(
         self,

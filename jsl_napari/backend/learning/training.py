@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.boosting import State, boost
 from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.priors import prior_odds, reweigh_strokes
@@ -34,6 +35,7 @@ def training(
     classes: Mapping[int, str] | None = None,
     instances: Sequence[Pixels] | None = None,
     edits: Sequence[Sequence[Edit]] | None = None,
+    memos: Sequence[dict[str, Floats]] | None = None,
     start: Model | None = None,
     settings: Settings = Settings(),  # noqa: B008
     learn: Callable[[Curriculum, Model | None, Settings], Work[Model]] | None = None,
@@ -41,8 +43,9 @@ def training(
     """Train on dense labels or strokes, or adapt the model `start` to them.
 
     `learn` takes the place of `learning`, for a caller that keeps something between trainings.
+    Such a caller may also keep `memos`: one for each image, of what was measured on it.
     """
-    annotations = annotated(images, labels, instances, unlabelled, edits)
+    annotations = annotated(images, labels, instances, unlabelled, edits, memos)
     curriculum = yield from reading_labels(annotations, classes or {}, start, settings)
     return (yield from (learn or learning)(curriculum, start, settings))
 
@@ -66,7 +69,7 @@ def learning(
     stage = yield from chronicle.following(learn_field(curriculum, measure, settings, chronicle))
     groundwork = yield from chronicle.following(stage.groundwork())
     count = len(curriculum.classes.ids)
-    joint, _ = yield from chronicle.following(learn_joint(groundwork, count))
+    joint = yield from chronicle.following(learn_joint(groundwork, count))
     assert chronicle.draft is not None
     return replace(stage.model(joint), report=chronicle.draft.report)
 
@@ -85,6 +88,7 @@ def learn_field(
         seen += [example.mirrored() for example in examples]
         seen_folds += [fold[:, ::-1] for fold in folds]
     samples = yield from gather(seen, seen_folds, measure, count, settings.patches > 0, seed)
+    chronicle.note_samples(samples)
     if strokes:
         samples = reweigh_strokes(samples, seed)
     prior = prior_odds(samples)
