@@ -1,11 +1,14 @@
 """A real `dask scheduler` and two `dask worker` processes, all on loopback."""
 
+import asyncio
 import json
 import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,7 @@ from jsl_napari.cli import main
 from jsl_napari.project.batch import cluster
 from jsl_napari.project.batch.inputs import labelling_files
 from jsl_napari.project.batch.options import Options
+from jsl_napari.project.batch.orders import Order
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 KINDS = ["labels", "instances", "probabilities", "table"]
@@ -105,3 +109,54 @@ def test_no_scheduler_or_no_extra_gets_one_sentence(model_file, monkeypatch, cap
             assert cause in capsys.readouterr().err.splitlines()[-1]
             monkeypatch.setitem(sys.modules, "distributed", None)
     assert not Path("out").exists()
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """The address of a cluster of two workers inside this process."""
+    from distributed import LocalCluster
+
+    places = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=False, protocol="tcp", **places
+    ) as own:
+        yield own.scheduler_address
+
+
+@pytest.mark.usefixtures("wide")
+def test_a_slow_transfer_is_made_once(scheduler, field_model, contents, monkeypatch):
+    from distributed import Worker
+
+    fetches, get_data = Counter(), Worker.get_data
+
+    async def slowly(worker, comm, keys, **more):
+        fetches.update(key for key in keys if "fill" in key)
+        assert max(fetches.values(), default=0) <= 1
+        await asyncio.sleep(1)
+        return await get_data(worker, comm, keys, **more)
+
+    for worker in Worker._instances:
+        monkeypatch.setitem(worker.handlers, "get_data", partial(slowly, worker))
+    assert field_model.predict_batch(
+        "wide.tif", "far", KINDS, tile=200, scheduler=scheduler
+    ).labelled
+    field_model.predict_batch("wide.tif", "near", KINDS, tile=200)
+    assert contents("far") == contents("near")
+    assert [*fetches.values()] == [1, 1]
+
+
+@pytest.mark.usefixtures("wide")
+def test_an_order_that_a_dying_worker_fails_is_sent_again(scheduler, field_model, monkeypatch):
+    failures, filling = [RuntimeError("cannot schedule new futures after shutdown")], Order.filling
+
+    def dying(order, model):
+        if failures:
+            raise failures.pop()
+        return filling(order, model)
+
+    monkeypatch.setattr(Order, "filling", dying)
+    monkeypatch.setattr(cluster, "_PAUSES", (0, 0))
+    assert field_model.predict_batch("wide.tif", "out", scheduler=scheduler).labelled
+    failures += 3 * [ZeroDivisionError("a fault of ours")]
+    outcome = field_model.predict_batch("wide.tif", "other", scheduler=scheduler)
+    assert "a fault of ours" in outcome.failed[Path("wide.tif")]

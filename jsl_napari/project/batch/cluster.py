@@ -1,10 +1,12 @@
 """Labelling tiles on Dask distributed. Pixels travel with each order, so workers open no file."""
 
+import asyncio
 import logging
 import pickle
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import CancelledError, wait
+from contextlib import closing, contextmanager
 from typing import Any
 
 from jsl_napari.backend.errors import JslError
@@ -15,6 +17,9 @@ from jsl_napari.project.batch.pieces import Piece
 from jsl_napari.project.batch.records import VERSION
 
 CONNECT_SECONDS = 10
+_PAUSES = (1, 2, 4, 8)
+"""Seconds before each further try of an order. They outlast a worker's shutdown."""
+_TICK = 0.25
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1TB"}
 
 
@@ -35,31 +40,53 @@ class Cluster:
         return self._model.done()
 
     def label(self, order: Order, check: Callable[[], object]) -> Piece:
-        """Have a worker fill `order`. `check` is called while waiting, and may raise."""
+        """Have a worker fill `order`. `check` is called while waiting, and may raise.
+
+        A worker that is shutting down, or a connection that breaks, can fail an order in any way.
+        So only bad input is believed at once, and after any other failure the order is sent again.
+        """
         from distributed import KilledWorker
 
-        try:
-            # As bytes, the order is not searched for futures, nor taken apart on the way.
-            arguments = self._model, pickle.dumps(order), VERSION
-            future = self._client.submit(_fill, *arguments, pure=False)
-            while True:
-                with suppress(TimeoutError):
-                    outcome = future.result(timeout=0.5)
-                    break
+        # As bytes, the order is not searched for futures, nor taken apart on the way.
+        sent, pauses = pickle.dumps(order), iter(_PAUSES)
+        while True:
+            try:
+                outcome = self._filled(sent, check)
+            except KilledWorker as error:
+                raise JslError("Each worker that tried it died. Give them more memory.") from error
+            except ImportError as error:
+                raise self._cannot_run() from error
+            except Exception as error:
                 check()
-        except KilledWorker as error:
-            raise JslError("Each worker that tried it died. Give them more memory.") from error
-        except (CancelledError, OSError, RuntimeError, ImportError) as error:
+                if self._client.status != "running":
+                    raise ClusterError(f"{self._address}: The scheduler has gone away.") from error
+                outcome = self._cannot_run()
+                outcome.__cause__ = error
+            if not isinstance(outcome, Exception):
+                return outcome
+            if type(outcome) is JslError or (pause := next(pauses, None)) is None:
+                raise outcome
+            for _ in range(round(pause / _TICK)):
+                check()
+                time.sleep(_TICK)
+
+    def _filled(self, order: bytes, check: Callable[[], object]) -> Piece | Exception:
+        """Fetch the outcome once, however long that takes: a fetch that times out starts anew."""
+        client = self._client
+        future = client.submit(_fill, self._model, order, VERSION, pure=False)
+        fetch = client.gather(future, asynchronous=True)
+        fetched = asyncio.run_coroutine_threadsafe(fetch, client.loop.asyncio_loop)
+        while wait([fetched], _TICK).not_done:
             check()
-            if self._client.status != "running":
-                raise ClusterError(f"{self._address}: The scheduler has gone away.") from error
-            raise ClusterError(
-                f"{self._address}: The cluster cannot run jsl-napari {VERSION}. "
-                "Install that version for the scheduler and for every worker."
-            ) from error
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+            if client.status != "running":
+                raise CancelledError
+        return fetched.result()
+
+    def _cannot_run(self) -> ClusterError:
+        return ClusterError(
+            f"{self._address}: The cluster cannot run jsl-napari {VERSION}. "
+            "Install that version for the scheduler and for every worker."
+        )
 
 
 def _fill(model: Model, order: bytes, wanted: str) -> Piece | Exception:
