@@ -118,5 +118,10 @@ def parse_pixel_size(text: str) -> tuple[float, ...]:
     return tuple(sizes)
 
 
+def size_text(spacing: tuple[float, float]) -> str:
+    """A pixel's height and width for a user to read, such as "0.5 µm" or "0.5 x 0.25 µm"."""
+    return " x ".join(dict.fromkeys(f"{size:.4g}" for size in spacing)) + " µm"
+
+
 def _unit(spelling: str) -> str:
     return _SPELLINGS.get(spelling.lower(), spelling)

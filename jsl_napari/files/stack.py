@@ -14,7 +14,7 @@ from jsl_napari.backend.pixels import Box, size_of
 from jsl_napari.files.axes import check_axes, default_axes
 from jsl_napari.files.lazy import Lazy
 from jsl_napari.files.limits import check_size
-from jsl_napari.files.scale import Scale, Spacing, spacing_scale
+from jsl_napari.files.scale import Scale, Spacing, size_text, spacing_scale
 
 Channels = Sequence[int | str] | int | str
 """One channel to keep, or several: indices from 0, or names."""
@@ -25,7 +25,8 @@ class Stack:
     """Planes of one size. It holds no open file, and can be pickled and read from many threads.
 
     `array` takes a slice for each of the `axes`: Y, X, C or S for channels, and any other letter
-    for planes. `coarser` holds the further levels of a pyramid.
+    for planes. `coarser` holds the further levels of a pyramid. `members` are the files of an image
+    that spans several, of which `path` is the one that was opened.
     """
 
     array: Any
@@ -35,6 +36,7 @@ class Stack:
     coarser: tuple[Any, ...] = ()
     chosen: tuple[int, ...] | None = None
     path: Path | None = None
+    members: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         check_axes(self.sizes, self.axes)
@@ -82,6 +84,11 @@ class Stack:
         stack = replace(self, chosen=tuple(map(self._channel, wanted))) if len(wanted) else self
         check_size(*stack.shape, stack.channels, math.prod(stack.planes))
         return stack
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that it is read from, in an order that does not depend on the one opened."""
+        return self.members or tuple(filter(None, [self.path]))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -196,6 +203,22 @@ class Stack:
         raise JslError(
             f"There is no channel {text!r}. The image has {self.channels}{named}, numbered from 0."
         )
+
+
+def kept_sizes(stacks: Sequence[Stack], given: Spacing | None) -> str:
+    """A notice if any of the stacks kept a pixel size of its own in place of the `given` one."""
+    if given is None:
+        return ""
+    wanted = spacing_scale(given).pixel
+    sizes = [(stack.path, own) for stack in stacks if (own := stack.spacing)]
+    if not (others := [pair for pair in sizes if not np.allclose(pair[1], wanted, 1e-3, 0)]):
+        return ""
+    path, own = others[0]
+    more = f" So do {len(others) - 1} more." * (len(others) > 1)
+    return (
+        f"{path or 'An image'} keeps the pixel size that it states, {size_text(own)}.{more} "
+        "The size that you gave serves only images that state none."
+    )
 
 
 class Plane(Lazy):

@@ -9,7 +9,7 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.files.limits import check_size
 from jsl_napari.files.sources.orientation import Upright
 from jsl_napari.files.sources.origin import Opened, Origin
-from jsl_napari.files.sources.tiff_array import TiffArray, open_file, own_series
+from jsl_napari.files.sources.tiff_array import TiffArray, members_of, open_file, own_series
 from jsl_napari.files.sources.tiff_metadata import described
 from jsl_napari.files.sources.tiff_samples import JPEG, Converted, conversion, palette_of
 from jsl_napari.files.stack import Stack
@@ -28,14 +28,15 @@ def open_tiff(origin: Origin, stream: BinaryIO, indices: bool) -> Opened:
     """Open the file's one image. With `indices`, as the numbers that it stores, less alpha."""
     with open_file(stream) as file:
         series = _only_series(file)
-        page, axes = series.keyframe, series.axes
+        page, axes, members = series.keyframe, series.axes, members_of(series, origin)
         full, *coarser = (
-            TiffArray(origin, number, level)
+            TiffArray(origin, members, number, level)
             for number, level in enumerate(series.levels)
             if level.axes == axes
         )
         scale, names, note = described(file, page)
-        stack = Stack(full, axes, scale, names, tuple(coarser), path=origin.name)
+        files = tuple(member.path for member in members)
+        stack = Stack(full, axes, scale, names, tuple(coarser), path=origin.name, members=files)
         palette = palette_of(page)
         if convert := conversion(series, stack, palette, indices):
             arrays = [Converted(array, axes, convert) for array in (full, *coarser)]

@@ -22,38 +22,21 @@ _RAW_BYTES = 2**22
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where the pieces of one level lie. A page is (separate samples, depth, Y, X, samples)."""
+class Coding:
+    """How a file stores a page, which is (separate samples, depth, Y, X, samples)."""
 
     page: tuple[int, ...]
     piece: tuple[int, int, int]
     """The depth, height and width of a tile, a strip or a run of rows."""
     stored: np.dtype
-    pages: list[tuple[Origin, NDArray]]
-    """For each page, its file, and (2, pieces) offsets and lengths."""
     decode: Callable[..., Any] | None
     """None where each page is one run of plain values, which can be cut anywhere."""
 
     @classmethod
-    def of(cls, series: Any, origin: Origin) -> "Layout":
-        """The layout of a tifffile series."""
-        key = series.keyframe
-        page, count = key.shaped, series.size // key.size
-        stored = np.dtype(key.parent.byteorder + key.dtype.char)
-        start = None if series.is_multifile else series.dataoffset
-        if start is not None:  # ImageJ lists only the first of its pages.
-            pages = [
-                (origin, np.array([[start + i * key.nbytes], [key.nbytes]])) for i in range(count)
-            ]
-        else:
-            home = cache(lambda file: Origin.of(Path(file.filehandle.path), origin.kind))
-            spans = (
-                (p.parent, np.array([p.dataoffsets, p.databytecounts], np.int64)) for p in series
-            )
-            pages = [(home(file) if series.is_multifile else origin, own) for file, own in spans]
-        if len(pages) < count or any(own.sum(0).max() > file.stamp[0] for file, own in pages):
-            raise JslError("The file is cut short.")
-        if start is not None or (key.is_final and all(own.size == 2 for _, own in pages)):
+    def of(cls, key: Any, plain: bool) -> "Coding":
+        """The coding of the pages that are like the tifffile page `key`."""
+        page, stored = key.shaped, np.dtype(key.parent.byteorder + key.dtype.char)
+        if plain:
             rows = _RAW_BYTES // (page[3] * page[4] * stored.itemsize) + 1
             piece, decode = (1, min(rows, page[2]), page[3]), None
         else:
@@ -61,7 +44,7 @@ class Layout:
             piece = tile if key.is_tiled else (1, key.rowsperstrip, page[3])
             decode = partial(key.decode, jpegtables=key.jpegtables, jpegheader=key.jpegheader)
         check_piece((*piece, page[4]), stored.itemsize)
-        return cls(page, piece, stored, pages, decode)
+        return cls(page, piece, stored, decode)
 
     def read(self, spans: NDArray, at: tuple[int, int, int, int], stream: BinaryIO) -> NDArray:
         """Decode the (h, w, samples) piece `at` a separate sample, a depth, a row and a column."""
@@ -85,6 +68,38 @@ class Layout:
         return piece[: needed[0], : needed[1]].reshape(*needed, self.page[4])
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Where the pieces of one level lie."""
+
+    page: tuple[int, ...]
+    pages: list[tuple[Origin, NDArray, Coding]]
+    """For each page, its file, (2, pieces) offsets and lengths, and that file's coding."""
+
+    @classmethod
+    def of(cls, series: Any, origin: Origin, members: tuple[Origin, ...]) -> "Layout":
+        """The layout of a tifffile series, which lies in `members` or else in `origin` alone."""
+        key = series.keyframe
+        count, pages = series.size // key.size, []
+        start = None if series.is_multifile else series.dataoffset
+        if start is not None:  # ImageJ lists only the first of its pages.
+            coding = Coding.of(key, plain=True)
+            starts = range(start, start + count * key.nbytes, key.nbytes)
+            pages = [(origin, np.array([[at], [key.nbytes]]), coding) for at in starts]
+        else:
+            home, coded = {member.path: member for member in members}, cache(Coding.of)
+            for page in series:
+                own = page.keyframe if members else key  # A member may have been saved anew.
+                file = home.get(Path(page.parent.filehandle.path), origin)
+                if (own.shaped, own.dtype) != (key.shaped, key.dtype):
+                    raise JslError(f"Its file {file.path.name} has pixels of another size or type.")
+                spans = np.array([page.dataoffsets, page.databytecounts], np.int64)
+                pages.append((file, spans, coded(own, own.is_final and spans.size == 2)))
+        if len(pages) < count or any(own.sum(0).max() > file.stamp[0] for file, own, _ in pages):
+            raise JslError("The file is cut short.")
+        return cls(key.shaped, pages)
+
+
 def open_file(stream: BinaryIO) -> TiffFile:
     """Open a TIFF, and the others of an OME set if it cannot be understood without them."""
     file = TiffFile(stream, _multifile=False)
@@ -106,19 +121,29 @@ def own_series(file: TiffFile) -> list[Any]:
     ]
 
 
+def members_of(series: Any, origin: Origin) -> tuple[Origin, ...]:
+    """The files of a series that spans several, as they are now, in the order of its planes."""
+    if not series.is_multifile:
+        return ()
+    paths = dict.fromkeys(Path(page.parent.filehandle.path) for page in series)
+    return tuple(Origin.of(path, origin.kind) for path in paths)
+
+
 @lru_cache(maxsize=8)
-def _layout(origin: Origin, level: int) -> Layout:
+def _layout(origin: Origin, members: tuple[Origin, ...], level: int) -> Layout:
     with origin.open() as stream, open_file(stream) as file:
-        return Layout.of(own_series(file)[0].levels[level], origin)
+        return Layout.of(own_series(file)[0].levels[level], origin, members)
 
 
 class TiffArray:
     """One level of a file's first series. It takes a slice for each of its axes."""
 
-    def __init__(self, origin: Origin, level: int, series: Any) -> None:
-        self._origin, self._level = origin, level
+    def __init__(
+        self, origin: Origin, members: tuple[Origin, ...], level: int, series: Any
+    ) -> None:
+        self._origin, self._members, self._level = origin, members, level
         self.shape, self.dtype = tuple(series.shape), series.dtype
-        page = _layout(origin, level).page if level == 0 else series.keyframe.shaped
+        page = _layout(origin, members, level).page if level == 0 else series.keyframe.shaped
         # The long axes of the series are those that count pages, and then those of a page.
         long, inner = [i for i, n in enumerate(self.shape) if n > 1], [n for n in page if n > 1]
         self._outer, self._inner = long[: len(long) - len(inner)], long[len(long) - len(inner) :]
@@ -126,7 +151,7 @@ class TiffArray:
             raise JslError(f"The file's pages do not fit the shape {self.shape} that it states.")
 
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray:
-        layout, inner = _layout(self._origin, self._level), iter(self._inner)
+        layout, inner = _layout(self._origin, self._members, self._level), iter(self._inner)
         samples, depths, rows, columns, last = (
             key[next(inner)] if n > 1 else slice(0, 1) for n in layout.page
         )
@@ -137,12 +162,13 @@ class TiffArray:
         )
 
         def piece(page: int, sample: int, depth: int, row: int, column: int) -> NDArray:
-            at, (file, spans) = (sample, depth, row, column), layout.pages[page]
-            return file.piece((self._level, page, at), partial(layout.read, spans, at))[..., last]
+            at, (file, spans, coding) = (sample, depth, row, column), layout.pages[page]
+            return file.piece((self._level, page, at), partial(coding.read, spans, at))[..., last]
 
         values = np.empty(
             (len(layers), *size_of((rows, columns)), last.stop - last.start), self.dtype
         )
         for layer, out in zip(layers, values, strict=True):
-            assemble(out, (rows, columns), layout.piece[1:], partial(piece, *layer))
+            size = layout.pages[layer[0]][2].piece[1:]
+            assemble(out, (rows, columns), size, partial(piece, *layer))
         return values.reshape([side.stop - side.start for side in key])
