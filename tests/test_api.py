@@ -105,8 +105,12 @@ def test_training_on_a_stack_is_training_on_its_planes(quick, scene, model_file,
     images, labels = map(np.array, zip(*map(scene, range(4)), strict=True))
     lazy = dask.array.from_array(np.concatenate([images, images[..., :1] * 0], 3), 32)
     names = {1: "sky", 2: "grass", 300: "ball"}
-    model = jsl.train([lazy], [labels[:, None]], 0, names, axes="ZYXC", channels=[0, 1, 2], **quick)
-    jsl.Model(replace(model.parameters, choice=None)).save(tmp_path / "m.jsl")
+    settings = quick | {"layout": "scene"}
+    model = jsl.train(
+        [lazy], [labels[:, None]], 0, names, axes="ZYXC", channels=[0, 1, 2], **settings
+    )
+    choice = jsl.load(model_file).parameters.choice
+    jsl.Model(replace(model.parameters, choice=choice)).save(tmp_path / "m.jsl")
     assert (tmp_path / "m.jsl").read_bytes() == model_file.read_bytes()
 
 

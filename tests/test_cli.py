@@ -60,7 +60,9 @@ def test_help_is_light_and_lists_every_setting():
 @pytest.mark.usefixtures("folders")
 def test_train_gives_the_model_that_the_api_gives(run, flags, model_file):
     Path("classes.txt").write_text("\n".join(["sky", "grass", *map(str, range(3, 300)), "ball"]))
-    status, out, _ = run("train images labels -o new/m.jsl --classes classes.txt", *flags)
+    status, out, _ = run(
+        "train images labels -o new/m.jsl --classes classes.txt", *flags, "--layout=scene"
+    )
     assert (status, out) == (0, "")
     assert Path("new/m.jsl").read_bytes() == model_file.read_bytes()
 

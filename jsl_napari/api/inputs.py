@@ -43,9 +43,9 @@ def run(work: Work[T], progress: bool) -> T:
 
 
 def run_batch(work: Work[Outcome], folder: File, progress: bool) -> Outcome:
-    """Finish a batch, and say so if it had to move any of the user's files."""
+    """Finish a batch, and say how it went if there is anything that the user must know."""
     outcome = run(work, progress)
-    if outcome.replaced:
+    if outcome.replaced or outcome.unfamiliar or outcome.outdated:
         tell(outcome.summary(Path(folder)))
     return outcome
 
@@ -144,7 +144,9 @@ def as_source(
         planes = [Mapped(_nonzero, ids.plane(index)) for index in stack.indices()]
         segments.append(stacked(planes, stack))
     name = Path(stack.path.stem if stack.path else "image")
-    return Source(name, stack, marks, by_plane(edits, stack), segments)
+    return Source(
+        name, stack, marks, by_plane(edits, stack), segments, next(iter(stack.files), None)
+    )
 
 
 def _nonzero(values: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ from jsl_napari.backend.result import Result
 from jsl_napari.backend.results import gestures
 from jsl_napari.files.lazy import Lazy, Mapped, blocks
 from jsl_napari.project.batch.labeller import Labeller
-from jsl_napari.project.batch.mosaic import Mosaic
+from jsl_napari.project.batch.mosaic import Mosaic, unfamiliar
 from jsl_napari.project.batch.options import Options
 from jsl_napari.project.batch.orders import PlannedPlane
 from jsl_napari.project.batch.sources import Index, Source
@@ -114,6 +114,11 @@ class LargeResult:
         """(..., H, W): 0 where one class is certain, and 1 where the best two are level."""
         return self._array("uncertainty")
 
+    @cached_property
+    def unfamiliar(self) -> bool:
+        """Whether the image, over all its tiles and planes, is unlike the training."""
+        return unfamiliar(finish(self.filling([])))
+
     def lazy(self, name: Map) -> Any:
         """One of the four maps as a Dask array, which takes memory only for what is read."""
         import dask.array
@@ -201,9 +206,9 @@ class LargeResult:
         return getattr(self.whole, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The temporary files stay behind, so a copy works out again all but the ids."""
-        ids = {name: getattr(self, name) for name in _IDS}
-        return LargeResult, (self._model, self.source, self._options, None), ids
+        """The temporary files stay behind, so a copy works out again all but these."""
+        known = {name: getattr(self, name) for name in (*_IDS, "unfamiliar")}
+        return LargeResult, (self._model, self.source, self._options, None), known
 
     def _one_plane(self) -> None:
         if self.source.stack.planes:

@@ -28,15 +28,17 @@ from jsl_napari.backend.results.queue import Place, in_order
 from jsl_napari.backend.settings import Settings
 from jsl_napari.files.access import about
 from jsl_napari.files.models import read_model, write_model
+from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels
+from jsl_napari.project.batch.destination import Destination, replaced_notice
 from jsl_napari.project.batch.folder import Outcome, labelling
 from jsl_napari.project.batch.inputs import labelling_files
 from jsl_napari.project.batch.mosaic import Mosaic
 from jsl_napari.project.batch.options import Options, Stage
 from jsl_napari.project.batch.sources import Source
-from jsl_napari.project.batch.writing import export, layers_for, legend_of
+from jsl_napari.project.batch.writing import layers_for, legend_of
 from jsl_napari.project.channels import seen_by
-from jsl_napari.terminal import complain
+from jsl_napari.terminal import complain, tell
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +63,13 @@ class Model:
         return self.parameters.settings
 
     @property
+    def layout(self) -> str:
+        """What it takes its images for: "scene" or "micrograph"."""
+        return self.parameters.layout
+
+    @property
     def report(self) -> Report | None:
-        """Curves and held-out scores from training, if the model has them."""
+        """Curves and scores from training, on held-out labels of the classes that it `checked`."""
         return self.parameters.report
 
     def predict(
@@ -75,6 +82,7 @@ class Model:
         masks: Sequence[Image] = (),
         axes: str | None = None,
         channels: Channels | None = None,
+        spacing: Spacing | None = None,
         progress: bool = False,
         **options: Any,
     ) -> Result | LargeResult:
@@ -83,14 +91,17 @@ class Model:
         `corrections` is an array of class ids that the result obeys. In it -1 is free, and so is 0
         unless it is a class. `masks` are further segments for the bag, and `edits` are pins and
         bans, oldest first. In place of the image, an earlier result spares work that is the same;
-        its own corrections do not carry over. With `stage="brf"` the beliefs alone decide. Further
-        keywords are `scheduler`, `memory` and `tile`.
+        its own corrections do not carry over. With `stage="brf"` the beliefs alone decide.
+        `spacing` is the size of a pixel in µm along (Z,) Y and X, for an image that states none.
+        Further keywords are `scheduler`, `memory` and `tile`.
         """
         earlier = image if isinstance(image, Result | LargeResult) else None
         if isinstance(image, Result | LargeResult):
-            stack = stack_behind(image) if isinstance(image, Result) else image.source.stack
+            own = stack_behind(image) if isinstance(image, Result) else image.source.stack
+            stack = own.with_default_spacing(spacing)
+            earlier = earlier if stack.spacing == own.spacing else None
         else:
-            stack = seen_by(self.parameters, as_stack(detached(image), axes, channels))
+            stack = seen_by(self.parameters, as_stack(detached(image), axes, channels, spacing))
         source = as_source(stack, detached(corrections), edits, [*map(detached, masks)])
         chosen = from_keywords(Options, {"stage": stage, **options})
         return run(predicting(self.parameters, source, chosen, earlier), progress)
@@ -104,19 +115,28 @@ class Model:
     ) -> list[Path]:
         """Write one of this model's results as a batch would, and return the files.
 
-        They are called `name`, or else after the image's file.
+        They are called `name`, or else after the image's file. Whatever else the folder holds of
+        the image is renewed, and so are its rows in a batch's table and COCO file.
         """
-        layers = layers_for(outputs)
+        layers_for(outputs)
         ids = result.beliefs.canvas.class_ids if isinstance(result, Result) else result.class_ids
         if tuple(ids) != self.class_ids:
             raise JslError("The result has other classes. Export it with the model that made it.")
-        if isinstance(result, Result):
-            source = as_source(stack_behind(result))
-            planes = [Mosaic.of(result, self.parameters, source, layers)]
-        else:
-            source, planes = result.source, finish(result.filling(layers))
-        source = replace(source, name=Path(name or source.name))
-        return export(outputs, Path(folder), source, planes, legend_of(self.parameters))
+        source = as_source(stack_behind(result)) if isinstance(result, Result) else result.source
+        if name:
+            source = replace(source, name=Path(name), origin=None)
+
+        def planes(layers: set[str]) -> list[Mosaic]:
+            if isinstance(result, Result):
+                return [Mosaic.of(result, self.parameters, source, layers)]
+            return finish(result.filling(layers))
+
+        destination = Destination(Path(folder), outputs, legend_of(self.parameters), source.files)
+        written = destination.export(source, planes)
+        if destination.replaced:
+            notice = replaced_notice(len(destination.replaced), Path(folder))
+            tell(f"Exported into {folder}. {notice}")
+        return written
 
     def predict_batch(
         self,
@@ -127,6 +147,7 @@ class Model:
         masks: File | None = None,
         axes: str | None = None,
         channels: Channels | None = None,
+        spacing: Spacing | None = None,
         progress: bool = False,
         **options: Any,
     ) -> Outcome:
@@ -145,7 +166,7 @@ class Model:
             sources = []
             for name, image in images.items():
                 with about(name):
-                    stack = seen_by(self.parameters, as_stack(image, axes, channels))
+                    stack = seen_by(self.parameters, as_stack(image, axes, channels, spacing))
                 sources.append(Source(Path(str(name)), stack))
             work = labelling(self.parameters, sources, Path(folder), **common)
         else:
@@ -154,6 +175,7 @@ class Model:
                 raise JslError('Arrays need names for their files. Pass them as {"name": image}.')
             paths = [*map(Path, given)]
             common |= {"masks": masks and Path(masks), "axes": axes, "channels": channels}
+            common |= {"spacing": spacing, "notify": tell}
             work = labelling_files(self.parameters, paths, Path(folder), **common)
         return run_batch(work, folder, progress)
 

@@ -1,6 +1,7 @@
 """A project that the window saved, read from a program."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from jsl_napari.project.batch.folder import Outcome
 from jsl_napari.project.batch.inputs import labelling_project
 from jsl_napari.project.batch.options import Options
 from jsl_napari.project.outputs import StoredProject
-from jsl_napari.terminal import complain
+from jsl_napari.terminal import complain, tell
 
 
 class Project:
@@ -41,10 +42,18 @@ class Project:
         progress: bool = False,
         **options: Any,
     ) -> Outcome:
-        """Label every image with the project's model and corrections, as `jsl predict` does."""
+        """Label every image with the project's model and corrections, as `jsl predict` does.
+
+        If a painted class is new to that model, one is trained first, and serves this batch alone.
+        """
         chosen = from_keywords(Options, options)
         work = labelling_project(
-            self._stored, Path(folder), complain=complain, kinds=outputs, options=chosen
+            copy(self._stored),
+            Path(folder),
+            notify=tell,
+            complain=complain,
+            kinds=outputs,
+            options=chosen,
         )
         return run_batch(work, folder, progress)
 

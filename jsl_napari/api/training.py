@@ -24,6 +24,7 @@ from jsl_napari.files.access import about
 from jsl_napari.files.annotations.annotation import Annotation, Zero
 from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.numbering import common_ids
+from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Stack
 from jsl_napari.project.dataset import Dataset, Example, reading_dataset
 from jsl_napari.terminal import tell
@@ -42,6 +43,7 @@ def train(
     edits: Sequence[Edits] | None = None,
     axes: str | None = None,
     channels: Channels | None = None,
+    spacing: Spacing | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> Model:
@@ -49,7 +51,8 @@ def train(
 
     Each is an array, which may be lazy, or a file. Pixels that are negative or equal to
     `unlabelled` teach nothing. `classes` maps ids to names, `instances` holds object ids for each
-    image, and `start` is a model to adapt. `edits` holds the pins and bans of each image. Further
+    image, and `start` is a model to adapt. `edits` holds the pins and bans of each image.
+    `spacing` is the size of a pixel in µm along (Z,) Y and X, for images that state none. Further
     keywords are fields of `Settings`.
     """
     chosen = from_keywords(Settings, {"features": features, "seed": seed, **settings})
@@ -69,7 +72,7 @@ def train(
     stacks = []
     for i, image in enumerate(images):
         with about(f"images[{i}]"):
-            stacks.append(as_stack(image, axes, channels))
+            stacks.append(as_stack(image, axes, channels, spacing))
     found, names = _annotations(labels, stacks, classes or {})
     if unlabelled == 0 and {own.zero for own in found.values()} == {"background"}:
         unlabelled = None
@@ -113,6 +116,7 @@ def train_files(
     start: Model | File | None = None,
     axes: str | None = None,
     channels: Channels | None = None,
+    spacing: Spacing | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> Model:
@@ -126,6 +130,7 @@ def train_files(
         instances=Path(instances) if instances else None,
         axes=axes,
         channels=channels,
+        spacing=spacing,
         notify=tell,
     )
     return Model(run(run(reading, progress).training(chosen, base), progress))

@@ -32,6 +32,20 @@ Axes = Annotated[
 Channels = Annotated[
     str | None, Option(metavar="LIST", help="Use only these channels, such as 0,2 or DAPI,GFP.")
 ]
+PixelSize = Annotated[
+    str | None,
+    Option(
+        metavar="SIZE",
+        help="For images that state none, such as 0.5um or, along Z, Y and X, 2,0.5,0.5um.",
+    ),
+]
+
+
+def spacing_of(pixel_size: str | None) -> tuple[float, ...] | None:
+    """The sizes of --pixel-size, in µm."""
+    from jsl_napari.files.scale import parse_pixel_size  # It imports NumPy.
+
+    return None if pixel_size is None else parse_pixel_size(pixel_size)
 
 
 def listed(channels: str | None) -> list[str] | None:
@@ -42,7 +56,7 @@ def listed(channels: str | None) -> list[str] | None:
 def refuse(case: str, **flags: object) -> None:
     """Stop if any of the `flags` was given, since in this `case` it would do nothing."""
     if given := [name for name, value in flags.items() if value is not None]:
-        raise JslError(f"--{given[0]} does not apply to {case}. Leave it out.")
+        raise JslError(f"--{given[0].replace('_', '-')} does not apply to {case}. Leave it out.")
 
 
 def with_fields(name: str, kind: Any, panel: str) -> Callable[[Command], Command]:

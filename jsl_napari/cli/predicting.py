@@ -6,7 +6,17 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.cli.flags import MODEL, Axes, Channels, listed, refuse, with_fields, with_kinds
+from jsl_napari.cli.flags import (
+    MODEL,
+    Axes,
+    Channels,
+    PixelSize,
+    listed,
+    refuse,
+    spacing_of,
+    with_fields,
+    with_kinds,
+)
 from jsl_napari.project.batch.options import Options
 from jsl_napari.terminal import complain, tell, with_progress
 
@@ -28,6 +38,7 @@ def predict(
     ] = None,
     axes: Axes = None,
     channels: Channels = None,
+    pixel_size: PixelSize = None,
     *,
     kinds: list[str],
     options: Options,
@@ -40,21 +51,27 @@ def predict(
 
     project = StoredProject(Path(model)) if project_folder(Path(model)) else None
     common: dict[str, Any] = {"kinds": kinds, "options": options, "complain": complain}
+    common |= {"notify": tell}
     if images:
         if project:
+            with_progress(project.catching_up(tell))
             common |= {"protected": project.files, "legend": project.legend}
         else:
             common |= {"protected": [locate_model(model)]}
         chosen = listed(channels) or (project.channels if project else None)
         learned = project.model if project else read_model(model)
         common |= {"masks": masks, "axes": axes, "channels": chosen}
+        common |= {"spacing": spacing_of(pixel_size)}
         work = labelling_files(learned, images, output, **common)
     elif project:
-        refuse("a project's own images", masks=masks, axes=axes, channels=channels)
+        reading = {"axes": axes, "channels": channels, "pixel_size": pixel_size}
+        refuse("a project's own images", masks=masks, **reading)
         work = labelling_project(project, output, **common)
     else:
         raise JslError(f"{model}: This is no project. After a model, name the images to label.")
     outcome = with_progress(work)
+    for image in outcome.unfamiliar:
+        tell(f"{image}: Unfamiliar. It is unlike the images of the training, so check its labels.")
     if outcome.labelled or outcome.kept:
         tell(outcome.summary(output))
     if outcome.failed:

@@ -1,6 +1,7 @@
 """`jsl train` and `jsl evaluate`."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,16 +16,19 @@ from jsl_napari.cli.flags import (
     Classes,
     Instances,
     ModelName,
+    PixelSize,
     Start,
     Zero,
     listed,
     refuse,
+    spacing_of,
     with_fields,
 )
 from jsl_napari.project.batch.options import STAGE, Stage
 from jsl_napari.terminal import print_scores, tell, with_progress
 
 if TYPE_CHECKING:
+    from jsl_napari.backend.model import Model
     from jsl_napari.project.dataset import Dataset
 
 _IMAGES = "A folder of images, or one image."
@@ -43,6 +47,7 @@ def train(
     start: Start = None,
     axes: Axes = None,
     channels: Channels = None,
+    pixel_size: PixelSize = None,
     *,
     settings: Settings,
 ) -> None:
@@ -56,9 +61,9 @@ def train(
     reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
     taught: Dataset | StoredProject
     if labels is not None:
-        taught = _dataset(images, labels, channels, **reading)
+        taught = _dataset(images, labels, channels, pixel_size, **reading)
     elif project_folder(images):
-        refuse("a project", channels=channels, **reading)
+        refuse("a project", channels=channels, pixel_size=pixel_size, **reading)
         taught = StoredProject(images)
         given = {name: value for name, value in asdict(settings).items() if _typed(context, name)}
         settings = replace(taught.settings, **given)
@@ -67,11 +72,44 @@ def train(
     check_outputs([output], [*taught.files, *([locate_model(start)] if start else [])])
     model = with_progress(taught.training(settings, base))
     write_model(model, output)
-    if (report := model.report) is not None:
-        if report.share < 1:
-            tell(f"It learned from {report.share:.0%} of the labels, to keep to its memory budget.")
-        tell(f"Of the labelled pixels that were held out, {report.accuracy:.1%} came out right.")
+    adapted = model.report is None
+    for sentence in (*_inputs(model, settings.layout == "auto" and not adapted), *_scores(model)):
+        tell(sentence)
     tell(f"Wrote {output}, a model of {len(model.class_ids)} classes.")
+
+
+def _inputs(model: "Model", chosen: bool) -> Iterator[str]:
+    """Sentences on what a model takes its images for, which the training may have `chosen`."""
+    if model.layout == "scene":
+        text = "a scene: it is resized to one scale, and position matters."
+        advice = " If these are micrographs, pass --layout field."
+    else:
+        text = "a micrograph: it may have any size, and position does not matter."
+        advice = " For photographs with a common arrangement, pass --layout scene."
+    yield f"It takes each image for {text}{advice * chosen}"
+    if model.choice and model.choice.named:
+        yield f"It learned the channels {', '.join(model.choice.names)}, and finds them by name."
+
+
+def _scores(model: "Model") -> Iterator[str]:
+    """Sentences on how well a model did on the labels that were held out, if any were."""
+    if (report := model.report) is None:
+        return
+    if report.share < 1:
+        yield f"It learned from {report.share:.0%} of the labels, to keep to its memory budget."
+    if any(report.checked):
+        pixels = "painted" if report.strokes else "labelled"
+        caveat = " This scores painted pixels only: near borders, expect more mistakes."
+        yield (
+            f"Of the {pixels} pixels that were held out, {report.accuracy:.1%} came out right."
+            + caveat * report.strokes
+        )
+    classes = zip(model.class_ids, model.class_names, report.checked, strict=True)
+    if unchecked := [name or f"class {id_}" for id_, name, checked in classes if not checked]:
+        yield (
+            f"Not checked yet: {', '.join(unchecked)}. "
+            "A class needs labels in a second place before any can be held out."
+        )
 
 
 def _typed(context: Context, name: str) -> bool:
@@ -79,11 +117,18 @@ def _typed(context: Context, name: str) -> bool:
     return source is not None and source.name == "COMMANDLINE"
 
 
-def _dataset(images: Path, labels: Path, channels: str | None, **reading: Any) -> "Dataset":
+def _dataset(
+    images: Path, labels: Path, channels: str | None, pixel_size: str | None, **reading: Any
+) -> "Dataset":
+    from jsl_napari.files.stack import kept_sizes
     from jsl_napari.project.dataset import reading_dataset
 
-    work = reading_dataset(images, labels, channels=listed(channels), notify=tell, **reading)
-    return with_progress(work)
+    spacing = spacing_of(pixel_size)
+    reading |= {"channels": listed(channels), "spacing": spacing}
+    dataset = with_progress(reading_dataset(images, labels, notify=tell, **reading))
+    if notice := kept_sizes([example.image for example in dataset.examples], spacing):
+        tell(notice)
+    return dataset
 
 
 @with_fields("settings", Settings, "Settings")
@@ -100,6 +145,7 @@ def evaluate(
     start: Start = None,
     axes: Axes = None,
     channels: Channels = None,
+    pixel_size: PixelSize = None,
     *,
     settings: Settings,
 ) -> None:
@@ -113,9 +159,8 @@ def evaluate(
     from jsl_napari.project.evaluation import cross_validating, evaluating
 
     given = read_model(name) if (name := model or start) is not None else None
-    dataset = _dataset(
-        images, labels, channels, classes=classes, zero=zero, instances=instances, axes=axes
-    )
+    reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
+    dataset = _dataset(images, labels, channels, pixel_size, **reading)
     if given is not None and folds is None:
         work = evaluating(given, dataset, stage)
     else:

@@ -13,6 +13,7 @@ from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import output_names
 from jsl_napari.files.project_file import DOCUMENT
 from jsl_napari.project.batch.sources import Source
+from jsl_napari.project.classes import LabelClass
 from jsl_napari.project.picture import Entry
 from jsl_napari.project.project import Project
 from jsl_napari.project.storage.reading import read_project
@@ -41,14 +42,26 @@ def names_of(project: Project) -> dict[Entry, Path]:
 
 
 def sources_of(project: Project, model: Model, entries: Sequence[Entry]) -> list[Source]:
-    """These images, with their marks in the classes that `model` knows."""
-    table, names, sources = project.classes.id_table(model.class_ids), names_of(project), []
+    """These images, with all their marks. One with a class that the model lacks will fail."""
+    table, names, sources = project.classes.id_table(), names_of(project), []
+    first = {_file_of(entry): entry for entry in reversed(project.entries)}
     for entry in entries:
         said = {plane: marks.as_ids(table) for plane, marks in project.marks_on(entry).items()}
         corrections = {plane: ids for plane, (ids, _) in said.items()}
         edits = {plane: own for plane, (_, own) in said.items()}
-        sources.append(Source(names[entry], project.seen(entry), corrections, edits))
+        origin = _file_of(entry) if first[_file_of(entry)] is entry else None
+        sources.append(Source(names[entry], project.seen(entry), corrections, edits, (), origin))
     return sources
+
+
+def _file_of(entry: Entry) -> Path | None:
+    return next(iter(entry.stack.files), entry.origin)
+
+
+def unlearned(project: Project) -> list[LabelClass]:
+    """The painted classes that the project's model lacks, so that it cannot obey their marks."""
+    painted = (c for c in project.classes if c.paint in project.state.painted)
+    return [c for c in painted if project.model and c.id not in project.model.class_ids]
 
 
 class StoredProject:
@@ -61,10 +74,13 @@ class StoredProject:
         self.settings, self.channels = self._project.settings, self._project.channels
         parts = (self._folder / name for name in (DOCUMENT, *stored.record.parts))
         self.files = [*self._project.files, *parts]
+        self._newer: Model | None = None
 
     @property
     def model(self) -> Model:
         """The model, under the names that its classes have now."""
+        if self._newer is not None:
+            return self._newer
         if self._problems or self._project.model is None:
             untrained = f"{self._folder}: The project has no model yet. Train one in its window."
             raise JslError(next(iter(self._problems), untrained))
@@ -86,6 +102,27 @@ class StoredProject:
             else:
                 found.append(entry)
         return sources_of(self._project, self.model, found)
+
+    def catching_up(self, notify: Callable[[str], object]) -> Work[Model]:
+        """Make `model` one that can obey every mark: train one if a painted class is new to it.
+
+        Where the marks at hand are not all, or too few to learn from, the stored one is adapted.
+        """
+        project = self._project
+        at_hand = [picture for picture in project.state.marks if not picture.entry.missing]
+        lesson = project.lesson(next(iter(at_hand), None))
+        if project.model is None:
+            behind = lesson.enough and not self._problems
+        else:
+            behind = bool({*unlearned(project)} & {*lesson.painted})
+        if at_hand and behind:
+            partial = len(lesson.marks) < len(project.state.marks) or project.lost_marks()
+            if project.model and (partial or not lesson.enough):
+                lesson = replace(lesson, start=self.model)
+            names = ", ".join(c.title for c in unlearned(project) or lesson.painted)
+            notify(f"The project has no model that knows {names} yet, so one is trained first.")
+            self._newer = project.with_names((yield from lesson.training(project.trainer)))
+        return self.model
 
     def training(self, settings: Settings, start: Model | None = None) -> Work[Model]:
         """Learn from all the marks, starting from `start` or else from the project's base."""

@@ -1,6 +1,6 @@
 """Regions in COCO's format for instance segmentation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,19 +55,34 @@ def write_coco(
     )
 
 
-def merge_coco(paths: Sequence[Path], target: Path) -> None:
-    """Join COCO files of ours that share their classes, holding one in memory at a time."""
+def merge_coco(
+    paths: Sequence[Path], target: Path, only: Mapping[Path, Collection[str]] | None = None
+) -> None:
+    """Join COCO files of ours, holding one in memory at a time.
+
+    Of a file that is in `only`, just the images that it names are taken. Where files give one id
+    to different classes, the first keeps it.
+    """
     images: list[dict[str, Any]] = []
-    categories, offsets = dict[int, Any](), []
-    for document in map(_read, paths):
-        offsets.append(len(images))
-        images += [{**image, "id": image["id"] + offsets[-1]} for image in document["images"]]
-        categories |= {category["id"]: category for category in document["categories"]}
+    categories: dict[tuple[int, str], dict[str, Any]] = {}
+    renumbered = []
+    for path in paths:
+        document, image_ids, category_ids = _read(path), {}, {}
+        for image in document["images"]:
+            if not only or path not in only or image["file_name"] in only[path]:
+                image_ids[image["id"]] = len(images) + 1
+                images.append({**image, "id": len(images) + 1})
+        for category in document["categories"]:
+            id_, used = category["id"], {own["id"] for own in categories.values()}
+            new = {**category, "id": max(used) + 1 if id_ in used else id_}
+            category_ids[id_] = categories.setdefault((id_, category["name"]), new)["id"]
+        renumbered.append((path, image_ids, category_ids))
 
     def moved() -> Iterator[dict[str, Any]]:
-        for path, offset in zip(paths, offsets, strict=True):
-            for annotation in _read(path)["annotations"]:
-                yield {**annotation, "image_id": annotation["image_id"] + offset}
+        for path, image_ids, category_ids in renumbered:
+            for own in _read(path)["annotations"]:
+                if image := image_ids.get(own["image_id"]):
+                    yield own | {"image_id": image, "category_id": category_ids[own["category_id"]]}
 
     head = {**_HEAD, "images": images, "categories": list(categories.values())}
     write_json(target, head, "annotations", ({**a, "id": id_} for id_, a in enumerate(moved(), 1)))

@@ -4,7 +4,7 @@ import codecs
 import csv
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jsl_napari.files.access import reading, replacing
@@ -14,6 +14,7 @@ from jsl_napari.files.exports.regions import Region
 from jsl_napari.files.stack import Stack
 
 _ENCODING = "utf-8-sig"  # Without the mark, Excel takes UTF-8 for a local code page.
+_LAST = "unfamiliar"  # After the means, so that no other column moves.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(t|e|y|[a-z]*(ary|ch|il|ust|ber))?"
 _NOT_TEXT = re.compile(
     r"\s*[-=+@'].*|[\t\r].*"  # a formula
@@ -24,9 +25,17 @@ _NOT_TEXT = re.compile(
 
 
 def write_table(
-    path: Path, regions: Iterable[Region], like: Stack, legend: Legend, name: str
+    path: Path,
+    regions: Iterable[Region],
+    like: Stack,
+    legend: Legend,
+    name: str,
+    unfamiliar: Collection[tuple[int, ...]] = (),
 ) -> None:
-    """Write the objects among the `regions` of the image `name`, measured in its own unit."""
+    """Write the objects among the `regions` of the image `name`, measured in its own unit.
+
+    `unfamiliar` holds the indices of the planes that are unlike the training.
+    """
     means = [f"mean_{i}_{own}".rstrip("_") for i, own in enumerate(like.channel_names)]
     planes = [f"plane_{axis.lower()}" for axis in like.plane_axes]
     header = ["image", *planes, "id", "class_id", "class", "confidence", "unit", "area", *LENGTHS]
@@ -41,22 +50,31 @@ def write_table(
             *map(_number, measure(region.runs, like.scale.pixel).values()),
             *(region.area, rows.start, columns.start, rows.stop, columns.stop),
             *map(_number, region.means or [None] * len(means)),
+            int(region.plane in unfamiliar),
         ]
 
-    _write(path, header, (row(region) for region in regions if region.id))
+    _write(path, [*header, _LAST], (row(region) for region in regions if region.id))
 
 
-def merge_tables(paths: Sequence[Path], target: Path) -> None:
-    """Join tables of ours into one, which has all the columns that any of them has."""
-    header = list({column: None for path in paths for column in next(_read(path))})
+def merge_tables(
+    paths: Sequence[Path], target: Path, only: Mapping[Path, Collection[str]] | None = None
+) -> None:
+    """Join tables of ours into one, which has all the columns that any of them has.
 
-    def rows(path: Path) -> Iterator[list[object]]:
+    Of a file that is in `only`, just the images that it names are taken.
+    """
+    columns = dict.fromkeys(column for path in paths for column in next(_read(path)))
+    header = sorted(columns, key=lambda column: column == _LAST)
+
+    def rows(path: Path, images: Collection[str] | None) -> Iterator[list[object]]:
+        wanted = {*map(as_text, images or ())}
         columns = next(lines := _read(path))
         for line in lines:
             cells: Mapping[str, str] = dict(zip(columns, line, strict=True))
-            yield [cells.get(column, "") for column in header]
+            if images is None or cells["image"] in wanted:
+                yield [cells.get(column, "") for column in header]
 
-    _write(target, header, (row for path in paths for row in rows(path)))
+    _write(target, header, (row for path in paths for row in rows(path, (only or {}).get(path))))
 
 
 def as_text(text: str) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from jsl_napari.backend.arrays import Array, Ints
 from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.model import Model
+from jsl_napari.backend.novelty import Novelty
 from jsl_napari.backend.pixels import Box, meet, overlap, relative, size_of
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.tiles import Plan
@@ -102,6 +103,12 @@ class Mosaic:
         ]
         return sorted(found, key=lambda detection: -detection.score)
 
+    @property
+    def novelty(self) -> Novelty:
+        """How unlike the training all its tiles are, together."""
+        total, structured, nodes = np.sum([p["novelty"][...] for p in self._pieces], 0).tolist()
+        return Novelty(total, structured, round(nodes))
+
     @cached_property
     def _ids(self) -> list[Ints]:
         return object_ids(self._tiles, self._pieces)
@@ -118,3 +125,8 @@ class Mosaic:
     def _read(self, i: int, name: str, box: Box) -> Array:
         self._check()
         return self._pieces[i][name][box]
+
+
+def unfamiliar(planes: Sequence[Mosaic]) -> bool:
+    """Whether these planes, taken together, are unlike the training."""
+    return sum((plane.novelty for plane in planes), Novelty()).unfamiliar

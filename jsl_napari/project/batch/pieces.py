@@ -1,7 +1,7 @@
 """What is kept of one tile's result, in memory or in a file."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,13 +19,14 @@ Piece: TypeAlias = Mapping[str, Any]
 
 `labels`, `confidence`, `uncertainty` and `probability k` cover the tile's core. `instances` covers
 its window, and `classes` has the class id of each of those objects, or -1 if the core lacks it.
-`detections` has a row of class id, score and box for each one in the window.
+`detections` has a row of class id, score and box for each one in the window. `novelty` holds the
+fields of the window's `Novelty`.
 """
 
 
 def piece_of(result: Result, tile: Tile, layers: Collection[str]) -> Piece:
     """The wanted layers of the result for a tile's window."""
-    labels, piece = result.labels[tile.inner], {}
+    labels, piece = result.labels[tile.inner], {"novelty": np.array(astuple(result.novelty))}
     if "labels" in layers:
         piece["labels"] = labels.astype(np.min_scalar_type(labels.max()))
     if "instances" in layers:

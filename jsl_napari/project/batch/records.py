@@ -10,12 +10,12 @@ import json
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import cattrs
 import numpy as np
@@ -27,9 +27,6 @@ from jsl_napari.files.lazy import blocks
 HIDDEN = ".jsl"
 REPLACED = Path(HIDDEN, "replaced")
 VERSION = version("jsl-napari")
-
-_Entries = dict[str, tuple[str, dict[str, str]]]
-"""For each kind of output, what it was made from, and the digest of each of its files."""
 
 
 def place_for_replaced(folder: Path) -> Path:
@@ -50,7 +47,7 @@ def fingerprint(*values: Any) -> str:
         if hasattr(value, "dtype"):
             return value.shape, str(value.dtype), _values(value)
         if is_dataclass(value):
-            return [getattr(value, field.name) for field in fields(value)]
+            return [getattr(value, own.name) for own in fields(value)]
         raise TypeError(type(value))
 
     return hashlib.sha256(json.dumps(values, default=encode).encode()).hexdigest()[:32]
@@ -70,35 +67,102 @@ def _values(array: Any) -> str:
     return digest.hexdigest()
 
 
-class Record:
-    """The outputs of the image called `name` in `folder`. Unfinished work lies in `workplace`."""
+@dataclass
+class Facts:
+    """What a record holds."""
 
-    def __init__(self, folder: Path, name: Path) -> None:
-        self._folder = folder
-        self.workplace = folder / HIDDEN / fingerprint(name.as_posix())
-        self._file = self.workplace.with_suffix(".json")
+    outputs: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
+    """For each kind of output, what it was made from, and the digest of each of its files."""
+    name: str = ""
+    title: str = ""
+    """What the image is called inside its table and its COCO file."""
+    origin: tuple[str, ...] = ()
+    """The file after which it is named: its absolute path, and its path from the folder."""
+    content: str = ""
+    model: str = ""
+    """Digests of the image, and of the model and options that labelled it."""
+    unfamiliar: bool = False
+    outdated: bool = False
+    """Whether the image or the model has changed since, and labelling it again failed."""
+    parts: dict[str, list[str]] = field(default_factory=dict)
+    """In the record of the files for all images: the images' own files that each one joins."""
+
+
+class Record:
+    """The outputs of one image in `folder`. Unfinished work lies in `workplace`."""
+
+    def __init__(self, folder: Path, file: Path) -> None:
+        self._folder, self.file, self.workplace = folder, file, file.with_suffix("")
         try:
-            self._entries = cattrs.structure(json.loads(self._file.read_bytes()), _Entries)
+            stored = json.loads(file.read_bytes())
+            # The first records held the outputs alone, and their images keep their rows too.
+            self.facts = cattrs.structure(
+                stored if "outputs" in stored else {"outputs": stored}, Facts
+            )
         except Exception:  # Without a record that can be read, the work is done again.
-            self._entries = {}
+            self.facts = Facts()
+
+    @classmethod
+    def of(cls, folder: Path, name: Path) -> Self:
+        """The record of the outputs that are called `name`, which is empty if there are none."""
+        return cls(folder, folder / HIDDEN / f"{fingerprint(name.as_posix())}.json")
+
+    @classmethod
+    def begin(cls, folder: Path, facts: Facts) -> None:
+        """Write a first record, unless there is one. Of two commands that try, only one does."""
+        file = cls.of(folder, Path(facts.name)).file
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), file.open("x") as stream:
+            stream.write(json.dumps(asdict(facts)))
+
+    def save(self) -> None:
+        """Write the facts as they are now."""
+        with replacing(self.file) as stream:
+            stream.write(json.dumps(asdict(self.facts)).encode())
+
+    def key(self, kind: str) -> str | None:
+        """What this kind of output was made from, if it was ever made."""
+        return self.facts.outputs.get(kind, (None,))[0]
+
+    def files(self, kind: str) -> dict[str, str]:
+        """The digest of each file that was written for this kind, by its path in the folder."""
+        return self.facts.outputs.get(kind, ("", {}))[1]
+
+    @property
+    def present(self) -> list[str]:
+        """The kinds of which a file still lies in the folder, edited or not."""
+        return [
+            kind
+            for kind in self.facts.outputs
+            if any((self._folder / name).exists() for name in self.files(kind))
+        ]
+
+    def intact(self, kind: str) -> bool:
+        """Whether this kind of output is there, and is still as it was written."""
+        files = self.files(kind)
+        return bool(files) and all(_holds(self._folder / n, digest) for n, digest in files.items())
 
     def finished(self, kind: str, key: str) -> bool:
-        """Whether this kind of output was made under `key`, and is still as it was written."""
-        made_from, files = self._entries.get(kind, ("", {}))
-        whole = (_holds(self._folder / name, digest) for name, digest in files.items())
-        return made_from == key and bool(files) and all(whole)
+        """Whether this kind of output was made under `key`, and is intact."""
+        return self.key(kind) == key and self.intact(kind)
 
     def wrote(self, path: Path) -> bool:
         """Whether `path`, which lies in the folder itself, is the labels that were written."""
-        digest = self._entries.get("labels", ("", {}))[1].get(path.name)
+        digest = self.files("labels").get(path.name)
         return digest is not None and _holds(path, digest)
 
     def publish(
-        self, kinds: Sequence[str], key: str, write: Callable[[str, Path], None], aside: Path
+        self,
+        kinds: Sequence[str],
+        key: str,
+        write: Callable[[str, Path], None],
+        aside: Path,
+        precious: Collection[str] = (),
     ) -> list[Path]:
         """Have `write(kind, folder)` make drafts, and move them into place once all are whole.
 
-        Files that lay there, and that no batch wrote, go below `aside`. Return their new paths.
+        Files that lay there go below `aside` if no batch wrote them, or if their kind is
+        `precious`. Return their new paths.
         """
         drafts, made = self.workplace / secrets.token_hex(4), {}
         try:
@@ -109,10 +173,13 @@ class Record:
                     text = str(error).replace(str(drafts / kind), str(self._folder))
                     raise JslError(text) from error
                 made[kind] = _digests(drafts / kind)
-            kept = [path for kind in kinds for path in self._set_aside(kind, made[kind], aside)]
-            self._entries |= {kind: (key, made[kind]) for kind in kinds}
-            with replacing(self._file) as stream:
-                stream.write(json.dumps(self._entries).encode())
+            kept = [
+                path
+                for kind in kinds
+                for path in self._make_way(kind, made[kind], aside, kind in precious)
+            ]
+            self.facts.outputs |= {kind: (key, made[kind]) for kind in kinds}
+            self.save()
             for kind in kinds:
                 for name in made[kind]:
                     _move(drafts / kind / name, self._folder / name)
@@ -122,16 +189,23 @@ class Record:
             with suppress(OSError):  # It stays if it holds pieces to carry on from.
                 self.workplace.rmdir()
 
-    def _set_aside(self, kind: str, new: dict[str, str], aside: Path) -> Iterator[Path]:
-        """Keep each file that is neither the `new` output of its name, nor the last one."""
-        old = self._entries.get(kind, ("", {}))[1]
-        for name in new:
+    def _make_way(
+        self, kind: str, new: dict[str, str], aside: Path, precious: bool
+    ) -> Iterator[Path]:
+        """Keep each file that is neither the `new` output of its name, nor the last one.
+
+        The last one goes even if the new one has another suffix, as when an image became a stack.
+        """
+        old, stems = self.files(kind), {Path(name).with_suffix("") for name in new}
+        for name in new | {n: "" for n in old if Path(n).with_suffix("") in stems}:
             path = self._folder / name
             with suppress(FileNotFoundError):
-                if fingerprint(path) not in (new[name], old.get(name)):
+                if fingerprint(path) not in (new.get(name), None if precious else old.get(name)):
                     (aside / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.move(path.resolve(), aside / name)
                     yield aside / name
+                elif name not in new:
+                    path.unlink()
 
 
 def _digests(folder: Path) -> dict[str, str]:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.model import Model
-from jsl_napari.files.access import check_outputs
 from jsl_napari.files.exports import coco, detections, geojson, overlay, rasters, table, voc
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.regions import Region, find_regions
@@ -54,23 +53,19 @@ def count_objects(kinds: Sequence[str], planes: Sequence[Mosaic]) -> int:
     return max(plane.count for plane in planes) if "instances" in kinds else 0
 
 
-def export(
-    kinds: Sequence[str], folder: Path, source: Source, planes: Sequence[Mosaic], legend: Legend
-) -> list[Path]:
-    """Write these kinds of output at once, with no record of them, and return their paths."""
-    objects = count_objects(kinds, planes)
-    paths = [folder / path for kind in kinds for path in paths_of(kind, source, legend, objects)]
-    check_outputs(paths, source.files)
-    for kind in kinds:
-        write(kind, folder, source, planes, legend)
-    return paths
+def title_of(source: Source) -> str:
+    """What an image is called inside its outputs: its name, with the suffix of its file."""
+    name, file = source.name, source.title
+    if file.name.startswith(name.name) or source.origin is None:
+        name = name.with_name(file.name)
+    return name.as_posix()
 
 
 def write(
     kind: str, folder: Path, source: Source, planes: Sequence[Mosaic], legend: Legend
 ) -> None:
     """Write one kind of output for the labelled `planes` of a source."""
-    like, name = source.stack, source.name.with_name(source.title.name).as_posix()
+    like, name = source.stack, title_of(source)
     path = folder / paths_of(kind, source, legend, count_objects([kind], planes))[0]
     match kind:
         case "labels":
@@ -85,7 +80,8 @@ def write(
         case "overlays":
             overlay.write_overlay(path, [plane.labels for plane in planes], like, legend)
         case "table":
-            table.write_table(path, _regions(source, planes), like, legend, name)
+            unfamiliar = {plane.plane.index for plane in planes if plane.novelty.unfamiliar}
+            table.write_table(path, _regions(source, planes), like, legend, name, unfamiliar)
         case "coco":
             coco.write_coco(path, _regions(source, planes), like, legend, name)
         case "geojson":
