@@ -90,4 +90,7 @@ CONSTANTS: dict[str, Any] = {
     "tiling_terms": [*TILING_TERMS],
     "pair_terms": [*PAIR_TERMS],
 }
-"""What gives the weights their meaning. Features and terms are in the order of their columns."""
+"""What gives the weights their meaning. Features and terms are in the order of their columns.
+
+Whoever adds or moves a group of features names it here, so that older weights are not misread.
+"""

@@ -101,7 +101,7 @@ class Chronicle:
             (*(before.loss if before else ()), float(loss(odds, y, weight).sum())),
             np.array([*(before.auc if before else ()), areas_under_roc(odds, y, judged)]),
             confused,
-            tuple(map(bool, confused.any(1))),
+            tuple(bool(row.any()) for row in confused),
             self._curriculum.strokes,
             share=self._curriculum.share,
         )
