@@ -13,7 +13,7 @@ from jsl_napari.files.exports.rasters import write_labels
 from jsl_napari.files.lazy import Mapped
 from jsl_napari.files.models import write_model
 from jsl_napari.project.batch.folder import Outcome, labelling
-from jsl_napari.project.outputs import legend_of, sources_of
+from jsl_napari.project.outputs import legend_of, sources_of, unlearned
 from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.project import Outputs, Project
 from jsl_napari.project.session import Session
@@ -62,6 +62,8 @@ class Exporter:
             else:
                 use(project, project.with_names(project.model))
 
+        if unlearned(project) and not (session.learner.running or session.learner.due):
+            session.learner.retrain()  # Or the marks of a new class could not be obeyed.
         session.learner.waiting.append(go)
 
     def _label(
@@ -77,7 +79,7 @@ class Exporter:
             e: f"{e.name} is missing." if e.missing else project.lost_marks(e) for e in entries
         }
         present = [entry for entry in entries if not lacking[entry]]
-        missing = {Path(entry.name): problem for entry, problem in lacking.items() if problem}
+        missing = {e.origin or Path(e.name): problem for e, problem in lacking.items() if problem}
         sources = sources_of(project, model, present)
         mark_exported = project.exporting(present)
 

@@ -35,23 +35,26 @@ class Opener:
         painted = [replace(entry) for entry in session.library.own.state.by_entry]
 
         def read() -> list[Entry]:
-            entries, files = [], []
+            entries, files, members = [], [], set[Path]()
             for path in paths:
                 with _collecting(problems):
                     files += list_images(path)
             for path in distinct(files):
+                if path.resolve() in members:  # One image may be a set of files.
+                    continue
                 with _collecting(problems):
                     stack, notice = open_guessing(path, axes, channels)
                     entries.append(Entry(stem(path), replace(stack, chosen=None), path.absolute()))
+                    members.update(file.resolve() for file in stack.files)
                     guessed.extend(filter(None, [notice]))
-            problems.extend(_changed(painted, entries))
+            problems.extend(changed_since_painted(painted, entries))
             return entries
 
         def add(entries: list[Entry]) -> None:
             project = session.library.own
-            known = {e.origin.resolve(): e for e in project.entries if e.origin and not e.missing}
+            known = _by_file(project.entries)
             for place, new in enumerate(entries):
-                if new.origin and (old := known.get(new.origin.resolve())) and old.fits(new.stack):
+                if (old := known.get(new.files[0].resolve())) and old.fits(new.stack):
                     project.update(old, old.name, new.stack, new.origin)
                     entries[place] = old
             project.add([entry for entry in entries if entry not in project.entries])
@@ -153,14 +156,18 @@ def open_guessing(
         )
 
 
-def _changed(painted: Sequence[Entry], opened: Sequence[Entry]) -> Iterator[str]:
+def changed_since_painted(painted: Sequence[Entry], opened: Sequence[Entry]) -> Iterator[str]:
     """A message for each painted image that has been opened again, and has other pixels now."""
-    known = {old.origin.resolve(): old for old in painted if old.origin and not old.missing}
+    known = _by_file(painted)
     for new in opened:
-        old = known.get(new.origin.resolve()) if new.origin else None
+        old = known.get(new.files[0].resolve()) if new.files else None
         with suppress(JslError):
             if old and old.fits(new.stack) and not is_same(old, new.stack):
                 yield f"{old.name} has changed since it was painted. Check that its strokes fit."
+
+
+def _by_file(entries: Sequence[Entry]) -> dict[Path, Entry]:
+    return {e.files[0].resolve(): e for e in entries if e.files and not e.missing}
 
 
 @contextmanager

@@ -65,6 +65,11 @@ class Entry:
         """Whether its pixels could not be found."""
         return isinstance(self.stack.array, Absent)
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that it is read from, or came from. The first of them tells it from others."""
+        return self.stack.files or tuple(filter(None, [self.origin]))
+
     def fits(self, stack: Stack) -> bool:
         """Whether `stack` has this image's size and planes, so that its marks would lie on it."""
         return (stack.shape, stack.planes) == (self.stack.shape, self.stack.planes)

@@ -106,7 +106,7 @@ class Project:
     @property
     def files(self) -> list[Path]:
         """The files that images were read from, which no output may replace."""
-        return [entry.origin for entry in self.entries if entry.origin]
+        return [path for entry in self.entries for path in entry.files]
 
     @property
     def home(self) -> Path:

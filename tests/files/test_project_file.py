@@ -59,7 +59,7 @@ def test_a_project_of_format_2_opens_with_its_sizes_and_outputs():
     folder = Path(__file__).parents[1].resolve() / "data" / "project-2"
     project = read_project(folder).project
     first, second = project.entries
-    assert not (project.unread or first.missing or second.missing)
+    assert (project.unread, first.missing, second.missing) == ([], False, False)
     assert first.stack.scale == Scale({"Y": 0.25, "X": 0.25}, "µm")
     assert second.stack.scale == Scale({"Z": 2, "Y": 0.5, "X": 0.5}, "µm")
     assert project.outputs == Outputs(("labels", "table"), folder / "results")

@@ -51,3 +51,11 @@ def test_a_new_class_is_obeyed_while_the_first_image_is_missing(painted, tmp_pat
     labels = jsl.read_image("out/b.png")
     assert (labels[BALL] == 3).all()
     assert (labels[2, 50], labels[45, 50]) == (1, 2)
+
+
+def test_the_window_obeys_a_new_class_without_live_training(painted, tmp_path):
+    painted.retrain()
+    paint_a_new_class(painted)
+    painted.exporter.label(painted.project.entries, tmp_path / "out", ["labels"])
+    painted.wait()
+    assert (jsl.read_image("out/a.png")[BALL] == 3).all()

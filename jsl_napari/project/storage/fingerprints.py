@@ -26,7 +26,8 @@ def spots_under(marks: Marks, stack: Stack, plane: tuple[int, ...]) -> list[Spot
         return [] if plane == _middle(stack) else [Spot(plane, 0, 0)]
     corners = set(marks.strokes.chunks)
     for box in (*(click.box for click in marks.clicks), *(e.region.box for e in marks.edits)):
-        corners.update(product(*(range(s.start // SIDE * SIDE, s.stop, SIDE) for s in box)))
+        tops, lefts = (range(side.start // SIDE * SIDE, side.stop, SIDE) for side in box)
+        corners.update(product(tops, lefts))
     return [Spot(plane, int(top), int(left)) for top, left in sorted(corners)]
 
 

@@ -106,4 +106,5 @@ def _in_words(scale: Scale) -> str:
     height, width = (f"{size:.6g} {scale.unit}" for size in scale.pixel)
     size = f"{width} across" if height == width else f"{height} high and {width} wide"
     depth = scale.sizes.get("Z")
-    return f"A pixel counts as {size}{f', and planes are {depth:.6g} {scale.unit} apart' if depth else ''}."
+    apart = f", and planes as {depth:.6g} {scale.unit} apart" if depth else ""
+    return f"A pixel counts as {size}{apart}."

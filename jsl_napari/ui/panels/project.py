@@ -25,6 +25,7 @@ from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.workbench import Workbench
 
 _LISTED = 5
+_LATE = "Files that are still syncing are used when they come."
 _WITHOUT = "If you do without, the project no longer looks for them. No file is deleted."
 
 
@@ -75,7 +76,7 @@ class ProjectPanel(Panel):
         self._unread = unread
         if unread:
             more = f" and {counted(len(unread) - 1, 'more file')}" * (len(unread) > 1)
-            text = f"{unread[0].title}{more} cannot be read. Files that are still syncing are used when they come."
+            text = f"{unread[0].title}{more} cannot be read. {_LATE}"
             self.loss.setText(wrappable(text))
             self.loss.setToolTip("".join(tooltip(part.problem) for part in unread[:_LISTED]))
         for widget in (self.loss, self.do_without):
