@@ -52,6 +52,8 @@ THOROUGH = Effort(
     1.5,
 )
 _MEMBERS = 2
+_TABLE_VALUES = 60_000_000
+"""With many channels there are fewer samples, so that their features stay within 240 MB."""
 
 
 def _observe(
@@ -111,6 +113,8 @@ def adapting(
     rounds = [replace(step, gate=None) for step in start.field.rounds]
     field = replace(start.field, prior=prior, rounds=tuple(rounds))
     yield from start.extractor.preparing()
+    most = _TABLE_VALUES // start.memory.means.shape[1]
+    effort = replace(effort, samples=min(effort.samples, most))
     share = effort.samples // len(examples) + 8
     seen = yield from each(
         "Measuring images", lambda example: _observe(measure, field, example, share, seed), examples

@@ -33,7 +33,8 @@ from jsl_napari.backend.segments.survey import block_side, find_things
 from jsl_napari.backend.segments.truth import dense_truth, stroke_truth
 from jsl_napari.backend.settings import Settings
 
-_REMEMBERED = 20_000
+_REMEMBERED, _REMEMBERED_VALUES = 20_000, 25_000_000
+"""The most samples that the memory is made from, and the most features in all: 100 MB."""
 _SURVEYED = 4
 _PROBES = 100_000
 _BOX = 320
@@ -56,7 +57,8 @@ class FieldStage:
     def model(self, joint: Joint | None = None) -> Model:
         """The model with this joint part, or else with an untrained one."""
         samples, classes = self.samples, self.curriculum.classes
-        some = slice(None, None, len(samples.y) // _REMEMBERED + 1)
+        most = min(_REMEMBERED, _REMEMBERED_VALUES // samples.regions.shape[1])
+        some = slice(None, None, len(samples.y) // most + 1)
         rows = [samples.regions[samples.node[some]], samples.details[some], self.odds[some]]
         memory = Memory.of(samples.regions.shape[1], np.hstack(rows), samples.y[some].argmax(1))
         joint = joint or Joint.untrained(self._bagger(), self._axes)
