@@ -55,7 +55,7 @@ def sources_of(project: Project, model: Model, entries: Sequence[Entry]) -> list
 
 
 def _file_of(entry: Entry) -> Path | None:
-    return next(iter(entry.stack.files), entry.origin)
+    return next(iter(entry.files), None)
 
 
 def unlearned(project: Project) -> list[LabelClass]:
