@@ -18,7 +18,7 @@ from jsl_napari.project.inspection.segments import OUTSIDE
 from jsl_napari.project.inspection.subject import lattice
 from jsl_napari.project.inspection.tilings import RELABELLED
 from jsl_napari.ui.inspector.roles import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
-from jsl_napari.ui.roles import LABELS
+from jsl_napari.ui.roles import LABELS, STROKES
 
 MARKUP = "<b>R&D</b>"
 
@@ -224,7 +224,7 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     assert not user.session.message_is_problem
 
 
-def test_training_is_watched_stopped_and_reported(user, scene):
+def test_training_is_watched_stopped_and_reported(user, scene, monkeypatch):
     user.viewer.add_image(scene(3)[0])
     user.wait()
     user.paint("Class 1", *[(3, x) for x in range(5, 60)])
@@ -245,12 +245,31 @@ def test_training_is_watched_stopped_and_reported(user, scene):
 
     user.train()
     user.wait()
+    assert tab.text.text().startswith("Not checked yet")
+    assert "%" not in tab.text.text()
+    assert not tab.confusion.isVisible()
+    user.layer(STROKES).brush_size = 2
+    user.paint("Class 1", *[(14, x) for x in range(2, 14)])
+    user.train()
+    user.wait()
+    cells = tab.confusion.model()
+    assert "Not checked yet: Class 2." in tab.text.text()
+    assert cells.data(cells.index(1, 0), Qt.ItemDataRole.DisplayRole) == "Not checked yet"
     report = project.model.report
     assert f"{report.accuracy:.1%}" in tab.text.text()
-    cells = tab.confusion.model()
+    assert "painted pixels" in tab.text.text()
+    assert "painted pixels" in cells.data(cells.index(0, 0), Qt.ItemDataRole.ToolTipRole)
     share = report.confusion[0, 0] / report.confusion[0].sum()
     assert cells.data(cells.index(0, 0), Qt.ItemDataRole.DisplayRole) == f"{100 * share:.0f}"
     assert tab.together.isVisible()
     press(user, tab.show_curves)
     assert_allclose(tab.log_z.listDataItems()[0].yData, report.log_z)
     assert_fits(user)
+
+    monkeypatch.setattr("jsl_napari.project.learner.PAUSE", np.inf)
+    user.paint("Class 2", (40, 5))
+    user.dock.training.live.setChecked(True)
+    user.qtbot.waitUntil(lambda: "earlier model" in tab.text.text(), timeout=600_000)
+    monkeypatch.setattr("jsl_napari.project.learner.PAUSE", 0)
+    user.wait()
+    assert "earlier model" not in tab.text.text()

@@ -1,7 +1,7 @@
 """How training goes, and how it went: its held-out maps, and its tables."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from jsl_napari.backend.report import Report
 from jsl_napari.project.inspection.figures import SHARES, Page, Scale, percent
 from jsl_napari.project.inspection.rounds import map_figures
 from jsl_napari.project.inspection.subject import Legend
+from jsl_napari.project.status import counted
 
 
 @dataclass(frozen=True)
@@ -23,36 +24,60 @@ class Table:
     scale: Scale
     text: Callable[[int, int], str]
     tip: Callable[[int, int], str]
+    remarks: Mapping[int, str] = field(default_factory=dict)
+    """Words that stand across a row, in place of its values."""
 
 
 def draft_page(draft: Draft, image: int, legend: Legend, k: int) -> Page:
-    """The held-out b, F and G of one class on one of the images that are being learned."""
+    """The b, F and G of one class on one of the images that are being learned."""
     maps = draft.maps(image)
     if maps is None:
         return Page("There are no maps: this image has no strokes, or is learned in parts.")
     return Page("", tuple(map_figures(maps, legend, [k])), 3)
 
 
-def summary(report: Report) -> str:
-    """The held-out accuracy, and how far training came."""
-    rounds = len(report.loss)
-    text = f"Held-out accuracy {percent(report.accuracy)} after {rounds} round{'s' * (rounds != 1)}"
-    return text + (f", from {report.share:.0%} of the labels." if report.share < 1 else ".")
+def summary(report: Report, legend: Legend) -> str:
+    """The held-out accuracy, what it speaks of, and which classes it leaves out."""
+    how_far = counted(len(report.loss), "round")
+    how_far += f", from {report.share:.0%} of the labels" * (report.share < 1)
+    unchecked = [name for name, done in zip(legend.titles, report.checked, strict=True) if not done]
+    advice = " A class needs strokes in two places." * report.strokes
+    if not any(report.checked):
+        text = f"Not checked yet, after {how_far}: no labels are known to be held out.{advice}"
+    else:
+        text = f"Held-out accuracy {percent(report.accuracy)} after {how_far}."
+        text += " It scores painted pixels, not whole images." * report.strokes
+        text += f" Not checked yet: {', '.join(unchecked)}.{advice}" * bool(unchecked)
+    return "Of the earlier model, before your latest corrections. " * report.earlier + text
+
+
+def scored(report: Report) -> str:
+    """What the scores are measured on."""
+    pixels = "painted pixels" if report.strokes else "pixels"
+    return f"held-out {pixels}" if any(report.checked) else f"the {pixels} that were trained on"
 
 
 def confusion_table(report: Report, legend: Legend) -> Table:
-    """For each true class, the shares of it that each class was given."""
-    totals, names = report.confusion.sum(1, keepdims=True), legend.titles
-    shares = report.confusion / np.maximum(totals, 1e-12)
+    """For each true class that was checked, the shares of it that each class was given."""
+    checked, names = np.array(report.checked), legend.titles
+    totals = report.confusion.sum(1, keepdims=True)
+    shares = checked[:, None] * report.confusion / np.maximum(totals, 1e-12)
+    pixels = "painted pixels" if report.strokes else "pixels"
+
+    def tip(true: int, given: int) -> str:
+        if not checked[true]:
+            return f"Not checked yet: none of {names[true]} was held out."
+        share = percent(shares[true, given])
+        return f"{share} of the held-out {pixels} of {names[true]} were labelled {names[given]}."
+
     return Table(
-        "Confusion: % of each row's class",
+        f"{'Earlier confusion' if report.earlier else 'Confusion'}: % of each row's {pixels}",
         legend,
         shares,
         SHARES,
-        lambda true, given: f"{100 * shares[true, given]:.0f}" if totals[true] else "",
-        lambda true, given: (
-            f"{percent(shares[true, given])} of held-out {names[true]} was labelled {names[given]}."
-        ),
+        lambda true, given: f"{100 * shares[true, given]:.0f}",
+        tip,
+        {k: "Not checked yet" for k, done in enumerate(checked) if not done},
     )
 
 

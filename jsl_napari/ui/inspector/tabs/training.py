@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from qtpy.QtWidgets import QLabel, QRadioButton, QStackedWidget
 
 from jsl_napari.backend.learning.drafts import Draft
@@ -12,6 +13,7 @@ from jsl_napari.project.inspection.report import (
     confusion_table,
     cooccurrence_table,
     draft_page,
+    scored,
     summary,
 )
 from jsl_napari.project.inspection.selection import Selection
@@ -26,6 +28,8 @@ from jsl_napari.ui.inspector.widgets.plot import Curve, Plot
 from jsl_napari.ui.roles import LABELS, Role
 from jsl_napari.ui.workbench import Workbench
 
+_UNREPORTED = "Not checked yet: this model was adapted from another, or saved without a report."
+
 
 class TrainingTab(Tab):
     """While training runs, its maps and curves. Then the model's curves, or its tables."""
@@ -38,8 +42,8 @@ class TrainingTab(Tab):
         self.stop = button("Stop", "End training, and keep the rounds so far", self.session.stop)
         self.show_curves, self.show_tables = QRadioButton("Curves"), QRadioButton("Tables")
         self.maps = Board()
-        self.loss = Plot("Loss", "The held-out logistic loss after each round")
-        self.auc = Plot("AUC", "Each class's held-out area under the ROC curve, by round")
+        self.loss = Plot("Loss", "")
+        self.auc = Plot("AUC", "")
         self.log_z = Plot("log Z", "The log partition function, by iteration of the joint model")
         self.new = Plot("New configurations", "What each iteration added. At none, it has ended")
         self.confusion, self.together = ClassTable(), ClassTable()
@@ -84,8 +88,7 @@ class TrainingTab(Tab):
             widget.setVisible(not live and source.report is not None)
         tables = not live and (source.report is None or self.show_tables.isChecked())
         self._stack.setCurrentWidget(self._tables if tables else self._curves)
-        unreported = "This model was saved without a report of its training."
-        self.text.setText(unreported if source.report is None else summary(source.report))
+        self.text.setText(_UNREPORTED if source.report is None else summary(source.report, legend))
         if source.report is not None:
             self._plot(source.report, legend)
         if isinstance(source, Draft):
@@ -105,14 +108,25 @@ class TrainingTab(Tab):
         self.text.setText(f"{self.text.text()} {page.caption}")
 
     def _plot(self, report: Report, legend: Legend) -> None:
+        auc = np.where(report.checked, report.auc, np.nan)
         self.loss.set_curves([Curve(report.loss, ORANGE)])
-        self.auc.set_curves(list(map(Curve, report.auc.T, legend.colours)))
+        curves = [values if np.isfinite(values).any() else values[:0] for values in auc.T]
+        self.auc.set_curves(list(map(Curve, curves, legend.colours)))
+        self.loss.set_title(
+            "Held-out loss" if any(report.checked) else "Training loss",
+            f"The logistic loss after each round, on {scored(report)}",
+        )
+        self.auc.set_title(
+            "AUC" if np.isfinite(auc).any() else "No AUC yet",
+            f"Each checked class's area under the ROC curve by round, on {scored(report)}",
+        )
         self.log_z.set_curves([Curve(report.log_z, BLUE)])
         self.new.set_curves([Curve(report.new, BLUE)])
 
     def _tabulate(self, model: Model, legend: Legend) -> None:
+        report = model.report
         tables = (
-            confusion_table(model.report, legend) if model.report else None,
+            confusion_table(report, legend) if report and any(report.checked) else None,
             cooccurrence_table(model.joint.weights.together, legend),
         )
         for table, title, view in zip(

@@ -26,7 +26,7 @@ class _Cells(QAbstractTableModel):
         cell = index.row(), index.column()
         colour = QColor(*self._colours[cell].tolist())
         return {
-            _ROLE.DisplayRole: self._table.text(*cell),
+            _ROLE.DisplayRole: self._table.remarks.get(cell[0]) or self._table.text(*cell),
             _ROLE.ToolTipRole: tooltip(self._table.tip(*cell)),
             _ROLE.BackgroundRole: colour,
             _ROLE.ForegroundRole: QColor("black" if colour.green() > 140 else "white"),
@@ -59,5 +59,8 @@ class ClassTable(QTableView):
         """Show other values."""
         self._cells = _Cells(table)
         self.setModel(self._cells)
+        self.clearSpans()
+        for row in table.remarks:
+            self.setSpan(row, 0, 1, len(table.values))
         self.verticalHeader().setMinimumSectionSize(self.fontMetrics().height())
         self.horizontalHeader().setMinimumSectionSize(self.fontMetrics().horizontalAdvance("-00 "))

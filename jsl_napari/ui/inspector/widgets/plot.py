@@ -62,6 +62,13 @@ class Plot(pg.PlotWidget):
         for side, ticks in (("bottom", {1, max(steps, 1)}), ("left", {low, high})):
             self.getAxis(side).setTicks([[(at, _short(at)) for at in ticks]])
 
+    def set_title(self, title: str, tip: str) -> None:
+        """Say anew what the curves are."""
+        self.setToolTip(tooltip(tip))
+        if title != self._title:
+            self._title = title
+            self.plotItem.titleLabel.setText(title)
+
     def set_now(self, step: int) -> None:
         """Put a vertical line at a step."""
         self._now.setValue(step)
