@@ -1,6 +1,7 @@
 """The sentences that tell a user what is going on, and what to do next."""
 
 from jsl_napari.project.compiling import NOTICE
+from jsl_napari.project.project import Project
 from jsl_napari.project.session import Session
 
 
@@ -18,6 +19,14 @@ def activity(session: Session) -> tuple[str, int, int] | None:
             text, (done, total) = "Labelling the part in view", tiles
     stale = "The labels are out of date. " * session.stale
     return f"{stale}{text}… {NOTICE * job.compiling}".strip(), done, total
+
+
+def warning(session: Session) -> str:
+    """What to say if the labels on show are up to date, but of an unfamiliar image."""
+    coverage = session.labels.coverage
+    if coverage is None or session.stale or not coverage.unfamiliar:
+        return ""
+    return "This image is unlike the training, so its labels may be wrong. Paint each class on it."
 
 
 def advice(session: Session) -> str:
@@ -40,4 +49,11 @@ def advice(session: Session) -> str:
         return "The labels are out of date. Paint at least two classes to train again."
     if learner.behind:
         return "The model has not learned your latest corrections. Press Retrain."
-    return "To correct a mistake, choose the right class, and paint over it."
+    return f"Paint over any mistake with the right class. {layout(project)}".strip()
+
+
+def layout(project: Project) -> str:
+    """Whether the project's own model takes its images for scenes or for micrographs."""
+    if project.model is None or project.state.base is not None:
+        return ""
+    return f"Taken for a {project.model.layout}: see Model > Layout."

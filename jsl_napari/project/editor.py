@@ -76,10 +76,12 @@ class Editor:
 
     def undo(self) -> None:
         """Take back the last gesture, and show the picture that it was made on."""
+        self._session.undoing.emit()
         self._travel(self._session.project.history.undoable, "Undid", self._session.project.undo)
 
     def redo(self) -> None:
         """Make the gesture that was last taken back again."""
+        self._session.undoing.emit()
         self._travel(self._session.project.history.redoable, "Redid", self._session.project.redo)
 
     def _travel(self, title: str | None, verb: str, move: Callable[[], None]) -> None:

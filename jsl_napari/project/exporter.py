@@ -84,9 +84,10 @@ class Exporter:
         mark_exported = project.exporting(present)
 
         def written(outcome: Outcome) -> None:
-            good = [
-                e for e, s in zip(present, sources, strict=True) if s.title not in outcome.failed
-            ]
+            titles = zip(present, (source.title for source in sources), strict=True)
+            good = {entry: title for entry, title in titles if title not in outcome.failed}
+            for entry, title in good.items():
+                session.unfamiliar.note(entry, title in outcome.unfamiliar)
             mark_exported(good)
             text = outcome.summary(Path(folder.name))
             if outcome.failed:

@@ -127,6 +127,6 @@ def _labelling(
 ) -> Work[tuple[Labelled, Coverage]]:
     """Label `tile` of the old plan. Without one, plan anew and label the tile at `focus`."""
     yield Snapshot("Reading the image", 0, 0)
-    plan = old.plan if old and tile else tiles.plan(task.model, task.plane.pixels)
+    plan = old.plan if old and tile else tiles.plan(task.model, task.pixels)
     labelled = yield from task.labelling(plan, tile or plan.tile_at(*focus), at_hand)
     return labelled, Coverage.after(old, plan, labelled)

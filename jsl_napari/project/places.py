@@ -67,7 +67,7 @@ def queueing(
 
 
 def _places(task: Task, at_hand: Labelled | None, lot: random.Random) -> list[Place]:
-    plan = tiles.plan(task.model, task.plane.pixels)
+    plan = tiles.plan(task.model, task.pixels)
     tile = lot.choice(plan.tiles)
     top, left = (side.start for side in tile.window)
     found = finish(task.labelling(plan, tile, at_hand)).result.places

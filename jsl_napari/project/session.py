@@ -17,6 +17,7 @@ from jsl_napari.project.places import Queue, queueing
 from jsl_napari.project.project import Project
 from jsl_napari.project.status import Status
 from jsl_napari.project.tasks import Task
+from jsl_napari.project.unfamiliar import Unfamiliar
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class Session(Status):
 
     changed = Signal()  # The project in any way, or which picture is open.
     leaving_picture = Signal()
+    undoing = Signal()  # Or redoing. What is painted but not yet recorded must be, now.
     picture_changed = Signal()
     classes_changed = Signal()
     result_changed = Signal()
@@ -38,11 +40,13 @@ class Session(Status):
         self.picture: Picture | None = None
         self.labels = LabelsInView(self)
         self.learner = Learner(self)
+        self.unfamiliar = Unfamiliar()
         self.editing, self.exporting, self.files, self._seeking = (
             Lane(self.complain) for _ in range(4)
         )
         self._queue: Queue | None = None
         self._state = self.project.state
+        self.labels.labels_changed.connect(self._note_verdict)
         self.labels.result_changed.connect(self.result_changed.emit)
         self.project.changed.connect(self._follow)
 
@@ -186,6 +190,10 @@ class Session(Status):
         long = self.exporting, self._seeking, self.learner.lane, self.labels.lane
         return [*long, self.editing, self.files]
 
+    def _note_verdict(self) -> None:
+        if (coverage := self.labels.coverage) is not None and self.picture is not None:
+            self.unfamiliar.note(self.picture.entry, coverage.unfamiliar, self.picture.plane)
+
     def _follow(self) -> None:
         project, picture, before = self.project, self.picture, self._state
         self._state, model = project.state, project.model
@@ -196,6 +204,7 @@ class Session(Status):
             self.editing.cancel()  # Their class ids are those of the old model.
         if project.classes is not before.classes:
             self.classes_changed.emit()
+        self.unfamiliar.follow(project)
         self.labels.follow(Task.of(project, picture, model) if picture and model else None, rebased)
         self.learner.follow(project, project.lesson(picture) if picture else None)
         self.changed.emit()

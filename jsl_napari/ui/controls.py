@@ -19,6 +19,9 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+CAUTION = "#e69f00"
+"""The amber that marks labels which are not to be trusted as they stand."""
+
 
 def button(text: str, tip: str, action: Callable[[], object] | None = None) -> QPushButton:
     """A button whose `action` takes no arguments."""

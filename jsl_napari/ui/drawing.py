@@ -34,20 +34,23 @@ class Drawing:
         self._marked_at = 0.0
         self._canvas: NDArray | None = None  # The Strokes layer's data, except while we draw it.
         self._shadow: NDArray = np.zeros((0, 0), np.uint16)  # That, as it was last taken in.
+        self._announced = False  # napari has told of a change that may not be taken in yet.
         session.changed.connect(self._draw_marks)
         session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
         session.labels.labels_changed.connect(self._draw_labels)
         session.result_changed.connect(self._draw_result, priority=1)
         session.leaving_picture.connect(self._take_strokes)
+        session.undoing.connect(self._take_strokes)
         session.picture_changed.connect(self._forget, priority=1)
         overlays.colour(session.project.classes)
 
     @property
     def busy(self) -> bool:
-        return any(lane.job for lane in (self._pins, self._maps))
+        return self._announced or any(lane.job for lane in (self._pins, self._maps))
 
     def poll(self) -> None:
-        """Draw what has been made ready."""
+        """Take in what has been painted, and draw what has been made ready."""
+        self._take_announced()
         labelling = self._session.labels.lane.job is not None
         if not labelling or time.monotonic() > self._marked_at + _TOGETHER:
             self._pins.poll()
@@ -147,24 +150,37 @@ class Drawing:
         brush = _brush_for(wanted.shape)
         resized = brush != _brush_for(self._shadow.shape) and sheet.box == whole(strokes.shape)
         mode, self._shadow, self._canvas = "pan_zoom" if old is None else old.mode, wanted, None
+        if old is not None:  # Ending a gesture puts pixels back, so it must be on the old data.
+            old.mode = "pan_zoom"
         layer = self._overlays.draw(STROKES, wanted, self._frame)
         layer.mode, self._canvas = mode, layer.data
         if old is None or resized:
             layer.brush_size = brush
         if old is None:
-            layer.events.paint.connect(self._take_strokes)
+            layer.events.paint.connect(self._take_painting)
+            layer.events.labels_update.connect(self._take_announced)
             layer.events.set_data.connect(self._take_undoing)
             layer.events.data.connect(self._take_array)
 
-    def _take_strokes(self, _: object = None) -> None:
+    def _take_strokes(self) -> None:
         sheet, canvas = self._sheet, self._canvas
         if sheet and canvas is not None and (patch := sheet.difference(self._shadow, canvas)):
             self._shadow[:] = canvas
             self._editor.paint(patch)
 
+    def _take_painting(self, _: object) -> None:
+        """napari tells of a drag once it is painted, but of a polygon or a lone fill beforehand."""
+        self._take_strokes()
+        self._announced = True
+
     def _take_undoing(self, _: object) -> None:
         """The layer's own undo, and a script's refresh, announce themselves only by set_data."""
-        if not self.pressed:
+        self._announced = True
+        self._take_announced()
+
+    def _take_announced(self, _: object = None) -> None:
+        if self._announced and not self.pressed:
+            self._announced = False
             self._take_strokes()
 
     def _take_array(self, event: Any) -> None:

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from jsl_napari.backend.pixels import ONE_PIECE, Box, glimpse, whole
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.overview import Overview
+from jsl_napari.ui.layer_images import NO_UNIT
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 _SMALLEST = 1024
 _IN_MEMORY = 2**28
-_NONE = "pixel"  # napari's own default. It takes "px" for a length, 1/96 of an inch.
 
 _Read = Callable[[tuple[int, ...], Box], NDArray]
 
@@ -101,7 +101,7 @@ def display_of(stack: Stack, name: str) -> Display:
             "multiscale": len(views) > 1,
             "contrast_limits": _limits(sample[..., own], rgb),
             "scale": [stack.scale.sizes.get(axis, 1.0) for axis in axes],
-            "units": [stack.scale.unit if axis in stack.scale.sizes else _NONE for axis in axes],
+            "units": [stack.scale.unit if axis in stack.scale.sizes else NO_UNIT for axis in axes],
             "axis_labels": tuple(axes),
         }
         if channel is not None and stack.channels > 1:

@@ -1,6 +1,5 @@
 """The layers that we lay over the image. Each is made once, and then only its data changes."""
 
-import math
 from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -11,13 +10,12 @@ from napari.components import LayerList
 from napari.layers import Image, Labels, Layer
 from napari.utils.transforms import CompositeAffine
 from numpy.typing import NDArray
+from psygnal import Signal
 
-from jsl_napari.backend.pixels import ONE_PIECE
 from jsl_napari.project.classes import ClassList
 from jsl_napari.ui.layer_queue import LayerQueue
 from jsl_napari.ui.refill import refill
 from jsl_napari.ui.roles import LABELS, MARKER, MARKS, PREVIEW, STROKES, Role, label_colours
-from jsl_napari.ui.save_guard import guard_saving
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class Frame:
 class Overlays:
     """Our layers by role. The user may rename any of them, or delete it until it is next needed."""
 
+    made = Signal(Role, Layer)
+
     def __init__(self, layers: LayerList) -> None:
         self.result_frame = Frame()
         """Where the result lies, which is where `draw` puts data unless told otherwise."""
@@ -39,7 +39,6 @@ class Overlays:
         self.queue.arrived.connect(self._show_arrived)
         self.suspended = False
         self._list = layers
-        self._shape = (0, 0)
         self._layers: dict[Role, Layer] = {}
         self._frames: dict[Role, Frame] = {}
         self._placement: dict[str, Any] = {}
@@ -86,7 +85,6 @@ class Overlays:
 
     def blank(self, shape: tuple[int, int], keep: Collection[Role]) -> None:
         """Empty every layer but these, for an image of `shape`."""
-        self._shape = shape
         for role in self._present().keys() - set(keep):
             self.clear(role, shape)
 
@@ -150,8 +148,7 @@ class Overlays:
         layer.name = role.name
         self._place(role, layer)
         self._colour(role, layer)
-        if isinstance(layer, Image | Labels):
-            guard_saving(layer, lambda: self._is_part(role, layer.data))
+        self.made.emit(role, layer)
         self.queue.add(layer)
         return layer
 
@@ -159,11 +156,6 @@ class Overlays:
         ours = [*self._present().values()]
         above = (own for own in ours[ours.index(layer) :] if own in self._list)
         return min(map(self._list.index, above), default=len(self._list))
-
-    def _is_part(self, role: Role, data: NDArray) -> bool:
-        """Whether `data` is only the view or a tile, or has tiles that are not labelled yet."""
-        large = math.prod(self._shape) > ONE_PIECE
-        return large and (data.shape != self._shape or (role == LABELS and data.min() < 0))
 
     def _place(self, role: Role, layer: Layer) -> None:
         frame, own = self._frames[role], dict(self._placement)

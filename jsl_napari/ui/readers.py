@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import napari
 
@@ -13,6 +14,7 @@ from jsl_napari.files.images import open_image, open_stored
 from jsl_napari.files.project_file import project_folder
 from jsl_napari.files.stack import Stack
 from jsl_napari.ui.launch import open_in
+from jsl_napari.ui.layer_images import READING
 from jsl_napari.ui.layers import display_of
 
 LayerData = tuple[Any, ...]
@@ -42,7 +44,8 @@ def _read(name: str) -> list[LayerData]:
     display = display_of(stack, path.name)
     if display.overview:  # Only the dock draws that in as it is made.
         return _in_dock(path)
-    return [(data, properties, "image") for data, properties in display.layers]
+    reading = {READING: uuid4().hex}
+    return [(data, own | {"metadata": dict(reading)}, "image") for data, own in display.layers]
 
 
 def _in_dock(path: Path) -> list[LayerData]:

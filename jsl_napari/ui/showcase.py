@@ -46,13 +46,13 @@ class Showcase:
             self.clear()
             self._layers = [Image(data, **properties) for data, properties in display.layers]
         self.stack, self._kind, self._overview = entry.stack, kind, display.overview
-        return Source(entry, [*self._layers], [*range(len(entry.stack.planes))])
+        return Source(entry, [*self._layers], "".join(first["axis_labels"]))
 
     def adopt(self, entry: Entry, layer: Image) -> Source:
         """Take over the layer of a sample, so that it gives way to the next image."""
         self.clear()
         self._layers, self.stack, self._kind = [layer], entry.stack, (1, layer.data.ndim, layer.rgb)
-        return Source(entry, [layer], [])
+        return Source(entry, [layer], "YX")
 
     def clear(self) -> None:
         """Take the image out of the viewer."""

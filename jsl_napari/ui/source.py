@@ -1,37 +1,28 @@
-"""Image layers as one input: their pixels, the plane in view, and where they lie in the world."""
+"""Image layers as one input: the plane in view, and where they lie in the world."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from jsl_napari.files.scale import Scale
-from jsl_napari.files.stack import Stack
 from jsl_napari.project.picture import Entry, Picture
-
-_FEW = 5  # A single unnamed axis up to this length holds channels.
-_LETTERS = {"c": "C", "ch": "C", "channel": "C", "channels": "C", "z": "Z", "t": "T", "time": "T"}
+from jsl_napari.ui.layer_images import NO_UNIT, scale_of, unit_factors
 
 
-@dataclass(eq=False)
 class Source:
-    """The layers that show one entry, and which of their axes go through its planes."""
+    """The layers that show one entry. `axes` has a letter for each of a layer's axes."""
 
-    entry: Entry
-    layers: list[Image]
-    plane_axes: list[int]
-
-    @classmethod
-    def of(cls, entry: Entry, layers: list[Image]) -> "Source":
-        """The user's own layers, of which the entry's stack was made by `stack_of`."""
-        skipped = len(layers) > 1
-        sizes = enumerate(zip(entry.stack.axes[skipped:], layers[0].level_shapes[0], strict=False))
-        return cls(entry, layers, [i for i, (axis, n) in sizes if axis not in "YXCS" and n > 1])
+    def __init__(self, entry: Entry, layers: list[Image], axes: str) -> None:
+        self.entry, self.layers, self.axes = entry, layers, axes
+        sizes = enumerate(zip(axes, self.layer.level_shapes[0], strict=False))
+        self.plane_axes = [i for i, (axis, n) in sizes if axis not in "YXCS" and n > 1]
+        """Which of the axes go through the entry's planes."""
+        self.scale = entry.stack.scale
+        """The entry's scale, when the layers were last brought into step with it."""
+        self._scales = self._layer_scales()
 
     @property
     def layer(self) -> Image:
@@ -73,63 +64,42 @@ class Source:
             "units": layer.units[-2:],
         }
 
+    def take_scale(self) -> Scale | None:
+        """The pixel size that the user has given a layer since the last call. The others get it."""
+        scales = zip(self.layers, self._layer_scales(), self._scales, strict=True)
+        changed = next((layer for layer, now, before in scales if now != before), None)
+        if changed is None:
+            return None
+        for layer in self.layers:
+            layer.scale, layer.units = changed.scale, changed.units
+        self._scales = self._layer_scales()
+        self.scale = self._scales[0]
+        return self.scale
 
-def full_resolution(layer: Layer) -> Any:
-    """The layer's array, which may be lazy."""
-    return layer.data[0] if layer.multiscale else layer.data
+    def show_scale(self, others: Sequence[Layer]) -> None:
+        """Give the layers the entry's pixel size, unless annotations among `others` lie on them."""
+        scale = self.scale = self.entry.stack.scale
+        if any(not isinstance(x, Image) and x.units[-1] == self.layer.units[-1] for x in others):
+            return
+        sizes = scale.sizes if scale.spacing else {}
+        for layer in self.layers:
+            steps, units = np.array(layer.scale), [*layer.units]
+            for place, axis in enumerate(self.axes):
+                if axis in sizes or axis in self._scales[0].sizes:
+                    steps[place] = np.copysign(sizes.get(axis, 1), steps[place])
+                    units[place] = scale.unit if axis in sizes else NO_UNIT
+            layer.scale, layer.units = steps, units
+        self._scales = self._layer_scales()
 
+    def use_unit(self, unit: Any) -> None:
+        """State the layers' lengths in another pint unit, which leaves them where they are."""
+        for layer in self.layers:
+            units = [unit if own.is_compatible_with(unit) else own for own in layer.units]
+            if units != [*layer.units]:
+                factors = unit_factors(layer, units)
+                layer.scale, layer.translate = layer.scale * factors, layer.translate * factors
+                layer.units = units
+                self._scales = self._layer_scales()
 
-def origin_of(layer: Layer) -> Path | None:
-    """The file or folder that a reader made the layer from."""
-    path = layer.source.path
-    return Path(path) if path and "://" not in path else None
-
-
-def grouped(layers: Sequence[Image]) -> list[list[Image]]:
-    """New layers as images. Readers and `channel_axis=` add a layer for each channel."""
-    groups: list[list[Image]] = []
-    for layer in layers:
-        first = groups[-1][0] if groups else None
-        alike = first is not None and np.array_equal(first.level_shapes, layer.level_shapes)
-        if (
-            first is not None
-            and alike
-            and not (layer.rgb or first.rgb)
-            and _goes_with(layer, first)
-        ):
-            groups[-1].append(layer)
-        else:
-            groups.append([layer])
-    return groups
-
-
-def stack_of(layers: list[Image]) -> Stack:
-    """The pixels of one image's layers, unread. Their last two axes are Y and X."""
-    layer, arrays = layers[0], [full_resolution(own) for own in layers]
-    array, in_memory = arrays[0], all(isinstance(own, np.ndarray) for own in arrays)
-    axes = _leading_axes(layer, may_hold_channels=len(layers) == 1 and not layer.rgb) + "YX"
-    steps = zip(axes, zip(np.abs(layer.scale), map(str, layer.units), strict=True), strict=True)
-    scale = Scale.of(dict(steps))
-    if len(layers) > 1:
-        array = (np if in_memory else da).stack(arrays)
-        return Stack(array, "C" + axes, scale, tuple(own.name for own in layers)).with_channels(
-            None
-        )
-    if layer.rgb and array.shape[-1] > 3:
-        array = (array if in_memory else da.asarray(array))[..., :3]
-    return Stack(array, axes + "S" * layer.rgb, scale).with_channels(None)
-
-
-def _goes_with(layer: Image, first: Image) -> bool:
-    path = layer.source.path
-    return path == first.source.path and (path is not None or layer.blending == "additive")
-
-
-def _leading_axes(layer: Image, may_hold_channels: bool) -> str:
-    sizes = layer.level_shapes[0][: layer.ndim - 2]
-    letters = [_LETTERS.get(str(label).lower(), "") for label in layer.axis_labels[:-2]]
-    long = [i for i, size in enumerate(sizes) if size > 1]
-    if may_hold_channels and len(long) == 1 and sizes[long[0]] <= _FEW:
-        letters[long[0]] = letters[long[0]] or "C"
-    spare = (letter for letter in "ZTAPRH" if letter not in letters)
-    return "".join([own or next(spare, "Q") for own in letters[::-1]][::-1])
+    def _layer_scales(self) -> list[Scale]:
+        return [scale_of(layer, self.axes) for layer in self.layers]

@@ -2,19 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from napari.components import ViewerModel
-from napari.layers import Image
+from napari.layers import Image, Layer
 
 from jsl_napari.project.jobs import Lane, in_one_step
+from jsl_napari.project.opener import Opener
 from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.sample import SAMPLE, open_sample
 from jsl_napari.project.session import Session
 from jsl_napari.ui.camera import Camera
+from jsl_napari.ui.layer_images import scale_of, stack_of
 from jsl_napari.ui.layers import display_of
+from jsl_napari.ui.opened_layers import Reading, give_scale_of_file, reading_of
 from jsl_napari.ui.overlays import Overlays
 from jsl_napari.ui.showcase import Showcase
-from jsl_napari.ui.source import Source, stack_of
+from jsl_napari.ui.source import Source
 from jsl_napari.ui.user_layers import UserLayers
 
 _EVENTS = ("name", "scale", "translate", "rotate", "shear", "affine", "units")
@@ -31,18 +36,21 @@ class Sources:
         self.current: Source | None = None
         self._viewer, self._session, self._overlays = viewer, session, overlays
         self._showcase, self._lane = Showcase(viewer), Lane(session.complain)
+        self._arriving = Lane(session.complain)
         self._own = UserLayers(viewer.layers, session.library)
         self._unsynced = True
         self._reading: Entry | None = None
         events = viewer.layers.events
         for event in (events.inserted, events.removed, viewer.dims.events.point):
             event.connect(self._note)
+        events.inserted.connect(self._scale_at_once)
         session.changed.connect(self._note)
 
     @property
     def busy(self) -> bool:
         """Whether a change is still to be taken in, or an image to be drawn."""
-        return self._unsynced or self._lane.job is not None or self._showcase.busy
+        reading = self._lane.job or self._arriving.job
+        return self._unsynced or reading is not None or self._showcase.busy
 
     @property
     def chosen(self) -> Entry | None:
@@ -61,6 +69,7 @@ class Sources:
         if self._unsynced or self._own.refilled:
             self._sync()
             self._unsynced = False
+        self._arriving.poll()
         if self._lane.job is not None:
             self._lane.poll()
             self._unsynced = self._lane.job is None
@@ -96,8 +105,12 @@ class Sources:
             if sample := first.metadata.pop(SAMPLE, None):
                 open_sample(self._session, entry := Entry(first.name, stack_of(layers)), sample)
                 self._become(self._showcase.adopt(entry, first), None)
+            elif first.source.path or self._arriving.job:  # In order, so the last stays on show.
+                painted = [replace(entry) for entry in self._session.library.own.state.by_entry]
+                work = in_one_step("Reading", reading_of(layers, painted))
+                self._arriving.append(work, partial(self._take_read, layers))
             else:
-                self._become(self._own.add(layers), None)
+                self._take_own(layers, Reading.of(layers))
 
     def set_axes(self, entry: Entry, axes: str) -> None:
         """Read an image's axes in another way. Its marks stay with the old reading."""
@@ -113,13 +126,74 @@ class Sources:
     def _note(self, *_: object) -> None:
         self._unsynced = True
 
+    def _scale_at_once(self, event: Any) -> None:
+        """Beside an image with a unit, napari would warn of a file's bare pixels before we poll."""
+        if self.current is not None and self.current.scale.spacing:
+            give_scale_of_file(event.value)
+
+    def _take_read(self, layers: list[Image], reading: Reading) -> None:
+        if not all(layer in self.spare for layer in layers):
+            return
+        if not reading.is_of(layers):
+            self.take(layers)
+        elif reading.misread and reading.origin:
+            self._viewer.layers.remove(layers[0])
+            Opener(self._session).add_images([reading.origin])
+        else:
+            self._take_own(layers, reading)
+
+    def _take_own(self, layers: list[Image], reading: Reading) -> None:
+        source = self._own.add(layers, reading)
+        for layer in layers:
+            self._watch(layer)
+        if scale_of(source.layer, source.axes).spacing is None and source.scale.spacing:
+            source.show_scale(self._beside(source))
+        self._become(source, None)
+        if reading.notice:
+            self._session.complain(reading.notice)
+
+    def _watch(self, layer: Image) -> None:
+        for name in _EVENTS:
+            getattr(layer.events, name).connect(self._note)
+
+    def _beside(self, source: Source) -> list[Layer]:
+        """The user's other layers."""
+        ours = self._overlays, self._showcase, source.layers
+        return [layer for layer in self._viewer.layers if not any(layer in some for some in ours)]
+
+    def _match_scales(self) -> None:
+        """Pass a new pixel size from an image's layers to the project, or the other way."""
+        projects = self._session.library.entries
+        for source in dict.fromkeys([*self._own.sources.values(), self.current]):
+            if source is None or source.entry not in projects:
+                continue
+            if (scale := source.take_scale()) is not None:
+                projects[source.entry].rescale(source.entry, scale)
+            elif source.scale != source.entry.stack.scale:
+                source.show_scale(self._beside(source))
+            else:
+                continue
+            if source is self.current:
+                self._place_all(source)
+                Camera(self._viewer, source).fit()
+
+    def _place_all(self, shown: Source) -> None:
+        """Put our layers on `shown`, and other images in its unit: napari paints amiss in a mix."""
+        self._overlays.place(shown.placement())
+        for source in self._own.sources.values():
+            if source is not shown:
+                source.use_unit(shown.layer.units[-1])
+
     def _sync(self) -> None:
         session, layers = self._session, self._viewer.layers
         self._own.follow()
+        self._match_scales()
         new = self._own.new_among(self.spare)
         for group in sorted(new, key=lambda group: any(x in layers.selection for x in group)):
             self.take(group)  # The last stays on show.
         current, entries = self.current, session.library.entries
+        if current is not None and self._arriving.job is None:
+            self._own.lay_over(current, self._beside(current))
         shown = current.entry if current else session.entry
         if current and current.entry in entries and any(x in layers for x in current.layers):
             self._show(current)
@@ -143,16 +217,16 @@ class Sources:
             if source.layer not in self._showcase:
                 self._showcase.clear()
             self._own.show_only(source)
-            self._overlays.place(source.placement())  # First, or napari would warn of mixed units.
+            self._place_all(source)  # First, or napari would warn of mixed units.
             for layer in source.layers:
                 layer.visible = True
                 if layer not in viewer.layers:
                     viewer.add_layer(layer)
-                for name in _EVENTS:
-                    getattr(layer.events, name).connect(self._note)
+                self._watch(layer)
             self.current = source
             self._overlays.raise_over(source.layers)
-            if previous is None or previous.entry.stack.shape != source.entry.stack.shape:
+            sizes = [own and (own.entry.stack.shape, own.scale) for own in (previous, source)]
+            if sizes[0] != sizes[1]:
                 Camera(viewer, source).fit()
         if plane is not None:
             source.turn_to(viewer, plane)

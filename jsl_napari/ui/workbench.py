@@ -23,6 +23,7 @@ from jsl_napari.ui.overlays import Frame, Overlays
 from jsl_napari.ui.preview import Preview
 from jsl_napari.ui.removal_guard import RemovalGuard
 from jsl_napari.ui.roles import MARKER, STROKES
+from jsl_napari.ui.saving import Saving
 from jsl_napari.ui.source import Source
 from jsl_napari.ui.sources import Sources
 from jsl_napari.ui.tools import Tool, Tools
@@ -52,7 +53,7 @@ class Workbench:
         self.preview = Preview(session, self.overlays)
         self.attended = False
         """Whether the dock is open. Without it nothing is polled, so nothing may be edited."""
-        self._parts = Mouse(self), RemovalGuard(self.viewer)
+        self._parts = Mouse(self), RemovalGuard(self.viewer), Saving(self)
         self._view: Box | None = None
         self._canvas_size = (0, 0)
         self._entry: Entry | None = None

@@ -17,6 +17,7 @@ from jsl_napari.files.exports.tiff import write_tiff
 from jsl_napari.files.note import Note
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
+from jsl_napari.ui.layer_images import letter_of
 
 
 def save_image(name: str, data: Any, properties: dict[str, Any]) -> list[str]:
@@ -58,7 +59,7 @@ def save_labels(name: str, data: Any, properties: dict[str, Any]) -> list[str]:
 
 def _stack(data: Any, properties: dict[str, Any], known: str) -> Stack:
     """A layer's array. Axes keep their labels if those are all `known`, and are else Z, T and P."""
-    labels = [label.upper() for label in properties["axis_labels"][:-2]]
+    labels = [*map(letter_of, properties["axis_labels"][:-2])]
     named = set(labels) <= set(known)
     axes = ("".join(labels) if named else "TZ".rjust(len(labels), "P")[-len(labels) :]) + "YX"
     steps = zip(map(abs, properties["scale"]), map(str, properties["units"]), strict=True)

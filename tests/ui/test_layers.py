@@ -165,7 +165,7 @@ def test_any_image_layer_can_be_input(user, scene, model_file, write_png, tmp_pa
     user.pick(user.dock.images.more.menu(), "Channels")
     assert_array_equal(user.layer(LABELS).data, expected)
     user.layer(LABELS).save(str(tmp_path / "labels.ome.tif"))
-    assert_array_equal(tifffile.imread(tmp_path / "labels.ome.tif"), expected)
+    assert_array_equal(tifffile.imread(tmp_path / "labels.ome.tif")[1], expected)
     user.session.project.configure(user.session.project.settings, ("3", "1", "0"))
     monkeypatch.setattr(QDialog, "exec", lambda _: True)
     user.pick(user.dock.images.more.menu(), "Channels")

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QFileDialog,
     QHeaderView,
@@ -18,7 +19,7 @@ from qtpy.QtWidgets import (
 from jsl_napari.files.images import SUFFIXES
 from jsl_napari.project.picture import Entry, Picture
 from jsl_napari.project.project import Project
-from jsl_napari.ui.controls import add_action, ask, button, menu_button, tooltip
+from jsl_napari.ui.controls import CAUTION, add_action, ask, button, menu_button, tooltip
 from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.panels.channels_dialog import edit_image
 from jsl_napari.ui.panels.imports import add_imports
@@ -26,12 +27,18 @@ from jsl_napari.ui.workbench import Workbench
 
 _IMAGE_FILES = f"Images ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
 _LETTERS = 22
+_UNFAMILIAR = "unfamiliar"
+_ADVICE = "Unlike the training images: check its labels, or paint on it"
 
 
-def state_of(entry: Entry, project: Project) -> str:
+def state_of(entry: Entry, project: Project, unfamiliar: bool) -> str:
     """One word for how far the work on an image has come."""
     if entry.missing:
         return "missing"
+    if project.lost_marks(entry):
+        return "unread"
+    if unfamiliar:
+        return _UNFAMILIAR
     if project.is_exported(entry):
         return "labelled"
     planes = len(project.marks_on(entry))
@@ -80,6 +87,7 @@ class ImagesPanel(Panel):
         self._shown: Entry | None = None
         self._behind = True
         self.listen(self.session.changed, self._note)
+        self.listen(self.session.labels.labels_changed, self._note)
         self.listen(bench.ticked, self._show)
 
     def _note(self) -> None:
@@ -91,7 +99,8 @@ class ImagesPanel(Panel):
             return
         self._behind, self._entries, self._shown = False, list(entries), shown
         names = shortened([entry.name for entry in entries])
-        rows = list(zip(names, map(state_of, entries, entries.values()), strict=True))
+        states = (state_of(e, own, e in self.session.unfamiliar) for e, own in entries.items())
+        rows = list(zip(names, states, strict=True))
         while self.list.topLevelItemCount() > len(rows):
             self.list.takeTopLevelItem(len(rows))
         self.list.addTopLevelItems([QTreeWidgetItem() for _ in rows[len(self._rows) :]])
@@ -100,6 +109,11 @@ class ImagesPanel(Panel):
                 item = self.list.topLevelItem(row)
                 item.setText(0, texts[0])
                 item.setText(1, texts[1])
+                unfamiliar = texts[1] == _UNFAMILIAR
+                item.setData(
+                    1, Qt.ItemDataRole.ForegroundRole, QColor(CAUTION) if unfamiliar else None
+                )
+                item.setToolTip(1, _ADVICE * unfamiliar)
                 item.setToolTip(0, tooltip(str(entry.origin or entry.name)))
         self._rows = rows
         current = self.list.topLevelItem(self._entries.index(shown)) if shown in entries else None

@@ -45,7 +45,7 @@ def add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
 
     def from_layer(layer: Layer) -> None:
         if (source := bench.sources.current) is not None:
-            read = annotation_of(layer, source, bench.viewer.dims.point)
+            read = annotation_of(layer, source, bench.viewer.dims)
             take(lambda: {entry: read()})
 
     this, every = (menu.addMenu(f"Import annotations of {x}") for x in ("this image", "all images"))

@@ -4,11 +4,12 @@ import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QProgressBar
 
-from jsl_napari.project.advice import activity, advice
-from jsl_napari.ui.controls import add_action, menu_button, paragraph, tooltip, wrappable
+from jsl_napari.project.advice import activity, advice, layout, warning
+from jsl_napari.ui.controls import CAUTION, add_action, menu_button, paragraph, tooltip, wrappable
 from jsl_napari.ui.panel import Panel
 from jsl_napari.ui.panels.settings_dialog import SettingsDialog
 from jsl_napari.ui.tools import Tool
@@ -20,8 +21,13 @@ _DINOV2 = (
     "Add a pretrained network: slower, and often more accurate. "
     "It is downloaded once (88 MB). A loaded model keeps the features that it has."
 )
+_LAYOUTS = {
+    "auto": ("Decide from the strokes", "A scene only where the classes clearly keep their places"),
+    "field": ("Micrograph", "A class may lie anywhere, and things keep their size in pixels"),
+    "scene": ("Scene", "Photographs: they are resized to one scale, and position matters"),
+}
 _PATIENCE = 0.3  # Seconds. Shorter work is not announced, or the dock would flicker at each click.
-_PROBLEM, _STALE = "#d55e00", "#e69f00"
+_PROBLEM = "#d55e00"
 
 
 class TrainingPanel(Panel):
@@ -61,7 +67,7 @@ class TrainingPanel(Panel):
             return
         problem = session.library.problem or session.message * session.message_is_problem
         text = problem or (doing[0] if doing else self._sentence())
-        edge = _PROBLEM if problem else _STALE if session.stale else ""
+        edge = _PROBLEM if problem else CAUTION if session.stale or warning(session) else ""
         title = "Train" if session.project.model is None else "Retrain"
         if session.labels.unfinished and not (session.learner.behind and session.learner.can_learn):
             title = "Label"  # Labelling was stopped, and there is nothing new to learn.
@@ -92,13 +98,15 @@ class TrainingPanel(Panel):
         session, tool = self.session, self.bench.tools.current
         if self.bench.overlays.suspended:
             return "Planes are labelled one by one. Turn back to the 2D view from above."
+        if unfamiliar := warning(session):
+            return f"{session.message} {unfamiliar}".strip()
         if session.result is not None and not session.stale and not session.message:
             if tool.outlines:
                 return f"{tool.tip} Shift+wheel shows other outlines."
             if tool in (Tool.POINT, Tool.SPLIT, Tool.MERGE):
                 return tool.tip
         if session.message and session.result is not None and not session.stale:
-            return session.message
+            return f"{session.message} {layout(session.project)}".strip()
         return f"{session.message} {advice(session)}".strip()
 
     def _press(self) -> None:
@@ -117,11 +125,21 @@ class TrainingPanel(Panel):
         add_action(menu, "Save model…", self._save).setEnabled(project.model is not None)
         menu.addSeparator()
         pretrained = (base or project).settings.features == "dinov2"
-        toggle = partial(self._set_pretrained, not pretrained)
+        toggle = partial(self._configure, features="builtin" if pretrained else "dinov2")
         add_action(menu, "Use DINOv2 features", toggle, pretrained, _DINOV2).setEnabled(
             base is None
         )
+        self._fill_layouts(menu)
         add_action(menu, "Settings…", self._edit_settings)
+
+    def _fill_layouts(self, menu: QMenu) -> None:
+        project = self.session.project
+        layouts = menu.addMenu(f"Layout: {project.model.layout}" if project.model else "Layout")
+        layouts.setToolTipsVisible(True)
+        layouts.setEnabled(project.state.base is None)  # A loaded model keeps its own.
+        for value, (title, tip) in _LAYOUTS.items():
+            choose = partial(self._configure, layout=value)
+            add_action(layouts, title, choose, value == project.settings.layout, tip)
 
     def _load(self) -> None:
         path, _ = QFileDialog.getOpenFileName(self, "Load a model", "", _MODEL_FILES)
@@ -133,10 +151,9 @@ class TrainingPanel(Panel):
         if path:
             self.bench.exporter.model(Path(path))
 
-    def _set_pretrained(self, wanted: bool) -> None:
+    def _configure(self, **changes: Any) -> None:
         project = self.session.project
-        settings = replace(project.settings, features="dinov2" if wanted else "builtin")
-        project.configure(settings, project.channels)
+        project.configure(replace(project.settings, **changes), project.channels)
 
     def _edit_settings(self) -> None:
         project = self.session.project
