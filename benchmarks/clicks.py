@@ -1,12 +1,11 @@
 """Wrong pixels that simulated clicks remove: `outdoor` on Stanford's fold 0, without retraining."""
 
 import numpy as np
-from scipy import ndimage
-from skimage.measure import label
 
 import jsl_napari as jsl
 from benchmarks import data
 from benchmarks.records import record
+from benchmarks.true_clicks import innermost_error
 from jsl_napari.backend.arrays import Array
 from jsl_napari.backend.compute import in_threads
 
@@ -19,9 +18,7 @@ def errors(model: jsl.Model, image: Array, truth: Array) -> list[int]:
     counts = [int(((result.labels != truth) & (truth > 0)).sum())]
     for _ in range(CLICKS):
         if counts[-1]:
-            regions = label(np.where(result.labels != truth, truth, 0), connectivity=1)
-            largest = regions == np.bincount(regions.ravel())[1:].argmax() + 1
-            spot = ndimage.distance_transform_edt(np.pad(largest, 1))[1:-1, 1:-1].argmax()
+            spot = innermost_error(result.labels, truth)
             clicks.flat[spot] = truth.flat[spot]
             result = model.predict(result, clicks)
         counts.append(int(((result.labels != truth) & (truth > 0)).sum()))

@@ -83,6 +83,20 @@ class Constraints:
         self._bans = [pixels(e.region.full(canvas.shape)) for e in edits if e.class_id is None]
 
     @property
+    def empty(self) -> bool:
+        """Whether the user has said nothing."""
+        return self._free and not self._masks and not self._bans
+
+    def reach(self, added: Floats | None) -> Bools:
+        """The pixels whose labels may change: those spoken of, or whose log-odds are `added` to."""
+        reached = self.marks != UNKNOWN
+        if added is not None:
+            reached |= added.any(0)
+        for pixels in (*self._masks, *self._bans):
+            reached.put(pixels, True)
+        return reached
+
+    @property
     def keys(self) -> Ints | None:
         """A map whose value changes wherever superpixels must part, if they must anywhere."""
         if self._free and not self._masks:

@@ -18,6 +18,8 @@ class Region:
     top: int
     left: int
     mask: Bools
+    image_shape: tuple[int, ...] | None = None
+    """The height and width of the image that it was made for, where that is known."""
 
     @classmethod
     def of(cls, mask: Array) -> "Region":
@@ -26,7 +28,7 @@ class Region:
         if mask.ndim != 2 or not mask.any():
             raise JslError("A segment edit needs an (H, W) mask with at least one pixel in it.")
         rows, columns = ndimage.find_objects(mask.view(np.uint8))[0]
-        return cls(rows.start, columns.start, mask[rows, columns].copy())
+        return cls(rows.start, columns.start, mask[rows, columns].copy(), mask.shape)
 
     @property
     def box(self) -> Box:
@@ -36,6 +38,14 @@ class Region:
 
     def within(self, canvas: Array) -> Array:
         """The view of an (H, W) array that `mask` lies on."""
+        if self.image_shape not in (None, canvas.shape[:2]):
+            made, given = (
+                " x ".join(map(str, s or ())) for s in (self.image_shape, canvas.shape[:2])
+            )
+            raise JslError(
+                f"The mask of a pin or a ban is {made}, but the image is {given}. "
+                "Give it the image's height and width."
+            )
         view = canvas[self.top :, self.left :][: self.mask.shape[0], : self.mask.shape[1]]
         if view.shape != self.mask.shape or min(self.top, self.left) < 0:
             raise JslError("A segment edit lies outside the image. Was it made on another one?")
@@ -56,7 +66,7 @@ class Edit:
     class_id: int | None
 
     def moved(self, rows: int, columns: int) -> "Edit":
-        """The same edit, further down and to the right."""
+        """The same edit, further down and to the right, on a larger image."""
         region = self.region
         return Edit(Region(region.top + rows, region.left + columns, region.mask), self.class_id)
 

@@ -28,6 +28,7 @@ from jsl_napari.backend.progress import Snapshot, Work, finish
 from jsl_napari.backend.report import Report
 from jsl_napari.backend.result import Result
 from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.canvas import Canvas
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.spreading.corrections import correction_odds
 
@@ -97,20 +98,40 @@ class Model:
         shape = evidence.measured.image.shape
         canvas = read_corrections(corrections, edits, (shape[0], shape[1]), self.class_ids)
         constraints = Constraints(canvas, edits, masks, evidence.features.shape)
+        earlier = image if isinstance(image, Result) and image.evidence is evidence else None
+        plain = None if earlier is None else earlier.plain
+        if plain is None or (plain.solved is None) != (stage == "brf"):
+            plain = yield from self._uncorrected(
+                evidence, Canvas(canvas.shape, self.class_ids), stage
+            )
+        if constraints.empty:
+            return plain
         odds, added = evidence.odds, None
         if canvas.marks is not None:
-            added = correction_odds(self.joint, evidence, constraints.marks, constraints.pins)
+            marks, pins = constraints.marks, constraints.pins
+            added = correction_odds(self.joint, evidence, plain.working, marks, pins)
             odds = odds + added
         beliefs = Beliefs(evidence.inference, canvas, added)
+        kept = plain, ~constraints.reach(added)
         if stage == "brf":
-            return Result(self.joint, evidence, beliefs, odds)
+            return Result(self.joint, evidence, beliefs, odds, kept=kept)
 
-        yield Snapshot("Proposing segments", 2, 4)
+        yield Snapshot("Obeying corrections", 3, 4)
         keys = constraints.keys
         ids, graph = evidence.partition if keys is None else evidence.partitioned(odds, keys)
-        earlier = image.solved if isinstance(image, Result) and image.evidence is evidence else None
-        solved = yield from self._interpreting(evidence, constraints.on(ids, graph), earlier)
-        return Result(self.joint, evidence, beliefs, odds, solved, ids)
+        known = (earlier and earlier.solved) or plain.solved
+        solved = yield from self._interpreting(evidence, constraints.on(ids, graph), known)
+        return Result(self.joint, evidence, beliefs, odds, solved, ids, kept)
+
+    def _uncorrected(self, evidence: Evidence, canvas: Canvas, stage: str) -> Work[Result]:
+        beliefs = Beliefs(evidence.inference, canvas, None)
+        if stage == "brf":
+            return Result(self.joint, evidence, beliefs, evidence.odds)
+        yield Snapshot("Proposing segments", 2, 4)
+        ids, graph = evidence.partition
+        free = Constraints(canvas, (), (), evidence.features.shape).on(ids, graph)
+        solved = yield from self._interpreting(evidence, free, None)
+        return Result(self.joint, evidence, beliefs, evidence.odds, solved, ids)
 
     def _observing(
         self, image: Pixels | Result, exposure: Exposure | None, stage: str

@@ -39,7 +39,13 @@ class Result:
         odds: Floats,
         solved: Solved | None = None,
         superpixels: Ints | None = None,
+        kept: "tuple[Result, Bools] | None" = None,
     ) -> None:
+        """`kept` is the result without corrections, and the (h, w) pixels that they do not reach.
+
+        Those keep its probabilities, since a new bag shifts near ties all over a zone.
+        """
+        self._kept = kept
         self.joint, self.evidence, self.beliefs, self.solved = joint, evidence, beliefs, solved
         seen = None if solved is None else solved.seen
         self._odds, self._canvas, self._seen = odds, beliefs.canvas, seen
@@ -52,10 +58,18 @@ class Result:
             np.zeros(odds.shape[1:], np.int32) if superpixels is None else superpixels
         )
         self.bag = Bag(seen, self._superpixels, self._canvas, mixing.temperature)
-        self._working = self._mix(seen.covered(mixing.temperature) if seen else None)
-        self._indices = self._canvas.corrected(self._canvas.most_probable(self._working))
+        self.working = self._mix(seen.covered(mixing.temperature) if seen else None)
+        """(K, h, w) the probabilities at the scale that the model works at."""
+        if kept is not None:
+            np.copyto(self.working, kept[0].working, where=kept[1])
+        self._indices = self._canvas.corrected(self._canvas.most_probable(self.working))
         self.labels: Ints = self._canvas.named(self._indices)
         """(H, W) the most probable class id."""
+
+    @property
+    def plain(self) -> "Result":
+        """The result without any correction, edit or supplied mask."""
+        return self if self._kept is None else self._kept[0]
 
     def _mix(self, covered: Floats | None) -> Floats:
         odds, owner = self._odds.reshape(len(self._odds), -1), self._superpixels.ravel()
@@ -74,10 +88,10 @@ class Result:
     @cached_property
     def probabilities(self) -> Floats:
         """(K, H, W), in the order of the model's class ids."""
-        probabilities, marks = self._canvas.planes(self._working), self._canvas.marks
+        probabilities, marks = self._canvas.planes(self.working), self._canvas.marks
         if marks is not None:
             marked = marks != UNKNOWN
-            if np.may_share_memory(probabilities, self._working):
+            if np.may_share_memory(probabilities, self.working):
                 probabilities = probabilities.copy()
             probabilities[:, marked] = np.arange(len(probabilities))[:, None] == marks[marked]
         return probabilities
@@ -100,7 +114,7 @@ class Result:
     def instances(self) -> Ints:
         """(H, W) objects, numbered from 1, each of one class. Background and specks are 0."""
         things, scene, canvas = self.joint.bagger.things, self.joint.bagger.scene, self._canvas
-        if self._seen is not None and len(self.tilings):
+        if self._seen is not None and len(self.bag):
             best = self.tilings[0]
             kinds = best.by_superpixel(best.indices + 1) - 1
             segments = best.by_superpixel(np.arange(len(best.rows)) + 1)
@@ -128,7 +142,7 @@ class Result:
     @cached_property
     def uncertainty(self) -> Floats:
         """(H, W): 0 where one class is certain, and 1 where the best two are level."""
-        return self._canvas.plane(uncertainty(self._working))
+        return self._canvas.plane(uncertainty(self.working))
 
     @cached_property
     def places(self) -> list[Place]:
@@ -136,9 +150,7 @@ class Result:
         canvas, shape = self._canvas, self._superpixels.shape
         marks = np.full(shape, UNKNOWN) if canvas.marks is None else canvas.marks
         labelled = resize_strokes(marks, (shape[0], shape[1])) != UNKNOWN
-        return find_places(
-            self._working, labelled, canvas.class_ids, np.divide(canvas.shape, shape)
-        )
+        return find_places(self.working, labelled, canvas.class_ids, np.divide(canvas.shape, shape))
 
     @property
     def novelty(self) -> Novelty:
@@ -152,8 +164,9 @@ class Result:
 
     def explain(self, row: int, column: int, rival: int | None = None) -> Explanation:
         """Why a pixel has its label, and not the next most probable or the class id `rival`."""
-        mixing = self.joint.mixing
-        return explain(self.beliefs, self.tilings, mixing, self._working, (row, column), rival)
+        mixing, pixel = self.joint.mixing, (row, column)
+        kept = self._kept and (self.plain.tilings, self._kept[1])
+        return explain(self.beliefs, self.tilings, mixing, self.working, pixel, rival, kept)
 
     def accept(self, segment: int) -> Edit:
         """Pin a segment of the bag, with the class that most of its pixels have now."""

@@ -70,7 +70,7 @@ class Joint:
     weights: Weights
     mixing: Mixing
     spreading: Network | None = None
-    """What a click implies beyond diffusion; learned from dense labels only."""
+    """What a click implies in a scene; learned from dense labels only."""
 
     @classmethod
     def untrained(cls, bagger: Bagger, axes: Floats) -> "Joint":

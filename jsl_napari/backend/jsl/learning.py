@@ -85,7 +85,7 @@ def lay_groundwork(
         Case(studies[i], pools[i], scores[i], zone_tilings, targets)
         for i, zone_tilings, (_, targets) in zip(chosen, tiled, posed, strict=True)
     ]
-    spreading = yield from learn_spreading(studies if outlined else (), seed)
+    spreading = yield from learn_spreading(studies if outlined and bagger.scene else (), seed)
     return Groundwork(bagger, scorer, search, cases, spreading, outlined)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.loss import class_shares, logistic
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.jsl.mixing import Mixing
@@ -69,10 +69,12 @@ def explain(
     working: Floats,
     pixel: tuple[int, int],
     rival: int | None = None,
+    kept: tuple[Tilings, Bools] | None = None,
 ) -> Explanation:
     """Explain a (row, column) of the result whose (K, h, w) probabilities are `working`.
 
     `rival` is a class id: by default, or where it is the label itself, the next most probable.
+    `kept` holds the tilings before any correction, and the (h, w) pixels that they still decide.
     """
     canvas, ids = beliefs.canvas, beliefs.canvas.class_ids
     if not all(0 <= at < size for at, size in zip(pixel, canvas.shape, strict=True)):
@@ -92,7 +94,8 @@ def explain(
     flat = beliefs.working(*pixel)
     terms = _terms(beliefs, flat)
     odds = np.sum([values for _, _, values in terms], 0)
-    shares, covered = class_shares(odds, 0), tilings.marginal(pixel)
+    deciding = kept[0] if kept is not None and kept[1].take(flat[0]) else tilings
+    shares, covered = class_shares(odds, 0), deciding.marginal(pixel)
     believed = shares if covered is None else replace(mixing, tiling_weight=0)(covered, shares)
     if abs(gap := np.subtract(*odds[pair])) > 1e-3:
         slope = lead(believed) / gap

@@ -1,6 +1,7 @@
 """From a gesture on a result to the edits that it means."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +22,8 @@ def pins_of(objects: Ints, labels: Ints) -> list[Edit]:
     for number, box in enumerate(ndimage.find_objects(objects), 1):
         if box is not None:
             mask = objects[box] == number
-            pins.append(Edit(Region(box[0].start, box[1].start, mask), int(labels[box][mask][0])))
+            region = Region(box[0].start, box[1].start, mask, objects.shape)
+            pins.append(Edit(region, int(labels[box][mask][0])))
     return pins
 
 
@@ -45,7 +47,7 @@ def split(objects: Ints, labels: Ints, points: Sequence[Point]) -> list[Edit]:
             nearest = pieces[tuple(ndimage.distance_transform_edt(loose, return_indices=True)[1])]
             class_id = int(whole.within(labels)[whole.mask][0])
             masks = (whole.mask & (nearest == piece) for piece in beside[beside > 0])
-            return [Edit(Region(whole.top, whole.left, mask), class_id) for mask in masks]
+            return [Edit(replace(whole, mask=mask), class_id) for mask in masks]
     raise JslError("The line cuts no object in two. Draw it right across one.")
 
 

@@ -1,6 +1,7 @@
 """Labelled tilings of the whole image, best first (equation 6).
 
-The best joins each zone's best, and every other differs from it in one zone.
+The best joins each zone's best, and every other differs from it in one zone. An empty bag has one
+tiling, which is empty and leaves every pixel to the beliefs.
 """
 
 from collections.abc import Sequence
@@ -118,7 +119,7 @@ class Tilings(Sequence[Tiling]):
             for t, score in enumerate(solution.scores)
             if t != best
         ]
-        self._options = [(0.0, 0, best) for best in self._best[:1]] + sorted(options)
+        self._options = [(0.0, 0, next(iter(self._best), 0)), *sorted(options)] if backdrop else []
         deficits = np.array([deficit for deficit, _, _ in self._options])
         self.probabilities = softmax(-deficits / temperature) if len(deficits) else deficits
         """Each tiling's, without making it."""
@@ -159,7 +160,7 @@ class Tilings(Sequence[Tiling]):
 
     def sample(self, seed: int | None = None) -> Tiling:
         """Draw a tiling and a labeling from the joint distribution. Its probability is NaN."""
-        if self._backdrop is None or not self._solutions:
+        if self._backdrop is None:
             raise IndexError("There are no tilings to sample from.")
         rng, weights = np.random.default_rng(seed), self._backdrop.seen.weights
         return self._joined(
@@ -189,10 +190,12 @@ class Tilings(Sequence[Tiling]):
 
     def _joined(self, picks: list[tuple[int, Ints, float]], probability: float) -> Tiling:
         assert self._backdrop is not None
-        rows, bound = [], 0.0
+        rows, bound = [np.empty(0, int)], 0.0
         for solution, span, (t, _, _) in zip(self._solutions, self._spans, picks, strict=True):
             rows.append(solution.tiled.cliques.members[solution.tiled.cliques.span(t)] + span.start)
             bound += float(solution.bounds[t])
-        cliques, labels, scores = zip(*picks, strict=True)
-        parts = np.concatenate(rows), np.concatenate(labels)
-        return Tiling(self._backdrop, *parts, float(sum(scores)), bound, probability, cliques)
+        labels = np.concatenate([rows[0], *(own for _, own, _ in picks)])
+        score, cliques = float(sum(own for _, _, own in picks)), tuple(t for t, _, _ in picks)
+        return Tiling(
+            self._backdrop, np.concatenate(rows), labels, score, bound, probability, cliques
+        )

@@ -4,7 +4,7 @@ Every segment is a set of these, so all that follows works on tables, not on pix
 numbered zone by zone: a zone is a block of the image that is tiled on its own.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -56,23 +56,6 @@ class Superpixels:
         exact = np.stack([np.bincount(ids, self.area)[ids] for ids in (self.whole, self.part)], 1)
         kept = (exact < _LARGE) | (len(self.zones) == 2)
         return np.where(kept, exact, np.exp2(np.round(4 * np.log2(exact)) / 4))
-
-    def among(self, rows: Ints) -> "Superpixels":
-        """Some of the superpixels, in rising order, as one zone."""
-        number = np.full(len(self), -1, np.int32)
-        number[rows] = np.arange(len(rows))
-        tails, heads = number[self.tails], number[self.heads]
-        arcs = (tails >= 0) & (heads >= 0)
-        own = "area", "moments", "box", "colour", "belief", "frame", "whole", "part"
-        return replace(
-            self,
-            **{name: getattr(self, name)[rows] for name in own},
-            zones=np.array([0, len(rows)]),
-            starts=np.searchsorted(tails[arcs], np.arange(len(rows) + 1)).astype(np.int32),
-            heads=heads[arcs],
-            length=self.length[arcs],
-            contrast=self.contrast[arcs],
-        )
 
     def matrix(self, weights: Floats) -> sparse.csr_array:
         """A value for each arc, as an (n, n) matrix."""

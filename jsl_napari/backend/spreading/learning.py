@@ -38,11 +38,7 @@ def _next_click(graph: Superpixels, wrong: Bools, truth: Ints) -> int:
 def _simulate(study: Study, rng: np.random.Generator) -> list[tuple[Floats, Floats, Floats]]:
     """Cues, log-odds and true shares of some (superpixel, class) pairs, after a few clicks."""
     graph, counts = study.graph, study.truth.classes
-    spreader, truth, labelled = (
-        Spreader(graph, lambda: study.looks),
-        counts.argmax(1),
-        counts.sum(1),
-    )
+    spreader, truth, labelled = Spreader(graph, study.looks), counts.argmax(1), counts.sum(1)
     marks, beliefs, lessons = np.zeros_like(counts), graph.belief, []
     for clicks in range(1, _LESSONS[-1] + 1):
         wrong = (beliefs.argmax(1) != truth) & (labelled > 0)

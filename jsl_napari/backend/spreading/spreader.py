@@ -1,11 +1,9 @@
-"""New beliefs for every superpixel, given some that are marked.
+"""New beliefs for every superpixel of a scene, given some that are marked.
 
 A marked superpixel gets what its class needs to lead by a margin, in log-beliefs. That diffuses
-and fades, so sure beliefs are not overturned. A model trained on dense labels adds a network,
-shared by all classes, that has learned from simulated clicks what else a click implies.
+and fades, so sure beliefs are not overturned. A network, shared by all classes, adds what else a
+click implies. It learns that from simulated clicks, and so needs densely labelled images.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -29,21 +27,19 @@ _COMPARED = 40
 class Spreader:
     """Spreads marks over one image. Marks are (n, K) shares, and zero where there are none."""
 
-    def __init__(self, graph: Superpixels, looks: Callable[[], Floats]) -> None:
+    def __init__(self, graph: Superpixels, looks: Floats) -> None:
         self._graph, self._looks, self._logs = graph, looks, np.log(graph.belief + _FLOOR)
         self._diffusions = [Diffusion(graph, medium) for medium in _MEDIA]
 
     @cached_property
     def _spaces(self) -> tuple[Floats, ...]:
-        graph, looks = self._graph, self._looks()
+        graph, looks = self._graph, self._looks
         texture = looks / np.sqrt(looks.var(0).sum() + 1e-6) if looks.size else graph.colour
         return texture, 5 * graph.colour, np.sqrt(graph.belief), graph.moments[:, :2] / 100
 
-    def __call__(self, marks: Floats, network: Network | None) -> Floats:
+    def __call__(self, marks: Floats, network: Network) -> Floats:
         """(n, K) beliefs."""
         diffused = self.diffuse(marks)
-        if network is None:
-            return diffused
         cues = self.cues(marks, diffused)
         change = network(cues.reshape(diffused.size, -1)).reshape(diffused.shape)
         return np.where(
