@@ -30,6 +30,8 @@ class LabelImage:
     ids: Stack
     coloured: bool
     note: Note
+    indexed: bool
+    """Whether the ids are a palette's indices."""
 
 
 def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelImage:
@@ -53,7 +55,10 @@ def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelI
         void = opened.palette is not None and opened.palette[VOID:].tolist() == [[*VOID_COLOUR]]
         convert = _without_void if void else partial(_whole_in, path)
         return LabelImage(
-            stacked([Mapped(convert, p) for p in planes], image), coloured, opened.note
+            stacked([Mapped(convert, p) for p in planes], image),
+            coloured,
+            opened.note,
+            opened.palette is not None,
         )
 
 

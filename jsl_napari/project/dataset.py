@@ -15,17 +15,18 @@ from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import Pixels
 from jsl_napari.backend.progress import Snapshot, Work
 from jsl_napari.backend.settings import Settings
-from jsl_napari.files.annotations.annotation import Annotation, Zero, zero_among
+from jsl_napari.files.annotations.annotation import Annotation, Zero, notices_of, some, zero_among
+from jsl_napari.files.annotations.instance_images import as_objects, may_be_objects, with_objects
 from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.numbering import common_ids
-from jsl_napari.files.annotations.pairing import Partner, pair, some
+from jsl_napari.files.annotations.pairing import Partner, pair
 from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.folders import by_stem, is_image
 from jsl_napari.files.images import open_image
 from jsl_napari.files.labels import open_labels
 from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Stack
-from jsl_napari.project.channels import remembering, seen_by
+from jsl_napari.project.channels import for_training, remembering, seen_by
 
 Notify = Callable[[str], object]
 
@@ -73,7 +74,10 @@ class Dataset:
 
     def training(self, settings: Settings, start: Model | None) -> Work[Model]:
         """Train on every plane of every example."""
-        examples = self.seen_by(start).examples
+        images = for_training([own.image for own in self.examples], start)
+        examples = [
+            replace(own, image=seen) for own, seen in zip(self.examples, images, strict=True)
+        ]
         planes = [(example, index) for example in examples for index in example.image.indices()]
         outlined = any(example.instances for example in examples)
         model = yield from training(
@@ -109,13 +113,21 @@ def reading_dataset(
     outlines = pair([*sources], instances, lambda _: None) if instances else {}
     if instances and (missing := [path.name for path in sources if path not in outlines]):
         raise JslError(f"{instances}: There are no objects for {some(missing)}.")
-    stacks, found, objects = {}, dict[Path, Annotation](), {}
+    stacks, found, outlined = {}, dict[Path, Annotation](), dict[Path, Annotation]()
     for path, source in sources.items():
         yield Snapshot("Reading labels", len(found), len(sources))
         image = stacks[path] = open_image(path, axes, channels, spacing)
         found[path] = source.read(image, path.name)
-        objects[path] = _objects(outlines[path], image, path) if instances else found[path].objects
+        if instances:
+            outlined[path] = _objects(outlines[path], image, path)
     found |= recoloured(found, {path: own.path for path, own in sources.items()}, stacks)
+    named = [name for id_, name in listed.items() if id_]
+    found = with_objects(found, zero or zero_among(listed), named)
+    for path, outline in outlines.items():
+        if is_image(outline.path) and outline.path.samefile(sources[path].path):
+            found[path] = as_objects(found[path], *named[:1])
+    for notice in notices_of([*found.values(), *outlined.values()]):
+        notify(notice)
     names, maps = common_ids([(sources[p].path, own) for p, own in found.items()], listed, classes)
     if names and not listed and not all(own.numbered for own in found.values()):
         notify(f"The classes are {', '.join(f'{i} {name}' for i, name in sorted(names.items()))}.")
@@ -123,7 +135,7 @@ def reading_dataset(
     zero = _read_zero(values, listed, [*found.values()], zero, notify)
     unlabelled = 0 if zero == "unlabelled" else None
     examples = [
-        Example(path, stacks[path], own.renumbered(new).labels, objects[path])
+        Example(path, stacks[path], own.renumbered(new).labels, outlined.get(path, own).objects)
         for (path, own), new in zip(found.items(), maps, strict=True)
     ]
     files = [source.path for source in (*sources.values(), *outlines.values())]
@@ -138,11 +150,12 @@ def reading_dataset(
     )
 
 
-def _objects(source: Partner, image: Stack, path: Path) -> Stack | None:
+def _objects(source: Partner, image: Stack, path: Path) -> Annotation:
     """An image's values are its objects. Other formats say which of their shapes are."""
     if is_image(source.path):
-        return open_labels(source.path, image)
-    return source.read(image, path.name).objects
+        ids = open_labels(source.path, image)
+        return Annotation(ids, frozenset(), objects=ids)
+    return source.read(image, path.name)
 
 
 def _read_zero(
@@ -154,8 +167,6 @@ def _read_zero(
 ) -> Zero:
     """Decide what 0 means among the label `values`, and say so."""
     stated = {own.zero for own in found if own.zero}
-    crowded = len(values - {0}) > MAX_CLASSES
-    hint = " If each value is one object, pass them as --instances." * crowded
     if zero:
         reason = "--zero says so"
     elif zero := zero_among(listed):
@@ -166,11 +177,19 @@ def _read_zero(
         return "unlabelled"
     elif len(values) <= 2:
         zero, reason = "background", "the labels hold no more than one other value"
+    elif may_be_objects(found) or len(values) > MAX_CLASSES + 1:
+        raise JslError(
+            f"The labels hold {len(values) - 1} values beside 0, which look like objects. To read "
+            "them as objects of one class, give the same labels as --instances too. If each value "
+            "is a class, name them with --classes, or pass --zero unlabelled for strokes."
+        )
     else:
         raise JslError(
             f"The labels hold 0, or pixels that no shape covers, beside {len(values) - 1} other "
             "values. Pass --zero background if those pixels are a class, as where every object is "
-            f"outlined, or --zero unlabelled if they teach nothing, as between strokes.{hint}"
+            "outlined, or --zero unlabelled if they teach nothing, as between strokes."
+            + " If each value is one object, give the same labels as --instances too."
+            * all(own.blobs for own in found)
         )
     if 0 in values:
         notify(f"Reading 0 as {zero}: {reason}.")

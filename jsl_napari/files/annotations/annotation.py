@@ -1,6 +1,6 @@
 """What every format is read as."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ BACKGROUND = "_background_"
 """The name that labelme gives to id 0."""
 OBJECT = "object"
 """The class of shapes that have none."""
+_MOST_NOTICES = 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,16 @@ class Annotation:
     """Whether the classes were colours."""
     parts: tuple[Path, ...] = ()
     """Further files that it is read from."""
+    notices: tuple[str, ...] = ()
+    """What was left out or is in doubt, a sentence each."""
+    blobs: bool = False
+    """Whether it is a label image without names, in which each value is one blob."""
+    as_classes: "Annotation | None" = None
+    """For a label image whose values were read as objects, its reading as classes."""
+
+    def from_file(self, path: Path) -> "Annotation":
+        """The same annotation, with the name of its file in front of each notice."""
+        return replace(self, notices=tuple(f"{path}: {notice}" for notice in self.notices))
 
     def renumbered(self, new: Mapping[int, int]) -> "Annotation":
         """The same annotation, with a new id for each of its `ids`."""
@@ -45,6 +56,22 @@ class Annotation:
         names = {new[id_]: name for id_, name in self.names.items() if id_ in self.ids}
         ids = frozenset(new[id_] for id_ in self.ids)
         return replace(self, labels=translated(self.labels, new), ids=ids, names=names)
+
+
+def notices_of(annotations: Iterable[Annotation]) -> list[str]:
+    """What to tell the user about some annotations: each notice once, and not too many."""
+    annotations = [*annotations]
+    notices = [*dict.fromkeys(notice for own in annotations for notice in own.notices)]
+    if len(notices) > _MOST_NOTICES + 1:
+        notices[_MOST_NOTICES:] = [f"There are {len(notices) - _MOST_NOTICES} more such notices."]
+    if any(own.as_classes for own in annotations):
+        notices.append("Reading each value of the labels as one object, all of one class.")
+    return notices
+
+
+def some(names: Sequence[str]) -> str:
+    """A few of the names."""
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def zero_among(names: Mapping[int, str]) -> Zero | None:

@@ -1,6 +1,6 @@
 """COCO's format for instance segmentation: polygons, run lengths and crowds, for many images."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -10,9 +10,19 @@ from numpy.typing import NDArray
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.backend.pixels import size_of
-from jsl_napari.files.annotations.annotation import Annotation, Zero
+from jsl_napari.files.annotations.annotation import Annotation, Zero, some
 from jsl_napari.files.annotations.drawing import Mark, as_id, drawn, large_first
-from jsl_napari.files.annotations.figures import Area, Figure, as_points, bounds
+from jsl_napari.files.annotations.figures import (
+    NO_EXTENT,
+    NO_POINTS,
+    Area,
+    Degenerate,
+    Figure,
+    area,
+    as_points,
+    bounds,
+    ring_flaw,
+)
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.folders import stem
 from jsl_napari.files.labels import check_fit
@@ -33,18 +43,17 @@ class Coco:
 
     def __init__(self, document: dict[str, Any]) -> None:
         self.images: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        for entry in document["images"]:
-            self.images[stem(Path(PureWindowsPath(entry["file_name"]).name))].append(entry)
-        self._annotations = defaultdict(list)
-        for annotation in document["annotations"]:
-            self._annotations[annotation["image_id"]].append(annotation)
+        self._notices: list[str] = []
+        self._files = defaultdict[str, list[str]](list)
+        """The file names that have each image id."""
+        self._index_images(document["images"])
+        self._annotations = defaultdict[str, list[dict[str, Any]]](list)
+        self._index_annotations(document["annotations"])
         if document["annotations"] and not any(
             a.get("segmentation") for a in document["annotations"]
         ):
             raise JslError("The file outlines no object. Export polygons or masks, not only boxes.")
-        self._names = {
-            as_id(c["id"]): tidy_name(str(c["name"] or "")) for c in document["categories"]
-        }
+        self._names = self._categories(document)
         self._ids = {id_: id_ for id_ in self._names}
         self._zero: Zero | None = None
         ours = isinstance(document.get("info"), dict) and document["info"].get("description") == KEY
@@ -53,6 +62,58 @@ class Coco:
         elif 0 in self._names:  # 0 is what nothing covers, so this class must move.
             self._ids[0] = max(self._names) + 1
             self._names[self._ids[0]] = self._names.pop(0)
+
+    def _index_images(self, entries: list[dict[str, Any]]) -> None:
+        repeats = []
+        for entry in entries:
+            name = PureWindowsPath(entry["file_name"]).name
+            if entry in (namesakes := self.images[stem(Path(name))]):
+                repeats.append(name)
+            else:
+                namesakes.append(entry)
+                self._files[_key(entry["id"])].append(name)
+        self._note("The same entry is listed twice for {}.", repeats)
+
+    def _index_annotations(self, annotations: list[dict[str, Any]]) -> None:
+        strays = []
+        for place, annotation in enumerate(annotations, 1):
+            if (image := _key(annotation["image_id"])) in self._files:
+                self._annotations[image].append(annotation)
+            else:
+                strays.append(f"{_title(annotation, place)} of image {image}")
+        if strays and not self._annotations:
+            raise JslError(f"The file lists the image of no annotation, such as {strays[0]}.")
+        self._note("Leaving out {}: the file lists no image with that id.", strays)
+        uses = Counter(_key(own["id"]) for own in annotations if "id" in own)
+        self._note(
+            "Several annotations have the id {}. All are read.", [i for i in uses if uses[i] > 1]
+        )
+        shared = [id_ for id_, names in self._files.items() if len(names) > 1]
+        self._note("Several images have the id {}.", shared)
+
+    def _categories(self, document: dict[str, Any]) -> dict[int, str]:
+        """The name of each category id. One that is in use must have only one."""
+        used = {_key(annotation.get("category_id")) for annotation in document["annotations"]}
+        names, repeats = dict[int, str](), []
+        for category in document["categories"]:
+            id_, name = as_id(category["id"]), tidy_name(str(category["name"] or ""))
+            if id_ in names:
+                if names[id_].casefold() != name.casefold() and str(id_) in used:
+                    raise JslError(
+                        f"Category {id_} is both {names[id_]!r} and {name!r}. "
+                        "Give each an id of its own."
+                    )
+                repeats.append(str(id_))
+            names.setdefault(id_, name)
+        self._note("Category {} is listed twice.", repeats)
+        uses = Counter(name.casefold() for name in names.values() if name)
+        twice = [repr(name) for name in uses if uses[name] > 1]
+        self._note("Several categories are called {}. They are read as one class.", twice)
+        return names
+
+    def _note(self, sentence: str, names: list[str]) -> None:
+        if names:
+            self._notices.append(sentence.format(some(names)))
 
     def annotation(self, name: str, image: Stack) -> Annotation:
         """The labels of the image with that file name; or of the only image, whatever its name."""
@@ -68,40 +129,66 @@ class Coco:
             stated = zip((entry.get("height"), entry.get("width")), image.shape, strict=True)
             size = tuple(int(given or own) for given, own in stated)
             check_fit(size, image.shape if plane else (*image.planes, *image.shape))
-            own = enumerate(self._annotations.get(entry["id"], ()), 1)
-            marks += [self._mark(annotation, number, plane, image) for number, annotation in own]
+            own = self._annotations.get(id_ := _key(entry["id"]), [])
+            if own and len(self._files[id_]) > 1:
+                raise JslError(
+                    f"The images {some(self._files[id_])} share the id {id_}, so it is not known "
+                    "which of them an annotation outlines."
+                )
+            for number, annotation in enumerate(own, 1):
+                title = f"{_title(annotation, number)} on {self._files[id_][0]}"
+                figures, kind, object_id = self._read(annotation, number, title, image)
+                title = f"a part of {title}" if len(figures) > 1 else title
+                marks += [Mark(figure, kind, object_id, plane, title) for figure in figures]
         outlined = sorted(large_first(marks), key=lambda mark: mark.kind != UNKNOWN)
-        return drawn(outlined, image, self._names, self._zero)
+        return drawn(outlined, image, self._names, self._zero, self._notices)
 
-    def _mark(
-        self, annotation: dict[str, Any], number: int, plane: tuple[int, ...], image: Stack
-    ) -> Mark:
-        """A crowd has a class but is no object. A mere box is no label, and no background."""
+    def _read(
+        self, annotation: dict[str, Any], number: int, title: str, image: Stack
+    ) -> tuple[list[Figure], int, int]:
+        """An annotation's figures, class and object.
+
+        A crowd has a class but is no object. A mere box is no label, and no background.
+        """
         if not (outline := annotation.get("segmentation")):
+            if not annotation.get("bbox"):
+                return [Degenerate(NO_POINTS)], UNKNOWN, 0
             x, y, width, height = annotation["bbox"]
             corners = [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
-            return Mark(Area([corners]), UNKNOWN, 0, plane)
+            return [area([corners]) if width and height else Degenerate(NO_EXTENT)], UNKNOWN, 0
         if (class_id := self._ids.get(int(annotation["category_id"]))) is None:
             raise JslError(
-                f"The file uses category {annotation['category_id']}, but does not list it."
+                f"The file does not list category {annotation['category_id']}, which {title} has."
             )
         id_ = 0 if annotation.get("iscrowd") or not class_id else number
         id_ = as_id(annotation.get("object_id", id_))
         if isinstance(outline, dict):
             check_fit(tuple(outline["size"]), image.shape)
-            return Mark(
-                Runs.from_counts(_counts(outline["counts"]), *image.shape), class_id, id_, plane
-            )
-        return Mark(_polygons(outline), class_id, id_, plane)
+            return [Runs.from_counts(_counts(outline["counts"]), *image.shape)], class_id, id_
+        rings, flawed = [], list[Figure]()
+        for numbers in outline:
+            if len(numbers) % 2:
+                flawed.append(Degenerate("it has an x without a y"))
+            elif flaw := ring_flaw(ring := as_points(np.reshape(numbers, (-1, 2)))):
+                flawed.append(Degenerate(flaw))
+            else:
+                rings.append(ring)
+        return [*flawed, _polygons(rings)] if rings else flawed, class_id, id_
 
 
-def _polygons(outline: list[list[float]]) -> Figure:
+def _key(id_: object) -> str:
+    """An id as text, since some tools write 7 in one place, and "7" or 7.0 in another."""
+    return str(int(id_) if isinstance(id_, float) and id_.is_integer() else id_)
+
+
+def _title(annotation: dict[str, Any], place: int) -> str:
+    return f"annotation {annotation.get('id', place)}"
+
+
+def _polygons(rings: list[NDArray]) -> Figure:
     """The union of the polygons, as pycocotools draws it, in a frame no larger than they are."""
     from pycocotools import mask
 
-    rings = [as_points(np.reshape(ring, (-1, 2))) for ring in outline if len(ring) >= 6]
-    if not rings:
-        return Runs(np.zeros((0, 3), np.int32))
     box = bounds(np.vstack(rings), 1)
     if max(size_of(box)) > _LONGEST:
         return Area(rings)

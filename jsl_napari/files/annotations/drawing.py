@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.backend.pixels import Box, meet, overlap, relative, size_of, whole
-from jsl_napari.files.annotations.annotation import BACKGROUND, Annotation, Zero
-from jsl_napari.files.annotations.figures import Figure
+from jsl_napari.files.annotations.annotation import BACKGROUND, Annotation, Zero, some
+from jsl_napari.files.annotations.figures import Degenerate, Figure
 from jsl_napari.files.labels import stacked
 from jsl_napari.files.lazy import Lazy, blocks
 from jsl_napari.files.stack import Stack
+
+_SLIVER = 2
+"""A shape that spans no more pixels than this may miss the centres of them all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,8 @@ class Mark:
     kind: int | str
     object: int = 0
     plane: tuple[int, ...] | None = None
+    title: str = "a shape"
+    """What to call it in a message."""
 
 
 def as_id(value: str | float) -> int:
@@ -43,7 +48,8 @@ def large_first(marks: Sequence[Mark]) -> list[Mark]:
 def check_inside(marks: Sequence[Mark], image: Stack) -> None:
     """Refuse shapes that were drawn on another image, for formats that do not state its size."""
     for mark in marks:
-        if not meet(box := mark.figure.box, whole(image.shape)):
+        box = mark.figure.box
+        if all(size_of(box)) and not meet(box, whole(image.shape)):
             raise JslError(
                 f"A shape at x = {box[1].start}, y = {box[0].start} lies outside the image, which "
                 f"is {image.shape[0]} x {image.shape[1]}. Use the image that it was drawn on."
@@ -55,9 +61,20 @@ def drawn(
     image: Stack,
     names: Mapping[int, str] | None = None,
     zero: Zero | None = None,
+    notices: Sequence[str] = (),
 ) -> Annotation:
-    """Draw the marks in order. Without `names` for their ids, classes are numbered by name."""
-    numbered = names is not None
+    """Draw the marks in order. Without `names` for their ids, classes are numbered by name.
+
+    Those that label no pixel are left out, and named after the reader's own `notices`.
+    """
+    flaws = [_flaw(mark.figure, image) for mark in marks]
+    left_out = defaultdict[str, dict[str, None]](dict)
+    for mark, flaw in zip(marks, flaws, strict=True):
+        if flaw:
+            left_out[flaw][mark.title] = None
+    marks = [mark for mark, flaw in zip(marks, flaws, strict=True) if not flaw]
+    told = [f"Leaving out {some([*titles])}: {flaw}." for flaw, titles in left_out.items()]
+    notices, numbered = (*notices, *told, *_torn(marks)), names is not None
     if names is None:
         kinds = {mark.kind for mark in marks if isinstance(mark.kind, str)}
         names = dict(enumerate(sorted(kinds - {BACKGROUND}), 1))
@@ -66,9 +83,8 @@ def drawn(
     ids: dict[int | str, int] = {name: id_ for id_, name in names.items()}
     on_plane = defaultdict(list)
     for mark in marks:
-        if meet(mark.figure.box, whole(image.shape)):
-            for index in image.indices() if mark.plane is None else [mark.plane]:
-                on_plane[index].append(mark)
+        for index in image.indices() if mark.plane is None else [mark.plane]:
+            on_plane[index].append(mark)
     if strays := on_plane.keys() - image.indices():
         raise JslError(f"A shape lies on plane {min(strays)}, which the image does not have.")
     planes = [on_plane[index] for index in image.indices()]
@@ -86,7 +102,32 @@ def drawn(
         for box in blocks(image.shape)
     )
     found = frozenset(used | {0} if blank else used)
-    return Annotation(labels, found, names, instances if outlined else None, numbered, zero)
+    return Annotation(
+        labels, found, names, instances if outlined else None, numbered, zero, notices=notices
+    )
+
+
+def _flaw(figure: Figure, image: Stack) -> str:
+    """Why a figure labels no pixel of the image, or "" if it does."""
+    if isinstance(figure, Degenerate):
+        return figure.reason
+    sides = size_of(figure.box)
+    if all(sides) and not meet(figure.box, whole(image.shape)):
+        return "it lies outside the image"
+    if not all(sides) or (min(sides) <= _SLIVER and not figure.mask(figure.box).any()):
+        return "it covers no pixel"
+    return ""
+
+
+def _torn(marks: Sequence[Mark]) -> list[str]:
+    """A notice, if shapes of different classes claim to be one object."""
+    kinds: dict[object, int | str] = {}
+    torn = [
+        m.title
+        for m in marks
+        if m.object and kinds.setdefault((m.object, m.plane), m.kind) != m.kind
+    ]
+    return [f"A shape of another class has the same object id as {some(torn)}."] if torn else []
 
 
 class _Drawing(Lazy):

@@ -16,6 +16,9 @@ from jsl_napari.backend.pixels import Box, size_of
 
 _FARTHEST = 10_000_000
 _WIDEST = 10_000
+_STRAIGHT = 1e-6
+"""Points that stray from a line by fewer pixels than this lie on it."""
+NO_POINTS, NO_EXTENT = "it has no points", "it has no width or no height"
 
 
 class Figure(Protocol):
@@ -27,10 +30,49 @@ class Figure(Protocol):
 
 def as_points(points: ArrayLike) -> NDArray:
     """(n, 2) finite points, without any third coordinate."""
-    array = np.array(points, float)[:, :2]
+    array = np.array(points, float)
+    array = array[:, :2] if len(array) else np.empty((0, 2))
     if array.shape[1] != 2 or not (np.abs(array) < _FARTHEST).all():
         raise JslError("A shape has a point that is no place in an image.")
     return array
+
+
+def ring_flaw(points: NDArray) -> str:
+    """Why a polygon of these (n, 2) points has no inside, or "" if it has one."""
+    steps = points - points[:1]
+    if len(steps):
+        x, y = steps[np.abs(steps).sum(1).argmax()]
+        if np.abs(steps @ (y, -x)).max() > _STRAIGHT * math.hypot(x, y):
+            return ""
+    count = len(np.unique(points, axis=0))
+    if count > 2:
+        return "its points lie on one line"
+    return f"it is a polygon of {('no points', 'one point', 'two points')[count]}"
+
+
+class Degenerate:
+    """A shape that cannot be drawn, and the reason why."""
+
+    box = slice(0, 0), slice(0, 0)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def mask(self, box: Box) -> NDArray:
+        return np.zeros(size_of(box), bool)
+
+
+def area(rings: Sequence[ArrayLike]) -> Figure:
+    """The `Area` of some rings, unless none has an inside."""
+    points = [as_points(ring) for ring in rings]
+    if all(map(ring_flaw, points)):
+        return Degenerate(ring_flaw(points[0]) if points else NO_POINTS)
+    return Area([ring for ring in points if len(ring)])
+
+
+def stroke(kind: Literal["line", "point"], points: ArrayLike, width: float = 1) -> Figure:
+    """The `Sketch` of a line or of points, unless there are none."""
+    return Sketch(kind, points, width) if len(as_points(points)) else Degenerate(NO_POINTS)
 
 
 def bounds(points: NDArray, margin: int = 0) -> Box:

@@ -1,13 +1,13 @@
 """GeoJSON as QuPath writes it, from version 0.2 on: features in pixels of the full image."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.files.annotations.annotation import OBJECT, Annotation, zero_among
+from jsl_napari.files.annotations.annotation import OBJECT, Annotation, some, zero_among
 from jsl_napari.files.annotations.drawing import Mark, as_id, check_inside, drawn, large_first
-from jsl_napari.files.annotations.figures import Area, Figure, Sketch
+from jsl_napari.files.annotations.figures import NO_POINTS, Area, Degenerate, Figure, Sketch, area
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.labels import check_fit
 from jsl_napari.files.note import KEY
@@ -30,6 +30,14 @@ class _Feature:
     geometry: dict[str, Any]
     properties: dict[str, Any]
     detection: bool
+    id: str
+    number: int = 0
+    """Its place in the file, from 1."""
+
+    @property
+    def title(self) -> str:
+        name = self.classification or tidy_name(self.properties.get("name") or "")
+        return f"feature {self.number}{f' ({name})' if name else ''}"
 
     @property
     def classification(self) -> str:
@@ -44,12 +52,18 @@ def read_geojson(document: Any, image: Stack) -> Annotation:
 
     The objects are the detections or, in a file that has none, all the areas.
     """
-    features = list(_features(document))
+    features = [replace(own, number=number) for number, own in enumerate(_features(document), 1)]
     if isinstance(document, dict) and KEY in document:
         return _read_ours(document[KEY], features, image)
+    first: dict[str, _Feature] = {}
+    repeats = [f.title for f in features if f.id and first.setdefault(f.id, f) is not f]
+    notices = [f"An earlier feature has the same id as {some(repeats)}. All are read."] * bool(
+        repeats
+    )
     # QuPath's "Region*" marks where to look, as does a shape without a class among those with one.
     features = [feature for feature in features if feature.classification != "Region*"]
-    if any(feature.classification for feature in features):
+    shaped = [feature for feature in features if feature.geometry]
+    if any(feature.classification for feature in shaped):
         named = [(f, f.classification) for f in features if f.classification]
     else:
         kept = [feature for feature in features if feature.detection] or features
@@ -61,12 +75,13 @@ def read_geojson(document: Any, image: Stack) -> Annotation:
             name,
             id_ * (isinstance(figure, Area) and f.detection == detected),
             _plane(f, image),
+            f.title,
         )
         for id_, (f, name) in enumerate(named, 1)
         for figure in _figures(f.geometry)
     ]
     check_inside(marks, image)
-    return drawn(large_first(marks), image)
+    return drawn(large_first(marks), image, notices=notices)
 
 
 def _read_ours(about: dict[str, Any], features: list[_Feature], image: Stack) -> Annotation:
@@ -77,20 +92,27 @@ def _read_ours(about: dict[str, Any], features: list[_Feature], image: Stack) ->
     for feature in features:
         measured, plane = feature.properties["measurements"], _plane(feature, image)
         class_id, id_ = (as_id(measured[f"{kind} id"]) for kind in ("Class", "Object"))
-        marks += [Mark(figure, class_id, id_, plane) for figure in _figures(feature.geometry)]
+        if class_id and names and class_id not in names:
+            raise JslError(f"The file does not list class {class_id}, which {feature.title} has.")
+        marks += [
+            Mark(figure, class_id, id_, plane, feature.title)
+            for figure in _figures(feature.geometry)
+        ]
     return drawn(marks, image, names, zero_among(names))
 
 
 def _features(node: Any) -> Iterator[_Feature]:
-    """Every feature that has a shape, children included."""
+    """Every feature that should have a shape, children included."""
     if isinstance(node, list) or node["type"] == "FeatureCollection":
         for child in node if isinstance(node, list) else node["features"]:
             yield from _features(child)
         return
     properties = node.get("properties") or {}
     kind = properties.get("objectType") or properties.get("object_type") or node.get("id")
-    if node["geometry"] and kind not in _FRAMES:
-        yield _Feature(node["geometry"], properties, kind in _DETECTIONS)
+    if kind not in _FRAMES:
+        id_ = str(node.get("id") or "")  # Older versions of QuPath give the kind in its place.
+        id_ = "" if id_.startswith("Path") else id_
+        yield _Feature(node["geometry"] or {}, properties, kind in _DETECTIONS, id_)
     yield from _features(properties.get("childObjects") or properties.get("children") or [])
 
 
@@ -104,14 +126,17 @@ def _plane(feature: _Feature, image: Stack) -> tuple[int, ...]:
 
 
 def _figures(geometry: dict[str, Any]) -> list[Figure]:
+    if not geometry:
+        return [Degenerate(NO_POINTS)]
     kind = geometry["type"]
     if kind == "GeometryCollection":
         return [figure for part in geometry["geometries"] for figure in _figures(part)]
     parts = geometry["coordinates"] if kind.startswith("Multi") else [geometry["coordinates"]]
-    parts = [part for part in parts if len(part)]
+    if not (parts := [part for part in parts if len(part)]):
+        return [Degenerate(NO_POINTS)]
     match kind.removeprefix("Multi"):
         case "Polygon":
-            return [Area(rings) for rings in parts]
+            return [area(rings) for rings in parts]
         case "LineString":
             return [Sketch("line", points) for points in parts]
         case "Point":

@@ -1,6 +1,7 @@
 """ImageJ's ROIs: one `.roi`, or the zip that the ROI Manager saves."""
 
 import re
+from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from jsl_napari.backend.errors import JslError
-from jsl_napari.files.annotations.annotation import OBJECT, Annotation
+from jsl_napari.files.annotations.annotation import OBJECT, Annotation, some
 from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn, large_first
-from jsl_napari.files.annotations.figures import Area, Figure, Sketch
+from jsl_napari.files.annotations.figures import NO_EXTENT, Area, Degenerate, Figure, area, stroke
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.documents import open_archive, read_bytes, read_member
 from jsl_napari.files.stack import Stack
@@ -23,6 +24,7 @@ _AUTOMATIC = re.compile(r"[-\d]*|F\d+-C\d+")  # ImageJ's slice-y-x, and roifile'
 
 def read_rois(path: Path, stream: BinaryIO, image: Stack) -> Annotation:
     """A ROI's class is its group, or else a name that someone gave it. Each area is an object."""
+    notices = []
     if path.suffix.lower() == ".roi":
         rois = [ImagejRoi.frombytes(read_bytes(stream))]
     else:
@@ -30,6 +32,10 @@ def read_rois(path: Path, stream: BinaryIO, image: Stack) -> Annotation:
         members = [m for m in map(PurePosixPath, archive.namelist()) if not m.name.startswith(".")]
         if not (members := [member for member in members if member.suffix.lower() == ".roi"]):
             raise JslError("The zip file holds no ImageJ ROI.")
+        uses = Counter(members)
+        if repeats := [member.name for member in uses if uses[member] > 1]:
+            notices.append(f"Several ROIs are stored as {some(repeats)}. The last of each is read.")
+        members = [*uses]
         rois = [ImagejRoi.frombytes(read_member(archive, str(member))) for member in members]
         for roi, member in zip(rois, members, strict=True):
             roi.name = roi.name or member.stem
@@ -37,11 +43,13 @@ def read_rois(path: Path, stream: BinaryIO, image: Stack) -> Annotation:
     names, marks = {tidy_name(roi.name) for roi in rois}, []
     for id_, roi in enumerate(rois, 1):
         figure, kind = _figure(roi), _class(roi, names)
+        title = f"ROI {tidy_name(roi.name) or id_}"
         marks += [
-            Mark(figure, kind, id_ * isinstance(figure, Area), at) for at in _planes(roi, image)
+            Mark(figure, kind, id_ * isinstance(figure, Area), at, title)
+            for at in _planes(roi, image)
         ]
     check_inside(marks, image)
-    return drawn(large_first(marks), image)
+    return drawn(large_first(marks), image, notices=notices)
 
 
 def _class(roi: Any, names: set[str]) -> str:
@@ -80,19 +88,21 @@ def _pages(image: Stack) -> int:
 
 def _figure(roi: Any) -> Figure:
     if roi.composite:
-        return Area(_rings(roi.multi_coordinates))
+        return area(_rings(roi.multi_coordinates))
     if roi.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
         x, y, width, height = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
         if roi.subpixelrect:
             x, y, width, height = roi.xd, roi.yd, roi.widthd, roi.heightd
+        if not (width and height):
+            return Degenerate(NO_EXTENT)
         arc = max(width, height) if roi.roitype == ROI_TYPE.OVAL else roi.rounded_rect_arc_size
         return Area([_rounded(np.array([x, y]), np.array([width, height]), arc)])
     points = roi.coordinates()
     if roi.roitype == ROI_TYPE.POINT:  # Points and lines run through the centres of pixels.
-        return Sketch("point", points + 0.5)
+        return stroke("point", points + 0.5)
     if roi.roitype in _LINES:
-        return Sketch("line", points + 0.5, roi.float_stroke_width or roi.stroke_width)
-    return Area([points])
+        return stroke("line", points + 0.5, roi.float_stroke_width or roi.stroke_width)
+    return area([points])
 
 
 def _rounded(corner: NDArray, size: NDArray, arc: float) -> NDArray:

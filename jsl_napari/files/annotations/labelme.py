@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,17 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation
 from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn
-from jsl_napari.files.annotations.figures import Figure, Sketch, as_points
+from jsl_napari.files.annotations.figures import (
+    NO_EXTENT,
+    NO_POINTS,
+    Degenerate,
+    Figure,
+    Sketch,
+    as_points,
+    ring_flaw,
+)
 from jsl_napari.files.class_list import tidy_name
+from jsl_napari.files.folders import stem
 from jsl_napari.files.labels import check_fit
 from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
@@ -22,28 +32,41 @@ _LINE_WIDTH, _POINT_RADIUS = 10, 5
 _STROKES = ("line", "linestrip", "point")
 
 
-def read_labelme(document: dict[str, Any], image: Stack) -> Annotation:
-    """Later shapes cover earlier ones. Shapes of one label and one group are one object."""
+def read_labelme(document: dict[str, Any], image: Stack, file_name: str) -> Annotation:
+    """Later shapes cover earlier ones. Shapes of one label and one group are one object.
+
+    `file_name` is the image's, or empty if it has none.
+    """
     stated = int(document.get("imageHeight") or 0), int(document.get("imageWidth") or 0)
     check_fit(stated if all(stated) else image.shape, (*image.planes, *image.shape))
     marks, objects = [], dict[object, int]()
-    for number, shape in enumerate(document["shapes"]):
+    for number, shape in enumerate(document["shapes"], 1):
         name, kind = tidy_name(shape["label"]) or OBJECT, shape.get("shape_type") or "polygon"
         figure, group = _figure(kind, shape), shape.get("group_id")
+        title = f"shape {number} ({name})"
         if name == "__ignore__":
-            marks.append(Mark(figure, UNKNOWN))
+            marks.append(Mark(figure, UNKNOWN, title=title))
         elif name == BACKGROUND or kind in _STROKES:
-            marks.append(Mark(figure, name))
+            marks.append(Mark(figure, name, title=title))
         else:
             key = number if group is None else (name, group)
-            marks.append(Mark(figure, name, objects.setdefault(key, len(objects) + 1)))
+            marks.append(Mark(figure, name, objects.setdefault(key, len(objects) + 1), None, title))
     if not all(stated):
         check_inside(marks, image)
-    return drawn(marks, image)
+    source, notices = PureWindowsPath(str(document.get("imagePath") or "")).name, []
+    if source and file_name and stem(Path(source)) != stem(Path(file_name)):
+        notices.append(f"It was drawn on {source}, and is read for {file_name}.")
+    return drawn(marks, image, notices=notices)
 
 
 def _figure(kind: str, shape: dict[str, Any]) -> Figure:
     points = as_points(shape["points"])
+    if not len(points):
+        return Degenerate(NO_POINTS)
+    if kind in ("circle", "rectangle"):
+        sides = np.ptp(points, axis=0)
+        if not (sides.any() if kind == "circle" else sides.all()):
+            return Degenerate(NO_EXTENT)
     if kind in ("circle", "point"):
         radius = math.dist(*points) if kind == "circle" else _POINT_RADIUS
         return Sketch("ellipse", [points[0] - radius, points[0] + radius])
@@ -52,7 +75,7 @@ def _figure(kind: str, shape: dict[str, Any]) -> Figure:
     if kind == "rectangle":
         return Sketch("rectangle", points)
     if kind in ("polygon", "oriented_rectangle"):
-        return Sketch("polygon", points)
+        return Degenerate(flaw) if (flaw := ring_flaw(points)) else Sketch("polygon", points)
     if kind == "mask":
         picture = Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"])
         return Runs.from_mask(

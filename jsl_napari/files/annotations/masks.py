@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import values_in
-from jsl_napari.backend.pixels import read
+from jsl_napari.backend.pixels import read, size_of
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation
 from jsl_napari.files.annotations.drawing import Mark, drawn, large_first
 from jsl_napari.files.folders import entries, is_folder, is_image
@@ -31,13 +31,15 @@ def read_masks(folder: Path, image: Stack) -> Annotation:
         raise JslError(f"{folder}: The folder holds no mask.")
     marks = []
     for id_, (file, name) in enumerate(files.items(), 1):
-        mask, values = open_labels(file, image), set()
+        mask, values, own = open_labels(file, image), set(), []
         for index in image.indices():
             tables = []
             for box in blocks(image.shape):
                 values |= values_in(block := read(mask.plane(index), box))
                 tables.append(Runs.from_mask(block > 0, box[0].start, box[1].start).table)
-            marks.append(Mark(Runs.joined(tables), name, id_, index))
+            own.append(Mark(Runs.joined(tables), name, id_, index, f"the mask {file.name}"))
+        # An object need not reach every plane, but an empty mask is worth a notice.
+        marks += [mark for mark in own if all(size_of(mark.figure.box))] or own[:1]
         if len(values - {0}) > 1:
             raise JslError(
                 f"{file}: A mask holds 0 and one other value, but this has {len(values)}."

@@ -9,14 +9,16 @@ from pathlib import Path
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files import voc
 from jsl_napari.files.annotations import stanford
-from jsl_napari.files.annotations.annotation import Annotation
+from jsl_napari.files.annotations.annotation import Annotation, some
 from jsl_napari.files.annotations.coco import Coco, is_coco
+from jsl_napari.files.annotations.instance_images import CELLPOSE, cellpose_stem
 from jsl_napari.files.annotations.reading import JSON, ROIS, read_annotation, reading_json
 from jsl_napari.files.documents import read_json
 from jsl_napari.files.folders import entries, is_folder, is_image, stem
 from jsl_napari.files.stack import Stack
 
-_COPY = 9
+_MASKS, _COPY = 6, 9
+"""The ranks of a mask that is named as Cellpose does, and of a JPEG."""
 _ROI_SET = re.compile(r"[-_.]?roiset$|[-_.]rois?$", re.IGNORECASE)
 
 
@@ -31,7 +33,7 @@ class Partner:
         if self.coco is None:
             return read_annotation(self.path, image, name)
         with reading_json(self.path):
-            return self.coco.annotation(name, image)
+            return self.coco.annotation(name, image).from_file(self.path)
 
 
 def pair(
@@ -42,6 +44,9 @@ def pair(
         raise JslError(f"{others}: No such file or folder.")
     if is_folder(others / voc.CLASSES):
         others /= voc.CLASSES
+    named = {stem(image) for image in images}
+    masks = {i for i in images if stem(i).endswith(CELLPOSE) and cellpose_stem(stem(i)) in named}
+    images = [image for image in images if image not in masks]  # Cellpose keeps both in one folder.
     stems = {stem(image): image for image in images}
     own = {image.resolve() for image in images}
     listed = entries(others) if is_folder(others) else [others]
@@ -51,7 +56,7 @@ def pair(
         )
     found: defaultdict[str, list[tuple[int, Partner]]] = defaultdict(list)
     ranked = {entry: _stem_and_rank(entry, stems.keys()) for entry in listed}
-    lacking = stems.keys() - {name for name, rank in ranked.values() if 0 <= rank < _COPY}
+    lacking = stems.keys() - {name for name, rank in ranked.values() if 0 <= rank < _MASKS}
     for entry, (name, rank) in ranked.items():
         if lacking and name not in stems and (coco := _coco(entry)):
             for name in coco.images:
@@ -74,16 +79,13 @@ def pair(
     return pairs
 
 
-def some(names: Sequence[str]) -> str:
-    """A few of the names."""
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
 def _stem_and_rank(entry: Path, stems: Set[str]) -> tuple[str, int]:
     """The stem that an entry pairs by, and its rank among its like: 0 is best, and -1 is none."""
     suffix, inner = entry.suffix.lower(), Path(entry.stem)
     if is_folder(entry):
         return entry.name, 2 if entry.name in stems else -1
+    if is_image(entry) and stem(entry) not in stems and cellpose_stem(stem(entry)) in stems:
+        return cellpose_stem(stem(entry)), _MASKS + stem(entry).endswith(CELLPOSE[0])
     if is_image(entry):  # A JPEG beside an annotation is a copy of its image.
         return stem(entry), _COPY if suffix in (".jpg", ".jpeg") else 0
     if suffix in JSON:

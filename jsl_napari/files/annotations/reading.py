@@ -28,6 +28,10 @@ _JSON_KIND = "labelme, COCO or GeoJSON"
 
 def read_annotation(path: Path, image: Stack, name: str = "") -> Annotation:
     """Read a file of any format, or a folder of masks. `name` picks the image in a COCO file."""
+    return _read(path, image, name).from_file(path)
+
+
+def _read(path: Path, image: Stack, name: str) -> Annotation:
     suffix = path.suffix.lower()
     if is_folder(path):
         return read_masks(path, image)
@@ -73,5 +77,5 @@ def _from_json(document: Any, image: Stack, name: str) -> Annotation:
     if is_geojson(document):
         return read_geojson(document, image)
     if isinstance(document, dict) and "shapes" in document:
-        return read_labelme(document, image)
+        return read_labelme(document, image, name)
     raise JslError(f"This JSON is not {_JSON_KIND}.")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from jsl_napari.backend.errors import JslError
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation
 from jsl_napari.files.annotations.drawing import Mark, drawn
-from jsl_napari.files.annotations.figures import Area, Figure, Sketch
+from jsl_napari.files.annotations.figures import Area, Sketch, area
 from jsl_napari.files.stack import Stack
 
 
@@ -33,14 +33,11 @@ def from_shapes(
         plane, points = np.round(array[:, :-2]).astype(int), array[:, :-3:-1] + 0.5
         if (plane != plane[0]).any():
             raise JslError(f"Shape {id_} runs through several planes. Draw it in one.")
-        figure: Figure
+        name, figure = str(name).strip() or OBJECT, area([points])
+        title = f"shape {id_} ({name})"
         if kind in ("line", "path"):
             figure, id_ = Sketch("line", points, width), 0
-        elif kind == "ellipse":  # Its vertices are the corners of the box around it.
+        elif kind == "ellipse" and isinstance(figure, Area):  # Its vertices are those of its box.
             figure = Area.ellipse(points.mean(0), *(np.diff(points[:3], axis=0) / 2))
-        else:
-            figure = Area([points])
-        marks.append(
-            Mark(figure, str(name).strip() or OBJECT, id_, tuple(plane[0].tolist()) or None)
-        )
+        marks.append(Mark(figure, name, id_, tuple(plane[0].tolist()) or None, title))
     return drawn(marks, image)
