@@ -17,7 +17,6 @@ BACKGROUND = "_background_"
 """The name that labelme gives to id 0."""
 OBJECT = "object"
 """The class of shapes that have none."""
-_MOST_NOTICES = 20
 
 
 @dataclass(frozen=True)
@@ -58,12 +57,12 @@ class Annotation:
         return replace(self, labels=translated(self.labels, new), ids=ids, names=names)
 
 
-def notices_of(annotations: Iterable[Annotation]) -> list[str]:
-    """What to tell the user about some annotations: each notice once, and not too many."""
+def notices_of(annotations: Iterable[Annotation], most: int = 20) -> list[str]:
+    """What to tell the user about some annotations: each notice once, and about `most` of them."""
     annotations = [*annotations]
     notices = [*dict.fromkeys(notice for own in annotations for notice in own.notices)]
-    if len(notices) > _MOST_NOTICES + 1:
-        notices[_MOST_NOTICES:] = [f"There are {len(notices) - _MOST_NOTICES} more such notices."]
+    if len(notices) > most + 1:
+        notices[most:] = [f"There are {len(notices) - most} more such notices."]
     if any(own.as_classes for own in annotations):
         notices.append("Reading each value of the labels as one object, all of one class.")
     return notices
