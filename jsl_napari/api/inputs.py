@@ -45,7 +45,7 @@ def run(work: Work[T], progress: bool) -> T:
 def run_batch(work: Work[Outcome], folder: File, progress: bool) -> Outcome:
     """Finish a batch, and say how it went if there is anything that the user must know."""
     outcome = run(work, progress)
-    if outcome.replaced or outcome.unfamiliar or outcome.outdated:
+    if outcome.replaced or outcome.unfamiliar or outcome.outdated or outcome.earlier:
         tell(outcome.summary(Path(folder)))
     return outcome
 

@@ -58,6 +58,16 @@ def test_one_image_leaves_the_rows_of_the_others(model, write_png, cells, conten
     assert contents("out") == contents("fresh")
 
 
+def test_images_of_an_earlier_model_are_named_until_their_files_are_deleted(model):
+    model.predict_batch("in", "out", SHARED)
+    outcome = model.predict_batch("in/a.png", "out", stage="brf")
+    assert "b.png, c.png come from an earlier model" in outcome.summary(Path("out"))
+    for file in Path("out").rglob("c.*"):
+        file.unlink()
+    assert model.predict_batch("in/a.png", "out", stage="brf").earlier == [Path("b.png")]
+    assert [*rows()] == ["a.png", "b.png"]
+
+
 def test_rows_outlast_the_images_own_files(model):
     model.predict_batch("in", "out", SHARED)
     before = rows()

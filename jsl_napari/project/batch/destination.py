@@ -4,6 +4,7 @@ All the files of one image describe one result. The table and the COCO file for 
 every image in the folder, whichever run labelled it.
 """
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -158,11 +159,14 @@ class Destination:
     def export(self, source: Source, label: Callable[[set[str]], Sequence[Mosaic]]) -> list[Path]:
         """Write a result that `label(layers)` gives, and return the files that were asked for."""
         (source,) = self.named([source])
-        with self.claiming(source) as (source, record):
-            kinds = self.kinds(source)
-            planes = label(writing.layers_for(kinds))
-            self.publish(source, record, kinds, _EXPORTED, planes)
-        self.merge([source], create=False)
+        try:
+            with self.claiming(source) as (source, record):
+                kinds = self.kinds(source)
+                planes = label(writing.layers_for(kinds))
+                self.publish(source, record, kinds, _EXPORTED, planes)
+            self.merge([source], create=False)
+        except OSError as error:
+            raise JslError(f"{self.folder}: Cannot export ({error.strerror or error}).") from error
         objects = writing.count_objects(self.asked, planes)
         names = (n for k in self.asked for n in writing.paths_of(k, source, self.legend, objects))
         return [self.folder / name for name in names]
@@ -176,10 +180,15 @@ class Destination:
         return record.facts.outdated
 
     def names_of_unread(self, file: Path) -> set[Path]:
-        """The names of a file that could not be opened, unless it is only away, under one model."""
-        there = file.exists()
+        """The names of a file that could not be opened, unless only the file has gone since."""
+        there = os.access(file, os.F_OK)
         recorded = self._names.recorded(file)
         return {Path(own.name) for own in recorded if there or own.model != self._model}
+
+    def of_other_models(self) -> list[Path]:
+        """The images here that another model labelled, or this one with other options."""
+        records = (own for own in self._records() if own.facts.model not in ("", self._model))
+        return sorted(Path(r.facts.title) for r in records if r.present and not r.facts.outdated)
 
     def merge(self, sources: Sequence[Source], create: bool = True) -> None:
         """Bring the files for all images up to date. With `create`, make those asked for."""
@@ -215,14 +224,12 @@ class Destination:
         if not paths:
             return False
         only = {last: {records[name].facts.title for name in spare}}
-        shared.facts.parts[kind] = now = [
-            name for name in records if name in spare or name in parts
-        ]
+        now = shared.facts.parts[kind] = [n for n in records if n in spare or n in parts]
 
         def write(kind: str, drafts: Path) -> None:
             writing.MERGERS[kind](paths, drafts / writing.merged_path(kind), only)
 
-        shrinks = not {*before} <= {*now}
+        shrinks = not {*(before or records)} <= {*now}
         self.replaced.extend(shared.publish([kind], key, write, self._aside, [kind] * shrinks))
         return True
 

@@ -50,6 +50,8 @@ class Outcome:
     """Kinds of output that were not asked for, but lay in the folder and would have been stale."""
     outdated: list[Path] = field(default_factory=list)
     """Those of the failed images whose files from an earlier run still lie in the folder."""
+    earlier: list[Path] = field(default_factory=list)
+    """Other images in the folder, whose results are those of another model or other options."""
 
     def summary(self, folder: Path) -> str:
         """One line on how the batch into `folder` went."""
@@ -65,6 +67,8 @@ class Outcome:
             text += f" Also renewed, to match: {', '.join(self.renewed)}."
         if self.outdated:
             text += f" The earlier results for {_some(self.outdated)} are out of date."
+        if self.earlier:
+            text += f" Results for {_some(self.earlier)} come from an earlier model or options."
         if self.replaced:
             text += f" {replaced_notice(len(self.replaced), folder)}"
         return text
@@ -166,6 +170,7 @@ class _Batch:
         if good:
             outcome.outdated = [title for title, name in failed if destination.give_up(name)]
             destination.merge(good)
+            outcome.earlier = destination.of_other_models()
         outcome.renewed = [kind for kind in KINDS if kind in destination.renewed]
         return outcome
 
