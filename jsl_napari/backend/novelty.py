@@ -25,9 +25,10 @@ _MICROGRAPH_LIMIT, _SCENE_LIMIT = (13.0, 5.0), (7.5, 10.0)
 """The greatest familiar distance is a + b / images. Set between the distances of held-out images
 and those of other specimens, on the training images of ten tasks."""
 _NOISE = 0.15
-"""Slopes at the third scale over those of single pixels; white noise gives 0.06."""
-_FAINT = 0.01
-"""A node has no say below this slope, and its full say at twice as much."""
+"""A node has no say while its slopes at the third scale are below this share of those of single
+pixels, and its full say at twice as much. White noise gives 0.06, whatever the gain."""
+_ADDED, _FLAT = 0.004, 2e-4
+"""What `region_features` adds to a slope before its logarithm; and a slope of mere rounding."""
 _SPARSE = 0.05
 """An image with structure in less than this share of its nodes counts for that much less."""
 _GREY = 0.002
@@ -77,8 +78,8 @@ class _Columns:
 
     def structure(self, nodes: Floats) -> Floats:
         """From 0 to 1, how clearly each of (N, D) nodes shows more than noise in some plane."""
-        slopes = np.exp(nodes[:, self.coarse]) - _NOISE * np.exp(nodes[:, self.fine])
-        return np.clip(slopes.max(1) / _FAINT - 1, 0, 1)
+        fine, coarse = (np.exp(nodes[:, own]) - _ADDED for own in (self.fine, self.coarse))
+        return np.clip((coarse / (_NOISE * fine + _FLAT)).max(1) - 1, 0, 1)
 
     def grey_share(self, nodes: Floats) -> float:
         """The share of the structure in (N, D) nodes that has no colour."""

@@ -38,6 +38,11 @@ def test_empty_image_is_familiar(cell_model, noise):
     assert not cell_model.predict(empty, stage="brf").unfamiliar
 
 
+def test_faint_specimen_is_not_taken_for_an_empty_image(cell_model):
+    faint = np.float32(20 + (fibres(0) - 100.0) / 35)
+    assert cell_model.predict(faint, stage="brf").novelty.structured > 100
+
+
 def test_grey_image_is_unfamiliar_to_a_colour_model(small_model, scene):
     image = scene(9)[0]
     assert not small_model.predict(image, stage="brf").unfamiliar

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 import jsl_napari as jsl
 from jsl_napari.backend.choice import ChannelChoice
 from jsl_napari.project.channels import for_training
+from jsl_napari.project.picture import Picture
 
 
 @pytest.mark.parametrize(
@@ -120,3 +121,30 @@ def test_training_images_are_put_in_one_order(stained):
         for_training([first, other], None)
     chosen = [own.with_channels([0, 1]) for own in (first, turned, other)]
     assert [own.chosen for own in for_training(chosen, None)] == [(0, 1), (1, 0), (0, 1)]
+
+
+def test_training_learns_the_same_from_either_order(stained, cells, quick):
+    labels, first = [cells(seed)[1] for seed in (0, 1)], stained(0, "DAPI", "GFP")
+    same, turned = (
+        jsl.train([first, stained(1, *names)], labels, **quick).predict(first).probabilities
+        for names in (("DAPI", "GFP"), ("GFP", "DAPI"))
+    )
+    assert_array_equal(same, turned)
+
+
+def test_session_matches_its_own_model_by_name(new_worker, stained):
+    worker = new_worker()
+    worker.open(stained(0, "DAPI", "GFP"), stained(0, "GFP", "DAPI"), stained(0, "DAPI", "RFP"))
+    first, turned, other = map(Picture.first, worker.project.entries)
+    worker.turn_to(first)
+    worker.paint(np.s_[1:5, 5:120], 1)
+    worker.paint(np.s_[18:23, 18:23], 2)
+    worker.retrain()
+    labels = worker.labels
+    worker.turn_to(turned)
+    worker.wait()
+    assert (worker.labels == labels).mean() > 0.98
+    worker.turn_to(other)
+    worker.wait()
+    assert worker.session.result is None
+    assert "DAPI, RFP, but the model was trained on DAPI, GFP" in worker.session.message
