@@ -97,3 +97,11 @@ def test_unfamiliar_images_are_named(run, cells, write_png, monkeypatch):
     tiled = [model.predict(image, tile=64) for image in (cells(5)[0], weave)]
     monkeypatch.delattr(Order, "filling")
     assert [pickle.loads(pickle.dumps(result)).unfamiliar for result in tiled] == [False, True]
+
+
+def test_train_reads_a_mask_of_objects_and_says_so(cells, write_png, quick, capsys):
+    image, _, objects = cells(0)
+    mask = write_png("a_masks.tif", objects.astype(np.uint8))
+    model = jsl.train([write_png("a.png", image)], [mask], **quick)
+    assert model.class_ids == (0, 1)
+    assert capsys.readouterr().err.count("as one object") == 1

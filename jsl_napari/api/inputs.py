@@ -17,7 +17,7 @@ from jsl_napari.backend.progress import Work, finish
 from jsl_napari.backend.result import Result
 from jsl_napari.files.access import about
 from jsl_napari.files.annotations import reading
-from jsl_napari.files.annotations.annotation import Annotation
+from jsl_napari.files.annotations.annotation import Annotation, notices_of
 from jsl_napari.files.images import open_image
 from jsl_napari.files.labels import check_fit, open_labels, stacked
 from jsl_napari.files.lazy import Mapped
@@ -155,4 +155,7 @@ def _nonzero(values: np.ndarray) -> np.ndarray:
 
 def read_annotation(path: File, image: Image, axes: str | None = None) -> Annotation:
     """Read the annotation of `image` from a file of any format, or from a folder of masks."""
-    return reading.read_annotation(Path(path), as_stack(image, axes))
+    found = reading.read_annotation(Path(path), as_stack(image, axes))
+    for notice in notices_of([found]):
+        tell(notice)
+    return found

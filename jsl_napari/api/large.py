@@ -37,7 +37,7 @@ _KEPT_BYTES = 2**30
 """Past this, all but the ids wait until they are asked for, and take a second pass."""
 _OF_THE_WHOLE = (
     *("bag", "graph", "tilings", "beliefs", "belief_weight", "tiling_weight"),
-    *("places", "explain", "accept"),
+    *("places", "explain", "accept", "plain"),
 )
 
 

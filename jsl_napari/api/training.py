@@ -14,16 +14,17 @@ from jsl_napari.api.inputs import (
     as_stack,
     by_plane,
     from_keywords,
-    read_annotation,
     run,
 )
 from jsl_napari.api.model import Model, parameters_of
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.settings import Settings
 from jsl_napari.files.access import about
-from jsl_napari.files.annotations.annotation import Annotation, Zero
+from jsl_napari.files.annotations.annotation import Annotation, Zero, notices_of
+from jsl_napari.files.annotations.instance_images import with_objects
 from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.numbering import common_ids
+from jsl_napari.files.annotations.reading import read_annotation
 from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Stack
 from jsl_napari.project.dataset import Dataset, Example, reading_dataset
@@ -73,7 +74,7 @@ def train(
     for i, image in enumerate(images):
         with about(f"images[{i}]"):
             stacks.append(as_stack(image, axes, channels, spacing))
-    found, names = _annotations(labels, stacks, classes or {})
+    found, names = _annotations(labels, stacks, classes or {}, unlabelled)
     if unlabelled == 0 and {own.zero for own in found.values()} == {"background"}:
         unlabelled = None
     examples = []
@@ -92,13 +93,20 @@ def train(
 
 
 def _annotations(
-    labels: Sequence[Image | Annotation], stacks: Sequence[Stack], classes: Mapping[int, str]
+    labels: Sequence[Image | Annotation],
+    stacks: Sequence[Stack],
+    classes: Mapping[int, str],
+    unlabelled: int | None,
 ) -> tuple[dict[int, Annotation], dict[int, str]]:
     """Those of the labels that are files or annotations, in common ids; and the classes' names."""
     files = {i: Path(own) for i, own in enumerate(labels) if isinstance(own, str | PathLike)}
     found = {i: own for i, own in enumerate(labels) if isinstance(own, Annotation)}
     found |= {i: read_annotation(file, stacks[i]) for i, file in files.items()}
     found |= recoloured(found, files, dict(enumerate(stacks)))
+    named = [name for id_, name in classes.items() if id_]
+    found = with_objects(found, "background" if unlabelled is None else None, named)
+    for notice in notices_of(found[i] for i in files):
+        tell(notice)
     listed = classes if any(own.names for own in found.values()) else {}
     titled = [(Path(f"labels[{i}]"), own) for i, own in found.items()]
     names, maps = common_ids(titled, listed, Path("classes"))

@@ -80,7 +80,7 @@ class Exporter:
         }
         present = [entry for entry in entries if not lacking[entry]]
         missing = {e.origin or Path(e.name): problem for e, problem in lacking.items() if problem}
-        sources = sources_of(project, model, present)
+        sources = sources_of(project, present)
         mark_exported = project.exporting(present)
 
         def written(outcome: Outcome) -> None:

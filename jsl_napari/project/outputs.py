@@ -41,7 +41,7 @@ def names_of(project: Project) -> dict[Entry, Path]:
     return names
 
 
-def sources_of(project: Project, model: Model, entries: Sequence[Entry]) -> list[Source]:
+def sources_of(project: Project, entries: Sequence[Entry]) -> list[Source]:
     """These images, with all their marks. One with a class that the model lacks will fail."""
     table, names, sources = project.classes.id_table(), names_of(project), []
     first = {_file_of(entry): entry for entry in reversed(project.entries)}
@@ -101,7 +101,7 @@ class StoredProject:
                 complain(lost)
             else:
                 found.append(entry)
-        return sources_of(self._project, self.model, found)
+        return sources_of(self._project, found)
 
     def catching_up(self, notify: Callable[[str], object]) -> Work[Model]:
         """Make `model` one that can obey every mark: train one if a painted class is new to it.
