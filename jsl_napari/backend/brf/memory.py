@@ -9,6 +9,7 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.principal import principal_components
 
 _RANK = 24
 _SEEN = 1500
@@ -35,8 +36,8 @@ class Memory:
             x = x[:: len(x) // _SEEN + 1]
             mean, spread = x.mean(0), x.std(0) + 1e-6
             standard = (x - mean) / spread
-            variances, axes = np.linalg.eigh(standard.T @ standard / len(x))
-            factors = (axes * np.sqrt(np.maximum(variances, 0))).T[-_RANK:]
+            variances, axes = principal_components(standard, _RANK)
+            factors = (axes * np.sqrt(variances)).T
             rest = np.sqrt(np.maximum(standard.var(0) - (factors**2).sum(0), 0))
             return mean, factors * spread, rest * spread
 

@@ -12,6 +12,8 @@ from jsl_napari.backend.grid import STRIDE
 COUNT = 48
 _SIDE = 5
 _CELL = STRIDE // 2
+_WHITENED_TOGETHER = 4
+"""Planes. Whitening them all at once would cost the cube of their number."""
 
 
 def _halved(planes: list[Floats]) -> Floats:
@@ -75,11 +77,18 @@ def sample_windows(planes: list[Floats], count: int, rng: np.random.Generator) -
     return rows[..., ::4].transpose(0, 2, 1).reshape(-1, rows.shape[1])
 
 
+def _whitening(windows: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(windows.T @ windows / len(windows))
+    return (axes / np.sqrt(np.maximum(variances, 0) + 0.03)) @ axes.T
+
+
 def learn_textons(windows: Floats, rng: np.random.Generator) -> Floats:
     """Whiten the windows and cluster their directions: (window size, COUNT) filters."""
-    variances, axes = np.linalg.eigh(windows.T @ windows / len(windows))
-    whiten = (axes / np.sqrt(np.maximum(variances, 0) + 0.03)) @ axes.T
-    white, every = windows @ whiten, np.arange(len(windows))
+    size = _WHITENED_TOGETHER * _SIDE**2
+    parts = [slice(first, first + size) for first in range(0, windows.shape[1], size)]
+    blocks = [(part, _whitening(windows[:, part])) for part in parts]
+    white = np.hstack([windows[:, part] @ whiten for part, whiten in blocks])
+    every = np.arange(len(windows))
     centres = rng.standard_normal((windows.shape[1], COUNT), np.float32)
     for _ in range(8):
         responses = white @ (centres := centres / np.linalg.norm(centres, axis=0))
@@ -87,7 +96,8 @@ def learn_textons(windows: Floats, rng: np.random.Generator) -> Floats:
         codes = np.zeros_like(responses)
         codes[every, best] = responses[every, best]
         centres = centres + white.T @ codes
-    return (whiten @ (centres / np.linalg.norm(centres, axis=0))).astype(np.float32)
+    centres = centres / np.linalg.norm(centres, axis=0)
+    return np.vstack([whiten @ centres[part] for part, whiten in blocks], dtype=np.float32)
 
 
 def texton_features(planes: list[Floats], textons: Floats) -> Floats:

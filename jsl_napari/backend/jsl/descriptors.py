@@ -4,6 +4,7 @@ import numpy as np
 
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.grid import interpolation
+from jsl_napari.backend.principal import principal_components
 from jsl_napari.backend.segments.bagger import Pool
 from jsl_napari.backend.segments.superpixels import Superpixels
 
@@ -16,7 +17,7 @@ def principal_axes(regions: Floats) -> Floats:
     some = regions[:: len(regions) // 5000 + 1]
     gain = 1 / np.maximum(some.std(0), 1e-3)
     standard = (some - some.mean(0)) * gain
-    axes = np.linalg.eigh(standard.T @ standard)[1][:, ::-1][:, :_AXES]
+    axes = principal_components(standard, _AXES)[1][:, ::-1]
     return (gain[:, None] * axes).astype(np.float32)
 
 
