@@ -16,6 +16,7 @@ from jsl_napari.backend.brf.field import Field, Round
 from jsl_napari.backend.brf.learners import Candidate, fit_committee
 from jsl_napari.backend.brf.loss import best_steps, loss
 from jsl_napari.backend.brf.patch_search import PatchSearch
+from jsl_napari.backend.brf.reach import find_reaches, unlimited
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.features.extractor import Reads
 from jsl_napari.backend.folds import FOLDS
@@ -90,17 +91,21 @@ class Contest:
         kinds: list[Reads] = [*state.samples.columns] if settings.networks else []
         if kinds and len(state.samples.places) < _LEAST_REGIONS:
             kinds.remove("regions")
+        self._reaches = find_reaches(state.samples) if settings.networks else []
+        self.free = unlimited(self._reaches, state.samples.y.shape[1])
+        """The classes that the fine filters leave open, and that every kind may speak of."""
         if settings.patches:
             self._search = PatchSearch(state.samples, settings.patches, settings.seed)
             kinds.append("patches")
-        self._hopes = dict.fromkeys(kinds, np.inf)
+        self._hopes = dict.fromkeys(kinds if self.free.any() else ["pixels"], np.inf)
 
     def _fit(self, kind: Reads) -> Candidate:
         state = self._state
         if kind == "patches":
             return self._search.fit(state.odds)
         odds = state.members + state.samples.spread @ state.G
-        return fit_committee(kind, state.samples, odds, int(self._rng.integers(2**31)))
+        reaches = self._reaches if kind == "pixels" else ()
+        return fit_committee(kind, state.samples, odds, int(self._rng.integers(2**31)), reaches)
 
     def offers(self, first: bool) -> Iterator[Offer | None]:
         """Fit learners until none could beat the best, and yield the best so far after each."""
@@ -111,11 +116,14 @@ class Contest:
         best, bar = None, -np.inf if first else _WORTH * at_stake
         self._hopes = {kind: hope * _OPTIMISM for kind, hope in self._hopes.items()}
         for kind in sorted(self._hopes, key=lambda kind: -self._hopes[kind]):
-            if self._hopes[kind] <= bar or (first and kind == "levels"):
+            waits = kind == "levels" or (kind != "pixels" and not self.free.all())
+            if self._hopes[kind] <= bar or (first and waits):
                 continue
             candidate = self._fit(kind)
             change = state.held_out(candidate.at_samples)[judges]
             steps, gains = best_steps(odds, change, y, weight)
+            if kind != "pixels":
+                steps, gains = steps * self.free, gains * self.free
             worth = gains.max() if self._single else gains.sum()
             worth -= _RAW_HANDICAP * at_stake * (kind == "levels")
             self._hopes[kind] = max(worth, 1e-5)
@@ -135,7 +143,7 @@ def boost(
     history, quiet, stirred = [], False, True
     for t in range(settings.rounds):
         if t == settings.local_rounds:
-            context = ContextSearch(samples, state.F, upright, settings.seed)
+            context = ContextSearch(samples, state.F, upright, settings.seed, contest.free)
         before = state.G
         if listener := None if quiet else context:
             state.G = listener.listen(state.F + state.G)

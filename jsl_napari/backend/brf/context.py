@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.arrays import Bools, Floats
 from jsl_napari.backend.brf.cells import cell_means
 from jsl_napari.backend.brf.fragments import Fragments, cut_fragments
 from jsl_napari.backend.brf.loss import best_steps, logistic
@@ -31,9 +31,15 @@ def _labelings(samples: Samples, odds: Floats) -> list[Floats]:
 
 
 class ContextSearch:
-    """Holds the fragments and the equivalent kernel while boosting runs."""
+    """Holds the fragments and the equivalent kernel while boosting runs.
 
-    def __init__(self, samples: Samples, odds: Floats, upright: bool, seed: int) -> None:
+    Only the classes that are `listeners` get messages.
+    """
+
+    def __init__(
+        self, samples: Samples, odds: Floats, upright: bool, seed: int, listeners: Bools
+    ) -> None:
+        self._listeners = listeners
         self.fragments: Fragments = cut_fragments(_labelings(samples, odds), upright, seed)
         self._samples, self._total = samples, Message.silent(self.fragments)
         self._rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_ROWS + 1)
@@ -80,6 +86,7 @@ class ContextSearch:
 
         fits = list(in_threads(fit, range(len(self._lessons))))
         steps, gains = best_steps(odds, held_out[self._place], y, weight)
+        steps, gains = steps * self._listeners, gains * self._listeners
         return sum(fits[1:], fits[0]).scaled(steps / len(fits)), gains
 
     def accept(self, message: Message) -> Floats:

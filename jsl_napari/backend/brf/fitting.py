@@ -24,6 +24,11 @@ class Recipe:
     noise: float
     batch: int = 256
     rate: float = 0.008
+    stretch: float | None = None
+    """For a few features with many classes along them: what to multiply them by, once standard.
+
+    Each unit then starts with its bend at one sample, where otherwise all bend at the mean.
+    """
 
 
 @kernel
@@ -142,10 +147,14 @@ def fit_network(
     some = x[rows[:: len(rows) // 1000 + 1], columns]
     mean, spread = some.mean(0), np.maximum(some.std(0), least_spread)
     gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
+    gain *= np.float32(recipe.stretch or 1)
     inputs, units, classes = len(mean), recipe.units, y.shape[1]
     values = np.zeros((inputs + 1 + classes) * padded(units) + classes, np.float32)
     hidden, output, bias = layers_of(values, inputs + 1, classes)
     hidden[:-1, :units] = rng.standard_normal((inputs, units), np.float32) / np.sqrt(inputs)
+    if recipe.stretch:
+        bends = (some[rng.integers(len(some), size=units)] - mean) * gain
+        hidden[-1, :units] = -(bends * hidden[:-1, :units].T).sum(1)
     noise = _noise(recipe.batch * inputs + _SHIFTS) * np.float32(recipe.noise)
     shifts = rng.integers(_SHIFTS, size=recipe.steps)
     batches = rng.integers(len(rows), size=(recipe.steps, recipe.batch))

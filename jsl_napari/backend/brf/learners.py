@@ -1,20 +1,32 @@
 """Networks as weak learners for the local evidence: each reads one group of features."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
+from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.field import Round
 from jsl_napari.backend.brf.fitting import Recipe, fit_network
+from jsl_napari.backend.brf.loss import logistic
 from jsl_napari.backend.brf.network import Committee, Network
+from jsl_napari.backend.brf.reach import Reach, unlimited
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.compute import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
+from jsl_napari.backend.products import WIDTH
 
 _CHUNK = 4096
 _ENOUGH_PLACES, _COARSE_HANDICAP = 250, 5
+_GAP = 2.5
+"""Classes are stretched this far apart, so that jitter centres their border without blurring it."""
+_FEW_FILTERS = 120
+"""Five channels have more. Most are then apt to be noise, so the features are screened first."""
+_SCREEN, _SCREENED_ON = 0.3, 2000
+
+Lesson: TypeAlias = tuple[Floats, Floats, Floats]
+"""The log-odds so far, the targets and the weights of some samples."""
 
 
 class Candidate(Protocol):
@@ -83,19 +95,61 @@ def _least_spread(reads: Reads, samples: Samples) -> Floats:
     return np.maximum(spread, own) * (1 + _COARSE_HANDICAP * scarcity * coarseness)
 
 
-def fit_committee(reads: Reads, samples: Samples, odds: Floats, seed: int) -> NetworkCandidate:
-    """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`."""
+def _screened(x: Floats, odds: Floats, y: Floats, weight: Floats) -> Bools:
+    """The columns of (S, D) features that go with some class's errors nearly as well as its best.
+
+    Squares count too, for a class that lies in the middle of a feature's range.
+    """
+    errors = (y - logistic(odds)) * weight[:, None]
+    errors -= errors.mean(0)
+    standard = (x - x.mean(0)) / (x.std(0) + 1e-4)
+    squares = standard**2
+    scores = (errors.T @ standard) ** 2 + (errors.T @ squares / (squares.std(0) + 1e-4)) ** 2
+    return (scores >= _SCREEN * scores.max(1, keepdims=True)).any(0)
+
+
+def _fit_on(
+    used: Bools, x: Floats, rows: Ints, lesson: Lesson, recipe: Recipe, seed: int, least: Floats
+) -> Network:
+    """A network that takes all the columns of `x`, and reads only the `used` ones."""
+    net = fit_network(x[:, used], rows, *lesson, recipe, seed, least_spread=least[used])
+    hidden = np.zeros((len(used), recipe.units), np.float32)
+    hidden[used] = net.hidden
+    return replace(net, hidden=hidden)
+
+
+def fit_committee(
+    reads: Reads, samples: Samples, odds: Floats, seed: int, reaches: Sequence[Reach] = ()
+) -> NetworkCandidate:
+    """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`.
+
+    The classes of each of the `reaches` get hidden units of their own, which read only its columns.
+    """
     recipe, lessons = _recipe(reads, samples), samples.lessons
     table = samples.regions if reads in ON_GRID else samples.details
     columns, (near, spread) = slice(*samples.columns[reads]), samples.near
+    least, free = _least_spread(reads, samples), unlimited(reaches, samples.y.shape[1])
+    screening = reads != "tokens" and samples.columns["pixels"][1] > _FEW_FILTERS
+    x = table[:, columns]
 
-    least = _least_spread(reads, samples)
+    def limited(reach: Reach, rows: Ints, lesson: Lesson, seed: int) -> Network:
+        stretch, steps = max(_GAP / reach.gap, 1), max(recipe.steps, 300)
+        own = replace(recipe, units=WIDTH, steps=steps, rate=0.04, stretch=stretch)
+        return _fit_on(reach.columns, x, rows, lesson, own, seed, reach.spread)
+
+    def general(rows: Ints, lesson: Lesson, seed: int) -> Network:
+        if not screening:
+            return fit_network(table, rows, *lesson, recipe, seed, columns, least)
+        some = slice(None, None, len(rows) // _SCREENED_ON + 1)
+        used = _screened(x[rows[some]], *(part[some] for part in lesson))
+        return _fit_on(used, x, rows, lesson, recipe, seed, least)
 
     def member(fold: int) -> tuple[Network, Floats]:
         taught = np.flatnonzero(lessons[fold])
         rows = samples.node[taught] if reads in ON_GRID else taught
-        lesson = odds[fold, taught], samples.y[taught], samples.weight[taught]
-        net = fit_network(table, rows, *lesson, recipe, seed + fold, columns, least)
+        given = rows, (odds[fold, taught], samples.y[taught], samples.weight[taught]), seed + fold
+        parts = [limited(reach, *given).scaled(reach.classes) for reach in reaches]
+        net = Network.sum([*parts, general(*given).scaled(free)] if free.any() else parts)
         if reads not in ON_GRID:
             return net, net(table, columns.start)
         return net, spread @ net(near, columns.start)

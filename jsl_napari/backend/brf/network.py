@@ -1,5 +1,6 @@
 """Small rectifier networks, and committees of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,6 +55,21 @@ class Network:
         ):
             raise ValueError("the layers of a network do not fit together")
 
+    @classmethod
+    def sum(cls, networks: Sequence["Network"]) -> "Network":
+        """One network whose answer is the sum of theirs."""
+        return cls(
+            np.hstack([net.hidden for net in networks]),
+            np.hstack([net.shift for net in networks]),
+            np.vstack([net.output for net in networks]),
+            np.sum([net.bias for net in networks], 0),
+        )
+
+    def scaled(self, steps: Floats) -> "Network":
+        """The same network with each class's output multiplied by its step."""
+        steps = steps.astype(np.float32)
+        return replace(self, output=self.output * steps, bias=self.bias * steps)
+
     @cached_property
     def _layers(self) -> tuple[Floats, ...]:
         arrays = self.hidden.T, self.shift, self.output.T, self.bias
@@ -93,12 +109,8 @@ class Committee:
     @cached_property
     def mean(self) -> Network:
         """All the members as one network."""
-        return Network(
-            np.hstack([m.hidden for m in self.members]),
-            np.hstack([m.shift for m in self.members]),
-            np.vstack([m.output for m in self.members]) / len(self.members),
-            np.mean([m.bias for m in self.members], 0),
-        )
+        total, count = Network.sum(self.members), len(self.members)
+        return replace(total, output=total.output / count, bias=total.bias / count)
 
     @cached_property
     def speaks(self) -> Bools:
@@ -120,7 +132,4 @@ class Committee:
 
     def scaled(self, steps: Floats) -> "Committee":
         """The same committee with each class's output multiplied by its step."""
-        steps = steps.astype(np.float32)
-        return Committee(
-            tuple(replace(m, output=m.output * steps, bias=m.bias * steps) for m in self.members)
-        )
+        return Committee(tuple(member.scaled(steps) for member in self.members))

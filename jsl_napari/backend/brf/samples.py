@@ -72,15 +72,20 @@ class Samples:
         return self.node_fold[self.node]
 
     @cached_property
-    def lessons(self) -> list[Bools]:
-        """For each fold, the samples that may be learned from when it is held out.
+    def checked(self) -> Bools:
+        """The classes that can be held out. The others lie almost wholly in one fold."""
+        return ~self._confined.any(0)
 
-        A class that lies almost wholly in one fold cannot be held out.
-        """
-        fold, classes = self.fold, self.y.argmax(1)
-        totals = np.bincount(classes, minlength=self.y.shape[1])
-        inside = [np.bincount(classes[fold == f], minlength=len(totals)) for f in range(FOLDS)]
-        return [(fold != f) | (inside[f] > 0.8 * totals)[classes] for f in range(FOLDS)]
+    @cached_property
+    def lessons(self) -> list[Bools]:
+        """For each fold, the samples that may be learned from when it is held out."""
+        classes = self.y.argmax(1)
+        return [(self.fold != f) | self._confined[f, classes] for f in range(FOLDS)]
+
+    @cached_property
+    def _confined(self) -> Bools:
+        inside = np.array([self.y[self.fold == f].sum(0) for f in range(FOLDS)])
+        return inside > 0.8 * inside.sum(0)
 
 
 def _chances(counts: Floats) -> Floats:
