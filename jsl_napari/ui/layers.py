@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.pixels import ONE_PIECE, Box, glimpse, whole
+from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.overview import Overview
 from jsl_napari.ui.layer_images import NO_UNIT
@@ -24,10 +25,11 @@ _Read = Callable[[tuple[int, ...], Box], NDArray]
 
 @dataclass(frozen=True)
 class Display:
-    """The data and the properties of each layer, and the overview that some are waiting for."""
+    """The data and the properties of each layer, the overview that some wait for, and its scale."""
 
     layers: list[tuple[Any, dict[str, Any]]]
     overview: Overview | None
+    scale: Scale
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def display_of(stack: Stack, name: str) -> Display:
             properties["name"] = f"{name}: {stack.channel_names[channel] or f'channel {channel}'}"
             properties |= {"colormap": _COLOURS[channel], "blending": "additive"}
         layers.append((views if len(views) > 1 else views[0], properties))
-    return Display(layers, overview)
+    return Display(layers, overview, stack.scale)
 
 
 def _levels(

@@ -17,7 +17,7 @@ from napari_builtins.io import magic_imread
 
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.pixels import glimpse, read
-from jsl_napari.files.folders import is_folder, list_images
+from jsl_napari.files.folders import is_folder
 from jsl_napari.files.lazy import blocks
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.opener import changed_since_painted, open_guessing
@@ -84,21 +84,20 @@ def give_scale_of_file(layer: Layer) -> None:
 
 
 def _reading_with(path: Path, layers: list[Image], painted: Sequence[Entry]) -> Reading:
-    layer, images = layers[0], list_images(path)
-    file, notice = open_guessing(images[0])
+    layer, (file, notice) = layers[0], open_guessing(path)
     leading = zip(layer.axis_labels[:-2], layer.level_shapes[0], strict=False)
     letters = [letter_of(label) for label, size in leading if size > 1]
     labelled = bool(letters) and "?" not in letters
     axes = axes_of(layers) if labelled else axes_showing(file, layers)
     own = axes and replace(Reading.of(layers, axes), notice="" if labelled else notice)
-    if own and len(images) == 1 and _same_pixels(own.stack, file, own.arrays[0]):
+    if own and _same_pixels(own.stack, file, own.arrays[0]):
         changed = changed_since_painted(painted, [Entry(path.name, file, path)])
         return replace(own, stack=file, notice=next(changed, own.notice))
     if len(layers) == 1 and not labelled and _as_napari_reads(layer):
         return Reading(file, "", (full_resolution(layer),), path, misread=True)
     own = own or Reading.of(layers)
     stack = own.stack
-    if stack.shape == file.shape and len(images) == 1:
+    if stack.shape == file.shape:
         stack = replace(stack, scale=file.scale)
         if stack.channels == file.channels and any(file.channel_names):
             stack = replace(stack, stored_names=file.channel_names)

@@ -46,7 +46,9 @@ class Showcase:
             self.clear()
             self._layers = [Image(data, **properties) for data, properties in display.layers]
         self.stack, self._kind, self._overview = entry.stack, kind, display.overview
-        return Source(entry, [*self._layers], "".join(first["axis_labels"]))
+        source = Source(entry, [*self._layers], "".join(first["axis_labels"]))
+        source.scale = display.scale  # The entry may have been given another while it was read.
+        return source
 
     def adopt(self, entry: Entry, layer: Image) -> Source:
         """Take over the layer of a sample, so that it gives way to the next image."""

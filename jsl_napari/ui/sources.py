@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
@@ -43,7 +43,7 @@ class Sources:
         events = viewer.layers.events
         for event in (events.inserted, events.removed, viewer.dims.events.point):
             event.connect(self._note)
-        events.inserted.connect(self._scale_at_once)
+        viewer.layers.insert = partial(self._insert, viewer.layers.insert)
         session.changed.connect(self._note)
 
     @property
@@ -126,10 +126,11 @@ class Sources:
     def _note(self, *_: object) -> None:
         self._unsynced = True
 
-    def _scale_at_once(self, event: Any) -> None:
-        """Beside an image with a unit, napari would warn of a file's bare pixels before we poll."""
+    def _insert(self, insert: Callable[[int, Layer], None], index: int, layer: Layer) -> None:
+        """napari warns of bare pixels beside a unit of length before a plugin hears of them."""
         if self.current is not None and self.current.scale.spacing:
-            give_scale_of_file(event.value)
+            give_scale_of_file(layer)
+        insert(index, layer)
 
     def _take_read(self, layers: list[Image], reading: Reading) -> None:
         if not all(layer in self.spare for layer in layers):
@@ -137,10 +138,22 @@ class Sources:
         if not reading.is_of(layers):
             self.take(layers)
         elif reading.misread and reading.origin:
-            self._viewer.layers.remove(layers[0])
-            Opener(self._session).add_images([reading.origin])
+            self._replace(layers[0], reading.origin)
         else:
             self._take_own(layers, reading)
+
+    def _replace(self, layer: Image, path: Path) -> None:
+        """Add a file in place of the layer that misreads it, with any scale that the user gave."""
+        session, stated = self._session, scale_of(layer, "YX")
+
+        def rescale(_: object) -> None:
+            for entry in (project := session.library.own).entries:
+                if entry.origin == path and stated.spacing not in (None, entry.stack.spacing):
+                    project.rescale(entry, stated)
+
+        self._viewer.layers.remove(layer)
+        Opener(session).add_images([path])
+        session.with_file("Opening images", bool, rescale)  # In its turn, once the file is added.
 
     def _take_own(self, layers: list[Image], reading: Reading) -> None:
         source = self._own.add(layers, reading)

@@ -134,7 +134,7 @@ def test_only_a_name_that_tells_a_channel_is_one(layers, channels):
     assert channel_names([SimpleNamespace(name=name) for name in layers]) == channels
 
 
-def test_files_and_pixel_sizes_in_the_window(user, tmp_path, scene, model_file):
+def test_files_and_pixel_sizes_in_the_window(user, tmp_path, scene, model_file, monkeypatch):
     viewer, session, image = user.viewer, user.session, scene(0)[0]
     frames = imagej(tmp_path / "frames.tif", np.moveaxis(image, 2, 0), "TYX")
     viewer.window.remove_dock_widget(user.dock)
@@ -160,8 +160,11 @@ def test_files_and_pixel_sizes_in_the_window(user, tmp_path, scene, model_file):
     user.paint("Class 1", (5, 5))
     assert own.scale.tolist() == user.layer(STROKES).scale.tolist() == [0.25, 0.25]
     viewer.layers.remove(own)
-    assert viewer.open(frames)[0].units[-1] == "micrometer"  # Or napari would warn of a mix.
+    warned = []
+    monkeypatch.setattr("napari._vispy.canvas.show_warning", warned.append)
+    viewer.open(frames)
     user.wait()
+    assert not warned
     assert user.images == {"frames": "1 painted"}
     assert not session.message_is_problem
     viewer.open(imagej(frames, NOISE[:, 0], "TYX"))
@@ -171,8 +174,13 @@ def test_files_and_pixel_sizes_in_the_window(user, tmp_path, scene, model_file):
     viewer.layers.clear()
 
     turned(photo := tmp_path / "photo.jpg", 6)
-    viewer.open(photo)
+    viewer.open(photo, scale=(3, 3), units="um")
     user.wait()
+    assert session.entry.stack.spacing == (3, 3)
+    assert viewer.layers["photo"].scale.tolist() == [3, 3]
+    session.project.rescale(session.entry, None)
+    user.wait()
+    assert viewer.layers["photo"].scale.tolist() == [1, 1]
     assert list(user.images) == ["photo"]
     assert_array_equal(viewer.layers["photo"].data, np.asarray(open_image(photo).plane()))
 
