@@ -10,7 +10,8 @@ from jsl_napari.backend.classes import MAX_CLASSES
 from jsl_napari.backend.edits import Edit, Region
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.pixels import Pixels, read
-from jsl_napari.files.annotations.annotation import Annotation
+from jsl_napari.files.annotations.annotation import Annotation, notices_of
+from jsl_napari.files.annotations.instance_images import with_objects
 from jsl_napari.files.annotations.pairing import pair
 from jsl_napari.files.exports.regions import find_regions
 from jsl_napari.files.lazy import blocks
@@ -34,6 +35,8 @@ def import_annotations(
     def take(found: Annotations) -> None:
         unclear = any(0 in own.ids and own.zero is None for own in found.values())
         zero, reserved = unclear and zero_is_class(), project.reserved
+        if zero:
+            found = with_objects(found, "background")
 
         def change(state: State) -> State:
             for entry, annotation in found.items():
@@ -41,15 +44,18 @@ def import_annotations(
             return state
 
         Editor(session).change_slowly("importing", project, change)
+        session.say(" ".join(notices_of(found.values(), most=2)))
 
-    session.with_file("Reading annotations", lambda: _checked(read()), take)
+    session.with_file("Reading annotations", lambda: _checked(with_objects(read(), None)), take)
 
 
 def annotations_in(path: Path, entries: Sequence[Entry]) -> Annotations:
     """What a folder or a COCO file holds for these images, which pair up by name."""
     files = {entry.origin or Path(f"{entry.name}.png"): entry for entry in entries}
-    paired = pair(list(files), path, notify=bool).items()
-    return {files[file]: own.read(files[file].stack, file.name) for file, own in paired}
+    unpaired: list[str] = []
+    paired = pair(list(files), path, unpaired.append).items()
+    found = {files[file]: own.read(files[file].stack, file.name) for file, own in paired}
+    return {entry: replace(own, notices=(*unpaired, *own.notices)) for entry, own in found.items()}
 
 
 def annotated(

@@ -12,6 +12,7 @@ from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.maps import UNKNOWN
 from jsl_napari.backend.pixels import Box, size_of
 from jsl_napari.files.annotations.annotation import Annotation, ids_in
+from jsl_napari.files.annotations.instance_images import one_blob_each
 from jsl_napari.files.annotations.shapes import from_shapes
 from jsl_napari.files.labels import stacked
 from jsl_napari.files.lazy import Lazy
@@ -74,7 +75,7 @@ def _labels(
     layer: Labels, source: Source, to_layer: NDArray, plane: tuple[int, ...]
 ) -> Callable[[], Annotation]:
     data, image, names = full_resolution(layer), source.entry.stack, _names(layer)
-    named = dict(zip(layer.features.get("index", range(len(names))), names, strict=False))
+    named = dict(zip(map(int, layer.features.get("index", range(len(names)))), names, strict=False))
     lacking, title = ~to_layer[:, :-3].any(axis=0), layer.name
 
     def on(index: tuple[int, ...]) -> Any:
@@ -87,7 +88,7 @@ def _labels(
         own = stacked([on(index) for index in image.indices()], image)
         if not (ids := ids_in(own)):
             raise JslError(f"The layer {title} does not lie over this image.")
-        return Annotation(own, ids, {int(id_): name for id_, name in named.items()})
+        return Annotation(own, ids, named, blobs=not named and one_blob_each(own))
 
     return read
 

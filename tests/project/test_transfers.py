@@ -103,3 +103,12 @@ def test_label_all_writes_what_the_window_shows(loaded, scene, write_png, tmp_pa
     loaded.exporter.strokes(entries[0], file)
     loaded.wait()
     assert file.read_bytes() == before
+
+
+def test_a_mask_of_cells_is_imported_as_objects(worker, scene, write_png):
+    cells = np.kron(np.arange(1, 10).reshape(3, 3), np.pad(np.ones((8, 8), int), ((4, 4), (6, 6))))
+    worker.open(write_png("a.png", scene(0, cells.shape)[0]))
+    take(worker, write_png("ids.png", cells.astype(np.uint8)), zero_is_class=True)
+    assert len(worker.project.state.painted) == 2
+    assert len(worker.project.marks_on(worker.session.entry)[()].edits) == 9
+    assert "as one object" in worker.session.message
