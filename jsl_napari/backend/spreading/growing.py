@@ -44,6 +44,9 @@ area grows; and so many pixels inside, since true outlines are seldom exact."""
 _NECK, _CENTRE = 0.6, 0.45
 """A lobe ends where it narrows to `_NECK` of a mark's depth in it. The mark lies at least
 `_CENTRE` as deep as the lobe's middle."""
+_DOUBTED, _WAIST = 0.2, 0.55
+"""The share of an object that counts as its most doubtful part; and how deep the waist of two
+objects that touch can be, as a share of their joint radius."""
 _LEAST, _SMALL, _LARGEST = 24, 64**2, 160**2
 """The areas of objects, in pixels."""
 _CLEAR = 1.6
@@ -183,7 +186,7 @@ class Grower:
 
     @cached_property
     def _class_areas(self) -> Ints:
-        return np.bincount(self.labels.ravel())
+        return np.bincount(self.labels.ravel(), minlength=len(self._odds))
 
     @cached_property
     def _allowance(self) -> int:
@@ -200,7 +203,8 @@ class Grower:
         maximally stable extremal regions. The less stable, the more central the seeds must lie.
         """
         labels, found = self.labels, seeds[:0]
-        theirs = self._class_areas[labels.take(seeds[len(seeds) // 2])]
+        wrong = int(labels.take(seeds[len(seeds) // 2]))
+        theirs = self._class_areas[wrong]
         largest = min(max(theirs // 2, _SMALL), _LARGEST, labels.size // 4)
         for looks in self._smoothed:
             own = np.median(looks.reshape(labels.size, -1)[seeds], 0)
@@ -221,9 +225,23 @@ class Grower:
                 if not len(found) < area <= largest or (area > _SMALL and growth > _CLEAR):
                     continue
                 lobe, depth = _lobe(order[:area], seeds, labels.shape)
-                if depth >= max(_CENTRAL * growth * np.sqrt(len(lobe) / np.pi), _DEEP):
+                share = depth / np.sqrt(max(len(lobe), 1) / np.pi)
+                central = depth >= _DEEP and share >= _CENTRAL * growth
+                if central and not self._in_a_gap(lobe, seeds, share, wrong, wanted):
                     found = max(found, lobe, key=len)
         return found
+
+    def _in_a_gap(self, lobe: Ints, seeds: Ints, share: float, wrong: int, wanted: int) -> bool:
+        """Whether seeds of a commoner class may mark a gap between two objects, not a false one.
+
+        They lie where the model doubts the lobe most, or only a small `share` of its radius deep.
+        """
+        if self._class_areas[wanted] < self._class_areas[wrong]:
+            return False
+        own, around = (
+            self._odds[wrong].take(p) - self._odds[wanted].take(p) for p in (seeds, lobe)
+        )
+        return bool(share < _WAIST or np.median(own) < np.quantile(around, _DOUBTED))
 
     def _guess(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
         """The pixels that most likely share the seeds' error."""

@@ -182,7 +182,7 @@ def _key(id_: object) -> str:
 
 
 def _title(annotation: dict[str, Any], place: int) -> str:
-    return f"annotation {annotation.get('id', place)}"
+    return f"annotation {_key(annotation.get('id', place))}"
 
 
 def _polygons(rings: list[NDArray]) -> Figure:

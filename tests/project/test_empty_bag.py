@@ -1,0 +1,22 @@
+"""The inspector's views of an image whose every segment is banned."""
+
+import jsl_napari as jsl
+from jsl_napari.project.classes import ClassList
+from jsl_napari.project.inspection.selection import Selection
+from jsl_napari.project.inspection.subject import Legend, Subject
+from jsl_napari.project.inspection.tilings import tiling_card, tiling_view
+from jsl_napari.project.inspection.why import why_view
+
+
+def test_the_views_show_an_empty_tiling(small_model, scene):
+    image, edits = scene(9)[0], []
+    while len(bag := (result := small_model.predict(image, edits=edits)).bag):
+        edits += [jsl.ban(bag.mask(i)) for i in range(len(bag))]
+    subject = Subject(result, Legend.of(ClassList(), small_model.class_ids), image)
+    (selection := Selection()).turn_to(subject)
+    selection.pick((5, 5))
+    best = selection.tiling_of(0)
+    assert selection.segment is None
+    assert tiling_view(0, best, 0, best, "Residual").values.all()
+    assert "0 segments" in tiling_card(subject, 0, best, None).tip
+    assert "no segment" in why_view(subject, (5, 5), None).cards[0].title
