@@ -56,7 +56,7 @@ def correction_odds(
 def _signs(marks: Ints, classes: int) -> tuple[Ints, Ints, Floats]:
     """The rows and columns of N marked pixels, and (K, N): 1 for each one's class, and else -1."""
     y, x = np.divmod(np.flatnonzero(marks != UNKNOWN), marks.shape[1])
-    return y, x, np.where(np.arange(classes)[:, None] == marks[y, x], *np.float32([1, -1]))
+    return y, x, np.where(np.arange(classes)[:, None] == marks[y, x], 1, -1).astype(np.float32)
 
 
 def _beside(marks: Ints, labels: Ints) -> Bools:

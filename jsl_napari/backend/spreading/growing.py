@@ -126,9 +126,9 @@ def _lobe(pixels: Ints, seeds: Ints, shape: tuple[int, ...]) -> tuple[Ints, floa
     Specks of noise are filled in first. Seeds near a lobe's rim, or on a neck between two lobes,
     have none: they more likely mark a border or a gap.
     """
-    places = np.array(np.divmod(pixels, shape[1]))
-    corner = places.min(1, keepdims=True) - 2
-    places, starts = tuple(places - corner), tuple(np.divmod(seeds, shape[1]) - corner)
+    points = np.array(np.divmod(pixels, shape[1]))
+    corner = points.min(1, keepdims=True) - 2
+    places, starts = tuple(points - corner), tuple(np.divmod(seeds, shape[1]) - corner)
     mask = np.zeros(np.max(places, 1) + 3, np.uint8)
     mask[places] = 1
     mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
@@ -168,7 +168,10 @@ class Grower:
         return relabelled
 
     def _strokes(self, marks: Ints) -> Iterator[tuple[int, Ints, bool]]:
-        """Each stroke's class, its pixels that contradict the labels, and if most of them do."""
+        """Each stroke's class, its pixels that contradict the labels, and if most of them do.
+
+        A stroke whose wrong pixels are hemmed in by other marks has nowhere to grow.
+        """
         marked = np.flatnonzero(marks != UNKNOWN)
         wrong = marks.take(marked) != self.labels.take(marked)
         if not wrong.any():
@@ -176,8 +179,10 @@ class Grower:
         stroke = label(marks, background=UNKNOWN).take(marked)
         sizes, order = np.bincount(stroke), np.argsort(stroke[wrong], kind="stable")
         numbers, starts = np.unique(stroke[wrong][order], return_index=True)
+        beside_free = cv2.dilate((marks == UNKNOWN).view(np.uint8), np.ones((3, 3), np.uint8))
         for number, seeds in zip(numbers, np.split(marked[wrong][order], starts[1:]), strict=True):
-            yield int(marks.take(seeds[0])), seeds, 2 * len(seeds) >= sizes[number]
+            if beside_free.take(seeds).any():
+                yield int(marks.take(seeds[0])), seeds, 2 * len(seeds) >= sizes[number]
 
     @cached_property
     def _smoothed(self) -> list[Floats]:

@@ -61,7 +61,7 @@ def _blocks(labels: Stack) -> Iterator[NDArray]:
 
 
 def _channels(colours: NDArray) -> NDArray:
-    return (colours[..., None].astype(np.int32) >> np.int32([16, 8, 0]) & 255).astype(np.int16)
+    return (colours[..., None] >> np.array([16, 8, 0]) & 255).astype(np.int16)
 
 
 def _thick(labels: Stack) -> set[int]:
