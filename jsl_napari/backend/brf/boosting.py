@@ -29,7 +29,7 @@ _OPTIMISM = 1.5
 """How much a kind's last gain is assumed to have grown with each round since."""
 _RAW_HANDICAP = 0.2
 """Raw brightness seldom carries over to new images, so it must remove this much more loss."""
-_LEAST_REGIONS = 100
+LEAST_REGIONS = 100
 """Labels in fewer cells than this would only teach a region learner those cells by heart."""
 _HEARD = 0.0005
 """The least share of the loss that a round of messages alone must remove."""
@@ -89,7 +89,7 @@ class Contest:
         self._state, self._single = state, settings.schedule == "one"
         self._rng = np.random.default_rng(settings.seed)
         kinds: list[Reads] = [*state.samples.columns] if settings.networks else []
-        if kinds and len(state.samples.places) < _LEAST_REGIONS:
+        if kinds and len(state.samples.places) < LEAST_REGIONS:
             kinds.remove("regions")
         self._reaches = find_reaches(state.samples) if settings.networks else []
         self.free = unlimited(self._reaches, state.samples.y.shape[1])
@@ -97,7 +97,9 @@ class Contest:
         if settings.patches:
             self._search = PatchSearch(state.samples, settings.patches, settings.seed)
             kinds.append("patches")
-        self._hopes = dict.fromkeys(kinds if self.free.any() else ["pixels"], np.inf)
+        if not self.free.any():
+            kinds = ["pixels"]
+        self._hopes = dict.fromkeys(kinds, np.inf)
 
     def _fit(self, kind: Reads) -> Candidate:
         state = self._state

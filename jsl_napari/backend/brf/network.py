@@ -65,7 +65,7 @@ class Network:
             np.sum([net.bias for net in networks], 0),
         )
 
-    def scaled(self, steps: Floats) -> "Network":
+    def scaled(self, steps: Floats | Bools) -> "Network":
         """The same network with each class's output multiplied by its step."""
         steps = steps.astype(np.float32)
         return replace(self, output=self.output * steps, bias=self.bias * steps)

@@ -72,7 +72,7 @@ def _mistakes(x: Floats, truth: Ints, half: Bools) -> Floats:
         guess[~taught] = costs.argmin(0)
     sizes = np.bincount(truth)
     wrong = (guess != truth) / sizes[truth]
-    return np.bincount(truth, wrong) + np.bincount(guess, wrong, len(sizes))
+    return np.add(np.bincount(truth, wrong), np.bincount(guess, wrong, len(sizes)), dtype=float)
 
 
 def _smoothings(means: Floats, fine: Bools) -> Bools:

@@ -74,7 +74,7 @@ class Samples:
     @cached_property
     def checked(self) -> Bools:
         """The classes that can be held out. The others lie almost wholly in one fold."""
-        return ~self._confined.any(0)
+        return np.count_nonzero(self._confined, 0) == 0
 
     @cached_property
     def lessons(self) -> list[Bools]:

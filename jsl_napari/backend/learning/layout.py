@@ -111,7 +111,7 @@ def _under_one_exposure(colours: Floats, weight: Floats) -> tuple[Floats, float]
     def over_classes(values: Floats) -> Floats:
         return np.asarray((values * w).sum(1, keepdims=True) / w.sum(1, keepdims=True))
 
-    light, contrast = np.zeros((len(means), 1, 3)), np.ones((len(means), 1, 1))
+    light, contrast = np.zeros_like(means[:, :1]), np.ones_like(means[:, :1, :1])
     for _ in range(6):
         usual = ((means - light) / contrast * w).sum(0) / w.sum(0)
         centred = usual - over_classes(usual)
@@ -168,7 +168,7 @@ def _look_like_photographs(annotations: Sequence[Annotation], least_variety: flo
         return False
     weight = np.sqrt(_bands(annotations, ids).sum(1))
     looks, (images, labels) = np.zeros((*weight.shape, SPOTS, 4)), np.nonzero(weight)
-    for i, k in zip(images, labels, strict=True):
+    for i, k in np.argwhere(weight).tolist():
         spots = annotations[i].tallies[ids[k]].spots * _THUMBNAIL // annotations[i].image.shape[:2]
         looks[i, k] = thumbnails[i][tuple(spots.T)]
     looks[..., :3], variety = _under_one_exposure(looks[..., :3], weight)
