@@ -72,3 +72,14 @@ def test_where_texture_is_the_only_cue_regions_are_still_learned(fit):
     accuracy, model = shuffled_accuracy(fit, texture, 56, [32])
     assert accuracy > 0.9
     assert any(step.reads == "regions" and step.network for step in model.field.rounds)
+
+
+def test_a_class_added_by_one_stroke_is_known_among_other_neighbours(fit):
+    rng = np.random.default_rng(0)
+    image, labels = squares(colour, range(9), rng)
+    y, x = np.indices(labels.shape) % SIDE
+    strokes = labels * ((np.abs(y - 32) < 2) & (np.abs(x - 32) < 28))
+    start = fit([image], [strokes * (strokes != 5)])
+    model = fit([image], [strokes * (strokes == 5)], start=start)
+    image, labels = squares(colour, rng.permutation(9), rng)
+    assert (model.predict(image).labels == labels).mean() > 0.96

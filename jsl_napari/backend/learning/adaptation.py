@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.brf.boosting import LEAST_REGIONS
 from jsl_napari.backend.brf.field import Field, Round
 from jsl_napari.backend.brf.fitting import Recipe, fit_network
 from jsl_napari.backend.brf.inference import Inference
@@ -20,7 +21,7 @@ from jsl_napari.backend.brf.network import Committee
 from jsl_napari.backend.compute import each, in_threads
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.examples import Example
-from jsl_napari.backend.features.extractor import Reads
+from jsl_napari.backend.features.extractor import ON_GRID, Reads
 from jsl_napari.backend.grid import node_of
 from jsl_napari.backend.learning.curriculum import Curriculum
 from jsl_napari.backend.learning.measurer import Measurer
@@ -92,6 +93,25 @@ def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floa
     return rows[kept], labels[kept]
 
 
+def _rounds(
+    effort: Effort, field: Field, examples: list[Example]
+) -> tuple[tuple[Reads, Recipe], ...]:
+    """The effort's rounds, but all on the filter bank if regions would be learned by heart.
+
+    That is so if the model did without regions, and the new labels lie in few cells. A quick
+    update keeps them: it must show a stroke's effect at once, and a full training follows it.
+    """
+    if not effort.remembers or any(r.network and r.reads in ON_GRID for r in field.rounds):
+        return effort.rounds
+    cells = sum(
+        len(np.unique(node_of(np.flatnonzero(own.labels != UNKNOWN), own.labels.shape)))
+        for own in examples
+    )
+    if cells >= LEAST_REGIONS:
+        return effort.rounds
+    return (("pixels", dict(effort.rounds)["pixels"]),) * len(effort.rounds)
+
+
 def adapting(
     start: Model,
     curriculum: Curriculum,
@@ -140,8 +160,9 @@ def adapting(
         len(y), effort.samples * 3 // 2, p=weight / weight.sum(dtype=float)
     )
     even = np.ones(len(lesson), np.float32)
-    for done, (reads, recipe) in enumerate(effort.rounds):
-        yield Snapshot("Adapting", done, len(effort.rounds))
+    planned = _rounds(effort, start.field, examples)
+    for done, (reads, recipe) in enumerate(planned):
+        yield Snapshot("Adapting", done, len(planned))
         member = partial(
             fit_network, features[reads], lesson, odds[lesson], y[lesson], even, recipe
         )
