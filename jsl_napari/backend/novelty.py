@@ -14,6 +14,7 @@ import numpy as np
 from jsl_napari.backend.arrays import Floats, Ints
 from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.features.regions import ORIENTATIONS
+from jsl_napari.backend.principal import principal_components
 
 _NODES = 1500
 """How many nodes are looked at, in training and in an image."""
@@ -21,7 +22,7 @@ _CENTRES, _STEPS, _RANK = 24, 5, 24
 """From 6 centres and from rank 8 upwards, specimens are told apart about as well."""
 _FLOOR = 0.018
 """The least spread of a feature: a seventh of that over many kinds of image."""
-_MICROGRAPH_LIMIT, _SCENE_LIMIT = (13.0, 5.0), (7.5, 10.0)
+_MICROGRAPH_LIMIT, _SCENE_LIMIT = (11.0, 6.0), (7.5, 10.0)
 """The greatest familiar distance is a + b / images. Set between the distances of held-out images
 and those of other specimens, on the training images of ten tasks."""
 _NOISE = 0.15
@@ -108,17 +109,6 @@ def _k_means(nodes: Floats, columns: Ints) -> tuple[Floats, Floats]:
     return centres, nodes - members.T @ centres
 
 
-def _main_subspace(rows: Floats) -> Floats:
-    """(N, rank) orthonormal columns that span about the main left singular vectors of (N, D) rows.
-
-    This is subspace iteration, whose cost, unlike a full decomposition's, is linear in D.
-    """
-    basis = np.random.default_rng(0).standard_normal((len(rows), _RANK), np.float32)
-    for _ in range(_STEPS):
-        basis = np.linalg.qr(rows @ (rows.T @ basis))[0]
-    return basis
-
-
 @dataclass(frozen=True)
 class NoveltyDetector:
     """What the training images looked like, in region features."""
@@ -136,9 +126,11 @@ class NoveltyDetector:
         """Summarise the (N, D) nodes of so many images, whether they are labelled or not."""
         columns = _Columns(channels).compared
         centres, spread = _k_means(_some(nodes), columns)
-        main = _main_subspace(spread[:, columns])
+        variances, axes = principal_components(spread[:, columns], _RANK)
+        factors = np.zeros((_RANK, nodes.shape[1]), np.float32)
+        factors[:, columns] = (axes * np.sqrt(variances)).T
         least, more = _SCENE_LIMIT if scene else _MICROGRAPH_LIMIT
-        return cls(channels, centres, main.T @ spread / len(spread) ** 0.5, least + more / images)
+        return cls(channels, centres, factors, least + more / images)
 
     def extended(self, nodes: Floats) -> Self:
         """The detector to which these (N, D) nodes are familiar too."""
