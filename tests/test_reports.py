@@ -79,7 +79,7 @@ def test_train_says_what_it_learned_and_what_it_checked(run, cells, write_png, s
 
 def test_unfamiliar_images_are_named(run, cells, write_png, monkeypatch):
     rows, columns = np.indices((96, 128))
-    weave = np.uint8(120 + 100 * np.sin(rows / 1.5) * np.sin(columns / 2.5))
+    weave = np.uint8(60 + 50 * np.sin(rows / 1.5) * np.sin(columns / 2.5))
     weave[30:60, 40:70] = 250
     write_png("in/cells.png", cells(5)[0])
     write_png("in/weave.png", weave)

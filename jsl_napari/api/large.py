@@ -17,6 +17,7 @@ from jsl_napari.api.inputs import as_stack, plane_index
 from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.features.normalisation import Calibration
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import SIDE, Box
 from jsl_napari.backend.progress import Work, finish
@@ -51,14 +52,21 @@ def predicting(
             result = LargeResult(model, source, options, earlier)
             yield from result.filling(_IDS)
             return result
-    start = earlier if isinstance(earlier, Result) else None
-    return (yield from _in_one_piece(model, source, options.stage, start))
+        calibration = plane.plan.calibration
+        return (yield from _in_one_piece(model, source, options.stage, None, calibration))
+    return (yield from _in_one_piece(model, source, options.stage, earlier))
 
 
-def _in_one_piece(model: Model, source: Source, stage: str, earlier: Result | None) -> Work[Result]:
+def _in_one_piece(
+    model: Model,
+    source: Source,
+    stage: str,
+    earlier: Result | None,
+    calibration: Calibration | None = None,
+) -> Work[Result]:
     masks, edits = [mask.plane() for mask in source.masks], source.edits.get((), ())
     image = earlier or source.stack.plane()
-    return model.predicting(image, source.corrections.get(()), stage, masks, edits)
+    return model.predicting(image, source.corrections.get(()), stage, masks, edits, calibration)
 
 
 class _Shelf:

@@ -17,8 +17,8 @@ from jsl_napari.backend.constraints import Constraints, Imposed, read_correction
 from jsl_napari.backend.edits import Edit
 from jsl_napari.backend.errors import JslError
 from jsl_napari.backend.evidence import Evidence, Measured
-from jsl_napari.backend.features.exposure import Exposure
 from jsl_napari.backend.features.extractor import Extractor
+from jsl_napari.backend.features.normalisation import Calibration
 from jsl_napari.backend.features.planes import channels_of
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.jsl.reuse import Prints, Solved
@@ -85,16 +85,16 @@ class Model:
         stage: str = "jsl",
         masks: Sequence[Pixels] = (),
         edits: Sequence[Edit] = (),
-        exposure: Exposure | None = None,
+        calibration: Calibration | None = None,
     ) -> Work[Result]:
         """Label an (H, W) or (H, W, C) image. `masks` are added to the bag.
 
         In place of the image, an earlier result spares whatever work its model shares with this.
-        If the image is a window of a larger one, `exposure` is that one's.
+        If the image is a window of a larger one, `calibration` is the window's.
         """
         if stage not in STAGES:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
-        evidence = yield from self._observing(image, exposure, stage)
+        evidence = yield from self._observing(image, calibration, stage)
         shape = evidence.measured.image.shape
         canvas = read_corrections(corrections, edits, (shape[0], shape[1]), self.class_ids)
         constraints = Constraints(canvas, edits, masks, evidence.features.shape)
@@ -134,7 +134,7 @@ class Model:
         return Result(self.joint, evidence, beliefs, evidence.odds, solved, ids)
 
     def _observing(
-        self, image: Pixels | Result, exposure: Exposure | None, stage: str
+        self, image: Pixels | Result, calibration: Calibration | None, stage: str
     ) -> Work[Evidence]:
         if isinstance(image, Result):
             if image.evidence.inference.field is self.field and image.joint is self.joint:
@@ -146,7 +146,7 @@ class Model:
             channels_of(image)
             yield from self.extractor.preparing()
             yield Snapshot("Measuring the image", 0, 4)
-            measured = Measured(image, self.extractor, self.extractor(image, exposure))
+            measured = Measured(image, self.extractor, self.extractor(image, calibration))
         yield Snapshot("Passing messages", 1, 4)
         inference, _ = together(
             lambda: Inference(self.field, measured.features),

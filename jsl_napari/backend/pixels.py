@@ -6,13 +6,14 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Array
+from jsl_napari.backend.arrays import Array, Ints
 
 ONE_PIECE, SIDE = 2048 * 2048, 1440
 """A field of more than ONE_PIECE pixels is taken in parts of at most SIDE by SIDE."""
 MARGIN = 96
 """How far a part's window reaches beyond the pixels that it answers for."""
 _GLIMPSES, _GLIMPSE = 6, 256
+_PARTS = 5
 
 Box: TypeAlias = tuple[slice, slice]
 """Rows and columns, each with a start and a stop inside the image."""
@@ -126,3 +127,24 @@ def glimpse(pixels: Pixels) -> Array:
         return read(pixels, grown(box, 0, pixels.shape))
 
     return np.vstack([np.hstack([at(y, x) for x in columns.tolist()]) for y in rows.tolist()])
+
+
+def patchwork(pixels: Pixels, box: Box, most: int) -> tuple[Array, Ints, Ints]:
+    """A box of an image, with the row and the column of each of its pixels.
+
+    Of a side longer than `most`, evenly spread parts are put together, both ends among them.
+    """
+
+    def parts(span: slice) -> list[slice]:
+        if span.stop - span.start <= most:
+            return [span]
+        side = min(most // _PARTS, _GLIMPSE)
+        starts = np.linspace(span.start, span.stop - side, _PARTS).astype(int).tolist()
+        return [slice(start, start + side) for start in starts]
+
+    rows, columns = map(parts, box)
+    if len(rows) == len(columns) == 1:
+        values = read(pixels, box)
+    else:
+        values = np.vstack([np.hstack([read(pixels, (y, x)) for x in columns]) for y in rows])
+    return values, np.r_[*rows], np.r_[*columns]

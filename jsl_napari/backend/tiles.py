@@ -1,12 +1,12 @@
-"""Large fields are labelled tile by tile, each with a margin and the whole image's exposure."""
+"""Large micrographs are labelled tile by tile, with margins and the whole image's calibration."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jsl_napari.backend.edits import Edit, within
-from jsl_napari.backend.features.exposure import Exposure
-from jsl_napari.backend.features.planes import channels_of, working_shape
+from jsl_napari.backend.features.normalisation import Calibration
+from jsl_napari.backend.features.scaling import Zoom, zoomed
 from jsl_napari.backend.maps import check_shape
 from jsl_napari.backend.model import Model
 from jsl_napari.backend.pixels import (
@@ -17,7 +17,6 @@ from jsl_napari.backend.pixels import (
     Crop,
     Pixels,
     boxes,
-    glimpse,
     grown,
     read,
     relative,
@@ -56,7 +55,7 @@ class Plan:
     tiles: tuple[Tile, ...]
     bytes: int
     """About the most memory that labelling one tile takes."""
-    exposure: Exposure | None = None
+    calibration: Calibration
 
     def tile_at(self, row: float, column: float) -> Tile:
         """The tile whose core holds a pixel, or is nearest to it."""
@@ -91,29 +90,33 @@ class Plan:
                 stage,
                 [Crop(mask, tile.window) for mask in masks],
                 within(edits, tile.window, self.shape),
-                self.exposure,
+                self.calibration.within(tile.window),
             )
         )
 
 
-def _peak(model: Model, shape: tuple[int, int]) -> int:
-    intake = model.extractor.intake
-    rate = 40 + 25 * len(model.class_ids) + 50 * max(len(intake.floors), 1) + 15 * intake.channels
-    rate += 60 * model.extractor.dinov2
-    return rate * math.prod(working_shape(shape, intake.area)) + 16 * math.prod(shape)
+def _peak(model: Model, shape: tuple[int, int], zoom: Zoom) -> int:
+    preprocessor = model.extractor.preprocessor
+    rate = 40 + 25 * len(model.class_ids) + 15 * preprocessor.channels
+    rate += 50 * max(len(preprocessor.profiles), 1) + 60 * model.extractor.dinov2
+    return rate * math.prod(zoomed(shape, zoom)) + 16 * math.prod(shape)
 
 
 def plan(model: Model, pixels: Pixels, side: int | None = None) -> Plan:
-    """Cut a large field into even tiles. Given a `side`, any field over that squared is large.
+    """Cut a large micrograph into even tiles. Given a `side`, any over that squared is large.
 
-    A scene is always one tile, since it is shrunk to the model's scale.
+    A scene is one tile, since it is shrunk to the model's scale.
     """
-    channels_of(pixels)
-    shape = height, width = pixels.shape[0], pixels.shape[1]
-    if model.extractor.scene or height * width <= (side * side if side else ONE_PIECE):
-        return Plan(shape, (Tile(whole(shape), whole(shape)),), _peak(model, shape))
-    side = side or SIDE
-    steps = (-(-size // (-(-size // side) * _ALIGNMENT)) * _ALIGNMENT for size in shape)
-    tiles = tuple(Tile(core, grown(core, MARGIN, shape)) for core in boxes(shape, *steps))
-    peak = max(_peak(model, size_of(tile.window)) for tile in tiles)
-    return Plan(shape, tiles, peak, model.extractor.intake.exposure(glimpse(pixels)))
+    calibration = model.extractor.preprocessor.calibration(pixels)
+    shape, zoom = (pixels.shape[0], pixels.shape[1]), calibration.zoom
+    # Maps are made at the image's own size too, so its tiles grow to twice the side at most.
+    growth = 1 / max(*zoom, 0.5)
+    if model.extractor.scene or math.prod(shape) <= (side**2 if side else ONE_PIECE * growth**2):
+        tiles = (Tile(whole(shape), whole(shape)),)
+    else:
+        side = side or math.ceil(SIDE * growth)
+        unit, margin = (math.ceil(size / min(zoom)) for size in (_ALIGNMENT, MARGIN))
+        steps = (-(-size // (-(-size // side) * unit)) * unit for size in shape)
+        tiles = tuple(Tile(core, grown(core, margin, shape)) for core in boxes(shape, *steps))
+    peak = max(_peak(model, size_of(tile.window), zoom) for tile in tiles)
+    return Plan(shape, tiles, peak, calibration)

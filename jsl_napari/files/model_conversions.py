@@ -44,7 +44,23 @@ def _from_1(document: Tree) -> None:
     model = document["model"]
     model |= {"report": None, "trained_by": "0.1.0"}
     model["extractor"]["steady"] = False
-    model["extractor"]["intake"]["profiles"] = []
+    intake, memory = model["extractor"]["intake"], model["memory"]
+    # Its memory has each class's Gaussian over the finest smoothing of each plane, every eighth
+    # pixel feature, in units of 0.2 spreads. Those make up a histogram.
+    shares = 1 / (1 + np.exp(-model["field"]["prior"]))
+    shares = np.resize(shares, len(memory["means"]))[:, None] / shares.sum()
+    intake["profiles"] = []
+    for plane, floor in enumerate(intake["floors"]):
+        column = memory["regions"] + 8 * plane
+        variances = (memory["factors"][..., column] ** 2).sum(1) + memory["rest"][:, column] ** 2
+        means, widths = (
+            memory["means"][:, column, None] / 0.2,
+            (variances / 0.04 + 0.02)[:, None] ** 0.5,
+        )
+        tones = np.arange(-127.5, 128) / 16
+        gaussians = np.exp(-(((tones - means) / widths) ** 2) / 2) / (widths * np.sqrt(2 * np.pi))
+        logs = np.log((shares * gaussians).sum(0) + 0.01)
+        intake["profiles"].append({"spread": floor / 0.4, "logs": logs})
 
 
 def _from_2(document: Tree) -> None:
@@ -56,7 +72,8 @@ def _from_2(document: Tree) -> None:
     model.setdefault("choice", None)
     model["novelty"] = _novelty_of_2(model)
     _rename(model, choice="channels", extractor="features", field="brf")
-    _rename(model["features"], intake="preprocessor", steady="dense_patterns")
+    _rename(model["features"], steady="dense_patterns")
+    model["features"]["preprocessor"] = _preprocessor(model["features"].pop("intake"))
     for step in model["brf"]["rounds"]:
         _rename(step, network="ensemble", first="first_column")
     _rename(model["joint"], bagger="bag")
@@ -83,6 +100,39 @@ def _novelty_of_2(model: Tree) -> Tree:
         "centres": centres.copy(),
         "factors": np.vstack(factors) / len(factors) ** 0.5,
         "limit": 18.0 if intake["area"] is None else 8.0,
+    }
+
+
+def _preprocessor(intake: Tree) -> Tree:
+    """Formats 1 and 2 learned from planes under their own median and deviation, shading and all.
+
+    Wide tolerances keep that for images like their training, and correct all others.
+    """
+    profiles = []
+    for profile, floor, (low, high) in zip(
+        intake["profiles"], intake["floors"], intake["levels"], strict=True
+    ):
+        centres = [(low + high) / 2, *np.linspace(low, high, 5).tolist()]
+        density = np.maximum(np.exp(profile["logs"]) - 0.01, 0)
+        profiles.append(
+            {
+                "density": density * (16 / density.sum()),
+                "exposures": [[centre, floor / 0.4] for centre in centres],
+                "grain": None,
+                "grain_variance": 0.0,
+                "clipped": False,
+                "mixed": False,
+            }
+        )
+    return {
+        "channels": intake["channels"],
+        "scaling": {"area": intake["area"], "spacing": None},
+        "white": intake["white"],
+        "profiles": profiles,
+        "smoothing": False,
+        "padded": False,
+        "seamed": False,
+        "tolerances": {"misfit": 0.4, "shading": 1.0, "gain": 1.7, "dimmest": 0.55},
     }
 
 

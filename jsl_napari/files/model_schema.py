@@ -18,7 +18,8 @@ from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.features import filters, regions, textons
 from jsl_napari.backend.features.exposure import Profile
 from jsl_napari.backend.features.extractor import Extractor
-from jsl_napari.backend.features.planes import Intake
+from jsl_napari.backend.features.normalisation import Preprocessor, Tolerances
+from jsl_napari.backend.features.scaling import Scaling
 from jsl_napari.backend.grid import STRIDE
 from jsl_napari.backend.jsl.graph import PAIR_TERMS
 from jsl_napari.backend.jsl.joint import Joint
@@ -54,9 +55,11 @@ RECORDS: dict[type, dict[str, str]] = {
         "seed features layout rounds local_rounds schedule networks patches cascade segments cuts "
         "appearance"
     ),
-    Extractor: _keys("textons dinov2", preprocessor="intake", dense_patterns="steady"),
-    Intake: _keys("channels white area floors levels profiles"),
-    Profile: _keys("spread logs"),
+    Extractor: _keys("preprocessor textons dinov2", dense_patterns="steady"),
+    Preprocessor: _keys("channels scaling white profiles smoothing padded seamed tolerances"),
+    Scaling: _keys("area spacing"),
+    Profile: _keys("density exposures grain grain_variance clipped mixed"),
+    Tolerances: _keys("misfit shading gain dimmest"),
     Field: _keys("prior fragments rounds"),
     Fragments: _keys("masks"),
     Round: _keys("reads patches message gate", ensemble="network", first_column="first"),

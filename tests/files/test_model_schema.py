@@ -20,8 +20,10 @@ KEYS_OF_FORMAT_3 = """
     among indices names
     appearance cascade cuts features layout local_rounds networks patches rounds schedule seed segments
     dense_patterns dinov2 preprocessor textons
-    area channels floors levels profiles white
-    logs spread
+    channels padded profiles scaling seamed smoothing tolerances white
+    area spacing
+    dimmest gain misfit shading
+    clipped density exposures grain grain_variance mixed
     fragments prior rounds
     masks
     ensemble first_column gate message patches reads

@@ -10,16 +10,16 @@ from typing import Literal, TypeAlias
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import in_threads, together
-from jsl_napari.backend.features.exposure import Exposure
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
-from jsl_napari.backend.features.planes import Intake, working_shape
+from jsl_napari.backend.features.normalisation import Calibration, Planes, Preprocessor
 from jsl_napari.backend.features.regions import region_features
+from jsl_napari.backend.features.scaling import Scaling
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
 from jsl_napari.backend.grid import STRIDE, cells_of, grid_shape, pad_to_cells
-from jsl_napari.backend.pixels import Box, Pixels, glimpse
+from jsl_napari.backend.pixels import SIDE, Box, Crop, Pixels, grown, size_of, whole
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.resampling import resample, sample
 
@@ -88,51 +88,112 @@ class Features:
         ]
 
 
-def _padded(intake: Intake, image: Pixels, exposure: Exposure | None = None) -> list[list[Floats]]:
-    return [[pad_to_cells(plane) for plane in kind] for kind in intake.planes(image, exposure)]
+def _in_cells(planes: Planes) -> list[list[Floats]]:
+    return [[pad_to_cells(plane) for plane in kind] for kind in planes[:3]]
+
+
+def _positions(grid: tuple[int, int], panels: Sequence[Box]) -> Floats:
+    """Each node's height in its panel, and its distance from the panel's middle."""
+    positions = np.zeros((*grid, 2), np.float32)
+    for cells in map(cells_of, panels):
+        y, x = ((np.arange(size) + 0.5) / size for size in size_of(cells))
+        positions[*cells, 0], positions[*cells, 1] = y[:, None], np.abs(x - 0.5)
+    return positions
+
+
+def _typical_on(padding: Bools, features: Features) -> Features:
+    """Give the (H, W) padding the image's median features, in place.
+
+    It then takes the commonest class, and holds no mirrored objects.
+    """
+    padding = pad_to_cells(padding)
+    coarse = features.nodes.transpose(2, 0, 1), *features.responses
+    steps = [(maps, len(padding) // maps.shape[1]) for maps in coarse]
+    for maps, step in [(features.appearance.transpose(2, 0, 1), 1), *steps]:
+        outside = padding[step // 2 :: step, step // 2 :: step][: maps.shape[1], : maps.shape[2]]
+        if outside.any() and len(inside := np.flatnonzero(~outside)):
+            y, x = np.divmod(inside[:: len(inside) // 500 + 1], outside.shape[1])
+            maps[:, outside] = np.median(maps[:, y, x], 1)[:, None]
+    return features
+
+
+def _repeated_beyond(box: Box, features: Features) -> Features:
+    """`features`, with the nearest of those in `box` around it, as beliefs repeat past an edge."""
+
+    def repeat(maps: Floats, axes: tuple[int, int], step: int) -> Floats:
+        for axis, span in zip(axes, box, strict=True):
+            last = (span.stop - 1) // step
+            maps = maps.take(np.arange(maps.shape[axis]).clip(span.start // step, last), axis)
+        return maps
+
+    side = len(features.nodes) * STRIDE
+    return replace(
+        features,
+        nodes=repeat(features.nodes, (0, 1), STRIDE),
+        responses=tuple(repeat(own, (1, 2), side // own.shape[1]) for own in features.responses),
+        appearance=repeat(features.appearance, (0, 1), 1),
+    )
 
 
 @dataclass(frozen=True)
 class Extractor:
     """The built-in features, with or without DINOv2's."""
 
-    intake: Intake
+    preprocessor: Preprocessor
     textons: Floats
     dinov2: bool
-    steady: bool = False
+    steady: bool
     """Whether texture is measured so that a shift changes little, as tiled fields need."""
 
     @classmethod
     def learn(
-        cls, images: Sequence[Pixels], area: int | None, dinov2: bool, seed: int
+        cls, images: Sequence[Pixels], scaling: Scaling, dinov2: bool, seed: int
     ) -> "Extractor":
-        """Fit the extractor to some images. `area` is that of `Intake`."""
-        intake = Intake.learn(images, area)
+        """Fit the extractor to some images."""
+        preprocessor = Preprocessor.learn(images, scaling)
         chosen = range(0, len(images), len(images) // 60 + 1)
         count = max(6000 // len(chosen), 300)
 
         def windows_of(i: int) -> Floats:
-            structure, colour, _ = _padded(intake, images[i] if area else glimpse(images[i]))
+            calibration = preprocessor.calibration(images[i])
+            box = calibration.panels[0].box
+            if not scaling.scene:
+                rows, columns = (slice(*[(span.start + span.stop) // 2] * 2) for span in box)
+                box = grown((rows, columns), int(SIDE / 2 / max(calibration.zoom)), images[i].shape)
+            planes = preprocessor.planes(Crop(images[i], box), calibration.within(box))
+            structure, colour, _ = _in_cells(planes)
             return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
 
         windows = np.concatenate(list(in_threads(windows_of, chosen)))
-        return cls(
-            intake, learn_textons(windows, np.random.default_rng(seed)), dinov2, area is None
-        )
+        textons = learn_textons(windows, np.random.default_rng(seed))
+        return cls(preprocessor, textons, dinov2, not scaling.scene)
 
     @property
     def scene(self) -> bool:
         """Whether images are photographs: upright, and resized to one scale."""
-        return self.intake.area is not None
+        return self.preprocessor.scaling.scene
 
     def preparing(self) -> Work[None]:
         """Fetch what the features need, with progress, before the first image is measured."""
         if self.dinov2:
             yield from _dinov2().loading()
 
-    def __call__(self, image: Pixels, exposure: Exposure | None = None) -> Features:
-        """Measure an image, or a window of a larger one that has this `exposure`."""
-        structure, colour, raw = _padded(self.intake, image, exposure)
+    def __call__(self, image: Pixels, calibration: Calibration | None = None) -> Features:
+        """Measure an image, or a window of a larger one with the window's `calibration`."""
+        calibration = calibration or self.preprocessor.calibration(image)
+        planes = self.preprocessor.planes(image, calibration)
+        features = self._measured(planes)
+        if planes.boxes == [whole(features.shape)]:
+            return features
+        if self.scene and len(planes.boxes) == 1:
+            return _repeated_beyond(planes.boxes[0], features)
+        padding = np.ones(features.shape, bool)
+        for box in planes.boxes:
+            padding[box] = False
+        return _typical_on(padding, features)
+
+    def _measured(self, planes: Planes) -> Features:
+        structure, colour, raw = _in_cells(planes)
         spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
         grid = grid_shape(structure[0].shape)
 
@@ -146,17 +207,18 @@ class Extractor:
             bank,
         )
         if self.scene:
-            y, x = np.meshgrid(*((np.arange(n) + 0.5) / n for n in grid), indexing="ij")
-            nodes.append(np.dstack([y, np.abs(x - 0.5)]).astype(np.float32))
+            nodes.append(_positions(grid, planes.boxes))
         built_in, filters = sum(part.shape[2] for part in nodes), len(scales)
         columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in), "pixels": (0, filters)}
         if self.dinov2:
-            nodes.append(_dinov2().token_features(self.intake.as_rgb(structure + colour), grid))
+            nodes.append(
+                _dinov2().token_features(self.preprocessor.as_rgb(structure + colour), grid)
+            )
             columns = {"tokens": (built_in, built_in + nodes[-1].shape[2]), **columns}
         if raw:
             groups.append(np.stack([shrink(plane, 2) for plane in raw]))
             columns["levels"] = 0, filters + len(raw)
-        height, width = working_shape(image.shape, self.intake.area)
+        height, width = planes.structure[0].shape
         shown = [levels[0][:height, :width] for levels in spaces]
         shown += [2 * levels[0][:height, :width] for levels in colour_spaces]
         appearance, scales = np.atleast_3d(cv2.merge(shown)), scales + (1,) * len(raw)

@@ -7,23 +7,23 @@ from statistics import fmean
 from jsl_napari.backend.classes import Classes
 from jsl_napari.backend.compute import each
 from jsl_napari.backend.examples import Example
-from jsl_napari.backend.features.planes import channels_of, working_shape
+from jsl_napari.backend.features.planes import channels_of
+from jsl_napari.backend.features.scaling import Scaling
 from jsl_napari.backend.learning.annotations import Annotation
 from jsl_napari.backend.learning.layout import scene_area
 from jsl_napari.backend.learning.selection import TABLE_BYTES, choose
 from jsl_napari.backend.model import Model
-from jsl_napari.backend.pixels import size_of
 from jsl_napari.backend.progress import Work
 from jsl_napari.backend.settings import Settings
 
 
 @dataclass(frozen=True)
 class Curriculum:
-    """The examples, whose labels index `classes`. `area` is that of `Intake`."""
+    """The examples, whose labels index `classes`."""
 
     examples: list[Example]
     classes: Classes
-    area: int | None
+    scaling: Scaling
     strokes: bool
     """Whether so little is labelled that the labels say nothing of extent or class frequency."""
     mirrored: bool
@@ -48,22 +48,18 @@ def reading_labels(
     known = Classes() if start is None else start.classes
     classes, index_of = known.extended(set().union(*tallies), names)
     labelled = [own for own in annotations if own.tallies]
-    area = scene_area(labelled, settings.layout) if start is None else start.extractor.intake.area
+    if start is None:
+        area = scene_area(labelled, settings.layout)
+        scaling = Scaling.learn([own.image for own in labelled], area)
+    else:
+        scaling = start.extractor.preprocessor.scaling
     dinov2 = settings.features == "dinov2"
     rate = _bytes_a_pixel(channels_of(labelled[0].image), len(classes.ids), dinov2)
 
-    def cost(shape: tuple[int, int]) -> float:
-        height, width = working_shape(shape, area)
-        return rate * height * width
-
-    pieces = choose(labelled, area is not None, cost, settings.seed)
-    examples = yield from each(
-        "Reading labels",
-        lambda piece: piece.example(index_of, working_shape(size_of(piece.window), area)),
-        pieces,
-    )
+    pieces = choose(labelled, scaling, rate, settings.seed)
+    examples = yield from each("Reading labels", lambda piece: piece.example(index_of), pieces)
     room = 2 * rate * sum(example.labels.size for example in examples) <= TABLE_BYTES
     share = sum(sum(p.counts.values()) for p in pieces) / sum(own.labelled for own in labelled)
     strokes = fmean(own.labelled / own.area for own in labelled) < 0.5
-    mirrored = area is not None and room and not dinov2
-    return Curriculum(examples, classes, area, strokes, mirrored, float(share))
+    mirrored = scaling.scene and room and not dinov2
+    return Curriculum(examples, classes, scaling, strokes, mirrored, float(share))

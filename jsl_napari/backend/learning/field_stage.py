@@ -64,7 +64,7 @@ class FieldStage:
         joint = joint or Joint.untrained(self._bagger(), self._axes)
         extractor, images = self.measure.extractor, {e.index for e in self.curriculum.examples}
         detector = NoveltyDetector.learn(
-            samples.regions, extractor.intake.channels, extractor.scene, len(images)
+            samples.regions, extractor.preprocessor.channels, extractor.scene, len(images)
         )
         return Model(classes, self.settings, extractor, self.field, joint, memory, detector)
 

@@ -1,12 +1,13 @@
 """The features of training examples. Some are kept, so that they need not be measured again."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from threading import Lock
 
 from jsl_napari.backend.examples import Example
-from jsl_napari.backend.features.exposure import Exposure
 from jsl_napari.backend.features.extractor import Extractor, Features
-from jsl_napari.backend.pixels import Crop, Pixels, glimpse, read, whole
+from jsl_napari.backend.features.normalisation import Calibration
+from jsl_napari.backend.pixels import Crop, Pixels, read, size_of
 
 CACHE_BYTES = 2**29
 
@@ -20,7 +21,7 @@ class Measurer:
     def __init__(self, extractor: Extractor, keys: Sequence[Hashable]) -> None:
         self.extractor, self.keys = extractor, keys
         self._kept: dict[Hashable, Features] = {}
-        self._exposures: dict[Hashable, Exposure] = {}
+        self._calibrations: dict[Hashable, Calibration] = {}
         self._room, self._lock = CACHE_BYTES, Lock()
 
     def name(self, example: Example) -> Hashable:
@@ -40,16 +41,20 @@ class Measurer:
         if (features := self._kept.get(name := self.name(example))) is not None:
             return features
         window: Pixels = Crop(example.image, example.window)
-        window = read(window)[:, ::-1] if example.mirror else window
-        features = self.extractor(window, self._exposure(example))
+        if example.mirror:
+            window = read(window)[:, ::-1]
+            calibration = self.extractor.preprocessor.calibration(window)
+        else:
+            calibration = self._calibration(example).within(example.window)
+        (height, width), full = example.labels.shape, size_of(example.window)
+        calibration = replace(calibration, zoom=(height / full[0], width / full[1]))
+        features = self.extractor(window, calibration)
         with self._lock:
             if features.nbytes <= self._room:
                 self._kept[name], self._room = features, self._room - features.nbytes
         return features
 
-    def _exposure(self, example: Example) -> Exposure | None:
-        if example.window == whole(example.image.shape):
-            return None
-        if (key := self.keys[example.index]) not in self._exposures:
-            self._exposures[key] = self.extractor.intake.exposure(glimpse(example.image))
-        return self._exposures[key]
+    def _calibration(self, example: Example) -> Calibration:
+        if (key := self.keys[example.index]) not in self._calibrations:
+            self._calibrations[key] = self.extractor.preprocessor.calibration(example.image)
+        return self._calibrations[key]

@@ -84,7 +84,7 @@ class Trainer:
         start: Model | None,
         settings: Settings,
     ) -> Work[Model]:
-        kind = (curriculum.area is None, settings, start and id(start.field))
+        kind = (curriculum.scaling.scene, settings, start and id(start.field))
         terms = curriculum.classes.ids, kind
         if quick and self._measure and self._last and self._last.terms == terms:
             self._measure.turn_to(keys, curriculum.examples)
@@ -92,7 +92,7 @@ class Trainer:
                 self.settled = False
                 return model
         used = [*dict.fromkeys(keys[example.index] for example in curriculum.examples)]
-        basis = (used, curriculum.area, kind) if start is None else id(start.extractor)
+        basis = (used, curriculum.scaling, kind) if start is None else id(start.extractor)
         if self._measure is None or basis != self._basis:
             self._last = self._measure = None
             self._measure, self._basis = new_measurer(curriculum, start, settings), basis

@@ -1,13 +1,15 @@
 """Which parts of the annotated images training looks at, within its memory budget."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.examples import Example
+from jsl_napari.backend.features.scaling import Scaling, Zoom, zoomed
 from jsl_napari.backend.learning.annotations import CELL, Annotation
 from jsl_napari.backend.maps import UNKNOWN, class_indices, resize_ids, resize_strokes
 from jsl_napari.backend.pixels import MARGIN, ONE_PIECE, Box, grown, relative, size_of, whole
@@ -26,9 +28,16 @@ class Piece:
     core: Box
     window: Box
     counts: dict[int, int]
+    zoom: Zoom
 
-    def example(self, index_of: dict[int, int], shape: tuple[int, int]) -> Example:
-        """Read the labels, as class indices at the working `shape`."""
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The window's size at the working scale."""
+        return zoomed(size_of(self.window), self.zoom)
+
+    def example(self, index_of: dict[int, int]) -> Example:
+        """Read the labels, as class indices at the working scale."""
+        shape = self.shape
         ids, pins = self.annotation.ids(self.window)
         labels, inner = np.full(ids.shape, UNKNOWN, np.int8), relative(self.core, self.window)
         labels[inner] = class_indices(ids[inner], index_of)
@@ -38,13 +47,15 @@ class Piece:
         return Example(*source, resize_strokes(labels, shape), objects, pins)
 
 
-def _entire(annotation: Annotation) -> list[Piece]:
+def _entire(annotation: Annotation, zoom: Zoom) -> list[Piece]:
     box = whole(annotation.image.shape)
-    return [Piece(annotation, box, box, {i: t.bands.sum() for i, t in annotation.tallies.items()})]
+    counts = {id_: int(tally.cells[:, 2].sum()) for id_, tally in annotation.tallies.items()}
+    return [Piece(annotation, box, box, counts, zoom)]
 
 
-def _cut(annotation: Annotation, block: int) -> list[Piece]:
+def _cut(annotation: Annotation, zoom: Zoom, block: int) -> list[Piece]:
     """A piece around the labelled cells of each block that has any."""
+    block, margin = math.ceil(block / max(*zoom, 1)), math.ceil(MARGIN / min(zoom))
     cells, counts = defaultdict(list), defaultdict[tuple[int, int], dict[int, int]](dict)
     for id_, tally in annotation.tallies.items():
         for row, column, count in tally.cells.tolist():
@@ -58,7 +69,7 @@ def _cut(annotation: Annotation, block: int) -> list[Piece]:
             for side in zip(*cells[home], strict=True)
         )
         core = grown((rows, columns), 0, shape)
-        pieces.append(Piece(annotation, core, grown(core, MARGIN, shape), counts[home]))
+        pieces.append(Piece(annotation, core, grown(core, margin, shape), counts[home], zoom))
     return pieces
 
 
@@ -80,23 +91,24 @@ def _taking_turns(pieces: Sequence[Piece], costs: Floats, budget: float, seed: i
 
 def choose(
     annotations: Sequence[Annotation],
-    scene: bool,
-    cost: Callable[[tuple[int, int]], float],
+    scaling: Scaling,
+    rate: float,
     seed: int,
 ) -> list[Piece]:
     """Whole images where they fit; else the labelled parts of fields; else a fair sample.
 
-    `cost` gives the bytes that a window of some size takes.
+    `rate` is the bytes that a pixel takes at the working scale.
     """
-    pieces = []
-    for own in annotations:
-        pieces += _entire(own) if scene or own.area <= ONE_PIECE else _cut(own, _BLOCK)
+    pieces, zooms = [], [(own, scaling.zoom(own.image)) for own in annotations]
+    for own, zoom in zooms:
+        small = scaling.scene or own.area * max(math.prod(zoom), 1) <= ONE_PIECE
+        pieces += _entire(own, zoom) if small else _cut(own, zoom, _BLOCK)
 
     def costs(some: Sequence[Piece]) -> Floats:
-        return np.array([cost(size_of(piece.window)) for piece in some])
+        return np.array([rate * math.prod(piece.shape) for piece in some])
 
-    if not scene and costs(pieces).sum() > TABLE_BYTES:
-        tight = [piece for own in annotations for piece in _cut(own, _TIGHT_BLOCK)]
+    if not scaling.scene and costs(pieces).sum() > TABLE_BYTES:
+        tight = [piece for own, zoom in zooms for piece in _cut(own, zoom, _TIGHT_BLOCK)]
         pieces = min(pieces, tight, key=lambda some: costs(some).sum())
     if costs(pieces).sum() <= TABLE_BYTES:
         return pieces

@@ -53,7 +53,7 @@ def training(
 def new_measurer(curriculum: Curriculum, start: Model | None, settings: Settings) -> Measurer:
     """A measurer with the extractor of `start`, or else one fitted to the examples' images."""
     images = {example.index: example.image for example in curriculum.examples}
-    options = curriculum.area, settings.features == "dinov2", settings.seed
+    options = curriculum.scaling, settings.features == "dinov2", settings.seed
     extractor = Extractor.learn([*images.values()], *options) if start is None else start.extractor
     return Measurer(extractor, range(max(images) + 1))
 
