@@ -38,6 +38,12 @@ def test_empty_image_is_familiar(cell_model, noise):
     assert not cell_model.predict(empty, stage="brf").unfamiliar
 
 
+def test_image_with_few_objects_is_familiar(cell_model, cells):
+    image = np.random.default_rng(0).normal(20, 4, (96, 128)).clip(0).astype(np.uint8)
+    image[:35, :45] = cells(9)[0][:35, :45]
+    assert not cell_model.predict(image, stage="brf").unfamiliar
+
+
 def test_faint_specimen_is_not_taken_for_an_empty_image(cell_model):
     faint = np.float32(20 + (fibres(0) - 100.0) / 35)
     assert cell_model.predict(faint, stage="brf").novelty.structured > 100
