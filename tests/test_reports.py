@@ -65,7 +65,7 @@ def test_train_says_what_it_learned_and_what_it_checked(run, cells, write_png, s
     write_png("a.png", marks)
     line = "train a.ome.tif a.png -o m.jsl --zero unlabelled --rounds 2 --pixel-size 0.5um"
     told = run(line)
-    for words in ("a micrograph", "--layout scene", "DAPI, GFP", "painted pixels only"):
+    for words in ("a micrograph", "--layout scene", "0.5 µm", "DAPI, GFP", "painted pixels only"):
         assert words in told
     assert "Not checked yet: class 3." in told
 
@@ -79,8 +79,8 @@ def test_train_says_what_it_learned_and_what_it_checked(run, cells, write_png, s
 
 def test_unfamiliar_images_are_named(run, cells, write_png, monkeypatch):
     rows, columns = np.indices((96, 128))
-    weave = np.uint8(60 + 50 * np.sin(rows / 1.5) * np.sin(columns / 2.5))
-    weave[30:60, 40:70] = 250
+    threads = 15 * (1 + np.sin(rows / 1.5) * np.sin(columns / 2.5))
+    weave = np.uint8(cells(5)[0] + threads)
     write_png("in/cells.png", cells(5)[0])
     write_png("in/weave.png", weave)
     for _ in range(2):
@@ -105,3 +105,14 @@ def test_train_reads_a_mask_of_objects_and_says_so(cells, write_png, quick, caps
     model = jsl.train([write_png("a.png", image)], [mask], **quick)
     assert model.class_ids == (0, 1)
     assert capsys.readouterr().err.count("as one object") == 1
+
+
+def test_a_finer_image_is_labelled_and_exported_at_its_own_size(cells, quick, tmp_path):
+    image, labels, _ = cells(0)
+    model = jsl.train([image], [labels], spacing=(1, 1), **quick)
+    fine, truth = (array.repeat(2, 0).repeat(2, 1) for array in cells(5)[:2])
+    model.predict_batch({"batch": fine}, tmp_path, spacing=(0.5, 0.5))
+    model.export(model.predict(fine, spacing=(0.5, 0.5)), tmp_path, name="own")
+    written = [jsl.read_image(tmp_path / f"{name}.png") for name in ("batch", "own")]
+    np.testing.assert_array_equal(*written)
+    assert (written[0] == truth).mean() > 0.95

@@ -80,6 +80,8 @@ def train(
 
 def _inputs(model: "Model", chosen: bool) -> Iterator[str]:
     """Sentences on what a model takes its images for, which the training may have `chosen`."""
+    from jsl_napari.files.scale import size_text
+
     if model.layout == "scene":
         text = "a scene: it is resized to one scale, and position matters."
         advice = " If these are micrographs, pass --layout field."
@@ -87,6 +89,8 @@ def _inputs(model: "Model", chosen: bool) -> Iterator[str]:
         text = "a micrograph: it may have any size, and position does not matter."
         advice = " For photographs with a common arrangement, pass --layout scene."
     yield f"It takes each image for {text}{advice * chosen}"
+    if spacing := model.extractor.preprocessor.scaling.spacing:
+        yield f"It learned pixels of {size_text(spacing)}, and labels other images at that size."
     if model.choice and model.choice.named:
         yield f"It learned the channels {', '.join(model.choice.names)}, and finds them by name."
 
