@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("JSL_SHARED", ROOT.parent / "shared"))
 DATA = SHARED / "data"
 STROKES_TASKS = ("scenes", "nuclei", "alloy", "neurites")
+ALL_TASKS = (*STROKES_TASKS, "histology", "retina", "particles")
 TWINS = ("1000875", "6000324", "6000348")
 """Photographs of Stanford's fold 0 that other folds hold again."""
 

@@ -68,13 +68,11 @@ def unfamiliar(model: jsl.Model, images: Sequence[Array]) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=data.STROKES_TASKS)
+    parser.add_argument("tasks", nargs="*", default=data.ALL_TASKS)
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
     arguments = parser.parse_args()
     # Each image of "particles" shows another material, so none is like the training.
-    specimens = {
-        name: data.task(name, "test") for name in data.STROKES_TASKS if name != "particles"
-    }
+    specimens = {name: data.task(name, "test") for name in data.ALL_TASKS if name != "particles"}
     for task in arguments.tasks:
         model, test = trained(task), data.task(task, "test")
         if "changes" in arguments.parts:

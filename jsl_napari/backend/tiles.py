@@ -112,11 +112,11 @@ def plan(model: Model, pixels: Pixels, side: int | None = None) -> Plan:
     # Maps are made at the image's own size too, so its tiles grow to twice the side at most.
     growth = 1 / max(*zoom, 0.5)
     if model.extractor.scene or math.prod(shape) <= (side**2 if side else ONE_PIECE * growth**2):
-        tiles = (Tile(whole(shape), whole(shape)),)
+        tiles = [Tile(whole(shape), whole(shape))]
     else:
         side = side or math.ceil(SIDE * growth)
         unit, margin = (math.ceil(size / min(zoom)) for size in (_ALIGNMENT, MARGIN))
         steps = (-(-size // (-(-size // side) * unit)) * unit for size in shape)
-        tiles = tuple(Tile(core, grown(core, margin, shape)) for core in boxes(shape, *steps))
+        tiles = [Tile(core, grown(core, margin, shape)) for core in boxes(shape, *steps)]
     peak = max(_peak(model, size_of(tile.window), zoom) for tile in tiles)
-    return Plan(shape, tiles, peak, calibration)
+    return Plan(shape, tuple(tiles), peak, calibration)

@@ -99,6 +99,14 @@ def test_the_trainings_exposure_holds_whatever_the_classes_cover(phase_model, sh
     assert (phase_model.predict(stored).labels == truth).mean() > 0.97
 
 
+@pytest.mark.parametrize("shares", [[(1, 0, 0), (0, 0.5, 0.5)], [(1, 0, 0), (0, 1, 0), (0, 0, 1)]])
+def test_training_images_of_one_class_share_the_exposure_of_the_others(shares):
+    images, truths = zip(*(phases(own, seed) for seed, own in enumerate(shares)), strict=True)
+    model = jsl.train([*map(as_bytes, images)], [*map(strokes_of, truths)], rounds=4)
+    image, truth = phases((0.4, 0.3, 0.3), 9)
+    assert (model.predict(as_bytes(image)).labels == truth).mean() > 0.85
+
+
 def test_another_exposure_is_found_beside_other_shares(phase_model):
     image, truth = phases((0.85, 0.15, 0), 3)
     assert (phase_model.predict(image * 3).labels == truth).mean() > 0.97

@@ -12,7 +12,7 @@ training images of the benchmarks.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import cv2
@@ -31,6 +31,7 @@ _BLUR, _FLOOR = 1.5, 0.01
 """Histograms are smoothed over _BLUR bins, and no density counts as less than _FLOOR."""
 _LEAST_GRAIN = 0.02
 """In spreads. Finer grain, as in a drawing, says nothing of the gain."""
+_SAME_GRAIN = 0.1
 _STEPS = 12
 _KEPT_EXPOSURES = 12
 _EXPLAINED, _RECOGNISED = 0.2, 0.12
@@ -111,7 +112,7 @@ def _negentropy(tones: Tones) -> float:
     if not (deviation := inner.std()):
         return 0.0
     density = _blurred(_shares(inner, np.array([[inner.mean(), deviation]])), _BLUR)[0] / _WIDTH
-    return float(0.5 * np.log(2 * np.pi * np.e) + density @ np.log(density + 1e-9) * _WIDTH)
+    return float(0.5 * (np.log(2 * np.pi) + 1) + density @ np.log(density + 1e-9) * _WIDTH)
 
 
 def _otsu(tones: Floats, weights: Floats) -> int:
@@ -180,20 +181,21 @@ class Profile:
         """Bring the training's planes in line with a typical one, and pool them."""
         by_contrast = sorted(planes, key=lambda own: own.values.std() / (own.grain.mean() + 1e-9))
         typical = by_contrast[len(planes) // 2]
-        first = cls._pooled([typical], [typical.own])
-        others = [own for own in planes if own is not typical]
-        exposures = [first.exposure(own, first.exposures) for own in others]
-        unexplained = sum(
-            first.fits(own, np.array([exposure])).misfit[0] > _EXPLAINED
-            for own, exposure in zip(others, exposures, strict=True)
-        )
-        if (
-            unexplained > len(planes) / 3
-            and _black_shift(np.array(exposures), [typical.own]).mean() > 0.6
-        ):
-            planes = [typical, *others]
+        planes = [typical, *(own for own in planes if own is not typical)]
+        # The same grain speaks for the same exposure, where the tones cannot say.
+        grain = typical.grain.mean()
+        alike = [abs(own.grain.mean() - grain) <= _SAME_GRAIN * grain for own in planes]
+        anchor = Tones.pooled([*compress(planes, alike)]) if typical.mere_noise else typical
+        first, exposures, unexplained = cls._pooled([anchor], [anchor.own]), [anchor.own], 0
+        for tones, same_grain in zip(planes[1:], alike[1:], strict=True):
+            exposure = first.exposure(tones, first.exposures)
+            fits = first.fits(tones, np.array([exposure]))
+            exposures.append(anchor.own if same_grain and tones.mere_noise else exposure)
+            unexplained += fits.misfit[0] > _EXPLAINED
+        shifts = _black_shift(np.array(exposures), [anchor.own])
+        if unexplained > len(planes) / 3 and shifts.mean() > 0.5:
             return replace(cls._pooled(planes, [own.own for own in planes]), mixed=True)
-        return cls._pooled([typical, *others], [typical.own, *exposures])
+        return cls._pooled(planes, exposures)
 
     @classmethod
     def _pooled(cls, planes: Sequence[Tones], exposures: Sequence[Exposure]) -> "Profile":
@@ -217,8 +219,10 @@ class Profile:
         density = self.density
         cuts = _valleys(_blurred(density[None], 2)[0], 0, BINS) or [_otsu(_TONES, density)]
         band = np.searchsorted(cuts, np.arange(BINS), "right")
-        shares, sums, squares = (np.bincount(band, density * _WIDTH * _TONES**n) for n in range(3))
-        shares = np.maximum(shares, 1e-9)
+        shares, sums, squares = np.array(
+            [np.bincount(band, density * _WIDTH * _TONES**n) for n in range(3)], float
+        )
+        shares = shares + 1e-9
         low, high = _TONES[np.searchsorted(density.cumsum() * _WIDTH, [0.001, 0.999])]
         band[np.abs(_TONES - (low + high) / 2) > 0.8 * (high - low)] = band[[0, -1]] = len(shares)
         return _Bands(band, shares, sums / shares, squares / shares - (_BLUR * _WIDTH) ** 2)
@@ -284,13 +288,12 @@ class Profile:
             own_misfit = self.fits(tones, np.array([own])).misfit[0]
             return best if misfit < min(own_misfit - slack, _EXPLAINED) else own
         # Mere noise is never stretched, and no grain past twice the training's.
-        if self.grain is None or seen.values.std() < 0.7 * seen.grain.mean():
+        if self.grain is None or seen.mere_noise:
             return best
         least = seen.grain.mean() / (2 * np.exp(self.density @ self.grain * _WIDTH))
         own = Exposure(seen.own.centre, max(seen.own.spread, float(least)))
-        if self.mixed or _EXPLAINED < misfit > self.fits(seen, np.array([own])).misfit[0] - 0.3:
-            return own
-        return best
+        bar = np.clip(self.fits(seen, np.array([own])).misfit[0] - 0.3, _EXPLAINED, 0.5)
+        return own if self.mixed or misfit > bar else best
 
     def _likeliest(self, tones: Tones, usual: float, least: float) -> Exposure:
         """The plane's own exposure, with a spread of at least `least`. Or else a distant centre,

@@ -141,7 +141,8 @@ def _has_structure(lines: Floats) -> bool:
     """Whether distant lines differ far more than neighbours do, unlike those of an even phase."""
     lag = len(lines) // 6
     return bool(
-        np.square(lines[lag:] - lines[:-lag]).mean() > 2 * np.square(np.diff(lines, axis=0)).mean()
+        np.square(lines[lag:] - lines[:-lag], dtype=float).mean()
+        > 2 * np.square(np.diff(lines, axis=0)).mean()
     )
 
 

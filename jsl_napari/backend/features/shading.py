@@ -91,7 +91,7 @@ def _sharpened(logs: Floats, basis: Floats, start: Floats, finest: float) -> Flo
 
 def _width(rest: Floats, finest: float) -> float:
     """How much to smooth the density of values whose mean is 0."""
-    return max(0.12 * (rest @ rest / len(rest)) ** 0.5, finest)
+    return max(0.12 * float(rest @ rest / len(rest)) ** 0.5, finest)
 
 
 def _slopes(maps: Floats) -> Floats:
@@ -142,7 +142,7 @@ def fit_shading(values: Floats, y: Floats, x: Floats, least: float) -> Shading |
     information, _ = _scores(logs - fit @ basis, width, scores)
     blocks = cv2.resize(scores.reshape(grid.shape), (_BLOCKS,) * 2, interpolation=cv2.INTER_AREA)
     variance = max(blocks.var(ddof=6) * len(logs) / blocks.size, information)
-    chi_squared = fit @ fit * information**2 / variance
+    chi_squared = float(fit @ fit * information**2 / variance)
     trusted, light = max(1 - _CHANCE / max(chi_squared, 1e-9), 0), fit @ basis
     if not least * logs.std() < trusted * np.ptp(light) < _MOST:
         return None

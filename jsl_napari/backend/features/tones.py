@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.compute import kernel
 
 QUANTILES = 512
@@ -105,7 +105,12 @@ class Tones:
         return replace(pooled, own=Exposure(pooled.own.centre, spread))
 
     @property
-    def blank(self) -> Floats:
+    def mere_noise(self) -> bool:
+        """Whether it shows a single tone. White noise is smoothed to 0.3 of its grain."""
+        return bool(self.values.std() <= 0.7 * self.grain.mean())
+
+    @property
+    def blank(self) -> Bools:
         """Which quantiles are the darkest or brightest value, without any grain.
 
         That is padding of any shape, or else a class that the sensor clips.
