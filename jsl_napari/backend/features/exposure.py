@@ -18,7 +18,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.caching import cached_property
 from jsl_napari.backend.compute import kernel
 from jsl_napari.backend.features.tones import QUANTILES, Exposure, Tones
@@ -152,6 +152,8 @@ class Fits(NamedTuple):
     """Of the bands' shares from the training's."""
     strangeness: Floats
     """Like `misfit`, where a tone may have thrice its share of its band, but grain must agree."""
+    alone: Bools
+    """Whether it puts the whole plane into one band."""
 
 
 @dataclass(frozen=True)
@@ -253,7 +255,7 @@ class Profile:
             excess = (grain - shares @ self.grain) ** 2 / (1 + 10 * self.grain_variance)
             misfit, strangeness = misfit + excess / 2, unseen + 4 * excess
         rarity = (seen * np.log(seen / bands.shares + 1e-9)).sum(1)
-        return Fits(misfit + 2 * moved, rarity, strangeness + 2 * moved)
+        return Fits(misfit + 2 * moved, rarity, strangeness + 2 * moved, alone)
 
     def _starts(self, tones: Tones) -> Floats:
         """Exposures to search from: the plane's own, and its tones taken for one band or two."""
@@ -321,6 +323,9 @@ class Profile:
         centre, spread = found.T[..., None]
         gaps = ((centre - known[:, 0]) / spread) ** 2 + np.log(spread / known[:, 1]) ** 2
         novelty = 1 - np.exp(-gaps.min(1) / (2 * _NEAR**2)) * (misfit < _EXPLAINED)
+        # Under an exposure of its own, any specimen would pass for a hazy background.
+        squashed = fits.alone & (found[:, 1] > 4 * tones.own.spread) & (novelty > 0.7)
+        misfit[squashed & (not tones.mere_noise)] += 0.5
         prior = _NOVELTY * novelty + _OTHER_BLACK * _black_shift(found, known)
         # A plane that looks just like the training under some exposure surely has that one.
         doubt = ((misfit + fits.rarity) / 0.15).clip(0, 1)

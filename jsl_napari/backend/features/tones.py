@@ -38,7 +38,7 @@ def _moments(plane: Floats, top: int, left: int, side: int, base: float) -> tupl
     total = square = 0.0
     for row in rows:
         for column in columns:
-            value = plane[row, column] - base
+            value = np.float64(plane[row, column]) - base
             total, square = total + value, square + value * value
     count = len(rows) * len(columns)
     return total / count, max(square / count - (total / count) ** 2, 0.0)
