@@ -5,25 +5,25 @@ contributions:
   commands:
     - id: jsl-napari.dock
       title: Label images
-      python_name: jsl_napari.ui.main_dock:MainDock
+      python_name: jsl_napari.ui.docks.main_dock:MainDock
     - id: jsl-napari.outdoor
       title: Open the outdoor photograph
-      python_name: jsl_napari.ui.samples:outdoor
+      python_name: jsl_napari.ui.contributions.launch:outdoor
     - id: jsl-napari.micrograph
       title: Open the micrograph with starter strokes
-      python_name: jsl_napari.ui.samples:micrograph
+      python_name: jsl_napari.ui.contributions.launch:micrograph
     - id: jsl-napari.desk
       title: Open a synthetic desk scene
-      python_name: jsl_napari.ui.samples:desk
+      python_name: jsl_napari.ui.contributions.launch:desk
     - id: jsl-napari.read
       title: Open a model, a project, an export or an OME image
-      python_name: jsl_napari.ui.readers:get_reader
+      python_name: jsl_napari.ui.contributions.readers:get_reader
     - id: jsl-napari.write_image
       title: Save an image as OME-TIFF
-      python_name: jsl_napari.ui.writers:save_image
+      python_name: jsl_napari.ui.contributions.writers:save_image
     - id: jsl-napari.write_labels
       title: Save labels with their class names and scale
-      python_name: jsl_napari.ui.writers:save_labels
+      python_name: jsl_napari.ui.contributions.writers:save_labels
   # napari picks readers by name alone, so PNG, JPEG and plain TIFF are left to its own.
   readers:
     - command: jsl-napari.read

@@ -9,12 +9,12 @@ import numpy as np
 from benchmarks import data
 from benchmarks.dense import Tally, boosted
 from benchmarks.records import record
-from jsl_napari.backend.jsl.learning import calibrate, learn_joint
+from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.jsl.potentials import Weights
-from jsl_napari.backend.jsl.targets import UNTRAINED_SEARCH
-from jsl_napari.backend.model import Model
-from jsl_napari.backend.progress import finish
+from jsl_napari.backend.jsl.saddle_point import UNTRAINED_SEARCH
+from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.jsl_stage import calibrate, learn_joint
 
 FIELDS: dict[str, dict[str, Any]] = {
     "no context": {"local_rounds": Settings().rounds},
@@ -28,7 +28,9 @@ JOINTS: dict[str, dict[str, Any]] = {
 }
 
 
-def report(part: str, model: Model, test: data.Split, training_s: float | None = None) -> None:
+def report(
+    part: str, model: TrainedModel, test: data.Split, training_s: float | None = None
+) -> None:
     """Score one variant. Costs are processor time, summed over the cores."""
     start = time.process_time()
     for image in test.images[:20]:
@@ -42,7 +44,7 @@ def main() -> None:
     training, test = data.tuning(data.stanford())
     training, start = training[::3], time.process_time()
     stage = boosted(training)
-    field_s, classes = time.process_time() - start, len(stage.curriculum.classes.ids)
+    field_s, classes = time.process_time() - start, len(stage.training_set.classes.ids)
     for part, options in (*JOINTS.items(), ("default", {})):
         start, settings = time.process_time(), Settings(**options)
         work = finish(replace(stage, settings=settings).groundwork())

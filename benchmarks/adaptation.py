@@ -5,8 +5,8 @@ import numpy as np
 import jsl_napari as jsl
 from benchmarks import data, scores
 from benchmarks.records import record
-from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.threads import in_threads
 
 
 def counts(model: jsl.Model, test: data.Split, others: dict[str, str], rest: str | None) -> Array:

@@ -6,19 +6,18 @@ from functools import partial
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from jsl_napari.backend.arrays import Floats
-from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.jsl.inference import solve
-from jsl_napari.backend.jsl.marginals import log_partitions
+from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.jsl.marginals import log_partitions, solve
 from jsl_napari.backend.jsl.potentials import PAIR_WEIGHT, Weights
-from jsl_napari.backend.jsl.saddle_point import Lesson, Prior, fit, offenders
+from jsl_napari.backend.jsl.saddle_point import GroundTruth, Prior, fit, offenders
 
 Step = tuple[Weights, int]
 """The weights after an iteration, and how many configurations it added."""
 
 
 def saddle_point(
-    lessons: Sequence[Lesson], start: Weights, incremental: bool, iterations: int
+    lessons: Sequence[GroundTruth], start: Weights, incremental: bool, iterations: int
 ) -> Iterator[Step]:
     """Equation 8's iterations. Unless `incremental`, each forgets what the earlier ones found."""
     weights, prior = start, Prior.around(start, len(lessons))
@@ -31,7 +30,7 @@ def saddle_point(
         yield weights, sum(map(len, found))
 
 
-def pseudo_likelihood(weights: Weights, lesson: Lesson) -> tuple[float, Floats]:
+def pseudo_likelihood(weights: Weights, lesson: GroundTruth) -> tuple[float, Floats]:
     """Minus one lesson's log-likelihood and its gradient, with mean-field marginals for Z."""
     tiled, solution = lesson.tiled, solve(lesson.tiled, weights)
     cliques, q = tiled.cliques, solution.q
@@ -44,7 +43,7 @@ def pseudo_likelihood(weights: Weights, lesson: Lesson) -> tuple[float, Floats]:
     return float(logsumexp(logs) - lesson.truth @ weights.vector), expected - lesson.truth
 
 
-def pseudo_marginal(lessons: Sequence[Lesson], start: Weights) -> Weights:
+def pseudo_marginal(lessons: Sequence[GroundTruth], start: Weights) -> Weights:
     """The pseudo-marginal approximation: inference in every tiling at every step of L-BFGS."""
 
     def cost(theta: Floats) -> tuple[float, Floats]:

@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks import data
-from jsl_napari.files.models import BUNDLED
+from jsl_napari.files.model_file import BUNDLED
 
 
 def main(names: list[str]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Array
+from jsl_napari.backend.core.arrays import Array
 
 
 @dataclass(frozen=True)

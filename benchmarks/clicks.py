@@ -6,8 +6,8 @@ import jsl_napari as jsl
 from benchmarks import data
 from benchmarks.records import record
 from benchmarks.true_clicks import innermost_error
-from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.threads import in_threads
 
 CLICKS = 10
 

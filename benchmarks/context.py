@@ -13,19 +13,18 @@ import jsl_napari as jsl
 from benchmarks import data, scores
 from benchmarks.dense import Tally, boosted, timed_training
 from benchmarks.records import record
-from jsl_napari.backend.brf.detections import Detection, detect
-from jsl_napari.backend.brf.field import Field
-from jsl_napari.backend.brf.inference import Inference
-from jsl_napari.backend.brf.loss import logistic
-from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.brf.inference import Detection, Inference, detect
+from jsl_napari.backend.brf.rounds import RandomField
+from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import Extractor, Features
+from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.settings import Settings
 
 LOCAL = {"local_rounds": Settings().rounds}
 MOUSE = 4
 
 
-def mean_miss(extractor: Extractor, field: Field, test: data.Split) -> float:
+def mean_miss(extractor: Extractor, field: RandomField, test: data.Split) -> float:
     """The mean over classes of 1 - AUC, on every 41st labelled pixel."""
     truth = np.concatenate([labels.ravel()[::41] for labels in test.labels])
     fields = in_threads(lambda image: Inference(field, extractor(image)).maps(), test.images)
@@ -43,7 +42,7 @@ def camvid() -> None:
     record("context", data="camvid", **figures, **Tally.of(model, test).figures(), **cost)
 
 
-def detections(field: Field, features: list[Features]) -> tuple[list[list[Detection]], float]:
+def detections(field: RandomField, features: list[Features]) -> tuple[list[list[Detection]], float]:
     """Each image's detections, surest first, and the median seconds that the field took."""
     found, seconds = [], []
     for one in features:

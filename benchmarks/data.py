@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 import jsl_napari as jsl
-from jsl_napari.backend.arrays import Array
+from jsl_napari.backend.core.arrays import Array
 from jsl_napari.synthetic import DESK_CLASSES, desk_scene
 
 ROOT = Path(__file__).parents[1]

@@ -8,20 +8,20 @@ import numpy as np
 
 from benchmarks import scores
 from benchmarks.data import Split
-from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.learning.annotations import annotated
-from jsl_napari.backend.learning.curriculum import reading_labels
-from jsl_napari.backend.learning.drafts import Chronicle
-from jsl_napari.backend.learning.field_stage import FieldStage
-from jsl_napari.backend.learning.training import learn_field, new_measurer, training
-from jsl_napari.backend.model import Model
-from jsl_napari.backend.progress import Snapshot, finish
-from jsl_napari.backend.result import Result
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.progress import Snapshot, finish
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.annotated_images import annotated
+from jsl_napari.backend.training.brf_stage import BrfStage
+from jsl_napari.backend.training.checkpoints import TrainingLog
+from jsl_napari.backend.training.train import learn_field, new_feature_cache, training
+from jsl_napari.backend.training.training_set import reading_labels
 
 
-def timed_training(data: Split, **settings: Any) -> tuple[Model, dict[str, Any]]:
+def timed_training(data: Split, **settings: Any) -> tuple[TrainedModel, dict[str, Any]]:
     """A model, with its training time and what the saddle-point iterations did."""
     start, seen = time.perf_counter(), list[Snapshot]()
     options: dict[str, Any] = {"classes": data.classes, "instances": data.objects}
@@ -32,12 +32,12 @@ def timed_training(data: Split, **settings: Any) -> tuple[Model, dict[str, Any]]
     return model, {"training_s": seconds, "iterations": len(new), "stopped_by_rule": not new[-1]}
 
 
-def boosted(data: Split, **settings: Any) -> FieldStage:
+def boosted(data: Split, **settings: Any) -> BrfStage:
     """The field alone, without the joint model."""
     annotations, chosen = annotated(data.images, data.labels, data.objects), Settings(**settings)
-    curriculum = finish(reading_labels(annotations, data.classes, None, chosen))
-    measure = new_measurer(curriculum, None, chosen)
-    return finish(learn_field(curriculum, measure, chosen, Chronicle(curriculum)))
+    training_set = finish(reading_labels(annotations, data.classes, None, chosen))
+    measure = new_feature_cache(training_set, None, chosen)
+    return finish(learn_field(training_set, measure, chosen, TrainingLog(training_set)))
 
 
 def _perfect(result: Result, truth: Array) -> int:
@@ -62,7 +62,7 @@ class Tally:
     rows: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, model: Model, data: Split) -> "Tally":
+    def of(cls, model: TrainedModel, data: Split) -> "Tally":
         """Label every image."""
 
         def measure(i: int) -> dict[str, Any]:

@@ -12,13 +12,13 @@ import jsl_napari as jsl
 from benchmarks import baselines, data, scores
 from benchmarks.dense import boosted
 from benchmarks.records import OUT, PLOTS, record
-from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.brf.cells import as_image
+from jsl_napari.backend.brf.fragments import as_image
 from jsl_napari.backend.brf.inference import Inference
-from jsl_napari.backend.grid import node_pixels
-from jsl_napari.backend.jsl.inference import solve
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.grid import node_pixels
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.jsl.marginals import solve
 from jsl_napari.backend.jsl.potentials import Weights
-from jsl_napari.backend.progress import finish
 from jsl_napari.synthetic import DESK_CLASSES, desk_scene
 
 plt.rcParams.update({"figure.constrained_layout.use": True, "font.size": 9})

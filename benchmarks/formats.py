@@ -22,12 +22,15 @@ import zarr
 from roifile import ImagejRoi, roiwrite
 
 from benchmarks.records import record
-from jsl_napari.files.annotations.reading import read_annotation
+from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.annotations.shapes import from_shapes
-from jsl_napari.files.exports import coco, geojson, overlay, rasters, table, voc
+from jsl_napari.files.exports import coco_writer as coco
+from jsl_napari.files.exports import geojson_writer as geojson
+from jsl_napari.files.exports import rasters, table, voc
+from jsl_napari.files.exports import rasters as overlay
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.regions import find_regions
-from jsl_napari.files.images import open_image
+from jsl_napari.files.exports.objects import find_regions
+from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.lazy import Mapped, blocks
 from jsl_napari.files.stack import Stack
 

@@ -45,13 +45,15 @@ def prepare(kind: str, side: int, folder: Path) -> tuple[Path | str, Path]:
         along = np.arange(start, start + _TILE) % (2 * size)
         return np.minimum(along, 2 * size - 1 - along)
 
-    tiles = (
+    chunks = (
         image[np.ix_(mirrored(top, image.shape[0]), mirrored(left, image.shape[1]))]
         for top in range(0, side, _TILE)
         for left in range(0, side, _TILE)
     )
     shape = side, side, *image.shape[2:]
-    tifffile.imwrite(folder / "large.tif", tiles, shape=shape, dtype=image.dtype, tile=(_TILE,) * 2)
+    tifffile.imwrite(
+        folder / "large.tif", chunks, shape=shape, dtype=image.dtype, tile=(_TILE,) * 2
+    )
     return folder / "model.jsl", folder / "large.tif"
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks import data
 from benchmarks.records import record
-from jsl_napari.backend.learning.training import training
-from jsl_napari.backend.progress import finish
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.training.train import training
 
 COUNTS = (2, 50, 2000)
 

@@ -14,7 +14,7 @@ import jsl_napari as jsl
 from benchmarks import data
 from benchmarks.records import record
 from benchmarks.strokes import measure
-from jsl_napari.backend.arrays import Array
+from jsl_napari.backend.core.arrays import Array
 
 QUEUED, RANDOM, BATCH, LENGTH = 40, 60, 12, 30
 

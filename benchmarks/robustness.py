@@ -11,8 +11,8 @@ from benchmarks import data, scores
 from benchmarks.changes import CHANGES, SPACING, Changed, montages
 from benchmarks.records import record
 from benchmarks.true_clicks import true_clicks
-from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.threads import in_threads
 
 _STAINS = ("TRITC", "FITC", "DAPI")
 """Names for the channels of colour images, by which their order can be told."""

@@ -14,10 +14,10 @@ import jsl_napari as jsl
 from benchmarks import data
 from benchmarks.records import record
 from benchmarks.timing import seconds
-from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.jsl.inference import solve, tile
-from jsl_napari.backend.learning.training import training
-from jsl_napari.backend.progress import Snapshot, Work, finish
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.progress import Snapshot, Work, finish
+from jsl_napari.backend.jsl.marginals import chunk, solve
+from jsl_napari.backend.training.train import training
 
 
 def by_stage(work: Work[Any]) -> dict[str, int]:
@@ -57,7 +57,7 @@ def stages() -> None:
     model, images = jsl.load("outdoor"), data.task("scenes", "test").images[:9]
     joint = model.parameters.joint
     zones = [model.predict(i).solved.seen.solutions[0].tiled.problem for i in images]
-    took = seconds(lambda z=zone: solve(tile(z, joint.search), joint.weights) for zone in zones)
+    took = seconds(lambda z=zone: solve(chunk(z, joint.search), joint.weights) for zone in zones)
     record("stages", tilings_ms=round(1000 * median(took), 1), click=click_ms(model, images[0]))
 
 

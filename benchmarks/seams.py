@@ -4,20 +4,20 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.records import record
-from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.model import Model
-from jsl_napari.backend.progress import finish
-from jsl_napari.backend.tiles import plan
+from jsl_napari.backend.chunks import plan
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.model import TrainedModel
 
 SIDE, RIM = 2400, 64
 SHIFTS = ((1, 0), (4, 4), (37, 211), (300, 155))
 
 
-def labels_of(model: Model, image: Array, side: int | None = None) -> Array:
+def labels_of(model: TrainedModel, image: Array, side: int | None = None) -> Array:
     """The image's labels, tile by tile."""
     cut, labels = plan(model, image, side), np.empty(image.shape[:2], np.int32)
-    for tile in cut.tiles:
-        labels[tile.core] = finish(cut.labelling(model, tile, image)).labels[tile.inner]
+    for chunk in cut.chunks:
+        labels[chunk.core] = finish(cut.labelling(model, chunk, image)).labels[chunk.inner]
     return labels
 
 

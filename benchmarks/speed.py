@@ -20,9 +20,9 @@ from benchmarks import data
 from benchmarks.peer import IMAGES
 from benchmarks.records import record
 from benchmarks.timing import seconds
+from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.features.dinov2 import image_tokens
-from jsl_napari.backend.learning.retraining import Trainer
-from jsl_napari.backend.progress import finish
+from jsl_napari.backend.training.retrain import Trainer
 
 RIVALS = {"builtin": ("forest", "convpaint-vgg"), "dinov2": ("convpaint-dinov2",)}
 

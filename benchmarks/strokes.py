@@ -8,8 +8,8 @@ import numpy as np
 import jsl_napari as jsl
 from benchmarks import data, scores
 from benchmarks.records import record
-from jsl_napari.backend.arrays import Array
-from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.threads import in_threads
 
 
 def measure(model: jsl.Model, test: data.Split) -> dict[str, float]:

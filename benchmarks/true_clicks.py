@@ -9,7 +9,7 @@ from skimage.draw import line
 from skimage.measure import label
 
 import jsl_napari as jsl
-from jsl_napari.backend.arrays import Array, Bools
+from jsl_napari.backend.core.arrays import Array, Bools
 
 KINDS = ("largest error", "wrong pixel", "right pixel", "stroke")
 HARM = 1.1

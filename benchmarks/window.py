@@ -26,11 +26,11 @@ from qtpy.QtCore import QEventLoop, Qt, QTimer
 
 from benchmarks.data import DATA, ROOT
 from benchmarks.large import prepare
-from jsl_napari.files.images import read_image
-from jsl_napari.project.picture import Picture
-from jsl_napari.project.sparse import Patch
-from jsl_napari.ui.launch import open_in
-from jsl_napari.ui.tools import Tool
+from jsl_napari.files.images.opening import read_image
+from jsl_napari.project.document.entries import Picture
+from jsl_napari.project.document.sparse import SparsePatch
+from jsl_napari.ui.canvas.tools import Tool
+from jsl_napari.ui.contributions.launch import open_in
 
 Row = tuple[str, list[tuple[float, float]]]
 """What was done, and the time and the longest stall of each try."""
@@ -101,7 +101,7 @@ class Window:
         session, random, tries = self.session, np.random.default_rng(0), []
         self.timed(lambda: self.bench.tools.use(Tool.POINT))
         for _ in range(count):
-            labels, window = session.result.labels, session.labels.focused.tile.window
+            labels, window = session.result.labels, session.labels.focused.chunk.window
             spot = (random.uniform(0.3, 0.7, 2) * labels.shape).astype(int).tolist()
             other = next(c for c in session.project.classes if c.id != labels[*spot])
             self.rest()
@@ -121,7 +121,7 @@ def _micrograph(folder: Path, repeats: int, copies: int = 1) -> Window:
         tifffile.imwrite(path, np.tile(image, (repeats, repeats, 1)))
     window = Window(*paths)
     for entry in window.session.project.entries:
-        patch = Patch(0, 0, strokes, strokes > 0)
+        patch = SparsePatch(0, 0, strokes, strokes > 0)
         window.session.project.mark("", Picture(entry), lambda marks: marks.painted(patch))  # noqa: B023
     return window
 
@@ -154,7 +154,7 @@ def live(folder: Path) -> Iterator[Row]:
     session, tries = window.session, []
     window.timed(window.dock.training.live.click)
     for row in range(40, 100, 20):
-        patch = Patch(row, 30, 3, np.ones((3, 60), bool))
+        patch = SparsePatch(row, 30, 3, np.ones((3, 60), bool))
         tries.append(
             window.timed(partial(window.bench.editor.paint, patch), lambda: not session.stale)
         )

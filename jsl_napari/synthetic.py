@@ -8,7 +8,7 @@ to the keyboard as the mouse is, but in front of it or behind it.
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Array, Floats
+from jsl_napari.backend.core.arrays import Array, Floats
 
 DESK_CLASSES = {1: "background", 2: "screen", 3: "keyboard", 4: "mouse"}
 _HEIGHT, _WIDTH = 240, 320

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from jsl_napari.backend.progress import Snapshot, Work, finish
+from jsl_napari.backend.core.progress import Snapshot, Work, finish
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def complain(text: str) -> None:
 
 def with_progress(work: Work[T]) -> T:
     """Finish `work` under a progress bar. A log file gets a line now and then instead."""
-    from jsl_napari.project.compiling import NOTICE, on_compiling  # It imports numba.
+    from jsl_napari.project.jobs import NOTICE, on_compiling
 
     bar = Progress(
         TextColumn("{task.description}", markup=False),

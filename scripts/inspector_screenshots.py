@@ -89,7 +89,7 @@ def micrograph(tour: InspectorTour) -> None:
     tour.viewer.open_sample("jsl-napari", "micrograph")
     while not inspector.training.maps.page.figures:
         QTest.qWait(10)
-    while (draft := tour.dock.session.draft) and len(draft.report.loss) < 8:
+    while (checkpoint := tour.dock.session.checkpoint) and len(checkpoint.report.loss) < 8:
         QTest.qWait(10)
     QTest.qWait(60)
     tour.photograph("training", top=False, wait=False)

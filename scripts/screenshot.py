@@ -6,8 +6,8 @@ xvfb-run -s "-screen 0 1366x768x24" .venv-pyqt5/bin/python scripts/screenshot.py
 from skimage.draw import line
 from tour import FOLDER, ROOT, Tour
 
-from jsl_napari.ui.roles import STROKES
-from jsl_napari.ui.tools import Tool
+from jsl_napari.ui.canvas.overlays import STROKES
+from jsl_napari.ui.canvas.tools import Tool
 
 
 def paint(tour: Tour, name: str, *strokes: tuple[tuple[int, int], tuple[int, int]]) -> None:

@@ -11,7 +11,7 @@ from PIL import Image
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDialog
 
-from jsl_napari.ui.main_dock import open_dock
+from jsl_napari.ui.docks.main_dock import open_dock
 
 ROOT = Path(__file__).parents[1]
 FOLDER = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs" / "images"

@@ -10,9 +10,9 @@ from scipy import ndimage
 from skimage.draw import disk
 
 import jsl_napari as jsl
-from jsl_napari.backend.learning.training import training
-from jsl_napari.backend.progress import finish
+from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.train import training
 
 SHARED = Path(os.environ.get("JSL_SHARED", Path(__file__).parents[2] / "shared")) / "data"
 

@@ -59,7 +59,9 @@ def files(tmp_path_factory, scene, model_file):
 def test_examples_run(page, files, scene, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
     viewed = []
-    monkeypatch.setattr("jsl_napari.ui.launch.launch", lambda paths, *_: viewed.extend(paths))
+    monkeypatch.setattr(
+        "jsl_napari.ui.contributions.launch.launch", lambda paths, *_: viewed.extend(paths)
+    )
     image, strokes = scene(0, ids=(1, 2, 3))
     names = {"jsl": jsl, "image": image, "strokes": strokes}
     for example in (example for example, runs in examples(page) if runs):

@@ -9,8 +9,8 @@ import pytest
 import tifffile
 
 import jsl_napari as jsl
+from jsl_napari.batch.chunk_tasks import Order
 from jsl_napari.cli import main
-from jsl_napari.project.batch.orders import Order
 
 
 @pytest.fixture

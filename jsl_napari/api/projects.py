@@ -6,13 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from jsl_napari.api.inputs import File, from_keywords, run, run_batch
-from jsl_napari.api.model import Model, parameters_of
+from jsl_napari.api.arguments import File, from_keywords, run, run_batch
+from jsl_napari.api.prediction import Model, parameters_of
 from jsl_napari.backend.settings import Settings
-from jsl_napari.project.batch.folder import Outcome
-from jsl_napari.project.batch.inputs import labelling_project
-from jsl_napari.project.batch.options import Options
-from jsl_napari.project.outputs import StoredProject
+from jsl_napari.batch.options import Options
+from jsl_napari.batch.run import Outcome, labelling_project
+from jsl_napari.project.storage.stored_project import StoredProject
 from jsl_napari.terminal import complain, tell
 
 

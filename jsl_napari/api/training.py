@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from jsl_napari.api.inputs import (
+from jsl_napari.api.arguments import (
     Edits,
     File,
     Image,
@@ -16,18 +16,17 @@ from jsl_napari.api.inputs import (
     from_keywords,
     run,
 )
-from jsl_napari.api.model import Model, parameters_of
-from jsl_napari.backend.errors import JslError
+from jsl_napari.api.prediction import Model, parameters_of
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.settings import Settings
+from jsl_napari.batch.dataset import Dataset, LabelledStack, reading_dataset
 from jsl_napari.files.access import about
-from jsl_napari.files.annotations.annotation import Annotation, Zero, notices_of
+from jsl_napari.files.annotations.annotation import Annotation, Zero, common_ids, notices_of
 from jsl_napari.files.annotations.instance_images import with_objects
 from jsl_napari.files.annotations.label_images import recoloured
-from jsl_napari.files.annotations.numbering import common_ids
-from jsl_napari.files.annotations.reading import read_annotation
+from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Stack
-from jsl_napari.project.dataset import Dataset, Example, reading_dataset
 from jsl_napari.terminal import tell
 
 
@@ -87,7 +86,7 @@ def train(
             if instances is not None and (own := instances[i]) is not None:
                 objects = as_ids(own, stack)
         said = by_plane(() if edits is None else edits[i], stack)
-        examples.append(Example(Path(), stack, ids, objects, said))
+        examples.append(LabelledStack(Path(), stack, ids, objects, said))
     work = Dataset(examples, unlabelled, names).training(chosen, parameters_of(start))
     return Model(run(work, progress))
 

@@ -7,42 +7,41 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jsl_napari.backend.brf.field import Field
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
-from jsl_napari.backend.choice import ChannelChoice
-from jsl_napari.backend.classes import Classes
-from jsl_napari.backend.compute import repeatable, together
-from jsl_napari.backend.constraints import Constraints, Imposed, read_corrections
-from jsl_napari.backend.edits import Edit
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.evidence import Evidence, Measured
+from jsl_napari.backend.brf.rounds import RandomField
+from jsl_napari.backend.core.canvas import Canvas
+from jsl_napari.backend.core.channels import ChannelChoice
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import Classes
+from jsl_napari.backend.core.pixels import Pixels, as_pixels
+from jsl_napari.backend.core.progress import Snapshot, Work, finish
+from jsl_napari.backend.core.threads import repeatable, together
+from jsl_napari.backend.corrections.constraints import Constraints, Imposed, read_corrections
+from jsl_napari.backend.corrections.edits import Edit
+from jsl_napari.backend.corrections.evidence import Evidence, Measured
+from jsl_napari.backend.corrections.propagation import correction_odds
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.normalisation import Calibration
+from jsl_napari.backend.features.novelty import NoveltyDetector
 from jsl_napari.backend.features.planes import channels_of
-from jsl_napari.backend.jsl.joint import Joint
-from jsl_napari.backend.jsl.reuse import Prints, Solved
-from jsl_napari.backend.novelty import NoveltyDetector
-from jsl_napari.backend.pixels import Pixels, as_pixels
-from jsl_napari.backend.progress import Snapshot, Work, finish
-from jsl_napari.backend.report import Report
-from jsl_napari.backend.result import Result
+from jsl_napari.backend.jsl.joint import Joint, Prints, Solved
 from jsl_napari.backend.results.beliefs import Beliefs
-from jsl_napari.backend.results.canvas import Canvas
+from jsl_napari.backend.results.report import Report
+from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.spreading.corrections import correction_odds
 
 STAGES = ("brf", "jsl")
 
 
 @dataclass(frozen=True)
-class Model:
+class TrainedModel:
     """A trained model."""
 
     classes: Classes
     settings: Settings
     extractor: Extractor
-    field: Field
+    field: RandomField
     joint: Joint
     memory: Memory
     detector: NoveltyDetector
@@ -54,7 +53,7 @@ class Model:
     """The version of jsl-napari that trained or last adapted it."""
 
     def __post_init__(self) -> None:
-        parts = self.field.prior, self.joint.weights.alpha, self.joint.bagger.things
+        parts = self.field.prior, self.joint.weights.alpha, self.joint.bag_builder.things
         if {len(part) for part in parts} != {len(self.classes.ids)}:
             raise ValueError("the parts of the model disagree on the number of classes")
 
@@ -152,7 +151,7 @@ class Model:
             lambda: Inference(self.field, measured.features),
             lambda: measured.cells if stage == "jsl" else None,
         )
-        return Evidence(measured, inference, self.joint.bagger, self.detector)
+        return Evidence(measured, inference, self.joint.bag_builder, self.detector)
 
     def _interpreting(
         self, evidence: Evidence, imposed: Imposed, earlier: Solved | None
@@ -160,7 +159,7 @@ class Model:
         prints = Prints.of(imposed.graph, imposed.summary)
         zones = np.ones(len(prints.zones), bool) if earlier is None else earlier.unsolved(prints)
         zones[0] |= not zones.any()
-        pool, forced = imposed.bag(self.joint.bagger, zones)
+        pool, forced = imposed.bag(self.joint.bag_builder, zones)
         yield Snapshot("Labelling tilings", 3, 4)
         seen = self.joint.interpret(pool, forced, evidence.features.nodes)
         if earlier is not None and not zones.all():

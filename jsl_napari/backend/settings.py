@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 
 
 def _setting(default: Any, text: str, least: int | None = None) -> Any:

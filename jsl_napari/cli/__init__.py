@@ -10,10 +10,10 @@ from typing import Annotated
 
 import typer
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.cli.flags import Axes, Channels, ModelName, listed
-from jsl_napari.cli.predicting import predict
-from jsl_napari.cli.training import evaluate, train
+from jsl_napari.cli.predict_command import predict
+from jsl_napari.cli.train_command import evaluate, train
 from jsl_napari.terminal import complain, tell
 
 app = typer.Typer(
@@ -42,7 +42,7 @@ def view(
     channels: Channels = None,
 ) -> None:
     """Open napari with the docks: on your work, or on a labelled sample."""
-    from jsl_napari.ui.launch import launch
+    from jsl_napari.ui.contributions.launch import launch
 
     launch(paths or [], model, axes, listed(channels))
 

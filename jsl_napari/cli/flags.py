@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.project.batch.kinds import KINDS
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.batch.options import KINDS
 
 Command = Callable[..., None]
 
@@ -43,7 +43,7 @@ PixelSize = Annotated[
 
 def spacing_of(pixel_size: str | None) -> tuple[float, ...] | None:
     """The sizes of --pixel-size, in µm."""
-    from jsl_napari.files.scale import parse_pixel_size  # It imports NumPy.
+    from jsl_napari.files.scale import parse_pixel_size
 
     return None if pixel_size is None else parse_pixel_size(pixel_size)
 

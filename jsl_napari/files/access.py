@@ -1,13 +1,26 @@
-"""Reading and writing any file: a failure is one sentence, and a write is whole or not at all."""
+"""Reading and writing any file: a failure is one sentence, and a write is whole or not at all.
 
+Text, JSON, zip and `.npy` files, within the limits.
+
+How much input we take. Each limit is checked before the input is read.
+"""
+
+import io
+import json
+import math
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from jsl_napari.backend.errors import JslError
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.features.planes import MAX_CHANNELS
 
 
 @contextmanager
@@ -92,3 +105,96 @@ def _identity(path: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
+
+
+MAX_PIXELS = 50_000_000_000
+"""In one plane that can be read in parts."""
+MAX_PIECE_BYTES = 2**30
+"""In what must be decoded at once: a JPEG, or one tile, strip or chunk."""
+MAX_PLANES = 1_000_000
+MAX_TEXT_BYTES = 2**30
+MAX_ARCHIVE_BYTES = 2**31
+MAX_ARCHIVE_MEMBERS = 1_000_000
+
+
+def check_size(height: int, width: int, channels: int = 1, planes: int = 1) -> None:
+    """Refuse an image past the limits."""
+    if height * width > MAX_PIXELS:
+        raise JslError(
+            f"The image has {height} x {width} pixels, and the limit is {MAX_PIXELS:,}. Crop it."
+        )
+    if channels > MAX_CHANNELS:
+        raise JslError(
+            f"The image has {channels} channels, and the limit is {MAX_CHANNELS}. "
+            "Choose some with --channels or, if its channels come first, give its axes as CYX."
+        )
+    if planes > MAX_PLANES:
+        raise JslError(f"The stack has {planes:,} planes, and the limit is {MAX_PLANES:,}.")
+
+
+def check_piece(shape: tuple[int, ...], itemsize: int) -> None:
+    """Refuse pixels that could only be decoded all at once, and are too many for that."""
+    if math.prod(shape) * itemsize > MAX_PIECE_BYTES:
+        raise JslError(
+            f"The file stores {' x '.join(str(n) for n in shape if n > 1)} values in one piece, "
+            f"and the limit is {MAX_PIECE_BYTES >> 30} GiB. Save it as a tiled TIFF or as OME-Zarr."
+        )
+
+
+def read_bytes(stream: BinaryIO) -> bytes:
+    if stream.seek(0, 2) > MAX_TEXT_BYTES:
+        raise JslError(f"The file is past the limit of {MAX_TEXT_BYTES >> 30} GiB. Split it.")
+    stream.seek(0)
+    return stream.read()
+
+
+def read_lines(stream: BinaryIO) -> list[str]:
+    """The lines of UTF-8 text, without the spaces around them and the blank lines at the end."""
+    return [line.strip() for line in read_bytes(stream).decode("utf-8-sig").rstrip().splitlines()]
+
+
+def read_json(stream: BinaryIO) -> Any:
+    try:
+        return json.loads(read_bytes(stream))
+    except json.JSONDecodeError as error:
+        raise JslError(
+            f"The file is damaged: it stops being JSON at line {error.lineno}."
+        ) from error
+
+
+def write_json(path: Path, head: Mapping[str, Any], key: str, items: Iterable[Any]) -> None:
+    """Write the object `head` with one more `key`, whose list holds the `items`, one a line."""
+    with replacing(path) as stream:
+        stream.write(json.dumps({**head, key: []}).encode().removesuffix(b"]}"))
+        for number, item in enumerate(items):
+            stream.write(b",\n" if number else b"\n")
+            stream.write(json.dumps(item, separators=(",", ":"), allow_nan=False).encode())
+        stream.write(b"\n]}\n")
+
+
+def open_archive(stream: BinaryIO, most: int = MAX_ARCHIVE_BYTES) -> zipfile.ZipFile:
+    """Open a zip file, unless it has too many members or unpacks to more than `most` bytes."""
+    archive = zipfile.ZipFile(stream)
+    members = archive.infolist()
+    if sum(member.file_size for member in members) > most:
+        raise JslError(f"The file unpacks to more than the limit of {most / 2**30:g} GiB.")
+    if len(members) > MAX_ARCHIVE_MEMBERS:
+        raise JslError(f"The file holds more than the limit of {MAX_ARCHIVE_MEMBERS:,} members.")
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise JslError("The zip file is not compressed with deflate. Pack it again.")
+    return archive
+
+
+def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """A member's bytes. Unlike `ZipFile.read`, this unpacks no more than the size it states."""
+    with archive.open(name) as member:
+        return member.read(archive.getinfo(name).file_size + 1)
+
+
+def array_from(content: bytes) -> NDArray:
+    """The numbers in a `.npy` file, whose header is not trusted with how much to allocate."""
+    stream = io.BytesIO(content)
+    np.lib.format.read_magic(stream)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    values = np.frombuffer(content, dtype, offset=stream.tell())
+    return values.reshape(shape, order="F" if fortran else "C").copy("K")

@@ -1,11 +1,16 @@
-"""A text file of class names, one a line."""
+"""A text file of class names, one a line.
+
+The folders and the colours of PASCAL VOC, and the list of names that labelme adds to them.
+"""
 
 import re
 from pathlib import Path
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.files.access import reading
-from jsl_napari.files.documents import read_lines
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files.access import read_lines, reading
 
 
 def tidy_name(name: str) -> str:
@@ -28,3 +33,17 @@ def read_class_list(path: Path) -> dict[int, str]:
     if names[:2] == ["__ignore__", "_background_"]:  # labelme's -1 and 0
         names = names[1:]
     return dict(enumerate(names, 0 if names[0] == "_background_" else 1))
+
+
+IMAGES, CLASSES, OBJECTS = "JPEGImages", "SegmentationClass", "SegmentationObject"
+NAMES = "class_names.txt"
+PASCAL = ("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat",
+          "chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant",
+          "sheep", "sofa", "train", "tvmonitor")  # fmt: skip
+
+
+def voc_palette() -> NDArray:
+    """(256, 3): an index's bits are dealt out to red, green and blue, from their top bit down."""
+    index = np.arange(256)[:, None]
+    bits = [(index >> (3 * turn + np.arange(3)) & 1) << (7 - turn) for turn in range(3)]
+    return np.sum(bits, 0).astype(np.uint8)

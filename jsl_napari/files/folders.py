@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.files import voc
-from jsl_napari.files.images import SUFFIXES
-from jsl_napari.files.sources.ome_zarr import is_zarr
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files import class_list as voc
+from jsl_napari.files.images.ome_zarr import is_zarr
+from jsl_napari.files.images.opening import SUFFIXES
 
 
 def list_images(path: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.pixels import SIDE, Box, Pixels, boxes, overlap, read, relative
+from jsl_napari.backend.core.pixels import SIDE, Box, Pixels, boxes, overlap, read, relative
 
 
 def blocks(shape: tuple[int, ...]) -> list[Box]:

@@ -8,29 +8,29 @@ from typing import Any
 
 from jsl_napari.backend.brf import patches
 from jsl_napari.backend.brf.cascade import Gate
-from jsl_napari.backend.brf.field import Field, Round
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.messages import Message
-from jsl_napari.backend.brf.network import Committee, Network
-from jsl_napari.backend.choice import ChannelChoice
-from jsl_napari.backend.classes import Classes
+from jsl_napari.backend.brf.rounds import RandomField, Round
+from jsl_napari.backend.core.channels import ChannelChoice
+from jsl_napari.backend.core.grid import STRIDE
+from jsl_napari.backend.core.labels import Classes
 from jsl_napari.backend.features import filters, regions, textons
 from jsl_napari.backend.features.exposure import Profile
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.normalisation import Preprocessor, Tolerances
-from jsl_napari.backend.features.scaling import Scaling
-from jsl_napari.backend.grid import STRIDE
+from jsl_napari.backend.features.novelty import NoveltyDetector
+from jsl_napari.backend.features.planes import Scaling
 from jsl_napari.backend.jsl.graph import PAIR_TERMS
 from jsl_napari.backend.jsl.joint import Joint
+from jsl_napari.backend.jsl.meta_features import Scorer
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS, Weights
-from jsl_napari.backend.jsl.regressors import Scorer
-from jsl_napari.backend.model import Model
-from jsl_napari.backend.novelty import NoveltyDetector
-from jsl_napari.backend.regression import Regressor
-from jsl_napari.backend.report import Report
-from jsl_napari.backend.segments.bagger import Bagger
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.numerics.mlp import Ensemble, Network
+from jsl_napari.backend.numerics.ridge import Regressor
+from jsl_napari.backend.results.report import Report
+from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.settings import Settings
 
 VERSION = 3
@@ -42,7 +42,7 @@ def _keys(same: str, **other: str) -> dict[str, str]:
 
 
 RECORDS: dict[type, dict[str, str]] = {
-    Model: _keys(
+    TrainedModel: _keys(
         "classes settings joint memory report trained_by",
         channels="choice",
         features="extractor",
@@ -60,16 +60,16 @@ RECORDS: dict[type, dict[str, str]] = {
     Scaling: _keys("area spacing"),
     Profile: _keys("density exposures grain grain_variance clipped mixed"),
     Tolerances: _keys("misfit shading gain dimmest"),
-    Field: _keys("prior fragments rounds"),
+    RandomField: _keys("prior fragments rounds"),
     Fragments: _keys("masks"),
     Round: _keys("reads patches message gate", ensemble="network", first_column="first"),
-    Committee: _keys("members"),
+    Ensemble: _keys("members"),
     Network: _keys("hidden shift output bias"),
     patches.Patch: _keys("template mask target theta alpha beta"),
     Message: _keys("alpha heights beta"),
     Gate: _keys("reject detect"),
     Joint: _keys("scorer search weights mixing spreading", bag="bagger"),
-    Bagger: _keys("scene block things size sources boundary ranker"),
+    BagBuilder: _keys("scene block things size sources boundary ranker"),
     Scorer: _keys("axes regressor classifier"),
     Regressor: _keys("mean gain waves phases weights"),
     Weights: _keys("alpha beta", cooccurrence="together"),

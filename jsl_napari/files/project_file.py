@@ -10,10 +10,9 @@ from typing import Any, TypeVar
 
 from cattrs.preconf.json import make_converter
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.settings import Settings
-from jsl_napari.files.access import reading, replacing
-from jsl_napari.files.documents import read_json
+from jsl_napari.files.access import read_json, reading, replacing
 from jsl_napari.files.scale import Scale
 
 T = TypeVar("T")

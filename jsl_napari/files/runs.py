@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.pixels import Box, size_of
+from jsl_napari.backend.core.pixels import Box, size_of
 
 
 class Runs:

@@ -1,5 +1,9 @@
-"""The size of a pixel in the world."""
+"""The size of a pixel in the world.
 
+What we leave in an image that we write, where its format has no place for it.
+"""
+
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -7,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 
 Spacing = Sequence[float] | float
 """Sizes in µm: of a square pixel, along Y and X, or along Z, Y and X."""
@@ -125,3 +129,34 @@ def size_text(spacing: tuple[float, float]) -> str:
 
 def _unit(spelling: str) -> str:
     return _SPELLINGS.get(spelling.lower(), spelling)
+
+
+KEY = "jsl-napari"
+
+
+@dataclass(frozen=True)
+class Note:
+    """What the pixels are ("labels", "instances" and so on), the classes, and the pixel size."""
+
+    content: str = ""
+    names: Mapping[int, str] = field(default_factory=dict)
+    scale: Scale = field(default_factory=Scale)
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Note":
+        """The note in `text`, or an empty one if that is someone else's."""
+        if not text or not text.startswith(f'{{"{KEY}"'):
+            return cls()
+        note = json.loads(text)
+        steps = {axis: (size, note["unit"]) for axis, size in note["sizes"].items()}
+        names = {int(id_): str(name) for id_, name in note["classes"].items()}
+        return cls(str(note[KEY]), names, Scale.of(steps))
+
+    def text(self) -> str:
+        """The note as JSON, in ASCII, and without the marks that XML would have to escape."""
+        classes = {int(id_): name for id_, name in self.names.items()}
+        sizes = {axis: float(size) for axis, size in self.scale.sizes.items()}
+        text = json.dumps(
+            {KEY: self.content, "classes": classes, "sizes": sizes, "unit": self.scale.unit}
+        )
+        return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"})

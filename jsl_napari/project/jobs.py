@@ -1,14 +1,37 @@
-"""Work on a background thread, whose outcome is picked up by the thread that asked for it."""
+"""Work on a background thread, whose outcome is picked up by the thread that asked for it.
+
+Noticing that numba is compiling, so that a slow first run can explain itself.
+"""
 
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from typing import Any, TypeVar
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.progress import Snapshot, Work
-from jsl_napari.project.compiling import on_compiling
+from numba.core import event
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import Snapshot, Work
+
+NOTICE = "Compiling. Only the first run after an install needs this, and it may take a minute."
+
+
+class _Listener(event.Listener):
+    def __init__(self, callback: Callable[[], object]) -> None:
+        self._callback = callback
+
+    def on_start(self, event: object) -> None:
+        self._callback()
+
+    def on_end(self, event: object) -> None:
+        pass
+
+
+def on_compiling(callback: Callable[[], object]) -> AbstractContextManager[object]:
+    """While the context lasts, call `callback` whenever a kernel is not in the cache."""
+    return event.install_listener("numba:compile", _Listener(callback))
+
 
 T = TypeVar("T")
 
@@ -66,7 +89,7 @@ class Job(threading.Thread):
         self.compiling = True
 
 
-class Lane:
+class JobQueue:
     """Jobs that run one after another. Their callbacks run only inside `poll`."""
 
     def __init__(self, complain: Callable[[str], object]) -> None:

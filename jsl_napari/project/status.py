@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 
 
 class Status:

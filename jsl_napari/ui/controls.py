@@ -1,23 +1,35 @@
-"""Small building blocks for widgets. The user's text stays text in all of them."""
+"""Small building blocks for widgets. The user's text stays text in all of them.
+
+Putting widgets beside and above each other.
+
+A control for going through a list.
+
+Choosing among a model's classes.
+"""
 
 import html
 import re
 from collections.abc import Callable
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QAction,
+    QBoxLayout,
     QComboBox,
     QDialog,
     QDialogButtonBox,
+    QHBoxLayout,
     QLabel,
     QMenu,
     QMessageBox,
     QPushButton,
     QSizePolicy,
+    QSlider,
     QWidget,
 )
+
+from jsl_napari.project.inspection.subject import Legend
 
 CAUTION = "#e69f00"
 """The amber that marks labels which are not to be trusted as they stand."""
@@ -117,3 +129,78 @@ def swatch(colour: str) -> QIcon:
     icon = QIcon(square)
     icon.addPixmap(square, QIcon.Mode.Selected)
     return icon
+
+
+def beside(*items: QWidget | tuple[QWidget, int]) -> QWidget:
+    """A row. A number beside a widget is its share of the spare room."""
+    return _box(QBoxLayout.Direction.LeftToRight, items)
+
+
+def above(*items: QWidget | tuple[QWidget, int]) -> QWidget:
+    """A column, with shares as in `beside`."""
+    return _box(QBoxLayout.Direction.TopToBottom, items)
+
+
+def _box(way: QBoxLayout.Direction, items: tuple[QWidget | tuple[QWidget, int], ...]) -> QWidget:
+    holder = QWidget()
+    layout = QBoxLayout(way, holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for item in items:
+        layout.addWidget(*(item if isinstance(item, tuple) else (item,)))
+    return holder
+
+
+class Stepper(QWidget):
+    """Back, a slider, forward, and "3 / 200". `moved` carries an index from 0."""
+
+    moved = Signal(int)
+
+    def __init__(self, noun: str) -> None:
+        super().__init__()
+        self.slider = slider = QSlider(Qt.Orientation.Horizontal)
+        slider.setMinimumWidth(50)
+        slider.setPageStep(1)
+        slider.valueChanged.connect(self._on_slide)
+        self.back = button("<", f"The previous {noun}", lambda: self.step(-1))
+        self.forward = button(">", f"The next {noun}", lambda: self.step(1))
+        self._place = QLabel()
+        self._place.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 0, 0, 0)
+        row.setSpacing(3)
+        for widget in (self.back, slider, self.forward, self._place):
+            row.addWidget(widget, int(widget is slider))
+        for step in (self.back, self.forward):
+            step.setFixedWidth(24)
+
+    def step(self, by: int) -> None:
+        """Move along, as the user would."""
+        self.slider.setValue(self.slider.value() + by)
+
+    def set_place(self, index: int, count: int) -> None:
+        """Show an entry of a list of `count`, without emitting `moved`."""
+        self.slider.blockSignals(True)
+        self.slider.setRange(0, count - 1)
+        self.slider.setValue(index)
+        self.slider.blockSignals(False)
+        self._place.setMinimumWidth(self.fontMetrics().horizontalAdvance(f" {count}/{count}"))
+        self._place.setText(f"{index + 1}/{count}")
+
+    def _on_slide(self, index: int) -> None:
+        self.set_place(index, self.slider.maximum() + 1)
+        self.moved.emit(index)
+
+
+def list_classes(box: QComboBox, legend: Legend, first: int = 0, form: str = "{}") -> None:
+    """Make the entries of `box` from `first` on the legend's classes, with their ids as data."""
+    entries = list(zip(legend.ids, map(form.format, legend.titles), legend.colours, strict=True))
+    if box.property("entries") == repr(entries):  # Refilling would disturb a list that is open.
+        return
+    box.setProperty("entries", repr(entries))
+    chosen = box.currentData()
+    while box.count() > first:
+        box.removeItem(first)
+    for id_, title, colour in entries:
+        box.addItem(swatch(colour), title, id_)
+    box.setCurrentIndex(max(box.findData(chosen), 0))

@@ -15,9 +15,9 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from jsl_napari.project.jobs import Lane, in_one_step
+from jsl_napari.project.jobs import JobQueue, in_one_step
+from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import button
-from jsl_napari.ui.workbench import Workbench
 
 T = TypeVar("T")
 
@@ -32,14 +32,14 @@ class Panel(QWidget):
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.setSpacing(4)
         self._subscriptions: list[tuple[SignalInstance, Callable[..., None]]] = []
-        self._lane = Lane(self.session.complain)
+        self._jobs = JobQueue(self.session.complain)
         self._shortcuts: list[QShortcut] = []
-        self.listen(bench.ticked, self._lane.poll)
+        self.listen(bench.ticked, self._jobs.poll)
 
     @property
     def fetching(self) -> bool:
         """Whether the panel is waiting for something to draw."""
-        return self._lane.job is not None
+        return self._jobs.job is not None
 
     def listen(self, signal: SignalInstance, slot: Callable[..., None]) -> None:
         """Connect `slot` until the panel is detached."""
@@ -62,11 +62,11 @@ class Panel(QWidget):
 
     def fetch(self, function: Callable[[], T], then: Callable[[T], object]) -> None:
         """Compute off the GUI thread. Only the newest request is answered."""
-        self._lane.replace(in_one_step("Drawing", function), then)
+        self._jobs.replace(in_one_step("Drawing", function), then)
 
     def forget(self) -> None:
         """Drop the request that is under way."""
-        self._lane.cancel()
+        self._jobs.cancel()
 
     def detach(self) -> None:
         """Stop following the workbench."""

@@ -9,16 +9,20 @@ from skimage.feature import match_template
 from skimage.transform import resize
 
 from jsl_napari.backend.brf.cascade import MISSES, fit_gates
-from jsl_napari.backend.brf.cells import as_image, cell_means
-from jsl_napari.backend.brf.fitting import loss_slope
-from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cut_fragments
-from jsl_napari.backend.brf.loss import best_steps, class_shares, loss
+from jsl_napari.backend.brf.fragments import (
+    THRESHOLDS,
+    Fragments,
+    as_image,
+    cell_means,
+    cut_fragments,
+)
 from jsl_napari.backend.brf.message_search import fit_message
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message
-from jsl_napari.backend.brf.network import Network
 from jsl_napari.backend.brf.patch_search import best_stump
 from jsl_napari.backend.brf.patches import Patch, correlate, stamp
-from jsl_napari.backend.grid import interpolation, to_pixels
+from jsl_napari.backend.core.grid import interpolation, to_pixels
+from jsl_napari.backend.numerics.loss import best_steps, class_shares, loss
+from jsl_napari.backend.numerics.mlp import Network, loss_slope
 
 
 @pytest.fixture(params=range(4))

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_info
 
-from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.core.threads import in_threads
 
 
 def blas_threads(_=None):

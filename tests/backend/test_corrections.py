@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from jsl_napari.backend.edits import ban, pin
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.corrections.edits import ban, pin
 from jsl_napari.backend.results.queue import in_order
 
 
@@ -117,8 +117,8 @@ def test_adapting_cannot_add_dinov2(fit, cell_model, cells):
 
 
 def test_zones_kept_from_an_earlier_result_change_nothing(cell_model, cells):
-    bagger = replace(cell_model.joint.bagger, block=96)
-    model = replace(cell_model, joint=replace(cell_model.joint, bagger=bagger))
+    bag_builder = replace(cell_model.joint.bag_builder, block=96)
+    model = replace(cell_model, joint=replace(cell_model.joint, bag_builder=bag_builder))
     image, labels, objects = cells(3, (290, 500))
     result, corrections, edits = model.predict(image), np.zeros_like(labels), []
     for step, number in enumerate((1, 40, 90, 41)):

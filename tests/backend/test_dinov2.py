@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.features import dinov2, hub
-from jsl_napari.backend.progress import finish
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.features import dinov2
+from jsl_napari.backend.features import dinov2 as hub
 
 
 @pytest.fixture(scope="module")

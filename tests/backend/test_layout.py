@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from jsl_napari.backend.learning.annotations import SPOTS, annotated
-from jsl_napari.backend.learning.layout import are_scenes
+from jsl_napari.backend.training.annotated_images import SPOTS, annotated
+from jsl_napari.backend.training.layout import are_scenes
 from jsl_napari.synthetic import desk_scene
 
 SHAPE = 96, 96

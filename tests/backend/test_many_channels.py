@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import jsl_napari as jsl
-from jsl_napari.backend.principal import principal_components
+from jsl_napari.backend.numerics.pca import principal_components
 
 
 def markers(channels, seed):

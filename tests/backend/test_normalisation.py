@@ -6,12 +6,11 @@ import pytest
 from scipy import ndimage
 
 import jsl_napari as jsl
+from jsl_napari.backend.core.pixels import whole
 from jsl_napari.backend.features.normalisation import Preprocessor
 from jsl_napari.backend.features.panels import content, montage
-from jsl_napari.backend.features.planes import limits_of, working_planes
-from jsl_napari.backend.features.scaling import Scaling
+from jsl_napari.backend.features.planes import Scaling, limits_of, working_planes
 from jsl_napari.backend.features.shading import fit_shading
-from jsl_napari.backend.pixels import whole
 
 SIDE = 160
 Y, X = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j]
@@ -222,15 +221,15 @@ def test_a_plane_under_another_exposure_than_its_stack_gets_its_own(phase_model)
 
 @pytest.mark.parametrize("tile", [None, 128])
 @pytest.mark.parametrize("zoom", [(2, 2), (0.5, 0.5), (1, 3)])
-def test_an_image_is_labelled_at_the_pixel_size_that_was_learned(phase_model, zoom, tile):
+def test_an_image_is_labelled_at_the_pixel_size_that_was_learned(phase_model, zoom, chunk):
     image, truth = phases((0.3, 0.4, 0.3), 1, side=320)
     image, truth = (
         cv2.resize(own.astype("f4"), None, fy=zoom[0], fx=zoom[1], interpolation=method)
         for own, method in ((image, cv2.INTER_LINEAR), (truth, cv2.INTER_NEAREST_EXACT))
     )
-    result = phase_model.predict(image, spacing=(0.5 / zoom[0], 0.5 / zoom[1]), tile=tile)
+    result = phase_model.predict(image, spacing=(0.5 / zoom[0], 0.5 / zoom[1]), tile=chunk)
     assert (result.labels == truth).mean() > 0.93
-    if tile is None:
+    if chunk is None:
         assert result.evidence.features.shape == (320, 320)
 
 

@@ -6,8 +6,8 @@ from scipy import ndimage
 
 import jsl_napari as jsl
 from jsl_napari.backend.features.filters import scale_space
+from jsl_napari.backend.features.novelty import Novelty, _Columns
 from jsl_napari.backend.features.regions import region_features
-from jsl_napari.backend.novelty import Novelty, _Columns
 from jsl_napari.synthetic import desk_scene
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from jsl_napari.backend.brf.inference import Inference
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.synthetic import desk_scene
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import jsl_napari as jsl
-from jsl_napari.backend.learning.retraining import Trainer
-from jsl_napari.backend.progress import finish
+from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.retrain import Trainer
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from jsl_napari.backend.learning import selection
-from jsl_napari.backend.learning.retraining import Trainer
-from jsl_napari.backend.learning.training import training
-from jsl_napari.backend.progress import finish
-from jsl_napari.backend.report import areas_under_roc
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.results.report import areas_under_roc
 from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training import training_set as selection
+from jsl_napari.backend.training.retrain import Trainer
+from jsl_napari.backend.training.train import training
 
 SETTINGS = Settings(rounds=3, local_rounds=2)
 
@@ -28,8 +28,8 @@ def test_a_draft_shows_each_round_and_makes_a_model(cells, strokes):
     (image, labels, _), blank, snapshots = cells(0), cells(1)[0], []
     work = training([blank, image], [0 * labels, strokes(labels)], settings=SETTINGS)
     model = finish(work, snapshots.append)
-    drafts = [snapshot.draft for snapshot in snapshots if snapshot.draft]
-    assert {len(draft.report.loss) for draft in drafts} == {1, 2, 3}
+    drafts = [snapshot.checkpoint for snapshot in snapshots if snapshot.checkpoint]
+    assert {len(checkpoint.report.loss) for checkpoint in drafts} == {1, 2, 3}
     assert drafts[0].maps(0) is None
     assert drafts[0].maps(1)[0].shape == (2, 12, 16)
     stopped = drafts[0].model()

@@ -9,15 +9,14 @@ from skimage.draw import disk
 from skimage.measure import label, regionprops
 
 from jsl_napari.backend.jsl.graph import consistency_graph
-from jsl_napari.backend.regression import fit_regressor
-from jsl_napari.backend.segments.bagger import Bagger
-from jsl_napari.backend.segments.boundaries import UNTRAINED
-from jsl_napari.backend.segments.components import components
+from jsl_napari.backend.numerics.ridge import fit_regressor
+from jsl_napari.backend.segments.bag_learning import dense_truth
+from jsl_napari.backend.segments.connected import components, pieces
 from jsl_napari.backend.segments.cuts import parametric_cuts
 from jsl_napari.backend.segments.hierarchy import merge_order
-from jsl_napari.backend.segments.pieces import pieces
+from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.segments.slic import slic
-from jsl_napari.backend.segments.truth import dense_truth
+from jsl_napari.backend.segments.superpixels import UNTRAINED
 
 
 @pytest.fixture(params=range(4))
@@ -89,9 +88,13 @@ def bagged(rng):
     image = ndimage.gaussian_filter(rng.normal(size=(70, 90, 3)), (4, 4, 0)).astype("f4") * 3
     beliefs = np.exp(20 * image.transpose(2, 0, 1))
     beliefs = np.ascontiguousarray(beliefs / beliefs.sum(0))
-    bagger = Bagger(True, 999, np.ones(3, bool), 40, ("beliefs", "hierarchy", "cuts"), UNTRAINED)
-    ids, graph = bagger.partition(slic(image), image, beliefs, np.zeros((70, 90), int))
-    pool = bagger.select(bagger.candidates(graph, np.zeros((0, len(graph)), bool), graph.area > 0))
+    bag_builder = BagBuilder(
+        True, 999, np.ones(3, bool), 40, ("beliefs", "hierarchy", "cuts"), UNTRAINED
+    )
+    ids, graph = bag_builder.partition(slic(image), image, beliefs, np.zeros((70, 90), int))
+    pool = bag_builder.select(
+        bag_builder.candidates(graph, np.zeros((0, len(graph)), bool), graph.area > 0)
+    )
     masks = (pool.segments.members.toarray() > 0)[:, ids]
     return ids, beliefs, pool, masks
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from jsl_napari.backend.edits import pin
-from jsl_napari.backend.progress import finish
-from jsl_napari.backend.tiles import plan
+from jsl_napari.backend.chunks import plan
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.corrections.edits import pin
 
 
 class Repeated:
@@ -24,9 +24,11 @@ class Repeated:
 
 def stitched(model, image, side, **options):
     labels, cut = np.full(image.shape, -1), plan(model, image, side)
-    for tile in cut.tiles:
-        assert (labels[tile.core] == -1).all()
-        labels[tile.core] = finish(cut.labelling(model, tile, image, **options)).labels[tile.inner]
+    for chunk in cut.chunks:
+        assert (labels[chunk.core] == -1).all()
+        labels[chunk.core] = finish(cut.labelling(model, chunk, image, **options)).labels[
+            chunk.inner
+        ]
     return labels
 
 
@@ -53,6 +55,6 @@ def test_training_on_a_huge_image_reads_little_of_it(fit, cells, strokes):
     model = fit([huge], [marks], settings={"rounds": 2})
     assert max(huge.read, marks.read) < 0.03 * 16_384**2
     cut = plan(model, huge, 200)
-    tile = cut.tile_at(9000.5, 16_500)
-    found = finish(cut.labelling(model, tile, huge)).labels
-    assert (found == Repeated(labels, 16_384)[tile.window]).mean() > 0.95
+    chunk = cut.chunk_at(9000.5, 16_500)
+    found = finish(cut.labelling(model, chunk, huge)).labels
+    assert (found == Repeated(labels, 16_384)[chunk.window]).mean() > 0.95

@@ -7,10 +7,10 @@ from scipy import ndimage
 from skimage.draw import disk
 
 import jsl_napari as jsl
-from jsl_napari.backend.edits import ban, pin
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.progress import finish
-from jsl_napari.backend.tiles import plan
+from jsl_napari.backend.chunks import plan
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.corrections.edits import ban, pin
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +103,7 @@ def test_an_edit_of_another_shape_is_refused(model, small_model, cells, shape, m
     edits, tiled, colour = [make(mask)], plan(model, image, side=48), np.dstack([image] * 3)
     calls = (
         lambda: model.predict(image, edits=edits),
-        lambda: finish(tiled.labelling(model, tiled.tiles[-1], image, edits=edits)),
+        lambda: finish(tiled.labelling(model, tiled.chunks[-1], image, edits=edits)),
         lambda: jsl.train([image], [labels], edits=[edits]),
         lambda: small_model.predict(np.stack([colour] * 2), axes="ZYXS", edits={1: edits}).labels,
     )

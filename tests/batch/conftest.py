@@ -4,7 +4,7 @@ import pytest
 import tifffile
 
 import jsl_napari as jsl
-from jsl_napari.project.batch.orders import Order
+from jsl_napari.batch.chunk_tasks import Order
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def filled(monkeypatch):
     cores, filling = [], Order.filling
 
     def noting(order, model):
-        cores.append(order.plan.tiles[0].core)
+        cores.append(order.plan.chunks[0].core)
         return filling(order, model)
 
     monkeypatch.setattr(Order, "filling", noting)

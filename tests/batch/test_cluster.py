@@ -16,12 +16,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
-from jsl_napari.backend.progress import finish
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.batch import cluster
+from jsl_napari.batch.chunk_tasks import Order
+from jsl_napari.batch.options import Options
+from jsl_napari.batch.run import labelling_files
 from jsl_napari.cli import main
-from jsl_napari.project.batch import cluster
-from jsl_napari.project.batch.inputs import labelling_files
-from jsl_napari.project.batch.options import Options
-from jsl_napari.project.batch.orders import Order
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 KINDS = ["labels", "instances", "probabilities", "table"]

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from jsl_napari.project.batch.crew import Crew
+from jsl_napari.batch.labeller import BoundedExecutor
 
 
 @pytest.mark.parametrize(("threads", "need", "together"), [(64, 40, 2), (3, 1, 3), (64, 500, 1)])
@@ -16,7 +16,7 @@ def test_as_many_run_as_the_budget_and_the_threads_allow(threads, need, together
         barrier.wait()
         running.remove(token)
 
-    with Crew(threads, lambda: 100) as crew:
-        futures = [crew.submit(call, need) for _ in range(12)]
+    with BoundedExecutor(threads, lambda: 100) as executor:
+        futures = [executor.submit(call, need) for _ in range(12)]
     assert [future.exception() for future in futures] == [None] * 12
     assert set(counts) == {together}

@@ -15,13 +15,12 @@ import zarr
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
-from jsl_napari.backend.classes import Classes
-from jsl_napari.backend.progress import finish
-from jsl_napari.project.batch.folder import labelling
-from jsl_napari.project.batch.inputs import labelling_files
-from jsl_napari.project.batch.kinds import KINDS
-from jsl_napari.project.batch.labeller import Labeller
-from jsl_napari.project.batch.sources import Source
+from jsl_napari.backend.core.labels import Classes
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.batch.labeller import Labeller
+from jsl_napari.batch.options import KINDS
+from jsl_napari.batch.run import labelling, labelling_files
+from jsl_napari.batch.sources import Source
 
 SHARED = ["labels", "table", "coco"]
 
@@ -144,7 +143,7 @@ def test_an_image_that_fails_leaves_the_table_unless_it_is_only_away(model):
 def test_a_stopped_run_leaves_no_stale_rows(model, write_png, cells, monkeypatch):
     model.predict_batch("in", "out", SHARED)
     write_png("in/a.png", cells(9)[0])
-    monkeypatch.setattr("jsl_napari.project.batch.folder._OPEN_BYTES", 0)
+    monkeypatch.setattr("jsl_napari.batch.run._OPEN_BYTES", 0)
     monkeypatch.setattr(Labeller, "mosaics", stopping_at("c", Labeller.mosaics))
     with pytest.raises(CancelledError):
         model.predict_batch("in", "out", tile=999)

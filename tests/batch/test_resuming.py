@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
-from jsl_napari.backend.progress import finish
-from jsl_napari.project.batch.folder import labelling
-from jsl_napari.project.batch.sources import Source
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.batch.run import labelling
+from jsl_napari.batch.sources import Source
 
 pytestmark = pytest.mark.usefixtures("photos")
 

@@ -13,11 +13,11 @@ from numpy.testing import assert_array_equal
 from skimage.measure import label, regionprops
 
 import jsl_napari as jsl
-from jsl_napari.backend.pixels import boxes, grown
-from jsl_napari.backend.tiles import Tile
-from jsl_napari.project.batch import zooming
-from jsl_napari.project.batch.kinds import KINDS
-from jsl_napari.project.batch.seams import joined_boxes, object_ids
+from jsl_napari.backend.chunks import Chunk
+from jsl_napari.backend.core.pixels import boxes, grown
+from jsl_napari.batch import chunk_tasks as zooming
+from jsl_napari.batch.options import KINDS
+from jsl_napari.batch.stitching import joined_boxes, object_ids
 
 
 def pairs(first, second):
@@ -31,15 +31,15 @@ def test_seams_join_what_is_one_object_and_nothing_else():
     truth[110:140, 10:190] = 4  # a U, whose arms are apart in most tiles
     truth[120:130, 20:190] = 0
     truth[160:170, 99:120] = 5  # one pixel past a seam
-    tiles = [Tile(core, grown(core, 12, truth.shape)) for core in boxes(truth.shape, 50, 50)]
+    chunks = [Chunk(core, grown(core, 12, truth.shape)) for core in boxes(truth.shape, 50, 50)]
     pieces = []
-    for tile in tiles:
-        seen = label(truth[tile.window])
-        classes = np.where(np.isin(np.arange(seen.max() + 1), seen[tile.inner]), 7, -1)
+    for chunk in chunks:
+        seen = label(truth[chunk.window])
+        classes = np.where(np.isin(np.arange(seen.max() + 1), seen[chunk.inner]), 7, -1)
         pieces.append({"instances": seen, "classes": np.r_[-1, classes[1:]]})
     joined = np.empty_like(truth)
-    for tile, piece, ids in zip(tiles, pieces, object_ids(tiles, pieces), strict=True):
-        joined[tile.core] = ids[piece["instances"][tile.inner]]
+    for chunk, piece, ids in zip(chunks, pieces, object_ids(chunks, pieces), strict=True):
+        joined[chunk.core] = ids[piece["instances"][chunk.inner]]
     assert len(pairs(truth, joined)) == len(np.unique(joined)) == joined.max() + 1 == 6
 
 
@@ -49,13 +49,13 @@ def test_boxes_are_whole_across_seams():
     truth[np.arange(110, 195), np.arange(10, 95)] = 3
     truth[150:153, 50:53] = 3
     truth[135:138, 55:58] = 4  # inside the box of the diagonal
-    tiles = [Tile(core, grown(core, 12, truth.shape)) for core in boxes(truth.shape, 50, 50)]
+    chunks = [Chunk(core, grown(core, 12, truth.shape)) for core in boxes(truth.shape, 50, 50)]
     pieces = []
-    for tile in tiles:
-        corner = 2 * [side.start for side in tile.window]
-        rows = [(7, 0.5, *np.add(r.bbox, corner)) for r in regionprops(label(truth[tile.window]))]
+    for chunk in chunks:
+        corner = 2 * [side.start for side in chunk.window]
+        rows = [(7, 0.5, *np.add(r.bbox, corner)) for r in regionprops(label(truth[chunk.window]))]
         pieces.append({"detections": np.reshape(rows, (-1, 6))})
-    found = sorted(map(tuple, joined_boxes(tiles, pieces).tolist()))
+    found = sorted(map(tuple, joined_boxes(chunks, pieces).tolist()))
     assert found == sorted((7, 0.5, *region.bbox) for region in regionprops(truth))
 
 
@@ -98,7 +98,7 @@ def test_predict_gives_and_exports_what_a_batch_writes(field_model, contents):
 
 @pytest.mark.usefixtures("wide")
 def test_lazy_image_is_read_in_windows_and_maps_come_lazily(field_model, monkeypatch, filled):
-    monkeypatch.setattr("jsl_napari.api.large._KEPT_BYTES", 0)
+    monkeypatch.setattr("jsl_napari.api.large_result._KEPT_BYTES", 0)
     image = jsl.read_image("wide.tif")
     result = field_model.predict(dask.array.from_array(image, 64), tile=96)
     labels, lazy = result.labels, result.lazy("instances")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_outputs, replacing
 from jsl_napari.files.folders import by_stem, list_images, output_names
 

@@ -12,12 +12,11 @@ from pycocotools.coco import COCO
 from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi, roiwrite
 from skimage.measure import grid_points_in_poly
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.pixels import boxes
-from jsl_napari.files.annotations.figures import Area
-from jsl_napari.files.annotations.reading import read_annotation
-from jsl_napari.files.annotations.shapes import from_shapes
-from jsl_napari.files.images import open_image, read_image
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import boxes
+from jsl_napari.files.annotations.pairing import read_annotation
+from jsl_napari.files.annotations.shapes import Area, from_shapes
+from jsl_napari.files.images.opening import open_image, read_image
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # pycocotools' own
 Y, X = np.indices((40, 50)) + 0.5

@@ -11,11 +11,11 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw
 from roifile import ImagejRoi, roiwrite
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.progress import finish
-from jsl_napari.files.annotations.reading import read_annotation
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.batch.dataset import reading_dataset
+from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.annotations.shapes import from_shapes
-from jsl_napari.project.dataset import reading_dataset
 
 RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
 TRIANGLE = [[2, 2], [20, 2], [20, 20]]

@@ -13,19 +13,24 @@ from numpy.testing import assert_array_equal
 from pycocotools.coco import COCO
 from skimage.measure import label, regionprops
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files import lazy
-from jsl_napari.files.annotations.reading import read_annotation
-from jsl_napari.files.exports import geojson, tiff
-from jsl_napari.files.exports.coco import merge_coco, write_coco
-from jsl_napari.files.exports.geojson import write_geojson
+from jsl_napari.files.annotations.pairing import read_annotation
+from jsl_napari.files.exports import geojson_writer as geojson
+from jsl_napari.files.exports import rasters as tiff
+from jsl_napari.files.exports.coco_writer import merge_coco, write_coco
+from jsl_napari.files.exports.geojson_writer import write_geojson
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.overlay import write_overlay
-from jsl_napari.files.exports.rasters import raster_suffix, write_labels, write_probabilities
-from jsl_napari.files.exports.regions import find_regions
+from jsl_napari.files.exports.objects import find_regions
+from jsl_napari.files.exports.rasters import (
+    raster_suffix,
+    write_labels,
+    write_overlay,
+    write_probabilities,
+)
 from jsl_napari.files.exports.table import as_text, merge_tables, write_table
 from jsl_napari.files.exports.voc import voc_paths, write_voc
-from jsl_napari.files.images import open_image, read_image
+from jsl_napari.files.images.opening import open_image, read_image
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 

@@ -11,17 +11,17 @@ import tifffile
 from PIL import Image
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.files.annotations.reading import read_annotation
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.class_list import read_class_list
-from jsl_napari.files.exports.coco import write_coco
-from jsl_napari.files.exports.geojson import write_geojson
+from jsl_napari.files.exports.coco_writer import write_coco
+from jsl_napari.files.exports.geojson_writer import write_geojson
 from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.objects import find_regions
 from jsl_napari.files.exports.rasters import write_labels
-from jsl_napari.files.exports.regions import find_regions
-from jsl_napari.files.images import open_image
-from jsl_napari.files.models import read_model
-from jsl_napari.files.sources import png
+from jsl_napari.files.images import png
+from jsl_napari.files.images.opening import open_image
+from jsl_napari.files.model_file import read_model
 from jsl_napari.files.stack import Stack
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # Decoders warn of what we go on to refuse.

@@ -5,9 +5,9 @@ import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.files.images import open_image, read_image
-from jsl_napari.files.sources import pictures, png
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files.images import pictures, png
+from jsl_napari.files.images.opening import open_image, read_image
 from jsl_napari.files.stack import Stack
 
 

@@ -18,13 +18,13 @@ import zarr
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.files.annotations.reading import read_annotation
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files.access import MAX_TEXT_BYTES
+from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.rasters import write_labels
-from jsl_napari.files.images import open_image, read_image
-from jsl_napari.files.limits import MAX_TEXT_BYTES
-from jsl_napari.files.models import read_model
+from jsl_napari.files.images.opening import open_image, read_image
+from jsl_napari.files.model_file import read_model
 from jsl_napari.files.stack import Stack
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_DATA")

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jsl_napari as jsl
-from jsl_napari.backend.classes import Classes
-from jsl_napari.files import models
+from jsl_napari.backend.core.labels import Classes
+from jsl_napari.files import model_file as models
 from jsl_napari.files.model_schema import CONSTANTS, RECORDS, VERSION
 
 DATA = Path(__file__).parents[1] / "data"

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.project_file import VERSION
 from jsl_napari.files.scale import Scale
-from jsl_napari.project.outputs import StoredProject
-from jsl_napari.project.project import Outputs
+from jsl_napari.project.document.project import Outputs
 from jsl_napari.project.storage.autosave import Autosave
 from jsl_napari.project.storage.folder import Contents, Folder
-from jsl_napari.project.storage.images import is_same
+from jsl_napari.project.storage.image_references import is_same
 from jsl_napari.project.storage.reading import read_project
+from jsl_napari.project.storage.stored_project import StoredProject
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 from jsl_napari import JslError, Stack, open_image
-from jsl_napari.api.inputs import as_stack
+from jsl_napari.api.arguments import as_stack
 from jsl_napari.files.scale import Scale, parse_pixel_size
 
 PIXELS = np.zeros((8, 9), np.uint8)

@@ -12,13 +12,12 @@ import tifffile
 import zarr
 from numpy.testing import assert_array_equal
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_outputs
-from jsl_napari.files.axes import AmbiguousAxes
 from jsl_napari.files.folders import by_stem
-from jsl_napari.files.images import open_image, read_image
+from jsl_napari.files.images.opening import open_image, read_image
 from jsl_napari.files.scale import Scale
-from jsl_napari.files.stack import Stack
+from jsl_napari.files.stack import AmbiguousAxes, Stack
 
 TZCYX = np.random.default_rng(0).integers(0, 4096, (2, 3, 2, 40, 50), np.uint16)
 PLANES = np.moveaxis(TZCYX, 2, 4)

@@ -7,12 +7,12 @@ import pytest
 
 import jsl_napari as jsl
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.editor import Editor
-from jsl_napari.project.exporter import Exporter
-from jsl_napari.project.opener import Opener
-from jsl_napari.project.picture import Entry, Picture
-from jsl_napari.project.session import Session
-from jsl_napari.project.sparse import Patch
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.sparse import SparsePatch
+from jsl_napari.project.session.editor import Editor
+from jsl_napari.project.session.exporter import Exporter
+from jsl_napari.project.session.opener import Opener
+from jsl_napari.project.session.session import Session
 
 
 class Worker:
@@ -70,7 +70,7 @@ class Worker:
         """Fill a box with a class, or erase it."""
         where = np.ones([side.stop - side.start for side in box], bool)
         paint = 0 if id_ is None else self.project.classes.by_id(id_).paint
-        self.editor.paint(Patch(box[0].start, box[1].start, paint, where))
+        self.editor.paint(SparsePatch(box[0].start, box[1].start, paint, where))
         if wait:
             self.wait()
 
@@ -88,7 +88,7 @@ class Worker:
 def new_worker(quick, tmp_path, monkeypatch):
     """Each call starts another program. Unnamed work goes to the test's folder."""
     data = tmp_path / "user data"
-    monkeypatch.setattr("jsl_napari.project.storage.shelf.user_data_path", lambda *_, **__: data)
+    monkeypatch.setattr("jsl_napari.project.storage.recovery.user_data_path", lambda *_, **__: data)
     workers = []
 
     def start():

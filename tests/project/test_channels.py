@@ -4,9 +4,9 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
-from jsl_napari.backend.choice import ChannelChoice
-from jsl_napari.project.channels import for_training
-from jsl_napari.project.picture import Picture
+from jsl_napari.backend.core.channels import ChannelChoice
+from jsl_napari.batch.channel_matching import for_training
+from jsl_napari.project.document.entries import Picture
 
 
 @pytest.mark.parametrize(

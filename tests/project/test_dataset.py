@@ -7,13 +7,13 @@ import pytest
 import tifffile
 from roifile import ImagejRoi, roiwrite
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.progress import finish
+from jsl_napari.backend.chunks import plan
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.tiles import plan
-from jsl_napari.project import evaluation
-from jsl_napari.project.dataset import reading_dataset
-from jsl_napari.project.evaluation import Confusion, evaluating
+from jsl_napari.batch import evaluation
+from jsl_napari.batch.dataset import reading_dataset
+from jsl_napari.batch.evaluation import Confusion, evaluating
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from jsl_napari.backend.edits import ban, pin
-from jsl_napari.project.classes import ClassList
-from jsl_napari.project.picture import Picture
+from jsl_napari.backend.corrections.edits import ban, pin
+from jsl_napari.project.document.entries import Picture
+from jsl_napari.project.document.palette import ClassList
 
 TOP, BOTTOM, SPOT = np.s_[2:5, 5:60], np.s_[43:46, 5:60], np.s_[6:9, 0:4]
 LEFT = np.indices((48, 64))[1] < 20

@@ -1,11 +1,10 @@
 """The inspector's views of an image whose every segment is banned."""
 
 import jsl_napari as jsl
-from jsl_napari.project.classes import ClassList
-from jsl_napari.project.inspection.selection import Selection
-from jsl_napari.project.inspection.subject import Legend, Subject
-from jsl_napari.project.inspection.tilings import tiling_card, tiling_view
-from jsl_napari.project.inspection.why import why_view
+from jsl_napari.project.document.palette import ClassList
+from jsl_napari.project.inspection.segment_views import tiling_card, tiling_view
+from jsl_napari.project.inspection.subject import Legend, Selection, Subject
+from jsl_napari.project.inspection.why_view import why_view
 
 
 def test_the_views_show_an_empty_tiling(small_model, scene):

@@ -6,17 +6,30 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import jsl_napari as jsl
-from jsl_napari.files.animations import FORMATS, write_animation
-from jsl_napari.project.classes import ClassList
-from jsl_napari.project.inspection.figures import YELLOW, grey, percent, rgb
-from jsl_napari.project.inspection.graph import RELATIONS, graph_view
-from jsl_napari.project.inspection.learners import PAGES
-from jsl_napari.project.inspection.rounds import whole_map
-from jsl_napari.project.inspection.segments import ORDERS, ordered, segment_card, segment_view
-from jsl_napari.project.inspection.selection import Selection
-from jsl_napari.project.inspection.subject import Legend, Subject
-from jsl_napari.project.inspection.tilings import MAPS, tiling_card, tiling_view
-from jsl_napari.project.inspection.why import why_view
+from jsl_napari.files.exports.rasters import FORMATS, write_animation
+from jsl_napari.project.document.palette import ClassList
+from jsl_napari.project.inspection.round_views import PAGES, whole_map
+from jsl_napari.project.inspection.segment_views import (
+    MAPS,
+    ORDERS,
+    RELATIONS,
+    graph_view,
+    ordered,
+    segment_card,
+    segment_view,
+    tiling_card,
+    tiling_view,
+)
+from jsl_napari.project.inspection.subject import (
+    YELLOW,
+    Legend,
+    Selection,
+    Subject,
+    grey,
+    percent,
+    rgb,
+)
+from jsl_napari.project.inspection.why_view import why_view
 from jsl_napari.synthetic import desk_scene
 
 

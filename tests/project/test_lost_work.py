@@ -11,13 +11,13 @@ import pytest
 import tifffile
 from numpy.testing import assert_array_equal
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.outputs import StoredProject
-from jsl_napari.project.picture import Entry, Picture
-from jsl_napari.project.storage import fingerprints
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.storage import image_references as fingerprints
 from jsl_napari.project.storage.reading import read_project
-from jsl_napari.project.storage.shelf import left_behind
+from jsl_napari.project.storage.recovery import left_behind
+from jsl_napari.project.storage.stored_project import StoredProject
 
 
 @pytest.fixture(autouse=True)

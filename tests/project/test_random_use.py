@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jsl_napari.backend.edits import pin
-from jsl_napari.project.picture import Picture
+from jsl_napari.backend.corrections.edits import pin
+from jsl_napari.project.document.entries import Picture
 
 SHAPE = (24, 32)
 

@@ -9,8 +9,8 @@ import tifffile
 import jsl_napari as jsl
 from jsl_napari.files.scale import Scale, spacing_scale
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.picture import Entry
-from jsl_napari.project.project import Outputs
+from jsl_napari.project.document.entries import Entry
+from jsl_napari.project.document.project import Outputs
 from jsl_napari.project.storage.reading import read_project
 
 

@@ -9,18 +9,18 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
-from jsl_napari.backend import tiles
-from jsl_napari.backend.pixels import whole
-from jsl_napari.backend.progress import Snapshot, relayed
-from jsl_napari.project.advice import advice
-from jsl_napari.project.sparse import Patch
+from jsl_napari.backend import chunks
+from jsl_napari.backend.core.pixels import whole
+from jsl_napari.backend.core.progress import Snapshot, relayed
+from jsl_napari.project.document.sparse import SparsePatch
+from jsl_napari.project.session.session import advice
 
 TOP, BOTTOM, SPOT = np.s_[2:5, 5:60], np.s_[43:46, 5:60], np.s_[6:9, 0:4]
 
 
 @pytest.fixture
 def live(worker, monkeypatch):
-    monkeypatch.setattr("jsl_napari.project.learner.PAUSE", 0)
+    monkeypatch.setattr("jsl_napari.project.session.learner.PAUSE", 0)
     worker.session.learner.live = True
     return worker
 
@@ -134,7 +134,7 @@ def test_live_the_newest_edit_wins_and_stale_labels_are_marked(live):
     live.paint(TOP, 1)
     live.paint(BOTTOM, 2, wait=False)
     live.wait(lambda: session.is_training)
-    overtaken = session.learner.lane.job
+    overtaken = session.learner.jobs.job
     live.paint(TOP, 2, wait=False)
     live.paint(BOTTOM, 1)
     assert overtaken.cancelled
@@ -196,15 +196,15 @@ def test_stop_keeps_the_rounds_that_were_learned(live, monkeypatch):
     train = project.trainer.training
 
     def held(snapshot):
-        if session.draft is not None:
+        if session.checkpoint is not None:
             stopped.wait()
         return snapshot
 
     monkeypatch.setattr(project.trainer, "training", lambda *a, **k: relayed(train(*a, **k), held))
     live.paint(TOP, 1)
     live.paint(BOTTOM, 2, wait=False)
-    live.wait(lambda: session.draft is not None)
-    rounds = len(session.draft.report.loss)
+    live.wait(lambda: session.checkpoint is not None)
+    rounds = len(session.checkpoint.report.loss)
     assert session.draft_index == 0
     session.stop()
     stopped.set()
@@ -232,11 +232,11 @@ def test_a_large_image_is_labelled_where_it_is_looked_at(worker, monkeypatch):
     pixels = (60 + 100 * truth + random.normal(0, 5, truth.shape)).astype(np.uint8)
     worker.show(pixels[:, :96])
     worker.project.configure(replace(worker.project.settings, layout="field"), ())
-    worker.editor.paint(Patch(0, 0, 1 + truth[:, :96], np.ones((240, 96), bool)))
+    worker.editor.paint(SparsePatch(0, 0, 1 + truth[:, :96], np.ones((240, 96), bool)))
     worker.retrain()
 
     labels = worker.session.labels
-    monkeypatch.setattr(tiles, "plan", partial(tiles.plan, side=240))
+    monkeypatch.setattr(chunks, "plan", partial(chunks.plan, side=240))
     labels.look(np.s_[0:100, 800:900])
     worker.show(pixels)
     drawn = labels.coverage.ids(whole(truth.shape))
@@ -251,7 +251,7 @@ def test_a_large_image_is_labelled_where_it_is_looked_at(worker, monkeypatch):
     labels.look(np.s_[0:240, 0:960])
     worker.wait()
     assert (labels.coverage.ids(whole(truth.shape)) == 1 + truth).mean() > 0.95
-    before, corner = labels.coverage.done, [side.start for side in labels.focused.tile.window]
+    before, corner = labels.coverage.done, [side.start for side in labels.focused.chunk.window]
     mask = np.pad(np.ones((9, 9), bool), ((100, 0), (200, 0)))
     worker.session.edit(lambda _: [jsl.pin(mask, 2)])
     worker.wait()

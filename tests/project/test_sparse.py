@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from jsl_napari.project.sheet import Sheet
-from jsl_napari.project.sparse import Patch, SparseMap
+from jsl_napari.project.document.sparse import SparseMap, SparsePatch
+from jsl_napari.project.session.viewport import Sheet
 
 
 def test_random_patches_agree_with_a_dense_array():
@@ -13,7 +13,7 @@ def test_random_patches_agree_with_a_dense_array():
         top, left = (random.integers(0, shape) // step * step).tolist()
         where = random.random(random.integers(1, 300 // step, 2)) < 0.7
         values = random.choice([0, 1, 65535], where.shape)
-        sparse = sparse.patched(patch := Patch(top, left, values, where, step))
+        sparse = sparse.patched(patch := SparsePatch(top, left, values, where, step))
         view = dense[patch.box]
         new, mask = (np.kron(a, np.ones((step, step), a.dtype)) for a in (values, where))
         own = np.s_[: view.shape[0], : view.shape[1]]
@@ -28,7 +28,7 @@ def test_random_patches_agree_with_a_dense_array():
 
 def test_a_thin_stroke_on_a_huge_image_is_small_and_shows_at_any_zoom():
     shape = (16_384, 16_384)
-    strokes = SparseMap(shape).patched(Patch(9001, 100, 3, np.ones((1, 2000), bool)))
+    strokes = SparseMap(shape).patched(SparsePatch(9001, 100, 3, np.ones((1, 2000), bool)))
     assert sum(len(chunk.packed) for chunk in strokes.chunks.values()) < 20_000
     for view in (np.s_[0:16_384, 0:16_384], np.s_[8000:11_000, 0:3000], np.s_[8900:9100, 90:900]):
         sheet = Sheet.around(view, shape, None)

@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.progress import finish
-from jsl_napari.project.outputs import StoredProject
-from jsl_napari.project.picture import Picture
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.storage.reading import read_project
-from jsl_napari.project.storage.shelf import left_behind
+from jsl_napari.project.storage.recovery import left_behind
+from jsl_napari.project.storage.stored_project import StoredProject
 
 TOP, BOTTOM = np.s_[2:5, 5:60], np.s_[43:46, 5:60]
 

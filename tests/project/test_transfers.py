@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
-from jsl_napari.files.annotations.reading import read_annotation
-from jsl_napari.files.images import open_image
-from jsl_napari.project.batch.kinds import KINDS
-from jsl_napari.project.importing import annotations_in, import_annotations
-from jsl_napari.project.picture import Picture
+from jsl_napari.batch.options import KINDS
+from jsl_napari.files.annotations.pairing import read_annotation
+from jsl_napari.files.images.opening import open_image
+from jsl_napari.project.document.entries import Picture
+from jsl_napari.project.session.editor import annotations_in, import_annotations
 
 
 def take(worker, path, zero_is_class=None):

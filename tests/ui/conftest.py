@@ -7,7 +7,7 @@ from qtpy.QtGui import QKeySequence, QMouseEvent
 from qtpy.QtWidgets import QApplication, QShortcut
 
 import jsl_napari as jsl
-from jsl_napari.ui.roles import STROKES
+from jsl_napari.ui.canvas.overlays import STROKES
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 
@@ -142,7 +142,7 @@ class User:
 def user(make_napari_viewer, qtbot, quick, tmp_path, monkeypatch):
     """Live mode is off, and unnamed work goes to the test's folder."""
     monkeypatch.setattr(
-        "jsl_napari.project.storage.shelf.user_data_path", lambda *_, **__: tmp_path
+        "jsl_napari.project.storage.recovery.user_data_path", lambda *_, **__: tmp_path
     )
     viewer = make_napari_viewer(show=True)
     viewer.window.resize(1366, 768)

@@ -12,13 +12,11 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QTextDocument
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QFileDialog, QLabel
 
-from jsl_napari.project.inspection.figures import SHARES
-from jsl_napari.project.inspection.rounds import SIDE
-from jsl_napari.project.inspection.segments import OUTSIDE
-from jsl_napari.project.inspection.subject import lattice
-from jsl_napari.project.inspection.tilings import RELABELLED
-from jsl_napari.ui.inspector.roles import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
-from jsl_napari.ui.roles import LABELS, STROKES
+from jsl_napari.project.inspection.round_views import SIDE
+from jsl_napari.project.inspection.segment_views import OUTSIDE, RELABELLED
+from jsl_napari.project.inspection.subject import SHARES, lattice
+from jsl_napari.ui.canvas.overlays import LABELS, STROKES
+from jsl_napari.ui.inspector.tab import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
 
 MARKUP = "<b>R&D</b>"
 
@@ -185,7 +183,7 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     assert selection.round == len(beliefs) - 2
     real = beliefs[-2].b[2][lattice(selection.subject.whole, SIDE)]
     assert_allclose(tab.board.page.figures[0].picture, SHARES(real), atol=3)
-    monkeypatch.setattr("jsl_napari.ui.inspector.layers._COARSE", 40)
+    monkeypatch.setattr("jsl_napari.ui.inspector.tab._COARSE", 40)
     user.choose(tab.overlay, "Overlay F")
     user.qtbot.waitUntil(lambda: user.layer(BELIEFS).data.shape == (48, 64), timeout=60_000)
     assert_allclose(user.layer(BELIEFS).data, beliefs[-2].F[2])
@@ -266,10 +264,10 @@ def test_training_is_watched_stopped_and_reported(user, scene, monkeypatch):
     assert_allclose(tab.log_z.listDataItems()[0].yData, report.log_z)
     assert_fits(user)
 
-    monkeypatch.setattr("jsl_napari.project.learner.PAUSE", np.inf)
+    monkeypatch.setattr("jsl_napari.project.session.learner.PAUSE", np.inf)
     user.paint("Class 2", (40, 5))
     user.dock.training.live.setChecked(True)
     user.qtbot.waitUntil(lambda: "earlier model" in tab.text.text(), timeout=600_000)
-    monkeypatch.setattr("jsl_napari.project.learner.PAUSE", 0)
+    monkeypatch.setattr("jsl_napari.project.session.learner.PAUSE", 0)
     user.wait()
     assert "earlier model" not in tab.text.text()

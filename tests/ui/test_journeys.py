@@ -7,9 +7,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QDialog, QFileDialog, QMessageBox
 
 import jsl_napari as jsl
-from jsl_napari.ui.panels.settings_dialog import SettingsDialog
-from jsl_napari.ui.roles import DOUBT, LABELS, MARKER, OBJECTS, PINS, PREVIEW, STROKES
-from jsl_napari.ui.tools import Tool
+from jsl_napari.ui.canvas.overlays import DOUBT, LABELS, MARKER, OBJECTS, PINS, PREVIEW, STROKES
+from jsl_napari.ui.canvas.tools import Tool
+from jsl_napari.ui.docks.training_panel import SettingsDialog
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_from_two_strokes_to_a_folder_of_results(
     user, scene, write_png, tmp_path, answer, monkeypatch, model_file
 ):
     dock, files = user.dock, [write_png(f"in/{name}.png", scene(0)[0]) for name in "ab"]
-    monkeypatch.setattr("jsl_napari.project.learner.PAUSE", 0)
+    monkeypatch.setattr("jsl_napari.project.session.learner.PAUSE", 0)
     user.click(dock.training.live)
     answer([*map(str, files), str(tmp_path / "gone.png")])
     user.click(dock.images.add)

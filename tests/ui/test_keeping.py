@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from qtpy.QtWidgets import QDialog, QFileDialog
 
 from jsl_napari.project.storage.reading import read_project
-from jsl_napari.ui.roles import STROKES
+from jsl_napari.ui.canvas.overlays import STROKES
 
 
 def save_as(user, folder):
@@ -69,7 +69,7 @@ def test_work_that_cannot_be_saved_is_offered_or_asked_about(user, scene, tmp_pa
         replace(source, target)
 
     monkeypatch.setattr("pathlib.Path.replace", checked)
-    monkeypatch.setattr("jsl_napari.ui.close_guard.ask", lambda *_: answers.pop(0))
+    monkeypatch.setattr("jsl_napari.ui.docks.project_panel.ask", lambda *_: answers.pop(0))
     user.viewer.add_image(scene(0)[0], rgb=True)
     user.wait()
     user.paint("Class 1", (5, 5))
@@ -113,7 +113,7 @@ def test_a_loss_stays_in_view_until_the_user_does_without(user, scene, tmp_path,
     panel = user.dock.project
     assert panel.loss.isVisible()
     assert "strokes on cells" in panel.loss.text()
-    monkeypatch.setattr("jsl_napari.ui.panels.project.ask", lambda *_: "Do without")
+    monkeypatch.setattr("jsl_napari.ui.docks.project_panel.ask", lambda *_: "Do without")
     user.click(panel.do_without)
     user.wait()
     assert not panel.loss.isVisible()

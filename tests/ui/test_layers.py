@@ -15,12 +15,12 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QDialog
 
 import jsl_napari as jsl
-from jsl_napari.ui.inspector.roles import EDGES, NODES
-from jsl_napari.ui.main_dock import MainDock, open_dock
-from jsl_napari.ui.panels.channels_dialog import ChannelsDialog
-from jsl_napari.ui.roles import LABELS, MARKER, PINS, STROKES
-from jsl_napari.ui.tools import Tool
-from jsl_napari.ui.tuning import Tuning
+from jsl_napari.ui.canvas.overlays import LABELS, MARKER, PINS, STROKES
+from jsl_napari.ui.canvas.tools import Tool
+from jsl_napari.ui.docks.channels_dialog import ChannelsDialog
+from jsl_napari.ui.docks.main_dock import MainDock, open_dock
+from jsl_napari.ui.inspector.tab import EDGES, NODES
+from jsl_napari.ui.napari_compat import Tuning
 
 TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
 
@@ -242,15 +242,15 @@ def test_odd_shapes_unnamed_axes_and_class_0(user, scene, tmp_path, quick):
 
 def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene, quick, tmp_path):
     viewer, blocks_read = user.viewer, set()
-    tile, truth = (
+    chunk, truth = (
         np.tile(a, (8, 8)) for a in (scene(0, (64, 64))[0][..., 2], scene(0, (64, 64))[1])
     )
 
     def block(block_id):
         blocks_read.add(block_id)
-        return tile
+        return chunk
 
-    full = da.map_blocks(block, chunks=((512,) * 32,) * 2, dtype="u1", meta=tile[:0, :0])
+    full = da.map_blocks(block, chunks=((512,) * 32,) * 2, dtype="u1", meta=chunk[:0, :0])
     viewer.add_image([full, *(da.zeros((n, n), dtype="u1") for n in (4096, 1024))], name="huge")
     user.wait()
     user.choose_class("Class 1")
@@ -280,7 +280,7 @@ def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene
 
 
 def test_a_large_file_without_a_pyramid_gets_an_overview(user, tmp_path, monkeypatch):
-    monkeypatch.setattr("jsl_napari.ui.layers._IN_MEMORY", 0)
+    monkeypatch.setattr("jsl_napari.ui.canvas.image_layers._IN_MEMORY", 0)
     ramp = np.broadcast_to(np.arange(2100, dtype=np.uint16), (2100, 2100))
     tifffile.imwrite(tmp_path / "ramp.tif", ramp, tile=(256, 256))
     user.bench.opener.add_images([tmp_path / "ramp.tif"])
@@ -315,7 +315,7 @@ def test_a_hidden_graph_can_be_redrawn_with_fewer_parts(user, scene):
 
 
 def test_a_large_layer_from_before_the_dock_is_freed_when_it_is_deleted(monkeypatch):
-    monkeypatch.setattr("jsl_napari.ui.tuning._LARGE", 0)
+    monkeypatch.setattr("jsl_napari.ui.napari_compat._LARGE", 0)
     viewer = ViewerModel()
     pixels, _ = (weakref.ref(viewer.add_image(np.zeros((8, 8))).data) for _ in range(2))
     tuning = Tuning(viewer.layers)

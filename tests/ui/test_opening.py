@@ -13,11 +13,11 @@ from PIL import Image
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
 
-from jsl_napari.files.images import open_image
+from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.scale import Scale
-from jsl_napari.ui.layer_images import channel_names, grouped
-from jsl_napari.ui.opened_layers import reading_of
-from jsl_napari.ui.roles import LABELS, STROKES
+from jsl_napari.ui.canvas.layer_images import channel_names, grouped
+from jsl_napari.ui.canvas.overlays import LABELS, STROKES
+from jsl_napari.ui.canvas.user_layers import reading_of
 
 NOISE = np.random.default_rng(0).integers(0, 256, (3, 2, 48, 64), np.uint8)
 RGB = np.moveaxis(NOISE[:, 0], 0, -1)

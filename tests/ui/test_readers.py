@@ -8,7 +8,7 @@ from napari.components import ViewerModel
 from npe2 import PluginManager
 from numpy.testing import assert_array_equal
 
-from jsl_napari.files.images import open_image
+from jsl_napari.files.images.opening import open_image
 
 PLACE = {"scale": (2, 0.25, 0.5), "units": ("micrometer",) * 3}
 LABELS = np.random.default_rng(0).choice([0, 2, 300], (3, 12, 17)).astype(np.uint16)

@@ -4,7 +4,7 @@ import numpy as np
 import tifffile
 from scipy import ndimage
 
-from jsl_napari.ui.roles import LABELS
+from jsl_napari.ui.canvas.overlays import LABELS
 
 TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
 

@@ -9,17 +9,16 @@ from numpy.testing import assert_array_equal
 from qtpy.QtCore import QEvent, Qt
 
 import jsl_napari as jsl
-from jsl_napari.project.picture import Entry
-from jsl_napari.ui.annotation_layers import annotation_of
-from jsl_napari.ui.layer_images import axes_of, stack_of
-from jsl_napari.ui.roles import LABELS, OBJECTS, PINS, STROKES
-from jsl_napari.ui.source import Source
+from jsl_napari.project.document.entries import Entry
+from jsl_napari.ui.canvas.annotation_layers import annotation_of
+from jsl_napari.ui.canvas.layer_images import LayerImage, axes_of, stack_of
+from jsl_napari.ui.canvas.overlays import LABELS, OBJECTS, PINS, STROKES
 
 IDS = np.arange(1, 13).reshape(3, 4)
 
 
 def imported(viewer, image, layer):
-    source = Source(Entry("image", stack_of([image])), [image], axes_of([image]))
+    source = LayerImage(Entry("image", stack_of([image])), [image], axes_of([image]))
     labels = annotation_of(layer, source, viewer.dims)().labels
     return np.squeeze([np.asarray(labels.plane(index)) for index in labels.indices()])
 
@@ -162,6 +161,6 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
         saved = tifffile.imread(tmp_path / "saved.ome.tif")
         assert_array_equal(saved[2], user.layer(role).data)
     assert_array_equal(saved[0], jsl.load(model_file).predict(planes[0]).labels)
-    monkeypatch.setattr("jsl_napari.ui.saving.ONE_PIECE", 48 * 64)
+    monkeypatch.setattr("jsl_napari.ui.canvas.saving.ONE_PIECE", 48 * 64)
     with pytest.raises(jsl.JslError, match="only the plane in view"):
         user.layer(LABELS).save(str(tmp_path / "labels.tif"))

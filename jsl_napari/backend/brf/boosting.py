@@ -9,18 +9,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.cascade import extremes, fit_gates
-from jsl_napari.backend.brf.context import ContextSearch
-from jsl_napari.backend.brf.field import Field, Round
-from jsl_napari.backend.brf.learners import Candidate, fit_committee
-from jsl_napari.backend.brf.loss import best_steps, loss
+from jsl_napari.backend.brf.message_search import ContextSearch
 from jsl_napari.backend.brf.patch_search import PatchSearch
 from jsl_napari.backend.brf.reach import find_reaches, unlimited
+from jsl_napari.backend.brf.rounds import RandomField, Round
 from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.brf.weak_learners import Candidate, fit_ensemble
+from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.examples import FOLDS
+from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.features.extractor import Reads
-from jsl_napari.backend.folds import FOLDS
-from jsl_napari.backend.progress import Snapshot, Work
+from jsl_napari.backend.numerics.loss import best_steps, loss
 from jsl_napari.backend.settings import Settings
 
 _WORTH = 0.002
@@ -37,7 +37,7 @@ _JUDGES = 150_000
 
 
 @dataclass
-class State:
+class BoostingState:
     """The log-odds of the training data so far."""
 
     samples: Samples
@@ -48,7 +48,7 @@ class State:
     """(folds, S, K) local evidence at the samples, as each fold's member has it."""
 
     @classmethod
-    def at_prior(cls, samples: Samples, prior: Floats) -> "State":
+    def at_prior(cls, samples: Samples, prior: Floats) -> "BoostingState":
         """The state before any round."""
         F = np.tile(prior, (len(samples.regions), 1))
         return cls(samples, F, np.zeros_like(F), np.tile(prior, (FOLDS, len(samples.y), 1)))
@@ -85,7 +85,7 @@ class Offer:
 class Contest:
     """Kinds of weak learner, of which only those that might still win are fitted again."""
 
-    def __init__(self, state: State, settings: Settings) -> None:
+    def __init__(self, state: BoostingState, settings: Settings) -> None:
         self._state, self._single = state, settings.schedule == "one"
         self._rng = np.random.default_rng(settings.seed)
         kinds: list[Reads] = [*state.samples.columns] if settings.networks else []
@@ -107,7 +107,7 @@ class Contest:
             return self._search.fit(state.odds)
         odds = state.members + state.samples.spread @ state.G
         reaches = self._reaches if kind == "pixels" else ()
-        return fit_committee(kind, state.samples, odds, int(self._rng.integers(2**31)), reaches)
+        return fit_ensemble(kind, state.samples, odds, int(self._rng.integers(2**31)), reaches)
 
     def offers(self, first: bool) -> Iterator[Offer | None]:
         """Fit learners until none could beat the best, and yield the best so far after each."""
@@ -136,8 +136,12 @@ class Contest:
 
 
 def boost(
-    state: State, prior: Floats, upright: bool, settings: Settings, note: Callable[[Field], None]
-) -> Work[Field]:
+    state: BoostingState,
+    prior: Floats,
+    upright: bool,
+    settings: Settings,
+    note: Callable[[RandomField], None],
+) -> Work[RandomField]:
     """Learn `settings.rounds` rounds, starting from `state`. `note` gets the field after each."""
     samples, classes = state.samples, len(prior)
     contest, context = Contest(state, settings), None
@@ -177,15 +181,15 @@ def boost(
         rounds.append(step)
         if settings.cascade:
             history.append(_extremes_at_samples(state))
-        note(Field(prior, None if context is None else context.fragments, tuple(rounds)))
+        note(RandomField(prior, None if context is None else context.fragments, tuple(rounds)))
         yield Snapshot("Boosting", t + 1, settings.rounds)
     if settings.cascade:
         gates = fit_gates(history[:-1], state.odds > 0, samples.weight)
         rounds[:-1] = [replace(r, gate=gate) for r, gate in zip(rounds, gates, strict=False)]
-    return Field(prior, None if context is None else context.fragments, tuple(rounds))
+    return RandomField(prior, None if context is None else context.fragments, tuple(rounds))
 
 
-def _extremes_at_samples(state: State) -> tuple[Floats, Floats]:
+def _extremes_at_samples(state: BoostingState) -> tuple[Floats, Floats]:
     odds, samples = state.F + state.G, state.samples
     most, least = (
         np.concatenate([grid.reshape(-1, odds.shape[1]) for grid in side])[samples.node]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 
 MISSES = 0.01
 """The share of each class's detections that all rounds together may lose."""

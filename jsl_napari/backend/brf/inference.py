@@ -1,23 +1,26 @@
 """Run-time inference (figure 2): replay the rounds on the grid, then fill in the pixels.
 
 Messages need beliefs at the nodes only. The full-size maps of any round are made on demand.
+
+Detections: scored objects with boxes, read off the beliefs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.brf.cells import cell_means
-from jsl_napari.backend.brf.field import Field
-from jsl_napari.backend.brf.loss import logistic
-from jsl_napari.backend.brf.network import Network
+from jsl_napari.backend.brf.fragments import cell_means
 from jsl_napari.backend.brf.patches import Patch
-from jsl_napari.backend.compute import in_threads
+from jsl_napari.backend.brf.rounds import RandomField
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.grid import STRIDE, interpolation, node_of, node_pixels, to_pixels
+from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Features
-from jsl_napari.backend.grid import STRIDE, interpolation, node_of, node_pixels, to_pixels
+from jsl_napari.backend.features.filters import blur
+from jsl_napari.backend.numerics.loss import logistic
+from jsl_napari.backend.numerics.mlp import Network
 
 _STRIP = 8192
 
@@ -40,7 +43,7 @@ class Inference:
     `fold` picks one member of each network: the one that never saw that fold of the training data.
     """
 
-    def __init__(self, field: Field, features: Features, fold: Ints | None = None) -> None:
+    def __init__(self, field: RandomField, features: Features, fold: Ints | None = None) -> None:
         self.field, self.features, self._fold = field, features, fold
         self.states: list[NodeState] = []
         self._open: list[Bools] = []
@@ -134,14 +137,14 @@ class Inference:
 
     def _speakers(self, t: int) -> list[tuple[Network, Bools | None]]:
         """Round t's networks, each with the (nodes, K) table of where it counts, or None."""
-        committee, open_ = self.field.rounds[t].network, self._open[t]
-        if committee is None:
+        ensemble, open_ = self.field.rounds[t].network, self._open[t]
+        if ensemble is None:
             return []
         if self._fold is None:
             gated = t and self.field.rounds[t - 1].gate is not None
-            return [(committee.mean, open_ if gated else None)]
+            return [(ensemble.mean, open_ if gated else None)]
         fold = self._fold.reshape(-1, 1)
-        return [(committee.members[held], open_ & (fold == held)) for held in np.unique(fold)]
+        return [(ensemble.members[held], open_ & (fold == held)) for held in np.unique(fold)]
 
     def _vote(self, patch: Patch, t: int) -> Floats:
         """A patch's vote, computed only in boxes around the cells that are still open."""
@@ -157,3 +160,34 @@ class Inference:
             )
             votes[tuple(inner)] = patch.vote(patch.strength(image[y, x]))[within]
         return votes
+
+
+_FAINT = 0.05
+_LEAST_AREA = 9
+
+
+@dataclass(frozen=True)
+class Detection:
+    """An object's class id, its peak belief, and its box: top, left, one past bottom and right."""
+
+    class_id: int
+    score: float
+    box: tuple[int, int, int, int]
+
+
+def detect(belief: Floats, class_id: int, zoom: tuple[float, float]) -> Iterator[Detection]:
+    """The objects in one class's (H, W) beliefs, with boxes scaled by `zoom`.
+
+    An object is a region above one half; where a hill of belief is lower, above half its peak.
+    """
+    smooth = blur(belief, 1.0)
+    hills = ndimage.label(smooth > _FAINT)[0]
+    for hill, (rows, columns) in enumerate(ndimage.find_objects(hills), 1):
+        own = np.where(hills[rows, columns] == hill, smooth[rows, columns], 0)
+        objects = ndimage.label(own > (0.5 if own.max() > 0.75 else own.max() / 2))[0]
+        for number, (y, x) in enumerate(ndimage.find_objects(objects), 1):
+            values = own[y, x][objects[y, x] == number]
+            if len(values) >= _LEAST_AREA:
+                top, bottom = (round((rows.start + e) * zoom[0]) for e in (y.start, y.stop))
+                left, right = (round((columns.start + e) * zoom[1]) for e in (x.start, x.stop))
+                yield Detection(class_id, float(values.max()), (top, left, bottom, right))

@@ -7,9 +7,9 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.principal import principal_components
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.numerics.pca import principal_components
 
 _RANK = 24
 _SEEN = 1500

@@ -1,12 +1,20 @@
-"""Fitting a message function to the residuals, by weighted least squares (equation 7)."""
+"""Fitting a message function to the residuals, by weighted least squares (equation 7).
+
+Learning G: the sum of the messages so far, and the search for the next one.
+"""
 
 import numpy as np
+from scipy import sparse
 
-from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.brf.fragments import THRESHOLDS
-from jsl_napari.backend.brf.messages import Message, thresholds_passed
-from jsl_napari.backend.compute import kernel
-from jsl_napari.backend.lanes import LANES, load, multiply_add, splat, store
+from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cell_means, cut_fragments
+from jsl_napari.backend.brf.messages import EquivalentKernel, Message, thresholds_passed
+from jsl_napari.backend.brf.samples import SampledImage, Samples
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.grid import node_pixels
+from jsl_napari.backend.core.labels import UNKNOWN
+from jsl_napari.backend.core.threads import in_threads, kernel
+from jsl_napari.backend.numerics.loss import best_steps, logistic
+from jsl_napari.backend.numerics.simd import LANES, load, multiply, multiply_add, splat, store
 
 _SHORTLIST = 96
 _CHOSEN = 16
@@ -94,3 +102,88 @@ def fit_message(responses: Floats, residual: Floats, w: Floats, ridge: float) ->
         terms[m[best], q[best], c] = np.linalg.solve(gram[np.ix_(best, best)], target[best])
         beta[c] -= terms[m, q, c] @ mean
     return Message(terms[:, 0].copy(), terms[:, 1:].copy(), beta)
+
+
+_MAX_ROWS = 120_000
+_RIDGE = 0.5
+
+
+def _labelings(samples: Samples, odds: Floats) -> list[Floats]:
+    """One-hot labels on each image's grid: the given ones, and predicted ones between them."""
+    labelings = []
+    for view in samples.views[:: len(samples.views) // 200 + 1]:
+        predicted = view.on_grid(odds).argmax(2)
+        given = view.labels.ravel()[node_pixels(view.labels.shape)].reshape(predicted.shape)
+        labels = np.where(given == UNKNOWN, predicted, given)
+        labelings.append(np.eye(odds.shape[1], dtype=np.float32)[labels])
+    return labelings
+
+
+class ContextSearch:
+    """Holds the fragments and the equivalent kernel while boosting runs.
+
+    Only the classes that are `listeners` get messages.
+    """
+
+    def __init__(
+        self, samples: Samples, odds: Floats, upright: bool, seed: int, listeners: Bools
+    ) -> None:
+        self._listeners = listeners
+        self.fragments: Fragments = cut_fragments(_labelings(samples, odds), upright, seed)
+        self._samples, self._total = samples, Message.silent(self.fragments)
+        self._rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_ROWS + 1)
+        self._places, self._place = np.unique(samples.node[self._rows], return_inverse=True)
+        # Samples of one cell hear the same, so each fold's lesson sums them by node.
+        ends = self._place, np.arange(len(self._rows))
+        self._lessons = [
+            sparse.csr_array((lesson[self._rows] * samples.weight[self._rows], ends))
+            for lesson in samples.lessons
+        ]
+
+    def listen(self, odds: Floats) -> Floats:
+        """Take in the last round's (N, K) log-odds, and return the old kernel's answer."""
+        self._beliefs, kernels = logistic(odds), self.fragments.kernels
+        old = EquivalentKernel(self._total, self.fragments)
+        self._responses = np.empty((len(self._places), kernels.shape[1]), np.float32)
+
+        def hear(view: SampledImage) -> Floats:
+            cells = self._cells(view)
+            own = slice(*np.searchsorted(self._places, (view.nodes.start, view.nodes.stop)))
+            self._responses[own] = multiply(cells[self._places[own] - view.nodes.start], kernels)
+            return old(cells)
+
+        return np.concatenate(list(in_threads(hear, self._samples.views)))
+
+    def propose(self, odds: Floats) -> tuple[Message, Floats]:
+        """The next message given the samples' (S, K) log-odds, and its gain for each class.
+
+        It is the mean of one fit for each fold, times the step that the held-out folds allow.
+        """
+        samples, rows = self._samples, self._rows
+        odds, y, weight = odds[rows], samples.y[rows], samples.weight[rows]
+        b, ridge = logistic(odds), _RIDGE * len(rows) / len(self._places)
+        fold, held_out = (
+            samples.node_fold[self._places],
+            np.empty((len(self._places), y.shape[1]), "f4"),
+        )
+
+        def fit(held: int) -> Message:
+            lesson, own = self._lessons[held], fold == held
+            message = fit_message(self._responses, lesson @ (y - b), lesson @ (b * (1 - b)), ridge)
+            held_out[own] = message.from_responses(self._responses[own])
+            return message
+
+        fits = list(in_threads(fit, range(len(self._lessons))))
+        steps, gains = best_steps(odds, held_out[self._place], y, weight)
+        steps, gains = steps * self._listeners, gains * self._listeners
+        return sum(fits[1:], fits[0]).scaled(steps / len(fits)), gains
+
+    def accept(self, message: Message) -> Floats:
+        """Add `message` to the kernel, and return the new (N, K) context."""
+        self._total = self._total + message
+        kernel = EquivalentKernel(self._total, self.fragments)
+        views = self._samples.views
+        return np.concatenate(list(in_threads(lambda view: kernel(self._cells(view)), views)))
+
+    def _cells(self, view: SampledImage) -> Floats:
+        return cell_means(view.on_grid(self._beliefs), self.fragments.rings)

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
-from jsl_napari.backend.compute import kernel
-from jsl_napari.backend.lanes import LANES, load, multiply_add, splat, store
-from jsl_napari.backend.products import multiply
+from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.threads import kernel
+from jsl_napari.backend.numerics.simd import LANES, load, multiply, multiply_add, splat, store
 
 
 @dataclass(frozen=True)

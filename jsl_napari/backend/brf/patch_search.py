@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.brf.field import Round
-from jsl_napari.backend.brf.loss import logistic
 from jsl_napari.backend.brf.patches import FLAT, SCALES, Patch, rescaled
+from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.brf.samples import Samples
-from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.folds import FOLDS
-from jsl_napari.backend.grid import node_pixels
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.examples import FOLDS
+from jsl_napari.backend.core.grid import node_pixels
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.numerics.loss import logistic
 
 _SIDES = (9, 13, 19)
 _THETAS = np.linspace(0.2, 0.95, 16, dtype=np.float32)

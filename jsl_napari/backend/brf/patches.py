@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats
+from jsl_napari.backend.core.arrays import Bools, Floats
 
 SCALES = (1.0, 0.8, 1.25)
 FLAT = 0.004

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 
 _SCALES = 1, 2, 3, 6
 """The coarsest filter of each trial, in pixels."""

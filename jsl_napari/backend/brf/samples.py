@@ -6,21 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from jsl_napari.backend.arrays import Array, Bools, Floats, Ints
-from jsl_napari.backend.caching import cached_property
-from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.examples import Example
+from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
+from jsl_napari.backend.core.examples import FOLDS, Example
+from jsl_napari.backend.core.grid import grid_shape, interpolation, node_of, node_pixels
+from jsl_napari.backend.core.labels import UNKNOWN
+from jsl_napari.backend.core.progress import Snapshot, Work
+from jsl_napari.backend.core.threads import cached_property, in_threads
 from jsl_napari.backend.features.extractor import Features, Reads
-from jsl_napari.backend.folds import FOLDS
-from jsl_napari.backend.grid import grid_shape, interpolation, node_of, node_pixels
-from jsl_napari.backend.maps import UNKNOWN
-from jsl_napari.backend.progress import Snapshot, Work
 
 _MAX_SAMPLES = 500_000
 
 
 @dataclass(frozen=True)
-class View:
+class SampledImage:
     """One training image's place among the nodes and samples."""
 
     labels: Ints
@@ -38,7 +36,7 @@ class View:
 class Samples:
     """N nodes and S labelled pixels of all training images."""
 
-    views: list[View]
+    views: list[SampledImage]
     regions: Floats
     node_details: Floats
     node_fold: Ints
@@ -114,7 +112,7 @@ def gather(
         pixels = known[drawn < chances[labels[known]]]
         return features, pixels, features.at(pixels), features.at(node_pixels(features.shape))
 
-    views: list[View] = []
+    views: list[SampledImage] = []
     details = []
     for i, (features, pixels, here, at_nodes) in enumerate(in_threads(measure, range(len(folds)))):
         if not i:
@@ -125,7 +123,7 @@ def gather(
         details.append(here)
         brightness = features.appearance[..., 0].copy() if keep_brightness else None
         rows = slice(first, first + len(pixels))
-        views.append(View(examples[i].labels, pixels, nodes, rows, brightness))
+        views.append(SampledImage(examples[i].labels, pixels, nodes, rows, brightness))
         yield Snapshot("Measuring images", i + 1, len(examples))
     truth = np.concatenate([view.labels.ravel()[view.pixels] for view in views])
     weight = (1 / chances[truth]).astype(np.float32)

@@ -1,23 +1,140 @@
-"""DINOv2's patch tokens as region features, computed by onnxruntime."""
+"""DINOv2's patch tokens as region features, computed by onnxruntime.
+
+DINOv2-small (Oquab et al., 2023) as an ONNX graph, built from its published weights.
+
+Where DINOv2's weights come from: a folder that the user names, or Hugging Face.
+"""
 
 import hashlib
+import io
+import os
+from collections.abc import Mapping
+from concurrent.futures import Future, wait
 from functools import lru_cache
 from itertools import pairwise, product
-from threading import Lock
+from threading import Lock, Thread
+from typing import Any
 
 import cv2
 import numpy as np
 import onnxruntime
 from cachetools import LRUCache, cached
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from onnx import numpy_helper, parser
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
+from tqdm import tqdm
 
-from jsl_napari.backend.arrays import Floats
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.features.hub import ADVICE, locate_weights
-from jsl_napari.backend.features.vit import PATCH, WIDTH, encoder_graph
-from jsl_napari.backend.products import multiply
-from jsl_napari.backend.progress import Work, finish
+from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import Snapshot, Work, finish
+from jsl_napari.backend.numerics.simd import multiply
+
+PATCH, WIDTH = 14, 384
+_LAYERS, _HEADS = 12, 6
+
+_LAYER = """
+    a@ = LayerNormalization <epsilon = 1e-6> ({x}, norm1_weight@, norm1_bias@)
+    qkv@ = Gemm <transB = 1> (a@, qkv_weight@, qkv_bias@)
+    split@ = Reshape (qkv@, by_head)
+    heads@ = Transpose <perm = [1, 0, 2]> (split@)
+    q@, k@, v@ = Split <num_outputs = 3> (heads@)
+    kt@ = Transpose <perm = [0, 2, 1]> (k@)
+    affinity@ = MatMul (q@, kt@)
+    attention@ = Softmax (affinity@)
+    heard@ = MatMul (attention@, v@)
+    by_token@ = Transpose <perm = [1, 0, 2]> (heard@)
+    joined@ = Reshape (by_token@, by_width)
+    mixed@ = Gemm <transB = 1> (joined@, out_weight@, out_bias@)
+    y@ = Add ({x}, mixed@)
+    b@ = LayerNormalization <epsilon = 1e-6> (y@, norm2_weight@, norm2_bias@)
+    wide@ = Gemm <transB = 1> (b@, fc1_weight@, fc1_bias@)
+    active@ = Gelu (wide@)
+    narrow@ = Gemm <transB = 1> (active@, fc2_weight@, fc2_bias@)
+    x@ = Add (y@, narrow@)
+"""
+
+
+def _layer_weights(weights: Mapping[str, Floats], layer: int) -> dict[str, Floats]:
+    """One layer's weights, with the attention's scale and the layer scales folded in."""
+    prefix = f"encoder.layer.{layer}."
+    own = {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
+    found: dict[str, Floats] = {}
+    for kind in ("weight", "bias"):
+        q, k, v = (own[f"attention.attention.{part}.{kind}"] for part in ("query", "key", "value"))
+        parts = {
+            "norm1": own[f"norm1.{kind}"],
+            "qkv": np.concatenate([q * (WIDTH // _HEADS) ** -0.5, k, v]),
+            "out": (own[f"attention.output.dense.{kind}"].T * own["layer_scale1.lambda1"]).T,
+            "norm2": own[f"norm2.{kind}"],
+            "fc1": own[f"mlp.fc1.{kind}"],
+            "fc2": (own[f"mlp.fc2.{kind}"].T * own["layer_scale2.lambda1"]).T,
+        }
+        found |= {f"{name}_{kind}_{layer}": value for name, value in parts.items()}
+    return found
+
+
+def encoder_graph(weights: Mapping[str, Floats]) -> bytes:
+    """The serialised graph from (N, WIDTH) `embedded` tokens to (N, WIDTH) final `tokens`."""
+    constants = {
+        "by_head": np.array([-1, 3 * _HEADS, WIDTH // _HEADS], np.int64),
+        "by_width": np.array([-1, WIDTH], np.int64),
+        "last_weight": weights["layernorm.weight"],
+        "last_bias": weights["layernorm.bias"],
+    }
+    body, x = "", "embedded"
+    for layer in range(_LAYERS):
+        body += _LAYER.replace("@", f"_{layer}").format(x=x)
+        constants |= _layer_weights(weights, layer)
+        x = f"x_{layer}"
+    model = parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["" : 20]>
+        dinov2 (float[N, {WIDTH}] embedded) => (float[N, {WIDTH}] tokens) {{
+            {body}
+            tokens = LayerNormalization <epsilon = 1e-6> ({x}, last_weight, last_bias)
+        }}""")
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+    return bytes(model.SerializeToString())
+
+
+REPOSITORY, FILE = "facebook/dinov2-small", "model.safetensors"
+FOLDER_VARIABLE = "JSL_DINOV2"
+ADVICE = (
+    f"Download {FILE} from https://huggingface.co/{REPOSITORY} into a folder, and set the "
+    f"environment variable {FOLDER_VARIABLE} to that folder."
+)
+_MEGABYTES = 88
+
+
+def locate_weights() -> Work[str]:
+    """The weights' file name. It is downloaded on first use."""
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        return f"{folder}{os.sep}{FILE}"
+    if isinstance(cached := try_to_load_from_cache(REPOSITORY, FILE), str):
+        return cached
+    received, download = [0], Future[str]()
+
+    class Counter(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(file=io.StringIO())
+
+        def update(self, n: float | None = 1) -> None:
+            received[0] += int(n or 0)
+
+    def fetch() -> None:
+        try:
+            download.set_result(hf_hub_download(REPOSITORY, FILE, tqdm_class=Counter))
+        except Exception as error:
+            download.set_exception(error)
+
+    # A daemon, so that neither Cancel nor Ctrl-C waits for the network.
+    Thread(target=fetch, daemon=True).start()
+    while wait([download], 0.2).not_done:
+        yield Snapshot("Downloading DINOv2 (MB)", min(received[0] // 10**6, _MEGABYTES), _MEGABYTES)
+    if (error := download.exception()) is not None:
+        raise JslError(f"DINOv2 could not be downloaded. Go online, or else: {ADVICE}") from error
+    return download.result()
+
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _SPREAD = np.array([0.229, 0.224, 0.225], np.float32)

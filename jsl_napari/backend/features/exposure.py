@@ -18,9 +18,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.caching import cached_property
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.threads import cached_property, kernel
 from jsl_napari.backend.features.tones import QUANTILES, Exposure, Tones
 
 REACH, BINS = 8.0, 256

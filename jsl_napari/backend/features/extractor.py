@@ -10,18 +10,17 @@ from typing import Literal, TypeAlias
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.caching import cached_property
-from jsl_napari.backend.compute import in_threads, together
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.grid import STRIDE, cells_of, grid_shape, pad_to_cells
+from jsl_napari.backend.core.pixels import SIDE, Box, Crop, Pixels, grown, size_of, whole
+from jsl_napari.backend.core.progress import Work
+from jsl_napari.backend.core.resampling import resample, sample
+from jsl_napari.backend.core.threads import cached_property, in_threads, together
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
 from jsl_napari.backend.features.normalisation import Calibration, Planes, Preprocessor
+from jsl_napari.backend.features.planes import Scaling
 from jsl_napari.backend.features.regions import region_features
-from jsl_napari.backend.features.scaling import Scaling
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
-from jsl_napari.backend.grid import STRIDE, cells_of, grid_shape, pad_to_cells
-from jsl_napari.backend.pixels import SIDE, Box, Crop, Pixels, grown, size_of, whole
-from jsl_napari.backend.progress import Work
-from jsl_napari.backend.resampling import resample, sample
 
 Reads: TypeAlias = Literal["regions", "tokens", "pixels", "levels", "patches"]
 """What a weak learner looks at. "levels" is the filter bank with raw brightness added."""

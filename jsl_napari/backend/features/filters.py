@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.threads import kernel
 
 SCALES = (0.7, 1.5, 3, 6, 12)
 """Of the octaves, in pixels. The last three are taken on a shrunk image."""

@@ -11,22 +11,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
-from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.features.exposure import Profile
-from jsl_napari.backend.features.planes import (
-    MAX_CHANNELS,
-    OPPONENTS,
-    Limits,
-    channels_of,
-    working_planes,
-)
-from jsl_napari.backend.features.sampling import ImageSample, places
-from jsl_napari.backend.features.scaling import Scaling, Zoom, zoomed
-from jsl_napari.backend.features.shading import Shading
-from jsl_napari.backend.features.tones import Exposure, Tones
-from jsl_napari.backend.pixels import (
+from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import (
     Box,
     Pixels,
     grown,
@@ -36,6 +23,20 @@ from jsl_napari.backend.pixels import (
     size_of,
     whole,
 )
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.features.exposure import Profile
+from jsl_napari.backend.features.planes import (
+    MAX_CHANNELS,
+    OPPONENTS,
+    Limits,
+    Scaling,
+    Zoom,
+    channels_of,
+    working_planes,
+    zoomed,
+)
+from jsl_napari.backend.features.shading import Shading
+from jsl_napari.backend.features.tones import Exposure, ImageSample, Tones, places
 
 _CONTRAST = 0.2
 """The standard deviation of a typical standardised plane: about that of a photograph."""
@@ -52,7 +53,7 @@ _MIRRORED = 64
 
 
 @dataclass(frozen=True)
-class Panel:
+class ImagePanel:
     """A `box` of an image that shows the specimen, under one exposure."""
 
     box: Box
@@ -69,7 +70,7 @@ class Calibration:
 
     zoom: Zoom
     limits: Limits
-    panels: tuple[Panel, ...]
+    panels: tuple[ImagePanel, ...]
 
     def within(self, window: Box) -> "Calibration":
         """The calibration of a window of the image, in the window's coordinates."""
@@ -170,7 +171,9 @@ class Preprocessor:
         sample = ImageSample(image, self.channels, self.scaling.zoom(image))
         if self.scaling.scene:
             boxes = sample.panels((self.scaling.area or 0) // 2)
-            panels = tuple(Panel(sample.placed(b), self._scene_white(sample, b)) for b in boxes)
+            panels = tuple(
+                ImagePanel(sample.placed(b), self._scene_white(sample, b)) for b in boxes
+            )
             return Calibration(
                 self.scaling.scene_zoom(size_of(panels[0].box)), sample.limits, panels
             )
@@ -187,7 +190,7 @@ class Preprocessor:
                 return white
         return top / 0.97
 
-    def _panel(self, sample: ImageSample, box: Box) -> Panel:
+    def _panel(self, sample: ImageSample, box: Box) -> ImagePanel:
         options = self.smoothing, self.tolerances.shading
         (shadings, tones), stack = sample.lighting(box, *options), sample.stack_tones(*options)
         whites = self._whites(stack or tones, sample.image)
@@ -200,7 +203,7 @@ class Preprocessor:
                 misfits = profile.fits(own, np.array([exposure, alone])).misfit
                 exposure = alone if misfits[0] > misfits[1] + _PLANE_SLACK else exposure
             exposures.append(exposure)
-        return Panel(sample.placed(box), whites[0], tuple(exposures), shadings)
+        return ImagePanel(sample.placed(box), whites[0], tuple(exposures), shadings)
 
     def _whites(self, tones: Sequence[Tones], image: Pixels) -> list[float]:
         """The values in an image that may stand for the training's white, the likeliest first."""
@@ -235,7 +238,9 @@ class Preprocessor:
         first, second = len(structure), len(structure) + len(colour)
         return Planes(planes[:first], planes[first:second], planes[second:], boxes)
 
-    def _normalised(self, planes: list[Floats], panel: Panel, span: Box, box: Box) -> list[Floats]:
+    def _normalised(
+        self, planes: list[Floats], panel: ImagePanel, span: Box, box: Box
+    ) -> list[Floats]:
         """A box of the structure planes and the colour planes, and then the raw ones.
 
         `span` is the whole panel at the working scale.

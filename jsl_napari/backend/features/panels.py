@@ -9,9 +9,9 @@ from itertools import pairwise, product
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Array, Floats
-from jsl_napari.backend.compute import kernel
-from jsl_napari.backend.pixels import Box, size_of
+from jsl_napari.backend.core.arrays import Array, Floats
+from jsl_napari.backend.core.pixels import Box, size_of
+from jsl_napari.backend.core.threads import kernel
 
 _ALONG = 256
 """How many pixels of each line are looked at."""

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.grid import STRIDE
+from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.features.filters import blur, shrink
-from jsl_napari.backend.grid import STRIDE
 
 ORIENTATIONS = 8
 _PATTERNS = 10

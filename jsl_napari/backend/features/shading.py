@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.threads import kernel
 
 _BINS, _TAIL = 128, 10
 _STEPS = 4

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.compute import kernel
-from jsl_napari.backend.segments.shapes import Shapes
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.threads import kernel
+from jsl_napari.backend.segments.gestalt import Shapes
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 PAIR_TERMS = (

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from jsl_napari.backend.arrays import Floats, Ints
+from jsl_napari.backend.core.arrays import Floats, Ints
 
 TEMPERATURES = (0.3, 1.0, 3.0)
 _SOFTENING = np.float32(0.02)

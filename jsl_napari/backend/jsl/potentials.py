@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.caching import cached_property
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.threads import cached_property, kernel
+from jsl_napari.backend.jsl.fgtiling import Cliques
 from jsl_napari.backend.jsl.graph import PAIR_TERMS, Graph
-from jsl_napari.backend.jsl.tilings import Cliques
-from jsl_napari.backend.segments.shapes import Shapes
+from jsl_napari.backend.segments.gestalt import Shapes
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 LABEL_TERMS = ("overlap", "detector", "class share", "log share", "bias")

@@ -3,6 +3,8 @@
 The partition function of each image is summed over a set that grows: every iteration adds the
 wrong configurations that the current weights rate most probable. The set holds the truth too, and
 the weights are drawn towards their start, or they would run away.
+
+Targets for learning: how well tilings cover the truth, and FGTiling's weights fitted to that.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,11 +15,19 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.compute import in_threads
-from jsl_napari.backend.jsl.inference import solve
-from jsl_napari.backend.jsl.potentials import LABEL_TERMS, Tiled, Weights
-from jsl_napari.backend.progress import Snapshot, Work
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.progress import Snapshot, Work
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.jsl.marginals import solve
+from jsl_napari.backend.jsl.potentials import (
+    LABEL_TERMS,
+    UNTRAINED_SEARCH,
+    Tiled,
+    Weights,
+    pixel_weights,
+)
+from jsl_napari.backend.segments.bag_learning import Truth
+from jsl_napari.backend.segments.ranking import Pool
 
 MAX_ITERATIONS = 25
 _PULL = 0.5
@@ -27,7 +37,7 @@ _OFFENDING = np.log(0.08)
 
 
 @dataclass(frozen=True)
-class Lesson:
+class GroundTruth:
     """A zone's tilings, and the one that is true, with its labels."""
 
     tiled: Tiled
@@ -88,7 +98,7 @@ def fit(sets: Sequence[Floats], prior: Prior, theta: Floats) -> Floats:
     return prior.minimise(partial(objective, rows=rows, firsts=firsts), theta)
 
 
-def offenders(weights: Weights, lesson: Lesson, known: Floats) -> Floats:
+def offenders(weights: Weights, lesson: GroundTruth, known: Floats) -> Floats:
     """Equation 8: of each tiling's best labeling, the most probable ones not yet `known`."""
     solution, truth, theta = solve(lesson.tiled, weights), lesson.truth, weights.vector
     bar = logsumexp(known @ theta) + truth @ theta + _OFFENDING
@@ -102,12 +112,14 @@ def offenders(weights: Weights, lesson: Lesson, known: Floats) -> Floats:
 
 
 def _all_offenders(
-    weights: Weights, lessons: Sequence[Lesson], sets: Sequence[Floats]
+    weights: Weights, lessons: Sequence[GroundTruth], sets: Sequence[Floats]
 ) -> list[Floats]:
     return list(in_threads(lambda i: offenders(weights, lessons[i], sets[i]), range(len(sets))))
 
 
-def learn_weights(lessons: Sequence[Lesson], start: Weights, doubt: float = 1) -> Work[Weights]:
+def learn_weights(
+    lessons: Sequence[GroundTruth], start: Weights, doubt: float = 1
+) -> Work[Weights]:
     """Learn alpha and beta together, until an iteration finds no new offending configuration."""
     weights, prior = start, Prior.around(start, len(lessons), doubt)
     sets = [np.zeros((1, len(start.vector))) for _ in lessons]
@@ -123,3 +135,54 @@ def learn_weights(lessons: Sequence[Lesson], start: Weights, doubt: float = 1) -
         if not new:
             break
     return weights
+
+
+_PURITY = 5
+"""In choosing a scene's true tiling, pixels rightly labelled count this many times the covering."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the labels say of one zone's S segments."""
+
+    counts: Floats
+    """(S, K) labelled pixels, weighted as in the score."""
+    covering: Floats
+    """Known weight times best overlap with an object: a tiling's sum is its covering."""
+    purity: float
+
+    @classmethod
+    def of_zones(cls, pool: Pool, truth: Truth, scene: bool) -> list["Target"]:
+        """A target for each of `pool.segments.spans()`."""
+        segments, weights = pool.segments, pixel_weights(pool.graph, scene)
+        counts = segments.members @ (truth.classes * weights[:, None])
+        known = segments.members @ (truth.objects.sum(1) * weights)
+        covering, purity = known * truth.class_overlaps(segments).max(1), _PURITY if scene else 1
+        return [cls(counts[span], covering[span], purity) for span in segments.spans()]
+
+    def coverings(self, tiled: Tiled) -> Floats:
+        """Each tiling's covering."""
+        return tiled.cliques.table(len(self.covering)) @ self.covering
+
+    def lesson(self, tiled: Tiled) -> GroundTruth:
+        """The tiling that best covers the truth and fits its labels, with majority labels.
+
+        Where the labels leave a choice, as strokes do, the starting weights make it.
+        """
+        table, problem = tiled.cliques.table(len(self.covering)), tiled.problem
+        unary = problem.unary(Weights.start(self.counts.shape[1]))
+        right = self.counts.max(1)
+        best = int((table @ (self.covering + self.purity * right + 0.01 * unary.max(1))).argmax())
+        labels = np.where(self.counts.any(1), self.counts.argmax(1), unary.argmax(1))
+        return GroundTruth(tiled, best, labels[table[best]])
+
+
+def pretrain_search(tiled: Sequence[Tiled], targets: Sequence[Target]) -> Floats:
+    """The beta that best tells apart the coverings of a zone's tilings, by least squares."""
+    size = len(UNTRAINED_SEARCH)
+    gram, pull = (0.02 * len(tiled) + 1) * np.eye(size), np.zeros(size)
+    for zone, target in zip(tiled, targets, strict=True):
+        x = zone.tiling_terms - zone.tiling_terms.mean(0)
+        gram += x.T @ x / len(x)
+        pull += x.T @ (target.coverings(zone) - x @ UNTRAINED_SEARCH) / len(x)
+    return UNTRAINED_SEARCH + np.linalg.solve(gram, pull)

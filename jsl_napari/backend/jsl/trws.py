@@ -7,8 +7,8 @@ Segments whose label no co-occurrence could change are settled first.
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints, Scalar
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.core.arrays import Floats, Ints, Scalar
+from jsl_napari.backend.core.threads import kernel
 
 _TOLERANCE = 1e-4
 

@@ -3,13 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.caching import cached_property
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.canvas import Canvas, nearest
+from jsl_napari.backend.core.pixels import Box
+from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.jsl.joint import Interpretation
-from jsl_napari.backend.pixels import Box
-from jsl_napari.backend.results.canvas import Canvas
-from jsl_napari.backend.results.lookup import nearest
-from jsl_napari.backend.segments.proposals import SOURCES
+from jsl_napari.backend.segments.proposers import SOURCES
 
 
 class Bag:

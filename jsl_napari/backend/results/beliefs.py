@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
 from jsl_napari.backend.brf.inference import Inference
-from jsl_napari.backend.brf.loss import logistic
-from jsl_napari.backend.caching import cached_property
-from jsl_napari.backend.grid import STRIDE
-from jsl_napari.backend.results.canvas import Canvas
-from jsl_napari.backend.results.lookup import nearest
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.canvas import Canvas, nearest
+from jsl_napari.backend.core.grid import STRIDE
+from jsl_napari.backend.core.threads import cached_property
+from jsl_napari.backend.numerics.loss import logistic
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from jsl_napari.backend.arrays import Bools, Floats
+from jsl_napari.backend.core.arrays import Bools, Floats
 
 _APART = 24
 _PER_CLASS = 8

@@ -12,14 +12,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.caching import cached_property
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.canvas import Canvas, nearest
+from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.jsl.graph import PAIR_TERMS
 from jsl_napari.backend.jsl.joint import Interpretation
 from jsl_napari.backend.jsl.marginals import draw
 from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS
-from jsl_napari.backend.results.canvas import Canvas
-from jsl_napari.backend.results.lookup import nearest
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ Figures are nested in the bias, so each cut starts from the flow of the last.
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.compute import in_threads, kernel
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.threads import in_threads, kernel
 
 BIASES = 21
 _FORCED = 1e12

@@ -4,9 +4,9 @@ import heapq
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Bools, Floats, Ints
-from jsl_napari.backend.compute import kernel
-from jsl_napari.backend.segments.pieces import root
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.threads import kernel
+from jsl_napari.backend.segments.connected import root
 
 _SMALL = 60.0
 """Boundaries of regions with about this area or less count for less, so that specks go first."""

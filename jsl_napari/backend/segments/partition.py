@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.compute import kernel, together
-from jsl_napari.backend.segments.components import Components
-from jsl_napari.backend.segments.pieces import pieces, runs_of
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.threads import kernel, together
+from jsl_napari.backend.segments.connected import Components, pieces, runs_of
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 _LEAST = 12

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jsl_napari.backend.arrays import Floats, Ints
-from jsl_napari.backend.compute import kernel
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.threads import kernel
 
 _ITERATIONS = 3
 _STEP, _COMPACTNESS = 12, 0.06

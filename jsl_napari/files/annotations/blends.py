@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.pixels import read
+from jsl_napari.backend.core.pixels import read
 from jsl_napari.files.lazy import blocks
 from jsl_napari.files.stack import Stack
 

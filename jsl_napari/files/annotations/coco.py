@@ -7,27 +7,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.maps import UNKNOWN
-from jsl_napari.backend.pixels import size_of
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import UNKNOWN
+from jsl_napari.backend.core.pixels import size_of
 from jsl_napari.files.annotations.annotation import Annotation, Zero, some
-from jsl_napari.files.annotations.drawing import Mark, as_id, drawn, large_first
-from jsl_napari.files.annotations.figures import (
+from jsl_napari.files.annotations.shapes import (
     NO_EXTENT,
     NO_POINTS,
     Area,
     Degenerate,
-    Figure,
+    Mark,
+    Shape,
     area,
+    as_id,
     as_points,
     bounds,
+    drawn,
+    large_first,
     ring_flaw,
 )
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.folders import stem
-from jsl_napari.files.labels import check_fit
-from jsl_napari.files.note import KEY
+from jsl_napari.files.label_files import check_fit
 from jsl_napari.files.runs import Runs
+from jsl_napari.files.scale import KEY
 from jsl_napari.files.stack import Stack
 
 _LONGEST = 2**14
@@ -145,7 +148,7 @@ class Coco:
 
     def _read(
         self, annotation: dict[str, Any], number: int, title: str, image: Stack
-    ) -> tuple[list[Figure], int, int]:
+    ) -> tuple[list[Shape], int, int]:
         """An annotation's figures, class and object.
 
         A crowd has a class but is no object. A mere box is no label, and no background.
@@ -165,7 +168,7 @@ class Coco:
         if isinstance(outline, dict):
             check_fit(tuple(outline["size"]), image.shape)
             return [Runs.from_counts(_counts(outline["counts"]), *image.shape)], class_id, id_
-        rings, flawed = [], list[Figure]()
+        rings, flawed = [], list[Shape]()
         for numbers in outline:
             if len(numbers) % 2:
                 flawed.append(Degenerate("it has an x without a y"))
@@ -185,7 +188,7 @@ def _title(annotation: dict[str, Any], place: int) -> str:
     return f"annotation {_key(annotation.get('id', place))}"
 
 
-def _polygons(rings: list[NDArray]) -> Figure:
+def _polygons(rings: list[NDArray]) -> Shape:
     """The union of the polygons, as pycocotools draws it, in a frame no larger than they are."""
     from pycocotools import mask
 

@@ -4,13 +4,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation, some, zero_among
-from jsl_napari.files.annotations.drawing import Mark, as_id, check_inside, drawn, large_first
-from jsl_napari.files.annotations.figures import NO_POINTS, Area, Degenerate, Figure, Sketch, area
+from jsl_napari.files.annotations.shapes import (
+    NO_POINTS,
+    Area,
+    Degenerate,
+    Mark,
+    Shape,
+    Sketch,
+    area,
+    as_id,
+    check_inside,
+    drawn,
+    large_first,
+)
 from jsl_napari.files.class_list import tidy_name
-from jsl_napari.files.labels import check_fit
-from jsl_napari.files.note import KEY
+from jsl_napari.files.label_files import check_fit
+from jsl_napari.files.scale import KEY
 from jsl_napari.files.stack import Stack
 
 _DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
@@ -125,7 +136,7 @@ def _plane(feature: _Feature, image: Stack) -> tuple[int, ...]:
     return tuple(at.get(axis, 0) for axis in image.plane_axes)
 
 
-def _figures(geometry: dict[str, Any]) -> list[Figure]:
+def _figures(geometry: dict[str, Any]) -> list[Shape]:
     if not geometry:
         return [Degenerate(NO_POINTS)]
     kind = geometry["type"]

@@ -9,12 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
-from jsl_napari.backend.errors import JslError
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files.access import open_archive, read_bytes, read_member
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation, some
-from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn, large_first
-from jsl_napari.files.annotations.figures import NO_EXTENT, Area, Degenerate, Figure, area, stroke
+from jsl_napari.files.annotations.shapes import (
+    NO_EXTENT,
+    Area,
+    Degenerate,
+    Mark,
+    Shape,
+    area,
+    check_inside,
+    drawn,
+    large_first,
+    stroke,
+)
 from jsl_napari.files.class_list import tidy_name
-from jsl_napari.files.documents import open_archive, read_bytes, read_member
 from jsl_napari.files.stack import Stack
 
 _LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
@@ -86,7 +96,7 @@ def _pages(image: Stack) -> int:
     return image.sizes[image.axes.index("C")] if "C" in image.axes else 1
 
 
-def _figure(roi: Any) -> Figure:
+def _figure(roi: Any) -> Shape:
     if roi.composite:
         return area(_rings(roi.multi_coordinates))
     if roi.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL):

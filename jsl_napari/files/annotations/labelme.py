@@ -9,22 +9,24 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.maps import UNKNOWN
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation
-from jsl_napari.files.annotations.drawing import Mark, check_inside, drawn
-from jsl_napari.files.annotations.figures import (
+from jsl_napari.files.annotations.shapes import (
     NO_EXTENT,
     NO_POINTS,
     Degenerate,
-    Figure,
+    Mark,
+    Shape,
     Sketch,
     as_points,
+    check_inside,
+    drawn,
     ring_flaw,
 )
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.folders import stem
-from jsl_napari.files.labels import check_fit
+from jsl_napari.files.label_files import check_fit
 from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
 
@@ -59,7 +61,7 @@ def read_labelme(document: dict[str, Any], image: Stack, file_name: str) -> Anno
     return drawn(marks, image, notices=notices)
 
 
-def _figure(kind: str, shape: dict[str, Any]) -> Figure:
+def _figure(kind: str, shape: dict[str, Any]) -> Shape:
     points = as_points(shape["points"])
     if not len(points):
         return Degenerate(NO_POINTS)

@@ -1,15 +1,291 @@
-"""The shapes of a napari Shapes layer, given as plain arrays."""
+"""From a list of shapes to labels and objects that are drawn box by box.
 
-from collections.abc import Sequence
+Shapes as pixels. Each has a `box`, and gives its `mask` within any part of that.
+
+Points are (x, y), and pixel (0, 0) spans from 0 to 1 along both.
+
+The shapes of a napari Shapes layer, given as plain arrays.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image, ImageDraw
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.files.annotations.annotation import OBJECT, Annotation
-from jsl_napari.files.annotations.drawing import Mark, drawn
-from jsl_napari.files.annotations.figures import Area, Sketch, area
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import UNKNOWN
+from jsl_napari.backend.core.pixels import Box, meet, overlap, relative, size_of, whole
+from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation, Zero, some
+from jsl_napari.files.label_files import stacked
+from jsl_napari.files.lazy import Lazy, blocks
 from jsl_napari.files.stack import Stack
+
+_FARTHEST = 10_000_000
+_WIDEST = 10_000
+_STRAIGHT = 1e-6
+"""Points that stray from a line by fewer pixels than this lie on it."""
+NO_POINTS, NO_EXTENT = "it has no points", "it has no width or no height"
+
+
+class Shape(Protocol):
+    @property
+    def box(self) -> Box: ...
+
+    def mask(self, box: Box) -> NDArray: ...
+
+
+def as_points(points: ArrayLike) -> NDArray:
+    """(n, 2) finite points, without any third coordinate."""
+    array = np.array(points, float)
+    array = array[:, :2] if len(array) else np.empty((0, 2))
+    if array.shape[1] != 2 or not (np.abs(array) < _FARTHEST).all():
+        raise JslError("A shape has a point that is no place in an image.")
+    return array
+
+
+def ring_flaw(points: NDArray) -> str:
+    """Why a polygon of these (n, 2) points has no inside, or "" if it has one."""
+    steps = points - points[:1]
+    if len(steps):
+        x, y = steps[np.abs(steps).sum(1).argmax()]
+        if np.abs(steps @ (y, -x)).max() > _STRAIGHT * math.hypot(x, y):
+            return ""
+    count = len(np.unique(points, axis=0))
+    if count > 2:
+        return "its points lie on one line"
+    return f"it is a polygon of {('no points', 'one point', 'two points')[count]}"
+
+
+class Degenerate:
+    """A shape that cannot be drawn, and the reason why."""
+
+    box = slice(0, 0), slice(0, 0)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def mask(self, box: Box) -> NDArray:
+        return np.zeros(size_of(box), bool)
+
+
+def area(rings: Sequence[ArrayLike]) -> Shape:
+    """The `Area` of some rings, unless none has an inside."""
+    points = [as_points(ring) for ring in rings]
+    if all(map(ring_flaw, points)):
+        return Degenerate(ring_flaw(points[0]) if points else NO_POINTS)
+    return Area([ring for ring in points if len(ring)])
+
+
+def stroke(kind: Literal["line", "point"], points: ArrayLike, width: float = 1) -> Shape:
+    """The `Sketch` of a line or of points, unless there are none."""
+    return Sketch(kind, points, width) if len(as_points(points)) else Degenerate(NO_POINTS)
+
+
+def bounds(points: NDArray, margin: int = 0) -> Box:
+    """The box of the pixels that hold the points, with a margin."""
+    (left, top), (right, bottom) = (np.floor(p).tolist() for p in (points.min(0), points.max(0)))
+    return (
+        slice(int(top) - margin, int(bottom) + 1 + margin),
+        slice(int(left) - margin, int(right) + 1 + margin),
+    )
+
+
+class Area:
+    """The pixels whose centres lie inside an odd number of rings, as in QuPath and ImageJ."""
+
+    __slots__ = ("_edges", "box")
+
+    def __init__(self, rings: Sequence[ArrayLike]) -> None:
+        points = [as_points(ring) for ring in rings]
+        self._edges = np.vstack([np.hstack([p, np.vstack([p[1:], p[:1]])]) for p in points])
+        self.box = bounds(self._edges[:, :2])
+
+    @classmethod
+    def ellipse(cls, centre: ArrayLike, first: ArrayLike, second: ArrayLike) -> "Area":
+        """From the centre and two half axes, to within a hundredth of a pixel."""
+        centre, *axes = as_points(np.array([centre, first, second]))
+        angles = np.linspace(0, 2 * np.pi, 16 + int(25 * math.sqrt(np.abs(axes).max())))[:, None]
+        return cls([centre + np.cos(angles) * axes[0] + np.sin(angles) * axes[1]])
+
+    def mask(self, box: Box) -> NDArray:
+        """Along each row, flip between outside and inside wherever an edge crosses it."""
+        (height, width), corner = size_of(box), (box[1].start + 0.5, box[0].start + 0.5)
+        x0, y0, x1, y1 = (self._edges - corner * 2).T
+        first, last = np.ceil(np.sort([y0, y1], 0)).clip(0, height).astype(np.int64)
+        spans = last - first
+        edge = np.repeat(np.arange(len(spans)), spans)
+        row = np.arange(len(edge)) + (last - np.cumsum(spans))[edge]
+        x = x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
+        flips = np.zeros((height, width + 1), np.uint8)
+        np.add.at(flips, (row, np.ceil(x).clip(0, width).astype(np.int64)), 1)
+        return (np.cumsum(flips[:, :-1], 1, np.uint8) & 1).view(bool)
+
+
+class Sketch:
+    """What Pillow draws, outline included: labelme's shapes, and any format's lines and points."""
+
+    __slots__ = ("_kind", "_points", "_width", "box")
+
+    def __init__(
+        self,
+        kind: Literal["polygon", "rectangle", "ellipse", "line", "point"],
+        points: ArrayLike,
+        width: float = 1,
+    ) -> None:
+        self._kind, self._points = kind, np.floor(as_points(points))
+        self._width = min(max(round(width), 1), _WIDEST)
+        if kind in ("rectangle", "ellipse"):
+            self._points = np.array([self._points.min(0), self._points.max(0)])
+        self.box = bounds(self._points, self._width // 2 + (self._width > 1))
+
+    def mask(self, box: Box) -> NDArray:
+        picture = Image.new("L", size_of(box)[::-1])
+        draw = ImageDraw.Draw(picture)
+        points = (self._points - (box[1].start, box[0].start)).ravel().tolist()
+        if self._kind == "point" or len(points) == 2:
+            draw.point(points, fill=1)
+        elif self._kind == "line":
+            draw.line(points, fill=1, width=self._width)
+        else:
+            getattr(draw, self._kind)(points, fill=1, outline=1)
+        return np.asarray(picture).view(bool)
+
+
+_SLIVER = 2
+"""A shape that spans no more pixels than this may miss the centres of them all."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A figure, its class by id or name, its object (0 is none) and its plane (None is all)."""
+
+    figure: Shape
+    kind: int | str
+    object: int = 0
+    plane: tuple[int, ...] | None = None
+    title: str = "a shape"
+    """What to call it in a message."""
+
+
+def as_id(value: str | float) -> int:
+    """A number from a file as the id of a class or an object."""
+    if not 0 <= (id_ := int(value)) < 2**31 - 1:
+        raise JslError(f"The id {value} is not between 0 and two billion.")
+    return id_
+
+
+def large_first(marks: Sequence[Mark]) -> list[Mark]:
+    """An order for formats that have none, in which no small shape is hidden by a large one."""
+    return sorted(marks, key=lambda mark: -math.prod(size_of(mark.figure.box)))
+
+
+def check_inside(marks: Sequence[Mark], image: Stack) -> None:
+    """Refuse shapes that were drawn on another image, for formats that do not state its size."""
+    for mark in marks:
+        box = mark.figure.box
+        if all(size_of(box)) and not meet(box, whole(image.shape)):
+            raise JslError(
+                f"A shape at x = {box[1].start}, y = {box[0].start} lies outside the image, which "
+                f"is {image.shape[0]} x {image.shape[1]}. Use the image that it was drawn on."
+            )
+
+
+def drawn(
+    marks: Sequence[Mark],
+    image: Stack,
+    names: Mapping[int, str] | None = None,
+    zero: Zero | None = None,
+    notices: Sequence[str] = (),
+) -> Annotation:
+    """Draw the marks in order. Without `names` for their ids, classes are numbered by name.
+
+    Those that label no pixel are left out, and named after the reader's own `notices`.
+    """
+    flaws = [_flaw(mark.figure, image) for mark in marks]
+    left_out = defaultdict[str, dict[str, None]](dict)
+    for mark, flaw in zip(marks, flaws, strict=True):
+        if flaw:
+            left_out[flaw][mark.title] = None
+    marks = [mark for mark, flaw in zip(marks, flaws, strict=True) if not flaw]
+    told = [f"Leaving out {some([*titles])}: {flaw}." for flaw, titles in left_out.items()]
+    notices, numbered = (*notices, *told, *_torn(marks)), names is not None
+    if names is None:
+        kinds = {mark.kind for mark in marks if isinstance(mark.kind, str)}
+        names = dict(enumerate(sorted(kinds - {BACKGROUND}), 1))
+        if BACKGROUND in kinds:
+            names[0], zero = BACKGROUND, "background"
+    ids: dict[int | str, int] = {name: id_ for id_, name in names.items()}
+    on_plane = defaultdict(list)
+    for mark in marks:
+        for index in image.indices() if mark.plane is None else [mark.plane]:
+            on_plane[index].append(mark)
+    if strays := on_plane.keys() - image.indices():
+        raise JslError(f"A shape lies on plane {min(strays)}, which the image does not have.")
+    planes = [on_plane[index] for index in image.indices()]
+    classes = [[(m.figure, int(ids.get(m.kind, m.kind))) for m in own] for own in planes]
+    objects = [[(m.figure, m.object) for m in own] for own in planes]
+    labels, instances = (
+        stacked([_Drawing(own, image.shape) for own in values], image)
+        for values in (classes, objects)
+    )
+    outlined = any(mark.object for mark in marks)
+    used = {value for own in classes for _, value in own} - {UNKNOWN}
+    blank = any(
+        0 in plane[box]
+        for plane in map(labels.plane, labels.indices())
+        for box in blocks(image.shape)
+    )
+    found = frozenset(used | {0} if blank else used)
+    return Annotation(
+        labels, found, names, instances if outlined else None, numbered, zero, notices=notices
+    )
+
+
+def _flaw(figure: Shape, image: Stack) -> str:
+    """Why a figure labels no pixel of the image, or "" if it does."""
+    if isinstance(figure, Degenerate):
+        return figure.reason
+    sides = size_of(figure.box)
+    if all(sides) and not meet(figure.box, whole(image.shape)):
+        return "it lies outside the image"
+    if not all(sides) or (min(sides) <= _SLIVER and not figure.mask(figure.box).any()):
+        return "it covers no pixel"
+    return ""
+
+
+def _torn(marks: Sequence[Mark]) -> list[str]:
+    """A notice, if shapes of different classes claim to be one object."""
+    kinds: dict[object, int | str] = {}
+    torn = [
+        m.title
+        for m in marks
+        if m.object and kinds.setdefault((m.object, m.plane), m.kind) != m.kind
+    ]
+    return [f"A shape of another class has the same object id as {some(torn)}."] if torn else []
+
+
+class _Drawing(Lazy):
+    """Figures, each with its value, over zeros."""
+
+    def __init__(self, figures: Sequence[tuple[Shape, int]], shape: tuple[int, int]) -> None:
+        self._figures, self.shape, self.dtype = figures, shape, np.dtype(np.int32)
+        edges = [(side.start, side.stop) for figure, _ in figures for side in figure.box]
+        self._edges = np.array(edges, np.int64).reshape(-1, 4).T
+
+    def read(self, box: Box) -> NDArray:
+        (top, bottom, left, right), (rows, columns) = self._edges, box
+        near = (top < rows.stop) & (bottom > rows.start)
+        near &= (left < columns.stop) & (right > columns.start)
+        values = np.zeros(size_of(box), self.dtype)
+        for figure, value in (self._figures[i] for i in np.flatnonzero(near).tolist()):
+            shared = overlap(box, figure.box)
+            np.copyto(values[relative(shared, box)], value, where=figure.mask(shared))
+        return values
 
 
 def from_shapes(

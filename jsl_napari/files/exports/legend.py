@@ -1,10 +1,18 @@
-"""The classes of a result, as its files name and colour them."""
+"""The classes of a result, as its files name and colour them.
+
+The size and scale of an image, as our COCO and GeoJSON state them.
+"""
 
 import colorsys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from jsl_napari.files.class_list import tidy_name
+from jsl_napari.files.scale import Scale
+from jsl_napari.files.stack import Stack
 
 # The colours of Okabe and Ito, and two of Paul Tol's: apart under every common colour blindness.
 COLOURS = ("#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00", "#882255", "#e69f00",
@@ -35,3 +43,16 @@ class Legend:
     def rgb(self, class_id: int) -> list[int]:
         colour = self.colours.get(class_id) or default_colour([*self.names].index(class_id))
         return list(bytes.fromhex(colour[1:7]))
+
+
+def described(image: Stack) -> dict[str, Any]:
+    sizes = {axis: float(size) for axis, size in image.scale.sizes.items()}
+    shape = {"axes": f"{image.plane_axes}YX", "shape": (*image.planes, *image.shape)}
+    return {**shape, "sizes": sizes, "unit": image.scale.unit}
+
+
+def blank(description: dict[str, Any]) -> Stack:
+    """An image as `described`, which takes no memory."""
+    scale = Scale.of({axis: (n, description["unit"]) for axis, n in description["sizes"].items()})
+    pixels = np.broadcast_to(np.uint8(0), description["shape"])
+    return Stack.of(pixels, description["axes"], scale=scale)

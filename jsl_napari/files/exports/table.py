@@ -9,8 +9,7 @@ from pathlib import Path
 
 from jsl_napari.files.access import reading, replacing
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.measures import LENGTHS, measure
-from jsl_napari.files.exports.regions import Region
+from jsl_napari.files.exports.objects import LENGTHS, MeasuredRegion, measure
 from jsl_napari.files.stack import Stack
 
 _ENCODING = "utf-8-sig"  # Without the mark, Excel takes UTF-8 for a local code page.
@@ -26,7 +25,7 @@ _NOT_TEXT = re.compile(
 
 def write_table(
     path: Path,
-    regions: Iterable[Region],
+    regions: Iterable[MeasuredRegion],
     like: Stack,
     legend: Legend,
     name: str,
@@ -42,7 +41,7 @@ def write_table(
     header += ["eccentricity", "circularity", "pixels", "top", "left", "bottom", "right", *means]
     image, titles = as_text(name), {id_: as_text(own) for id_, own in legend.names.items()}
 
-    def row(region: Region) -> list[object]:
+    def row(region: MeasuredRegion) -> list[object]:
         rows, columns = region.box
         return [
             *(image, *region.plane, region.id, region.class_id, titles.get(region.class_id, "")),

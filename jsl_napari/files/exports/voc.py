@@ -5,15 +5,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.pixels import Pixels, read
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import replacing
+from jsl_napari.files.class_list import CLASSES, NAMES, OBJECTS, voc_palette
 from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.objects import find_regions
 from jsl_napari.files.exports.rasters import note_of, raster_suffix, write_labels, write_png
-from jsl_napari.files.exports.regions import find_regions
-from jsl_napari.files.labels import VOID
+from jsl_napari.files.label_files import VOID
 from jsl_napari.files.stack import Stack
-from jsl_napari.files.voc import CLASSES, NAMES, OBJECTS, voc_palette
 
 
 def voc_paths(folder: Path, stem: Path | str) -> list[Path]:

@@ -20,10 +20,10 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.model import Model
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
-from jsl_napari.files.models import write_model
+from jsl_napari.files.model_file import write_model
 from jsl_napari.files.project_file import (
     DOCUMENT,
     PARTS,
@@ -35,13 +35,18 @@ from jsl_napari.files.project_file import (
     write_record,
 )
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.picture import Entry, Spot
-from jsl_napari.project.project import Outputs, Project, Unread
-from jsl_napari.project.state import State
-from jsl_napari.project.storage.fingerprints import spots_under, take_fingerprints
-from jsl_napari.project.storage.images import MAX_COPY, look_for, stored_paths, write_copy
-from jsl_napari.project.storage.marks import write_marks
-from jsl_napari.project.storage.reading import Part, Stored, read_document
+from jsl_napari.project.document.entries import Entry, Spot
+from jsl_napari.project.document.project import Outputs, ProjectDocument, Unread
+from jsl_napari.project.document.state import State
+from jsl_napari.project.storage.image_references import (
+    MAX_COPY,
+    look_for,
+    spots_under,
+    stored_paths,
+    take_fingerprints,
+    write_copy,
+)
+from jsl_napari.project.storage.reading import Part, Stored, read_document, write_marks
 
 _WRITERS: dict[str, Any] = {"marks": write_marks, "models": write_model, "images": write_copy}
 
@@ -62,12 +67,12 @@ class Contents:
     channels: tuple[str, ...]
     pixel_size: tuple[float, ...] | None
     outputs: Outputs
-    model: Model | None
+    model: TrainedModel | None
     model_is_current: bool
     unread: list[Unread]
 
     @classmethod
-    def of(cls, project: Project) -> "Contents":
+    def of(cls, project: ProjectDocument) -> "Contents":
         unread = project.unread
         learned_all = project.learned_unread or all(part.kind == "copy" for part in unread)
         return cls(

@@ -1,39 +1,93 @@
-"""Reading a project folder. A part that cannot be read does not keep the user from the rest."""
+"""Reading a project folder. A part that cannot be read does not keep the user from the rest.
+
+The file that holds the marks of one plane.
+"""
 
 import math
 import os
 import re
+import zlib
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
-from jsl_napari.backend.classes import MAX_CLASSES
-from jsl_napari.backend.errors import JslError
-from jsl_napari.backend.model import Model
-from jsl_napari.files.access import about
-from jsl_napari.files.axes import check_axes
-from jsl_napari.files.models import read_model
+import numpy as np
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import MAX_CLASSES
+from jsl_napari.backend.corrections.edits import Edit, Region
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.batch.options import KINDS
+from jsl_napari.files.access import about, check_piece
+from jsl_napari.files.model_file import read_model
 from jsl_napari.files.project_file import (
     DOCUMENT,
     PART_NAME,
+    ChunkRecord,
+    EditRecord,
     ImageRecord,
+    MarksRecord,
     OutputsRecord,
     ProjectRecord,
     project_folder,
     reading_record,
     require,
+    write_record,
 )
 from jsl_napari.files.scale import spacing_scale
-from jsl_napari.files.stack import Stack
-from jsl_napari.project.batch.kinds import KINDS
-from jsl_napari.project.classes import MAX_PAINT, ClassList, LabelClass
-from jsl_napari.project.marks import Marks
-from jsl_napari.project.picture import Absent, Picture
-from jsl_napari.project.project import Outputs, Project, Unread
-from jsl_napari.project.state import State
-from jsl_napari.project.storage.images import places_of, read_copy, read_entry
-from jsl_napari.project.storage.marks import read_marks
+from jsl_napari.files.stack import Stack, check_axes
+from jsl_napari.project.document.entries import Absent, Picture
+from jsl_napari.project.document.marks import Click, Marks
+from jsl_napari.project.document.palette import MAX_PAINT, ClassList, LabelClass
+from jsl_napari.project.document.project import Outputs, ProjectDocument, Unread
+from jsl_napari.project.document.sparse import SIDE, Block, SparseMap
+from jsl_napari.project.document.state import State
+from jsl_napari.project.storage.image_references import places_of, read_copy, read_entry
 
-Part = Marks | Model | Stack
+
+def write_marks(marks: Marks, path: Path) -> None:
+    """Write them atomically."""
+    chunks = (ChunkRecord(*at, chunk.packed) for at, chunk in marks.strokes.chunks.items())
+    clicks = tuple((row, column, paint) for row, column, paint in marks.clicks)
+    write_record(MarksRecord(tuple(chunks), clicks, tuple(map(_record, marks.edits))), path)
+
+
+def read_marks(path: Path, shape: tuple[int, int]) -> Marks:
+    """Read marks, which must lie on a plane of `shape`."""
+    with reading_record(path, MarksRecord) as record:
+        chunks = {(c.top, c.left): Block(c.values) for c in record.strokes}
+        clicks = tuple(Click(*click) for click in record.clicks)
+        marks = Marks(SparseMap(shape, chunks), clicks, tuple(map(_edit, record.edits)))
+        spots = [*chunks, *(click[:2] for click in clicks)]
+        for edit in record.edits:
+            spots += [
+                (edit.top, edit.left),
+                (edit.top + edit.height - 1, edit.left + edit.width - 1),
+            ]
+        require(all(0 <= row < shape[0] and 0 <= column < shape[1] for row, column in spots))
+        require(all(top % SIDE == left % SIDE == 0 for top, left in chunks))
+        require(all(0 < paint <= MAX_PAINT for paint in marks.paints))
+        return marks
+
+
+def _record(edit: Edit) -> EditRecord:
+    region = edit.region
+    (height, width), packed = (
+        region.mask.shape,
+        zlib.compress(np.packbits(region.mask).tobytes(), 1),
+    )
+    return EditRecord(int(region.top), int(region.left), height, width, packed, edit.class_id)
+
+
+def _edit(record: EditRecord) -> Edit:
+    shape, count = (record.height, record.width), record.height * record.width
+    require(min(shape) > 0)
+    check_piece(shape, 1)
+    bits = np.frombuffer(zlib.decompressobj().decompress(record.mask, -(-count // 8)), np.uint8)
+    mask = np.unpackbits(bits)[:count].view(bool).reshape(shape)
+    return Edit(Region(record.top, record.left, mask), record.paint)
+
+
+Part = Marks | TrainedModel | Stack
 
 
 @dataclass
@@ -42,7 +96,7 @@ class Stored:
 
     folder: Path
     record: ProjectRecord
-    project: Project
+    project: ProjectDocument
     parts: dict[str, Part] = field(default_factory=dict)
 
     @property
@@ -114,7 +168,7 @@ def _check_image(image: ImageRecord) -> None:
 
 
 def _read(folder: Path, record: ProjectRecord) -> Stored:
-    stored = Stored(folder, record, project := Project())
+    stored = Stored(folder, record, project := ProjectDocument())
     unread: list[Unread] = []
 
     def attempt(part: Unread) -> Part | None:
@@ -141,7 +195,7 @@ def _read(folder: Path, record: ProjectRecord) -> Stored:
                 marks.append((picture, own))
     base = record.base and attempt(Unread("base", folder / record.base))
     classes = ClassList(tuple(LabelClass(*astuple(c)) for c in record.classes))
-    state = State(classes, {}, base if isinstance(base, Model) else None, record.base_name)
+    state = State(classes, {}, base if isinstance(base, TrainedModel) else None, record.base_name)
     with about(folder / DOCUMENT):
         project.state = _with_marks(state, marks)
     lesson = project.lesson() if record.model_is_current else None
@@ -149,7 +203,7 @@ def _read(folder: Path, record: ProjectRecord) -> Stored:
     if record.model and record.model != record.base:
         model = attempt(Unread("model", folder / record.model, lesson=lesson))
     project.model, project.unread = state.base, unread
-    if isinstance(model, Model):
+    if isinstance(model, TrainedModel):
         project.model, project.learned, project.learned_unread = model, lesson, lesson is not None
     exported = [e for e, own in zip(project.entries, record.images, strict=True) if own.exported]
     project.exporting(exported)(exported)

@@ -5,25 +5,22 @@ from functools import partial
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QStackedWidget, QTabBar, QWidget
 
-from jsl_napari.backend.tiles import Tile
-from jsl_napari.project.in_view import Pixel
-from jsl_napari.project.inspection.selection import Selection
-from jsl_napari.project.inspection.subject import Legend, Subject
-from jsl_napari.ui.controls import paragraph, tooltip
-from jsl_napari.ui.inspector.roles import ROLES
-from jsl_napari.ui.inspector.tabs.bag import BagTab
-from jsl_napari.ui.inspector.tabs.graph import GraphTab
-from jsl_napari.ui.inspector.tabs.rounds import RoundsTab
-from jsl_napari.ui.inspector.tabs.tilings import TilingsTab
-from jsl_napari.ui.inspector.tabs.training import TrainingTab
-from jsl_napari.ui.inspector.tabs.why import WhyTab
-from jsl_napari.ui.inspector.view import Tab
-from jsl_napari.ui.inspector.widgets.gallery import Gallery
-from jsl_napari.ui.inspector.widgets.layout import beside
+from jsl_napari.backend.chunks import Chunk
+from jsl_napari.project.inspection.subject import Legend, Selection, Subject
+from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.ui.canvas.overlays import LABELS, MARKS, Role
+from jsl_napari.ui.canvas.tools import Tool
+from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.controls import beside, paragraph, tooltip
+from jsl_napari.ui.inspector.bag_tab import BagTab
+from jsl_napari.ui.inspector.figure_widgets import Gallery
+from jsl_napari.ui.inspector.graph_tab import GraphTab
+from jsl_napari.ui.inspector.rounds_tab import RoundsTab
+from jsl_napari.ui.inspector.tab import ROLES, Tab
+from jsl_napari.ui.inspector.tilings_tab import TilingsTab
+from jsl_napari.ui.inspector.training_tab import TrainingTab
+from jsl_napari.ui.inspector.why_tab import WhyTab
 from jsl_napari.ui.panel import Panel
-from jsl_napari.ui.roles import LABELS, MARKS, Role
-from jsl_napari.ui.tools import Tool
-from jsl_napari.ui.workbench import Workbench
 
 
 class Inspector(Panel):
@@ -55,7 +52,7 @@ class Inspector(Panel):
         self._stack.addWidget(self._notice)
         self.shortcut("Shift+R", self._play)
         self._roles: list[Role] | None = None
-        self._tile: Tile | None = None
+        self._tile: Chunk | None = None
         self._note_result()
         self.bar.setExpanding(False)
         self.bar.setDrawBase(False)
@@ -119,9 +116,9 @@ class Inspector(Panel):
 
     def _note_result(self) -> None:
         focused, self._stale = self.session.labels.focused, True
-        tile = focused.tile if focused else None
-        if tile != self._tile or not self.isVisible():
-            self._tile = tile
+        chunk = focused.chunk if focused else None
+        if chunk != self._tile or not self.isVisible():
+            self._tile = chunk
             self.forget()
             self.selection.turn_to(None)
 

@@ -1,0 +1,161 @@
+"""From what a program passes, be it an array, a stack or a path, to what the batch layer takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import PIL.Image
+from numpy.typing import ArrayLike
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import as_pixels, read
+from jsl_napari.backend.core.progress import Work, finish
+from jsl_napari.backend.corrections.edits import Edit
+from jsl_napari.backend.results.result import Result
+from jsl_napari.batch.run import Outcome
+from jsl_napari.batch.sources import Index, Source
+from jsl_napari.files.access import about
+from jsl_napari.files.annotations import pairing as reading
+from jsl_napari.files.annotations.annotation import Annotation, notices_of
+from jsl_napari.files.images.opening import open_image
+from jsl_napari.files.label_files import check_fit, open_labels, stacked
+from jsl_napari.files.lazy import Mapped
+from jsl_napari.files.scale import Spacing
+from jsl_napari.files.stack import Channels, Plane, Stack
+from jsl_napari.terminal import tell, with_progress
+
+T = TypeVar("T")
+File: TypeAlias = PathLike[str] | str
+Image: TypeAlias = ArrayLike | Stack | PathLike[str]
+Edits: TypeAlias = Sequence[Edit] | Mapping[int | Index, Sequence[Edit]]
+"""An image's edits or, for a stack, each plane's."""
+
+_COPIED_BYTES = 2**29
+_NOT_RGB = ("P", "PA", "CMYK", "YCbCr", "HSV")
+
+
+def run(work: Work[T], progress: bool) -> T:
+    """Finish `work`, under a progress bar or in silence."""
+    return with_progress(work) if progress else finish(work)
+
+
+def run_batch(work: Work[Outcome], folder: File, progress: bool) -> Outcome:
+    """Finish a batch, and say how it went if there is anything that the user must know."""
+    outcome = run(work, progress)
+    if outcome.replaced or outcome.unfamiliar or outcome.outdated or outcome.earlier:
+        tell(outcome.summary(Path(folder)))
+    return outcome
+
+
+def detached(given: Any) -> Any:
+    """A copy of an array: a result reads it again later, when the caller may have reused it."""
+    small = type(given) is np.ndarray and given.nbytes <= _COPIED_BYTES
+    return given.copy("K") if small else given
+
+
+def from_keywords(kind: type[T], keywords: Mapping[str, Any]) -> T:
+    """Make the dataclass `kind`, or say which keywords there are."""
+    known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    if unknown := keywords.keys() - known:
+        raise TypeError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
+    return kind(**keywords)
+
+
+def as_stack(
+    image: Image,
+    axes: str | None = None,
+    channels: Channels | None = None,
+    spacing: Spacing | None = None,
+) -> Stack:
+    """Open a file or wrap an array, without reading it. A stack keeps its axes and pixel size."""
+    if isinstance(image, str | PathLike):
+        return open_image(Path(image), axes, channels, spacing)
+    if isinstance(image, PIL.Image.Image) and image.mode in _NOT_RGB:
+        image = np.asarray(image.convert("RGB"))
+    if isinstance(image, Plane):
+        image = image.as_stack()
+    if isinstance(image, Stack):
+        return image.with_channels(channels).with_default_spacing(spacing)
+    return Stack.of(image, axes, channels, spacing=spacing)
+
+
+def stack_behind(result: Result) -> Stack:
+    """The image that `result` labels."""
+    pixels = result.evidence.measured.image
+    return as_stack(pixels if isinstance(pixels, Plane) else read(pixels))
+
+
+def as_ids(ids: Image, like: Stack) -> Stack:
+    """Ids for each plane of `like`. An array may have further axes of length 1."""
+    wanted = (*like.planes, *like.shape)
+    if isinstance(ids, str | PathLike):
+        return open_labels(Path(ids), like)
+    if isinstance(ids, Stack):
+        check_fit((*ids.planes, *ids.shape), wanted)
+        return ids
+    array, axes = as_pixels(ids), ""
+    unmatched = list(zip(wanted, f"{like.plane_axes}YX", strict=True))
+    for size in array.shape:
+        if unmatched and unmatched[0][0] == size:
+            axes += unmatched.pop(0)[1]
+        elif size == 1:
+            axes += "Q"
+    if unmatched or len(axes) != len(array.shape):
+        check_fit(tuple(array.shape), wanted)
+    return Stack(array, axes)
+
+
+def by_plane(edits: Edits, like: Stack) -> dict[Index, Sequence[Edit]]:
+    """The edits of each plane of `like` that has any."""
+    if not isinstance(edits, Mapping):
+        if like.planes and len(edits):
+            raise JslError("Give the edits of a stack by plane, such as {3: [pin(...)]}.")
+        edits = {(): edits}
+    for own in edits.values():
+        if not isinstance(own, Sequence) or not all(isinstance(edit, Edit) for edit in own):
+            raise JslError("Give each image's edits as one flat list, such as [pin(...), *split].")
+    return {plane_index(index, like): [*own] for index, own in edits.items() if own}
+
+
+def plane_index(index: int | Index, like: Stack) -> Index:
+    """A plane's index as a tuple without negative numbers."""
+    given = np.atleast_1d(index).tolist()
+    try:
+        return tuple(range(size)[i] for size, i in zip(like.planes, given, strict=True))
+    except (IndexError, TypeError, ValueError):
+        raise JslError(f"There is no plane {index} among planes of shape {like.planes}.") from None
+
+
+def as_source(
+    stack: Stack, corrections: Image | None = None, edits: Edits = (), masks: Sequence[Image] = ()
+) -> Source:
+    """A stack with what the user says of it. Each of the `masks` is one segment a plane."""
+    marks, segments = {}, []
+    if corrections is not None:
+        with about("corrections"):
+            ids = as_ids(corrections, stack)
+        marks = {index: ids.plane(index) for index in stack.indices()}
+    for i, mask in enumerate(masks):
+        with about(f"masks[{i}]"):
+            ids = as_ids(mask, stack)
+        planes = [Mapped(_nonzero, ids.plane(index)) for index in stack.indices()]
+        segments.append(stacked(planes, stack))
+    name = Path(stack.path.stem if stack.path else "image")
+    return Source(
+        name, stack, marks, by_plane(edits, stack), segments, next(iter(stack.files), None)
+    )
+
+
+def _nonzero(values: np.ndarray) -> np.ndarray:
+    return values != 0
+
+
+def read_annotation(path: File, image: Image, axes: str | None = None) -> Annotation:
+    """Read the annotation of `image` from a file of any format, or from a folder of masks."""
+    found = reading.read_annotation(Path(path), as_stack(image, axes))
+    for notice in notices_of([found]):
+        tell(notice)
+    return found

@@ -1,0 +1,77 @@
+"""A trained boosted random field: a prior, and what each round added to F and to G."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jsl_napari.backend.brf.cascade import Gate
+from jsl_napari.backend.brf.fragments import Fragments
+from jsl_napari.backend.brf.messages import EquivalentKernel, Message
+from jsl_napari.backend.brf.patches import Patch
+from jsl_napari.backend.core.arrays import Bools, Floats
+from jsl_napari.backend.core.threads import cached_property
+from jsl_napari.backend.features.extractor import Reads
+from jsl_napari.backend.numerics.mlp import Ensemble
+
+_WORDS = {
+    "regions": "region texture",
+    "tokens": "DINOv2 features",
+    "pixels": "fine detail",
+    "levels": "raw brightness",
+    "patches": "image patches",
+}
+
+
+@dataclass(frozen=True)
+class Round:
+    """One weak learner f, which is a network or some patches, and one message function g.
+
+    A round learned before some classes were added speaks of the first classes only.
+    """
+
+    reads: Reads
+    network: Ensemble | None = None
+    first: int = 0
+    """The first column of the features that the network reads."""
+    patches: tuple[Patch, ...] = ()
+    message: Message | None = None
+    """None where the round leaves G as it was."""
+    gate: Gate | None = None
+    """The cascade's thresholds after this round."""
+
+    def updates(self, classes: int) -> Bools:
+        """Which classes' local evidence the round changes."""
+        changed = np.isin(np.arange(classes), [patch.target for patch in self.patches])
+        if self.network is not None:
+            changed[: len(self.network.speaks)] = self.network.speaks
+        return changed
+
+    @property
+    def description(self) -> str:
+        """What the round learned, in a few words."""
+        learned = [_WORDS[self.reads]] if self.network is not None or self.patches else []
+        if self.message is not None and self.message.beta.any():
+            learned.append("context")
+        return " and ".join(learned) or "nothing new"
+
+
+@dataclass(frozen=True)
+class RandomField:
+    """F starts at `prior`; round t adds f_t to it, and G applies g_1 + ... + g_t to the beliefs."""
+
+    prior: Floats
+    fragments: Fragments | None
+    rounds: tuple[Round, ...]
+
+    @cached_property
+    def kernels(self) -> list[EquivalentKernel | None]:
+        """Each round's sum of all messages so far; None where G stays as it was."""
+        kernels: list[EquivalentKernel | None] = []
+        total = None
+        for step in self.rounds:
+            if step.message is None or self.fragments is None:
+                kernels.append(None)
+                continue
+            total = step.message if total is None else total + step.message
+            kernels.append(EquivalentKernel(total, self.fragments))
+        return kernels

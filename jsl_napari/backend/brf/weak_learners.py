@@ -1,0 +1,195 @@
+"""Networks as weak learners for the local evidence: each reads one group of features.
+
+How common each class is: counted in dense labels, and estimated from the images for strokes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from jsl_napari.backend.brf.reach import Reach, unlimited
+from jsl_napari.backend.brf.rounds import Round
+from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.examples import FOLDS
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.features.extractor import ON_GRID, Reads
+from jsl_napari.backend.numerics.loss import class_shares, logistic
+from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
+from jsl_napari.backend.numerics.simd import WIDTH
+
+_CHUNK = 4096
+_ENOUGH_PLACES, _COARSE_HANDICAP = 250, 5
+_GAP = 2.5
+"""Classes are stretched this far apart, so that jitter centres their border without blurring it."""
+_FEW_FILTERS = 120
+"""Five channels have more. Most are then apt to be noise, so the features are screened first."""
+_SCREEN, _SCREENED_ON = 0.3, 2000
+
+Lesson: TypeAlias = tuple[Floats, Floats, Floats]
+"""The log-odds so far, the targets and the weights of some samples."""
+
+
+class Candidate(Protocol):
+    """A fitted weak learner, before its step is chosen."""
+
+    @property
+    def at_samples(self) -> Floats:
+        """(folds, S, K): its output as each fold's member has it."""
+
+    def at_nodes(self) -> Floats:
+        """(N, K): its held-out output."""
+
+    def as_round(self, steps: Floats) -> Round:
+        """The round that adds it, with a step for each class."""
+
+
+@dataclass(frozen=True)
+class NetworkCandidate:
+    """A committee, with its outputs on the training data."""
+
+    reads: Reads
+    ensemble: Ensemble
+    samples: Samples
+    at_samples: Floats
+
+    def at_nodes(self) -> Floats:
+        samples, columns = self.samples, slice(*self.samples.columns[self.reads])
+        x = samples.regions if self.reads in ON_GRID else samples.node_details
+
+        def answer(start: int) -> Floats:
+            rows = slice(start, start + _CHUNK)
+            return self.ensemble.held_out(x[rows], samples.node_fold[rows], columns.start)
+
+        return np.concatenate(list(in_threads(answer, range(0, len(x), _CHUNK))))
+
+    def as_round(self, steps: Floats) -> Round:
+        return Round(self.reads, self.ensemble.scaled(steps), self.samples.columns[self.reads][0])
+
+
+def _recipe(reads: Reads, samples: Samples) -> Recipe:
+    """Size a network by how many distinct places it can learn from."""
+    effort = len(samples.places) ** 0.5
+    if reads in ON_GRID:
+        units, steps = np.clip(effort // 64 * 16, 32, 128), np.clip(5 * effort, 60, 2500)
+        if reads == "tokens":
+            return Recipe(int(units), int(steps), 0.8, rate=0.004)
+        return Recipe(int(units), int(steps), 0.4)
+    noise = float(np.clip(4 / effort**0.5, 0.1, 0.55))
+    return Recipe(24, int(np.clip(8 * effort, 150, 1200)), noise, rate=0.02)
+
+
+def _least_spread(reads: Reads, samples: Samples) -> Floats:
+    """What each feature is divided by, at least: its spread over the images, not just the labels.
+
+    A few strokes, which lie deep inside their regions, differ most at the coarsest scales, and say
+    nothing of where the borders run. The fewer they are, the more the fine scales count.
+    """
+    table = samples.regions if reads in ON_GRID else samples.node_details
+    columns = slice(*samples.columns[reads])
+    spread = table[:: len(table) // 1000 + 1, columns].std(0)
+    if reads in ON_GRID:
+        return spread
+    scarcity = max(1 - len(samples.places) / _ENOUGH_PLACES, 0)
+    own = samples.details[:: len(samples.y) // 1000 + 1, columns].std(0)
+    coarseness = np.sqrt(np.divide(samples.scales[columns], min(samples.scales))) - 1
+    return np.maximum(spread, own) * (1 + _COARSE_HANDICAP * scarcity * coarseness)
+
+
+def _screened(x: Floats, odds: Floats, y: Floats, weight: Floats) -> Bools:
+    """The columns of (S, D) features that go with some class's errors nearly as well as its best.
+
+    Squares count too, for a class that lies in the middle of a feature's range.
+    """
+    errors = (y - logistic(odds)) * weight[:, None]
+    errors -= errors.mean(0)
+    standard = (x - x.mean(0)) / (x.std(0) + 1e-4)
+    squares = standard**2
+    scores = (errors.T @ standard) ** 2 + (errors.T @ squares / (squares.std(0) + 1e-4)) ** 2
+    return (scores >= _SCREEN * scores.max(1, keepdims=True)).any(0)
+
+
+def _fit_on(
+    used: Bools, x: Floats, rows: Ints, lesson: Lesson, recipe: Recipe, seed: int, least: Floats
+) -> Network:
+    """A network that takes all the columns of `x`, and reads only the `used` ones."""
+    net = fit_network(x[:, used], rows, *lesson, recipe, seed, least_spread=least[used])
+    hidden = np.zeros((len(used), recipe.units), np.float32)
+    hidden[used] = net.hidden
+    return replace(net, hidden=hidden)
+
+
+def fit_ensemble(
+    reads: Reads, samples: Samples, odds: Floats, seed: int, reaches: Sequence[Reach] = ()
+) -> NetworkCandidate:
+    """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`.
+
+    The classes of each of the `reaches` get hidden units of their own, which read only its columns.
+    """
+    recipe, lessons = _recipe(reads, samples), samples.lessons
+    table = samples.regions if reads in ON_GRID else samples.details
+    columns, (near, spread) = slice(*samples.columns[reads]), samples.near
+    least, free = _least_spread(reads, samples), unlimited(reaches, samples.y.shape[1])
+    screening = reads != "tokens" and samples.columns["pixels"][1] > _FEW_FILTERS
+    x = table[:, columns]
+
+    def limited(reach: Reach, rows: Ints, lesson: Lesson, seed: int) -> Network:
+        stretch, steps = max(_GAP / reach.gap, 1), max(recipe.steps, 300)
+        own = replace(recipe, units=WIDTH, steps=steps, rate=0.04, stretch=stretch)
+        return _fit_on(reach.columns, x, rows, lesson, own, seed, reach.spread)
+
+    def general(rows: Ints, lesson: Lesson, seed: int) -> Network:
+        if not screening:
+            return fit_network(table, rows, *lesson, recipe, seed, columns, least)
+        some = slice(None, None, len(rows) // _SCREENED_ON + 1)
+        used = _screened(x[rows[some]], *(part[some] for part in lesson))
+        return _fit_on(used, x, rows, lesson, recipe, seed, least)
+
+    def member(fold: int) -> tuple[Network, Floats]:
+        taught = np.flatnonzero(lessons[fold])
+        rows = samples.node[taught] if reads in ON_GRID else taught
+        given = rows, (odds[fold, taught], samples.y[taught], samples.weight[taught]), seed + fold
+        parts = [limited(reach, *given).scaled(reach.classes) for reach in reaches]
+        net = Network.sum([*parts, general(*given).scaled(free)] if free.any() else parts)
+        if reads not in ON_GRID:
+            return net, net(table, columns.start)
+        return net, spread @ net(near, columns.start)
+
+    members, outputs = zip(*in_threads(member, range(len(lessons))), strict=True)
+    return NetworkCandidate(reads, Ensemble(members), samples, np.stack(outputs))
+
+
+_EM_STEPS = 5
+_FOLLOWED = 0.6
+
+
+def prior_odds(samples: Samples) -> Floats:
+    """The log-odds of each class before any evidence."""
+    shares = np.clip(samples.weight @ samples.y / samples.weight.sum(), 1e-4, 1 - 1e-4)
+    return np.log(shares / (1 - shares)).astype(np.float32)
+
+
+def with_shares(samples: Samples, shares: Floats) -> Samples:
+    """The samples, weighted so that each class has its share of the total."""
+    truth = samples.y.argmax(1)
+    weight = (shares / np.maximum(samples.y.sum(0), 1))[truth].astype(np.float32)
+    return replace(samples, weight=weight / weight.mean())
+
+
+def reweigh_strokes(samples: Samples, seed: int) -> Samples:
+    """Weigh strokes by how much of the images their class seems to cover, not by their length.
+
+    A pilot learner that takes all classes as equally common labels the nodes, and
+    expectation-maximisation finds the shares that explain its answers. Strokes favour the hard
+    places of a class, so the estimate is followed only part of the way.
+    """
+    classes = samples.y.shape[1]
+    even = with_shares(samples, np.ones(classes))
+    prior = prior_odds(even)
+    pilot = fit_ensemble("pixels", even, np.tile(prior, (FOLDS, len(even.y), 1)), seed)
+    likelihood, shares = class_shares(prior + pilot.at_nodes(), 1), np.ones(classes)
+    for _ in range(_EM_STEPS):
+        shares = shares * (likelihood / (likelihood @ shares)[:, None]).mean(0)
+    return with_shares(samples, np.maximum(shares, 1e-3) ** _FOLLOWED)

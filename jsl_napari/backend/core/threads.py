@@ -1,0 +1,149 @@
+"""How the backend uses the processor: compiled kernels that release the GIL, run on threads.
+
+Attributes that are worked out on first use.
+"""
+
+import functools
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from functools import wraps
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import numba
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is limited too)
+from threadpoolctl import ThreadpoolController
+
+from jsl_napari.backend.core.progress import Snapshot, Work
+
+A = TypeVar("A")
+B = TypeVar("B")
+P = ParamSpec("P")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+WORKERS = min(numba.config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
+"""The cores that this process may use, or else NUMBA_NUM_THREADS."""
+_WORKER_NAME = "jsl-worker"
+
+
+def kernel(function: Function) -> Function:
+    """Compile an inner loop. Sums may be reordered, but infinities keep their meaning.
+
+    Kernels copy arrays in loops: one `a[:] = b` would add seconds to the first run's compilation.
+    """
+    options: dict[str, Any] = {
+        "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
+    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while any of our work runs, on whichever threads.
+
+    Its own threads would compete with ours, and their number would change the rounding. Only the
+    thread that set the limit may lift it, so a thread of its own does both.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._libraries = ThreadpoolController()
+
+    def _hold(self) -> None:
+        with self._libraries.limit(limits=1, user_api="blas"):
+            self._held.set()
+            self._released.wait()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._held, self._released = threading.Event(), threading.Event()
+                self._keeper = threading.Thread(target=self._hold, daemon=True)
+                self._keeper.start()
+                self._held.wait()
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users and not sys.is_finalizing():
+                self._released.set()
+                self._keeper.join()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
+def repeatable(work: Callable[P, Work[B]]) -> Callable[P, Work[B]]:
+    """Make `work` give the same result however many threads BLAS would use."""
+
+    @wraps(work)
+    def limited(*args: P.args, **options: P.kwargs) -> Work[B]:
+        with _ONE_BLAS_THREAD:
+            return (yield from work(*args, **options))
+
+    return limited
+
+
+_pools = threading.local()
+
+
+def _pool() -> ThreadPoolExecutor:
+    """The calling thread's own workers, so that a click never queues behind a training."""
+    if getattr(_pools, "process", None) != os.getpid():
+        _pools.process, _pools.pool = os.getpid(), ThreadPoolExecutor(WORKERS + 1, _WORKER_NAME)
+    return cast(ThreadPoolExecutor, _pools.pool)
+
+
+def in_threads(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+    """`map` on all cores, in order, and never far ahead of its consumer.
+
+    A call from inside a worker runs in that worker.
+    """
+    alone = isinstance(items, Sized) and len(items) < 2
+    waiting: deque[Future[B]] = deque()
+    with _ONE_BLAS_THREAD:
+        if alone or threading.current_thread().name.startswith(_WORKER_NAME):
+            yield from map(function, items)
+            return
+        try:
+            for item in items:
+                waiting.append(_pool().submit(function, item))
+                if len(waiting) > 2 * WORKERS:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            wait([future for future in waiting if not future.cancel()])
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """The results of some calls, made at the same time."""
+    return list(in_threads(lambda call: call(), calls))
+
+
+def each(stage: str, function: Callable[[A], B], items: Iterable[A]) -> Work[list[B]]:
+    """Apply `function` to every item on all cores, with a snapshot after each."""
+    items = list(items)
+    results: list[B] = []
+    yield Snapshot(stage, 0, len(items))
+    for result in in_threads(function, items):
+        results.append(result)
+        yield Snapshot(stage, len(results), len(items))
+    return results
+
+
+T = TypeVar("T")
+
+
+class cached_property(functools.cached_property[T], Generic[T]):
+    """Python 3.11's holds one lock for all instances, on which our threads would take turns."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        super().__set_name__(owner, name)
+        self.lock = nullcontext()

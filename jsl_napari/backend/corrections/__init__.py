@@ -1,0 +1,1 @@
+"""What the user says about one image, and how it changes the result without retraining."""

@@ -1,0 +1,172 @@
+"""Edits of whole segments. They are stored as pixels, so they outlive the bag they were made on.
+
+From a gesture on a result to the edits that it means.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from scipy import ndimage
+from skimage.draw import line
+
+from jsl_napari.backend.core.arrays import Array, Bools, Ints
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import Box, size_of
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A set of pixels: a mask cropped to its box, whose corner lies at `top`, `left`."""
+
+    top: int
+    left: int
+    mask: Bools
+    image_shape: tuple[int, ...] | None = None
+    """The height and width of the image that it was made for, where that is known."""
+
+    @classmethod
+    def of(cls, mask: Array) -> "Region":
+        """The nonzero pixels of an (H, W) array."""
+        mask = np.asarray(mask) != 0
+        if mask.ndim != 2 or not mask.any():
+            raise JslError("A segment edit needs an (H, W) mask with at least one pixel in it.")
+        rows, columns = ndimage.find_objects(mask.view(np.uint8))[0]
+        return cls(rows.start, columns.start, mask[rows, columns].copy(), mask.shape)
+
+    @property
+    def box(self) -> Box:
+        """Where `mask` lies in the image."""
+        height, width = self.mask.shape
+        return slice(self.top, self.top + height), slice(self.left, self.left + width)
+
+    def within(self, canvas: Array) -> Array:
+        """The view of an (H, W) array that `mask` lies on."""
+        if self.image_shape not in (None, canvas.shape[:2]):
+            made, given = (
+                " x ".join(map(str, s or ())) for s in (self.image_shape, canvas.shape[:2])
+            )
+            raise JslError(
+                f"The mask of a pin or a ban is {made}, but the image is {given}. "
+                "Give it the image's height and width."
+            )
+        view = canvas[self.top :, self.left :][: self.mask.shape[0], : self.mask.shape[1]]
+        if view.shape != self.mask.shape or min(self.top, self.left) < 0:
+            raise JslError("A segment edit lies outside the image. Was it made on another one?")
+        return view
+
+    def full(self, shape: tuple[int, ...]) -> Bools:
+        """The pixels as a mask of the whole image."""
+        mask = np.zeros(shape[:2], bool)
+        self.within(mask)[:] = self.mask
+        return mask
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """Pins `region` as one object of a class in every tiling or, without a class, bans it."""
+
+    region: Region
+    class_id: int | None
+
+    def moved(self, rows: int, columns: int) -> "Edit":
+        """The same edit, further down and to the right, on a larger image."""
+        region = self.region
+        return Edit(Region(region.top + rows, region.left + columns, region.mask), self.class_id)
+
+
+def pin(mask: Array, class_id: int) -> Edit:
+    """Make the (H, W) `mask` one segment of this class, in every tiling."""
+    return Edit(Region.of(mask), int(class_id))
+
+
+def ban(mask: Array) -> Edit:
+    """Keep the (H, W) `mask`, and segments nearly the same, out of the bag."""
+    return Edit(Region.of(mask), None)
+
+
+def within(edits: Sequence[Edit], box: Box, shape: tuple[int, ...]) -> list[Edit]:
+    """The parts of the edits of an image of `shape` that lie in `box`, in its coordinates."""
+    kept, (height, width) = [], size_of(box)
+    for edit in edits:
+        edit.region.within(np.broadcast_to(False, shape[:2]))
+        top, left = edit.region.top - box[0].start, edit.region.left - box[1].start
+        rows = slice(max(-top, 0), max(height - top, 0))
+        mask = edit.region.mask[rows, max(-left, 0) : max(width - left, 0)]
+        if mask.any():
+            kept.append(Edit(Region(max(top, 0), max(left, 0), mask), edit.class_id))
+    return kept
+
+
+BANNED_OVERLAP = 0.8
+
+
+def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
+    """Lay the pins under `painted` class ids, which are negative where free.
+
+    Returns the class ids of both together, and a map of the pins' numbers in `edits`, from 1.
+    Later edits override earlier ones: a pin covers a pin, and a ban lifts a pin that it matches.
+    A painted pixel of another class leaves its pin.
+    """
+    objects = np.zeros(painted.shape, np.int32)
+    for number, edit in enumerate(edits, 1):
+        view, mask = edit.region.within(objects), edit.region.mask
+        if edit.class_id is not None:
+            view[mask] = number
+        elif beneath := np.bincount(view[mask]).argmax():
+            old, shared = objects == beneath, (view[mask] == beneath).sum()
+            if shared > BANNED_OVERLAP * (old.sum() + mask.sum() - shared):
+                objects[old] = 0
+    ids = np.array([-1, *(-1 if e.class_id is None else e.class_id for e in edits)])[objects]
+    objects[(painted >= 0) & (painted != ids)] = 0
+    return np.where(painted >= 0, painted, ids), objects
+
+
+Point = Sequence[float]
+_SLIVER = 4
+
+
+def pins_of(objects: Ints, labels: Ints) -> list[Edit]:
+    """A pin for each numbered object, and one for what is left of each class."""
+    pins = [pin((objects == 0) & (labels == c), c) for c in np.unique(labels[objects == 0])]
+    for number, box in enumerate(ndimage.find_objects(objects), 1):
+        if box is not None:
+            mask = objects[box] == number
+            region = Region(box[0].start, box[1].start, mask, objects.shape)
+            pins.append(Edit(region, int(labels[box][mask][0])))
+    return pins
+
+
+def split(objects: Ints, labels: Ints, points: Sequence[Point]) -> list[Edit]:
+    """Pins for the pieces of the object that a line through (row, column) `points` cuts in two.
+
+    Of several objects that it cuts, it means the one that it runs through longest.
+    """
+    stroke = np.zeros(objects.shape, bool)
+    corners = np.clip(np.round(points), 0, np.subtract(objects.shape, 1)).astype(int)
+    for start, end in pairwise(corners):
+        stroke[line(*start, *end)] = True
+    crossed = np.bincount(objects[stroke], minlength=1)[1:]
+    for number in np.argsort(-crossed, kind="stable")[: np.count_nonzero(crossed)] + 1:
+        whole = Region.of(objects == number)
+        pieces = ndimage.label(whole.mask & ~whole.within(stroke))[0]
+        pieces[np.bincount(pieces.ravel())[pieces] < _SLIVER] = 0
+        beside = np.unique(pieces[ndimage.binary_dilation(whole.within(stroke))])
+        if np.count_nonzero(beside) > 1:
+            loose = ~np.isin(pieces, beside[beside > 0])
+            nearest = pieces[tuple(ndimage.distance_transform_edt(loose, return_indices=True)[1])]
+            class_id = int(whole.within(labels)[whole.mask][0])
+            masks = (whole.mask & (nearest == piece) for piece in beside[beside > 0])
+            return [Edit(replace(whole, mask=mask), class_id) for mask in masks]
+    raise JslError("The line cuts no object in two. Draw it right across one.")
+
+
+def merge(objects: Ints, labels: Ints, first: Point, second: Point) -> Edit:
+    """A pin for the objects at two (row, column) points together, with the first one's class."""
+    spots = np.round([first, second]).astype(int)
+    inside = ((spots >= 0) & (spots < objects.shape)).all()
+    numbers = objects[tuple(spots.T)] if inside else np.zeros(2)
+    if not numbers.all() or numbers[0] == numbers[1]:
+        raise JslError("Choose a point on each of two different objects to merge them.")
+    return pin(np.isin(objects, numbers), labels[tuple(spots[0])])

@@ -1,0 +1,279 @@
+"""The pixels that a click or stroke relabels, found by growing a region from it.
+
+A mark on a pixel that has its class already relabels nothing. One that contradicts the labels
+takes the object that it lies in, if the image shows a clear one. Otherwise its extent is a guess:
+it takes the nearby pixels that most likely share its error, and so few that a wrong guess costs
+little. The constants were chosen on simulated clicks on the training images of the strokes tasks.
+"""
+
+import heapq
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+from skimage.measure import label
+
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.labels import UNKNOWN, most_probable
+from jsl_napari.backend.core.pixels import grown
+from jsl_napari.backend.core.threads import cached_property, kernel
+
+_DISTANCE, _LOOKS, _BELIEF = 0.7, 0.85, 1.5
+"""What log distance, and the roots of a difference in looks and in log-odds, take from the
+log-odds that a pixel shares a mark's error. They are the weights of a logistic regression."""
+_LIKELY = {False: 2.9, True: 4.0}
+"""The most that may be taken, in a micrograph and in a scene, whose errors are wider."""
+_SURROUNDINGS = 48
+"""Differences in looks are in units of their spread within so many pixels of the mark."""
+_SHARE = 0.05
+"""A guess relabels at most this share of the pixels that the image is expected to have wrong."""
+_BORDER_ERROR = {False: 2.5, True: 8.0}
+"""The most wrong pixels expected for each pixel of border, however much the model doubts."""
+
+_SMOOTHINGS = 1.0, 2.5
+"""The sigmas at which objects are sought: a faint one stands out from noise only at the second."""
+_INNER, _OUTER, _STABLE = 0.6, 1.3, 2.4
+"""A region is stable if its area grows by less than `_STABLE` times, as the difference in looks
+that it allows goes from `_INNER` to `_OUTER` times its own."""
+_CENTRAL, _DEEP = 0.27, 2.8
+"""A mark stands for an object if it lies this share of its radius inside, for each time that the
+area grows; and so many pixels inside, since true outlines are seldom exact."""
+_NECK, _CENTRE = 0.6, 0.45
+"""A lobe ends where it narrows to `_NECK` of a mark's depth in it. The mark lies at least
+`_CENTRE` as deep as the lobe's middle."""
+_DOUBTED, _WAIST = 0.2, 0.55
+"""The share of an object that counts as its most doubtful part; and how deep the waist of two
+objects that touch can be, as a share of their joint radius."""
+_LEAST, _SMALL, _LARGEST = 24, 64**2, 160**2
+"""The areas of objects, in pixels."""
+_CLEAR = 1.6
+"""An object that is not small must grow less than this, and leave most of its class alone."""
+
+
+@kernel
+def _flood(
+    seeds: Ints,
+    looks: Floats,
+    likened: Floats,
+    odds: Floats,
+    labels: Ints,
+    wanted: int,
+    weights: tuple[float, float, float],
+    limit: float,
+    most: int,
+    seen: Bools,
+) -> tuple[Ints, Floats]:
+    """Up to `most` pixels in the order in which they join the seeds, and the cost of each.
+
+    The cheapest neighbour joins next, while it costs under `limit`. It is compared with the seed
+    that reached it, whose looks are in `likened`. If beliefs count, it must have that seed's
+    label. `seen` is all False, and is left so.
+    """
+    height, width = labels.shape
+    heap = [(0.0, np.int64(seeds[i]), np.int64(i)) for i in range(len(seeds))]
+    heapq.heapify(heap)
+    met = [np.int64(seed) for seed in seeds]
+    for pixel in met:
+        seen[pixel] = True
+    order, costs, count = np.empty(most, np.int64), np.empty(most, np.float32), 0
+    while heap and count < most:
+        costs[count], pixel, i = heapq.heappop(heap)
+        order[count], count = pixel, count + 1
+        (row, column), (top, left) = divmod(pixel, width), divmod(np.int64(seeds[i]), width)
+        wrong = labels[top, left]
+        lead = odds[wrong, top, left] - odds[wanted, top, left]
+        for y, x in ((row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)):
+            if not (0 <= y < height and 0 <= x < width) or seen[y * width + x]:
+                continue
+            unlike = 0.0
+            for c in range(looks.shape[2]):
+                unlike += (looks[y, x, c] - likened[i, c]) ** 2
+            cost = weights[1] * np.sqrt(np.sqrt(unlike))
+            if weights[2]:
+                if labels[y, x] != wrong:
+                    continue
+                surer = max(odds[wrong, y, x] - odds[wanted, y, x] - lead, 0) / 2
+                cost += weights[0] * np.log1p(np.hypot(y - top, x - left))
+                cost += weights[2] * np.sqrt(surer)
+            if cost < limit:
+                seen[y * width + x] = True
+                met.append(y * width + x)
+                heapq.heappush(heap, (cost, y * width + x, i))
+    for pixel in met:
+        seen[pixel] = False
+    return order[:count], costs[:count]
+
+
+def _stable_areas(differences: Floats, least: int) -> list[tuple[int, float]]:
+    """The areas at which a region grows least, and its growth there, largest first.
+
+    `differences` are those in looks of its pixels, in the order in which they joined.
+    """
+    reached = np.maximum.accumulate(differences)
+    levels = reached[-1] / _OUTER * np.geomspace(2**-10, 0.99, 100)
+    inner, area, outer = (np.searchsorted(reached, f * levels) for f in (_INNER, 1, _OUTER))
+    growth = np.where(inner >= least, outer / np.maximum(inner, 1), np.inf)
+    best = (growth < _STABLE) & (growth == ndimage.minimum_filter1d(growth, 7))
+    return sorted(set(zip(area[best].tolist(), growth[best].tolist(), strict=True)), reverse=True)
+
+
+def _lobe(pixels: Ints, seeds: Ints, shape: tuple[int, ...]) -> tuple[Ints, float]:
+    """The lobe of a region that holds the seeds, and how far they reach inside its outline.
+
+    Specks of noise are filled in first. Seeds near a lobe's rim, or on a neck between two lobes,
+    have none: they more likely mark a border or a gap.
+    """
+    points = np.array(np.divmod(pixels, shape[1]))
+    corner = points.min(1, keepdims=True) - 2
+    places, starts = tuple(points - corner), tuple(np.divmod(seeds, shape[1]) - corner)
+    mask = np.zeros(np.max(places, 1) + 3, np.uint8)
+    mask[places] = 1
+    mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    inside = cv2.distanceTransform(mask, cv2.DIST_L2, 5)
+    deepest = inside[starts].argmax()
+    depth = float(inside[starts][deepest])
+    cores = cv2.connectedComponents((inside >= _NECK * depth).view(np.uint8))[1]
+    core = cores == cores[starts][deepest]
+    gaps = np.hypot(*(np.indices(mask.shape).T - np.array(starts)[:, deepest]).T)
+    sides = cv2.connectedComponents((inside > 1.1 * depth + 1).view(np.uint8))[1]
+    if depth < _CENTRE * inside[core].max() or len(set(sides[gaps < 1.5 * depth]) - {0}) > 1:
+        return pixels[:0], 0.0
+    near = cv2.distanceTransform((~core).view(np.uint8), cv2.DIST_L2, 5) <= depth
+    rows, columns = np.nonzero(near & (mask > 0)) + corner
+    return rows * shape[1] + columns, depth
+
+
+class Grower:
+    """Grows marks on one image, from its (h, w, C) looks and (K, h, w) odds and probabilities."""
+
+    def __init__(self, looks: Floats, odds: Floats, probabilities: Floats, scene: bool) -> None:
+        self._looks, self._odds, self._probabilities = looks, odds, probabilities
+        self._scene = scene
+        self.labels = most_probable(probabilities)
+        """(h, w) the class indices before any correction."""
+
+    def __call__(self, marks: Ints) -> Ints:
+        """The class index of each pixel that an (h, w) map of marks relabels, and else UNKNOWN."""
+        relabelled = np.full(marks.shape, UNKNOWN, np.int8)
+        seen = np.zeros(marks.size, bool)
+        for wanted, seeds, whole in self._strokes(marks):
+            pixels = self._object(seeds, wanted, seen) if whole else seeds[:0]
+            if not len(pixels):
+                pixels = self._guess(seeds, wanted, seen)
+            pixels = self._uncontested(pixels, seeds, marks.take(pixels), wanted)
+            relabelled.put(pixels[self.labels.take(pixels) != wanted], wanted)
+        return relabelled
+
+    def _strokes(self, marks: Ints) -> Iterator[tuple[int, Ints, bool]]:
+        """Each stroke's class, its pixels that contradict the labels, and if most of them do.
+
+        A stroke whose wrong pixels are hemmed in by other marks has nowhere to grow.
+        """
+        marked = np.flatnonzero(marks != UNKNOWN)
+        wrong = marks.take(marked) != self.labels.take(marked)
+        if not wrong.any():
+            return
+        stroke = label(marks, background=UNKNOWN).take(marked)
+        sizes, order = np.bincount(stroke), np.argsort(stroke[wrong], kind="stable")
+        numbers, starts = np.unique(stroke[wrong][order], return_index=True)
+        beside_free = cv2.dilate((marks == UNKNOWN).view(np.uint8), np.ones((3, 3), np.uint8))
+        for number, seeds in zip(numbers, np.split(marked[wrong][order], starts[1:]), strict=True):
+            if beside_free.take(seeds).any():
+                yield int(marks.take(seeds[0])), seeds, 2 * len(seeds) >= sizes[number]
+
+    @cached_property
+    def _smoothed(self) -> list[Floats]:
+        looks = self._looks
+        return [cv2.GaussianBlur(looks, (0, 0), s).reshape(looks.shape) for s in _SMOOTHINGS]
+
+    @cached_property
+    def _class_areas(self) -> Ints:
+        return np.bincount(self.labels.ravel(), minlength=len(self._odds))
+
+    @cached_property
+    def _allowance(self) -> int:
+        """The most pixels that a guess relabels."""
+        labels = self.labels
+        border = (labels[1:] != labels[:-1]).sum() + (labels[:, 1:] != labels[:, :-1]).sum()
+        doubt = labels.size - self._probabilities.max(0).sum(dtype=float)
+        return int(_SHARE * min(doubt, _BORDER_ERROR[self._scene] * border))
+
+    def _object(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
+        """The largest clear object that has the seeds in its middle, or no pixels.
+
+        It is a region of like looks whose area hardly depends on how like they must be, as in
+        maximally stable extremal regions. The less stable, the more central the seeds must lie.
+        """
+        labels, found = self.labels, seeds[:0]
+        wrong = int(labels.take(seeds[len(seeds) // 2]))
+        theirs = self._class_areas[wrong]
+        largest = min(max(theirs // 2, _SMALL), _LARGEST, labels.size // 4)
+        for looks in self._smoothed:
+            own = np.median(looks.reshape(labels.size, -1)[seeds], 0)
+            likened, most = np.tile(own, (len(seeds), 1)), int(1.5 * largest) + len(seeds)
+            order, costs = _flood(
+                seeds,
+                looks,
+                likened,
+                self._odds,
+                labels,
+                wanted,
+                (0.0, 1.0, 0.0),
+                np.inf,
+                most,
+                seen,
+            )
+            for area, growth in _stable_areas(costs**2, max(_LEAST, 2 * len(seeds))):
+                if not len(found) < area <= largest or (area > _SMALL and growth > _CLEAR):
+                    continue
+                lobe, depth = _lobe(order[:area], seeds, labels.shape)
+                share = depth / np.sqrt(max(len(lobe), 1) / np.pi)
+                central = depth >= _DEEP and share >= _CENTRAL * growth
+                if central and not self._in_a_gap(lobe, seeds, share, wrong, wanted):
+                    found = max(found, lobe, key=len)
+        return found
+
+    def _in_a_gap(self, lobe: Ints, seeds: Ints, share: float, wrong: int, wanted: int) -> bool:
+        """Whether seeds of a commoner class may mark a gap between two objects, not a false one.
+
+        They lie where the model doubts the lobe most, or only a small `share` of its radius deep.
+        """
+        if self._class_areas[wanted] < self._class_areas[wrong]:
+            return False
+        own, around = (
+            self._odds[wrong].take(p) - self._odds[wanted].take(p) for p in (seeds, lobe)
+        )
+        return bool(share < _WAIST or np.median(own) < np.quantile(around, _DOUBTED))
+
+    def _guess(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
+        """The pixels that most likely share the seeds' error."""
+        y, x = np.divmod(seeds, self.labels.shape[1])
+        weights = _DISTANCE, self._looks_weight(y, x), _BELIEF
+        looks, limit, most = self._looks, _LIKELY[self._scene], len(seeds) + self._allowance
+        return _flood(
+            seeds, looks, looks[y, x], self._odds, self.labels, wanted, weights, limit, most, seen
+        )[0]
+
+    def _looks_weight(self, y: Ints, x: Ints) -> float:
+        """`_LOOKS`, for the spread of looks around some pixels."""
+        box = slice(y.min(), y.max() + 1), slice(x.min(), x.max() + 1)
+        around = self._looks[grown(box, _SURROUNDINGS, self.labels.shape)]
+        step = max(around.shape[:2]) // _SURROUNDINGS + 1
+        return float(_LOOKS / (around[::step, ::step].var((0, 1)).sum() + 1e-12) ** 0.25)
+
+    def _uncontested(self, pixels: Ints, seeds: Ints, marks: Ints, wanted: int) -> Ints:
+        """A region's `pixels`, less those that are more like a mark of another class inside it."""
+        rivals = pixels[(marks != UNKNOWN) & (marks != wanted)]
+        if not len(rivals):
+            return pixels
+        width, looks = self.labels.shape[1], self._looks.reshape(self.labels.size, -1)
+        weight, places = self._looks_weight(*np.divmod(seeds, width)), np.divmod(pixels, width)
+
+        def cost(sources: Ints) -> Floats:
+            gap, nearest = KDTree(np.c_[np.divmod(sources, width)]).query(np.c_[places])
+            unlike = np.linalg.norm(looks[pixels] - looks[sources[nearest]], axis=1)
+            return _DISTANCE * np.log1p(gap) + weight * np.sqrt(unlike)
+
+        return pixels[cost(seeds) < cost(rivals)]

@@ -1,0 +1,74 @@
+"""The per-class logistic loss (equation 4), and the step that lowers it."""
+
+import numpy as np
+
+from jsl_napari.backend.core.arrays import Floats, Scalar
+from jsl_napari.backend.core.threads import kernel
+
+_BLOCK = 1024
+
+
+def logistic(odds: Floats) -> Floats:
+    """s(u) = 1 / (1 + exp(-u)), which never overflows."""
+    return np.tanh(odds * 0.5) * 0.5 + 0.5
+
+
+def log_odds(chances: Floats, floor: float = 1e-4) -> Floats:
+    """The inverse of `logistic`, kept finite by `floor`."""
+    return np.log((chances + floor) / (1 + floor - np.minimum(chances, 1)), dtype=np.float32)
+
+
+@kernel
+def sigmoid(odds: Scalar) -> Scalar:
+    """`logistic` for kernels, in arithmetic that vectorises: exp(u) is exp(u / 32) ** 32."""
+    one, u = np.float32(1), min(max(odds, np.float32(-30)), np.float32(30)) * np.float32(-1 / 32)
+    power = one
+    for n in range(8, 0, -1):
+        power = one + power * u * np.float32(1 / n)
+    for _ in range(5):
+        power *= power
+    return one / (one + power)
+
+
+@kernel
+def _shares(odds: Floats, shares: Floats) -> None:
+    totals = np.empty(_BLOCK, np.float32)
+    for start in range(0, odds.shape[1], _BLOCK):
+        size = min(_BLOCK, odds.shape[1] - start)
+        totals[:] = 0
+        for k in range(len(odds)):
+            source, target = odds[k, start:], shares[k, start:]
+            for i in range(size):
+                target[i] = sigmoid(source[i])
+                totals[i] += target[i]
+        for k in range(len(odds)):
+            target = shares[k, start:]
+            for i in range(size):
+                target[i] /= totals[i]
+
+
+def class_shares(odds: Floats, axis: int) -> Floats:
+    """The one-against-the-rest beliefs s(odds), scaled to sum to 1 along `axis`."""
+    odds = np.ascontiguousarray(np.moveaxis(odds, axis, 0), np.float32)
+    shares = np.empty_like(odds)
+    _shares(odds.reshape(len(odds), -1), shares.reshape(len(odds), -1))
+    return np.ascontiguousarray(np.moveaxis(shares, 0, axis))
+
+
+def loss(odds: Floats, y: Floats, weight: Floats) -> Floats:
+    """Each class's weighted mean of -y log b - (1 - y) log(1 - b), for (N, K) log-odds."""
+    terms = np.maximum(odds, 0) - odds * y + np.log1p(np.exp(-np.abs(odds)))
+    return (weight @ terms) / weight.sum()
+
+
+def best_steps(odds: Floats, change: Floats, y: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """For each class, the step in [0, 1] along `change` with the least loss, and what it gains.
+
+    The loss is convex in the step, so the sign of its slope brackets the answer.
+    """
+    low, high = np.zeros(y.shape[1], np.float32), np.full(y.shape[1], 1 + 1 / 31, np.float32)
+    for _ in range(5):
+        middle = (low + high) / 2
+        falling = weight @ ((logistic(odds + middle * change) - y) * change) < 0
+        low, high = np.where(falling, middle, low), np.where(falling, high, middle)
+    return low, loss(odds, y, weight) - loss(odds + low * change, y, weight)

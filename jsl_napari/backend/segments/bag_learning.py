@@ -1,0 +1,166 @@
+"""Fitting the bag: boundary strength, and the ranker that predicts a candidate's best overlap.
+
+What the labels say of each superpixel, and so of any segment.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.grid import STRIDE
+from jsl_napari.backend.core.labels import UNKNOWN
+from jsl_napari.backend.core.progress import Work
+from jsl_napari.backend.core.threads import each
+from jsl_napari.backend.numerics.ridge import fit_regressor
+from jsl_napari.backend.segments.connected import pieces
+from jsl_napari.backend.segments.proposers import Segments
+from jsl_napari.backend.segments.ranking import BagBuilder, Pool
+from jsl_napari.backend.segments.superpixels import Superpixels, boundary_cues, fit_boundaries
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Pixel counts by superpixel. An object that spans zones counts as one in each."""
+
+    classes: Floats
+    """(n, K) labelled pixels."""
+    objects: sparse.csr_array
+    """(n, objects) pixels."""
+    kinds: Ints
+    """Each object's class."""
+
+    def overlaps(self, segments: Segments) -> sparse.csr_array:
+        """(S, objects) intersection over union, on the pixels whose object is known."""
+        shared = segments.members @ self.objects
+        own = np.repeat(shared.sum(1), np.diff(shared.indptr))
+        shared.data /= own + self.objects.sum(0)[shared.indices] - shared.data
+        return shared
+
+    def class_overlaps(self, segments: Segments) -> Floats:
+        """(S, K): each segment's best overlap with any object of each class."""
+        overlaps = self.overlaps(segments).tocoo()
+        best = np.zeros((len(segments), self.classes.shape[1]), np.float32)
+        places = overlaps.row.astype(int) * best.shape[1] + self.kinds[overlaps.col]
+        np.maximum.at(best.ravel(), places, overlaps.data.astype("f4"))
+        return best
+
+
+def _tabulate(
+    graph: Superpixels, classes: Floats, owner: Ints, thing: Ints, kind: Ints, count: Floats
+) -> Truth:
+    zone = np.searchsorted(graph.zones, owner, "right")
+    keys = (thing.astype(np.int64) * (len(graph.zones) + 1) + zone) * classes.shape[1] + kind
+    distinct, column = np.unique(keys, return_inverse=True)
+    objects = sparse.csr_array((count, (owner, column)), (len(graph), max(len(distinct), 1)))
+    return Truth(classes, objects, np.r_[distinct % classes.shape[1], 0][: objects.shape[1]])
+
+
+def _class_counts(ids: Ints, labels: Ints, count: int, classes: int) -> Floats:
+    pairs = ids.ravel() * (classes + 1) + labels.ravel() + 1
+    counts = np.bincount(pairs, minlength=count * (classes + 1))
+    return counts.reshape(count, -1)[:, 1:].astype(np.float32)
+
+
+def dense_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | None) -> Truth:
+    """From dense labels. Without `objects`, each connected region of a class is one."""
+    things = pieces(labels, np.zeros_like(labels) if objects is None else objects, 0)
+    keys = np.where(labels == UNKNOWN, -1, things.astype(np.int64) * len(graph) + ids).ravel()
+    runs = np.flatnonzero(np.diff(keys, prepend=-2))
+    known, lengths = keys[runs] >= 0, np.diff(runs, append=len(keys)).astype(np.float32)
+    thing, owner = np.divmod(keys[runs[known]], len(graph))
+    counts = _class_counts(ids, labels, len(graph), graph.belief.shape[1])
+    return _tabulate(graph, counts, owner, thing, labels.ravel()[runs[known]], lengths[known])
+
+
+def stroke_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | None) -> Truth:
+    """From strokes, which tell an object's class but not its outline.
+
+    A stroke that the beliefs agree with stands for the whole part that it lies on; any other, for
+    its own superpixels. Where `objects` is not 0, it gives the outline.
+    """
+    counts = _class_counts(ids, labels, len(graph), graph.belief.shape[1])
+    painted, believed = counts.any(1), graph.belief.argmax(1)
+    kind = np.where(painted, counts.argmax(1), believed)
+    confirmed = np.isin(graph.part, graph.part[painted & (kind == believed)])
+    owner = np.flatnonzero(painted | confirmed)
+    thing = graph.part.copy()
+    if objects is not None:
+        thing[ids[objects > 0]] = objects[objects > 0].astype(np.int32) + len(graph)
+    return _tabulate(graph, counts, owner, thing[owner], kind[owner], graph.area[owner])
+
+
+_RANKED_IMAGES = 150
+
+
+@dataclass(frozen=True)
+class Probes:
+    """N labelled pixels: their superpixel, (K, N) beliefs, true class and weight."""
+
+    owner: Ints
+    beliefs: Floats
+    truth: Ints
+    weight: Floats
+
+
+@dataclass(frozen=True)
+class Study:
+    """A training image, reduced to tables over the superpixels of its held-out beliefs."""
+
+    graph: Superpixels
+    looks: Floats
+    truth: Truth
+    folds: Ints
+    """(rows, columns) of the grid."""
+    probes: Probes
+
+    def fold_of(self, pool: Pool) -> Ints:
+        """The fold in which each segment's centre lies."""
+        return self.folds[tuple((pool.shapes.centre // STRIDE).astype(int).T)]
+
+
+def _boundary_examples(study: Study) -> tuple[Floats, Floats, Floats]:
+    graph, objects = study.graph, study.truth.objects
+    main, known = objects.argmax(1), objects.sum(1) > graph.area / 2
+    zone = np.searchsorted(graph.zones, np.arange(len(graph)), "right")
+    a, b = graph.tails, graph.heads
+    arcs = (a < b) & known[a] & known[b] & (zone[a] == zone[b])
+    return boundary_cues(graph)[arcs], (main[a] != main[b])[arcs], graph.length[arcs] / 10
+
+
+def learn_bagger(
+    studies: Sequence[Study], bag_builder: BagBuilder, outlined: bool, seed: int
+) -> Work[tuple[BagBuilder, list[Pool]]]:
+    """Train `bag_builder`, and return it with the bag of each study."""
+    every = len(studies) // _RANKED_IMAGES + 1
+    if outlined:
+        examples = zip(*map(_boundary_examples, studies[:: 2 * every]), strict=True)
+        bag_builder = replace(bag_builder, boundary=fit_boundaries(*map(np.concatenate, examples)))
+
+    def candidates(study: Study) -> Pool:
+        return bag_builder.candidates(
+            study.graph, np.zeros((0, len(study.graph)), bool), study.graph.area > 0
+        )
+
+    def lesson(study: Study) -> tuple[Pool, Floats, Floats]:
+        pool, truth = candidates(study), study.truth
+        known = pool.segments.members @ truth.objects.sum(1) / pool.shapes.area
+        return pool, truth.class_overlaps(pool.segments).max(1, keepdims=True), known
+
+    taught = yield from each("Proposing segments", lesson, studies[::every])
+    pools, overlaps, weights = zip(*taught, strict=True)
+    x, weight = np.concatenate([p.shapes.features for p in pools]), np.concatenate(weights)
+    fold = np.concatenate([s.fold_of(p) for s, p in zip(studies[::every], pools, strict=True)])
+    waves = int(np.clip(weight.sum() // 30, 32, 256))
+    ranker = fit_regressor(x, np.vstack(overlaps), weight, fold, np.ones(x.shape[1]), waves, seed)[
+        0
+    ]
+    bag_builder = replace(bag_builder, ranker=ranker)
+
+    def bag(i: int) -> Pool:
+        return bag_builder.select(candidates(studies[i]) if i % every else pools[i // every])
+
+    bags = yield from each("Ranking segments", bag, range(len(studies)))
+    return bag_builder, bags

@@ -1,1 +1,0 @@
-"""How far a correction reaches beyond its own pixels."""

@@ -1,0 +1,1 @@
+"""From labelled images to a model, and from a model to an adapted one."""

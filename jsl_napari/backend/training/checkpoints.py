@@ -1,0 +1,131 @@
+"""A model in the making: what a window shows while it is trained, and what Stop keeps."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+from skimage.measure import label
+
+from jsl_napari.backend.brf.boosting import BoostingState
+from jsl_napari.backend.brf.rounds import RandomField
+from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.pixels import whole
+from jsl_napari.backend.core.progress import Snapshot, Work, relayed
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.numerics.loss import logistic, loss
+from jsl_napari.backend.results.report import Report, areas_under_roc, confusion
+from jsl_napari.backend.training.training_set import TrainingSet
+
+T = TypeVar("T")
+
+_JUDGES = 4000
+"""About how many samples a report is measured on: enough for an accuracy within 1%."""
+_STRAY = 0.2
+"""The share of a stroke that may lie in other folds, as it does where two strokes share a cell."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Training so far."""
+
+    class_ids: tuple[int, ...]
+    report: Report
+    _grids: Mapping[int, tuple[Floats, Floats]]
+    _finish: Callable[[], TrainedModel]
+
+    def maps(self, index: int) -> tuple[Floats, Floats, Floats] | None:
+        """Held-out b, F and G on the grid of the image given at `index`: (K, rows, columns).
+
+        None if that image has no labels, or was too large to be learned from in one piece.
+        """
+        if index not in self._grids:
+            return None
+        F, G = (np.moveaxis(grid, 2, 0) for grid in self._grids[index])
+        return logistic(F + G), F, G
+
+    def model(self) -> TrainedModel:
+        """A model of the rounds so far. Its joint part is untrained, so the beliefs decide."""
+        return replace(self._finish(), report=self.report)
+
+
+def held_out(samples: Samples, strokes: bool) -> Bools:
+    """Which samples are judged by networks that did not learn from them, nor from their stroke."""
+    unit = _stroke_numbers(samples) if strokes else np.arange(len(samples.y))
+    held = np.zeros(len(unit), bool)
+    for fold, learned in enumerate(samples.lessons):
+        known = np.bincount(unit, learned) > _STRAY * np.bincount(unit)
+        held |= (samples.fold == fold) & ~learned & ~known[unit]
+    return held
+
+
+def _stroke_numbers(samples: Samples) -> Ints:
+    """For each sample, a number that it shares with the rest of its stroke."""
+    numbers, first = [], 0
+    for view in samples.views:
+        strokes, count = label(view.labels + 1, return_num=True)
+        numbers.append(strokes.ravel()[view.pixels] + first)
+        first += count
+    return np.concatenate(numbers)
+
+
+def _spread_over(chosen: Bools, y: Floats) -> Ints:
+    """About `_JUDGES` of the chosen samples, at even steps, with at least one of each class."""
+    every = np.flatnonzero(chosen)
+    firsts = np.unique(y.argmax(1)[every], return_index=True)[1]
+    return np.union1d(every[:: len(every) // _JUDGES + 1], every[firsts])
+
+
+class TrainingLog:
+    """Follows a training, and adds the latest draft to each of its snapshots."""
+
+    def __init__(self, training_set: TrainingSet) -> None:
+        self._training_set = training_set
+        self.checkpoint: Checkpoint | None = None
+
+    def note_samples(self, samples: Samples) -> None:
+        """Choose the samples to report on. Their weights must still count labelled pixels."""
+        held = held_out(samples, self._training_set.strokes)
+        self._some = _spread_over(held if held.any() else ~held, samples.y)
+        self._judged = (samples.weight * held)[self._some]
+
+    def note_round(
+        self,
+        state: BoostingState,
+        field: RandomField,
+        finish: Callable[[RandomField], TrainedModel],
+    ) -> None:
+        """Take in the state after a round. `finish` would make a model of its field."""
+        samples, classes = state.samples, self._training_set.classes
+        some, judged = self._some, self._judged
+        odds, y, weight = state.odds[some], samples.y[some], samples.weight[some]
+        confused = confusion(y.argmax(1), odds.argmax(1), judged, len(classes.ids))
+        before = None if self.checkpoint is None else self.checkpoint.report
+        report = Report(
+            (*(before.loss if before else ()), float(loss(odds, y, weight).sum())),
+            np.array([*(before.auc if before else ()), areas_under_roc(odds, y, judged)]),
+            confused,
+            tuple(bool(row.any()) for row in confused),
+            self._training_set.strokes,
+            share=self._training_set.share,
+        )
+        grids = {
+            example.index: (view.on_grid(state.F), view.on_grid(state.G))
+            for example, view in zip(self._training_set.examples, samples.views, strict=False)
+            if example.window == whole(example.image.shape)
+        }
+        self.checkpoint = Checkpoint(classes.ids, report, grids, lambda: finish(field))
+
+    def following(self, work: Work[T]) -> Work[T]:
+        """`work`, with drafts."""
+        return relayed(work, self._annotated)
+
+    def _annotated(self, snapshot: Snapshot) -> Snapshot:
+        if self.checkpoint is not None and "log Z" in snapshot.figures:
+            report, figures = self.checkpoint.report, snapshot.figures
+            curves = (*report.log_z, figures["log Z"]), (*report.new, int(figures["new"]))
+            self.checkpoint = replace(
+                self.checkpoint, report=replace(report, log_z=curves[0], new=curves[1])
+            )
+        return replace(snapshot, checkpoint=self.checkpoint)

@@ -1,0 +1,195 @@
+"""Whether training images are scenes, seen at one scale, or micrographs, kept at their pixel size.
+
+A scene's model is lost on a crop or a montage, whereas a micrograph's merely does without
+position. So images are scenes only if all of this holds, as it does for photographs:
+
+- No file says that a microscope made it.
+- Height predicts class, and the top differs from the bottom: a cell in the middle does not count.
+- A class has other colours in other images, beyond what exposure and staining explain.
+- Colour and texture leave the class in doubt, so that position has something to add.
+
+Each threshold lies between what was measured on the training images of Stanford, CamVid and the
+desks, and on cells, layered coatings and layered tissue under changing light.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.features.planes import channels_of
+from jsl_napari.backend.training.annotated_images import BANDS, SPOTS, AnnotatedImage
+
+MAX_SCENE_AREA = 480 * 360
+
+_LEAST_IMAGES = 4
+_COUNTED, _LOOKED_AT = 200, 24
+"""The images whose labels are counted, and those whose pixels are read, at most."""
+_CAMERA_PIXELS = 120_000_000
+"""More than a camera takes, and less than a slide scanner."""
+_MICROSCOPE_PIXEL = 20.0
+"""In µm. A photograph's 72 to 1200 dots an inch are more."""
+_HEIGHT_GAIN, _UPRIGHT_SHARE = 0.04, 0.2
+_COLOURFUL, _VARIETY, _DOUBT = 0.02, 0.06, 0.3
+_VARIETY_PER_GAIN = 0.2
+"""Layers keep their heights more strictly than sky and ground do, so more is then asked."""
+_CONTRASTS = 0.6, 1.6
+"""How much paler or stronger a stain may be than the usual one."""
+_THUMBNAIL = 48
+_NEIGHBOURS = 15
+
+
+def _thumbnail(annotation: AnnotatedImage) -> Floats:
+    """The logarithms of an RGB image's colours and of its fine contrast: (side, side, 4)."""
+    if "thumbnail" in annotation.memo:
+        return annotation.memo["thumbnail"]
+    step = max(round((annotation.area / MAX_SCENE_AREA) ** 0.5), 1)
+    values = read(annotation.image)[::step, ::step].astype(np.float32)
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    grey = cv2.transform(values, np.full((1, 3), 1 / 3))
+    colours, energy = (
+        cv2.resize(own, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+        for own in (values, (grey - cv2.blur(grey, (5, 5))) ** 2)
+    )
+    # A tenth of white is added, so that the noise of dark places does not count as colour.
+    colours = np.maximum(colours, 0) + 0.1 * (np.abs(colours).max() or 1)
+    contrast = np.sqrt(np.abs(cv2.blur(energy, (3, 3)))) / colours.mean(2)
+    # A median evens out the grain of a tissue, which a few strokes sample by chance.
+    thumbnail = cv2.medianBlur(np.log(np.dstack([colours, contrast + 0.01])), 5)
+    return annotation.memo.setdefault("thumbnail", thumbnail)
+
+
+def _shared_ids(annotations: Sequence[AnnotatedImage]) -> list[int]:
+    """The ids that two or more images hold. The others allow no comparison."""
+    ids, counts = np.unique([id_ for own in annotations for id_ in own.tallies], return_counts=True)
+    return ids[counts > 1].tolist()
+
+
+def _bands(annotations: Sequence[AnnotatedImage], ids: Sequence[int]) -> Floats:
+    """(images, BANDS, classes) labelled pixels, as shares of each image's."""
+    counts = np.zeros((len(annotations), BANDS, len(ids)))
+    for table, own in zip(counts, annotations, strict=True):
+        for k, id_ in enumerate(ids):
+            if id_ in own.tallies:
+                table[:, k] = own.tallies[id_].bands / own.labelled
+    return counts
+
+
+def _gain(bands: Floats) -> float:
+    """The share of a label's surprise that its band removes, on held-out images."""
+    others = bands.sum(0) - bands + 0.3 / bands[0].size
+    anywhere, here = (t / t.sum(2, keepdims=True) for t in (others.sum(1, keepdims=True), others))
+    # A few images give rough shares, which are therefore drawn towards those of the whole image.
+    before, after = (-(bands * np.log(p)).sum() for p in (anywhere, 0.7 * here + 0.3 * anywhere))
+    return float(1 - after / max(before, 1e-12))
+
+
+def _upright_gain(annotations: Sequence[AnnotatedImage]) -> float:
+    """The `_gain` of height, or 0 if the distance from the middle row does about as well.
+
+    A class counts by the root of its share, lest the background drown the objects.
+    """
+    if len(ids := _shared_ids(annotations)) < 2:
+        return 0
+    bands = _bands(annotations, ids)
+    bands /= np.sqrt(bands.sum(1).mean(0))
+    gain, folded = _gain(bands), _gain((bands + bands[:, ::-1]) / 2)
+    return gain if gain - folded > _UPRIGHT_SHARE * gain else 0
+
+
+def _under_one_exposure(colours: Floats, weight: Floats) -> tuple[Floats, float]:
+    """Take each image's own light and stain out of (images, classes, SPOTS, 3) log colours.
+
+    The mean colour of class k in image i is fitted as light[i] + contrast[i] x usual[k], weighted
+    by (images, classes). Also returns what that leaves unexplained, in the median image.
+    """
+    means, w = colours.mean(2), weight[..., None] + 1e-9
+
+    def over_classes(values: Floats) -> Floats:
+        return np.asarray((values * w).sum(1, keepdims=True) / w.sum(1, keepdims=True))
+
+    light, contrast = np.zeros_like(means[:, :1]), np.ones_like(means[:, :1, :1])
+    for _ in range(6):
+        usual = ((means - light) / contrast * w).sum(0) / w.sum(0)
+        centred = usual - over_classes(usual)
+        along, size = (over_classes(centred * v).sum(2, keepdims=True) for v in (means, centred))
+        contrast = np.clip(along / (size + 1e-9), *_CONTRASTS)
+        light = over_classes(means - contrast * usual)
+    left = np.sqrt(over_classes((means - light - contrast * usual) ** 2).mean((1, 2)))
+    compared = left[np.count_nonzero(weight, 1) > 1]
+    variety = float(np.median(compared)) if len(compared) else 0
+    return (colours - light[:, None]) / contrast[:, None], variety
+
+
+def _doubt(looks: Floats, images: Ints, labels: Ints, weight: Floats) -> float:
+    """How often a spot's look-alikes in other images have another class. Guessing gives 1."""
+    looks = looks.reshape(len(labels), -1)
+    # Hues differ far less than brightness does, so they count three times.
+    hues = looks[:, :3] - looks[:, :3].mean(1, keepdims=True)
+    x = (looks + np.pad(2 * hues, ((0, 0), (0, 1)))).astype(np.float32)
+    gaps = (x * x).sum(1) - 2 * x @ x.T
+    gaps[images[:, None] == images] = np.inf
+    nearest = np.argpartition(gaps, _NEIGHBOURS)[:, :_NEIGHBOURS]
+    wrong = np.average(labels[nearest] != labels[:, None], 1, weight[nearest])
+    guessed = 1 - np.bincount(labels, weight)[labels] / weight.sum()
+    return float(weight @ wrong / (weight @ guessed))
+
+
+def _could_be_a_photograph(image: Pixels) -> bool:
+    """Whether it has three channels, and no instrument's pixel size, 16 bits or extent."""
+    spacing, kind = getattr(image, "spacing", None), np.dtype(image.dtype)
+    return (
+        channels_of(image) == 3
+        and (spacing is None or max(spacing) > _MICROSCOPE_PIXEL)
+        and not (kind.kind in "iu" and kind.itemsize == 2)
+        and image.shape[0] * image.shape[1] <= _CAMERA_PIXELS
+    )
+
+
+def _spread(annotations: Sequence[AnnotatedImage], most: int) -> Sequence[AnnotatedImage]:
+    return annotations[:: (len(annotations) - 1) // most + 1]
+
+
+def _colourfulness(thumbnail: Floats) -> float:
+    """How far a thumbnail's colours stray from one line, on which grey or a single dye lies."""
+    variances = np.linalg.eigvalsh(np.cov(thumbnail[..., :3].reshape(-1, 3).T))
+    return float(np.sqrt(abs(variances[1])))
+
+
+def _look_like_photographs(annotations: Sequence[AnnotatedImage], least_variety: float) -> bool:
+    """Whether the classes vary in colour among the images, and are hard to tell apart by it."""
+    if len(ids := _shared_ids(annotations)) < 2:
+        return False
+    thumbnails = list(in_threads(_thumbnail, annotations))
+    if np.median([*map(_colourfulness, thumbnails)]) < _COLOURFUL:
+        return False
+    weight = np.sqrt(_bands(annotations, ids).sum(1))
+    looks, (images, labels) = np.zeros((*weight.shape, SPOTS, 4)), np.nonzero(weight)
+    for i, k in np.argwhere(weight).tolist():
+        spots = annotations[i].tallies[ids[k]].spots * _THUMBNAIL // annotations[i].image.shape[:2]
+        looks[i, k] = thumbnails[i][tuple(spots.T)]
+    looks[..., :3], variety = _under_one_exposure(looks[..., :3], weight)
+    of_spots = (np.repeat(own, SPOTS) for own in (images, labels, weight[images, labels]))
+    return variety > least_variety and _doubt(looks[images, labels], *of_spots) > _DOUBT
+
+
+def are_scenes(annotations: Sequence[AnnotatedImage]) -> bool:
+    """Whether the evidence for photographs is strong. Pixels are read only if all else says so."""
+    possible = [own for own in annotations if _could_be_a_photograph(own.image)]
+    if len(possible) < _LEAST_IMAGES or 2 * len(possible) <= len(annotations):
+        return False
+    gain = _upright_gain(_spread(possible, _COUNTED))
+    least_variety = max(_VARIETY, _VARIETY_PER_GAIN * gain)
+    return gain > _HEIGHT_GAIN and _look_like_photographs(
+        _spread(possible, _LOOKED_AT), least_variety
+    )
+
+
+def scene_area(annotations: Sequence[AnnotatedImage], layout: str) -> int | None:
+    """The working area of a scene model, or None for micrographs. `layout` is the setting."""
+    if layout == "field" or (layout == "auto" and not are_scenes(annotations)):
+        return None
+    return min(int(np.median([own.area for own in annotations])), MAX_SCENE_AREA)

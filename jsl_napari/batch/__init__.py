@@ -1,0 +1,1 @@
+"""Work on many images without a window: labelling into a folder, training and scoring."""

@@ -1,0 +1,204 @@
+"""Labelled images that stay on disk, their classes, and what 0 means in their labels."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self, get_args
+
+import numpy as np
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import MAX_CLASSES
+from jsl_napari.backend.core.pixels import Pixels
+from jsl_napari.backend.core.progress import Snapshot, Work
+from jsl_napari.backend.corrections.edits import Edit
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.train import training
+from jsl_napari.batch.channel_matching import for_training, remembering, seen_by
+from jsl_napari.files.annotations.annotation import (
+    Annotation,
+    Zero,
+    common_ids,
+    notices_of,
+    some,
+    zero_among,
+)
+from jsl_napari.files.annotations.instance_images import as_objects, may_be_objects, with_objects
+from jsl_napari.files.annotations.label_images import recoloured
+from jsl_napari.files.annotations.pairing import Partner, pair
+from jsl_napari.files.class_list import read_class_list
+from jsl_napari.files.folders import by_stem, is_image
+from jsl_napari.files.images.opening import open_image
+from jsl_napari.files.label_files import open_labels
+from jsl_napari.files.scale import Spacing
+from jsl_napari.files.stack import Channels, Stack
+
+Notify = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class LabelledStack:
+    """One image or stack with its labels and, where objects are annotated, their ids."""
+
+    path: Path
+    image: Stack
+    labels: Stack
+    instances: Stack | None
+    edits: Mapping[tuple[int, ...], Sequence[Edit]] = field(default_factory=dict)
+    """The pins and bans of each plane that has any."""
+
+    def objects(self, index: tuple[int, ...]) -> Pixels:
+        """The object ids of a plane, which are all 0 if none was drawn."""
+        if self.instances is None:
+            return np.broadcast_to(np.uint8(0), self.image.shape)
+        return self.instances.plane(index)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Examples in the order of their names, and the files that they are read from."""
+
+    examples: Sequence[LabelledStack]
+    unlabelled: int | None
+    classes: Mapping[int, str]
+    files: Sequence[Path] = ()
+    ids: Set[int] = frozenset()
+    """The values that occur in the labels."""
+    listed: bool = False
+    """Whether the user gave the classes, and not the annotations."""
+
+    def fold(self, k: int, folds: int) -> tuple[Self, Self]:
+        """Split into the examples that fold `k` trains on, and those that it tests."""
+        rest = [example for i, example in enumerate(self.examples) if i % folds != k]
+        return replace(self, examples=rest), replace(self, examples=self.examples[k::folds])
+
+    def seen_by(self, model: TrainedModel | None) -> Self:
+        """The examples, in the channels that `model` was trained on."""
+        examples = [replace(own, image=seen_by(model, own.image)) for own in self.examples]
+        return replace(self, examples=examples)
+
+    def training(self, settings: Settings, start: TrainedModel | None) -> Work[TrainedModel]:
+        """Train on every plane of every example."""
+        images = for_training([own.image for own in self.examples], start)
+        examples = [
+            replace(own, image=seen) for own, seen in zip(self.examples, images, strict=True)
+        ]
+        planes = [(example, index) for example in examples for index in example.image.indices()]
+        outlined = any(example.instances for example in examples)
+        model = yield from training(
+            [example.image.plane(index) for example, index in planes],
+            [example.labels.plane(index) for example, index in planes],
+            unlabelled=self.unlabelled,
+            classes=self.classes or None,
+            instances=[example.objects(index) for example, index in planes] if outlined else None,
+            edits=[example.edits.get(index, ()) for example, index in planes],
+            start=start,
+            settings=settings,
+        )
+        return remembering(model, [example.image for example in examples])
+
+
+def reading_dataset(
+    images: Path,
+    labels: Path,
+    *,
+    notify: Notify,
+    classes: Path | None = None,
+    zero: Zero | None = None,
+    instances: Path | None = None,
+    axes: str | None = None,
+    channels: Channels | None = None,
+    spacing: Spacing | None = None,
+) -> Work[Dataset]:
+    """Open the images that have labels, and find their classes. Each path is a folder or a file."""
+    if zero not in (None, *get_args(Zero)):
+        raise JslError(f"zero must be background or unlabelled, not {zero!r}.")
+    listed = read_class_list(classes) if classes else {}
+    sources = pair([*by_stem(images).values()], labels, notify)
+    outlines = pair([*sources], instances, lambda _: None) if instances else {}
+    if instances and (missing := [path.name for path in sources if path not in outlines]):
+        raise JslError(f"{instances}: There are no objects for {some(missing)}.")
+    stacks, found, outlined = {}, dict[Path, Annotation](), dict[Path, Annotation]()
+    for path, source in sources.items():
+        yield Snapshot("Reading labels", len(found), len(sources))
+        image = stacks[path] = open_image(path, axes, channels, spacing)
+        found[path] = source.read(image, path.name)
+        if instances:
+            outlined[path] = _objects(outlines[path], image, path)
+    found |= recoloured(found, {path: own.path for path, own in sources.items()}, stacks)
+    named = [name for id_, name in listed.items() if id_]
+    found = with_objects(found, zero or zero_among(listed), named)
+    for path, outline in outlines.items():
+        if is_image(outline.path) and outline.path.samefile(sources[path].path):
+            found[path] = as_objects(found[path], *named[:1])
+    for notice in notices_of([*found.values(), *outlined.values()]):
+        notify(notice)
+    names, maps = common_ids([(sources[p].path, own) for p, own in found.items()], listed, classes)
+    if names and not listed and not all(own.numbered for own in found.values()):
+        notify(f"The classes are {', '.join(f'{i} {name}' for i, name in sorted(names.items()))}.")
+    values = {id_ for new in maps for id_ in new.values()}
+    zero = _read_zero(values, listed, [*found.values()], zero, notify)
+    unlabelled = 0 if zero == "unlabelled" else None
+    examples = [
+        LabelledStack(
+            path, stacks[path], own.renumbered(new).labels, outlined.get(path, own).objects
+        )
+        for (path, own), new in zip(found.items(), maps, strict=True)
+    ]
+    files = [source.path for source in (*sources.values(), *outlines.values())]
+    files += [part for own in found.values() for part in own.parts]
+    return Dataset(
+        examples,
+        unlabelled,
+        {id_: name for id_, name in names.items() if id_ != unlabelled},
+        [*sources, *files, *filter(None, [classes])],
+        values,
+        bool(listed),
+    )
+
+
+def _objects(source: Partner, image: Stack, path: Path) -> Annotation:
+    """An image's values are its objects. Other formats say which of their shapes are."""
+    if is_image(source.path):
+        ids = open_labels(source.path, image)
+        return Annotation(ids, frozenset(), objects=ids)
+    return source.read(image, path.name)
+
+
+def _read_zero(
+    values: Set[int],
+    listed: Mapping[int, str],
+    found: Sequence[Annotation],
+    zero: Zero | None,
+    notify: Notify,
+) -> Zero:
+    """Decide what 0 means among the label `values`, and say so."""
+    stated = {own.zero for own in found if own.zero}
+    if zero:
+        reason = "--zero says so"
+    elif zero := zero_among(listed):
+        reason = f"the class list {'names it' if 0 in listed else 'starts at id 1'}"
+    elif len(stated) == 1:
+        zero, reason = stated.pop(), "the annotations say so"
+    elif 0 not in values:
+        return "unlabelled"
+    elif len(values) <= 2:
+        zero, reason = "background", "the labels hold no more than one other value"
+    elif may_be_objects(found) or len(values) > MAX_CLASSES + 1:
+        raise JslError(
+            f"The labels hold {len(values) - 1} values beside 0, which look like objects. To read "
+            "them as objects of one class, give the same labels as --instances too. If each value "
+            "is a class, name them with --classes, or pass --zero unlabelled for strokes."
+        )
+    else:
+        raise JslError(
+            f"The labels hold 0, or pixels that no shape covers, beside {len(values) - 1} other "
+            "values. Pass --zero background if those pixels are a class, as where every object is "
+            "outlined, or --zero unlabelled if they teach nothing, as between strokes."
+            + " If each value is one object, give the same labels as --instances too."
+            * all(own.blobs for own in found)
+        )
+    if 0 in values:
+        notify(f"Reading 0 as {zero}: {reason}.")
+    return zero

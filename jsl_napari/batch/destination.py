@@ -1,0 +1,337 @@
+"""A folder of outputs, which many runs fill: it stays whole, and nothing in it is left stale.
+
+All the files of one image describe one result. The table and the COCO file for all images cover
+every image in the folder, whichever run labelled it.
+
+Names in a folder of outputs: an image keeps the one that it has, and never takes another's.
+"""
+
+import os
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.batch import writing
+from jsl_napari.batch.options import KINDS
+from jsl_napari.batch.resuming import (
+    HIDDEN,
+    REPLACED,
+    Facts,
+    Record,
+    fingerprint,
+    place_for_replaced,
+)
+from jsl_napari.batch.sources import Source
+from jsl_napari.batch.stitching import Mosaic, unfamiliar
+from jsl_napari.files.access import check_outputs
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.folders import output_names
+from jsl_napari.project.status import counted
+
+
+def places(file: Path, folder: Path) -> tuple[str, ...]:
+    """Where a file lies: absolutely, and seen from `folder`, which holds if both are moved."""
+    found = [str(file.parent.resolve() / file.name)]
+    with suppress(ValueError):  # On Windows, no path leads from one drive to another.
+        found.append(os.path.relpath(found[0], folder.resolve()))
+    return tuple(found)
+
+
+class Names:
+    """Gives out names in `folder`, where the `recorded` images have theirs already."""
+
+    def __init__(self, folder: Path, recorded: Iterable[Facts]) -> None:
+        self._folder = folder
+        self._taken: set[str] = set()
+        self._facts: dict[str, Facts] = {}
+        self._by_place, self._by_stem = (
+            defaultdict[str, set[str]](set),
+            defaultdict[str, set[str]](set),
+        )
+        for facts in recorded:
+            self.note(facts)
+
+    def note(self, facts: Facts) -> None:
+        """Learn of an image that is named after its file."""
+        if facts.origin:
+            self._taken.add(facts.name.casefold())
+            self._facts[facts.name] = facts
+            self._by_stem[Path(facts.origin[0]).stem.casefold()].add(facts.name)
+        for place in facts.origin:
+            self._by_place[place].add(facts.name)
+
+    def recorded(self, file: Path) -> list[Facts]:
+        """The records that were made from the file at this path."""
+        names = {name for at in places(file, self._folder) for name in self._by_place[at]}
+        return [self._facts[name] for name in sorted(names)]
+
+    def belongs(self, facts: Facts, source: Source) -> bool:
+        """Whether a record is of this source's file, or of one like it that has since gone."""
+        if {*facts.origin} & {*places(_origin(source), self._folder)}:
+            return True
+        with suppress(OSError):  # Labelling it will say why it cannot be read.
+            gone = bool(facts.content) and not Path(facts.origin[0]).exists()
+            return gone and facts.content == source.content
+        return False
+
+    def given(self, sources: Sequence[Source]) -> list[Source]:
+        """The sources, each under its own name in the folder."""
+        names = {source: source.name for source in sources if source.origin is None}
+        used = set(map(_folded, names.values()))
+        for choices in (self._same_file, self._moved, self._unused, self._longer):
+            for source in (own for own in sources if own not in names):
+                if name := next((n for n in choices(source) if _folded(n) not in used), None):
+                    names[source] = name
+                    used.add(_folded(name))
+        self._taken |= used
+        return [s if names[s] == s.name else replace(s, name=names[s]) for s in sources]
+
+    def _same_file(self, source: Source) -> list[Path]:
+        found = (own for own in self.recorded(_origin(source)) if self.belongs(own, source))
+        return sorted((Path(own.name) for own in found), key=lambda name: name != source.name)
+
+    def _moved(self, source: Source) -> Iterator[Path]:
+        return (Path(own.name) for own in self._namesakes(source) if self.belongs(own, source))
+
+    def _unused(self, source: Source) -> list[Path]:
+        return [] if _folded(source.name) in self._taken else [source.name]
+
+    def _longer(self, source: Source) -> Iterator[Path]:
+        """The name that it would get in one batch with its namesakes; and then numbered ones."""
+        files = [Path(places(_origin(source), self._folder)[0])]
+        files += [Path(own.origin[0]) for own in self._namesakes(source)]
+        name = output_names([file for file in files if file.anchor == files[0].anchor])[0]
+        names = (Path(f"{name} ({number})") if number > 1 else name for number in count(1))
+        return (own for own in names if _folded(own) not in self._taken)
+
+    def _namesakes(self, source: Source) -> list[Facts]:
+        names = self._by_stem[_origin(source).stem.casefold()]
+        return [self._facts[name] for name in sorted(names)]
+
+
+def _origin(source: Source) -> Path:
+    assert source.origin is not None
+    return source.origin
+
+
+def _folded(name: Path) -> str:
+    """Many disks do not tell capitals from small letters."""
+    return name.as_posix().casefold()
+
+
+_EXPORTED = ""
+"""The key of a result that a program made, and that no batch could make again."""
+_MERGES = 5
+"""How often a file for all images is made anew, while other commands go on adding images."""
+
+
+def replaced_notice(count: int, folder: Path) -> str:
+    """The sentence that tells where files went that were in the way."""
+    return (
+        f"{counted(count, 'file')} there held edits or other results, "
+        f"and went to {folder / REPLACED}."
+    )
+
+
+class Destination:
+    """One run's view of `folder`, into which it is `asked` to write some kinds of output.
+
+    None of the `inputs` is ever replaced. `model` is a digest of what labels the images.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        asked: Sequence[str],
+        legend: Legend,
+        inputs: Sequence[Path],
+        model: str = "",
+    ) -> None:
+        self.folder, self.asked, self.legend = folder, [*dict.fromkeys(asked)], legend
+        self.replaced: list[Path] = []
+        """Where the files are now that were in the way, and that could not be made again."""
+        self.renewed: set[str] = set()
+        """The kinds that were not asked for, and were written since they would be stale."""
+        self._inputs, self._model, self._aside = inputs, model, place_for_replaced(folder)
+        self._names = Names(folder, (record.facts for record in self._records()))
+        self._naming = threading.Lock()
+        self._shared = self._shared_record().present
+
+    def named(self, sources: Sequence[Source]) -> list[Source]:
+        """The sources under their names here. Refuse outputs that clash or would hit an input."""
+        sources = self._names.given(sources)
+        names = [writing.merged_path(kind) for kind in writing.MERGERS if kind in self.asked]
+        for source in sources:
+            names += [
+                n for k in self.kinds(source) for n in writing.paths_of(k, source, self.legend)
+            ]
+        if twice := [name for name, uses in Counter(names).items() if uses > 1]:
+            raise JslError(
+                f"{self.folder / twice[0]}: Two results would share this name. "
+                "Label them separately."
+            )
+        check_outputs([self.folder / name for name in (*names, Path(HIDDEN, "*"))], self._inputs)
+        return sources
+
+    def kinds(self, source: Source) -> list[str]:
+        """The kinds that are asked for, and those that the folder already holds for this image."""
+        held = *Record.of(self.folder, source.name).present, *self._shared
+        return [*dict.fromkeys([*self.asked, *(kind for kind in held if kind in KINDS)])]
+
+    @contextmanager
+    def claiming(self, source: Source) -> Iterator[tuple[Source, Record]]:
+        """Hold a source's name with a record, while it is labelled.
+
+        If another command has taken the name since this run began, the source gets a new one.
+        """
+        while not (record := self._claim(source)):
+            with self._naming:
+                self._names.note(Record.of(self.folder, source.name).facts)
+                (source,) = self.named([source])
+        try:
+            yield source, record
+        finally:
+            if not record.facts.outputs:
+                record.file.unlink(missing_ok=True)
+
+    def _claim(self, source: Source) -> Record | None:
+        origin = places(source.origin, self.folder) if source.origin else ()
+        Record.begin(self.folder, Facts(name=source.name.as_posix(), origin=origin))
+        record = Record.of(self.folder, source.name)
+        free = not (origin and record.facts.origin) or self._names.belongs(record.facts, source)
+        return record if free else None
+
+    def due(self, source: Source, record: Record, key: str) -> list[str]:
+        """The kinds to write, for a result that is made from `key`."""
+        return [
+            kind
+            for kind in self.kinds(source)
+            if record.key(kind) != key or (kind in self.asked and not record.intact(kind))
+        ]
+
+    def keep(self, source: Source, record: Record) -> None:
+        """Note that the outputs are up to date, and where their image lies now."""
+        origin = places(source.origin, self.folder) if source.origin else record.facts.origin
+        if record.facts.outdated or record.facts.origin != origin:
+            record.facts.outdated, record.facts.origin = False, origin
+            record.save()
+
+    def publish(
+        self,
+        source: Source,
+        record: Record,
+        kinds: Sequence[str],
+        key: str,
+        planes: Sequence[Mosaic],
+    ) -> None:
+        """Write these kinds for the labelled `planes` of a source, all or none."""
+        if objects := writing.count_objects(kinds, planes):
+            names = writing.paths_of("instances", source, self.legend, objects)
+            if names != writing.paths_of("instances", source, self.legend):
+                check_outputs([self.folder / name for name in names], self._inputs)
+        facts = record.facts
+        precious = [kind for kind in kinds if record.key(kind) == _EXPORTED != key]
+        if source.origin is not None:
+            facts.origin = places(source.origin, self.folder)
+        elif facts.origin and not any(
+            {*places(f, self.folder)} & {*facts.origin} for f in source.files
+        ):
+            precious, facts.origin = [*kinds], ()  # The user chose a name that another image had.
+        facts.name, facts.title = source.name.as_posix(), writing.title_of(source)
+        facts.content = "" if key == _EXPORTED else source.content
+        facts.model, facts.outdated = self._model, False
+        facts.unfamiliar = unfamiliar(planes)
+        write = partial(writing.write, source=source, planes=planes, legend=self.legend)
+        self.replaced.extend(record.publish(kinds, key, write, self._aside, precious))
+        self.renewed |= {*kinds} - {*self.asked}
+
+    def export(self, source: Source, label: Callable[[set[str]], Sequence[Mosaic]]) -> list[Path]:
+        """Write a result that `label(layers)` gives, and return the files that were asked for."""
+        (source,) = self.named([source])
+        try:
+            with self.claiming(source) as (source, record):
+                kinds = self.kinds(source)
+                planes = label(writing.layers_for(kinds))
+                self.publish(source, record, kinds, _EXPORTED, planes)
+            self.merge([source], create=False)
+        except OSError as error:
+            raise JslError(f"{self.folder}: Cannot export ({error.strerror or error}).") from error
+        objects = writing.count_objects(self.asked, planes)
+        names = (n for k in self.asked for n in writing.paths_of(k, source, self.legend, objects))
+        return [self.folder / name for name in names]
+
+    def give_up(self, name: Path) -> bool:
+        """Note that the image of this name failed. True if outputs of it are now out of date."""
+        record = Record.of(self.folder, name)
+        if record.present:
+            record.facts.outdated = True
+            record.save()
+        return record.facts.outdated
+
+    def names_of_unread(self, file: Path) -> set[Path]:
+        """The names of a file that could not be opened, unless only the file has gone since."""
+        there = os.access(file, os.F_OK)
+        recorded = self._names.recorded(file)
+        return {Path(own.name) for own in recorded if there or own.model != self._model}
+
+    def of_other_models(self) -> list[Path]:
+        """The images here that another model labelled, or this one with other options."""
+        records = (own for own in self._records() if own.facts.model not in ("", self._model))
+        return sorted(Path(r.facts.title) for r in records if r.present and not r.facts.outdated)
+
+    def merge(self, sources: Sequence[Source], create: bool = True) -> None:
+        """Bring the files for all images up to date. With `create`, make those asked for."""
+        for kind in writing.MERGERS:
+            asked = create and kind in self.asked
+            if asked or kind in self._shared:
+                own = [writing.paths_of(kind, s, self.legend)[0].as_posix() for s in sources]
+                for _ in range(_MERGES):
+                    if not self._merge(kind, own, asked):
+                        break
+
+    def _merge(self, kind: str, own: Sequence[str], asked: bool) -> bool:
+        """Join the images' files of this kind, of which this run has `own`. False if up to date."""
+        shared = self._shared_record()
+        records = {
+            name: record
+            for record in self._records()
+            for name in record.files(kind)
+            if record.present and not record.facts.outdated
+        }
+        before = shared.facts.parts.get(kind, [])
+        order = own if records.keys() <= {*own} else [*before, *own, *sorted(records)]
+        records = {name: records[name] for name in order if name in records}
+        key = fingerprint([record.files(kind) for record in records.values()])
+        whole = shared.intact(kind)
+        if shared.key(kind) == key and (whole or not asked):
+            return False
+        # Where an image's own file was deleted or edited, its rows are in the last joined one.
+        parts = {name: None for name, record in records.items() if record.intact(kind)}
+        spare = ({*before} & records.keys()) - {*parts} if whole else set()
+        last = self.folder / writing.merged_path(kind)
+        paths = [*(self.folder / name for name in parts), *[last] * bool(spare)]
+        if not paths:
+            return False
+        only = {last: {records[name].facts.title for name in spare}}
+        now = shared.facts.parts[kind] = [n for n in records if n in spare or n in parts]
+
+        def write(kind: str, drafts: Path) -> None:
+            writing.MERGERS[kind](paths, drafts / writing.merged_path(kind), only)
+
+        shrinks = not {*(before or records)} <= {*now}
+        self.replaced.extend(shared.publish([kind], key, write, self._aside, [kind] * shrinks))
+        return True
+
+    def _shared_record(self) -> Record:
+        return Record.of(self.folder, Path(HIDDEN))
+
+    def _records(self) -> Iterable[Record]:
+        """The record of each image in the folder."""
+        files = {*(self.folder / HIDDEN).glob("*.json")} - {self._shared_record().file}
+        return [Record(self.folder, file) for file in sorted(files)]

@@ -1,0 +1,135 @@
+"""Scores of a model against true labels, pooled over images and folds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.chunks import Chunk, ChunkPlan, plan
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import Classes, class_indices
+from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.core.progress import Snapshot, Work, finish, relayed
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.settings import Settings
+from jsl_napari.batch.dataset import Dataset
+from jsl_napari.batch.options import Stage
+from jsl_napari.files.access import about
+
+T = TypeVar("T")
+
+
+@dataclass
+class Confusion:
+    """Counts of labelled pixels, by true id and predicted id."""
+
+    counts: Counter[tuple[int, int]] = field(default_factory=Counter)
+    names: dict[int, str] = field(default_factory=dict)
+    images: int = 0
+
+    def add(self, truth: NDArray, predicted: NDArray) -> None:
+        """Count the labelled pixels, given as two arrays of ids."""
+        pairs = truth.astype(np.int64) << 32 | predicted.astype(np.int64)
+        for pair, count in zip(*np.unique(pairs, return_counts=True), strict=True):
+            self.counts[divmod(int(pair), 2**32)] += int(count)
+
+    def report(self) -> dict[str, Any]:
+        """The scores, in percent. Mean IoU is over the classes that occur in the truth."""
+        if not self.counts:
+            raise JslError("The labels hold no labelled pixel, so there is nothing to score.")
+        ids = sorted({id_ for pair in self.counts for id_ in pair})
+        matrix = np.array([[self.counts[true, given] for given in ids] for true in ids])
+        hits, pixels = matrix.diagonal(), matrix.sum(axis=1)
+        iou = 100 * hits / (pixels + matrix.sum(axis=0) - hits)
+        return {
+            "accuracy": round(float(100 * hits.sum() / pixels.sum()), 2),
+            "miou": round(float(iou[pixels > 0].mean()), 2),
+            "images": self.images,
+            "classes": [
+                {
+                    "id": id_,
+                    "name": self.names.get(id_, ""),
+                    "iou": round(float(iou[k]), 2) if pixels[k] else None,
+                    "pixels": int(pixels[k]),
+                }
+                for k, id_ in enumerate(ids)
+            ],
+            "confusion": matrix.tolist(),
+        }
+
+
+def evaluating(
+    model: TrainedModel, dataset: Dataset, stage: Stage, confusion: Confusion | None = None
+) -> Work[Confusion]:
+    """Label every example with `model`, and add the outcome to `confusion`."""
+    confusion, dataset = confusion or Confusion(), dataset.seen_by(model)
+    ids = _as_in_truth(model.classes, dataset)
+    confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
+    index_of = {id_: index for index, id_ in enumerate(model.class_ids)}
+    yield from model.extractor.preparing()
+
+    def parts() -> Iterator[tuple[int, Pixels, Pixels, ChunkPlan, Chunk]]:
+        for done, example in enumerate(dataset.examples):
+            for index in example.image.indices():
+                pixels, labels = example.image.plane(index), example.labels.plane(index)
+                with about(example.path):
+                    cut = plan(model, pixels)
+                yield from ((done, pixels, labels, cut, chunk) for chunk in cut.chunks)
+
+    def score(part: tuple[int, Pixels, Pixels, ChunkPlan, Chunk]) -> tuple[int, Confusion]:
+        (done, pixels, labels, cut, chunk), own = part, Confusion()
+        with about(dataset.examples[done].path):
+            truth = read(labels, chunk.core)
+            if (known := (truth >= 0) & (truth != dataset.unlabelled)).any():
+                result = finish(cut.labelling(model, chunk, pixels, stage=stage))
+                given = class_indices(result.labels[chunk.inner], index_of)
+                own.add(truth[known], np.array(ids)[given[known]])
+        return done, own
+
+    yield Snapshot("Scoring images", 0, len(dataset.examples))
+    for done, own in in_threads(score, parts()):
+        confusion.counts += own.counts
+        yield Snapshot("Scoring images", done + 1, len(dataset.examples))
+    confusion.images += len(dataset.examples)
+    return confusion
+
+
+def cross_validating(
+    dataset: Dataset, folds: int, stage: Stage, settings: Settings, start: TrainedModel | None
+) -> Work[Confusion]:
+    """Score each fold with a model trained on all the others."""
+    if not 2 <= folds <= len(dataset.examples):
+        raise JslError(
+            f"--folds must lie between 2 and the number of images ({len(dataset.examples)})."
+        )
+    confusion = Confusion()
+    for k in range(folds):
+        train, test = dataset.fold(k, folds)
+        title = f"Fold {k + 1} of {folds}"
+        model = yield from _titled(title, train.training(settings, start))
+        yield from _titled(title, evaluating(model, test, stage, confusion))
+    return confusion
+
+
+def _as_in_truth(classes: Classes, dataset: Dataset) -> list[int]:
+    """The true id of each of a model's classes. One that the truth lacks gets an id of its own.
+
+    Classes match as in training. Those of a class list that are left over then match by id.
+    """
+    named, true = dataset.classes, dict[int, int]()
+    wanted = [*named, *sorted(dataset.ids - named.keys() - {dataset.unlabelled})]
+    for names in (named, {})[: 1 + dataset.listed]:
+        for id_ in wanted:
+            index = classes.extended({id_}, names)[1][id_]
+            if index < len(classes.ids) and id_ not in true.values():
+                true.setdefault(index, id_)
+    spare = 1 + max(*classes.ids, *wanted, 0)
+    return [true.get(k, spare + k if id_ in wanted else id_) for k, id_ in enumerate(classes.ids)]
+
+
+def _titled(title: str, work: Work[T]) -> Work[T]:
+    return relayed(work, lambda snapshot: replace(snapshot, stage=f"{title}: {snapshot.stage}"))

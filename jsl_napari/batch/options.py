@@ -1,0 +1,65 @@
+"""How images are labelled, declared once. Flags and keywords derive from it.
+
+The kinds of output. Flags, menus and the names of files all derive from this table.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from jsl_napari.backend.core.errors import JslError
+
+Stage = Literal["brf", "jsl"]
+STAGE = "brf: the beliefs alone. jsl: the whole model."
+_LEAST_TILE = 64
+
+
+def _option(default: Any, text: str, metavar: str | None = None) -> Any:
+    return field(default=default, metadata={"help": text, "metavar": metavar})
+
+
+@dataclass(frozen=True)
+class Options:
+    """`stage` and `tile` bear on the labels. The others only say where the work is done."""
+
+    stage: Stage = field(default="jsl", metadata={"help": STAGE})
+    scheduler: str | None = _option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
+    memory: float = _option(
+        2.0, "Memory for the tiles in progress. More keeps more cores busy.", "GB"
+    )
+    tile: int | None = _option(None, "The side of the tiles of a large micrograph.", "PIXELS")
+
+    def __post_init__(self) -> None:
+        if self.stage not in get_args(Stage):
+            raise JslError(f"The stage must be brf or jsl, not {self.stage!r}.")
+        if self.scheduler is not None and not (isinstance(self.scheduler, str) and self.scheduler):
+            raise JslError("The scheduler must be an address, such as tcp://127.0.0.1:8786.")
+        if not self.memory > 0:
+            raise JslError(f"memory must be more than 0 GB, not {self.memory}.")
+        if self.tile is not None and self.tile < _LEAST_TILE:
+            raise JslError(f"tile must be at least {_LEAST_TILE} pixels, not {self.tile}.")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`layers` of the result are needed to write it. Without a `suffix`, it is a PNG or a TIFF."""
+
+    title: str
+    help: str
+    layers: tuple[str, ...]
+    suffix: str = ""
+
+
+_OBJECTS = "labels", "instances", "confidence"
+
+KINDS = {
+    "labels": Kind("Labels", "The class id of each pixel", ("labels",)),
+    "instances": Kind("Objects", "The object id of each pixel", ("instances",)),
+    "probabilities": Kind("Probabilities", "Each class's probability", ("probabilities",), ".tif"),
+    "uncertainty": Kind("Uncertainty", "The model's doubt, from 0 to 1", ("uncertainty",), ".tif"),
+    "overlays": Kind("Overlays", "The image with its labels in colour", ("labels",)),
+    "table": Kind("Table of objects", "A row of measures for each object", _OBJECTS, ".csv"),
+    "coco": Kind("COCO", "Objects and regions as COCO annotations", _OBJECTS, ".json"),
+    "geojson": Kind("GeoJSON", "Outlines that QuPath opens", _OBJECTS, ".geojson"),
+    "voc": Kind("PASCAL VOC", "Class and object images as in VOC", ("labels", "instances")),
+    "detections": Kind("Detections", "Scored boxes from the beliefs", ("detections",), ".json"),
+}

@@ -1,0 +1,176 @@
+"""`jsl train` and `jsl evaluate`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Context, Option
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.settings import Settings
+from jsl_napari.batch.options import STAGE, Stage
+from jsl_napari.cli.flags import (
+    Axes,
+    Channels,
+    Classes,
+    Instances,
+    ModelName,
+    PixelSize,
+    Start,
+    Zero,
+    listed,
+    refuse,
+    spacing_of,
+    with_fields,
+)
+from jsl_napari.terminal import print_scores, tell, with_progress
+
+if TYPE_CHECKING:
+    from jsl_napari.backend.model import TrainedModel
+    from jsl_napari.batch.dataset import Dataset
+
+_IMAGES = "A folder of images, or one image."
+_LABELS = "Their labels or annotations, dense or strokes: a folder paired by stem, or one file."
+
+
+@with_fields("settings", Settings, "Settings")
+def train(
+    context: Context,
+    images: Annotated[Path, Argument(metavar="IMAGES|PROJECT", help=f"{_IMAGES} Or a project.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    labels: Annotated[Path | None, Argument(metavar="LABELS", help=_LABELS)] = None,
+    classes: Classes = None,
+    zero: Zero = None,
+    instances: Instances = None,
+    start: Start = None,
+    axes: Axes = None,
+    channels: Channels = None,
+    pixel_size: PixelSize = None,
+    *,
+    settings: Settings,
+) -> None:
+    """Train a model on labelled images, or on a project's strokes."""
+    from jsl_napari.files.access import check_outputs
+    from jsl_napari.files.model_file import locate_model, read_model, write_model
+    from jsl_napari.files.project_file import project_folder
+    from jsl_napari.project.storage.stored_project import StoredProject
+
+    base = read_model(start) if start else None
+    reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
+    taught: Dataset | StoredProject
+    if labels is not None:
+        taught = _dataset(images, labels, channels, pixel_size, **reading)
+    elif project_folder(images):
+        refuse("a project", channels=channels, pixel_size=pixel_size, **reading)
+        taught = StoredProject(images)
+        given = {name: value for name, value in asdict(settings).items() if _typed(context, name)}
+        settings = replace(taught.settings, **given)
+    else:
+        raise JslError(f"{images}: This is no project. After images, name their labels.")
+    check_outputs([output], [*taught.files, *([locate_model(start)] if start else [])])
+    model = with_progress(taught.training(settings, base))
+    write_model(model, output)
+    adapted = model.report is None
+    for sentence in (*_inputs(model, settings.layout == "auto" and not adapted), *_scores(model)):
+        tell(sentence)
+    tell(f"Wrote {output}, a model of {len(model.class_ids)} classes.")
+
+
+def _inputs(model: "TrainedModel", chosen: bool) -> Iterator[str]:
+    """Sentences on what a model takes its images for, which the training may have `chosen`."""
+    from jsl_napari.files.scale import size_text
+
+    if model.layout == "scene":
+        text = "a scene: it is resized to one scale, and position matters."
+        advice = " If these are micrographs, pass --layout field."
+    else:
+        text = "a micrograph: it may have any size, and position does not matter."
+        advice = " For photographs with a common arrangement, pass --layout scene."
+    yield f"It takes each image for {text}{advice * chosen}"
+    if spacing := model.extractor.preprocessor.scaling.spacing:
+        yield f"It learned pixels of {size_text(spacing)}, and labels other images at that size."
+    if model.choice and model.choice.named:
+        yield f"It learned the channels {', '.join(model.choice.names)}, and finds them by name."
+
+
+def _scores(model: "TrainedModel") -> Iterator[str]:
+    """Sentences on how well a model did on the labels that were held out, if any were."""
+    if (report := model.report) is None:
+        return
+    if report.share < 1:
+        yield f"It learned from {report.share:.0%} of the labels, to keep to its memory budget."
+    if any(report.checked):
+        pixels = "painted" if report.strokes else "labelled"
+        caveat = " This scores painted pixels only: near borders, expect more mistakes."
+        yield (
+            f"Of the {pixels} pixels that were held out, {report.accuracy:.1%} came out right."
+            + caveat * report.strokes
+        )
+    classes = zip(model.class_ids, model.class_names, report.checked, strict=True)
+    if unchecked := [name or f"class {id_}" for id_, name, checked in classes if not checked]:
+        yield (
+            f"Not checked yet: {', '.join(unchecked)}. "
+            "A class needs labels in a second place before any can be held out."
+        )
+
+
+def _typed(context: Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _dataset(
+    images: Path, labels: Path, channels: str | None, pixel_size: str | None, **reading: Any
+) -> "Dataset":
+    from jsl_napari.batch.dataset import reading_dataset
+    from jsl_napari.files.stack import kept_sizes
+
+    spacing = spacing_of(pixel_size)
+    reading |= {"channels": listed(channels), "spacing": spacing}
+    dataset = with_progress(reading_dataset(images, labels, notify=tell, **reading))
+    if notice := kept_sizes([example.image for example in dataset.examples], spacing):
+        tell(notice)
+    return dataset
+
+
+@with_fields("settings", Settings, "Settings")
+def evaluate(
+    images: Annotated[Path, Argument(metavar="IMAGES", help=_IMAGES)],
+    labels: Annotated[Path, Argument(metavar="LABELS", help=_LABELS)],
+    model: ModelName = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Cross-validate over K folds.")] = None,
+    stage: Annotated[Stage, Option(help=STAGE)] = "jsl",
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    classes: Classes = None,
+    zero: Zero = None,
+    instances: Instances = None,
+    start: Start = None,
+    axes: Axes = None,
+    channels: Channels = None,
+    pixel_size: PixelSize = None,
+    *,
+    settings: Settings,
+) -> None:
+    """Score a model against true labels, or cross-validate."""
+    if (model is None) == (folds is None):
+        raise JslError("Pass either --model MODEL or --folds K.")
+    if model and start:
+        raise JslError("--from is for training. Pass it with --folds, or pass --model alone.")
+
+    from jsl_napari.batch.evaluation import cross_validating, evaluating
+    from jsl_napari.files.model_file import read_model
+
+    given = read_model(name) if (name := model or start) is not None else None
+    reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
+    dataset = _dataset(images, labels, channels, pixel_size, **reading)
+    if given is not None and folds is None:
+        work = evaluating(given, dataset, stage)
+    else:
+        work = cross_validating(dataset, folds or 0, stage, settings, given)
+    report = with_progress(work).report()
+    if as_json:
+        print(json.dumps(report))
+    else:
+        print_scores(report)

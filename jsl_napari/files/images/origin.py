@@ -1,0 +1,105 @@
+"""A file that is read again whenever pixels are needed, and a bounded cache of what it gave."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import Box
+from jsl_napari.files.access import reading
+from jsl_napari.files.lazy import Lazy
+from jsl_napari.files.scale import Note
+from jsl_napari.files.stack import Stack
+
+CACHE_BYTES = 128 * 2**20
+
+_pieces: LRUCache[Hashable, NDArray] = LRUCache(CACHE_BYTES, lambda piece: piece.nbytes + 1000)
+_oversized: LRUCache[Hashable, NDArray] = LRUCache(1)
+_lock = threading.Lock()
+_decoding = [threading.RLock() for _ in range(64)]
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A stack, and what else its file says that matters to labels."""
+
+    stack: Stack
+    note: Note = field(default_factory=Note)
+    lossy: bool = False
+    palette: NDArray | None = None
+    """(N, 3) colours, where the stack holds their indices."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One version of one file. Messages call it by `name`, and say that it should be a `kind`."""
+
+    path: Path
+    name: Path
+    kind: str
+    stamp: tuple[int, int]
+    """Its size and its date."""
+    copy: tuple[int, int]
+    """For caches, what tells it from a later file of the same size and date."""
+
+    @classmethod
+    def of(cls, path: Path, kind: str) -> "Origin":
+        """The file as it is now."""
+        status = path.stat()
+        return cls(path.absolute(), path, kind, _stamp(path), (status.st_ino, status.st_ctime_ns))
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """Open the file again, unless it has become another."""
+        with reading(self.path, self.kind, self.name) as stream:
+            if _stamp(self.path) != self.stamp:
+                raise JslError("The file has changed since it was opened. Open it again.")
+            yield stream
+
+    def piece(self, key: Hashable, decode: Callable[[BinaryIO], NDArray]) -> NDArray:
+        """What `decode` makes of the file, from the cache if it is there. It is read-only.
+
+        Threads that want the same piece decode it once. Only the last very large piece is kept.
+        """
+        key = self.path, self.stamp, self.copy, key
+        with _decoding[hash(key) % len(_decoding)]:
+            with _lock:
+                piece = _pieces.get(key, _oversized.get(key))
+            if piece is None:
+                with self.open() as stream:
+                    piece = decode(stream)
+                piece.flags.writeable = False
+                with _lock:
+                    (_oversized if piece.nbytes > CACHE_BYTES // 2 else _pieces)[key] = piece
+            return piece
+
+
+def held() -> int:
+    """The bytes of decoded pixels that this process keeps now."""
+    with _lock:
+        return int(_pieces.currsize) + sum(piece.nbytes for piece in _oversized.values())
+
+
+class Decoded(Lazy):
+    """Pixels that can only be decoded all at once."""
+
+    def __init__(
+        self, origin: Origin, decode: Callable[..., NDArray], shape: tuple[int, ...], dtype: Any
+    ) -> None:
+        self._origin, self._decode = origin, decode
+        self.shape, self.dtype = shape, np.dtype(dtype)
+
+    def read(self, box: Box) -> NDArray:
+        return self._origin.piece(self._decode, self._decode)[box].copy()
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns

@@ -1,0 +1,132 @@
+"""PNG, JPEG, WebP and the other formats that hold one picture, which Pillow knows."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, BinaryIO
+
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+from PIL import (
+    BmpImagePlugin,
+    ExifTags,
+    GifImagePlugin,
+    Image,
+    JpegImagePlugin,
+    PngImagePlugin,
+    PpmImagePlugin,
+    WebPImagePlugin,
+)
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import boxes
+from jsl_napari.files.access import check_piece, check_size
+from jsl_napari.files.images import png
+from jsl_napari.files.images.colours import Upright, lookup_table
+from jsl_napari.files.images.origin import Decoded, Opened, Origin
+from jsl_napari.files.lazy import Lazy, Mapped
+from jsl_napari.files.scale import KEY, Note
+from jsl_napari.files.stack import Stack
+
+LARGE_JPEG = 64_000_000
+# `Image.open` would refuse 179 megapixels, by a limit that is the whole process's to set.
+_FORMATS = (
+    PngImagePlugin.PngImageFile,
+    JpegImagePlugin.JpegImageFile,
+    BmpImagePlugin.BmpImageFile,
+    GifImagePlugin.GifImageFile,
+    WebPImagePlugin.WebPImageFile,
+    PpmImagePlugin.PpmImageFile,
+)
+
+
+def open_picture(origin: Origin, stream: BinaryIO, indices: bool) -> Opened:
+    """Open a picture as grey or RGB; or, with `indices`, a palette picture as its indices."""
+    picture = _identify(stream)
+    check_size(picture.height, picture.width)
+    if (frames := getattr(picture, "n_frames", 1)) > 1:
+        raise JslError(f"The file is an animation of {frames} frames. Save each on its own.")
+    pixels, palette = _stored(origin, picture, stream, indices), None
+    if picture.mode == "P":
+        palette = np.frombuffer(picture.palette.getdata()[1], np.uint8)
+        palette = palette.reshape(-1, len(picture.palette.rawmode or "RGB"))
+        palette = palette[:, 2::-1] if picture.format == "BMP" else palette[:, :3]
+        if not indices:
+            few = picture.height * picture.width <= png.BANDED_PIXELS
+            used = np.flatnonzero(np.bincount(pixels[:].ravel())) if few else np.arange(256)
+            pixels = Mapped(partial(np.take, lookup_table(palette, used), axis=0), pixels)
+    elif picture.mode == "1" and indices:
+        pixels = Mapped(np.sign, pixels)
+    if picture.format == "PNG" and (exif := png.exif(stream)):
+        picture.info["exif"] = exif
+    pixels = Upright(pixels, Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1))
+    note = Note.parse(picture.info.get(KEY))
+    stack = Stack(pixels, "YXS"[: pixels.ndim], note.scale, path=origin.name)
+    return Opened(stack, note, picture.format == "JPEG", palette)
+
+
+def _identify(stream: BinaryIO) -> Any:
+    """Read the header of the picture."""
+    for kind in _FORMATS:
+        stream.seek(0)
+        accepts = Image.OPEN[str(kind.format)][1]
+        if accepts and accepts(stream.read(16)):
+            stream.seek(0)
+            return kind(stream)
+    raise ValueError("no known format")
+
+
+def _stored(origin: Origin, picture: Any, stream: BinaryIO, indices: bool) -> Lazy:
+    """The grey values, colours or palette indices of a picture, as it is stored."""
+    shape: tuple[int, ...] = picture.height, picture.width
+    dtype: Any = {"I": np.int32, "I;16": np.uint16, "F": np.float32}.get(picture.mode, np.uint8)
+    colour = Image.getmodebase(picture.mode) == "RGB"
+    decode: Callable[[BinaryIO], NDArray] = _decode
+    if indices and picture.mode in ("RGBA", "LA"):
+        decode = _decode_painted
+    if picture.format == "JPEG" and picture.mode == "RGB" and math.prod(shape) > LARGE_JPEG:
+        decode = _decode_large
+    if picture.format == "PNG":
+        header = png.Header.read(stream)
+        if header.worth_banding:
+            return png.Bands(origin, header)
+        if header.depth == 16:  # Pillow would cut colour to 8 bits, and call grey with alpha RGBA.
+            colour, dtype, decode = header.samples > 2, np.uint16, _decode_deep
+    shape = (*shape, 3) if colour else shape
+    check_piece(shape, np.dtype(dtype).itemsize)
+    return Decoded(origin, decode, shape, dtype)
+
+
+def _decode(stream: BinaryIO, painted: bool = False) -> NDArray:
+    picture = _identify(stream)
+    mode = picture.mode if picture.mode[0] in "IFP" else Image.getmodebase(picture.mode)
+    picture.info.pop("transparency", None)
+    pixels, step = None, 2**22 // picture.width + 1  # In bands, so as to make one copy only.
+    for rows, _ in boxes((picture.height, 1), step, 1):
+        band = picture.crop((0, rows.start, picture.width, rows.stop))
+        values = np.asarray(band if band.mode == mode else band.convert(mode))
+        if pixels is None:
+            pixels = np.empty((picture.height, *values.shape[1:]), values.dtype)
+        pixels[rows] = values
+        if painted:
+            pixels[rows][np.asarray(band.getchannel("A")) == 0] = 0
+    return np.asarray(pixels)
+
+
+def _decode_painted(stream: BinaryIO) -> NDArray:
+    """Labels that were painted on a clear layer are 0 wherever that is still clear."""
+    return _decode(stream, painted=True)
+
+
+def _decode_large(stream: BinaryIO) -> NDArray:
+    """Pillow would hold a JPEG twice. It only looks for a cut, which libjpeg would hide."""
+    picture = _identify(stream)
+    picture.checkpoint("L", (1, 1))
+    picture.load()
+    stream.seek(0)
+    return imagecodecs.jpeg8_decode(stream.read())
+
+
+def _decode_deep(stream: BinaryIO) -> NDArray:
+    return png.without_alpha(imagecodecs.png_decode(stream.read()))

@@ -1,0 +1,133 @@
+"""Label images: one whole number a pixel, which is a class id or an object's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import UNKNOWN, whole_numbers
+from jsl_napari.backend.core.pixels import Pixels
+from jsl_napari.files.access import about
+from jsl_napari.files.images.colours import is_neutral
+from jsl_napari.files.images.opening import open_stored
+from jsl_napari.files.lazy import Mapped, blocks
+from jsl_napari.files.scale import Note
+from jsl_napari.files.stack import Stack
+
+VOID, VOID_COLOUR = 255, (224, 224, 192)
+"""The index and the colour of the border that VOC and labelme leave unlabelled."""
+
+
+@dataclass(frozen=True)
+class LabelImage:
+    """Ids for each plane of an image. Where they are `coloured`, an id is 0xRRGGBB."""
+
+    ids: Stack
+    coloured: bool
+    note: Note
+    indexed: bool
+    """Whether the ids are a palette's indices."""
+
+
+def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelImage:
+    """Open the labels of `image`. A palette gives its indices, and grey its value.
+
+    With `coloured`, a colour file gives colours even if all of them are greys.
+    """
+    opened = open_stored(path, indices=True)
+    with about(path):
+        if opened.lossy:
+            raise JslError("JPEG blurs ids. Export the labels again, as PNG or TIFF.")
+        planes = _planes(opened.stack, image)
+        if planes[0].shape[2:]:
+            every = (plane[box] for plane in planes for box in blocks(plane.shape))
+            coloured = coloured or not all(map(is_neutral, every))
+            if coloured and (planes[0].shape[2] != 3 or planes[0].dtype != np.uint8):
+                raise JslError("Labels have one value a pixel, or are 8-bit colours.")
+            planes = [Mapped(packed if coloured else _first, plane) for plane in planes]
+        else:
+            coloured = False
+        void = opened.palette is not None and opened.palette[VOID:].tolist() == [[*VOID_COLOUR]]
+        convert = _without_void if void else partial(_whole_in, path)
+        return LabelImage(
+            stacked([Mapped(convert, p) for p in planes], image),
+            coloured,
+            opened.note,
+            opened.palette is not None,
+        )
+
+
+def open_labels(path: Path, image: Stack) -> Stack:
+    """Open an image of ids that goes with `image`."""
+    return open_label_image(path, image).ids
+
+
+def check_fit(labels: tuple[int, ...], image: tuple[int, ...]) -> None:
+    """Refuse labels of another shape than their image."""
+    if labels != image:
+        first, second = (" x ".join(map(str, shape)) or "no array" for shape in (labels, image))
+        raise JslError(f"The labels are {first}, but the image is {second}.")
+
+
+def stacked(planes: Sequence[Pixels], like: Stack) -> Stack:
+    """One (H, W) array for each plane of `like`, in order, as a stack with its axes and scale."""
+    return Stack(_Planes(planes, like.planes), f"{like.plane_axes}YX", like.scale)
+
+
+class _Planes:
+    """An array of which a `Stack` asks for one plane at a time."""
+
+    def __init__(self, planes: Sequence[Pixels], counts: tuple[int, ...]) -> None:
+        self._planes, self.shape, self.dtype = planes, (*counts, *planes[0].shape), planes[0].dtype
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Any:
+        index = np.ravel_multi_index([0, *(side.start for side in key[:-2])], (1, *self.shape[:-2]))
+        return np.asarray(self._planes[int(index)][key[-2:]])[(None,) * len(key[:-2])]
+
+
+def _planes(labels: Stack, image: Stack) -> list[Pixels]:
+    """The plane of `labels` for each of the image's. Label files seldom name their axes well."""
+    if labels.planes != image.planes and sorted(labels.plane_axes) != sorted(image.plane_axes):
+        labels = replace(
+            labels, axes=labels.axes[:-1].replace("C", "Q").replace("S", "Q") + labels.axes[-1]
+        )
+    order = list(range(len(labels.planes)))
+    if sorted(labels.plane_axes) == sorted(set(image.plane_axes)):
+        order = [image.plane_axes.index(axis) for axis in labels.plane_axes]
+    counts = tuple(labels.planes[order.index(i)] for i in range(len(order)))
+    check_fit((*counts, *labels.shape), (*image.planes, *image.shape))
+    return [labels.plane([index[i] for i in order]) for index in image.indices()]
+
+
+def looked_up(ids: NDArray, table: Mapping[int, int]) -> NDArray:
+    """`table[id]` for each of the `ids`, or else -1. It is looked up once for each run."""
+    flat, (old, new) = ids.ravel(), np.array(sorted(table.items()), np.int64).reshape(-1, 2).T
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    at = np.searchsorted(old, flat[starts])
+    found = np.r_[old, 0][at] == flat[starts]
+    values = np.where(found, np.r_[new, UNKNOWN][at], UNKNOWN).astype(np.int32)
+    return values.repeat(np.diff(starts, append=flat.size)).reshape(ids.shape)
+
+
+def _first(samples: NDArray) -> NDArray:
+    return samples[..., 0]
+
+
+def packed(colours: ArrayLike) -> NDArray:
+    """(..., 3) colours as 0xRRGGBB."""
+    red, green, blue = np.moveaxis(np.asarray(colours, np.int32), -1, 0)
+    return red << 16 | green << 8 | blue
+
+
+def _without_void(indices: NDArray) -> NDArray:
+    return np.where(indices == VOID, np.int16(UNKNOWN), indices)
+
+
+def _whole_in(path: Path, values: NDArray) -> NDArray:
+    with about(path):
+        return whole_numbers(values, "labels")

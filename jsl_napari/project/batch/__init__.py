@@ -1,1 +1,0 @@
-"""Labelling many images, planes and tiles: in parallel, within a budget, and resumably."""

@@ -1,0 +1,129 @@
+"""All that the user has said about one plane: strokes, clicks, pins and bans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.core.pixels import Box, meet
+from jsl_napari.backend.corrections.edits import Edit, pinned, within
+from jsl_napari.files.lazy import Lazy
+from jsl_napari.project.document.sparse import SparseMap, SparsePatch
+
+
+class Click(NamedTuple):
+    """One pixel of one class. It lies over the strokes, so removing it leaves them whole."""
+
+    row: int
+    column: int
+    paint: int
+
+    @property
+    def box(self) -> Box:
+        return np.s_[self.row : self.row + 1, self.column : self.column + 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """Classes are named by their paint values, in the pins too. Each change gives new marks.
+
+    Clicks win over strokes, and both over pins. So a new mark erases whatever would hide it.
+    """
+
+    strokes: SparseMap
+    clicks: tuple[Click, ...] = ()
+    edits: tuple[Edit, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.strokes.chunks or self.clicks or self.edits)
+
+    @cached_property
+    def paints(self) -> frozenset[int]:
+        """The paint values in use."""
+        pins = (edit.class_id for edit in self.edits if edit.class_id is not None)
+        return self.strokes.values.union(pins, (click.paint for click in self.clicks))
+
+    def painted(self, patch: SparsePatch) -> "Marks":
+        """With a stroke, which erases where it is 0."""
+        clicks = tuple(c for c in self.clicks if not patch.covers(c.row, c.column))
+        return replace(self, strokes=self.strokes.patched(patch), clicks=clicks)
+
+    def clicked(self, click: Click) -> "Marks":
+        """With a click, in place of any other on its pixel."""
+        return replace(self, clicks=(*(c for c in self.clicks if c[:2] != click[:2]), click))
+
+    def without(self, clicks: Sequence[Click]) -> "Marks":
+        """As if these clicks had never been made."""
+        return replace(self, clicks=tuple(c for c in self.clicks if c not in clicks))
+
+    def edited(self, edits: Sequence[Edit]) -> "Marks":
+        """With more pins and bans."""
+        strokes, clicks = self.strokes, self.clicks
+        for edit in edits:
+            if (paint := edit.class_id) is not None:
+                top, left, mask = edit.region.top, edit.region.left, edit.region.mask
+                beneath, pin = strokes[edit.region.box], SparsePatch(top, left, paint, mask)
+                if (others := mask & (beneath != 0) & (beneath != paint)).any():
+                    strokes = strokes.patched(SparsePatch(top, left, 0, others))
+                clicks = tuple(c for c in clicks if c.paint == paint or not pin.covers(*c[:2]))
+        return Marks(strokes, clicks, (*self.edits, *edits))
+
+    def repainted(self, old: int, new: int) -> "Marks":
+        """With the paint `new` in place of `old`. If that is 0, the old marks are gone."""
+        if old not in self.paints:
+            return self
+        clicks = (c._replace(paint=new) if c.paint == old else c for c in self.clicks)
+        edits = (replace(e, class_id=new) if e.class_id == old else e for e in self.edits)
+        return Marks(
+            self.strokes.replaced(old, new),
+            tuple(click for click in clicks if click.paint),
+            tuple(edit for edit in edits if edit.class_id != 0),
+        )
+
+    def touching(self, box: Box) -> list[object]:
+        """The parts that may reach into `box`. Where two lists are equal, so are the marks."""
+        clicks = (click for click in self.clicks if meet(click.box, box))
+        return [
+            *self.strokes.under(box),
+            *clicks,
+            *(e for e in self.edits if meet(e.region.box, box)),
+        ]
+
+    def as_ids(self, table: NDArray) -> tuple["Ids", list[Edit]]:
+        """Corrections and edits in class ids. Where `table` has -1, pixels are free."""
+        edits = [
+            edit if edit.class_id is None else replace(edit, class_id=int(table[edit.class_id]))
+            for edit in self.edits
+        ]
+        return Ids(self, table), [edit for edit in edits if edit.class_id != -1]
+
+    def flattened(self, table: NDArray) -> "Ids":
+        """Strokes, clicks and pins as one map of class ids, with -1 where it is free."""
+        return Ids(self, table, self.as_ids(table)[1])
+
+
+class Ids(Lazy):
+    """The (H, W) strokes and clicks of some marks, translated by `table`, and over any `pins`."""
+
+    def __init__(self, marks: Marks, table: NDArray, pins: Sequence[Edit] = ()) -> None:
+        self._marks, self._table, self._pins = marks, table, pins
+        self.shape, self.dtype = marks.strokes.shape, table.dtype
+
+    @property
+    def boxes(self) -> list[Box]:
+        """Where the strokes and clicks are, which spares training a search."""
+        strokes = (box for box, _ in self._marks.strokes.placed())
+        return [*strokes, *(click.box for click in self._marks.clicks)]
+
+    def read(self, box: Box) -> NDArray:
+        paints = self._marks.strokes[box]
+        for click in self._marks.clicks:
+            if meet(click.box, box):
+                paints[click.row - box[0].start, click.column - box[1].start] = click.paint
+        ids = self._table[paints]
+        if pins := within(self._pins, box, self.shape):
+            ids = pinned(pins, ids)[0].astype(self.dtype)
+        return ids

@@ -1,0 +1,137 @@
+"""The classes that a user paints with."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import MAX_CLASSES
+from jsl_napari.files.exports.legend import default_colour
+
+MAX_PAINT = 2**16 - 1
+_SPARE_PAINT = 1000
+
+
+@dataclass(frozen=True)
+class LabelClass:
+    """One class. Strokes hold its `paint`, which never changes and is never 0, the eraser."""
+
+    id: int
+    name: str
+    colour: str
+    paint: int
+
+    @property
+    def title(self) -> str:
+        """What to call the class, even if it has no name."""
+        return self.name or f"Class {self.id}"
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """Classes with distinct ids, names and paint values. Each change gives a new list."""
+
+    members: tuple[LabelClass, ...] = ()
+
+    def __iter__(self) -> Iterator[LabelClass]:
+        return iter(self.members)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def by_id(self, id_: int) -> LabelClass | None:
+        """The class with that id, if there is one."""
+        return next((c for c in self if c.id == id_), None)
+
+    def by_paint(self, paint: int) -> LabelClass | None:
+        """The class that is painted with that value, if there is one."""
+        return next((c for c in self if c.paint == paint), None)
+
+    def by_name(self, name: str) -> LabelClass | None:
+        """The class of that name, in any case of the letters, if there is one."""
+        return next((c for c in self if name and c.name.casefold() == name.casefold()), None)
+
+    def title(self, id_: int) -> str:
+        """What to call an id, even if its class was removed."""
+        return found.title if (found := self.by_id(id_)) else f"Class {id_}"
+
+    def plus(self, id_: int, name: str = "", paint: int | None = None) -> "ClassList":
+        """With one more class, at the end. Where it can be, its paint value is its id."""
+        if len(self) >= MAX_CLASSES:
+            raise JslError(f"A project can have {MAX_CLASSES} classes at most.")
+        if paint is None:
+            choices = (id_, *range(_SPARE_PAINT, 0, -1))
+            paint = next(p for p in choices if 0 < p <= MAX_PAINT and not self.by_paint(p))
+        return ClassList((*self, LabelClass(id_, name, self._free_colour(), paint)))
+
+    def without(self, paint: int) -> "ClassList":
+        """Without one class."""
+        return ClassList(tuple(c for c in self if c.paint != paint))
+
+    def edited(self, old: LabelClass, name: str, colour: str) -> "ClassList":
+        """With another colour for one class, or a name that no other has."""
+        name = name.strip()
+        if (namesake := self.by_name(name)) and namesake.paint != old.paint:
+            raise JslError(f"There is already a class called {name}. Choose another name.")
+        new = replace(old, name="" if name == f"Class {old.id}" else name, colour=colour)
+        return ClassList(tuple(new if c.paint == old.paint else c for c in self))
+
+    def joined(
+        self, names: Mapping[int, str], reserved: Collection[int] = (), by_id: bool = True
+    ) -> tuple["ClassList", dict[int, int]]:
+        """With the classes of an annotation file too; and the paint value of each of its ids.
+
+        A class of the file that needs another id gets none of the `reserved` ones.
+        """
+        classes = self
+        paints = {id_: c.paint for c, id_ in self._matches(names, by_id).items()}
+        for id_, name in names.items():
+            if id_ not in paints:
+                taken = (*reserved, *names, *(c.id for c in classes))
+                classes = classes.plus(max(taken) + 1 if classes.by_id(id_) else id_, name)
+                paints[id_] = classes.members[-1].paint
+            elif (known := classes.by_paint(paints[id_])) and not known.name:
+                classes = classes.edited(known, name, known.colour)
+        return classes, paints
+
+    def adopting(self, names: Mapping[int, str], painted: Collection[int]) -> "ClassList":
+        """A model's classes, plus those whose paint value is in `painted`, which they keep."""
+        kept = ClassList(tuple(c for c in self if c.paint in painted))
+        matches, spare = kept._matches(names), max([0, *names, *(c.id for c in kept)])
+        members = []
+        for c in kept:
+            if c in matches:
+                c = replace(c, id=matches[c], name=names[matches[c]] or c.name)
+            elif c.id in names:
+                c = replace(c, id=(spare := spare + 1))
+            members.append(c)
+        classes = ClassList(tuple(members))
+        for id_, name in names.items():
+            if not classes.by_id(id_):
+                classes = classes.plus(id_, name)
+        return ClassList(tuple(sorted(classes, key=lambda c: c.id)))
+
+    def id_table(self, among: Collection[int] | None = None) -> NDArray:
+        """A table from paint value to class id, with -1 for none or for an id not `among`."""
+        highest = max([1, *(c.id for c in self)])
+        table = np.full(MAX_PAINT + 1, -1, np.min_scalar_type(-highest - 1))
+        for c in self:
+            if among is None or c.id in among:
+                table[c.paint] = c.id
+        return table
+
+    def _matches(self, names: Mapping[int, str], by_id: bool = True) -> dict[LabelClass, int]:
+        """Pair ours with others: by name or, where either has none, `by_id`."""
+        matches = {c: id_ for id_, name in names.items() if (c := self.by_name(name))}
+        for c in self:
+            open_id = by_id and c.id in names and c.id not in matches.values()
+            if c not in matches and open_id and not (c.name and names[c.id]):
+                matches[c] = c.id
+        return matches
+
+    def _free_colour(self) -> str:
+        used = {c.colour for c in self}
+        return next(colour for colour in map(default_colour, count()) if colour not in used)

@@ -1,0 +1,368 @@
+"""Images that share classes and a model."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from psygnal import Signal
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import Classes
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.retrain import Trainer
+from jsl_napari.batch.channel_matching import seen_by
+from jsl_napari.files.scale import Scale
+from jsl_napari.files.stack import Stack
+from jsl_napari.project.document.entries import Entry, ModelInput, Picture
+from jsl_napari.project.document.marks import Marks
+from jsl_napari.project.document.palette import ClassList
+from jsl_napari.project.document.state import History, State
+from jsl_napari.project.document.training_request import TrainingRequest
+from jsl_napari.project.status import first_of
+
+_Moment = tuple[State, TrainedModel | None, Settings, int]
+"""What undo goes back to. The number says how many of the late parts that state holds."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The kinds of result that were last written, and the folder that they went to."""
+
+    kinds: tuple[str, ...] = ("labels",)
+    folder: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Unread:
+    """A part of a stored project that is damaged or, in a syncing folder, has not yet arrived.
+
+    Marks and the copy of an image have a `picture`. The model has the `lesson` that it learned.
+    """
+
+    kind: Literal["marks", "copy", "model", "base"]
+    path: Path
+    picture: Picture | None = None
+    lesson: TrainingRequest | None = None
+    cause: str = ""
+
+    @property
+    def name(self) -> str:
+        """What the project's document calls the file."""
+        return f"{self.path.parent.name}/{self.path.name}"
+
+    @property
+    def title(self) -> str:
+        """What to call it to the user."""
+        if self.picture is None:
+            return "The model" if self.kind == "model" else "The model that training starts from"
+        if self.kind == "copy":
+            return f"The project's copy of {self.picture.entry.name}"
+        return f"The strokes on {self.picture.title}"
+
+    @property
+    def problem(self) -> str:
+        """What is lost, and why."""
+        return f"{self.title} cannot be read. {self.cause}"
+
+
+class ProjectDocument:
+    """Entries, the present state with its history, and the model. Its methods emit `changed`."""
+
+    changed = Signal()
+
+    def __init__(self, state: State | None = None) -> None:
+        self.entries: list[Entry] = []
+        self.state = state or State()
+        self.history = History[_Moment]()
+        self.settings = Settings()
+        self.channels: tuple[str, ...] = ()
+        """The channels to use, by number or name, in each image that has them. () is all."""
+        self.pixel_size: tuple[float, ...] | None = None
+        """In µm, for the images that state none and were given none."""
+        self.outputs = Outputs()
+        self.model = self.state.base
+        self.learned: TrainingRequest | None = None
+        """What `model` has learned."""
+        self.learned_unread = False
+        """Whether `model` is the stored one, and has learned the unread parts too."""
+        self.trainer = Trainer()
+        self._unread: list[Unread] = []
+        self._late: list[Callable[[State], State]] = []  # What each late part adds to a state.
+        self._exported: dict[Entry, tuple[TrainedModel | None, list[object]]] = {}
+
+    @property
+    def classes(self) -> ClassList:
+        return self.state.classes
+
+    @property
+    def reserved(self) -> tuple[int, ...]:
+        """Ids that no new class may take, since the model would pass another one off as it."""
+        return self.model.class_ids if self.model else ()
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that images were read from, which no output may replace."""
+        return [path for entry in self.entries for path in entry.files]
+
+    @property
+    def home(self) -> Path:
+        """The folder in which to offer new files: that of the first image, or the user's."""
+        return self.files[0].parent if self.files else Path.home()
+
+    @property
+    def unread(self) -> list[Unread]:
+        """The stored parts that could not be read, and for which the project still has a use."""
+        entries = set(self.entries) if self._unread else set()
+
+        def wanted(part: Unread) -> bool:
+            if part.picture is not None:
+                entry = part.picture.entry
+                return entry in entries and (part.kind == "marks" or entry.missing)
+            return part.kind == "model" or (self.state.base is None and bool(self.state.base_name))
+
+        return list(filter(wanted, self._unread))
+
+    @unread.setter
+    def unread(self, parts: list[Unread]) -> None:
+        self._unread = parts
+
+    def lost_marks(self, entry: Entry | None = None) -> str | None:
+        """What to say of the marks that could not be read, on one image or on any."""
+        problems = [
+            part.problem
+            for part in self.unread
+            if part.kind == "marks" and part.picture and entry in (None, part.picture.entry)
+        ]
+        return first_of(problems) if problems else None
+
+    def marks_on(self, entry: Entry) -> dict[tuple[int, ...], Marks]:
+        """The marks of each plane of `entry` that has any."""
+        return self.state.by_entry.get(entry, {})
+
+    def seen(self, entry: Entry) -> Stack:
+        """`entry` in the project's channels if it has them, or else in the loaded model's."""
+        stack = entry.stack
+        with suppress(JslError):
+            stack = stack.with_channels(self.channels)
+        with suppress(JslError):  # Labelling says so, if the model's channels are not there.
+            stack = seen_by(self.state.base, stack)
+        return stack
+
+    def plane(self, picture: Picture) -> ModelInput:
+        """The pixels of `picture`, as the model sees them."""
+        stack = self.seen(picture.entry)
+        return ModelInput(picture, picture.entry.stack, stack.chosen, stack)
+
+    def lesson(self, like: Picture | None = None) -> TrainingRequest:
+        """All the marks or, given a picture, those on the images at hand that are `like` it."""
+        marks = {self.plane(p): own for p, own in self.state.marks.items()}
+        if like is not None:
+            current = self.plane(like)
+            marks = {
+                plane: own
+                for plane, own in marks.items()
+                if plane.trains_with(current) and not plane.picture.entry.missing
+            }
+        base = self.state.base
+        return TrainingRequest(marks, self.settings, self.classes, base and self.with_names(base))
+
+    def has_learned(self, lesson: TrainingRequest) -> bool:
+        """Whether training on `lesson` would bring nothing new, or only lose missing images."""
+        untouched = self.model is self.state.base and not lesson.painted
+        return self.model is not None and (untouched or self.learned in (lesson, self.lesson()))
+
+    def with_names(self, model: TrainedModel) -> TrainedModel:
+        """Return `model` with the names that its classes have now."""
+        now = {c.id: c.name for c in self.classes}
+        names = tuple(map(now.get, model.class_ids, model.class_names))
+        return replace(model, classes=Classes(model.class_ids, names))
+
+    def is_exported(self, entry: Entry) -> bool:
+        """Whether the labels of `entry` were written with its present model and marks."""
+        model, inputs = self._exported.get(entry, (None, None))
+        return model is not None and model is self.model and inputs == self._inputs(entry)
+
+    def exporting(self, entries: Iterable[Entry]) -> Callable[[Iterable[Entry]], None]:
+        """Note how `entries` stand now. Call the result with those whose labels were written."""
+        stood = {entry: (self.model, self._inputs(entry)) for entry in entries}
+
+        def done(written: Iterable[Entry]) -> None:
+            self._exported |= {entry: stood[entry] for entry in written}
+            self.changed.emit()
+
+        return done
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        """Take in more images."""
+        for entry in entries:
+            entry.fingerprints = {}  # It may be a copy of another entry, with other axes.
+            self.entries.append(entry)
+            self.apply_scale(entry)
+        self.changed.emit()
+
+    def remove(self, entry: Entry) -> None:
+        """Leave an image out. If it has marks, undo brings it back."""
+        self.entries.remove(entry)
+        if self.marks_on(entry):
+            self.change("removing an image", self.state.without_marks(entry))
+        else:
+            self.changed.emit()
+
+    def update(self, entry: Entry, name: str, stack: Stack, origin: Path | None) -> None:
+        """Give an image another name, or other pixels of the same size."""
+        if stack is not entry.stack:
+            entry.fingerprints, entry.own_scale = {}, None
+        entry.name, entry.stack, entry.origin = name, stack, origin
+        self.apply_scale(entry)
+        self.changed.emit()
+
+    def rescale(self, entry: Entry, scale: Scale | None) -> None:
+        """Give an image a scale in place of the one that it states. None takes that back."""
+        if scale != entry.stack.scale:
+            entry.given_scale = None if scale == entry.stated_scale else scale
+            self.apply_scale(entry)
+            self.changed.emit()
+
+    def set_pixel_size(self, sizes: tuple[float, ...] | None) -> None:
+        """Set the pixel size of the images that have none, and of those that come later."""
+        self.pixel_size = sizes
+        for entry in self.entries:
+            self.apply_scale(entry)
+        self.changed.emit()
+
+    def apply_scale(self, entry: Entry) -> None:
+        """Put in its stack the scale that it was given, or that it states, or the project's."""
+        entry.own_scale = entry.stated_scale
+        stack = replace(entry.stack, scale=entry.given_scale or entry.own_scale)
+        if stack.spacing is None:
+            stack = stack.with_default_spacing(self.pixel_size)
+        if stack.scale != entry.stack.scale:  # Another stack is trained on, and labelled, anew.
+            entry.stack = stack
+
+    def choose_outputs(self, outputs: Outputs) -> None:
+        """Remember what to write next time, and where."""
+        self.outputs = outputs
+        self.changed.emit()
+
+    def configure(self, settings: Settings, channels: tuple[str, ...]) -> None:
+        """Set how the next model is trained."""
+        self.settings, self.channels = settings, channels
+        self.changed.emit()
+
+    def take(self, model: TrainedModel | None, lesson: TrainingRequest | None) -> None:
+        """Use a model that has learned `lesson`."""
+        self._use(model, lesson)
+        self.changed.emit()
+
+    def receive(self, part: Unread, value: Marks | TrainedModel | Stack) -> None:
+        """Take in a part that can be read at last, as if it had been there all along."""
+        current = self.learned_unread and self.learned == self.lesson()
+        picture, name = part.picture, self.state.base_name
+        self._unread.remove(part)
+        if isinstance(value, Marks) and picture:
+            self._amend(lambda state: state.with_earlier_marks(picture, value, self.reserved))
+        elif isinstance(value, Stack) and picture:
+            picture.entry.stack = replace(value, scale=picture.entry.stack.scale)
+        elif isinstance(value, TrainedModel) and part.kind == "base":
+            self._amend(lambda s: replace(s, base=s.base or value) if s.base_name == name else s)
+            self.model, self.learned = self.model or value, None
+        elif isinstance(value, TrainedModel):
+            self.model, self.learned, current = value, part.lesson, False
+            self.learned_unread = part.lesson is not None
+        if current:
+            self.learned = self.lesson()
+        self.changed.emit()
+
+    def find(self, entry: Entry, found: Entry) -> None:
+        """Give a missing image the file of `found`, which has the very pixels that it had."""
+        current = self.learned == self.lesson()
+        entry.stack, entry.origin, entry.own_scale = found.stack, found.origin, None
+        self.apply_scale(entry)
+        if current:
+            self.learned = self.lesson()
+        self.changed.emit()
+
+    def do_without(self, parts: Iterable[Unread]) -> None:
+        """Stop waiting for these parts. Their files stay where they are."""
+        dropped = set(parts)
+        self._unread = [part for part in self._unread if part not in dropped]
+        self.changed.emit()
+
+    def become(self, newer: "ProjectDocument") -> None:
+        """Go on from a newer version of this project. The entries that it still has live on."""
+
+        def key(entry: Entry) -> object:
+            return entry.name, entry.origin, entry.stack.axes, entry.stack.sizes
+
+        known = {key(entry): entry for entry in reversed(self.entries)}
+        own = {new: known.pop(key(new), new) for new in newer.entries}
+        exported = [own[new] for new in newer.entries if newer.is_exported(new)]
+        for new, entry in own.items():
+            if entry.stack.path or not new.missing:  # A layer may be the only source of its pixels.
+                vars(entry).update(vars(new))
+
+        def moved(picture: Picture) -> Picture:
+            return Picture(own[picture.entry], picture.plane)
+
+        self.entries, self.history, self._late = list(own.values()), History(), []
+        self.state = replace(newer.state, marks={moved(p): m for p, m in newer.state.marks.items()})
+        self.settings, self.channels = newer.settings, newer.channels
+        self.pixel_size, self.outputs = newer.pixel_size, newer.outputs
+        self.model, self.learned = newer.model, self.lesson() if newer.learned else None
+        self.learned_unread = newer.learned_unread
+        self.unread = [replace(u, picture=u.picture and moved(u.picture)) for u in newer.unread]
+        self.exporting(exported)(exported)
+
+    def change(self, title: str | None, state: State) -> None:
+        """Go on to another state, as one step. If that has a title, it can be undone."""
+        if title is not None:
+            self.history.record(title, self._moment)
+        settings = state.base.settings if state.base else Settings()
+        self._enter((state, state.base, settings, len(self._late)))
+
+    def mark(self, title: str, picture: Picture, change: Callable[[Marks], Marks]) -> None:
+        """Change the marks on one plane, as one step."""
+        marks = change(self.state.marks_of(picture))
+        self.change(title, self.state.with_marks(picture, marks, self.reserved))
+
+    def undo(self) -> None:
+        """Take back the last gesture."""
+        self._enter(self.history.undo(self._moment))
+
+    def redo(self) -> None:
+        """Make the gesture that was last taken back again."""
+        self._enter(self.history.redo(self._moment))
+
+    @property
+    def _moment(self) -> _Moment:
+        return self.state, self.model, self.settings, len(self._late)
+
+    def _enter(self, moment: _Moment) -> None:
+        """Models and settings go with their base. Otherwise they are no part of the history."""
+        state, model, settings, late = moment
+        for amend in self._late[late:]:
+            state = amend(state)
+        if state.base is not self.state.base:
+            self._use(model, None)
+            self.settings = settings
+        self.state = state
+        for entry in state.by_entry.keys() - self.entries:  # Undo brings back a removed image.
+            self.apply_scale(entry)
+        self.entries = [*dict.fromkeys([*self.entries, *state.by_entry])]
+        self.changed.emit()
+
+    def _use(self, model: TrainedModel | None, lesson: TrainingRequest | None) -> None:
+        """Put another model in the place of the stored one, which is then no longer waited for."""
+        self.model, self.learned, self.learned_unread = model, lesson, False
+        self._unread = [part for part in self._unread if part.kind != "model"]
+
+    def _amend(self, amend: Callable[[State], State]) -> None:
+        """Change the present state, and each that undo or redo will bring."""
+        self.state = amend(self.state)
+        self._late.append(amend)
+
+    def _inputs(self, entry: Entry) -> list[object]:
+        return [entry.stack, self.channels, self.marks_on(entry)]

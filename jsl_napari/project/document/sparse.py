@@ -1,0 +1,164 @@
+"""Maps of small numbers that cost memory only where they are not 0, and are never changed."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.core.labels import values_in
+from jsl_napari.backend.core.pixels import Box
+
+SIDE = 256
+"""The side of a chunk."""
+_COARSE = 4
+_DTYPE = np.dtype("<u2")
+
+Corner = tuple[int, int]
+
+
+class Block:
+    """`SIDE` x `SIDE` values, `packed` by zlib."""
+
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
+        pixels = self.pixels()
+        self.values = frozenset(values_in(pixels)) - {0}
+        self._shrunk = {_COARSE: _shrink(pixels, _COARSE)}
+
+    @classmethod
+    def of(cls, pixels: NDArray) -> "Block":
+        """Pack a square of values."""
+        return cls(zlib.compress(pixels.astype(_DTYPE).tobytes(), 1))
+
+    def pixels(self, step: int = 1) -> NDArray:
+        """The values, read-only, with one for each `step` x `step` cell."""
+        if step < _COARSE:
+            content = zlib.decompressobj().decompress(self.packed, SIDE**2 * _DTYPE.itemsize)
+            return _shrink(np.frombuffer(content, _DTYPE).reshape(SIDE, SIDE), step)
+        if step not in self._shrunk:
+            self._shrunk[step] = _shrink(self._shrunk[_COARSE], step // _COARSE)
+        return self._shrunk[step]
+
+
+@dataclass(frozen=True)
+class SparsePatch:
+    """New `values`, `where` a mask is set. Each covers `step` x `step` pixels from the corner on.
+
+    `step` is a power of two up to `SIDE`, and divides `top` and `left`.
+    """
+
+    top: int
+    left: int
+    values: NDArray | int
+    where: NDArray
+    step: int = 1
+
+    @property
+    def box(self) -> Box:
+        """The pixels beneath it."""
+        height, width = self.where.shape
+        return np.s_[
+            self.top : self.top + height * self.step, self.left : self.left + width * self.step
+        ]
+
+    def covers(self, row: int, column: int) -> bool:
+        """Whether it sets that pixel."""
+        y, x = (row - self.top) // self.step, (column - self.left) // self.step
+        height, width = self.where.shape
+        return 0 <= y < height and 0 <= x < width and bool(self.where[y, x])
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMap:
+    """(H, W) 16-bit values. A changed copy shares every chunk that stayed the same."""
+
+    shape: tuple[int, int]
+    chunks: Mapping[Corner, Block] = field(default_factory=dict)
+    dtype = _DTYPE
+
+    @cached_property
+    def values(self) -> frozenset[int]:
+        """The values that occur, besides 0."""
+        return frozenset().union(*(chunk.values for chunk in self.chunks.values()))
+
+    def placed(self) -> Iterator[tuple[Box, Block]]:
+        """Each chunk with its box, row by row."""
+        for top, left in sorted(self.chunks):
+            yield self._clipped(np.s_[top : top + SIDE, left : left + SIDE]), self.chunks[top, left]
+
+    def under(self, box: Box) -> list[Block | None]:
+        """The chunks that `box` lies on, row by row."""
+        return [self.chunks.get(corner) for corner, _, _ in _overlaps(box, 1)]
+
+    def __getitem__(self, box: Box) -> NDArray:
+        return self.shrunk(box, 1)
+
+    def shrunk(self, box: Box, step: int) -> NDArray:
+        """The values in `box`, one for each `step` x `step` cell. No thin line is lost."""
+        box = self._clipped(box)
+        read = np.zeros([-(-(side.stop - side.start) // step) for side in box], _DTYPE)
+        for corner, in_chunk, in_box in _overlaps(box, step):
+            if (chunk := self.chunks.get(corner)) is not None:
+                read[in_box] = chunk.pixels(step)[in_chunk]
+        return read
+
+    def patched(self, patch: SparsePatch) -> "SparseMap":
+        """A copy with `patch` laid over it."""
+        chunks, step = dict(self.chunks), patch.step
+        values = np.broadcast_to(patch.values, patch.where.shape)
+        for corner, in_chunk, in_box in _overlaps(self._clipped(patch.box), step):
+            if not (where := patch.where[in_box]).any():
+                continue
+            pixels, old = np.zeros((SIDE, SIDE), _DTYPE), chunks.pop(corner, None)
+            if old is not None:
+                pixels[:] = old.pixels()
+            inside = pixels[: self.shape[0] - corner[0], : self.shape[1] - corner[1]]
+            view = inside[tuple(slice(side.start * step, side.stop * step) for side in in_chunk)]
+            new, where = (_spread(cells, step, view.shape) for cells in (values[in_box], where))
+            np.copyto(view, new, "unsafe", where)
+            if pixels.any():
+                chunks[corner] = Block.of(pixels)
+        return SparseMap(self.shape, chunks)
+
+    def replaced(self, old: int, new: int) -> "SparseMap":
+        """A copy in which the value `old` is `new`."""
+        chunks = dict(self.chunks)
+        for corner, chunk in self.chunks.items():
+            if old in chunk.values:
+                pixels = chunk.pixels()
+                chunks[corner] = Block.of(np.where(pixels == old, new, pixels))
+        return SparseMap(self.shape, {at: chunk for at, chunk in chunks.items() if chunk.values})
+
+    def _clipped(self, box: Box) -> Box:
+        return slice(*box[0].indices(self.shape[0])), slice(*box[1].indices(self.shape[1]))
+
+
+def _overlaps(box: Box, step: int) -> Iterator[tuple[Corner, Box, Box]]:
+    """Each chunk under `box`: its corner, and the cells that they share, in it and in the box."""
+
+    def along(side: slice) -> Iterator[tuple[int, slice, slice]]:
+        for start in range(side.start // SIDE * SIDE, side.stop, SIDE):
+            low, high = max(side.start, start) // step, -(-min(side.stop, start + SIDE) // step)
+            own, other = start // step, side.start // step
+            yield start, slice(low - own, high - own), slice(low - other, high - other)
+
+    for rows, columns in product(*map(along, box)):
+        yield (rows[0], columns[0]), (rows[1], columns[1]), (rows[2], columns[2])
+
+
+def _shrink(pixels: NDArray, step: int) -> NDArray:
+    """Each cell's middle value or, where that is 0, its highest."""
+    if step == 1:
+        return pixels
+    middle = pixels[step // 2 :: step, step // 2 :: step]
+    highest = cv2.dilate(pixels, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step]
+    return np.where(middle, middle, highest)
+
+
+def _spread(cells: NDArray, step: int, shape: tuple[int, ...]) -> NDArray:
+    return cells if step == 1 else cells.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]]

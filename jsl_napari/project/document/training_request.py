@@ -1,0 +1,68 @@
+"""What one training learns from."""
+
+from dataclasses import dataclass, field
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import Work
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.retrain import Trainer
+from jsl_napari.batch.channel_matching import for_training, remembering
+from jsl_napari.files.stack import Stack
+from jsl_napari.project.document.entries import ModelInput
+from jsl_napari.project.document.marks import Marks
+from jsl_napari.project.document.palette import ClassList, LabelClass
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    """Marked planes and settings. Equal lessons give the same model, but for its class names."""
+
+    marks: dict[ModelInput, Marks]
+    settings: Settings
+    classes: ClassList = field(compare=False)
+    start: TrainedModel | None = field(compare=False)
+
+    @property
+    def painted(self) -> list[LabelClass]:
+        """The classes that have marks."""
+        return [c for c in self.classes if any(c.paint in m.paints for m in self.marks.values())]
+
+    @property
+    def enough(self) -> bool:
+        """Whether there is something to learn."""
+        return len(self.painted) >= (2 if self.start is None else 1)
+
+    def training(self, trainer: Trainer, quick: bool = False) -> Work[TrainedModel]:
+        """The work of learning it."""
+        if not self.enough:
+            raise JslError(
+                "Paint strokes of at least two classes first: choose a class, and draw."
+                if self.start is None
+                else "Paint over a mistake first: choose the right class, and draw a stroke."
+            )
+        return self._training(trainer, quick)
+
+    def finished(self, model: TrainedModel) -> TrainedModel:
+        """A model of this lesson, which now remembers the channels of its images."""
+        return remembering(model, self._stacks())
+
+    def _stacks(self) -> list[Stack]:
+        return for_training([plane.stack for plane in self.marks], self.start)
+
+    def _training(self, trainer: Trainer, quick: bool) -> Work[TrainedModel]:
+        table = self.classes.id_table()
+        labels, edits = zip(*(marks.as_ids(table) for marks in self.marks.values()), strict=True)
+        planes = [*zip(self.marks, self._stacks(), strict=True)]
+        model = yield from trainer.training(
+            [stack.plane(plane.picture.plane) for plane, stack in planes],
+            labels,
+            keys=[(plane, stack.chosen) for plane, stack in planes],
+            quick=quick,
+            unlabelled=None,
+            classes={c.id: c.name for c in self.painted if c.name},
+            edits=edits,
+            start=self.start,
+            settings=self.settings,
+        )
+        return self.finished(model)

@@ -1,0 +1,238 @@
+"""The maps b, F and G after a round, and their course at one pixel.
+
+What a round learned: its weak learner, graph fragments, kernels W' and cascade masks.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jsl_napari.backend.brf.fragments import cell_boxes
+from jsl_napari.backend.core.grid import STRIDE, node_of
+from jsl_napari.backend.numerics.loss import logistic
+from jsl_napari.backend.results.round_summary import (
+    chosen_fragments,
+    kernels_into,
+    strongest_feature,
+)
+from jsl_napari.project.inspection.subject import (
+    DARK,
+    GREY,
+    ORANGE,
+    SHARES,
+    WHITE,
+    ColourScale,
+    Figure,
+    Lattice,
+    Legend,
+    Page,
+    Subject,
+    grey,
+    lattice,
+    percent,
+    rgb,
+)
+
+SIDE = 240
+"""Pixels along the longer side of a small map."""
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What a map is called, and its colours. They are fixed, so that rounds can be compared."""
+
+    title: str
+    tip: str
+    scale: ColourScale
+
+
+QUANTITIES = {
+    "b": Quantity("Belief b", "the probability against the rest, s(F + G)", SHARES),
+    "F": Quantity("Local F", "log-odds from the image around each pixel", ColourScale.signed(9)),
+    "G": Quantity("Context G", "log-odds from the beliefs elsewhere", ColourScale.signed(2)),
+}
+
+
+def map_figures(maps: Sequence[NDArray], legend: Legend, classes: Sequence[int]) -> list[Figure]:
+    """A figure of b, F and G for each class index, from three (K, h, w) maps."""
+    return [
+        Figure(
+            quantity.title if len(classes) == 1 else f"{name}: {legend.titles[k]}",
+            quantity.scale(values[k]),
+            f"{name} of {legend.titles[k]}: {quantity.tip}.",
+            quantity.scale,
+            legend.colours[k],
+        )
+        for k in classes
+        for (name, quantity), values in zip(QUANTITIES.items(), maps, strict=True)
+    ]
+
+
+def sampled(subject: Subject, rounds: Sequence[int], pixels: Lattice) -> dict[str, NDArray]:
+    """b, F and G after R rounds at some pixels, each (R, K, h, w)."""
+    beliefs, (rows, columns) = subject.result.beliefs, pixels
+    F, G = (
+        values.transpose(0, 2, 1).reshape(len(rounds), -1, len(rows), len(columns))
+        for values in beliefs.at(beliefs.working(rows, columns), rounds)
+    )
+    return {"b": logistic(F + G), "F": F, "G": G}
+
+
+def maps_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+    """b, F and G after entry t of the beliefs, in a row for each class index."""
+    maps = sampled(subject, [t], lattice(subject.whole, side))
+    figures = map_figures([values[0] for values in maps.values()], subject.legend, classes)
+    caption = f"Round {t + 1} added {subject.result.beliefs[t].description}."
+    if len(classes) == 1:
+        caption = f"Maps of {subject.legend.titles[classes[0]]}. {caption}"
+    return Page(caption, tuple(figures), len(QUANTITIES))
+
+
+def course(subject: Subject, pixel: tuple[int, int]) -> dict[str, NDArray]:
+    """b, F and G at one pixel, each (rounds, K)."""
+    rounds, place = range(len(subject.result.beliefs)), (np.array([pixel[:1]]), np.array(pixel[1:]))
+    return {name: maps[..., 0, 0] for name, maps in sampled(subject, rounds, place).items()}
+
+
+def whole_map(subject: Subject, t: int, name: str, k: int, step: int) -> NDArray:
+    """One of `QUANTITIES` in the middle of each `step` x `step` block of pixels."""
+    if step == 1:
+        return np.ascontiguousarray(subject.result.beliefs[t].plane(name, k))
+    ends = subject.result.labels.shape
+    rows, columns = ((np.arange(0, end, step) + step // 2).clip(max=end - 1) for end in ends)
+    return np.ascontiguousarray(sampled(subject, [t], (rows[:, None], columns))[name][0, k])
+
+
+_MOST_FRAGMENTS = 5
+_CELL = 12  # Pixels across a ring in the picture of a fragment or kernel.
+
+
+def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+    """The patch and mask, or the strongest feature, of each class that the round spoke of."""
+    beliefs, legend = subject.result.beliefs, subject.legend
+    field, (rows, columns) = beliefs.inference.field, lattice(subject.whole, side)
+    F = sampled(subject, [max(t - 1, 0), t], (rows, columns))["F"]
+    added = F[1] - (F[0] if t else field.prior[:, None, None])
+    spoken = np.flatnonzero(added.any((1, 2))).tolist()
+    figures = []
+    for k in [k for k in classes if k in spoken] or spoken[:1]:
+        own: list[tuple[str, NDArray, str]] = []
+        if t < len(field.rounds):
+            for patch in (patch for patch in field.rounds[t].patches if patch.target == k):
+                tip = f"Where it correlates above {patch.theta:.2f}, it stamps its mask."
+                own.append(("Patch U", grey(patch.template), tip))
+                own.append(("Mask V", grey(patch.mask), f"It adds {patch.alpha:+.2f} under this."))
+            pixels = beliefs.working(rows, columns)
+            if feature := strongest_feature(beliefs.inference, t, k, pixels):
+                title = f"Feature {feature.number + 1} of {feature.count}"
+                tip = "The learner is a small network. This is the input that it leans on most."
+                own.append((title, grey(feature.values.reshape(len(rows), -1)), tip))
+        figures += [Figure(*figure, colour=legend.colours[k]) for figure in own]
+        title, tip = f"f: {legend.titles[k]}", "What this round added to F, in log-odds."
+        scale = ColourScale.covering(added[k])
+        figures.append(Figure(title, scale(added[k]), tip, scale, legend.colours[k]))
+    caption = f"Round {t + 1} left F as it was."
+    if spoken:
+        whom = legend.titles[spoken[0]] if len(spoken) == 1 else f"{len(spoken)} classes"
+        caption = f"Round {t + 1} added {beliefs[t].description}, and changed F of {whom}."
+    return Page(caption, tuple(figures))
+
+
+def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+    """The strongest graph fragments of the round's message to the first class that it reaches."""
+    field, legend = subject.result.beliefs.inference.field, subject.legend
+    for k in (*classes, *range(len(legend.ids))) if t < len(field.rounds) else ():
+        if fragments := chosen_fragments(field, t, k):
+            break
+    else:
+        return Page(f"Round {t + 1} added no message, so it chose no graph fragment.")
+    figures = []
+    for fragment in fragments[:_MOST_FRAGMENTS]:
+        mask, senders = fragment.mask, np.flatnonzero(fragment.mask.any(0))
+        colours = np.where(mask.any(1, keepdims=True), legend.table[mask.argmax(1)], rgb(DARK))
+        names = ", ".join(legend.titles[sender] for sender in senders)
+        tip = f"Finding {names} in these cells adds {fragment.weight:+.2f} to {legend.titles[k]}."
+        figures.append(Figure(f"{fragment.weight:+.2f} {names}", _rings(colours), tip))
+    other = "" if k in classes else f"None for {legend.titles[classes[0]]}. "
+    return Page(
+        f"{other}{len(figures)} of round {t + 1}'s {len(fragments)} fragments for "
+        f"{legend.titles[k]}. {_reach(subject)}",
+        tuple(figures),
+    )
+
+
+def kernels_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+    """W' from every class to each of those chosen, on one scale for all rounds."""
+    field, legend = subject.result.beliefs.inference.field, subject.legend
+    figures, last = [], len(field.rounds) - 1
+    for k in classes:
+        kernels, final = kernels_into(field, min(t, last), k), kernels_into(field, last, k)
+        if kernels is None or final is None:
+            continue
+        scale = ColourScale.covering(final)
+        for sender, weights in enumerate(kernels.T):
+            title, colour = legend.titles[sender], legend.colours[sender]
+            tip = f"From {title} to {legend.titles[k]}: the log-odds that each cell of it adds."
+            bar = scale if sender == kernels.shape[1] - 1 else None
+            figures.append(Figure(title, _rings(scale(weights)), tip, bar, colour))
+    if not figures:
+        return Page(f"By round {t + 1} there is no context, so there are no kernels.")
+    targets = ", ".join(legend.titles[k] for k in classes)
+    caption = f"W' from each class to {targets}, after round {t + 1}. {_reach(subject)}"
+    return Page(caption, tuple(figures), len(figures) // len(classes) if len(classes) > 1 else None)
+
+
+def cascade_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+    """Where each class is settled, so that later rounds skip it. It shows every class."""
+    beliefs, legend = subject.result.beliefs, subject.legend
+    if not any(step.gate for step in beliefs.inference.field.rounds):
+        return Page("This model has no cascade: every round looks at every pixel. See Settings.")
+    state, pixels = beliefs.inference.states[beliefs[t].round], lattice(subject.whole, side)
+    photo = subject.photo(pixels)
+    nodes = node_of(beliefs.working(*pixels), beliefs.inference.features.shape)
+    settled = (state.rejected + 2 * state.detected).reshape(-1, len(legend.ids))
+    figures = []
+    for k, title in enumerate(legend.titles):
+        kinds = settled[nodes, k].reshape(*photo.shape[:2], 1)
+        picture = np.where(
+            kinds, photo // 3 + rgb(DARK, "#000000", ORANGE)[kinds[..., 0]] // 3 * 2, photo
+        )
+        left = percent(np.mean(settled[:, k] == 0))
+        tip = f"{left} of the cells are still open for {title}."
+        figures.append(Figure(f"{left} {title}", picture, tip, colour=legend.colours[k]))
+    return Page(
+        f"The share still open after round {t + 1}. Dark is ruled out, and orange is accepted.",
+        tuple(figures),
+    )
+
+
+PAGES: dict[str, Callable[..., Page]] = {
+    "Maps": maps_page,
+    "Learner": learner_page,
+    "Fragments": fragments_page,
+    "Kernels": kernels_page,
+    "Cascade": cascade_page,
+}
+"""Each takes a subject, a round, class indices, and the longer side of its maps."""
+
+
+def _rings(colours: NDArray) -> NDArray:
+    """Lay (cells, 3) colours out around the centre, with every ring drawn equally wide."""
+    boxes = cell_boxes(len(colours) // 8)
+    places = np.searchsorted(np.unique(boxes), boxes) * _CELL
+    picture = np.tile(rgb(GREY), (places.max() + 1, places.max() + 1, 1))
+    for colour, (top, left, bottom, right) in zip(colours, places, strict=True):
+        picture[top + 1 : bottom, left + 1 : right] = colour
+    middle = slice(len(picture) // 2 - 1, len(picture) // 2 + 2)
+    picture[middle, middle] = rgb(WHITE)
+    return picture
+
+
+def _reach(subject: Subject) -> str:
+    inference = subject.result.beliefs.inference
+    assert inference.field.fragments is not None
+    zoom = subject.whole[0].stop / inference.features.shape[0]
+    reach = (2**inference.field.fragments.rings - 0.5) * STRIDE * zoom
+    return f"Rings double, out to {reach:,.0f} pixels."

@@ -1,0 +1,297 @@
+"""The bag: its segments as cards, in an order of the user's choosing.
+
+The consistency graph, as nodes and edges on the image and as a matrix.
+
+Both show the selected segment's zone. Segments of other zones fit with all of these.
+
+Tilings: thumbnails, the terms of a score, residual regions, and differences.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jsl_napari.backend.core.pixels import Box
+from jsl_napari.backend.results.bag import Bag
+from jsl_napari.backend.results.tilings import Tiling
+from jsl_napari.project.inspection.subject import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    WHITE,
+    YELLOW,
+    Account,
+    Figure,
+    Row,
+    Subject,
+    lattice,
+    percent,
+    rgb,
+)
+from jsl_napari.project.session.viewport import outline
+
+CARD = 128, 96
+"""The most pixels across and down in a card's picture."""
+OUTSIDE, RIM = 1, 2
+
+ORDERS: dict[str, Callable[[Bag], NDArray]] = {
+    "rank": lambda bag: np.arange(len(bag)),
+    "area": lambda bag: -bag.areas,
+    "source": lambda bag: np.array(bag.sources),
+    "chance": lambda bag: -bag.marginals.sum(1),
+}
+"""Keys to sort by, least first."""
+
+
+@dataclass(frozen=True)
+class SegmentView:
+    """One segment in words, and its scores for each class."""
+
+    text: str
+    scores: Account
+
+
+def ordered(bag: Bag, order: str | int, among: ArrayLike | None = None) -> NDArray:
+    """Bag indices by one of `ORDERS`, or by the score of the class with that index."""
+    keys = ORDERS[order](bag) if isinstance(order, str) else -bag.class_scores[:, order]
+    indices = np.argsort(keys, kind="stable")
+    return indices if among is None else indices[np.isin(indices, among)]
+
+
+def segment_card(subject: Subject, index: int) -> Figure:
+    """A segment cut out of its dimmed surroundings, with its rank, source and best class."""
+    bag, legend = subject.result.bag, subject.legend
+    members, scores = bag.members(index), bag.class_scores[index]
+    pixels = lattice(subject.around(bag.box(members), CARD[0] / CARD[1]), CARD[0])
+    inside, picture = members[bag.superpixels(*pixels)], subject.photo(pixels)
+    picture[~inside] //= 3
+    picture[outline(inside.view(np.uint8))] = rgb(YELLOW)
+    best = np.argsort(-scores)[:4]
+    listed = ", ".join(f"{legend.titles[k]} {scores[k]:.2f}" for k in best)
+    return Figure(
+        f"{index + 1} {bag.sources[index]}\n{scores[best[0]]:.2f} {legend.titles[best[0]]}",
+        picture,
+        f"Segment {index + 1}, from {bag.sources[index]}. Class scores: {listed}.",
+        colour=legend.colours[best[0]],
+    )
+
+
+def segment_view(subject: Subject, index: int, tiling: Tiling) -> SegmentView:
+    """What is known of a segment, and what the current tiling makes of it."""
+    bag, legend = subject.result.bag, subject.legend
+    scores, chances = bag.class_scores[index], bag.marginals[index]
+    held = tiling.indices[tiling.segments == index]
+    role = f"as {legend.titles[held[0]]}" if len(held) else "not"
+    rows = (
+        Row(
+            legend.titles[k],
+            (float(chances[k]), float(scores[k])),
+            "Chance: that it is in the tiling with this class. Score: its predicted share.",
+            legend.colours[k],
+        )
+        for k in np.argsort(-scores)
+    )
+    return SegmentView(
+        f"Segment {index + 1} of {len(bag):,} ({bag.sources[index]})\n"
+        f"{bag.areas[index]:,.0f} pixels, rank score {bag.scores[index]:.2f}\n"
+        f"Chance {percent(min(float(chances.sum()), 1))}, {role} in this tiling",
+        Account(("Class", "Chance", "Score"), tuple(rows)),
+    )
+
+
+def highlighted(subject: Subject, index: int | None, dimmed: bool) -> NDArray:
+    """(H, W) `RIM` along a segment's border, `OUTSIDE` around it if `dimmed`, and else 0."""
+    if index is None:
+        return np.zeros((1, 1), np.uint8)
+    bag, shown = subject.result.bag, np.full(subject.result.labels.shape, OUTSIDE * dimmed, "i2")
+    members = bag.members(index)
+    box = subject.around(bag.box(members), 1)
+    inside = members[bag.superpixels(*np.ogrid[box])]
+    width = 1 + int(max(inside.shape) ** 0.5 / 10)
+    core = cv2.erode(inside.view(np.uint8), np.ones((2 * width + 1,) * 2, np.uint8))
+    shown[box][inside] = np.where(core[inside], 0, RIM)
+    return shown
+
+
+RELATIONS = {"Neighbours": GREEN, "Fits with": BLUE, "Overlaps": ORANGE, "Tiling": YELLOW}
+"""What can be shown of the selected segment, and its colour."""
+CLIQUE_NODES = 24
+"""The most members of a tiling between which edges are drawn, since those grow as the square."""
+_MOST_EDGES = 200
+_SIZES = np.array([7, 11, 17])  # Of other nodes, related ones, and the selected one.
+
+
+@dataclass(frozen=True)
+class GraphDrawing:
+    """N nodes as (N, 2) centres, (N, 3) colours and (N,) sizes on the screen.
+
+    `edges` is (E, 2, 2): a start, and a step from it.
+    """
+
+    nodes: NDArray
+    colours: NDArray
+    sizes: NDArray
+    edges: NDArray
+    edge_colour: str
+
+
+@dataclass(frozen=True)
+class GraphView:
+    """`segments` are the Z bag indices of the matrix's rows, and then of the drawing's nodes."""
+
+    segments: NDArray
+    matrix: NDArray
+    """(Z, Z, 3) colours. The current tiling comes first, so its clique is a solid square."""
+    related: NDArray
+    """The bag indices in the chosen relation."""
+    drawing: GraphDrawing
+    text: str
+    box: Box
+    """Around the nodes."""
+
+    def node_near(self, pixel: tuple[int, int], dot: float) -> int | None:
+        """The segment whose node is at a pixel, where a dot of the screen spans `dot` pixels."""
+        apart = np.linalg.norm(self.drawing.nodes - pixel, axis=1) / self.drawing.sizes
+        return int(self.segments[apart.argmin()]) if apart.min() < 0.7 * dot else None
+
+
+def graph_view(subject: Subject, segment: int, tiling: Tiling, relation: str) -> GraphView:
+    """The graph around `segment`, with edges for one of `RELATIONS`."""
+    bag = subject.result.bag
+    zone, fits, touches = bag.zone(segment)
+    order = np.lexsort((zone, ~np.isin(zone, tiling.segments)))
+    zone, fits, touches = zone[order], fits[order][:, order], touches[order][:, order]
+    own, tiled = zone == segment, np.isin(zone, tiling.segments)
+    row = int(own.argmax())
+    chosen = dict(zip(RELATIONS, (touches[row], fits[row], ~fits[row] & ~own, tiled), strict=True))
+
+    matrix = rgb(ORANGE, BLUE, GREEN)[fits.astype(int) + touches]
+    matrix[fits & np.outer(tiled, tiled)] = rgb(YELLOW)
+    matrix[row, row] = rgb(WHITE)
+
+    near, fitting, overlapped, members = (int(mask.sum()) for mask in chosen.values())
+    text = (
+        f"Segment {segment + 1} (white) overlaps {overlapped}, fits with "
+        f"{fitting + len(bag) - len(zone):,} and touches {near} of those. "
+    )
+    if len(zone) < len(bag):
+        text += f"Its zone is shown: {len(zone)} segments, {members} of them in the tiling."
+    else:
+        text += f"The tiling has {members} segments."
+    drawing = _drawing(bag.centroids[zone], row, chosen[relation], relation)
+    rows, columns = (slice(int(at.min()), int(at.max()) + 1) for at in drawing.nodes.T)
+    return GraphView(zone, matrix, np.sort(zone[chosen[relation]]), drawing, text, (rows, columns))
+
+
+def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> GraphDrawing:
+    nearest = np.argsort(np.linalg.norm(nodes - nodes[row], axis=1))
+    nearest = nearest[chosen[nearest]]
+    if relation == "Tiling":
+        pairs = list(combinations(nearest[:CLIQUE_NODES], 2))
+    else:
+        pairs = [(row, other) for other in nearest[:_MOST_EDGES]]
+    ends = nodes[np.array(pairs, int).reshape(-1, 2)]
+    kinds = chosen.astype(int)
+    kinds[row] = 2
+    return GraphDrawing(
+        nodes,
+        rgb(GREY, RELATIONS[relation], WHITE)[kinds],
+        _SIZES[kinds],
+        np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1),
+        RELATIONS[relation],
+    )
+
+
+MAPS = ("Classes", "Segments", "Residual", "Difference")
+REGROUPED, RELABELLED = 1, 2
+"""The values of a difference: another segment of the same class, or another class."""
+
+_GROUPS = {
+    "labels": "How well each segment's class fits it (equation 4)",
+    "label pairs": "The learned weight of every pair of classes that occur together (equation 4)",
+    "segments": "How good each segment is, whatever its class (equation 5)",
+    "neighbours": "How well segments that touch go together (equation 5)",
+}
+
+
+@dataclass(frozen=True)
+class TilingView:
+    """One of `MAPS` as (H, W) values, a line about it, and the score beside the reference's."""
+
+    values: NDArray
+    text: str
+    terms: Account
+
+
+def name(key: int) -> str:
+    """What to call the tiling of that rank, or the sample."""
+    return f"sample {-key}" if key < 0 else f"tiling {key + 1}"
+
+
+def telling_part(subject: Subject, key: int, tiling: Tiling) -> Box:
+    """Where a tiling is the best one but for one zone, the pixels that differ. Else all."""
+    if len(tiling.cliques) == 1 or key <= 0:
+        return subject.whole
+    own, best = (t.by_superpixel(t.segments + 1) for t in (tiling, subject.tilings[0]))
+    return subject.result.bag.box(own != best)
+
+
+def tiling_card(subject: Subject, key: int, tiling: Tiling, segment: int | None) -> Figure:
+    """A tiling's telling part in its classes' colours, with `segment` outlined if it is held."""
+    bag, segments = subject.result.bag, tiling.by_superpixel(tiling.segments + 1)
+    box = subject.around(telling_part(subject, key, tiling), CARD[0] / CARD[1])
+    pixels = lattice(box, CARD[0])
+    ids = bag.superpixels(*pixels)
+    segments, classes = segments[ids], tiling.by_superpixel(tiling.indices + 1)[ids]
+    picture = subject.photo(pixels) // 3
+    picture[classes > 0] += (subject.legend.table // 3 * 2)[classes[classes > 0] - 1]
+    borders = (segments[1:, 1:] != segments[1:, :-1]) | (segments[1:, 1:] != segments[:-1, 1:])
+    if borders.sum() < 0.3 * borders.size:  # Or they would hide the colours.
+        picture[1:, 1:][borders] //= 3
+    if segment is not None:
+        picture[outline((segments == segment + 1).view(np.uint8))] = rgb(WHITE)
+    title = name(key) if key < 0 else f"{key + 1}: {percent(tiling.probability)}"
+    tip = f"{name(key).capitalize()}: {len(tiling.segments)} segments, score {tiling.score:.2f}."
+    return Figure(title, picture, tip)
+
+
+def tiling_view(
+    key: int, tiling: Tiling, reference_key: int, reference: Tiling, shown: str
+) -> TilingView:
+    """One of `MAPS` of a tiling, which is compared with `reference`."""
+    text = f"{name(key).capitalize()} has {len(tiling.segments):,} segments. "
+    if shown == "Difference":
+        values = (tiling.segment_map != reference.segment_map).astype(np.uint8)
+        values[tiling.labels != reference.labels] = RELABELLED
+        regrouped, relabelled = (percent(np.mean(values == v)) for v in (REGROUPED, RELABELLED))
+        text = (
+            f"Against {name(reference_key)}, {relabelled} of the image has another class (pink), "
+            f"and {regrouped} just another segment (yellow)."
+        )
+        if key == reference_key:
+            text = f"Pick another tiling, to see where it differs from {name(key)}."
+    elif shown == "Residual":
+        values = (tiling.segment_map == 0) * np.uint8(RELABELLED)
+        text += f"They leave {percent(np.mean(values > 0))} (pink) for the beliefs to label."
+    else:
+        values = tiling.labels if shown == "Classes" else tiling.segment_map
+        text += f"No labeling of them scores more than {tiling.bound:.2f}."
+    return TilingView(values, text, _terms(tiling, reference, name(reference_key)))
+
+
+def _terms(tiling: Tiling, reference: Tiling, against: str) -> Account:
+    def row(title: str, own: float, other: float, tip: str = "", *parts: Row) -> Row:
+        return Row(title.capitalize(), (own, own - other), tip, parts=parts)
+
+    rows, others = [], reference.terms
+    for group, terms in tiling.terms.items():
+        parts = [row(term, value, others[group][term]) for term, value in terms.items()]
+        sums = sum(terms.values()), sum(others[group].values())
+        rows.append(row(group, *sums, _GROUPS[group], *parts))
+    total = row("score", tiling.score, reference.score, "F of equation 3: the sum of the terms")
+    return Account(("Term", "Value", f"vs {against}"), tuple(rows), total)

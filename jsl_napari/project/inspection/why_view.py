@@ -1,0 +1,100 @@
+"""The answer to "Why this label?", in words and numbers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jsl_napari.backend.results.explanation import Explanation, Part, Reading
+from jsl_napari.project.inspection.segment_views import CARD, segment_card
+from jsl_napari.project.inspection.subject import (
+    Account,
+    Figure,
+    Legend,
+    Row,
+    Subject,
+    lattice,
+    percent,
+)
+
+_TIPS = {
+    "prior": "How common each class was in training",
+    "local evidence": "What the weak learners found in the image around this pixel",
+    "corrections": "What your strokes and clicks nearby added",
+    "context": "G: what the beliefs elsewhere in the image added, by the class that sent it",
+    "tilings": "What the labelled tilings that cover this pixel say, by their probability",
+    "resizing": "The model works at another scale, so this pixel blends its neighbours",
+}
+
+
+@dataclass(frozen=True)
+class WhyView:
+    """`readings` are the winning tiling's and the runner-up's, and each has a card."""
+
+    text: str
+    account: Account
+    readings: list[Reading]
+    cards: list[Figure]
+
+
+def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> WhyView:
+    """Why a pixel has its label, and not `rival` or else the next most probable class."""
+    result, legend = subject.result, subject.legend
+    why = result.explain(*pixel, rival)
+    label, other = legend.title(why.label), legend.title(why.rival)
+    chance, others = (
+        percent(float(why.probabilities[legend.ids.index(id_)])) for id_ in (why.label, why.rival)
+    )
+    text = f"This pixel is {label} ({chance}), not {other} ({others})."
+    if why.imposed:
+        text = f"You made this pixel {label}. The model gives that {chance}, and {other} {others}."
+    rows = [_row(part) for part in why.parts if part.name != "context"]
+    rows.append(_context(why, legend))
+    odds = np.sum([part.odds for part in why.parts if part.odds], 0).tolist()
+    total = Row(
+        "Total",
+        (*odds, why.lead),
+        f"The first two columns add up to F + G of each class. The lead is the logarithm of the "
+        f"ratio of their probabilities. Those mix beliefs and tilings, with learned weights of "
+        f"{result.belief_weight:.2f} and {result.tiling_weight:.2f}.",
+    )
+    readings = [reading for reading in (why.winner, why.runner_up) if reading is not None]
+    cards = [_card(subject, *pair) for pair in zip(readings, ("Won", "Runner-up"), strict=False)]
+    return WhyView(text, Account(("", label, other, "Lead"), tuple(rows), total), readings, cards)
+
+
+def _row(part: Part) -> Row:
+    return Row(part.name.capitalize(), (*(part.odds or (None, None)), part.value), _TIPS[part.name])
+
+
+def _context(why: Explanation, legend: Legend) -> Row:
+    parts = [part for part in why.parts if part.name == "context"]
+    parts.sort(key=lambda part: (part.sender is None, -abs(part.value)))
+    rows = []
+    for part in parts:
+        if part.sender is None:
+            rows.append(
+                replace(_row(part), title="baseline", tip="G if every belief were at its prior")
+            )
+        else:
+            k = legend.ids.index(part.sender)
+            title, tip = legend.titles[k], f"What beliefs in {legend.titles[k]} added"
+            rows.append(replace(_row(part), title=title, tip=tip, colour=legend.colours[k]))
+    sums = np.array([row.values for row in rows]).sum(0).tolist()
+    return Row("Context", tuple(sums), _TIPS["context"], parts=tuple(rows))
+
+
+def _card(subject: Subject, reading: Reading, role: str) -> Figure:
+    tiling = f"tiling {reading.tiling + 1} (probability {percent(reading.probability)})"
+    heading = f"{role}\ntiling {reading.tiling + 1}"
+    if reading.segment is None or reading.class_id is None:
+        tip = f"In {tiling}, no segment covers this pixel, so the beliefs label it."
+        dimmed = subject.photo(lattice(subject.whole, CARD[0])) // 3
+        return Figure(f"{heading}\nno segment\n", dimmed, tip)
+    k = subject.legend.ids.index(reading.class_id)
+    title = subject.legend.titles[k]
+    return Figure(
+        f"{heading}\nsegment {reading.segment + 1}\n{title}",
+        segment_card(subject, reading.segment).picture,
+        f"In {tiling}, this pixel lies in segment {reading.segment + 1}, labelled {title}.",
+        colour=subject.legend.colours[k],
+    )

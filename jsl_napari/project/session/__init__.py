@@ -1,0 +1,1 @@
+"""What a window does with a project: editing, training, labelling and exporting."""

@@ -1,0 +1,206 @@
+"""The gestures that change a project. Each is one step of its history.
+
+Annotations from other tools, as marks.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import MAX_CLASSES
+from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.corrections.edits import Edit, Region
+from jsl_napari.files.annotations.annotation import Annotation, notices_of
+from jsl_napari.files.annotations.instance_images import with_objects
+from jsl_napari.files.annotations.pairing import pair
+from jsl_napari.files.exports.objects import find_regions
+from jsl_napari.files.lazy import blocks
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.marks import Click, Marks
+from jsl_napari.project.document.palette import ClassList, LabelClass
+from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.document.sparse import SparseMap, SparsePatch
+from jsl_napari.project.document.state import State
+from jsl_napari.project.jobs import in_one_step
+from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.project.session.session import Session
+
+
+class Editor:
+    """Edits the session's open picture and project. Bad input becomes a message."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def paint(self, patch: SparsePatch) -> None:
+        """Take in one stroke of the brush or the eraser."""
+        self._mark("stroke", lambda marks: marks.painted(patch))
+
+    def click(self, pixel: Pixel, paint: int) -> None:
+        """Say of one pixel which class it is."""
+        self._mark("click", lambda marks: marks.clicked(Click(*pixel, paint)))
+
+    def remove_click(self, pixel: Pixel, reach: float) -> bool:
+        """Remove the click that is nearest to `pixel`, if one is within `reach`."""
+        session = self._session
+        clicks = session.project.state.marks_of(session.picture).clicks if session.picture else ()
+        gaps = [np.hypot(c.row - pixel[0], c.column - pixel[1]) for c in clicks]
+        if near := min(gaps, default=np.inf) <= reach:
+            self._mark("removing a click", lambda marks: marks.without([clicks[np.argmin(gaps)]]))
+        return bool(near)
+
+    def clear(self) -> None:
+        """Erase every mark on the picture."""
+        self._mark("clearing", lambda marks: Marks(SparseMap(marks.strokes.shape)))
+
+    def add_class(self) -> None:
+        """Add a class without a name, at the end of the list."""
+        project = self._session.project
+        with self._session.reporting():
+            project.change("adding a class", project.state.with_class(project.reserved))
+
+    def edit_class(self, edited: LabelClass, name: str, colour: str) -> None:
+        """Rename or recolour a class."""
+        project = self._session.project
+        self._session.say("")
+        with self._session.reporting():
+            if (classes := project.classes.edited(edited, name, colour)) != project.classes:
+                project.change("editing a class", replace(project.state, classes=classes))
+
+    def remove_class(self, removed: LabelClass, heir: LabelClass | None = None) -> None:
+        """Delete a class with its marks, or merge it into the `heir`."""
+        title = "merging classes" if heir else "deleting a class"
+        self.change_slowly(title, self._session.project, lambda s: s.without_class(removed, heir))
+
+    def change_slowly(
+        self, title: str, project: ProjectDocument, change: Callable[[State], State]
+    ) -> None:
+        """Work out a change in the background; anew if the user has made another meanwhile."""
+        before = project.state
+
+        def apply(after: State) -> None:
+            if project.state is before:
+                project.change(title, after)
+            else:
+                self.change_slowly(title, project, change)
+
+        self._session.say("")
+        self._session.editing.append(in_one_step(title.capitalize(), lambda: change(before)), apply)
+
+    def undo(self) -> None:
+        """Take back the last gesture, and show the picture that it was made on."""
+        self._session.undoing.emit()
+        self._travel(self._session.project.history.undoable, "Undid", self._session.project.undo)
+
+    def redo(self) -> None:
+        """Make the gesture that was last taken back again."""
+        self._session.undoing.emit()
+        self._travel(self._session.project.history.redoable, "Redid", self._session.project.redo)
+
+    def _travel(self, title: str | None, verb: str, move: Callable[[], None]) -> None:
+        session = self._session
+        if title is None:
+            return
+        before = session.project.state.marks
+        move()
+        after = session.project.state.marks
+        touched = [p for p in {**before, **after} if before.get(p) is not after.get(p)]
+        if touched and session.picture not in touched:
+            session.sent_to.emit(touched[0], None)
+        session.say(f"{verb}: {title}.")
+
+    def _mark(self, title: str, change: Callable[[Marks], Marks]) -> None:
+        session = self._session
+        if session.picture is not None:
+            session.say("")
+            with session.reporting():
+                session.project.mark(title, session.picture, change)
+
+
+Annotations = Mapping[Entry, Annotation]
+
+
+def import_annotations(
+    session: Session, read: Callable[[], Annotations], zero_is_class: Callable[[], bool]
+) -> None:
+    """Paint what `read` returns, as one step. `zero_is_class` is asked only where 0 is unclear."""
+    project = session.project
+
+    def take(found: Annotations) -> None:
+        unclear = any(0 in own.ids and own.zero is None for own in found.values())
+        zero, reserved = unclear and zero_is_class(), project.reserved
+        if zero:
+            found = with_objects(found, "background")
+
+        def change(state: State) -> State:
+            for entry, annotation in found.items():
+                state = annotated(state, entry, annotation, zero, reserved)
+            return state
+
+        Editor(session).change_slowly("importing", project, change)
+        session.say(" ".join(notices_of(found.values(), most=2)))
+
+    session.with_file("Reading annotations", lambda: _checked(with_objects(read(), None)), take)
+
+
+def annotations_in(path: Path, entries: Sequence[Entry]) -> Annotations:
+    """What a folder or a COCO file holds for these images, which pair up by name."""
+    files = {entry.origin or Path(f"{entry.name}.png"): entry for entry in entries}
+    unpaired: list[str] = []
+    paired = pair(list(files), path, unpaired.append).items()
+    found = {files[file]: own.read(files[file].stack, file.name) for file, own in paired}
+    return {entry: replace(own, notices=(*unpaired, *own.notices)) for entry, own in found.items()}
+
+
+def annotated(
+    state: State, entry: Entry, annotation: Annotation, zero: bool, reserved: tuple[int, ...] = ()
+) -> State:
+    """`state` with the classes of `annotation`, its objects as pins, and the rest as strokes."""
+    zero = zero if annotation.zero is None else annotation.zero == "background"
+    ids = [id_ for id_ in sorted(annotation.ids) if id_ or zero]
+    names, classes = {id_: annotation.names.get(id_, "") for id_ in ids}, state.classes
+    if not annotation.numbered:  # Its ids mean nothing, so an unnamed class must not match by one.
+        reserved += tuple(c.id for c in classes if c.paint in state.painted)
+        idle = [c for c in classes if not c.name and c.id not in reserved]
+        classes = ClassList(tuple(c for c in classes if c not in idle))
+    classes, paints = classes.joined(names, reserved, by_id=annotation.numbered)
+    state = replace(state, classes=classes)
+    for plane in entry.stack.indices():
+        picture, objects = Picture(entry, plane), annotation.objects
+        labels = annotation.labels.plane(plane)
+        marks = _painted(
+            state.marks_of(picture), labels, objects.plane(plane) if objects else None, paints
+        )
+        state = state.with_marks(picture, marks)
+    return state
+
+
+def _checked(found: Annotations) -> Annotations:
+    for annotation in found.values():
+        if len(annotation.ids) > MAX_CLASSES:
+            raise JslError(
+                f"These labels hold {len(annotation.ids)} values, so they look like objects, not "
+                "classes. Pass objects to jsl train, as --instances."
+            )
+    return found
+
+
+def _painted(marks: Marks, labels: Pixels, objects: Pixels | None, paints: dict[int, int]) -> Marks:
+    for box in blocks(labels.shape):
+        ids = read(labels, box)
+        values = np.zeros(ids.shape, np.uint16)
+        for id_, paint in paints.items():
+            values[ids == id_] = paint
+        if objects is not None:
+            values[read(objects, box) > 0] = 0
+        marks = marks.painted(SparsePatch(box[0].start, box[1].start, values, values > 0))
+    regions = find_regions(labels, objects) if objects is not None else ()
+    pins = [
+        Edit(Region(r.box[0].start, r.box[1].start, r.mask()), paints[r.class_id])
+        for r in regions
+        if r.id and r.class_id in paints
+    ]
+    return marks.edited(pins)

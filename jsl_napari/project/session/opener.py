@@ -1,0 +1,202 @@
+"""Bringing images, models and whole projects into a session.
+
+The project of a sample, which keeps its classes and model apart from the user's.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.files.folders import distinct, list_images, stem
+from jsl_napari.files.images.opening import open_image
+from jsl_napari.files.model_file import read_model
+from jsl_napari.files.stack import AmbiguousAxes, Stack
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.palette import ClassList
+from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.document.sparse import SparsePatch
+from jsl_napari.project.document.state import State
+from jsl_napari.project.session.session import Session
+from jsl_napari.project.status import counted, first_of
+from jsl_napari.project.storage.autosave import Autosave
+from jsl_napari.project.storage.image_references import is_same, look_for, reopen
+
+
+class Opener:
+    """Each method reads in the background, after those that were called before it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        session.library.arrived.connect(self._show_again)
+
+    def add_images(
+        self, paths: Sequence[Path], axes: str | None = None, channels: Sequence[str] = ()
+    ) -> None:
+        """Add files, or folders of them, to the user's own project, and show the first."""
+        session, problems, guessed = self._session, list[str](), list[str]()
+        painted = [replace(entry) for entry in session.library.own.state.by_entry]
+
+        def read() -> list[Entry]:
+            entries, files, members = [], [], set[Path]()
+            for path in paths:
+                with _collecting(problems):
+                    files += list_images(path)
+            for path in distinct(files):
+                if path.resolve() in members:  # One image may be a set of files.
+                    continue
+                with _collecting(problems):
+                    stack, notice = open_guessing(path, axes, channels)
+                    entries.append(Entry(stem(path), replace(stack, chosen=None), path.absolute()))
+                    members.update(file.resolve() for file in stack.files)
+                    guessed.extend(filter(None, [notice]))
+            problems.extend(changed_since_painted(painted, entries))
+            return entries
+
+        def add(entries: list[Entry]) -> None:
+            project = session.library.own
+            known = _by_file(project.entries)
+            for place, new in enumerate(entries):
+                if (old := known.get(new.files[0].resolve())) and old.fits(new.stack):
+                    project.update(old, old.name, new.stack, new.origin)
+                    entries[place] = old
+            project.add([entry for entry in entries if entry not in project.entries])
+            if channels:
+                project.configure(project.settings, tuple(channels))
+            if entries:
+                session.sent_to.emit(Picture.first(entries[0]), None)
+            if problems:
+                session.complain(first_of(problems))
+            elif guessed:
+                session.complain(guessed[0])
+
+        session.with_file("Opening images", read, add)
+
+    def open_project(self, path: Path) -> None:
+        """Go on with a stored project, in place of those that are open."""
+        if opening := self._session.library.opening(path):
+            self._session.with_file("Opening the project", opening, self._start)
+
+    def new_project(self) -> None:
+        """Start afresh, unless work that cannot be saved would be lost by that."""
+        self._start(Autosave(ProjectDocument()))
+
+    def save_as(self, path: Path) -> None:
+        """Give the open project a name, and a folder in which it is saved from now on."""
+        session, project = self._session, self._session.project
+        moved = session.library.autosaves[project].save_as(path)
+
+        def saved(_: None) -> None:
+            if project in session.library.autosaves:
+                session.library.own = project
+            session.say(f"Saved in {path.name}. Every change goes there from now on.")
+
+        session.with_file("Saving the project", moved.result, saved)
+
+    def find(self, entry: Entry, path: Path, insist: Callable[[], bool]) -> None:
+        """Take a missing image from `path`, and any others from beside it.
+
+        If the pixels differ from those that were painted, `insist` decides.
+        """
+        session, project = self._session, self._session.project
+        others = [e for e in project.entries if e.missing and e.origin and e is not entry]
+
+        def read() -> tuple[bool, dict[Entry, Entry | None]]:
+            stack = reopen(entry, path)
+            found = {e: look_for(e, [path.with_name(e.origin.name)]) for e in others if e.origin}
+            return is_same(entry, stack), {entry: replace(entry, stack=stack, origin=path), **found}
+
+        def take(outcome: tuple[bool, dict[Entry, Entry | None]]) -> None:
+            same, found = outcome[0], {old: new for old, new in outcome[1].items() if new}
+            if same or insist():
+                for old, new in found.items():
+                    project.update(old, old.name, new.stack, new.origin)
+                session.sent_to.emit(Picture.first(entry), None)
+                session.say(f"Found {counted(len(found), 'image')}.")
+
+        session.with_file("Opening the image", read, take)
+
+    def load_model(self, name: Path | str | None, sample: ProjectDocument | None = None) -> None:
+        """Start from a model file, a bundled model, or nothing. A `sample` begins with it."""
+        session = self._session
+
+        def loaded(model: TrainedModel | None) -> None:
+            project = sample or session.project
+            session.say("")
+            with session.reporting():
+                state = project.state.based_on(model, Path(name or "").name)
+                project.change(None if sample else "choosing a model", state)
+
+        session.with_file("Loading the model", lambda: read_model(name) if name else None, loaded)
+
+    def _show_again(self) -> None:
+        """The image on show may have been missing until now, or have other pixels."""
+        if self._session.entry in self._session.library.entries:
+            self._session.sent_to.emit(self._session.picture, None)
+
+    def _start(self, autosave: Autosave) -> None:
+        session, project = self._session, autosave.project
+        if not session.library.start_over(autosave):
+            session.say("The project stays open, since some of its work is not saved.")
+            return
+        session.show(project, None)
+        session.say("")
+        found = [picture for picture in project.state.marks if not picture.entry.missing]
+        if first := next(iter([*found, *map(Picture.first, project.entries)]), None):
+            session.sent_to.emit(first, None)
+
+
+def open_guessing(
+    path: Path, axes: str | None = None, channels: Sequence[str] = ()
+) -> tuple[Stack, str]:
+    """Open an image. If it does not name its axes, guess them, and return a notice on that."""
+    try:
+        return open_image(path, axes, channels), ""
+    except AmbiguousAxes as error:
+        return open_image(path, error.guess, channels), (
+            f"{path.name} does not say whether its planes are channels. "
+            "Check our guess under Channels."
+        )
+
+
+def changed_since_painted(painted: Sequence[Entry], opened: Sequence[Entry]) -> Iterator[str]:
+    """A message for each painted image that has been opened again, and has other pixels now."""
+    known = _by_file(painted)
+    for new in opened:
+        old = known.get(new.files[0].resolve()) if new.files else None
+        with suppress(JslError):
+            if old and old.fits(new.stack) and not is_same(old, new.stack):
+                yield f"{old.name} has changed since it was painted. Check that its strokes fit."
+
+
+def _by_file(entries: Sequence[Entry]) -> dict[Path, Entry]:
+    return {e.files[0].resolve(): e for e in entries if e.files and not e.missing}
+
+
+@contextmanager
+def _collecting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except JslError as error:
+        problems.append(str(error))
+
+
+SAMPLE = "jsl_sample"
+"""An image layer's metadata under this key: a "model" to load, or "classes" and "strokes"."""
+
+
+def open_sample(session: Session, entry: Entry, sample: dict[str, Any]) -> None:
+    """Give the image of a sample its project."""
+    state = State()
+    if "strokes" in sample:
+        strokes, state = sample["strokes"], State(ClassList().adopting(sample["classes"], ()))
+        marks = state.marks_of(Picture(entry)).painted(SparsePatch(0, 0, strokes, strokes > 0))
+        state = state.with_marks(Picture(entry), marks)
+    project = ProjectDocument(state)
+    project.add([entry])
+    session.library.add(Autosave(project))
+    if "model" in sample:
+        Opener(session).load_model(sample["model"], project)

@@ -1,0 +1,264 @@
+"""What a window is showing and doing. Widgets call its methods and subscribe to its signals.
+
+The sentences that tell a user what is going on, and what to do next.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from psygnal import Signal
+
+from jsl_napari.backend.corrections.edits import Edit
+from jsl_napari.backend.results.result import Result
+from jsl_napari.backend.training.checkpoints import Checkpoint
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.jobs import NOTICE, Job, JobQueue, in_one_step
+from jsl_napari.project.session.labelling import LabelsInView, Queue, Task, Unfamiliar, queueing
+from jsl_napari.project.session.learner import Learner
+from jsl_napari.project.session.library import Library
+from jsl_napari.project.status import Status
+
+T = TypeVar("T")
+
+
+class Session(Status):
+    """The open picture, its result, and the jobs at work. Call `poll` often, from one thread."""
+
+    changed = Signal()  # The project in any way, or which picture is open.
+    leaving_picture = Signal()
+    undoing = Signal()  # Or redoing. What is painted but not yet recorded must be, now.
+    picture_changed = Signal()
+    classes_changed = Signal()
+    result_changed = Signal()
+    sent_to = Signal(Picture, object)  # The window is to show this picture, and pixel if any.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.library = Library()
+        self.project = self.library.own
+        self.picture: Picture | None = None
+        self.labels = LabelsInView(self)
+        self.learner = Learner(self)
+        self.unfamiliar = Unfamiliar()
+        self.editing, self.exporting, self.files, self._seeking = (
+            JobQueue(self.complain) for _ in range(4)
+        )
+        self._queue: Queue | None = None
+        self._state = self.project.state
+        self.labels.labels_changed.connect(self._note_verdict)
+        self.labels.result_changed.connect(self.result_changed.emit)
+        self.project.changed.connect(self._follow)
+
+    @property
+    def entry(self) -> Entry | None:
+        """The image that the open picture belongs to."""
+        return self.picture.entry if self.picture else None
+
+    @property
+    def result(self) -> Result | None:
+        """The result on show. Of a large image it covers one tile."""
+        return self.labels.focused.result if self.labels.focused else None
+
+    @property
+    def result_ids(self) -> tuple[int, ...]:
+        """The class ids of the model that gave `result`."""
+        return self.labels.focused.task.model.class_ids if self.labels.focused else ()
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        """What the running training has learned so far."""
+        return self.learner.checkpoint
+
+    @property
+    def draft_index(self) -> int:
+        """The open picture's place among the images of the running training, or -1."""
+        lesson = self.learner.running
+        pictures = [plane.picture for plane in lesson.marks] if lesson else []
+        return pictures.index(self.picture) if self.picture in pictures else -1
+
+    @property
+    def job(self) -> Job | None:
+        """The job whose progress to show."""
+        return next((jobs.job for jobs in self._lanes if jobs.job), None)
+
+    @property
+    def is_training(self) -> bool:
+        """Whether a model is being trained."""
+        return self.learner.jobs.job is not None
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether there is long work to stop."""
+        return any(jobs.job for jobs in self._lanes if jobs not in (self.editing, self.files))
+
+    @property
+    def stale(self) -> bool:
+        """Whether the labels on show lag behind the marks or the model."""
+        return self.result is not None and (self.labels.outdated or self.learner.behind)
+
+    @property
+    def idle(self) -> bool:
+        """Whether all work is done and saved."""
+        return not (self.job or self.learner.due or self.learner.waiting or self.library.busy)
+
+    def poll(self) -> None:
+        """Take in what the jobs have finished."""
+        for jobs in reversed(self._lanes):
+            jobs.poll()
+        self.learner.poll(may_start=not (self.labels.outdated and self.labels.jobs.job))
+        self.library.poll(self)
+
+    def show(self, project: ProjectDocument, picture: Picture | None) -> None:
+        """Turn to another picture, and label it."""
+        if picture == self.picture and project is self.project:
+            return
+        self.leaving_picture.emit()
+        self.project.changed.disconnect(self._follow)
+        project.changed.connect(self._follow)
+        self.project, self.picture = project, picture
+        self._seeking.cancel()
+        self.picture_changed.emit()
+        self._follow()
+
+    def edit(self, gesture: Callable[[Result], Sequence[Edit]], title: str = "edit") -> None:
+        """Record the pins and bans that `gesture` makes of the result on show, as one step."""
+        project, picture, focused = self.project, self.picture, self.labels.focused
+        if picture is None or focused is None:
+            self.complain("There are no segments to edit yet. Label the image first.")
+            return
+
+        def record(edits: Sequence[Edit]) -> None:
+            self.say("")
+            paints: dict[int | None, int | None] = {c.id: c.paint for c in project.classes}
+            paints[None] = None
+            placed = map(focused.chunk.placed, edits)
+            own = [Edit(e.region, paints[e.class_id]) for e in placed if e.class_id in paints]
+            if own:
+                project.mark(title, picture, lambda marks: marks.edited(own))
+
+        self.editing.append(in_one_step("Editing", lambda: gesture(focused.result)), record)
+
+    def next_place(self) -> None:
+        """Send the window to the place that is most worth labelling."""
+        project, model = self.project, self.project.model
+        if model is None or self.picture is None:
+            self.complain("Train or choose a model first: Next goes to where it is in doubt.")
+            return
+
+        def go(queue: Queue | None) -> bool:
+            self._queue = queue
+            if found := queue and queue.take(project):
+                picture, place = found
+                self.sent_to.emit(picture, (place.row, place.column))
+                title = project.classes.title(place.class_id)
+                self.say(f"Is the ringed spot {title}? Paint it with its class.")
+            return bool(found)
+
+        if not go(self._queue):
+            self.say("")
+            work = queueing(project, model, self.picture, self.labels.focused)
+            self._seeking.replace(work, go)
+
+    def stop(self) -> None:
+        """Stop the long work. A training keeps what it has learned."""
+        if self.is_training:
+            self.learner.stop()
+        elif self.can_stop:
+            self.say("Stopped.")
+            self.labels.halt()
+        self._seeking.cancel()
+        self.exporting.cancel()
+
+    def relabel(self) -> None:
+        """Take up labelling again, after it failed or was stopped."""
+        self.say("")
+        self._follow()
+
+    def pause(self) -> None:
+        """Drop all work that the user is not going to see. `relabel` takes it up again."""
+        self.learner.follow(self.project, None)
+        self.labels.halt()
+        self._seeking.cancel()
+
+    def with_file(self, stage: str, function: Callable[[], T], then: Callable[[T], object]) -> None:
+        """Read or write in the background. Such jobs run in order, and are never cancelled."""
+        self.files.append(in_one_step(stage, function), then)
+
+    @property
+    def _lanes(self) -> list[JobQueue]:
+        long = self.exporting, self._seeking, self.learner.jobs, self.labels.jobs
+        return [*long, self.editing, self.files]
+
+    def _note_verdict(self) -> None:
+        if (coverage := self.labels.coverage) is not None and self.picture is not None:
+            self.unfamiliar.note(self.picture.entry, coverage.unfamiliar, self.picture.plane)
+
+    def _follow(self) -> None:
+        project, picture, before = self.project, self.picture, self._state
+        self._state, model = project.state, project.model
+        if picture is not None and picture.entry.missing:
+            picture = None
+        if rebased := project.state.base is not before.base:
+            self.learner.cancel()
+            self.editing.cancel()  # Their class ids are those of the old model.
+        if project.classes is not before.classes:
+            self.classes_changed.emit()
+        self.unfamiliar.follow(project)
+        self.labels.follow(Task.of(project, picture, model) if picture and model else None, rebased)
+        self.learner.follow(project, project.lesson(picture) if picture else None)
+        self.changed.emit()
+
+
+def activity(session: Session) -> tuple[str, int, int] | None:
+    """What the foremost job is doing, and how far it has come, if there is one."""
+    if (job := session.job) is None:
+        return None
+    text, done, total = job.snapshot.stage, job.snapshot.done, job.snapshot.total
+    step = text[:1].lower() + text[1:]
+    if job is session.learner.jobs.job:
+        text = f"Learning from your strokes: {step}"
+    elif job is session.labels.jobs.job:
+        text = f"Labelling: {step}"
+        if (chunks := session.labels.progress)[1] > 1:
+            text, (done, total) = "Labelling the part in view", chunks
+    stale = "The labels are out of date. " * session.stale
+    return f"{stale}{text}… {NOTICE * job.compiling}".strip(), done, total
+
+
+def warning(session: Session) -> str:
+    """What to say if the labels on show are up to date, but of an unfamiliar image."""
+    coverage = session.labels.coverage
+    if coverage is None or session.stale or not coverage.unfamiliar:
+        return ""
+    return "This image is unlike the training, so its labels may be wrong. Paint each class on it."
+
+
+def advice(session: Session) -> str:
+    """What the user might do next, or what is stale."""
+    project, learner, picture = session.project, session.learner, session.picture
+    if picture is None:
+        return "Choose an image from the list." if project.entries else "Add an image to begin."
+    if picture.entry.missing:
+        return f"{picture.entry.name} is missing. Its strokes are safe: press Find it."
+    if project.model is None:
+        if learner.can_learn:
+            return "Press Train to label the whole image."
+        unpainted = [c for c in project.classes if c.paint not in project.state.painted]
+        if unpainted and project.state.painted:
+            return f"Now choose {unpainted[0].title}, and paint over some of that too."
+        return "Choose a class, and paint a stroke over some of it. Background is a class too."
+    if session.labels.outdated:
+        return "The labels are out of date." * (session.result is not None)
+    if learner.behind and not learner.can_learn:
+        return "The labels are out of date. Paint at least two classes to train again."
+    if learner.behind:
+        return "The model has not learned your latest corrections. Press Retrain."
+    return f"Paint over any mistake with the right class. {layout(project)}".strip()
+
+
+def layout(project: ProjectDocument) -> str:
+    """Whether the project's own model takes its images for scenes or for micrographs."""
+    if project.model is None or project.state.base is not None:
+        return ""
+    return f"Taken for a {project.model.layout}: see Model > Layout."

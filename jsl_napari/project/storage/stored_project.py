@@ -1,0 +1,144 @@
+"""What a project hands to a batch, from the window or from the command line."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import Work
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.settings import Settings
+from jsl_napari.batch.sources import Source
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.folders import output_names
+from jsl_napari.files.project_file import DOCUMENT
+from jsl_napari.project.document.entries import Entry
+from jsl_napari.project.document.palette import LabelClass
+from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.storage.reading import read_project
+
+_UNSAFE = str.maketrans(dict.fromkeys('/\\:*?"<>|\0', "_"))
+
+
+def legend_of(project: ProjectDocument, ids: Sequence[int]) -> Legend:
+    """These classes, with the names and colours that they have in `project`."""
+    known = {id_: found for id_ in ids if (found := project.classes.by_id(id_))}
+    names = {id_: known[id_].name if id_ in known else "" for id_ in ids}
+    return Legend(names, {id_: c.colour for id_, c in known.items()})
+
+
+def names_of(project: ProjectDocument) -> dict[Entry, Path]:
+    """A distinct name for each image's outputs: as on the command line, if it has a file."""
+    files = {entry: entry.stack.path for entry in project.entries if entry.stack.path}
+    paths = [*dict.fromkeys(files.values())]
+    by_path, uses, names = dict(zip(paths, output_names(paths), strict=True)), Counter[str](), {}
+    for entry in project.entries:
+        safe = entry.name.translate(_UNSAFE).strip(". ") or "image"
+        name = by_path[files[entry]] if entry in files else Path(safe)
+        uses[key := str(name).casefold()] += 1
+        names[entry] = name if uses[key] == 1 else Path(f"{name} ({uses[key]})")
+    return names
+
+
+def sources_of(project: ProjectDocument, entries: Sequence[Entry]) -> list[Source]:
+    """These images, with all their marks. One with a class that the model lacks will fail."""
+    table, names, sources = project.classes.id_table(), names_of(project), []
+    first = {_file_of(entry): entry for entry in reversed(project.entries)}
+    for entry in entries:
+        said = {plane: marks.as_ids(table) for plane, marks in project.marks_on(entry).items()}
+        corrections = {plane: ids for plane, (ids, _) in said.items()}
+        edits = {plane: own for plane, (_, own) in said.items()}
+        origin = _file_of(entry) if first[_file_of(entry)] is entry else None
+        sources.append(Source(names[entry], project.seen(entry), corrections, edits, (), origin))
+    return sources
+
+
+def _file_of(entry: Entry) -> Path | None:
+    return next(iter(entry.files), None)
+
+
+def unlearned(project: ProjectDocument) -> list[LabelClass]:
+    """The painted classes that the project's model lacks, so that it cannot obey their marks."""
+    painted = (c for c in project.classes if c.paint in project.state.painted)
+    return [c for c in painted if project.model and c.id not in project.model.class_ids]
+
+
+class StoredProject:
+    """A project for the command line. It is only read, so a window may have it open."""
+
+    def __init__(self, path: Path) -> None:
+        stored = read_project(path)
+        self._folder, self._project = stored.folder, stored.project
+        self._problems = [part.problem for part in self._project.unread if part.picture is None]
+        self.settings, self.channels = self._project.settings, self._project.channels
+        parts = (self._folder / name for name in (DOCUMENT, *stored.record.parts))
+        self.files = [*self._project.files, *parts]
+        self._newer: TrainedModel | None = None
+
+    @property
+    def model(self) -> TrainedModel:
+        """The model, under the names that its classes have now."""
+        if self._newer is not None:
+            return self._newer
+        if self._problems or self._project.model is None:
+            untrained = f"{self._folder}: The project has no model yet. Train one in its window."
+            raise JslError(next(iter(self._problems), untrained))
+        return self._project.with_names(self._project.model)
+
+    @property
+    def legend(self) -> Legend:
+        """The model's classes, in the project's colours."""
+        return legend_of(self._project, self.model.class_ids)
+
+    def sources(self, complain: Callable[[str], object]) -> list[Source]:
+        """Every image, with its corrections. `complain` is told of those that lack either."""
+        found = []
+        for entry in self._project.entries:
+            if entry.missing:
+                complain(self._missing(entry))
+            elif lost := self._project.lost_marks(entry):
+                complain(lost)
+            else:
+                found.append(entry)
+        return sources_of(self._project, found)
+
+    def catching_up(self, notify: Callable[[str], object]) -> Work[TrainedModel]:
+        """Make `model` one that can obey every mark: train one if a painted class is new to it.
+
+        Where the marks at hand are not all, or too few to learn from, the stored one is adapted.
+        """
+        project = self._project
+        at_hand = [picture for picture in project.state.marks if not picture.entry.missing]
+        lesson = project.lesson(next(iter(at_hand), None))
+        if project.model is None:
+            behind = lesson.enough and not self._problems
+        else:
+            behind = bool({*unlearned(project)} & {*lesson.painted})
+        if at_hand and behind:
+            partial = len(lesson.marks) < len(project.state.marks) or project.lost_marks()
+            if project.model and (partial or not lesson.enough):
+                lesson = replace(lesson, start=self.model)
+            names = ", ".join(c.title for c in unlearned(project) or lesson.painted)
+            notify(f"The project has no model that knows {names} yet, so one is trained first.")
+            self._newer = project.with_names((yield from lesson.training(project.trainer)))
+        return self.model
+
+    def training(self, settings: Settings, start: TrainedModel | None = None) -> Work[TrainedModel]:
+        """Learn from all the marks, starting from `start` or else from the project's base."""
+        if lost := self._project.lost_marks():
+            raise JslError(f"{lost} To do without, open the project: jsl view {self._folder}")
+        lesson = self._project.lesson()
+        for plane in lesson.marks:
+            if plane.picture.entry.missing:
+                raise JslError(self._missing(plane.picture.entry))
+        if self._project.state.base_name and not (start or lesson.start):
+            raise JslError(f"{self._folder}: The model that the project starts from is damaged.")
+        lesson = replace(lesson, settings=settings, start=start or lesson.start)
+        return lesson.training(self._project.trainer)
+
+    def _missing(self, entry: Entry) -> str:
+        return (
+            f"{entry.origin or entry.name}: The image is missing, or has changed. "
+            f"Find it with: jsl view {self._folder}"
+        )

@@ -1,0 +1,1 @@
+"""napari's layers and mouse, kept in step with a session."""

@@ -1,0 +1,322 @@
+"""Keeps the viewer's image layers and the session's images in step.
+
+The viewer's camera, in the pixels of one image.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+from numpy.typing import NDArray
+
+from jsl_napari.backend.core.pixels import Box
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.jobs import JobQueue, in_one_step
+from jsl_napari.project.session.opener import SAMPLE, Opener, open_sample
+from jsl_napari.project.session.session import Session
+from jsl_napari.ui.canvas.image_layers import Showcase, display_of
+from jsl_napari.ui.canvas.layer_images import LayerImage, scale_of, stack_of
+from jsl_napari.ui.canvas.overlays import Overlays
+from jsl_napari.ui.canvas.user_layers import FileMeaning, UserLayers, give_scale_of_file, reading_of
+
+_FILLED = 0.95
+_CLOSE_UP = 400  # The most pixels across the canvas, when it is sent to a place.
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Reads and moves the camera of `viewer` over `source`, also if the view is transposed."""
+
+    viewer: ViewerModel
+    source: LayerImage
+
+    @property
+    def facing(self) -> bool:
+        """Whether the viewer shows one plane: not the stack from its side, or in 3D."""
+        dims = self.viewer.dims
+        return sorted(dims.displayed) == [dims.ndim - 2, dims.ndim - 1] and dims.ndisplay == 2
+
+    @property
+    def pixels_per_dot(self) -> float:
+        """How many of the image's pixels one of the screen's spans."""
+        size = np.abs(self.source.layer.scale[-2:]).min()
+        return float(1 / (self.viewer.scene.camera.zoom * size))
+
+    @property
+    def view(self) -> Box:
+        """The pixels that the canvas shows, or else the nearest one."""
+        camera, front = self.viewer.scene.camera, self.viewer.dims.point[:-2]
+        middle = self._turned(camera.center[-2:])
+        reach = self._turned(self.viewer.canvas.size) / (2 * camera.zoom)
+        corners = product(*zip(middle - reach, middle + reach, strict=True))
+        pixels = np.array([self.source.layer.world_to_data((*front, *at))[-2:] for at in corners])
+        low, high = np.clip([pixels.min(0), pixels.max(0)], 0, self._shape - 1).astype(int).tolist()
+        return np.s_[low[0] : high[0] + 1, low[1] : high[1] + 1]
+
+    def centre_on(self, pixel: Sequence[float]) -> None:
+        """Bring a (row, column) to the middle of the canvas."""
+        self.viewer.scene.camera.center = tuple(self._turned(self.source.world_of(pixel)))
+
+    def fit(self) -> None:
+        """Show the whole image. napari's own fit fails on a layer with fewer axes than another."""
+        corners = [self.source.world_of(at) for at in product(*((0, n) for n in self._shape))]
+        room = self._turned(self.viewer.canvas.size) / np.ptp(corners, axis=0)
+        self.viewer.scene.camera.zoom = _FILLED * room.min()
+        self.centre_on((self._shape - 1) / 2)
+
+    def close_in_on(self, pixel: Sequence[float]) -> None:
+        """Zoom in on a pixel, or as near it as fills the canvas with the image."""
+        shape = self._shape
+        span = min(shape.max() / 2, _CLOSE_UP)
+        margin = np.minimum(0.4 * span, shape / 2)
+        self.viewer.scene.camera.zoom *= self.zoom_for(span)
+        self.centre_on(np.clip(pixel, margin, shape - margin).tolist())
+
+    def zoom_for(self, span: float) -> float:
+        """The factor to zoom by, for the shorter side of the canvas to show `span` pixels."""
+        return float(min(self.viewer.canvas.size) * self.pixels_per_dot / span)
+
+    @property
+    def _shape(self) -> NDArray:
+        return np.array(self.source.entry.stack.shape)
+
+    def _turned(self, pair: Sequence[float]) -> NDArray:
+        """From the world's last two axes to the screen's (down, across), or back."""
+        down, across = self.viewer.dims.order[-2:]
+        return np.array(pair if down < across else pair[::-1], float)
+
+
+_EVENTS = ("name", "scale", "translate", "rotate", "shear", "affine", "units")
+
+
+class ImageSync:
+    """The user's layers join the project, and the project's files are shown in the showcase.
+
+    The viewer's events only leave a note. `poll` acts on it, when napari is not halfway through
+    changing its layers.
+    """
+
+    def __init__(self, viewer: ViewerModel, session: Session, overlays: Overlays) -> None:
+        self.current: LayerImage | None = None
+        self._viewer, self._session, self._overlays = viewer, session, overlays
+        self._showcase, self._jobs = Showcase(viewer), JobQueue(session.complain)
+        self._arriving = JobQueue(session.complain)
+        self._own = UserLayers(viewer.layers, session.library)
+        self._unsynced = True
+        self._reading: Entry | None = None
+        events = viewer.layers.events
+        for event in (events.inserted, events.removed, viewer.dims.events.point):
+            event.connect(self._note)
+        viewer.layers.insert = partial(self._insert, viewer.layers.insert)
+        session.changed.connect(self._note)
+
+    @property
+    def busy(self) -> bool:
+        """Whether a change is still to be taken in, or an image to be drawn."""
+        reading = self._jobs.job or self._arriving.job
+        return self._unsynced or reading is not None or self._showcase.busy
+
+    @property
+    def chosen(self) -> Entry | None:
+        """The image that is on show, or is being read in order to be."""
+        return self._reading if self._jobs.job is not None else self._session.entry
+
+    @property
+    def spare(self) -> list[Image]:
+        """The user's image layers that are in no open project."""
+        ours = self._overlays, self._showcase, self._own
+        images = (layer for layer in self._viewer.layers if isinstance(layer, Image))
+        return [layer for layer in images if not any(layer in some for some in ours)]
+
+    def poll(self) -> None:
+        """Catch up with the viewer."""
+        if self._unsynced or self._own.refilled:
+            self._sync()
+            self._unsynced = False
+        self._arriving.poll()
+        if self._jobs.job is not None:
+            self._jobs.poll()
+            self._unsynced = self._jobs.job is None
+        self._showcase.poll()
+
+    def choose(self, picture: Picture, then: Callable[[LayerImage], object] = bool) -> None:
+        """Show a picture, and pass its source to `then`. A deleted layer comes back."""
+        entry, current = picture.entry, self.current
+        self._jobs.cancel()
+
+        def become(source: LayerImage) -> None:
+            if entry in self._session.library.entries:
+                self._become(source, picture.plane)
+                then(source)
+
+        if current is not None and current.entry is entry and self._showcase.stack is entry.stack:
+            become(current)
+        elif entry in self._own.sources:
+            become(self._own.sources[entry])
+        elif (project := self._session.library.entries.get(entry)) is not None:
+            if entry.missing:
+                self._put_away()
+                self._session.show(project, picture)
+            else:
+                self._reading = entry
+                work = in_one_step("Reading", lambda: display_of(entry.stack, entry.name))
+                self._jobs.append(work, lambda made: become(self._showcase.show(entry, made)))
+
+    def take(self, layers: list[Image]) -> None:
+        """Make one image of the user's layers, or of a sample's, and show it."""
+        first = layers[0]
+        with self._session.reporting():
+            if sample := first.metadata.pop(SAMPLE, None):
+                open_sample(self._session, entry := Entry(first.name, stack_of(layers)), sample)
+                self._become(self._showcase.adopt(entry, first), None)
+            elif first.source.path or self._arriving.job:  # In order, so the last stays on show.
+                painted = [replace(entry) for entry in self._session.library.own.state.by_entry]
+                work = in_one_step("Reading", reading_of(layers, painted))
+                self._arriving.append(work, partial(self._take_read, layers))
+            else:
+                self._take_own(layers, FileMeaning.of(layers))
+
+    def set_axes(self, entry: Entry, axes: str) -> None:
+        """Read an image's axes in another way. Its marks stay with the old reading."""
+        project, stack = self._session.library.entries[entry], replace(entry.stack, axes=axes)
+        same = (e for e in project.entries if e.stack.array is stack.array and e.stack.axes == axes)
+        if (twin := next(same, None)) is None:
+            project.add([twin := replace(entry, stack=stack.with_channels(None))])
+        self._own.hand_over(entry, twin)
+        if not project.marks_on(entry):
+            project.remove(entry)
+        self.choose(Picture.first(twin))
+
+    def _note(self, *_: object) -> None:
+        self._unsynced = True
+
+    def _insert(self, insert: Callable[[int, Layer], None], index: int, layer: Layer) -> None:
+        """napari warns of bare pixels beside a unit of length before a plugin hears of them."""
+        if self.current is not None and self.current.scale.spacing:
+            give_scale_of_file(layer)
+        insert(index, layer)
+
+    def _take_read(self, layers: list[Image], reading: FileMeaning) -> None:
+        if not all(layer in self.spare for layer in layers):
+            return
+        if not reading.is_of(layers):
+            self.take(layers)
+        elif reading.misread and reading.origin:
+            self._replace(layers[0], reading.origin)
+        else:
+            self._take_own(layers, reading)
+
+    def _replace(self, layer: Image, path: Path) -> None:
+        """Add a file in place of the layer that misreads it, with any scale that the user gave."""
+        session, stated = self._session, scale_of(layer, "YX")
+
+        def rescale(_: object) -> None:
+            for entry in (project := session.library.own).entries:
+                if entry.origin == path and stated.spacing not in (None, entry.stack.spacing):
+                    project.rescale(entry, stated)
+
+        self._viewer.layers.remove(layer)
+        Opener(session).add_images([path])
+        session.with_file("Opening images", bool, rescale)  # In its turn, once the file is added.
+
+    def _take_own(self, layers: list[Image], reading: FileMeaning) -> None:
+        source = self._own.add(layers, reading)
+        for layer in layers:
+            self._watch(layer)
+        if scale_of(source.layer, source.axes).spacing is None and source.scale.spacing:
+            source.show_scale(self._beside(source))
+        self._become(source, None)
+        if reading.notice:
+            self._session.complain(reading.notice)
+
+    def _watch(self, layer: Image) -> None:
+        for name in _EVENTS:
+            getattr(layer.events, name).connect(self._note)
+
+    def _beside(self, source: LayerImage) -> list[Layer]:
+        """The user's other layers."""
+        ours = self._overlays, self._showcase, source.layers
+        return [layer for layer in self._viewer.layers if not any(layer in some for some in ours)]
+
+    def _match_scales(self) -> None:
+        """Pass a new pixel size from an image's layers to the project, or the other way."""
+        projects = self._session.library.entries
+        for source in dict.fromkeys([*self._own.sources.values(), self.current]):
+            if source is None or source.entry not in projects:
+                continue
+            if (scale := source.take_scale()) is not None:
+                projects[source.entry].rescale(source.entry, scale)
+            elif source.scale != source.entry.stack.scale:
+                source.show_scale(self._beside(source))
+            else:
+                continue
+            if source is self.current:
+                self._place_all(source)
+                Camera(self._viewer, source).fit()
+
+    def _place_all(self, shown: LayerImage) -> None:
+        """Put our layers on `shown`, and other images in its unit: napari paints amiss in a mix."""
+        self._overlays.place(shown.placement())
+        for source in self._own.sources.values():
+            if source is not shown:
+                source.use_unit(shown.layer.units[-1])
+
+    def _sync(self) -> None:
+        session, layers = self._session, self._viewer.layers
+        self._own.follow()
+        self._match_scales()
+        new = self._own.new_among(self.spare)
+        for group in sorted(new, key=lambda group: any(x in layers.selection for x in group)):
+            self.take(group)  # The last stays on show.
+        current, entries = self.current, session.library.entries
+        if current is not None and self._arriving.job is None:
+            self._own.lay_over(current, self._beside(current))
+        shown = current.entry if current else session.entry
+        if current and current.entry in entries and any(x in layers for x in current.layers):
+            self._show(current)
+        elif (current or (shown and shown not in entries)) and self._jobs.job is None:
+            if still_open := [s for s in self._own.sources.values() if s.layer in layers]:
+                self._become(still_open[-1], None)
+            else:
+                self._put_away()
+                session.show(session.library.own, None)
+
+    def _put_away(self) -> None:
+        self.current = None
+        self._showcase.clear()
+        self._overlays.remove()
+        self._own.show_only(None)
+
+    def _become(self, source: LayerImage, plane: tuple[int, ...] | None) -> None:
+        previous, viewer = self.current, self._viewer
+        if source is not previous:
+            self._jobs.cancel()
+            if source.layer not in self._showcase:
+                self._showcase.clear()
+            self._own.show_only(source)
+            self._place_all(source)  # First, or napari would warn of mixed units.
+            for layer in source.layers:
+                layer.visible = True
+                if layer not in viewer.layers:
+                    viewer.add_layer(layer)
+                self._watch(layer)
+            self.current = source
+            self._overlays.raise_over(source.layers)
+            sizes = [own and (own.entry.stack.shape, own.scale) for own in (previous, source)]
+            if sizes[0] != sizes[1]:
+                Camera(viewer, source).fit()
+        if plane is not None:
+            source.turn_to(viewer, plane)
+        self._show(source)
+
+    def _show(self, source: LayerImage) -> None:
+        session = self._session
+        self._overlays.place(source.placement())
+        session.show(
+            session.library.entries[source.entry], source.picture_at(self._viewer.dims.point)
+        )

@@ -1,0 +1,304 @@
+"""The layers that we lay over the image. Each is made once, and then only its data changes.
+
+The kinds of layer that we lay over the image.
+
+Adding and removing layers one at a time, since napari takes several frames over each.
+
+Giving a layer other data, in the way that costs napari least.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from napari.components import LayerList
+from napari.layers import Image, Labels, Layer, Points
+from napari.utils.color import ColorArray
+from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
+from napari.utils.transforms import CompositeAffine
+from numpy.typing import NDArray
+from psygnal import Signal
+
+from jsl_napari.project.document.palette import ClassList
+
+_NARROW = np.iinfo(np.int16).max
+
+
+@dataclass(frozen=True)
+class Role:
+    """One kind of layer. `level` orders the list, and `colours` says how data names the classes."""
+
+    name: str
+    make: Callable[[NDArray], Layer]
+    level: int
+    colours: Literal["ids", "paints"] | None = None
+
+    @property
+    def empty(self) -> int:
+        """The value that is not drawn."""
+        return -1 if self.colours == "ids" else 0
+
+    def dtype_for(self, values: NDArray) -> np.dtype:
+        """Whole numbers get 16 bits, if they fit: napari compiles code for wider ones."""
+        if values.dtype.kind not in "iu":
+            return values.dtype
+        if self.colours == "paints":
+            return np.dtype(np.uint16)
+        wide = values.itemsize >= 2 and values.dtype != np.int16 and values.max() >= _NARROW
+        return np.dtype(np.int64 if wide else np.int16)
+
+
+def label_colours(colours: dict[int, Any], empty: int = 0) -> Any:
+    """These colours for the values of a Labels layer, and none for any other.
+
+    napari takes seconds to set up a direct colormap. A cycle that is longer than the values does
+    the same at once. It gives its last colour to 0.
+    """
+    if (highest := max(colours, default=0)) >= _NARROW:
+        return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent"} | colours)
+    table = np.zeros((max(highest, 1000) + 2, 4), np.float32)
+    for value, colour in colours.items():
+        table[value or -1] = ColorArray.validate(colour)[0]
+    return CyclicLabelColormap(colors=table, background_value=empty)
+
+
+def _doubt(data: NDArray) -> Layer:
+    return Image(data, rgb=False, opacity=0.7, colormap="magma", contrast_limits=(0, 1))
+
+
+def _preview(data: NDArray) -> Layer:
+    return Labels(data, opacity=1.0, colormap=label_colours({1: "#ffffff50", 2: "#ffffff"}))
+
+
+def _ring(data: NDArray) -> Layer:
+    return Points(data, ndim=2, face_color="transparent", border_color="#ff2a6d", border_width=0.09)
+
+
+LABELS = Role("Labels", lambda data: Labels(data, opacity=0.5), 20, "ids")
+OBJECTS = Role("Objects", lambda data: Labels(data, opacity=0.6), 20)
+DOUBT = Role("Uncertainty", _doubt, 30)
+PREVIEW = Role("Segment preview", _preview, 70)
+PINS = Role("Pins", lambda data: Labels(data, opacity=1.0), 80, "paints")
+STROKES = Role("Strokes", lambda data: Labels(data, opacity=1.0), 90, "paints")
+MARKER = Role("Marker", _ring, 95)
+MARKS = STROKES, PINS
+
+
+class LayerQueue:
+    """`coming` and `going` wait for their turn. `place` says at which index a layer belongs.
+
+    A layer comes in hidden, and has `arrived` a turn later: its first frame is as slow again.
+    """
+
+    arrived = Signal(Layer)
+
+    def __init__(self, layers: LayerList, place: Callable[[Layer], int]) -> None:
+        self.coming: list[Layer] = []
+        self.going: list[Layer] = []
+        self._list, self._place = layers, place
+
+    def __len__(self) -> int:
+        return len(self.coming) + len(self.going)
+
+    def add(self, layer: Layer) -> None:
+        """Add a layer in its turn."""
+        layer.visible = False
+        self.coming.append(layer)
+
+    def remove(self, layer: Layer) -> None:
+        """Hide a layer now, and remove it in its turn."""
+        layer.visible = False
+        self.going.append(layer)
+        if layer in self.coming:
+            self.coming.remove(layer)
+
+    def step(self) -> None:
+        """Remove one layer or, once their names are free, add one. The selection stays."""
+        if self.going:
+            if (layer := self.going.pop()) in self._list:
+                self._list.remove(layer)
+        elif (layer := self.coming[0]) in self._list:
+            self.coming.remove(layer)
+            self.arrived.emit(layer)
+        else:
+            active = self._list.selection.active
+            self._list.insert(self._place(layer), layer)
+            if active is not None:
+                self._list.selection.active = active
+
+
+def refill(layer: Layer, data: NDArray, dtype: np.dtype) -> None:
+    """Put a copy of `data` in `layer`, as `dtype`."""
+    raster = isinstance(layer, Image | Labels)
+    if raster and (layer.data.shape, layer.data.dtype) == (data.shape, dtype):
+        layer.data[:] = data  # New data would have napari build the layer's shader anew.
+        layer.refresh(extent=False)
+        return
+    # Hidden points and vectors keep the indices of their old data, and recolouring then fails.
+    if hidden := not raster and not layer.visible:
+        layer.visible = True
+    layer.data = data.astype(dtype)
+    if hidden:
+        layer.visible = False
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where a layer's data begins in the image, and how many pixels one of its steps covers."""
+
+    top: int = 0
+    left: int = 0
+    step: int = 1
+
+
+class Overlays:
+    """Our layers by role. The user may rename any of them, or delete it until it is next needed."""
+
+    made = Signal(Role, Layer)
+
+    def __init__(self, layers: LayerList) -> None:
+        self.result_frame = Frame()
+        """Where the result lies, which is where `draw` puts data unless told otherwise."""
+        self.queue = LayerQueue(layers, self._index_for)
+        self.queue.arrived.connect(self._show_arrived)
+        self.suspended = False
+        self._list = layers
+        self._layers: dict[Role, Layer] = {}
+        self._frames: dict[Role, Frame] = {}
+        self._placement: dict[str, Any] = {}
+        self._classes = ClassList()
+        self._working: Collection[Role] = (LABELS, *MARKS)
+        self._only: Collection[Role] | None = None
+
+    def __contains__(self, layer: Layer) -> bool:
+        return layer in self._layers.values() or layer in self.queue.going
+
+    def get(self, role: Role) -> Layer | None:
+        """The layer in that role, if it is in the viewer or on its way there."""
+        layer = self._layers.get(role)
+        return layer if layer in (*self._list, *self.queue.coming) else None
+
+    def draw(
+        self, role: Role, data: NDArray, frame: Frame | None = None, **properties: Any
+    ) -> Layer:
+        """Put `data` in the layer of that role, which is added if it is missing."""
+        frame, old = frame or self.result_frame, self._frames.get(role)
+        self._frames[role] = frame
+        dtype = role.dtype_for(data)
+        if (layer := self.get(role)) is None:
+            layer = self._add(role, data.astype(dtype))
+        else:
+            refill(layer, data, dtype)
+            if frame != old:
+                self._place(role, layer)
+        for name, value in properties.items():
+            setattr(layer, name, value)
+        if layer.editable or role == STROKES:
+            layer.editable = False  # This also empties the undo history, which was the old data's.
+            layer.editable = role == STROKES
+        return layer
+
+    def clear(self, role: Role, shape: tuple[int, int] | None = None) -> None:
+        """Empty a layer, if it is there. It shrinks if it does not have `shape`."""
+        if isinstance(layer := self.get(role), Image | Labels):
+            size = layer.data.shape if shape in (None, layer.data.shape) else (2, 2)
+            if size != layer.data.shape or (layer.data != role.empty).any():
+                self.draw(role, np.full(size, role.empty, layer.data.dtype), self._frames[role])
+        elif layer is not None and len(layer.data):
+            self.draw(role, layer.data[:0])
+
+    def blank(self, shape: tuple[int, int], keep: Collection[Role]) -> None:
+        """Empty every layer but these, for an image of `shape`."""
+        for role in self._present().keys() - set(keep):
+            self.clear(role, shape)
+
+    def remove(self, roles: Collection[Role] | None = None) -> None:
+        """Take some layers out of the viewer, or all."""
+        for role in self._present():
+            if roles is None or role in roles:
+                self.queue.remove(self._layers.pop(role))
+
+    def show_only(self, roles: Collection[Role] | None) -> None:
+        """Show these roles and hide the others; or, given None, return to the working view."""
+        self._only = roles
+        for role, layer in self._present().items():
+            if layer.visible != self._is_shown(role) and layer not in self.queue.coming:
+                layer.visible = not layer.visible
+
+    def suspend(self, suspended: bool) -> None:
+        """Hide every layer while it would not lie on the image, and then show them as before."""
+        if suspended != self.suspended:
+            self.suspended = suspended
+            self.show_only(self._only)
+
+    def work_with(self, roles: Collection[Role]) -> None:
+        """Make these roles the working view, and turn to it."""
+        self._working = roles
+        self.show_only(None)
+
+    def place(self, placement: dict[str, Any]) -> None:
+        """Give every layer the image's position in the world."""
+        old, self._placement = self._placement, {k: copy(v) for k, v in placement.items()}
+        if not all(np.array_equal(value, old.get(name, ())) for name, value in placement.items()):
+            for role, layer in self._present().items():
+                self._place(role, layer)
+
+    def colour(self, classes: ClassList) -> None:
+        """Give the classes their colours, and their names for the status bar."""
+        self._classes = classes
+        for role, layer in self._present().items():
+            self._colour(role, layer)
+
+    def raise_over(self, images: Sequence[Layer]) -> None:
+        """Bring our layers above `images`. The user's own stay in their order."""
+        ours = [self._list.index(own) for own in self._present().values() if own in self._list]
+        if ours and min(ours) < max(map(self._list.index, images)):
+            self._list.move_multiple(ours, len(self._list))
+
+    def _present(self) -> dict[Role, Layer]:
+        roles = sorted(self._layers, key=lambda role: role.level)
+        return {role: layer for role in roles if (layer := self.get(role)) is not None}
+
+    def _is_shown(self, role: Role) -> bool:
+        shown = self._working if self._only is None else self._only
+        return role in (*shown, PREVIEW, MARKER) and not self.suspended
+
+    def _show_arrived(self, layer: Layer) -> None:
+        role = next(role for role, own in self._layers.items() if own is layer)
+        layer.visible = self._is_shown(role)
+
+    def _add(self, role: Role, data: NDArray) -> Layer:
+        layer = self._layers[role] = role.make(data)
+        layer.name = role.name
+        self._place(role, layer)
+        self._colour(role, layer)
+        self.made.emit(role, layer)
+        self.queue.add(layer)
+        return layer
+
+    def _index_for(self, layer: Layer) -> int:
+        ours = [*self._present().values()]
+        above = (own for own in ours[ours.index(layer) :] if own in self._list)
+        return min(map(self._list.index, above), default=len(self._list))
+
+    def _place(self, role: Role, layer: Layer) -> None:
+        frame, own = self._frames[role], dict(self._placement)
+        to_world = CompositeAffine(
+            own["scale"], own["translate"], rotate=own["rotate"], shear=own["shear"]
+        )
+        own["translate"] = to_world(np.add((frame.top, frame.left), (frame.step - 1) / 2))
+        own["scale"] = own["scale"] * frame.step
+        for name, value in own.items():
+            now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+            if not np.array_equal(now, value):
+                setattr(layer, name, value)
+
+    def _colour(self, role: Role, layer: Layer) -> None:
+        if role.colours is not None:
+            classes = {c.id if role.colours == "ids" else c.paint: c for c in self._classes}
+            colours = label_colours({value: c.colour for value, c in classes.items()}, role.empty)
+            if colours != layer.colormap:  # Setting it rebuilds a shader.
+                layer.colormap = colours
+            layer.features = {"index": list(classes), "class": [c.title for c in classes.values()]}

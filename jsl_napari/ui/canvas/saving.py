@@ -1,0 +1,96 @@
+"""What napari's Save and Duplicate get of our layers: the whole image, or a refusal.
+
+A layer holds one plane of a stack, and of a large image perhaps only the part in view.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from napari.layers import Image, Labels, Layer
+from numpy.typing import NDArray
+
+from jsl_napari.backend import chunks
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import ONE_PIECE, whole
+from jsl_napari.backend.core.progress import finish
+from jsl_napari.project.document.entries import Picture
+from jsl_napari.project.session.labelling import Task
+from jsl_napari.project.session.viewport import Sheet
+from jsl_napari.ui.canvas.layer_images import LayerImage
+from jsl_napari.ui.canvas.overlays import DOUBT, LABELS, MARKS, OBJECTS, STROKES, Role
+
+if TYPE_CHECKING:
+    from jsl_napari.ui.canvas.workbench import Workbench
+
+_RESULTS = {LABELS: "labels", OBJECTS: "instances", DOUBT: "uncertainty"}
+
+
+class Saving:
+    """Takes over `as_layer_data_tuple`, the one call through which napari hands a layer on."""
+
+    def __init__(self, bench: "Workbench") -> None:
+        self._bench, self._session = bench, bench.session
+        bench.overlays.made.connect(self._take_over)
+
+    def _take_over(self, role: Role, layer: Layer) -> None:
+        if isinstance(layer, Image | Labels):
+            layer.as_layer_data_tuple = partial(self._whole, role, layer.as_layer_data_tuple)
+
+    def _whole(self, role: Role, contents: Callable[[], Any]) -> Any:
+        data, properties, kind = contents()
+        if (source := self._bench.sources.current) is None:
+            return data, properties, kind
+        stack, name = source.entry.stack, properties["name"]
+        area, unlabelled = math.prod(stack.shape), role == LABELS and data.min() < 0
+        if role in _RESULTS and self._session.result is None:
+            raise JslError(f"{name} is empty, since this image has not been labelled.")
+        if area > ONE_PIECE and (data.shape != stack.shape or unlabelled):
+            raise _refusal(name, "a part of this large image")
+        if not stack.planes:
+            return data, properties, kind
+        # napari saves while the window waits, so we label no more than we would in one piece.
+        if role not in MARKS and (
+            role not in _RESULTS or area * math.prod(stack.planes) > ONE_PIECE
+        ):
+            raise _refusal(name, "the plane in view")
+        planes = np.zeros(
+            (*stack.planes, *stack.shape), np.int32 if role == OBJECTS else data.dtype
+        )
+        # Zeros take no memory until they are written to, so planes without marks are left alone.
+        marked = self._session.project.marks_on(source.entry)
+        for index in marked if role in MARKS else stack.indices():
+            planes[index] = self._plane(role, Picture(source.entry, index))
+        return planes, properties | _placement(source), kind
+
+    def _plane(self, role: Role, picture: Picture) -> NDArray:
+        project, box = self._session.project, whole(picture.shape)
+        if role in MARKS or project.model is None:
+            marks = project.state.marks_of(picture)
+            return marks.strokes[box] if role == STROKES else Sheet(box).pins(marks)
+        task = Task.of(project, picture, project.model)
+        plan = chunks.plan(task.model, task.pixels)
+        return getattr(finish(task.labelling(plan, plan.chunks[0], None)).result, _RESULTS[role])
+
+
+def _refusal(name: str, part: str) -> JslError:
+    return JslError(f"{name} holds only {part}. Export, in the dock, writes the whole image.")
+
+
+def _placement(source: LayerImage) -> dict[str, Any]:
+    """The properties that lay a layer with an axis for each of the planes' over the image."""
+    layer, stack = source.layer, source.entry.stack
+    axes = [*source.plane_axes, layer.ndim - 2, layer.ndim - 1]
+    shear = np.zeros(math.comb(len(axes), 2))
+    shear[-1] = layer.shear[-1]
+    return {
+        "axis_labels": (*stack.plane_axes, "Y", "X"),
+        "scale": layer.scale[axes].tolist(),
+        "translate": layer.translate[axes].tolist(),
+        "units": tuple(layer.units[axis] for axis in axes),
+        "rotate": layer.rotate[np.ix_(axes, axes)],
+        "shear": shear,
+        "affine": layer.affine.affine_matrix[np.ix_([*axes, -1], [*axes, -1])],
+    }

@@ -1,0 +1,178 @@
+"""Everything that ties one viewer to one session. It has no widgets."""
+
+import weakref
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+from napari.components import ViewerModel
+from psygnal import Signal
+
+from jsl_napari.backend.core.pixels import Box, whole
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.state import State
+from jsl_napari.project.session.editor import Editor
+from jsl_napari.project.session.exporter import Exporter
+from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.project.session.opener import Opener
+from jsl_napari.project.session.session import Session
+from jsl_napari.ui.canvas.drawing import Drawing, Preview
+from jsl_napari.ui.canvas.image_sync import Camera, ImageSync
+from jsl_napari.ui.canvas.layer_images import LayerImage
+from jsl_napari.ui.canvas.mouse import Mouse
+from jsl_napari.ui.canvas.overlays import MARKER, STROKES, Frame, Overlays
+from jsl_napari.ui.canvas.saving import Saving
+from jsl_napari.ui.canvas.tools import Tool, Tools
+from jsl_napari.ui.napari_compat import RemovalGuard
+
+_RING = 36  # Pixels of the screen.
+
+
+class Workbench:
+    """`clicked` and `hovered` give a (row, column) of the session's result."""
+
+    clicked = Signal(tuple)
+    hovered = Signal(object)
+    ticked = Signal()
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        self.viewer = weakref.proxy(viewer)
+        self.session = session = Session()
+        self.editor, self.opener, self.exporter = (
+            Editor(session),
+            Opener(session),
+            Exporter(session),
+        )
+        self.overlays = Overlays(viewer.layers)
+        self.sources = ImageSync(self.viewer, session, self.overlays)
+        self.drawing = Drawing(session, self.overlays)
+        self.tools = Tools(self.viewer, session, self.overlays, self.drawing)
+        self.preview = Preview(session, self.overlays)
+        self.attended = False
+        """Whether the dock is open. Without it nothing is polled, so nothing may be edited."""
+        self._parts = Mouse(self), RemovalGuard(self.viewer), Saving(self)
+        self._view: Box | None = None
+        self._canvas_size = (0, 0)
+        self._entry: Entry | None = None
+        self._asked_about: State | None = None  # The state in which Next put its ring.
+        session.changed.connect(self._drop_answered)
+        session.sent_to.connect(self._go)
+        session.picture_changed.connect(self._on_picture)
+
+    @property
+    def idle(self) -> bool:
+        """Whether every change has been taken in, worked through, drawn and saved."""
+        parts = self.sources, self.drawing, self.preview
+        return self.session.idle and not (self.overlays.queue or any(part.busy for part in parts))
+
+    @property
+    def camera(self) -> Camera | None:
+        """The camera over the image on show, unless that is seen from its side or in 3D."""
+        source = self.sources.current
+        camera = Camera(self.viewer, source) if source and self.session.picture else None
+        return camera if camera and camera.facing else None
+
+    @property
+    def pixels_per_dot(self) -> float:
+        """How many of the image's pixels one of the screen's spans."""
+        return camera.pixels_per_dot if (camera := self.camera) else 1
+
+    def poll(self) -> None:
+        """Draw what the jobs have finished. This is cheap, and can be called very often."""
+        self.session.poll()
+        self.drawing.poll()
+        self.preview.poll()
+
+    def tick(self) -> None:
+        """Catch up with the viewer too. Call this many times a second."""
+        if self.overlays.queue:  # Alone in its turn, so that a frame is drawn before the next.
+            self.overlays.queue.step()
+            return
+        self.sources.poll()
+        self._look()
+        self.tools.poll()
+        self.poll()
+        self.ticked.emit()
+
+    def attend(self, attended: bool) -> None:
+        """Take up the work when the dock opens, and drop it when the dock closes."""
+        self.attended = attended
+        if (layer := self.overlays.get(STROKES)) is not None:
+            layer.editable = attended
+        if attended:
+            self.session.relabel()
+        else:
+            self.tools.use(Tool.LOOK)
+            self.session.pause()
+            while self.overlays.queue:
+                self.overlays.queue.step()
+
+    def close(self) -> None:
+        """Finish saving, and let other windows have the projects."""
+        self.session.pause()
+        with suppress(RuntimeError):  # Python is ending, which does both.
+            self.session.library.close()
+
+    def mark(self, pixel: Pixel | None) -> None:
+        """Ring one pixel of the result, or take the ring away."""
+        frame = self.overlays.result_frame
+        self.ring(pixel and (pixel[0] + frame.top, pixel[1] + frame.left))
+
+    def ring(self, pixel: Pixel | None) -> None:
+        """Ring one pixel of the picture, or take the ring away."""
+        self._asked_about = None
+        if pixel is None:
+            self.overlays.clear(MARKER)
+        else:
+            self.overlays.draw(
+                MARKER, np.array([pixel], float), Frame(), size=_RING * self.pixels_per_dot
+            )
+
+    def _look(self) -> None:
+        camera = self.camera
+        self.overlays.suspend(not camera and bool(self.sources.current and self.session.picture))
+        if camera is not None:
+            size, self._canvas_size = self._canvas_size, self.viewer.canvas.size
+            if size != self._canvas_size and self._view == whole(camera.source.entry.stack.shape):
+                camera.fit()  # A dock has taken or given room.
+            view = camera.view
+            self.drawing.look(view)
+            if view != self._view:
+                self._view = view
+                self.session.labels.look(view)
+
+    def _on_picture(self) -> None:
+        project = self.session.project
+        last, self._entry, self._view = self._entry, self.session.entry, None
+        self._look()
+        if self._entry is not last:  # A new layer has become the active one, in the brush's place.
+            starting = (
+                project.model is None
+                and not project.state.marks
+                and project is self.session.library.own
+            )
+            self.tools.use(Tool.BRUSH if starting else self.tools.current)
+
+    def _go(self, picture: Picture, pixel: Pixel | None) -> None:
+        self.sources.choose(picture, partial(self._zoom_to, pixel) if pixel else bool)
+
+    def _zoom_to(self, pixel: Pixel, source: LayerImage) -> None:
+        Camera(self.viewer, source).close_in_on(pixel)
+        self.ring(pixel)
+        self._asked_about = self.session.project.state
+
+    def _drop_answered(self) -> None:
+        if self._asked_about and self._asked_about.marks is not self.session.project.state.marks:
+            self.ring(None)
+
+
+_workbenches: dict[int, Workbench] = {}
+
+
+def workbench_of(viewer: ViewerModel) -> Workbench:
+    """The viewer's workbench. It lasts as long as the viewer, so closing a dock loses nothing."""
+    viewer = getattr(viewer, "__wrapped__", viewer)  # Widgets are given a proxy.
+    if id(viewer) not in _workbenches:
+        _workbenches[id(viewer)] = Workbench(viewer)
+        weakref.finalize(viewer, _workbenches.pop, id(viewer))
+    return _workbenches[id(viewer)]

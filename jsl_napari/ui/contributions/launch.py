@@ -1,0 +1,138 @@
+"""Starting napari with the dock open.
+
+The entries of File > Open Sample. Each sample has a project of its own.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import napari
+from numpy.typing import NDArray
+
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files.class_list import read_class_list
+from jsl_napari.files.folders import list_images
+from jsl_napari.files.images.opening import open_image, read_image
+from jsl_napari.files.model_file import locate_model
+from jsl_napari.files.project_file import project_folder
+from jsl_napari.files.stack import AmbiguousAxes
+from jsl_napari.project.session.opener import SAMPLE
+from jsl_napari.ui.docks.main_dock import open_dock
+
+if TYPE_CHECKING:
+    import napari
+
+    from jsl_napari.ui.docks.main_dock import MainDock
+
+
+def launch(
+    paths: Sequence[Path],
+    model: str | None,
+    axes: str | None,
+    channels: Sequence[str] | None = None,
+) -> None:
+    """Open the window on a project or images, or on a sample, and run until it is closed."""
+    _, files, _ = _sorted(paths)
+    if model:
+        locate_model(model)
+    images = [image for path in files for image in list_images(path)]
+    with suppress(AmbiguousAxes):  # The window shows its guess.
+        for image in images[:1]:  # A mistyped name is better told here than in a window.
+            open_image(image, axes, channels)
+    _check_window()
+
+    import napari
+
+    viewer = napari.Viewer(title="jsl-napari")
+    open_in(viewer, paths, model, axes, channels)
+    napari.run()
+
+
+def open_in(
+    viewer: "napari.Viewer",
+    paths: Sequence[Path],
+    model: str | None = None,
+    axes: str | None = None,
+    channels: Sequence[str] | None = None,
+) -> "MainDock":
+    """Add the dock to `viewer`, and open a project, images and a model; or else a sample."""
+    from jsl_napari.ui.docks.main_dock import open_dock
+
+    project, images, model_file = _sorted(paths)
+    dock = open_dock(viewer)
+    opener = dock.bench.opener
+    if project:
+        opener.open_project(project)
+    if images:
+        opener.add_images(images, axes, channels or ())
+    if not paths:
+        viewer.open_sample("jsl-napari", "outdoor")
+        dock.bench.tick()
+    if model or model_file:
+        opener.load_model(model or model_file)
+    return dock
+
+
+def _sorted(paths: Sequence[Path]) -> tuple[Path | None, list[Path], Path | None]:
+    """The project among `paths`, the images and their folders, and the model."""
+    projects = [folder for path in paths if (folder := project_folder(path))]
+    models = [path for path in paths if path.suffix == ".jsl" and path.is_file()]
+    if len(projects) > 1 or len(models) > 1:
+        raise JslError("A window opens one project and one model at a time.")
+    images = [path for path in paths if not project_folder(path) and path not in models]
+    return next(iter(projects), None), images, next(iter(models), None)
+
+
+def _check_window() -> None:
+    """Say what is missing, where Qt would abort."""
+    try:
+        import qtpy  # noqa: F401
+    except ImportError as error:
+        raise JslError(
+            "The window needs a Qt binding. Install one with: pip install PyQt6"
+        ) from error
+    displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    if sys.platform == "linux" and not any(map(os.environ.get, displays)):
+        raise JslError(
+            "There is no display to open a window on. jsl train, predict and evaluate need none."
+        )
+
+
+LayerData = tuple[NDArray, dict[str, Any], str]
+
+
+def outdoor() -> list[LayerData]:
+    """A photograph, labelled by the bundled outdoor model."""
+    return [_image(read_image(_path("outdoor.jpg")), "Outdoor photograph", {"model": "outdoor"})]
+
+
+def micrograph() -> list[LayerData]:
+    """A stained tissue section, with strokes to train on."""
+    sample = {
+        "classes": read_class_list(_path("micrograph_classes.txt")),
+        "strokes": read_image(_path("micrograph_strokes.png")),
+    }
+    return [_image(read_image(_path("micrograph.png")), "Micrograph", sample)]
+
+
+def desk() -> list[LayerData]:
+    """A synthetic desk scene, labelled by the bundled desk model."""
+    from jsl_napari.synthetic import desk_scene
+
+    return [_image(desk_scene(2_000_004)[0], "Desk scene (synthetic)", {"model": "desk"})]
+
+
+def _path(name: str) -> Path:
+    return Path(str(files("jsl_napari_data") / "sample_data" / name))
+
+
+def _image(pixels: NDArray, name: str, sample: dict[str, Any]) -> LayerData:
+    """Describe the sample's layer, and open the dock that is going to label it."""
+    if (viewer := napari.current_viewer()) is not None:
+        open_dock(viewer)
+    return pixels, {"name": name, "rgb": True, "metadata": {SAMPLE: sample}}, "image"

@@ -1,0 +1,1 @@
+"""The main dock, its panels and their dialogs."""

@@ -1,0 +1,226 @@
+"""The list of images, with the state of each.
+
+The menu entries that bring in annotations from files and layers.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from napari.layers import Labels, Layer, Shapes
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QHeaderView,
+    QMenu,
+    QSizePolicy,
+    QTreeWidget,
+    QTreeWidgetItem,
+)
+
+from jsl_napari.files.annotations.pairing import SUFFIXES, read_annotation
+from jsl_napari.files.images import opening
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.session.editor import Annotations, annotations_in, import_annotations
+from jsl_napari.ui.canvas.annotation_layers import annotation_of
+from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.controls import CAUTION, add_action, ask, button, menu_button, tooltip
+from jsl_napari.ui.docks.channels_dialog import edit_image
+from jsl_napari.ui.panel import Panel
+
+_FILES = f"Annotations ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
+_ZERO = (
+    "Some pixels are 0, or have nothing drawn on them. Are they unlabelled, as between strokes, "
+    "or do they belong to a background class?"
+)
+
+
+def add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
+    """Offer a file or a layer for `entry`, and a folder or a COCO file for all the images."""
+    bench, entries = panel.bench, [e for e in panel.session.project.entries if not e.missing]
+    name = entry.origin.name if entry.origin else entry.name
+
+    def take(read: Callable[[], Annotations]) -> None:
+        answers = "Unlabelled", "Background"
+        import_annotations(
+            panel.session, read, lambda: ask(panel, "Import", _ZERO, *answers) == answers[1]
+        )
+
+    def from_path(folder: bool, read: Callable[[Path], Annotations]) -> None:
+        if folder:
+            path = QFileDialog.getExistingDirectory(panel, "Import annotations")
+        else:
+            path, _ = QFileDialog.getOpenFileName(panel, "Import annotations", "", _FILES)
+        if path:
+            take(lambda: read(Path(path)))
+
+    def for_this(path: Path) -> Annotations:
+        return {entry: read_annotation(path, entry.stack, name)}
+
+    def from_layer(layer: Layer) -> None:
+        if (source := bench.sources.current) is not None:
+            read = annotation_of(layer, source, bench.viewer.dims)
+            take(lambda: {entry: read()})
+
+    this, every = (menu.addMenu(f"Import annotations of {x}") for x in ("this image", "all images"))
+    add_action(this, "From a file…", partial(from_path, False, for_this))
+    add_action(this, "From a folder of masks…", partial(from_path, True, for_this))
+    for layer in bench.viewer.layers:
+        if isinstance(layer, Labels | Shapes) and layer not in bench.overlays:
+            add_action(this, f"From the layer {layer.name}", partial(from_layer, layer))
+    for_all = partial(annotations_in, entries=entries)
+    add_action(every, "From a folder, by name…", partial(from_path, True, for_all))
+    add_action(every, "From a COCO file…", partial(from_path, False, for_all))
+
+
+_IMAGE_FILES = f"Images ({' '.join('*' + suffix for suffix in opening.SUFFIXES)});;All files (*)"
+_LETTERS = 22
+_UNFAMILIAR = "unfamiliar"
+_ADVICE = "Unlike the training images: check its labels, or paint on it"
+
+
+def state_of(entry: Entry, project: ProjectDocument, unfamiliar: bool) -> str:
+    """One word for how far the work on an image has come."""
+    if entry.missing:
+        return "missing"
+    if project.lost_marks(entry):
+        return "unread"
+    if unfamiliar:
+        return _UNFAMILIAR
+    if project.is_exported(entry):
+        return "labelled"
+    planes = len(project.marks_on(entry))
+    return "new" if not planes else f"{planes} painted" if entry.stack.planes else "painted"
+
+
+def shortened(names: list[str]) -> list[str]:
+    """Long names without the words that all of them begin with, so that they can be told apart."""
+    long = [name for name in names if len(name) > _LETTERS]
+    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(long))  # noqa: RUF071
+    if len(long) < 2 or len(shared) < 4:
+        return names
+    return [f"…{name.removeprefix(shared)}" if len(name) > _LETTERS else name for name in names]
+
+
+class ImagesPanel(Panel):
+    """Click an image to work on it."""
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench)
+        self.list = QTreeWidget()
+        self.list.setColumnCount(2)
+        self.list.setRootIsDecorated(False)
+        self.list.setUniformRowHeights(True)
+        self.list.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.list.setStyleSheet("QTreeView::item { padding: 1px }")
+        self.list.setMinimumHeight(56)
+        self.list.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.list.setHeaderHidden(True)
+        header = self.list.header()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        header.resizeSection(1, self.fontMetrics().horizontalAdvance("99 painted") + 12)
+        self.list.itemClicked.connect(self._choose)
+        self.list.itemActivated.connect(self._choose)
+        self.add = button("Add images…", "Add image files to the project", self._add_files)
+        self.find = button("Find it…", "Say where the missing image is now", self._find)
+        self.more = menu_button("Manage", "Folders, channels, imports and more", self._fill)
+        self.add_heading("Images")
+        self.column.addWidget(self.list, 1)
+        self.add_row(self.add, self.find, self.more)
+        self.shortcut("PgUp", lambda: self._step(-1))
+        self.shortcut("PgDown", lambda: self._step(1))
+        self._entries: list[Entry] = []
+        self._rows: list[tuple[str, str]] = []
+        self._shown: Entry | None = None
+        self._behind = True
+        self.listen(self.session.changed, self._note)
+        self.listen(self.session.labels.labels_changed, self._note)
+        self.listen(bench.ticked, self._show)
+
+    def _note(self) -> None:
+        self._behind = True
+
+    def _show(self) -> None:
+        entries, shown = self.session.library.entries, self.bench.sources.chosen
+        if not self._behind and len(entries) == len(self._entries) and shown is self._shown:
+            return
+        self._behind, self._entries, self._shown = False, list(entries), shown
+        names = shortened([entry.name for entry in entries])
+        states = (state_of(e, own, e in self.session.unfamiliar) for e, own in entries.items())
+        rows = list(zip(names, states, strict=True))
+        while self.list.topLevelItemCount() > len(rows):
+            self.list.takeTopLevelItem(len(rows))
+        self.list.addTopLevelItems([QTreeWidgetItem() for _ in rows[len(self._rows) :]])
+        for row, (entry, texts) in enumerate(zip(entries, rows, strict=True)):
+            if [texts] != self._rows[row : row + 1]:
+                item = self.list.topLevelItem(row)
+                item.setText(0, texts[0])
+                item.setText(1, texts[1])
+                unfamiliar = texts[1] == _UNFAMILIAR
+                item.setData(
+                    1, Qt.ItemDataRole.ForegroundRole, QColor(CAUTION) if unfamiliar else None
+                )
+                item.setToolTip(1, _ADVICE * unfamiliar)
+                item.setToolTip(0, tooltip(str(entry.origin or entry.name)))
+        self._rows = rows
+        current = self.list.topLevelItem(self._entries.index(shown)) if shown in entries else None
+        if current is not self.list.currentItem():
+            self.list.setCurrentItem(current)
+        self.find.setVisible(shown is not None and shown.missing)
+
+    def _choose(self, item: QTreeWidgetItem) -> None:
+        self._go(self._entries[self.list.indexOfTopLevelItem(item)])
+
+    def _step(self, step: int) -> None:
+        if (shown := self.bench.sources.chosen) in self._entries:
+            self._go(self._entries[(self._entries.index(shown) + step) % len(self._entries)])
+
+    def _go(self, entry: Entry) -> None:
+        if entry is not self.bench.sources.chosen:
+            self.session.say("")
+            marked = (p for p in self.session.project.state.marks if p.entry is entry)
+            self.bench.sources.choose(next(marked, Picture.first(entry)))
+
+    def _fill(self, menu: QMenu) -> None:
+        entry, bench = self.session.entry, self.bench
+        add_action(menu, "Add a folder of images, or an OME-Zarr…", self._add_folder)
+        for layer in bench.sources.spare:
+            add_action(menu, f"Add the layer {layer.name}", partial(bench.sources.take, [layer]))
+        if entry is None:
+            return
+        if not entry.missing:
+            add_action(menu, "Channels and pixel size…", partial(edit_image, self, entry))
+            menu.addSeparator()
+            add_imports(menu, self, entry)
+        menu.addSeparator()
+        add_action(menu, "Clear all corrections on this image", bench.editor.clear)
+        add_action(menu, "Remove it from the project", lambda: self.session.project.remove(entry))
+
+    def _add_files(self) -> None:
+        paths, _ = QFileDialog.getOpenFileNames(self, "Add images", "", _IMAGE_FILES)
+        if paths:
+            self.bench.opener.add_images([Path(path) for path in paths])
+
+    def _add_folder(self) -> None:
+        if path := QFileDialog.getExistingDirectory(self, "Add a folder of images"):
+            self.bench.opener.add_images([Path(path)])
+
+    def _find(self) -> None:
+        if (entry := self.session.entry) is None:
+            return
+        if entry.origin is not None and entry.origin.suffix == ".zarr":
+            path = QFileDialog.getExistingDirectory(self, f"Find {entry.name}")
+        else:
+            path, _ = QFileDialog.getOpenFileName(self, f"Find {entry.name}", "", _IMAGE_FILES)
+
+        def insist() -> bool:
+            question = f"{Path(path).name} has the size of {entry.name}, but other pixels."
+            return ask(self, "Another image", question, "Cancel", "Use it anyway") != "Cancel"
+
+        if path:
+            self.bench.opener.find(entry, Path(path), insist)

@@ -1,0 +1,152 @@
+"""The dock in which the user works. It opens the inspector on demand."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import napari
+from qtpy.QtCore import QEvent, Qt, QTimer
+from qtpy.QtWidgets import (
+    QAbstractButton,
+    QAbstractItemView,
+    QComboBox,
+    QDockWidget,
+    QMainWindow,
+    QSizePolicy,
+    QWidget,
+)
+
+from jsl_napari.ui.canvas.tools import Tool
+from jsl_napari.ui.canvas.workbench import workbench_of
+from jsl_napari.ui.docks.class_panel import ClassPanel
+from jsl_napari.ui.docks.images_panel import ImagesPanel
+from jsl_napari.ui.docks.project_panel import ProjectPanel
+from jsl_napari.ui.docks.results_panel import ResultsPanel
+from jsl_napari.ui.docks.tool_panel import ToolPanel
+from jsl_napari.ui.docks.training_panel import TrainingPanel
+from jsl_napari.ui.napari_compat import Tuning
+from jsl_napari.ui.panel import Panel
+
+if TYPE_CHECKING:
+    from jsl_napari.ui.inspector.inspector import Inspector
+
+_TICK_MS, _POLL_MS = 30, 4
+_TITLE = "Label images (JSL)"  # As napari names the dock when its menu opens it.
+
+
+class MainDock(Panel):
+    """In the order of the work: project, images, classes, tools, training, results."""
+
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(workbench_of(napari_viewer))
+        bench = self.bench
+        if (twin := _dock_in(bench.viewer)) is not None:  # A script opened it under another name.
+            bench.viewer.window.remove_dock_widget(twin)
+        self.project, self.images = ProjectPanel(bench), ImagesPanel(bench)
+        self.classes, self.tools = ClassPanel(bench), ToolPanel(bench)
+        self.training, self.results = TrainingPanel(bench), ResultsPanel(bench)
+        self.why = self.results.why
+        self.inspector: Inspector | None = None
+        self.column.setContentsMargins(6, 6, 6, 4)
+        self.column.setSpacing(8)
+        for widget in (
+            self.project,
+            self.images,
+            self.classes,
+            self.tools,
+            self.training,
+            self.results,
+        ):
+            self.column.addWidget(widget, {self.images: 4, self.classes: 5}.get(widget, 0))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setStyleSheet("QPushButton:checked { border: 1px solid #56b4e9 }")
+        for widget in self.findChildren(QWidget):  # Space and [ ] are to reach the canvas.
+            if isinstance(widget, QAbstractButton | QAbstractItemView | QComboBox):
+                widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.classes.picked.connect(self._show_class)
+        self.why.toggled.connect(self._set_inspecting)
+        self._ticks, self._polls = QTimer(self), QTimer(self)
+        self._ticks.timeout.connect(self._tick)
+        self._polls.timeout.connect(bench.poll)
+        self._ticks.start(_TICK_MS)
+        self._tuning = Tuning(bench.viewer.layers)
+        self.fetch(lambda: import_module("pandas"), bool)  # Or the first Labels layer would stall.
+        bench.attend(True)
+
+    @property
+    def idle(self) -> bool:
+        """Whether all work is done, and drawn."""
+        return self.bench.idle and not any(panel.fetching for panel in self._panels())
+
+    def event(self, event: QEvent) -> bool:
+        # napari closes a dock by taking its widget out.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self._close()
+        return super().event(event)
+
+    def showEvent(self, event: QEvent) -> None:
+        dock = self.parent()  # It may float, and so be a window of its own.
+        if dock is not None and isinstance(dock.parent(), QMainWindow):
+            dock.parent().destroyed.connect(self.bench.close)
+
+    def _tick(self) -> None:
+        self.bench.tick()
+        self._tuning.poll()
+        self.why.setChecked(self._inspecting)
+        editing = self.session.job is not None or self.bench.tools.current is not Tool.LOOK
+        if editing != self._polls.isActive():  # A click's labels must not wait for the next tick.
+            self._polls.start(_POLL_MS) if editing else self._polls.stop()
+
+    def _panels(self) -> list[Panel]:
+        docks = [self] if self.inspector is None else [self, self.inspector]
+        return [panel for dock in docks for panel in (dock, *dock.findChildren(Panel))]
+
+    def _close(self) -> None:
+        self._ticks.stop()
+        self._polls.stop()
+        self._tuning.close()
+        self.why.setChecked(False)
+        self.bench.attend(False)
+        for panel in self._panels():
+            panel.detach()
+
+    @property
+    def _inspecting(self) -> bool:
+        return self.inspector is not None and self.inspector.parent() is not None
+
+    def _show_class(self, id_: int) -> None:
+        if self.inspector is not None:
+            self.inspector.show_class(id_)
+
+    def _set_inspecting(self, wanted: bool) -> None:
+        from jsl_napari.ui.inspector.inspector import Inspector
+
+        window = self.bench.viewer.window
+        if wanted and not self._inspecting:
+            self.inspector = self.inspector or Inspector(self.bench)
+            self.bench.tools.use(Tool.LOOK)
+            _keep_under_canvas(
+                window.add_dock_widget(self.inspector, name="See why", area="bottom")
+            )
+        elif not wanted:
+            if self._inspecting:
+                window.remove_dock_widget(self.inspector)
+            self.bench.overlays.show_only(None)
+
+
+def open_dock(viewer: napari.Viewer) -> MainDock:
+    """The viewer's dock, which is added if there is none, and shown if it was hidden."""
+    if (dock := _dock_in(viewer)) is None:
+        viewer.window.add_dock_widget(dock := MainDock(viewer), name=_TITLE)
+    dock.parent().show()
+    return dock
+
+
+def _dock_in(viewer: napari.Viewer) -> MainDock | None:
+    return next((d for d in viewer.window.dock_widgets.values() if isinstance(d, MainDock)), None)
+
+
+def _keep_under_canvas(dock: QDockWidget) -> None:
+    """Let the docks at the sides keep the window's full height."""
+    main = dock.parent()
+    main.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
+    main.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)

@@ -1,0 +1,218 @@
+"""Live mode, Train and Stop, progress, and the sentence that says how things stand.
+
+A form with one row for each field of `Settings`.
+"""
+
+import time
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+from magicgui.widgets import create_widget
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QDialog,
+    QFileDialog,
+    QGridLayout,
+    QLabel,
+    QMenu,
+    QProgressBar,
+    QWidget,
+)
+
+from jsl_napari.backend.settings import Settings
+from jsl_napari.project.session.session import activity, advice, layout, warning
+from jsl_napari.ui.canvas.tools import Tool
+from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.controls import (
+    CAUTION,
+    DialogButtons,
+    add_action,
+    menu_button,
+    paragraph,
+    tooltip,
+    wrappable,
+)
+from jsl_napari.ui.panel import Panel
+
+
+class SettingsDialog(QDialog):
+    """Edits a copy of `settings`, with each one's help beside it."""
+
+    def __init__(self, settings: Settings, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Training settings")
+        self.setMinimumWidth(780)
+        form = QGridLayout(self)
+        form.setHorizontalSpacing(12)
+        form.setColumnStretch(2, 1)
+        self.editors = {}
+        for row, setting in enumerate(fields(Settings)):
+            options: dict[str, object] = {}
+            if choices := get_args(setting.type):
+                options = {"choices": choices}
+            elif setting.type in (int, float):
+                options = {"min": setting.metadata["least"] or 0, "max": 2**31 - 1}
+            editor = create_widget(getattr(settings, setting.name), options=options)
+            self.editors[setting.name] = editor
+            editor.native.setFixedWidth(110)
+            text = QLabel(setting.metadata["help"])
+            text.setWordWrap(True)
+            title = QLabel(setting.name.replace("_", " ").capitalize())
+            for column, widget in enumerate((title, editor.native, text)):
+                form.addWidget(widget, row, column)
+        form.addWidget(DialogButtons(self), form.rowCount(), 0, 1, 3)
+
+    def settings(self) -> Settings:
+        """What the form says now."""
+        return Settings(**{name: editor.value for name, editor in self.editors.items()})
+
+
+_MODEL_FILES = "jsl-napari models (*.jsl);;All files (*)"
+_MODELS = {"": "My strokes alone", "outdoor": "outdoor (photographs)", "desk": "desk (synthetic)"}
+_DINOV2 = (
+    "Add a pretrained network: slower, and often more accurate. "
+    "It is downloaded once (88 MB). A loaded model keeps the features that it has."
+)
+_LAYOUTS = {
+    "auto": ("Decide from the strokes", "A scene only where the classes clearly keep their places"),
+    "field": ("Micrograph", "A class may lie anywhere, and things keep their size in pixels"),
+    "scene": ("Scene", "Photographs: they are resized to one scale, and position matters"),
+}
+_PATIENCE = 0.3  # Seconds. Shorter work is not announced, or the dock would flicker at each click.
+_PROBLEM = "#d55e00"
+
+
+class TrainingPanel(Panel):
+    """Shows the state of the session anew on every tick."""
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench)
+        self.live = QCheckBox("Live")
+        self.live.setToolTip(tooltip("Retrain in the background after each edit (Shift+T)"))
+        self.live.setChecked(self.session.learner.live)
+        self.live.toggled.connect(lambda on: setattr(self.session.learner, "live", on))
+        self.shortcut("Shift+T", self.live.click)
+        tip = "Learn from the strokes on all images. Stop keeps what has been learned"
+        self.train = self.keyed("Train", "T", tip, self._press)
+        self.train.setStyleSheet("font-weight: bold")
+        self.model = menu_button("Model", "Start from a model, save one, or tune it", self._fill)
+        self.add_row(self.live, self.train, self.model, equal=True)
+        self.bar = QProgressBar()
+        self.bar.setTextVisible(False)
+        self.bar.setFixedHeight(6)
+        policy = self.bar.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)  # The controls below must not jump at each stroke.
+        self.bar.setSizePolicy(policy)
+        self.status = paragraph()
+        self.column.addWidget(self.bar)
+        self.column.addWidget(self.status)
+        self._idle_at = 0.0
+        self._shown: object = None
+        self.listen(bench.ticked, self._show_state)
+        self._show_state()
+
+    def _show_state(self) -> None:
+        session, doing = self.session, activity(self.session)
+        if doing is None:
+            self._idle_at = time.monotonic()
+        elif time.monotonic() - self._idle_at < _PATIENCE:
+            return
+        problem = session.library.problem or session.message * session.message_is_problem
+        text = problem or (doing[0] if doing else self._sentence())
+        edge = _PROBLEM if problem else CAUTION if session.stale or warning(session) else ""
+        title = "Train" if session.project.model is None else "Retrain"
+        if session.labels.unfinished and not (session.learner.behind and session.learner.can_learn):
+            title = "Label"  # Labelling was stopped, and there is nothing new to learn.
+        title = "Stop" if session.can_stop else title
+        shown = text, edge, doing, title, session.picture, self.width()
+        if shown == self._shown:
+            return
+        self._shown = shown
+        self.train.setText(title)
+        self.train.setEnabled(session.picture is not None or session.can_stop)
+        self.bar.setVisible(doing is not None)
+        if doing is not None:
+            self.bar.setRange(0, doing[2])
+            self.bar.setValue(doing[1])
+        self._write(text, edge)
+
+    def _write(self, text: str, edge: str) -> None:
+        """Only a long message makes the label grow, since that moves every button above it."""
+        label, style = self.status, f"border-left: 3px solid {edge}; padding-left: 3px" * bool(edge)
+        label.setText(wrappable(text))
+        if style != label.styleSheet():
+            label.setStyleSheet(style)
+        label.setMinimumHeight(0)
+        lines = 4 * label.fontMetrics().lineSpacing()
+        label.setFixedHeight(max(label.heightForWidth(self.width()), lines))
+
+    def _sentence(self) -> str:
+        session, tool = self.session, self.bench.tools.current
+        if self.bench.overlays.suspended:
+            return "Planes are labelled one by one. Turn back to the 2D view from above."
+        if unfamiliar := warning(session):
+            return f"{session.message} {unfamiliar}".strip()
+        if session.result is not None and not session.stale and not session.message:
+            if tool.outlines:
+                return f"{tool.tip} Shift+wheel shows other outlines."
+            if tool in (Tool.POINT, Tool.SPLIT, Tool.MERGE):
+                return tool.tip
+        if session.message and session.result is not None and not session.stale:
+            return f"{session.message} {layout(session.project)}".strip()
+        return f"{session.message} {advice(session)}".strip()
+
+    def _press(self) -> None:
+        """Do what the button says, even if the session has just moved on."""
+        actions = {"Stop": self.session.stop, "Label": self.session.relabel}
+        actions.get(self.train.text(), self.session.learner.retrain)()
+
+    def _fill(self, menu: QMenu) -> None:
+        project, opener = self.session.project, self.bench.opener
+        base, name = project.state.base, project.state.base_name
+        starts = menu.addMenu("Start from")
+        for key, title in (_MODELS | {name: _MODELS.get(name, name)}).items():
+            load = partial(opener.load_model, key or None)
+            add_action(starts, title, load if key != name else bool, key == name)
+        add_action(starts, "A model file…", self._load)
+        add_action(menu, "Save model…", self._save).setEnabled(project.model is not None)
+        menu.addSeparator()
+        pretrained = (base or project).settings.features == "dinov2"
+        toggle = partial(self._configure, features="builtin" if pretrained else "dinov2")
+        add_action(menu, "Use DINOv2 features", toggle, pretrained, _DINOV2).setEnabled(
+            base is None
+        )
+        self._fill_layouts(menu)
+        add_action(menu, "Settings…", self._edit_settings)
+
+    def _fill_layouts(self, menu: QMenu) -> None:
+        project = self.session.project
+        layouts = menu.addMenu(f"Layout: {project.model.layout}" if project.model else "Layout")
+        layouts.setToolTipsVisible(True)
+        layouts.setEnabled(project.state.base is None)  # A loaded model keeps its own.
+        for value, (title, tip) in _LAYOUTS.items():
+            choose = partial(self._configure, layout=value)
+            add_action(layouts, title, choose, value == project.settings.layout, tip)
+
+    def _load(self) -> None:
+        path, _ = QFileDialog.getOpenFileName(self, "Load a model", "", _MODEL_FILES)
+        if path:
+            self.bench.opener.load_model(Path(path))
+
+    def _save(self) -> None:
+        path, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.jsl", _MODEL_FILES)
+        if path:
+            self.bench.exporter.model(Path(path))
+
+    def _configure(self, **changes: Any) -> None:
+        project = self.session.project
+        project.configure(replace(project.settings, **changes), project.channels)
+
+    def _edit_settings(self) -> None:
+        project = self.session.project
+        dialog = SettingsDialog(project.settings, self)
+        if dialog.exec():
+            with self.session.reporting():
+                project.configure(dialog.settings(), project.channels)
+        dialog.deleteLater()

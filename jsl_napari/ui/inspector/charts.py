@@ -1,0 +1,245 @@
+"""A small line plot in the window's own colours.
+
+A table of terms that add up, with a bar for each.
+
+A table with a row and a column for each class, coloured by its values.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import ArrayLike
+from qtpy.QtCore import QAbstractTableModel, QEvent, QModelIndex, QRect, QSize, Qt
+from qtpy.QtGui import QColor, QPainter
+from qtpy.QtWidgets import (
+    QHeaderView,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+    QTreeWidget,
+    QTreeWidgetItem,
+)
+
+from jsl_napari.project.inspection.subject import BLUE, GREY, ORANGE, Account, Row
+from jsl_napari.project.inspection.training_view import Table
+from jsl_napari.ui.controls import swatch, tooltip
+
+
+class Curve(NamedTuple):
+    """A value for each step from 1."""
+
+    values: ArrayLike
+    colour: str
+    dashed: bool = False
+
+
+class Plot(pg.PlotWidget):
+    """Curves against a count from 1. `title` is read as markup, so it holds no user's text."""
+
+    def __init__(self, title: str, tip: str, limits: tuple[float, float] | None = None) -> None:
+        super().__init__(background=None, enableMenu=False)
+        self._title, self._limits = title, limits
+        self._now = self.addLine(x=0, pen=GREY)
+        self._lines: list[pg.PlotDataItem] = []
+        self.setToolTip(tooltip(tip))
+        self.setMouseEnabled(False, False)
+        self.hideButtons()
+        self.setFrameShape(self.Shape.NoFrame)
+        self.setStyleSheet("background: transparent")
+        self.setMinimumSize(120, 70)
+        self.getAxis("left").setWidth(44)
+        self.set_curves([])
+
+    def sizeHint(self) -> QSize:
+        return QSize(180, 90)
+
+    def set_curves(self, curves: Sequence[Curve]) -> None:
+        """Show these in place of the last."""
+        self._lines += [self.plot(antialias=True) for _ in curves[len(self._lines) :]]
+        for line in self._lines[len(curves) :]:
+            line.setData([], [])
+        for line, curve in zip(self._lines, curves, strict=False):
+            values = np.asarray(curve.values, float)
+            style = Qt.PenStyle.DashLine if curve.dashed else Qt.PenStyle.SolidLine
+            pen = pg.mkPen(curve.colour, width=1.5, style=style)
+            dot = {"symbol": "o" if len(values) == 1 else None, "symbolSize": 5}
+            line.setData(
+                np.arange(len(values)) + 1, values, pen=pen, symbolBrush=curve.colour, **dot
+            )
+        steps = max((np.size(curve.values) for curve in curves), default=0)
+        known = [v for curve in curves for v in np.ravel(curve.values) if np.isfinite(v)]
+        low, high = self._limits or (min(known, default=0), max(known, default=1))
+        self.setRange(
+            xRange=(1, max(steps, 2)), yRange=(low, high + 0.01 * (low == high)), padding=0.12
+        )
+        for side, ticks in (("bottom", {1, max(steps, 1)}), ("left", {low, high})):
+            self.getAxis(side).setTicks([[(at, _short(at)) for at in ticks]])
+
+    def set_title(self, title: str, tip: str) -> None:
+        """Say anew what the curves are."""
+        self.setToolTip(tooltip(tip))
+        if title != self._title:
+            self._title = title
+            self.plotItem.titleLabel.setText(title)
+
+    def set_now(self, step: int) -> None:
+        """Put a vertical line at a step."""
+        self._now.setValue(step)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "_lines"):
+            colour = self.palette().text().color()
+            self.setTitle(self._title, color=colour, size="9pt")
+            self.plotItem.titleLabel.setMaximumHeight(16)
+            self.plotItem.layout.setRowFixedHeight(0, 16)
+            for side in ("left", "bottom"):
+                self.getAxis(side).setTextPen(colour)
+
+
+def _short(value: float) -> str:
+    return f"{value:z.0f}" if abs(value) >= 100 else f"{round(value, 3):z.3g}"
+
+
+_LENGTH = Qt.ItemDataRole.UserRole
+_BAR = 40
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+class _Bars(QStyledItemDelegate):
+    """Paints a cell's `_LENGTH`, from -1 to 1, beside its number."""
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex) -> None:
+        super().paint(painter, option, index)
+        if length := index.data(_LENGTH):
+            room = option.rect.adjusted(4, 4, -self.parent().number, -4)
+            start = room.center().x() if self.parent().signed else room.left()
+            end = start + round(length * (room.right() - start))
+            bar = QRect(min(start, end), room.top(), max(abs(end - start), 1), room.height())
+            painter.fillRect(bar, QColor(ORANGE if length > 0 else BLUE))
+
+
+class Ledger(QTreeWidget):
+    """Shows an account, with its total first. Bars are `signed`, or else go from 0 to 1."""
+
+    def __init__(self, signed: bool = True, opened: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self.signed, self.account = signed, Account((), ())
+        self._opened = set(opened)
+        self.setItemDelegate(_Bars(self))
+        self.setIndentation(12 if signed else 0)
+        self.setUniformRowHeights(True)
+        self.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setStyleSheet("QHeaderView::section { padding: 1px 3px; border: none; }")
+        self.header().setStretchLastSection(False)
+        self.itemExpanded.connect(lambda item: self._opened.add(item.text(0)))
+        self.itemCollapsed.connect(lambda item: self._opened.discard(item.text(0)))
+
+    def sizeHint(self) -> QSize:
+        return QSize(280, 100)
+
+    def set_account(self, account: Account) -> None:
+        """Show other rows, open and scrolled as the last were."""
+        self.account, scrolled = account, self.verticalScrollBar().value()
+        rows = [*filter(None, [account.total]), *account.rows]
+        every = [each for row in rows for each in (row, *row.parts)]
+        longest = max(abs(row.values[-1] or 0) for row in every)
+        widest = max(abs(value or 0) for row in every for value in row.values)
+        self.number = round(1.15 * self.fontMetrics().horizontalAdvance(f" {-widest:.2f} "))
+        """The width of the longest number, even in bold."""
+        self.clear()
+        self._set_headings(account.headings)
+        for row in rows:
+            item = self._item(row, (longest or 1) if self.signed else 1, row is account.total)
+            self.addTopLevelItem(item)
+            item.setExpanded(row.title in self._opened)
+        self.doItemsLayout()
+        self.verticalScrollBar().setValue(scrolled)
+
+    def _set_headings(self, headings: tuple[str, ...]) -> None:
+        header, number = self.header(), self.number + 4
+        self.setColumnCount(len(headings))
+        self.setHeaderLabels(headings)
+        header.setTextElideMode(Qt.TextElideMode.ElideRight)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        for column, heading in enumerate(headings[1:], 1):
+            self.headerItem().setTextAlignment(column, _RIGHT)
+            self.headerItem().setToolTip(column, tooltip(heading))
+            wanted = min(self.fontMetrics().horizontalAdvance(f" {heading} ") + 6, 90)
+            header.resizeSection(column, max(wanted, number + _BAR * (column == len(headings) - 1)))
+
+    def _item(self, row: Row, longest: float, bold: bool = False) -> QTreeWidgetItem:
+        numbers = ("" if value is None else f"{value:z.2f}" for value in row.values)
+        item, font = QTreeWidgetItem([row.title, *numbers]), self.font()
+        font.setBold(bold)
+        for column in range(item.columnCount()):
+            item.setToolTip(column, tooltip(f"{row.title}. {row.tip}"))
+            item.setFont(column, font)
+            if column:
+                item.setTextAlignment(column, _RIGHT)
+        if row.colour is not None:
+            item.setIcon(0, swatch(row.colour))
+        item.setData(len(row.values), _LENGTH, (row.values[-1] or 0) / longest)
+        item.addChildren([self._item(part, longest) for part in row.parts])
+        return item
+
+
+_ROLE = Qt.ItemDataRole
+
+
+class _Cells(QAbstractTableModel):
+    def __init__(self, table: Table) -> None:
+        super().__init__()
+        self._table, self._colours = table, table.scale(table.values)
+
+    def rowCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self._table.values)
+
+    columnCount = rowCount
+
+    def data(self, index: QModelIndex, role: int) -> Any:
+        cell = index.row(), index.column()
+        colour = QColor(*self._colours[cell].tolist())
+        return {
+            _ROLE.DisplayRole: self._table.remarks.get(cell[0]) or self._table.text(*cell),
+            _ROLE.ToolTipRole: tooltip(self._table.tip(*cell)),
+            _ROLE.BackgroundRole: colour,
+            _ROLE.ForegroundRole: QColor("black" if colour.green() > 140 else "white"),
+            _ROLE.TextAlignmentRole: Qt.AlignmentFlag.AlignCenter,
+        }.get(role)
+
+    def headerData(self, k: int, side: Qt.Orientation, role: int) -> Any:
+        legend = self._table.legend
+        return {
+            _ROLE.DisplayRole: legend.titles[k] if side == Qt.Orientation.Vertical else "",
+            _ROLE.DecorationRole: swatch(legend.colours[k]),
+            _ROLE.ToolTipRole: tooltip(legend.titles[k]),
+        }.get(role)
+
+
+class ClassTable(QTableView):
+    """Rows are named. Columns are in the same order, and known by their colours."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setSelectionMode(QTableView.SelectionMode.NoSelection)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setStyleSheet("QHeaderView::section { padding: 0 2px; border: none; }")
+        self.verticalHeader().setMaximumWidth(100)
+        self.verticalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
+        for header in (self.horizontalHeader(), self.verticalHeader()):
+            header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+
+    def set_table(self, table: Table) -> None:
+        """Show other values."""
+        self._cells = _Cells(table)
+        self.setModel(self._cells)
+        self.clearSpans()
+        for row in table.remarks:
+            self.setSpan(row, 0, 1, len(table.values))
+        self.verticalHeader().setMinimumSectionSize(self.fontMetrics().height())
+        self.horizontalHeader().setMinimumSectionSize(self.fontMetrics().horizontalAdvance("-00 "))

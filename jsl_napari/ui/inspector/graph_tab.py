@@ -1,0 +1,88 @@
+"""The tab of the consistency graph."""
+
+from functools import partial
+
+from qtpy.QtWidgets import QRadioButton
+
+from jsl_napari.project.inspection.segment_views import (
+    RELATIONS,
+    GraphDrawing,
+    GraphView,
+    graph_view,
+    segment_card,
+)
+from jsl_napari.project.inspection.subject import Selection, Subject
+from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.ui.canvas.overlays import Role
+from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.controls import above, beside, paragraph, swatch, tooltip
+from jsl_napari.ui.inspector.figure_widgets import Gallery, Matrix
+from jsl_napari.ui.inspector.tab import EDGES, NODES, SEGMENT, SegmentLayer, SegmentsTab, reveal
+
+_TIPS = {
+    "Neighbours": "The segments that touch this one without overlapping it",
+    "Fits with": "The segments that can share a tiling with this one",
+    "Overlaps": "The segments that compete with this one for pixels",
+    "Tiling": "The current tiling: a clique, in which every two segments fit",
+}
+
+
+class GraphTab(SegmentsTab):
+    """Nodes and edges on the image, the matrix, and the segments in one relation."""
+
+    def __init__(self, bench: Workbench, selection: Selection) -> None:
+        super().__init__(bench, selection, "segment", "tiling")
+        self.view: GraphView | None = None
+        self.matrix, self.gallery, self.text = Matrix(), Gallery(bench, 96, 2), paragraph()
+        self.text.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 6)
+        self.relations = {name: QRadioButton(name) for name in RELATIONS}
+        for name, choice in self.relations.items():
+            choice.setIcon(swatch(RELATIONS[name]))
+            choice.setToolTip(tooltip(_TIPS[name]))
+            choice.toggled.connect(lambda _: self.invalidate())
+        right = above(beside(*self.relations.values()), (self.gallery, 1), self.text)
+        self.relations["Neighbours"].setChecked(True)
+        self.column.addWidget(beside((self.matrix, 3), (right, 7)))
+        for widget in (self.matrix, self.gallery):
+            widget.chosen.connect(partial(self.choose, "segment"))
+        self._dot = 1.0
+        self.listen(bench.ticked, self._follow_zoom)
+        SegmentLayer(self, dimmed=True)
+
+    def roles(self) -> list[Role]:
+        return [SEGMENT, EDGES, NODES]
+
+    def click(self, pixel: Pixel) -> None:
+        super().click(pixel)
+        if self.view is not None and (node := self.view.node_near(pixel, self._dot)) is not None:
+            self.choose("segment", node)
+
+    def draw(self, subject: Subject) -> None:
+        segment, tiling = self.selection.segment, self.selection.tiling_of(self.selection.tiling)
+        relation = next(name for name, choice in self.relations.items() if choice.isChecked())
+        if segment is None:
+            return
+
+        def show(view: GraphView) -> None:
+            if self.view is None or self.view.box != view.box:
+                reveal(self.bench, view.box)
+            self.view, self.listed, self._dot = view, subject, self.bench.pixels_per_dot
+            self.text.setText(view.text)
+            self.matrix.set_matrix(view.segments, view.matrix, segment)
+            self.gallery.set_cards(view.related, partial(segment_card, subject), subject)
+            self.gallery.set_current(segment)
+            self._lay_over(view.drawing)
+
+        self.fetch(partial(graph_view, subject, segment, tiling, relation), show)
+
+    def _lay_over(self, drawing: GraphDrawing) -> None:
+        draw, dot = self.bench.overlays.draw, self._dot
+        draw(EDGES, drawing.edges, edge_color=drawing.edge_colour, edge_width=1.3 * dot)
+        order = drawing.sizes.argsort()  # The largest are drawn last, and lie on top.
+        size, colour = drawing.sizes[order] * dot, drawing.colours[order] / 255
+        draw(NODES, drawing.nodes[order], size=size, face_color=colour)
+
+    def _follow_zoom(self) -> None:
+        if self.isVisible() and not 0.8 < self.bench.pixels_per_dot / self._dot < 1.25:
+            self._dot = self.bench.pixels_per_dot
+            self.invalidate()

@@ -1,0 +1,180 @@
+"""The tab of the boosting rounds: step, scrub or play through what each did.
+
+The plots of b, F and G at one pixel against the round.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from numpy.typing import NDArray
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtWidgets import QFileDialog, QMenu
+from superqt import QElidingLabel
+
+from jsl_napari.files.exports.rasters import FORMATS, write_animation
+from jsl_napari.project.inspection.round_views import PAGES, QUANTITIES, course
+from jsl_napari.project.inspection.subject import Page, Selection, Subject
+from jsl_napari.ui.canvas.overlays import LABELS, Role
+from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.controls import (
+    Stepper,
+    add_action,
+    beside,
+    button,
+    chooser,
+    list_classes,
+    menu_button,
+    tooltip,
+)
+from jsl_napari.ui.inspector.charts import Curve, Plot
+from jsl_napari.ui.inspector.figure_widgets import Board, frame
+from jsl_napari.ui.inspector.tab import BELIEFS, BeliefLayer, Tab, View
+
+_TIP = "By round, under the cursor or else at the clicked pixel, in the colour of each class"
+
+
+class CoursePlots(View):
+    """They follow the cursor, and fall back on the clicked pixel, or the middle."""
+
+    def __init__(self, bench: Workbench, selection: Selection) -> None:
+        super().__init__(bench, selection, "cursor", "pixel", "classes")
+        self.beliefs = Plot("b at the cursor", _TIP, (0, 1))
+        self.odds = Plot("F, and G dashed", _TIP)
+        self.column.setSpacing(0)
+        for plot in (self.beliefs, self.odds):
+            self.column.addWidget(plot)
+        self.listen(selection.events.round, self._show_round)
+
+    def draw(self, subject: Subject) -> None:
+        selection, legend, (rows, columns) = self.selection, subject.legend, subject.whole
+        pixel = selection.cursor or selection.pixel or (rows.stop // 2, columns.stop // 2)
+        classes = [legend.ids.index(id_) for id_ in selection.classes]
+
+        def show(values: dict[str, NDArray]) -> None:
+            b, F, G = (
+                [Curve(values[name][:, k], legend.colours[k], name == "G") for k in classes]
+                for name in "bFG"
+            )
+            self.beliefs.set_curves(b)
+            self.odds.set_curves(F + G)
+            self._show_round()
+
+        self.fetch(partial(course, subject, pixel), show)
+
+    def _show_round(self) -> None:
+        for plot in (self.beliefs, self.odds):
+            plot.set_now(self.selection.round + 1)
+
+
+_FRAME_MS = 400
+_FRAME_WIDTH, _FRAME_ROW = 960, 260
+_FRAME_SIDE = 320
+
+
+class RoundsTab(Tab):
+    """One of `PAGES` for the selected round and classes."""
+
+    def __init__(self, bench: Workbench, selection: Selection) -> None:
+        super().__init__(bench, selection, "round", "classes")
+        self.pages = chooser("The maps, or what the round learned")
+        self.pages.addItems(PAGES)
+        self.classes = chooser("The class that is shown")
+        self.more = menu_button("+", "Show several classes at once", self._list_more)
+        self.more.setFixedWidth(34)
+        self.play = button("Play", "Go through the rounds in order (Shift+R)")
+        self.play.setCheckable(True)
+        self.play.setFixedWidth(60)
+        self.stepper = Stepper("round")
+        self.overlay = chooser("What is laid over the image, where you can zoom in")
+        self.overlay.setMinimumContentsLength(12)
+        self.overlay.addItem("Overlay labels")
+        for name in QUANTITIES:
+            self.overlay.addItem(f"Overlay {name}", name)
+        self.export = button("Export…", "Save the playback of this page as an animation")
+        self.board, self.course = Board(), CoursePlots(bench, selection)
+        self.course.setFixedWidth(180)
+        self.caption = QElidingLabel()
+        self.caption.setTextFormat(Qt.TextFormat.PlainText)
+        self._layer = BeliefLayer(self)
+        self._timer = QTimer(self)
+        self._timer.setInterval(_FRAME_MS)
+        controls = self.pages, (self.classes, 2), self.more, self.play, (self.stepper, 3)
+        self.column.addWidget(beside(*controls))
+        self.corner = beside((self.overlay, 1), self.export)
+        self.column.addWidget(beside((self.board, 1), self.course), 1)
+        self.column.addWidget(self.caption)
+
+        self.pages.activated.connect(lambda _: self.invalidate())
+        self.classes.activated.connect(lambda _: selection.show_class(self.classes.currentData()))
+        self.play.toggled.connect(self._set_playing)
+        self.stepper.moved.connect(partial(setattr, selection, "round"))
+        self.overlay.activated.connect(self._set_overlay)
+        self.export.clicked.connect(self._export)
+        self._timer.timeout.connect(self._advance)
+
+    def roles(self) -> list[Role]:
+        return [LABELS if self._layer.quantity is None else BELIEFS]
+
+    def hideEvent(self, event: QEvent) -> None:
+        super().hideEvent(event)
+        self.play.setChecked(False)
+
+    def draw(self, subject: Subject) -> None:
+        list_classes(self.classes, subject.legend)
+        self.classes.setCurrentIndex(subject.legend.ids.index(self.selection.classes[0]))
+        self.stepper.set_place(self.selection.round, len(subject.result.beliefs))
+        self.fetch(partial(self._page_of(subject), self.selection.round), self._show)
+
+    def _page_of(self, subject: Subject) -> Callable[..., Page]:
+        """From a round to the page that is chosen now."""
+        classes = [subject.legend.ids.index(id_) for id_ in self.selection.classes]
+        return partial(PAGES[self.pages.currentText()], subject, classes=classes)
+
+    def _show(self, page: Page) -> None:
+        self.course.setVisible(self.pages.currentIndex() == 0)
+        self.board.set_page(page)
+        self.caption.setText(page.caption)
+        self.caption.setToolTip(tooltip(page.caption))
+
+    def _list_more(self, menu: QMenu) -> None:
+        if (subject := self.selection.subject) is not None:
+            for id_, title in zip(subject.legend.ids, subject.legend.titles, strict=True):
+                toggle = partial(self.selection.toggle_class, id_)
+                add_action(menu, title, toggle, checked=id_ in self.selection.classes)
+
+    def _set_overlay(self) -> None:
+        self._layer.quantity = self.overlay.currentData()
+        self._layer.invalidate()
+
+    def _at_end(self) -> bool:
+        return self.selection.round >= self.stepper.slider.maximum()
+
+    def _set_playing(self, playing: bool) -> None:
+        self.play.setText("Pause" if playing else "Play")
+        if not playing:
+            self._timer.stop()
+            return
+        if self._at_end():
+            self.selection.round = 0
+        self._timer.start()
+
+    def _advance(self) -> None:
+        if not (self.fetching or self._layer.fetching):  # A slow round is waited for.
+            self.stepper.step(1)
+            self.play.setChecked(not self._at_end())
+
+    def _export(self) -> None:
+        kinds = f"Animations ({' '.join(f'*{suffix}' for suffix in FORMATS)})"
+        name, _ = QFileDialog.getSaveFileName(self, "Export the rounds", "rounds.gif", kinds)
+        if not name or (subject := self.selection.subject) is None:
+            return
+        path, page, font = Path(name), self._page_of(subject), self.font()
+        size = QSize(_FRAME_WIDTH, _FRAME_ROW * len(self.selection.classes) + 20)
+
+        def write() -> None:
+            rounds = range(len(subject.result.beliefs))
+            frames = (frame(page(t, side=_FRAME_SIDE), size, font) for t in rounds)
+            write_animation(path, frames, _FRAME_MS)
+
+        self.bench.exporter.write(path, write)

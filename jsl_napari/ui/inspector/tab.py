@@ -1,0 +1,242 @@
+"""What the inspector's parts share: each redraws when it is both stale and in sight.
+
+Views without controls, which keep one layer in step with the selection.
+
+The layers that the inspector lays over the image.
+
+Bringing a selection into view.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from napari.layers import Image, Labels, Points, Vectors
+from napari.utils.colormaps import Colormap
+from numpy.typing import NDArray
+from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtWidgets import QWidget
+
+from jsl_napari.backend.core.pixels import Box, meet, relative, size_of
+from jsl_napari.backend.corrections.edits import Edit
+from jsl_napari.backend.results.result import Result
+from jsl_napari.project.inspection.round_views import QUANTITIES, whole_map
+from jsl_napari.project.inspection.segment_views import (
+    OUTSIDE,
+    REGROUPED,
+    RELABELLED,
+    RIM,
+    highlighted,
+)
+from jsl_napari.project.inspection.subject import PINK, YELLOW, Selection, Subject
+from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.ui.canvas.overlays import Role, label_colours
+from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.inspector.figure_widgets import Gallery
+from jsl_napari.ui.panel import Panel
+
+
+class View(Panel):
+    """Follows the named `fields` of the selection.
+
+    A drawing that is under way is finished and shown before the next begins. So a slider that
+    keeps moving still shows frames, and no work piles up.
+    """
+
+    def __init__(self, bench: Workbench, selection: Selection, *fields: str) -> None:
+        super().__init__(bench)
+        self.selection, self._stale = selection, True
+        for field in ("subject", *fields):
+            self.listen(selection.events[field], self.invalidate)
+        self.listen(selection.events.subject, self.release)
+        self.listen(bench.ticked, self._catch_up)
+
+    @property
+    def fetching(self) -> bool:
+        return super().fetching or (self._stale and self.isVisible())
+
+    def invalidate(self) -> None:
+        """Draw again, as soon as may be."""
+        self._stale = True
+
+    def release(self) -> None:
+        """Let go of the last subject, which may be large."""
+        self.forget()
+
+    def adopt(self, helper: Panel) -> None:
+        """Take in a panel without controls, which is then shown, hidden and detached with this."""
+        helper.setParent(self)
+        helper.setFixedSize(0, 0)
+
+    def showEvent(self, event: QEvent) -> None:
+        self.invalidate()  # Another tab may have drawn on the same layers.
+
+    def hideEvent(self, event: QEvent) -> None:
+        self.forget()  # A late drawing would cover the next tab's, or bring a layer back.
+
+    def refresh(self) -> None:
+        """Draw now, if there is a result."""
+        if self.selection.subject is not None:
+            self.draw(self.selection.subject)
+
+    def draw(self, subject: Subject) -> None:
+        """Show the selection. What is slow goes through `fetch`."""
+        raise NotImplementedError
+
+    def _catch_up(self) -> None:
+        if self._stale and self.isVisible() and not super().fetching:
+            self._stale = False
+            self.refresh()
+
+
+class Tab(View):
+    """A view that also decides which layers are visible, and what a click on the image means."""
+
+    def __init__(self, bench: Workbench, selection: Selection, *fields: str) -> None:
+        super().__init__(bench, selection, *fields)
+        self.column.setContentsMargins(4, 4, 4, 2)
+        self.corner = QWidget()
+        """Controls that stand beside the tab bar."""
+
+    def roles(self) -> list[Role]:
+        """The layers that are visible while this tab is open."""
+        raise NotImplementedError
+
+    def lacking(self) -> str:
+        """Why there is nothing to show; empty if there is something."""
+        if self.selection.subject is None:
+            return "Once the image is labelled, this shows how. Train, or choose a model."
+        return ""
+
+    def click(self, pixel: Pixel) -> None:
+        """Take in a click on the image."""
+        self.selection.pick(pixel)
+
+
+class SegmentsTab(Tab):
+    """A tab about the bag, which may be empty."""
+
+    listed: Subject | None = None
+    """The current subject, once its segments or tilings are on show."""
+
+    def lacking(self) -> str:
+        empty = "There are no segments here, so the beliefs alone label the image."
+        return super().lacking() or (empty if self.selection.segment is None else "")
+
+    def release(self) -> None:
+        super().release()
+        self.listed = None
+        for gallery in self.findChildren(Gallery):
+            gallery.release()
+
+    def choose(self, field: str, key: int) -> Subject | None:
+        """Select a listed segment or tiling, unless the list is still that of an older result."""
+        if self.listed is not None:
+            setattr(self.selection, field, key)
+        return self.listed
+
+    def edit(self, title: str, gesture: Callable[[Result], Sequence[Edit]]) -> None:
+        """Make an edit of the result on show, whose indices mean nothing in a newer one."""
+        subject = self.selection.subject
+        if subject is not None and subject.result is self.session.result:
+            self.session.edit(gesture, title)
+        else:
+            self.session.complain("The labels have just changed. Check the selection, and retry.")
+
+
+def _marks(name: str, colours: dict[int, str], level: int) -> Role:
+    return Role(name, lambda data: Labels(data, opacity=1, colormap=label_colours(colours)), level)
+
+
+BELIEFS = Role("Belief map", lambda data: Image(data, rgb=False, opacity=0.8), level=31)
+LABELING = Role("Labeling", lambda data: Labels(data, opacity=0.6), level=32, colours="ids")
+TILING = Role("Tiling", lambda data: Labels(data, opacity=0.7), level=33)
+CHANGES = _marks("Residual or difference", {REGROUPED: f"{YELLOW}90", RELABELLED: f"{PINK}d0"}, 34)
+SEGMENT = _marks("Selected segment", {OUTSIDE: "#00000090", RIM: YELLOW}, 35)
+EDGES = Role("Graph edges", lambda data: Vectors(data, ndim=2, vector_style="line"), level=40)
+NODES = Role(
+    "Graph nodes",
+    lambda data: Points(data, ndim=2, border_color="black", border_width=0.1),
+    level=41,
+)
+ROLES = BELIEFS, LABELING, TILING, CHANGES, SEGMENT, EDGES, NODES
+
+
+_COARSE = 700
+_PAUSE_MS = 500
+
+
+class SegmentLayer(View):
+    """Outlines the selected segment on the image, where the rest may be `dimmed`."""
+
+    def __init__(self, tab: View, dimmed: bool) -> None:
+        super().__init__(tab.bench, tab.selection, "segment")
+        self._dimmed = dimmed
+        tab.adopt(self)
+
+    def draw(self, subject: Subject) -> None:
+        make = partial(highlighted, subject, self.selection.segment, self._dimmed)
+        self.fetch(make, partial(self.bench.overlays.draw, SEGMENT))
+
+
+class BeliefLayer(View):
+    """Lays the map named `quantity` over the image.
+
+    A large one is drawn from some of its pixels at once, and from all when the user pauses.
+    """
+
+    def __init__(self, tab: View) -> None:
+        super().__init__(tab.bench, tab.selection, "round", "classes")
+        self.quantity: str | None = None
+        self._refiner, self._pause = Panel(tab.bench), QTimer(self)
+        self._pause.setSingleShot(True)
+        self._pause.timeout.connect(lambda: self._draw_on(self._refiner, 1))
+        tab.adopt(self)
+        self.adopt(self._refiner)
+
+    def forget(self) -> None:
+        super().forget()
+        self._pause.stop()
+        self._refiner.forget()
+
+    def draw(self, subject: Subject) -> None:
+        self.forget()
+        step = 1 + max(subject.result.labels.shape) // _COARSE
+        self._draw_on(self, step)
+
+    def _draw_on(self, jobs: Panel, step: int) -> None:
+        selection, overlays, name = self.selection, self.bench.overlays, self.quantity
+        if name is None or (subject := selection.subject) is None:
+            return
+        scale, k = QUANTITIES[name].scale, subject.legend.ids.index(selection.classes[0])
+        frame = replace(overlays.result_frame, step=step)
+
+        def show(values: NDArray) -> None:
+            layer = overlays.draw(BELIEFS, values, frame)
+            if layer.colormap.name != (title := f"jsl {name}"):  # Setting it rebuilds a shader.
+                layer.colormap = Colormap(scale.colours[::5] / 255, name=title)
+                layer.contrast_limits_range = layer.contrast_limits = scale.limits
+            if step > 1:
+                self._pause.start(_PAUSE_MS)
+
+        jobs.fetch(partial(whole_map, subject, selection.round, name, k, step), show)
+
+
+_LEAST_SPAN = 200
+"""The fewest pixels that the canvas is zoomed in to."""
+
+
+def reveal(bench: Workbench, box: Box) -> None:
+    """Pan to a box of the result if it is out of sight, and zoom in if it is far too small."""
+    camera, focused = bench.camera, bench.session.labels.focused
+    if camera is None or focused is None:
+        return
+    chunk, closer = focused.chunk, camera.zoom_for(max(1.6 * max(size_of(box)), _LEAST_SPAN))
+    if closer > 3 or not meet(box, relative(camera.view, chunk.window)):
+        middle = [
+            np.clip(window.start + (own.start + own.stop) // 2, core.start, core.stop - 1)
+            for own, window, core in zip(box, chunk.window, chunk.core, strict=True)
+        ]  # Past the core, the window would turn to the next tile's result.
+        camera.centre_on(middle)
+        bench.viewer.scene.camera.zoom *= closer if closer > 3 else 1

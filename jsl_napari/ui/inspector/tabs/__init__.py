@@ -1,1 +1,0 @@
-"""One tab for each stage of a result, and one for training."""

@@ -1,1 +1,0 @@
-"""Building blocks that draw figures, rows and curves. They know nothing of results."""
