@@ -15,7 +15,7 @@ from benchmarks.records import OUT, PLOTS, record
 from jsl_napari.backend.brf.fragments import as_image
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.core.arrays import Array
-from jsl_napari.backend.core.grid import node_pixels
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.jsl.marginals import solve
 from jsl_napari.backend.jsl.potentials import Weights
@@ -109,7 +109,7 @@ def desks() -> None:
     show(axes[0, 0], image, "Synthetic desk scene")
     axes[4, 0].axis("off")
     sixth, spaces = plt.subplots(1, 3, figsize=(11, 3), sharey=True)
-    truth = np.concatenate([labels.ravel()[node_pixels(labels.shape)] for labels in test.labels])
+    truth = np.concatenate([labels.ravel()[Grid(labels.shape).middles()] for labels in test.labels])
     for name, one in fields.items():
         states = [Inference(one.field, one.extractor(image)).states for image in test.images]
         odds = np.array([[s.F + s.G for s in own] for own in states]).swapaxes(0, 1)

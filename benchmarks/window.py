@@ -121,7 +121,7 @@ def _micrograph(folder: Path, repeats: int, copies: int = 1) -> Window:
         tifffile.imwrite(path, np.tile(image, (repeats, repeats, 1)))
     window = Window(*paths)
     for entry in window.session.project.entries:
-        patch = SparsePatch(0, 0, strokes, strokes > 0)
+        patch = SparsePatch((0, 0), strokes, strokes > 0)
         window.session.project.mark("", Picture(entry), lambda marks: marks.painted(patch))  # noqa: B023
     return window
 
@@ -154,7 +154,7 @@ def live(folder: Path) -> Iterator[Row]:
     session, tries = window.session, []
     window.timed(window.dock.training.live.click)
     for row in range(40, 100, 20):
-        patch = SparsePatch(row, 30, 3, np.ones((3, 60), bool))
+        patch = SparsePatch((row, 30), 3, np.ones((3, 60), bool))
         tries.append(
             window.timed(partial(window.bench.editor.paint, patch), lambda: not session.stale)
         )

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from jsl_napari.api.arguments import as_stack, plane_index
 from jsl_napari.backend.brf.inference import Detection
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import SIDE, Box
+from jsl_napari.backend.core.pixels import SIDE
 from jsl_napari.backend.core.progress import Work, finish
 from jsl_napari.backend.corrections import edits as gestures
 from jsl_napari.backend.corrections.edits import Edit

@@ -10,8 +10,8 @@ from jsl_napari.api.arguments import File, from_keywords, run, run_batch
 from jsl_napari.api.prediction import Model, parameters_of
 from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.options import Options
-from jsl_napari.batch.run import Outcome, labelling_project
-from jsl_napari.project.storage.stored_project import StoredProject
+from jsl_napari.batch.run import Outcome
+from jsl_napari.project.storage.stored_project import StoredProject, labelling_project
 from jsl_napari.terminal import complain, tell
 
 

@@ -4,21 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import check_shape
-from jsl_napari.backend.core.pixels import (
-    MARGIN,
-    ONE_PIECE,
-    SIDE,
-    Box,
-    Crop,
-    Pixels,
-    boxes,
-    grown,
-    read,
-    relative,
-    size_of,
-    whole,
-)
+from jsl_napari.backend.core.pixels import MARGIN, ONE_PIECE, SIDE, Crop, Pixels, read
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.corrections.edits import Edit, within
 from jsl_napari.backend.features.normalisation import Calibration
@@ -40,11 +28,11 @@ class Chunk:
     @property
     def inner(self) -> Box:
         """The core, in the window's coordinates."""
-        return relative(self.core, self.window)
+        return self.core.relative_to(self.window)
 
     def placed(self, edit: Edit) -> Edit:
         """An edit made on the window, in the image's coordinates."""
-        return edit.moved(self.window[0].start, self.window[1].start)
+        return edit.moved(self.window.start)
 
 
 @dataclass(frozen=True)
@@ -95,7 +83,7 @@ class ChunkPlan:
         )
 
 
-def _peak(model: TrainedModel, shape: tuple[int, int], zoom: Zoom) -> int:
+def _peak(model: TrainedModel, shape: tuple[int, ...], zoom: Zoom) -> int:
     preprocessor = model.extractor.preprocessor
     rate = 40 + 25 * len(model.class_ids) + 15 * preprocessor.channels
     rate += 50 * max(len(preprocessor.profiles), 1) + 60 * model.extractor.dinov2
@@ -112,11 +100,11 @@ def plan(model: TrainedModel, pixels: Pixels, side: int | None = None) -> ChunkP
     # Maps are made at the image's own size too, so its tiles grow to twice the side at most.
     growth = 1 / max(*zoom, 0.5)
     if model.extractor.scene or math.prod(shape) <= (side**2 if side else ONE_PIECE * growth**2):
-        chunks = [Chunk(whole(shape), whole(shape))]
+        chunks = [Chunk(Box.whole(shape), Box.whole(shape))]
     else:
         side = side or math.ceil(SIDE * growth)
         unit, margin = (math.ceil(size / min(zoom)) for size in (_ALIGNMENT, MARGIN))
         steps = (-(-size // (-(-size // side) * unit)) * unit for size in shape)
-        chunks = [Chunk(core, grown(core, margin, shape)) for core in boxes(shape, *steps)]
-    peak = max(_peak(model, size_of(chunk.window), zoom) for chunk in chunks)
+        chunks = [Chunk(core, core.grown(margin, shape)) for core in Box.whole(shape).split(steps)]
+    peak = max(_peak(model, chunk.window.shape, zoom) for chunk in chunks)
     return ChunkPlan(shape, tuple(chunks), peak, calibration)

@@ -21,8 +21,9 @@ from safetensors import SafetensorError, safe_open
 
 from jsl_napari.backend.chunks import Chunk, ChunkPlan, plan
 from jsl_napari.backend.core.arrays import Array, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import values_in, whole_numbers
-from jsl_napari.backend.core.pixels import Box, Pixels, boxes, grown, read, relative, size_of
+from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.corrections.edits import Edit, within
 from jsl_napari.backend.model import TrainedModel
@@ -117,15 +118,12 @@ class Shrunk(Lazy):
         self.shape = (*(-(-size // zoom) for size in pixels.shape[:2]), *pixels.shape[2:])
 
     def read(self, box: Box) -> Array:
-        shrunk = np.empty((*size_of(box), *self.shape[2:]), self.dtype)
+        shrunk = np.empty((*box.shape, *self.shape[2:]), self.dtype)
         rows = _BAND_PIXELS // (shrunk.shape[1] * self._zoom**2) + 1
-        for band in boxes(shrunk.shape, rows, shrunk.shape[1]):
-            y, x = (
-                slice((o.start + b.start) * self._zoom, (o.start + b.stop) * self._zoom)
-                for b, o in zip(band, box, strict=True)
-            )
-            values = read(self._pixels, grown((y, x), 0, self._pixels.shape)).astype(np.float32)
-            means = cv2.resize(values, size_of(band)[::-1], interpolation=cv2.INTER_AREA)
+        for band in Box.whole(shrunk.shape).split((rows, shrunk.shape[1])):
+            full = band.moved(box.start).enlarged(self._zoom)
+            values = read(self._pixels, full.grown(0, self._pixels.shape)).astype(np.float32)
+            means = cv2.resize(values, band.shape[::-1], interpolation=cv2.INTER_AREA)
             means = means if self.dtype.kind == "f" else means.round()
             shrunk[band] = means.reshape(shrunk[band].shape)
         return shrunk
@@ -138,10 +136,9 @@ class Enlarged(Lazy):
         self._small, self._zoom, self.shape, self.dtype = small, zoom, shape, small.dtype
 
     def read(self, box: Box) -> Array:
-        zoom = self._zoom
-        y, x = (slice(side.start // zoom, -(-side.stop // zoom)) for side in box)
-        covered = slice(y.start * zoom, y.stop * zoom), slice(x.start * zoom, x.stop * zoom)
-        return self._small[y, x].repeat(zoom, 1).repeat(zoom, 0)[relative(box, covered)]
+        zoom, small = self._zoom, box.shrunk(self._zoom)
+        large = self._small[small].repeat(zoom, 1).repeat(zoom, 0)
+        return large[box.relative_to(small.enlarged(zoom))]
 
 
 class _Cutout(Lazy):
@@ -152,7 +149,7 @@ class _Cutout(Lazy):
         self.shape, self.dtype = (*shape, *values.shape[2:]), values.dtype
 
     def read(self, box: Box) -> Array:
-        return self._values[relative(box, self._window)]
+        return self._values[box.relative_to(self._window)]
 
 
 @dataclass(frozen=True)

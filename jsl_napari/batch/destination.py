@@ -16,7 +16,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, counted
 from jsl_napari.batch import writing
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.resuming import (
@@ -32,7 +32,6 @@ from jsl_napari.batch.stitching import Mosaic, unfamiliar
 from jsl_napari.files.access import check_outputs
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import output_names
-from jsl_napari.project.status import counted
 
 
 def places(file: Path, folder: Path) -> tuple[str, ...]:

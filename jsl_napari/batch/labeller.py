@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from jsl_napari.backend.chunks import Chunk
-from jsl_napari.backend.core.pixels import size_of
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.core.threads import WORKERS
 from jsl_napari.backend.model import TrainedModel
@@ -168,7 +167,7 @@ class Labeller:
 
     def _need(self, plane: PlannedPlane, chunk: Chunk, layers: Collection[str]) -> int:
         """The bytes that this machine needs for one tile. Messages are held in a few copies."""
-        carried = math.prod(size_of(chunk.window)) * self.bytes_per_pixel(plane.source, layers)
+        carried = math.prod(chunk.window.shape) * self.bytes_per_pixel(plane.source, layers)
         return 3 * carried if self._cluster else plane.plan.bytes + carried
 
     def _piece(

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, counted, explain
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch import writing
@@ -32,9 +32,6 @@ from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.label_files import open_labels
 from jsl_napari.files.scale import Spacing, spacing_scale
 from jsl_napari.files.stack import Channels, kept_sizes
-from jsl_napari.project.jobs import explain
-from jsl_napari.project.status import counted
-from jsl_napari.project.storage.stored_project import StoredProject
 
 _OPEN_BYTES = 400e6
 """For the pixels and results of the images in progress. A larger image is taken alone."""
@@ -277,16 +274,3 @@ def _without_results(images: list[Path], folder: Path) -> list[Path]:
     namesakes = (path for path in beside if stems[path.stem] > 1 or path.stem in names)
     results = {path for path in namesakes if Record.of(folder, Path(path.stem)).wrote(path)}
     return [path for path in images if path not in results]
-
-
-def labelling_project(
-    project: StoredProject, folder: Path, *, notify: Callable[[str], object], **more: Any
-) -> Work[Outcome]:
-    """Label a project's images, obeying all their marks. `more` goes to `labelling`."""
-    model, missing = (yield from project.catching_up(notify)), list[str]()
-    sources = project.sources(missing.append)
-    if not (sources or missing):
-        raise JslError("The project has no images. Name some after it.")
-    more |= {"failed": {Path(text.partition(": ")[0]): text for text in missing}}
-    more |= {"legend": project.legend, "protected": project.files}
-    return (yield from labelling(model, sources, folder, **more))

@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 from jsl_napari.backend.brf.inference import Detection
 from jsl_napari.backend.chunks import Chunk, ChunkPlan
 from jsl_napari.backend.core.arrays import Array, Ints
-from jsl_napari.backend.core.pixels import Box, meet, overlap, relative, size_of
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.features.novelty import Novelty
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.result import Result
@@ -39,7 +39,7 @@ def object_ids(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> list[Ints]:
     kind = np.concatenate(classes)
     links = [np.empty((2, 0), int)]
     for a, b, band in _seams(chunks):
-        seen = [pieces[i]["instances"][relative(band, chunks[i].window)] for i in (a, b)]
+        seen = [pieces[i]["instances"][band.relative_to(chunks[i].window)] for i in (a, b)]
         links.append(_matches(*seen) + starts[[a, b], None])
     tails, heads = np.hstack(links)
     same = (kind[tails] == kind[heads]) & (kind[tails] >= 0)
@@ -58,7 +58,7 @@ def joined_boxes(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> Array:
     starts, rows = np.cumsum([0, *map(len, seen)]), np.vstack(seen)
     links = [np.empty((2, 0), int)]
     for a, b, _ in _seams(chunks):
-        shared = overlap(chunks[a].window, chunks[b].window)
+        shared = chunks[a].window.overlap(chunks[b].window)
         links.append(_matching_boxes(seen[a], seen[b], shared) + starts[[a, b], None])
     tails, heads = np.hstack(links)
     groups = _groups(tails, heads, len(rows))
@@ -105,11 +105,11 @@ def _seams(chunks: Sequence[Chunk]) -> Iterator[tuple[int, int, Box]]:
         rows, columns = chunk.core
         below, right = (slice(side.stop - _BAND, side.stop + _BAND) for side in chunk.core)
         for corner, band in (
-            ((rows.stop, columns.start), (below, columns)),
-            ((rows.start, columns.stop), (rows, right)),
+            ((rows.stop, columns.start), Box((below, columns))),
+            ((rows.start, columns.stop), Box((rows, right))),
         ):
             if (b := at.get(corner)) is not None:
-                yield a, b, overlap(band, overlap(chunk.window, chunks[b].window))
+                yield a, b, band.overlap(chunk.window.overlap(chunks[b].window))
 
 
 def _matches(first: Ints, second: Ints) -> Ints:
@@ -133,11 +133,11 @@ class _Stitched(Lazy):
         self._chunks, self._part = plan.chunks, part
 
     def read(self, box: Box) -> Array:
-        pixels = np.empty(size_of(box), self.dtype)
+        pixels = np.empty(box.shape, self.dtype)
         for i, chunk in enumerate(self._chunks):
-            if meet(box, chunk.core):
-                shared = overlap(box, chunk.core)
-                pixels[relative(shared, box)] = self._part(i, shared)
+            if box.meets(chunk.core):
+                shared = box.overlap(chunk.core)
+                pixels[shared.relative_to(box)] = self._part(i, shared)
         return pixels
 
 
@@ -171,7 +171,7 @@ class Mosaic:
         """Object ids from 1 to `count`, and 0 for none."""
 
         def part(i: int, box: Box) -> Ints:
-            return self._ids[i][self._read(i, "instances", relative(box, self._chunks[i].window))]
+            return self._ids[i][self._read(i, "instances", box.relative_to(self._chunks[i].window))]
 
         return self._stitched(np.int32, part)
 
@@ -220,7 +220,7 @@ class Mosaic:
 
     def _layer(self, name: str, dtype: DTypeLike = np.float32) -> Lazy:
         return self._stitched(
-            dtype, lambda i, box: self._read(i, name, relative(box, self._chunks[i].core))
+            dtype, lambda i, box: self._read(i, name, box.relative_to(self._chunks[i].core))
         )
 
     def _stitched(self, dtype: DTypeLike, part: Callable[[int, Box], Array]) -> Lazy:

@@ -44,10 +44,10 @@ def predict(
     options: Options,
 ) -> None:
     """Label images with a model. Run it again to carry on where it stopped."""
-    from jsl_napari.batch.run import labelling_files, labelling_project
+    from jsl_napari.batch.run import labelling_files
     from jsl_napari.files.model_file import locate_model, read_model
     from jsl_napari.files.project_file import project_folder
-    from jsl_napari.project.storage.stored_project import StoredProject
+    from jsl_napari.project.storage.stored_project import StoredProject, labelling_project
 
     project = StoredProject(Path(model)) if project_folder(Path(model)) else None
     common: dict[str, Any] = {"kinds": kinds, "options": options, "complain": complain}

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.pixels import SIDE, Box, Pixels, boxes, overlap, read, relative
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import SIDE, Pixels, read
 
 
 def blocks(shape: tuple[int, ...]) -> list[Box]:
     """Cut an image into boxes that are small enough to work on, row by row."""
-    return boxes(shape, SIDE, SIDE)
+    return Box.whole(shape).split((SIDE, SIDE))
 
 
 def assemble(
@@ -22,11 +23,10 @@ def assemble(
     spans = (
         range(side.start // n, (side.stop - 1) // n + 1) for side, n in zip(box, size, strict=True)
     )
-    height, width = size
     for row, column in product(*spans):
-        place = slice(row * height, (row + 1) * height), slice(column * width, (column + 1) * width)
-        shared = overlap(box, place)
-        out[relative(shared, box)] = piece(row, column)[relative(shared, place)]
+        place = Box.at((row * size[0], column * size[1]), size)
+        shared = box.overlap(place)
+        out[shared.relative_to(box)] = piece(row, column)[shared.relative_to(place)]
 
 
 class Lazy:
@@ -59,12 +59,14 @@ class Lazy:
     def _sample(self, rows: range, columns: range) -> NDArray:
         """Read every pixel at once, or every n-th a block at a time."""
         if rows.step == columns.step == 1 and rows and columns:
-            return self.read((slice(rows.start, rows.stop), slice(columns.start, columns.stop)))
+            return self.read(Box.between((rows.start, columns.start), (rows.stop, columns.stop)))
         sample = np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)
-        for box in boxes(sample.shape, *(SIDE // abs(r.step) or 1 for r in (rows, columns))):
+        for box in Box.whole(sample.shape).split(
+            (*(SIDE // abs(r.step) or 1 for r in (rows, columns)),)
+        ):
             some = rows[box[0]], columns[box[1]]
-            top, left = (slice(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in some)
-            sample[box] = self.read((top, left))[:: rows.step, :: columns.step]
+            span = Box(slice(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in some)
+            sample[box] = self.read(span)[:: rows.step, :: columns.step]
         return sample
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.pixels import Box, size_of
+from jsl_napari.backend.core.box import Box
 
 
 class Runs:
@@ -15,10 +15,10 @@ class Runs:
 
     def __init__(self, table: NDArray) -> None:
         self.table = table
-        self.box: Box = slice(0, 0), slice(0, 0)
+        self.box: Box = Box.whole((0, 0))
         if len(table):
             rows = slice(int(table[:, 1].min()), int(table[:, 2].max()))
-            self.box = rows, slice(int(table[0, 0]), int(table[-1, 0]) + 1)
+            self.box = Box((rows, slice(int(table[0, 0]), int(table[-1, 0]) + 1)))
 
     @classmethod
     def joined(cls, tables: Sequence[NDArray]) -> "Runs":
@@ -67,7 +67,7 @@ class Runs:
 
     def mask(self, box: Box) -> NDArray:
         """Which pixels of `box` belong to the set."""
-        (rows, columns), (height, width) = box, size_of(box)
+        (rows, columns), (height, width) = box, box.shape
         sides = np.array([columns.start, columns.stop], self.table.dtype)
         table = self.table[slice(*np.searchsorted(self.table[:, 0], sides))].astype(np.int64)
         tops = (table[:, :1] - columns.start) * height

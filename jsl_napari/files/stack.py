@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Box, size_of
 from jsl_napari.files.access import check_size
 from jsl_napari.files.lazy import Lazy
 from jsl_napari.files.scale import Scale, Spacing, size_text, spacing_scale
@@ -251,7 +251,7 @@ class Stack:
 
         def fetch() -> NDArray:
             pixels = np.moveaxis(np.asarray(self.array[tuple(key)]), (y, x), (0, 1))
-            return pixels.reshape(*size_of(box), -1)
+            return pixels.reshape(*box.shape, -1)
 
         if self.chosen is None:
             return fetch()

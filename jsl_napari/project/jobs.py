@@ -3,7 +3,6 @@
 Noticing that numba is compiling, so that a slow first run can explain itself.
 """
 
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 
 from numba.core import event
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import explain
 from jsl_napari.backend.core.progress import Snapshot, Work
 
 NOTICE = "Compiling. Only the first run after an install needs this, and it may take a minute."
@@ -40,19 +39,6 @@ def in_one_step(stage: str, function: Callable[[], T]) -> Work[T]:
     """Make work of a plain call."""
     yield Snapshot(stage, 0, 0)
     return function()
-
-
-def explain(error: Exception) -> str:
-    """One sentence for any failure. A fault of ours also logs its traceback."""
-    if isinstance(error, JslError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Try a smaller image."
-    logging.getLogger(__name__).error("jsl-napari failed", exc_info=error)
-    return (
-        f"jsl-napari failed ({type(error).__name__}: {error}). "
-        "Please report this, with the traceback from the terminal."
-    )
 
 
 class Job(threading.Thread):

@@ -33,13 +33,3 @@ class Status:
             yield
         except JslError as error:
             self.complain(str(error))
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 image" or "2 images"."""
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def first_of(problems: list[str]) -> str:
-    """The first of some messages, and how many more there are."""
-    return problems[0] + f" {len(problems) - 1} more failed." * (len(problems) > 1)

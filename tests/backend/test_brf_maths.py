@@ -20,7 +20,7 @@ from jsl_napari.backend.brf.message_search import fit_message
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message
 from jsl_napari.backend.brf.patch_search import best_stump
 from jsl_napari.backend.brf.patches import Patch, correlate, stamp
-from jsl_napari.backend.core.grid import interpolation, to_pixels
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.numerics.loss import best_steps, class_shares, loss
 from jsl_napari.backend.numerics.mlp import Network, loss_slope
 
@@ -170,5 +170,5 @@ def test_the_cascades_budget_is_for_all_rounds_together(rng):
 
 def test_samples_and_maps_interpolate_alike(rng):
     nodes, shape = rng.random((4, 5, 2), "f4"), (27, 38)
-    at_pixels = interpolation(np.arange(27 * 38), shape) @ nodes.reshape(-1, 2)
-    np.testing.assert_allclose(to_pixels(nodes, shape).reshape(2, -1).T, at_pixels, atol=1e-5)
+    at_pixels = Grid(shape).interpolation(np.arange(27 * 38)) @ nodes.reshape(-1, 2)
+    np.testing.assert_allclose(Grid(shape).to_pixels(nodes).reshape(2, -1).T, at_pixels, atol=1e-5)

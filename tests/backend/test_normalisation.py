@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 import jsl_napari as jsl
-from jsl_napari.backend.core.pixels import whole
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.features.normalisation import Preprocessor
 from jsl_napari.backend.features.panels import content, montage
 from jsl_napari.backend.features.planes import Scaling, limits_of, working_planes
@@ -178,7 +178,7 @@ def test_drawings_and_even_phases_are_neither_padding_nor_montages():
     stripes = np.repeat([0, 120, 255], 100)[None, :, None] + np.zeros((300, 1, 1))
     noisy = stripes * 0.5 + 60 + np.random.default_rng(0).normal(0, 5, stripes.shape)
     for image in (stripes, noisy, np.where(cells(0)[1] == 2, cells(0)[0], 0)[..., None]):
-        box = whole(image.shape)
+        box = Box.whole(image.shape)
         assert (content(image, box), montage(image, box)) == (box, [box])
 
 

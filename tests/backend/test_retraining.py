@@ -8,6 +8,7 @@ from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.results.report import areas_under_roc
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import training_set as selection
+from jsl_napari.backend.training.checkpoints import checkpoint_of
 from jsl_napari.backend.training.retrain import Trainer
 from jsl_napari.backend.training.train import training
 
@@ -28,7 +29,7 @@ def test_a_draft_shows_each_round_and_makes_a_model(cells, strokes):
     (image, labels, _), blank, snapshots = cells(0), cells(1)[0], []
     work = training([blank, image], [0 * labels, strokes(labels)], settings=SETTINGS)
     model = finish(work, snapshots.append)
-    drafts = [snapshot.checkpoint for snapshot in snapshots if snapshot.checkpoint]
+    drafts = [*filter(None, map(checkpoint_of, snapshots))]
     assert {len(checkpoint.report.loss) for checkpoint in drafts} == {1, 2, 3}
     assert drafts[0].maps(0) is None
     assert drafts[0].maps(1)[0].shape == (2, 12, 16)

@@ -14,7 +14,7 @@ from skimage.measure import label, regionprops
 
 import jsl_napari as jsl
 from jsl_napari.backend.chunks import Chunk
-from jsl_napari.backend.core.pixels import boxes, grown
+from jsl_napari.backend.core.box import Box
 from jsl_napari.batch import chunk_tasks as zooming
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.stitching import joined_boxes, object_ids
@@ -31,7 +31,9 @@ def test_seams_join_what_is_one_object_and_nothing_else():
     truth[110:140, 10:190] = 4  # a U, whose arms are apart in most tiles
     truth[120:130, 20:190] = 0
     truth[160:170, 99:120] = 5  # one pixel past a seam
-    chunks = [Chunk(core, grown(core, 12, truth.shape)) for core in boxes(truth.shape, 50, 50)]
+    chunks = [
+        Chunk(core, core.grown(12, truth.shape)) for core in Box.whole(truth.shape).split((50, 50))
+    ]
     pieces = []
     for chunk in chunks:
         seen = label(truth[chunk.window])
@@ -49,7 +51,9 @@ def test_boxes_are_whole_across_seams():
     truth[np.arange(110, 195), np.arange(10, 95)] = 3
     truth[150:153, 50:53] = 3
     truth[135:138, 55:58] = 4  # inside the box of the diagonal
-    chunks = [Chunk(core, grown(core, 12, truth.shape)) for core in boxes(truth.shape, 50, 50)]
+    chunks = [
+        Chunk(core, core.grown(12, truth.shape)) for core in Box.whole(truth.shape).split((50, 50))
+    ]
     pieces = []
     for chunk in chunks:
         corner = 2 * [side.start for side in chunk.window]

@@ -12,8 +12,8 @@ from pycocotools.coco import COCO
 from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi, roiwrite
 from skimage.measure import grid_points_in_poly
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import boxes
 from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.annotations.shapes import Area, from_shapes
 from jsl_napari.files.images.opening import open_image, read_image
@@ -53,7 +53,7 @@ def coco(annotations, categories=((1, "cat"), (300, "dog"))):
 def test_area_holds_the_pixels_whose_centres_are_inside(seed):
     ring = np.random.default_rng(seed).uniform(-10, 60, (9, 2))
     expected = grid_points_in_poly((40, 50), ring[:, ::-1] - 0.5)
-    for box in boxes((40, 50), 17, 23):
+    for box in Box.whole((40, 50)).split((17, 23)):
         assert_array_equal(Area([ring]).mask(box), expected[box])
 
 

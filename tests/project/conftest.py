@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jsl_napari as jsl
+from jsl_napari.backend.core.box import Box
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.sparse import SparsePatch
@@ -70,7 +71,7 @@ class Worker:
         """Fill a box with a class, or erase it."""
         where = np.ones([side.stop - side.start for side in box], bool)
         paint = 0 if id_ is None else self.project.classes.by_id(id_).paint
-        self.editor.paint(SparsePatch(box[0].start, box[1].start, paint, where))
+        self.editor.paint(SparsePatch(Box(box).start, paint, where))
         if wait:
             self.wait()
 

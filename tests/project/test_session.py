@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
 from jsl_napari.backend import chunks
-from jsl_napari.backend.core.pixels import whole
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.progress import Snapshot, relayed
 from jsl_napari.project.document.sparse import SparsePatch
 from jsl_napari.project.session.session import advice
@@ -232,25 +232,25 @@ def test_a_large_image_is_labelled_where_it_is_looked_at(worker, monkeypatch):
     pixels = (60 + 100 * truth + random.normal(0, 5, truth.shape)).astype(np.uint8)
     worker.show(pixels[:, :96])
     worker.project.configure(replace(worker.project.settings, layout="field"), ())
-    worker.editor.paint(SparsePatch(0, 0, 1 + truth[:, :96], np.ones((240, 96), bool)))
+    worker.editor.paint(SparsePatch((0, 0), 1 + truth[:, :96], np.ones((240, 96), bool)))
     worker.retrain()
 
     labels = worker.session.labels
     monkeypatch.setattr(chunks, "plan", partial(chunks.plan, side=240))
-    labels.look(np.s_[0:100, 800:900])
+    labels.look(Box(np.s_[0:100, 800:900]))
     worker.show(pixels)
-    drawn = labels.coverage.ids(whole(truth.shape))
+    drawn = labels.coverage.ids(Box.whole(truth.shape))
     assert (drawn[:, 720:] > 0).all()
     assert (drawn[:, :720] == -1).all()
 
     assert not labels.unfinished
-    labels.look(np.s_[0:240, 700:960])
+    labels.look(Box(np.s_[0:240, 700:960]))
     worker.session.stop()
     assert labels.unfinished
     worker.session.relabel()
-    labels.look(np.s_[0:240, 0:960])
+    labels.look(Box(np.s_[0:240, 0:960]))
     worker.wait()
-    assert (labels.coverage.ids(whole(truth.shape)) == 1 + truth).mean() > 0.95
+    assert (labels.coverage.ids(Box.whole(truth.shape)) == 1 + truth).mean() > 0.95
     before, corner = labels.coverage.done, [side.start for side in labels.focused.chunk.window]
     mask = np.pad(np.ones((9, 9), bool), ((100, 0), (200, 0)))
     worker.session.edit(lambda _: [jsl.pin(mask, 2)])

@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
 from jsl_napari.project.session.viewport import Sheet
 
@@ -13,7 +14,7 @@ def test_random_patches_agree_with_a_dense_array():
         top, left = (random.integers(0, shape) // step * step).tolist()
         where = random.random(random.integers(1, 300 // step, 2)) < 0.7
         values = random.choice([0, 1, 65535], where.shape)
-        sparse = sparse.patched(patch := SparsePatch(top, left, values, where, step))
+        sparse = sparse.patched(patch := SparsePatch((top, left), values, where, step))
         view = dense[patch.box]
         new, mask = (np.kron(a, np.ones((step, step), a.dtype)) for a in (values, where))
         own = np.s_[: view.shape[0], : view.shape[1]]
@@ -28,15 +29,15 @@ def test_random_patches_agree_with_a_dense_array():
 
 def test_a_thin_stroke_on_a_huge_image_is_small_and_shows_at_any_zoom():
     shape = (16_384, 16_384)
-    strokes = SparseMap(shape).patched(SparsePatch(9001, 100, 3, np.ones((1, 2000), bool)))
+    strokes = SparseMap(shape).patched(SparsePatch((9001, 100), 3, np.ones((1, 2000), bool)))
     assert sum(len(chunk.packed) for chunk in strokes.chunks.values()) < 20_000
     for view in (np.s_[0:16_384, 0:16_384], np.s_[8000:11_000, 0:3000], np.s_[8900:9100, 90:900]):
-        sheet = Sheet.around(view, shape, None)
+        sheet = Sheet.around(Box(view), shape, None)
         drawn = strokes.shrunk(sheet.box, sheet.step)
         assert max(drawn.shape) < 2600
         assert (drawn == 3).any(1).sum() == 1
-        assert Sheet.around(view, shape, sheet) is sheet
+        assert Sheet.around(Box(view), shape, sheet) is sheet
 
-    sheet = Sheet.around(np.s_[0:16_384, 0:16_384], shape, sheet)
+    sheet = Sheet.around(Box(np.s_[0:16_384, 0:16_384]), shape, sheet)
     drawn = strokes.shrunk(sheet.box, sheet.step)
     assert not strokes.patched(sheet.difference(drawn, np.zeros_like(drawn))).chunks

@@ -15,7 +15,7 @@ from jsl_napari.backend.brf.fragments import cell_means
 from jsl_napari.backend.brf.patches import Patch
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.grid import STRIDE, interpolation, node_of, node_pixels, to_pixels
+from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Features
 from jsl_napari.backend.features.filters import blur
@@ -49,7 +49,7 @@ class Inference:
         self._open: list[Bools] = []
         self._votes: dict[int, list[Floats]] = {}
         self._voices: dict[int, list[tuple[Network, Bools | None]]] = {}
-        self._middles = node_pixels(features.shape)
+        self._middles = Grid(features.shape).middles()
         grid = (*features.nodes.shape[:2], len(field.prior))
         regions = features.nodes.reshape(len(self._middles), -1).T
         details = features.at(self._middles).T
@@ -82,7 +82,7 @@ class Inference:
     def maps(self, t: int = -1) -> tuple[Floats, Floats]:
         """F and G after round `t`, each (K, H, W)."""
         state = self.states[t]
-        return self._detailed(state.smooth, t), to_pixels(state.G, self.features.shape)
+        return self._detailed(state.smooth, t), Grid(self.features.shape).to_pixels(state.G)
 
     def odds(self) -> Floats:
         """(K, H, W) F + G after the last round."""
@@ -91,7 +91,7 @@ class Inference:
     def at(self, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:
         """F and G at N flat pixel indices after each of R rounds: (R, N, K), and no whole map."""
         shape, classes = self.features.shape, len(self.field.prior)
-        spread, nodes = interpolation(pixels, shape), node_of(pixels, shape)
+        spread, nodes = Grid(shape).interpolation(pixels), Grid(shape).node_of(pixels)
         details, fine = self.features.at(pixels).T, np.zeros((classes, len(pixels)), np.float32)
         F, G = {}, {}
         for t in range(max(rounds) + 1):
@@ -104,7 +104,7 @@ class Inference:
 
     def _detailed(self, smooth: Floats, t: int) -> Floats:
         """Node values brought to the pixels, plus what the rounds up to `t` see there."""
-        (height, width), out = self.features.shape, to_pixels(smooth, self.features.shape)
+        (height, width), out = self.features.shape, Grid(self.features.shape).to_pixels(smooth)
         rounds = range(t % len(self.states) + 1)
         fine = [n for n in rounds if self.field.rounds[n].reads not in ON_GRID]
         busy = np.any([self._open[n].any(1) for n in fine], 0)

@@ -10,7 +10,7 @@ from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cell_means, 
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message, thresholds_passed
 from jsl_napari.backend.brf.samples import SampledImage, Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.grid import node_pixels
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.numerics.loss import best_steps, logistic
@@ -113,7 +113,7 @@ def _labelings(samples: Samples, odds: Floats) -> list[Floats]:
     labelings = []
     for view in samples.views[:: len(samples.views) // 200 + 1]:
         predicted = view.on_grid(odds).argmax(2)
-        given = view.labels.ravel()[node_pixels(view.labels.shape)].reshape(predicted.shape)
+        given = view.labels.ravel()[Grid(view.labels.shape).middles()].reshape(predicted.shape)
         labels = np.where(given == UNKNOWN, predicted, given)
         labelings.append(np.eye(odds.shape[1], dtype=np.float32)[labels])
     return labelings

@@ -11,7 +11,7 @@ from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
-from jsl_napari.backend.core.grid import node_pixels
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.numerics.loss import logistic
 
@@ -124,7 +124,7 @@ class PatchSearch:
             ignored = self._spot(source) if owner == self._owner[source] else None
             image = self._images[owner]
             flat = self._patches[index].strength(image, ignored).ravel()
-            return flat[self._samples.views[owner].pixels], flat[node_pixels(image.shape)]
+            return flat[self._samples.views[owner].pixels], flat[Grid(image.shape).middles()]
 
         at_samples, at_nodes = zip(*in_threads(measure, owners), strict=True)
         return np.concatenate(at_samples), np.concatenate(at_nodes)

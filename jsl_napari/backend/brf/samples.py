@@ -8,7 +8,7 @@ from scipy import sparse
 
 from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS, Example
-from jsl_napari.backend.core.grid import grid_shape, interpolation, node_of, node_pixels
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import cached_property, in_threads
@@ -29,7 +29,7 @@ class SampledImage:
 
     def on_grid(self, values: Array) -> Array:
         """This image's rows of an (N, ...) array, as (rows, columns, ...)."""
-        return values[self.nodes].reshape(*grid_shape(self.labels.shape), *values.shape[1:])
+        return values[self.nodes].reshape(*Grid(self.labels.shape).nodes, *values.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def gather(
         known = np.flatnonzero(labels != UNKNOWN)
         drawn = np.random.default_rng([seed, i]).random(len(known), np.float32)
         pixels = known[drawn < chances[labels[known]]]
-        return features, pixels, features.at(pixels), features.at(node_pixels(features.shape))
+        return features, pixels, features.at(pixels), features.at(Grid(features.shape).middles())
 
     views: list[SampledImage] = []
     details = []
@@ -133,8 +133,8 @@ def gather(
         node_details,
         np.concatenate([fold.ravel() for fold in folds]),
         np.concatenate(details),
-        np.concatenate([node_of(v.pixels, v.labels.shape) + v.nodes.start for v in views]),
-        sparse.block_diag([interpolation(v.pixels, v.labels.shape) for v in views], "csr"),
+        np.concatenate([Grid(v.labels.shape).node_of(v.pixels) + v.nodes.start for v in views]),
+        sparse.block_diag([Grid(v.labels.shape).interpolation(v.pixels) for v in views], "csr"),
         np.eye(classes, dtype=np.float32)[truth],
         weight / weight.mean(),
         features.columns,

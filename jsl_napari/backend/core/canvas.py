@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Array, Floats, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import UNKNOWN, most_probable, resize_ids
-from jsl_napari.backend.core.pixels import boxes
 from jsl_napari.backend.core.resampling import resample
 from jsl_napari.backend.core.threads import in_threads
 
@@ -44,7 +44,10 @@ class Canvas:
         """The highest of (K, h, w) maps at each pixel of the image, strip by strip."""
         if planes.shape[1:] == self.shape:
             return most_probable(planes)
-        strips = [rows for rows, _ in boxes(self.shape, _STRIP // self.shape[1] + 8, self.shape[1])]
+        strips = [
+            rows
+            for rows, _ in Box.whole(self.shape).split((_STRIP // self.shape[1] + 8, self.shape[1]))
+        ]
         return np.vstack(
             [*in_threads(lambda rows: most_probable(self.planes(planes, rows)), strips)]
         )

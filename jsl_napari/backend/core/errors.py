@@ -1,5 +1,30 @@
-"""The one exception that users are meant to see."""
+"""The one exception that users are meant to see, and the wording of messages to them."""
+
+import logging
 
 
 class JslError(ValueError):
     """Bad input. The message is a sentence that names the cause and says what to do."""
+
+
+def explain(error: Exception) -> str:
+    """One sentence for any failure. A fault of ours also logs its traceback."""
+    if isinstance(error, JslError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Try a smaller image."
+    logging.getLogger(__name__).error("jsl-napari failed", exc_info=error)
+    return (
+        f"jsl-napari failed ({type(error).__name__}: {error}). "
+        "Please report this, with the traceback from the terminal."
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 image" or "2 images"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def first_of(problems: list[str]) -> str:
+    """The first of some messages, and how many more there are."""
+    return problems[0] + f" {len(problems) - 1} more failed." * (len(problems) > 1)

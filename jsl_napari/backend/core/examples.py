@@ -12,9 +12,10 @@ from scipy import ndimage
 from skimage.measure import label
 
 from jsl_napari.backend.core.arrays import Ints
-from jsl_napari.backend.core.grid import STRIDE, grid_shape, node_of
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.labels import MAX_CLASSES, UNKNOWN
-from jsl_napari.backend.core.pixels import Box, Pixels, boxes, size_of
+from jsl_napari.backend.core.pixels import Pixels
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def richest_boxes(
         shape = example.labels.shape
         parts = [max(size // side, 1) if side else 1 for size in shape]
         steps = (-(-size // (n * STRIDE)) * STRIDE for size, n in zip(shape, parts, strict=True))
-        for box in boxes(shape, *steps):
+        for box in Box.whole(shape).split(steps):
             labels = example.labels[box]
             if len(known := labels[labels != UNKNOWN]):
                 places.append((i, box))
@@ -65,7 +66,7 @@ def richest_boxes(
         worth = counts @ (1 / seen)
         worth[taken] = -1
         taken.append(best := int(worth.argmax()))
-        seen, budget = seen + counts[best], budget - math.prod(size_of(places[best][1]))
+        seen, budget = seen + counts[best], budget - math.prod(places[best][1].shape)
     return [places[place] for place in sorted(taken)]
 
 
@@ -76,13 +77,13 @@ _BLOCK = 12
 
 def _units(labels: Ints, strokes: bool) -> Ints:
     """Number the grid's nodes from 0, by their nearest stroke or else by their block."""
-    grid = grid_shape(labels.shape)
+    grid = Grid(labels.shape).nodes
     if not strokes:
         rows, columns = np.indices(grid) // _BLOCK
         return rows * (columns.max() + 1) + columns
     pixels = np.flatnonzero(labels != UNKNOWN)
     units = np.zeros(grid, int)
-    units.flat[node_of(pixels, labels.shape)] = label(labels + 1).flat[pixels]
+    units.flat[Grid(labels.shape).node_of(pixels)] = label(labels + 1).flat[pixels]
     nearest = ndimage.distance_transform_edt(units == 0, return_indices=True)[1]
     return units[tuple(nearest)] - 1
 
@@ -97,9 +98,9 @@ def assign_folds(examples: Sequence[Example], classes: int, strokes: bool, seed:
     for example in examples:
         labels = example.labels
         whole = len(examples) >= _ENOUGH_IMAGES
-        units = np.zeros(grid_shape(labels.shape), int) if whole else _units(labels, strokes)
+        units = np.zeros(Grid(labels.shape).nodes, int) if whole else _units(labels, strokes)
         pixels = np.flatnonzero(labels != UNKNOWN)
-        owner = 0 if whole else units.flat[node_of(pixels, labels.shape)]
+        owner = 0 if whole else units.flat[Grid(labels.shape).node_of(pixels)]
         pairs = owner * classes + labels.ravel()[pixels]
         maps.append(units + sum(len(table) for table in tables))
         tables.append(

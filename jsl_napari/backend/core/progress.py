@@ -3,10 +3,7 @@
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
-
-if TYPE_CHECKING:
-    from jsl_napari.backend.training.checkpoints import Checkpoint
+from typing import TypeAlias, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -19,8 +16,6 @@ class Snapshot:
     done: int
     total: int
     figures: Mapping[str, float] = field(default_factory=dict)
-    checkpoint: "Checkpoint | None" = None
-    """What a training has learned so far, from its first round on."""
 
 
 Work: TypeAlias = Generator[Snapshot, None, T]

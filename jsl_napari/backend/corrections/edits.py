@@ -12,16 +12,15 @@ from scipy import ndimage
 from skimage.draw import line
 
 from jsl_napari.backend.core.arrays import Array, Bools, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Box, size_of
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A set of pixels: a mask cropped to its box, whose corner lies at `top`, `left`."""
+    """A set of pixels: a mask cropped to its box, whose first pixel is `start`."""
 
-    top: int
-    left: int
+    start: tuple[int, ...]
     mask: Bools
     image_shape: tuple[int, ...] | None = None
     """The height and width of the image that it was made for, where that is known."""
@@ -32,14 +31,13 @@ class Region:
         mask = np.asarray(mask) != 0
         if mask.ndim != 2 or not mask.any():
             raise JslError("A segment edit needs an (H, W) mask with at least one pixel in it.")
-        rows, columns = ndimage.find_objects(mask.view(np.uint8))[0]
-        return cls(rows.start, columns.start, mask[rows, columns].copy(), mask.shape)
+        box = Box(ndimage.find_objects(mask.view(np.uint8))[0])
+        return cls(box.start, mask[box].copy(), mask.shape)
 
     @property
     def box(self) -> Box:
         """Where `mask` lies in the image."""
-        height, width = self.mask.shape
-        return slice(self.top, self.top + height), slice(self.left, self.left + width)
+        return Box.at(self.start, self.mask.shape)
 
     def within(self, canvas: Array) -> Array:
         """The view of an (H, W) array that `mask` lies on."""
@@ -51,8 +49,8 @@ class Region:
                 f"The mask of a pin or a ban is {made}, but the image is {given}. "
                 "Give it the image's height and width."
             )
-        view = canvas[self.top :, self.left :][: self.mask.shape[0], : self.mask.shape[1]]
-        if view.shape != self.mask.shape or min(self.top, self.left) < 0:
+        view = canvas[self.box]
+        if view.shape != self.mask.shape or min(self.start) < 0:
             raise JslError("A segment edit lies outside the image. Was it made on another one?")
         return view
 
@@ -70,10 +68,10 @@ class Edit:
     region: Region
     class_id: int | None
 
-    def moved(self, rows: int, columns: int) -> "Edit":
-        """The same edit, further down and to the right, on a larger image."""
+    def moved(self, offset: Sequence[int]) -> "Edit":
+        """The same edit, shifted along each axis, on a larger image."""
         region = self.region
-        return Edit(Region(region.top + rows, region.left + columns, region.mask), self.class_id)
+        return Edit(Region(region.box.moved(offset).start, region.mask), self.class_id)
 
 
 def pin(mask: Array, class_id: int) -> Edit:
@@ -88,14 +86,13 @@ def ban(mask: Array) -> Edit:
 
 def within(edits: Sequence[Edit], box: Box, shape: tuple[int, ...]) -> list[Edit]:
     """The parts of the edits of an image of `shape` that lie in `box`, in its coordinates."""
-    kept, (height, width) = [], size_of(box)
+    kept = []
     for edit in edits:
-        edit.region.within(np.broadcast_to(False, shape[:2]))
-        top, left = edit.region.top - box[0].start, edit.region.left - box[1].start
-        rows = slice(max(-top, 0), max(height - top, 0))
-        mask = edit.region.mask[rows, max(-left, 0) : max(width - left, 0)]
-        if mask.any():
-            kept.append(Edit(Region(max(top, 0), max(left, 0), mask), edit.class_id))
+        region = edit.region
+        region.within(np.broadcast_to(False, shape[:2]))
+        shared = region.box.overlap(box)
+        if shared.size and (mask := region.mask[shared.relative_to(region.box)]).any():
+            kept.append(Edit(Region(shared.relative_to(box).start, mask), edit.class_id))
     return kept
 
 
@@ -133,7 +130,7 @@ def pins_of(objects: Ints, labels: Ints) -> list[Edit]:
     for number, box in enumerate(ndimage.find_objects(objects), 1):
         if box is not None:
             mask = objects[box] == number
-            region = Region(box[0].start, box[1].start, mask, objects.shape)
+            region = Region(box.start, mask, objects.shape)
             pins.append(Edit(region, int(labels[box][mask][0])))
     return pins
 

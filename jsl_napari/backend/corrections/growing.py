@@ -16,8 +16,8 @@ from scipy.spatial import KDTree
 from skimage.measure import label
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import UNKNOWN, most_probable
-from jsl_napari.backend.core.pixels import grown
 from jsl_napari.backend.core.threads import cached_property, kernel
 
 _DISTANCE, _LOOKS, _BELIEF = 0.7, 0.85, 1.5
@@ -258,8 +258,8 @@ class Grower:
 
     def _looks_weight(self, y: Ints, x: Ints) -> float:
         """`_LOOKS`, for the spread of looks around some pixels."""
-        box = slice(y.min(), y.max() + 1), slice(x.min(), x.max() + 1)
-        around = self._looks[grown(box, _SURROUNDINGS, self.labels.shape)]
+        box = Box.between((y.min(), x.min()), (y.max() + 1, x.max() + 1))
+        around = self._looks[box.grown(_SURROUNDINGS, self.labels.shape)]
         step = max(around.shape[:2]) // _SURROUNDINGS + 1
         return float(_LOOKS / (around[::step, ::step].var((0, 1)).sum() + 1e-12) ** 0.25)
 

@@ -11,8 +11,9 @@ import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.grid import STRIDE, cells_of, grid_shape, pad_to_cells
-from jsl_napari.backend.core.pixels import SIDE, Box, Crop, Pixels, grown, size_of, whole
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.grid import STRIDE, Grid
+from jsl_napari.backend.core.pixels import SIDE, Crop, Pixels
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.resampling import resample, sample
 from jsl_napari.backend.core.threads import cached_property, in_threads, together
@@ -54,7 +55,7 @@ class Features:
 
     def within(self, box: Box) -> "Features":
         """The features of a box whose corner lies on the grid."""
-        rows, columns = cells = cells_of(box)
+        rows, columns = cells = Grid(self.shape).cells_of(box)
         groups = []
         for group in self.responses:
             n = group.shape[1] // len(self.nodes)
@@ -88,14 +89,14 @@ class Features:
 
 
 def _in_cells(planes: Planes) -> list[list[Floats]]:
-    return [[pad_to_cells(plane) for plane in kind] for kind in planes[:3]]
+    return [[Grid(plane.shape).padded(plane) for plane in kind] for kind in planes[:3]]
 
 
-def _positions(grid: tuple[int, int], panels: Sequence[Box]) -> Floats:
+def _positions(grid: Grid, panels: Sequence[Box]) -> Floats:
     """Each node's height in its panel, and its distance from the panel's middle."""
-    positions = np.zeros((*grid, 2), np.float32)
-    for cells in map(cells_of, panels):
-        y, x = ((np.arange(size) + 0.5) / size for size in size_of(cells))
+    positions = np.zeros((*grid.nodes, 2), np.float32)
+    for cells in map(grid.cells_of, panels):
+        y, x = ((np.arange(size) + 0.5) / size for size in cells.shape)
         positions[*cells, 0], positions[*cells, 1] = y[:, None], np.abs(x - 0.5)
     return positions
 
@@ -105,7 +106,7 @@ def _typical_on(padding: Bools, features: Features) -> Features:
 
     It then takes the commonest class, and holds no mirrored objects.
     """
-    padding = pad_to_cells(padding)
+    padding = Grid(padding.shape).padded(padding)
     coarse = features.nodes.transpose(2, 0, 1), *features.responses
     steps = [(maps, len(padding) // maps.shape[1]) for maps in coarse]
     for maps, step in [(features.appearance.transpose(2, 0, 1), 1), *steps]:
@@ -158,7 +159,9 @@ class Extractor:
             box = calibration.panels[0].box
             if not scaling.scene:
                 rows, columns = (slice(*[(span.start + span.stop) // 2] * 2) for span in box)
-                box = grown((rows, columns), int(SIDE / 2 / max(calibration.zoom)), images[i].shape)
+                box = Box((rows, columns)).grown(
+                    int(SIDE / 2 / max(calibration.zoom)), images[i].shape
+                )
             planes = preprocessor.planes(Crop(images[i], box), calibration.within(box))
             structure, colour, _ = _in_cells(planes)
             return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
@@ -182,7 +185,7 @@ class Extractor:
         calibration = calibration or self.preprocessor.calibration(image)
         planes = self.preprocessor.planes(image, calibration)
         features = self._measured(planes)
-        if planes.boxes == [whole(features.shape)]:
+        if planes.boxes == [Box.whole(features.shape)]:
             return features
         if self.scene and len(planes.boxes) == 1:
             return _repeated_beyond(planes.boxes[0], features)
@@ -194,7 +197,7 @@ class Extractor:
     def _measured(self, planes: Planes) -> Features:
         structure, colour, raw = _in_cells(planes)
         spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
-        grid = grid_shape(structure[0].shape)
+        grid = Grid(structure[0].shape).nodes
 
         def bank() -> tuple[tuple[float, ...], list[Floats]]:
             scales, responses = zip(*filter_bank(spaces, colour_spaces), strict=True)
@@ -206,7 +209,7 @@ class Extractor:
             bank,
         )
         if self.scene:
-            nodes.append(_positions(grid, planes.boxes))
+            nodes.append(_positions(Grid(structure[0].shape), planes.boxes))
         built_in, filters = sum(part.shape[2] for part in nodes), len(scales)
         columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in), "pixels": (0, filters)}
         if self.dinov2:

@@ -12,17 +12,9 @@ import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import (
-    Box,
-    Pixels,
-    grown,
-    meet,
-    overlap,
-    relative,
-    size_of,
-    whole,
-)
+from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.exposure import Profile
 from jsl_napari.backend.features.planes import (
@@ -74,8 +66,10 @@ class Calibration:
 
     def within(self, window: Box) -> "Calibration":
         """The calibration of a window of the image, in the window's coordinates."""
-        inside = [panel for panel in self.panels if meet(panel.box, window)] or self.panels[:1]
-        return replace(self, panels=tuple(replace(p, box=relative(p.box, window)) for p in inside))
+        inside = [panel for panel in self.panels if panel.box.meets(window)] or self.panels[:1]
+        return replace(
+            self, panels=tuple(replace(p, box=p.box.relative_to(window)) for p in inside)
+        )
 
 
 class Planes(NamedTuple):
@@ -174,9 +168,7 @@ class Preprocessor:
             panels = tuple(
                 ImagePanel(sample.placed(b), self._scene_white(sample, b)) for b in boxes
             )
-            return Calibration(
-                self.scaling.scene_zoom(size_of(panels[0].box)), sample.limits, panels
-            )
+            return Calibration(self.scaling.scene_zoom(panels[0].box.shape), sample.limits, panels)
         boxes = [sample.box] if self.seamed else sample.panels()
         panels = tuple(self._panel(sample, box) for box in boxes)
         return Calibration(sample.zoom, sample.limits, panels)
@@ -222,13 +214,13 @@ class Preprocessor:
         """
         shape = zoomed(image.shape, calibration.zoom)
         structure, colour = working_planes(image, self.channels, calibration.limits, shape)
-        planes, everything = [*structure, *colour], whole(shape)
+        planes, everything = [*structure, *colour], Box.whole(shape)
         ratios = [size / full for size, full in zip(shape, image.shape, strict=False)]
         boxes, parts = [], []
         for panel in calibration.panels:
             span = _scaled(panel.box, ratios)
             as_it_is = self.padded and len(calibration.panels) == 1
-            if min(size_of(box := everything if as_it_is else overlap(span, everything))) > 0:
+            if min((box := everything if as_it_is else span.overlap(everything)).shape) > 0:
                 boxes.append(box)
                 parts.append(self._normalised([own[box] for own in planes], panel, span, box))
         if boxes == [everything]:
@@ -286,7 +278,7 @@ def _mirrored(
     planes = np.zeros(shape, np.float32)
     for reach in (_MIRRORED, 0):
         for part, box in zip(parts, boxes, strict=True):
-            wide = grown(box, reach, shape[1:])
+            wide = box.grown(reach, shape[1:])
             more = [(a.start - b.start, b.stop - a.stop) for a, b in zip(box, wide, strict=True)]
             planes[:, *wide] = np.pad(part, [(0, 0), *more], "symmetric")
     return list(planes)
@@ -294,8 +286,7 @@ def _mirrored(
 
 def _scaled(box: Box, ratios: Sequence[float]) -> Box:
     """A box at another scale, without the pixels that it only partly covers."""
-    rows, columns = (
+    return Box(
         slice(int(np.ceil(span.start * ratio - 1e-6)), int(span.stop * ratio + 1e-6))
         for span, ratio in zip(box, ratios, strict=True)
     )
-    return rows, columns

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Array, Floats
-from jsl_napari.backend.core.pixels import Box, size_of
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.threads import kernel
 
 _ALONG = 256
@@ -112,7 +112,7 @@ def content(image: Array, box: Box) -> Box:
                 spans[axis] = slice(spans[axis].start + first, spans[axis].stop - last)
         if spans == before:
             break
-    return spans[0], spans[1]
+    return Box(spans)
 
 
 def _is_seam(lines: Floats, place: int) -> bool:
@@ -148,13 +148,13 @@ def _has_structure(lines: Floats) -> bool:
 
 def montage(image: Array, box: Box, least_area: int = 0) -> list[Box]:
     """The cells of the regular grid that a box shows, row by row, or else the box alone."""
-    cuts = ([0, *_seams(_lines(image[box], axis)), size] for axis, size in enumerate(size_of(box)))
+    cuts = ([0, *_seams(_lines(image[box], axis)), size] for axis, size in enumerate(box.shape))
     rows, columns = (
         [slice(span.start + a, span.start + b) for a, b in pairwise(own)]
         for own, span in zip(cuts, box, strict=True)
     )
-    cells = list(product(rows, columns))
-    if len(cells) > 1 and np.prod(size_of(cells[0])) >= least_area:
+    cells = [*map(Box, product(rows, columns))]
+    if len(cells) > 1 and cells[0].size >= least_area:
         pictures = sum(_has_structure(_lines(image[cell], 0)) for cell in cells)
         if pictures > len(cells) / 2:
             return cells

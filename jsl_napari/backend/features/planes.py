@@ -11,8 +11,9 @@ import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Array, Floats
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Pixels, boxes, read
+from jsl_napari.backend.core.pixels import Pixels, read
 
 MAX_CHANNELS = 64
 MAX_PIXELS = 40_000_000
@@ -115,7 +116,9 @@ def working_planes(
         )
     # A far larger image is shrunk band by band first, to spare memory.
     bands, factor = [], max(min(image.shape[0] // height, image.shape[1] // width, 64) // 2, 1)
-    for box in boxes(image.shape, image.shape[0] if factor == 1 else 16 * factor, image.shape[1]):
+    for box in Box.whole(image.shape).split(
+        (image.shape[0] if factor == 1 else 16 * factor, image.shape[1])
+    ):
         band = _without_hot_pixels(_floats(with_channels(read(image, box), channels)), limits)
         if factor > 1:
             size = -(-image.shape[1] // factor), max(round(len(band) / factor), 1)

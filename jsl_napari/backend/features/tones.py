@@ -11,7 +11,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
-from jsl_napari.backend.core.pixels import Box, Pixels, patchwork, size_of, whole
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import Pixels, patchwork
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.features.panels import content, montage
 from jsl_napari.backend.features.planes import (
@@ -166,36 +167,35 @@ class ImageSample:
     """An image, or a patchwork of a large one. Boxes are in the coordinates of its `values`."""
 
     def __init__(self, image: Pixels, channels: int, zoom: Zoom) -> None:
-        values, *self._indices = patchwork(image, whole(image.shape), _READ)
+        values, *self._indices = patchwork(image, Box.whole(image.shape), _READ)
         self.image, self.values, self.zoom = image, with_channels(values, channels), zoom
-        self.box = content(self.values, whole(values.shape))
+        self.box = content(self.values, Box.whole(values.shape))
         """What is left without padding and data bars."""
-        self.padded = self.box != whole(values.shape)
+        self.padded = self.box != Box.whole(values.shape)
         self.limits = limits_of(self.values[self.box])
 
     def panels(self, least_area: int = 0) -> list[Box]:
         """The panels of a montage, or else the one box. A patchwork has seams of its own."""
         if (shape := self.values.shape[:2]) == tuple(self.image.shape[:2]):
             # Padding at the edge may belong to the whole grid, or to each of its cells.
-            for box in (self.box, whole(shape))[: 1 + self.padded]:
+            for box in (self.box, Box.whole(shape))[: 1 + self.padded]:
                 if len(cells := montage(self.values, box, least_area)) > 1:
                     return [content(self.values, cell) for cell in cells]
         return [self.box]
 
     def placed(self, box: Box) -> Box:
         """A box in the image's coordinates, with all that lies unseen next to it."""
-        rows, columns = (
+        return Box(
             slice(
                 int(own[span.start - 1]) + 1 if span.start else 0,
                 int(own[span.stop]) if span.stop < len(own) else size,
             )
             for own, span, size in zip(self._indices, box, self.image.shape, strict=False)
         )
-        return rows, columns
 
     def highlights(self, box: Box) -> float:
         """The value that 1 in 300 of a box's pixels exceed in some channel."""
-        step = int(np.prod(size_of(box)) ** 0.5 / _GRID) or 1
+        step = int(np.prod(box.shape) ** 0.5 / _GRID) or 1
         values = np.nan_to_num(self.values[box][::step, ::step].astype(np.float32), posinf=0)
         ranked = np.sort(values.max(2), None)
         return float(ranked[-1 - len(ranked) // 300])

@@ -10,7 +10,7 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
-from jsl_napari.backend.core.grid import interpolation
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.numerics.loss import best_steps, class_shares, log_odds
 from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
@@ -37,7 +37,7 @@ def looks_of(graph: Superpixels, nodes: Floats, axes: Floats) -> Floats:
     """Each superpixel's histograms of gradients, colour and texture, along the principal axes."""
     y, x = graph.moments[:, :2].round().astype(int).T
     projected = nodes.reshape(-1, len(axes)) @ axes
-    return interpolation(y * graph.shape[1] + x, graph.shape) @ projected
+    return Grid(graph.shape).interpolation(y * graph.shape[1] + x) @ projected
 
 
 def describe(pool: Pool, looks: Floats, classes: int) -> tuple[Floats, Floats]:

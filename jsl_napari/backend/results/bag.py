@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.canvas import Canvas, nearest
-from jsl_napari.backend.core.pixels import Box
 from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.jsl.joint import Interpretation
 from jsl_napari.backend.segments.proposers import SOURCES
@@ -65,7 +65,7 @@ class Bag:
         corners = self._seen.pool.graph.box[members]
         top, left = (corners[:, :2].min(0) * self._zoom).astype(int).tolist()
         ends = np.minimum(np.ceil(corners[:, 2:].max(0) * self._zoom), self._canvas.shape)
-        return slice(top, int(ends[0])), slice(left, int(ends[1]))
+        return Box.between((top, left), (int(ends[0]), int(ends[1])))
 
     def at(self, pixel: tuple[int, int]) -> Ints:
         """The segments that hold a (row, column), best first."""

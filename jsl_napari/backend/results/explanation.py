@@ -23,7 +23,7 @@ from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.canvas import blended
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.grid import interpolation
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.numerics.loss import class_shares, logistic
@@ -43,7 +43,10 @@ def context_by_sender(inference: Inference, pixel: Ints) -> Floats:
     `pixel` holds one flat index at the working scale.
     """
     classes = len(inference.field.prior)
-    sent, corners = np.zeros((classes + 1, classes)), interpolation(pixel, inference.features.shape)
+    sent, corners = (
+        np.zeros((classes + 1, classes)),
+        Grid(inference.features.shape).interpolation(pixel),
+    )
     for node, weight in zip(corners.indices, corners.data, strict=True):
         y, x = divmod(int(node), inference.states[0].G.shape[1])
         heard = _last_heard(inference, y, x)

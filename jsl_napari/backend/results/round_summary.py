@@ -8,7 +8,7 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.messages import Message
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.grid import node_of
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.features.extractor import ON_GRID
 from jsl_napari.backend.results.explanation import total_message
 
@@ -40,7 +40,7 @@ def strongest_feature(inference: Inference, t: int, k: int, pixels: Ints) -> Fea
         return None
     if step.reads in ON_GRID:
         x = features.nodes.reshape(-1, features.nodes.shape[2])
-        distinct, back = np.unique(node_of(pixels, features.shape), return_inverse=True)
+        distinct, back = np.unique(Grid(features.shape).node_of(pixels), return_inverse=True)
         x = x[distinct]
     else:
         x, back = features.at(pixels), np.arange(len(pixels))

@@ -17,7 +17,7 @@ from jsl_napari.backend.brf.rounds import RandomField, Round
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.examples import Example
-from jsl_napari.backend.core.grid import node_of
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import each, in_threads
@@ -71,7 +71,9 @@ def _observe(
     ]
     pixels = np.concatenate(drawn)
     odds = np.add(*Inference(field, features).at(pixels, [len(field.rounds) - 1]))[0]
-    regions = features.nodes.reshape(-1, features.nodes.shape[2])[node_of(pixels, features.shape)]
+    regions = features.nodes.reshape(-1, features.nodes.shape[2])[
+        Grid(features.shape).node_of(pixels)
+    ]
     return np.hstack([regions, features.at(pixels), odds]), labels[pixels]
 
 
@@ -103,7 +105,7 @@ def _rounds(
     if not effort.remembers or any(r.network and r.reads in ON_GRID for r in field.rounds):
         return effort.rounds
     cells = sum(
-        len(np.unique(node_of(np.flatnonzero(own.labels != UNKNOWN), own.labels.shape)))
+        len(np.unique(Grid(own.labels.shape).node_of(np.flatnonzero(own.labels != UNKNOWN))))
         for own in examples
     )
     if cells >= LEAST_REGIONS:

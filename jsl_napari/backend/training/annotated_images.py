@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN, check_count, check_shape, whole_numbers
-from jsl_napari.backend.core.pixels import SIDE, Box, Pixels, as_pixels, boxes, meet, read
+from jsl_napari.backend.core.pixels import SIDE, Pixels, as_pixels, read
 from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.corrections.edits import Edit, pinned, within
 from jsl_napari.backend.features.planes import channels_of
@@ -93,11 +94,14 @@ class AnnotatedImage:
 
     def _occupied(self) -> list[Box]:
         """Boxes that hold all the labels. Sparse labels may name their own, as `boxes`."""
-        every, own = boxes(self.image.shape, SIDE, SIDE), getattr(self.labels, "boxes", None)
+        every, own = (
+            Box.whole(self.image.shape).split((SIDE, SIDE)),
+            getattr(self.labels, "boxes", None),
+        )
         if own is None:
             return every
         own = [*own, *(edit.region.box for edit in self.edits)]
-        return [box for box in every if any(meet(box, other) for other in own)]
+        return [box for box in every if any(box.meets(other) for other in own)]
 
     def _tally(self, y: Ints, x: Ints, length: Ints) -> Tally:
         height, width = self.image.shape[:2]

@@ -13,10 +13,10 @@ from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.examples import Example, richest_boxes
-from jsl_napari.backend.core.grid import cells_of
+from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.labels import UNKNOWN, Classes, most_probable
-from jsl_napari.backend.core.pixels import Box, whole
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import cached_property, each, in_threads
 from jsl_napari.backend.features.extractor import Features
@@ -131,13 +131,13 @@ class BrfStage:
             return richest_boxes(examples, _BOX, _OUTLINED_FIELDS if outlined else _STROKED_FIELDS)
         if not outlined:
             return richest_boxes(examples, None, _STROKED_SCENES)
-        return [(i, whole(example.labels.shape)) for i, example in enumerate(examples)]
+        return [(i, Box.whole(example.labels.shape)) for i, example in enumerate(examples)]
 
     def _held_out(self, place: int) -> tuple[Features, Floats]:
         """A studied box's features, and (K, H, W) beliefs from networks that never saw it."""
         i, box = self._studied[place]
         features = self.measure(self.training_set.examples[i]).within(box)
-        odds = Inference(self.field, features, self.folds[i][cells_of(box)]).odds()
+        odds = Inference(self.field, features, self.folds[i][box.shrunk(STRIDE)]).odds()
         return features, class_shares(odds, 0)
 
     @cached_property
@@ -173,7 +173,7 @@ class BrfStage:
                 looks_of(graph, features.nodes, axes),
                 self._probes(i, box, ids, beliefs),
             )
-            return Study(graph, looks, truth, self.folds[i][cells_of(box)], probes)
+            return Study(graph, looks, truth, self.folds[i][box.shrunk(STRIDE)], probes)
 
         studies = yield from each("Finding superpixels", study, range(len(self._studied)))
         return (yield from lay_groundwork(studies, bag_builder, axes, outlined, self.settings.seed))

@@ -11,7 +11,7 @@ from jsl_napari.backend.brf.boosting import BoostingState
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.pixels import whole
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.progress import Snapshot, Work, relayed
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.loss import logistic, loss
@@ -48,6 +48,18 @@ class Checkpoint:
     def model(self) -> TrainedModel:
         """A model of the rounds so far. Its joint part is untrained, so the beliefs decide."""
         return replace(self._finish(), report=self.report)
+
+
+@dataclass(frozen=True)
+class TrainingSnapshot(Snapshot):
+    """A snapshot with what the training has learned so far, from its first round on."""
+
+    checkpoint: Checkpoint | None = None
+
+
+def checkpoint_of(snapshot: Snapshot) -> Checkpoint | None:
+    """The checkpoint that a snapshot of any work carries, if it has one."""
+    return snapshot.checkpoint if isinstance(snapshot, TrainingSnapshot) else None
 
 
 def held_out(samples: Samples, strokes: bool) -> Bools:
@@ -113,7 +125,7 @@ class TrainingLog:
         grids = {
             example.index: (view.on_grid(state.F), view.on_grid(state.G))
             for example, view in zip(self._training_set.examples, samples.views, strict=False)
-            if example.window == whole(example.image.shape)
+            if example.window == Box.whole(example.image.shape)
         }
         self.checkpoint = Checkpoint(classes.ids, report, grids, lambda: finish(field))
 
@@ -128,4 +140,4 @@ class TrainingLog:
             self.checkpoint = replace(
                 self.checkpoint, report=replace(report, log_z=curves[0], new=curves[1])
             )
-        return replace(snapshot, checkpoint=self.checkpoint)
+        return TrainingSnapshot(**vars(snapshot), checkpoint=self.checkpoint)

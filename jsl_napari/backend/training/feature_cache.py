@@ -5,7 +5,7 @@ from dataclasses import replace
 from threading import Lock
 
 from jsl_napari.backend.core.examples import Example
-from jsl_napari.backend.core.pixels import Crop, Pixels, read, size_of
+from jsl_napari.backend.core.pixels import Crop, Pixels, read
 from jsl_napari.backend.features.extractor import Extractor, Features
 from jsl_napari.backend.features.normalisation import Calibration
 
@@ -46,7 +46,7 @@ class FeatureCache:
             calibration = self.extractor.preprocessor.calibration(window)
         else:
             calibration = self._calibration(example).within(example.window)
-        (height, width), full = example.labels.shape, size_of(example.window)
+        (height, width), full = example.labels.shape, example.window.shape
         calibration = replace(calibration, zoom=(height / full[0], width / full[1]))
         features = self.extractor(window, calibration)
         with self._lock:

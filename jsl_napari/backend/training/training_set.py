@@ -12,6 +12,7 @@ from statistics import fmean
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.labels import (
     UNKNOWN,
@@ -20,7 +21,7 @@ from jsl_napari.backend.core.labels import (
     resize_ids,
     resize_strokes,
 )
-from jsl_napari.backend.core.pixels import MARGIN, ONE_PIECE, Box, grown, relative, size_of, whole
+from jsl_napari.backend.core.pixels import MARGIN, ONE_PIECE
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import each
 from jsl_napari.backend.features.planes import Scaling, Zoom, channels_of, zoomed
@@ -48,13 +49,13 @@ class LabelledWindow:
     @property
     def shape(self) -> tuple[int, int]:
         """The window's size at the working scale."""
-        return zoomed(size_of(self.window), self.zoom)
+        return zoomed(self.window.shape, self.zoom)
 
     def example(self, index_of: dict[int, int]) -> Example:
         """Read the labels, as class indices at the working scale."""
         shape = self.shape
         ids, pins = self.annotation.ids(self.window)
-        labels, inner = np.full(ids.shape, UNKNOWN, np.int8), relative(self.core, self.window)
+        labels, inner = np.full(ids.shape, UNKNOWN, np.int8), self.core.relative_to(self.window)
         labels[inner] = class_indices(ids[inner], index_of)
         outlines = self.annotation.objects(self.window), pins
         objects, pins = (None if own is None else resize_ids(own, shape) for own in outlines)
@@ -63,7 +64,7 @@ class LabelledWindow:
 
 
 def _entire(annotation: AnnotatedImage, zoom: Zoom) -> list[LabelledWindow]:
-    box = whole(annotation.image.shape)
+    box = Box.whole(annotation.image.shape)
     counts = {id_: int(tally.cells[:, 2].sum()) for id_, tally in annotation.tallies.items()}
     return [LabelledWindow(annotation, box, box, counts, zoom)]
 
@@ -83,9 +84,9 @@ def _cut(annotation: AnnotatedImage, zoom: Zoom, block: int) -> list[LabelledWin
             slice(min(side) * CELL, (max(side) + 1) * CELL)
             for side in zip(*cells[home], strict=True)
         )
-        core = grown((rows, columns), 0, shape)
+        core = Box((rows, columns)).grown(0, shape)
         pieces.append(
-            LabelledWindow(annotation, core, grown(core, margin, shape), counts[home], zoom)
+            LabelledWindow(annotation, core, core.grown(margin, shape), counts[home], zoom)
         )
     return pieces
 

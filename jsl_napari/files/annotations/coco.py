@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN
-from jsl_napari.backend.core.pixels import size_of
 from jsl_napari.files.annotations.annotation import Annotation, Zero, some
 from jsl_napari.files.annotations.shapes import (
     NO_EXTENT,
@@ -193,7 +192,7 @@ def _polygons(rings: list[NDArray]) -> Shape:
     from pycocotools import mask
 
     box = bounds(np.vstack(rings), 1)
-    if max(size_of(box)) > _LONGEST:
+    if max(box.shape) > _LONGEST:
         return Area(rings)
     top, left = (max(side.start, 0) for side in box)
     height, width = max(box[0].stop - top, 1), max(box[1].stop - left, 1)

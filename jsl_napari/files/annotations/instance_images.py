@@ -16,7 +16,7 @@ from skimage.measure import label
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import values_in
-from jsl_napari.backend.core.pixels import read, size_of
+from jsl_napari.backend.core.pixels import read
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation, Zero
 from jsl_napari.files.annotations.shapes import Mark, drawn, large_first
 from jsl_napari.files.folders import entries, is_folder, is_image
@@ -155,7 +155,7 @@ def read_masks(folder: Path, image: Stack) -> Annotation:
                 tables.append(Runs.from_mask(block > 0, box[0].start, box[1].start).table)
             own.append(Mark(Runs.joined(tables), name, id_, index, f"the mask {file.name}"))
         # An object need not reach every plane, but an empty mask is worth a notice.
-        marks += [mark for mark in own if all(size_of(mark.figure.box))] or own[:1]
+        marks += [mark for mark in own if all(mark.figure.box.shape)] or own[:1]
         if len(values - {0}) > 1:
             raise JslError(
                 f"{file}: A mask holds 0 and one other value, but this has {len(values)}."

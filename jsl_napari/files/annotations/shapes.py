@@ -17,9 +17,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN
-from jsl_napari.backend.core.pixels import Box, meet, overlap, relative, size_of, whole
 from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation, Zero, some
 from jsl_napari.files.label_files import stacked
 from jsl_napari.files.lazy import Lazy, blocks
@@ -64,13 +64,13 @@ def ring_flaw(points: NDArray) -> str:
 class Degenerate:
     """A shape that cannot be drawn, and the reason why."""
 
-    box = slice(0, 0), slice(0, 0)
+    box = Box.whole((0, 0))
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
 
     def mask(self, box: Box) -> NDArray:
-        return np.zeros(size_of(box), bool)
+        return np.zeros(box.shape, bool)
 
 
 def area(rings: Sequence[ArrayLike]) -> Shape:
@@ -89,10 +89,8 @@ def stroke(kind: Literal["line", "point"], points: ArrayLike, width: float = 1) 
 def bounds(points: NDArray, margin: int = 0) -> Box:
     """The box of the pixels that hold the points, with a margin."""
     (left, top), (right, bottom) = (np.floor(p).tolist() for p in (points.min(0), points.max(0)))
-    return (
-        slice(int(top) - margin, int(bottom) + 1 + margin),
-        slice(int(left) - margin, int(right) + 1 + margin),
-    )
+    start = int(top) - margin, int(left) - margin
+    return Box.between(start, (int(bottom) + 1 + margin, int(right) + 1 + margin))
 
 
 class Area:
@@ -114,7 +112,7 @@ class Area:
 
     def mask(self, box: Box) -> NDArray:
         """Along each row, flip between outside and inside wherever an edge crosses it."""
-        (height, width), corner = size_of(box), (box[1].start + 0.5, box[0].start + 0.5)
+        (height, width), corner = box.shape, (box[1].start + 0.5, box[0].start + 0.5)
         x0, y0, x1, y1 = (self._edges - corner * 2).T
         first, last = np.ceil(np.sort([y0, y1], 0)).clip(0, height).astype(np.int64)
         spans = last - first
@@ -144,7 +142,7 @@ class Sketch:
         self.box = bounds(self._points, self._width // 2 + (self._width > 1))
 
     def mask(self, box: Box) -> NDArray:
-        picture = Image.new("L", size_of(box)[::-1])
+        picture = Image.new("L", (box.shape[1], box.shape[0]))
         draw = ImageDraw.Draw(picture)
         points = (self._points - (box[1].start, box[0].start)).ravel().tolist()
         if self._kind == "point" or len(points) == 2:
@@ -181,14 +179,14 @@ def as_id(value: str | float) -> int:
 
 def large_first(marks: Sequence[Mark]) -> list[Mark]:
     """An order for formats that have none, in which no small shape is hidden by a large one."""
-    return sorted(marks, key=lambda mark: -math.prod(size_of(mark.figure.box)))
+    return sorted(marks, key=lambda mark: -math.prod(mark.figure.box.shape))
 
 
 def check_inside(marks: Sequence[Mark], image: Stack) -> None:
     """Refuse shapes that were drawn on another image, for formats that do not state its size."""
     for mark in marks:
         box = mark.figure.box
-        if all(size_of(box)) and not meet(box, whole(image.shape)):
+        if all(box.shape) and not box.meets(Box.whole(image.shape)):
             raise JslError(
                 f"A shape at x = {box[1].start}, y = {box[0].start} lies outside the image, which "
                 f"is {image.shape[0]} x {image.shape[1]}. Use the image that it was drawn on."
@@ -250,8 +248,8 @@ def _flaw(figure: Shape, image: Stack) -> str:
     """Why a figure labels no pixel of the image, or "" if it does."""
     if isinstance(figure, Degenerate):
         return figure.reason
-    sides = size_of(figure.box)
-    if all(sides) and not meet(figure.box, whole(image.shape)):
+    sides = figure.box.shape
+    if all(sides) and not figure.box.meets(Box.whole(image.shape)):
         return "it lies outside the image"
     if not all(sides) or (min(sides) <= _SLIVER and not figure.mask(figure.box).any()):
         return "it covers no pixel"
@@ -281,10 +279,10 @@ class _Drawing(Lazy):
         (top, bottom, left, right), (rows, columns) = self._edges, box
         near = (top < rows.stop) & (bottom > rows.start)
         near &= (left < columns.stop) & (right > columns.start)
-        values = np.zeros(size_of(box), self.dtype)
+        values = np.zeros(box.shape, self.dtype)
         for figure, value in (self._figures[i] for i in np.flatnonzero(near).tolist()):
-            shared = overlap(box, figure.box)
-            np.copyto(values[relative(shared, box)], value, where=figure.mask(shared))
+            shared = box.overlap(figure.box)
+            np.copyto(values[shared.relative_to(box)], value, where=figure.mask(shared))
         return values
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.pixels import Box, boxes, size_of
+from jsl_napari.backend.core.box import Box
 from jsl_napari.files.access import write_json
 from jsl_napari.files.exports.legend import Legend, described
 from jsl_napari.files.exports.objects import MeasuredRegion
@@ -31,7 +31,7 @@ def write_geojson(
 
 
 def _features(region: MeasuredRegion, like: Stack, legend: Legend) -> Iterator[dict[str, Any]]:
-    id_, (rows, columns) = region.class_id, region.box
+    id_ = region.class_id
     measurements: dict[str, float] = {"Object id": region.id, "Class id": id_}
     if region.confidence is not None:
         measurements["Confidence"] = round(region.confidence, 4)
@@ -43,16 +43,11 @@ def _features(region: MeasuredRegion, like: Stack, legend: Legend) -> Iterator[d
     }
     at = dict(zip(like.plane_axes.lower(), region.plane, strict=True))
     plane = {"plane": {"c": -1, "z": 0, "t": 0, **at}} if at else {}
-    for down, across in boxes(size_of(region.box), _WHOLE, _WHOLE):
-        box = _moved(down, rows.start), _moved(across, columns.start)
+    for box in region.box.split((_WHOLE, _WHOLE)):
         if polygons := _polygons(region.runs.mask(box), box):
             kind, shape = ("MultiPolygon", polygons) if polygons[1:] else ("Polygon", polygons[0])
             geometry = {"type": kind, "coordinates": shape, **plane}
             yield {"type": "Feature", "geometry": geometry, "properties": properties}
-
-
-def _moved(side: slice, by: int) -> slice:
-    return slice(side.start + by, side.stop + by)
 
 
 def _polygons(mask: NDArray, box: Box) -> list[list[list[list[float]]]]:

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.pixels import Box, Pixels, read
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.lazy import blocks
 from jsl_napari.files.runs import Runs
 

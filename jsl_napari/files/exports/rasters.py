@@ -23,8 +23,9 @@ from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Pixels, boxes, read
+from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import replacing
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.label_files import looked_up
@@ -131,9 +132,9 @@ def _printable(text: str) -> str:
 
 
 def _tiles(page: Pixels) -> Iterator[NDArray]:
-    for box in boxes(page.shape, _TILE, 16 * _TILE):
+    for box in Box.whole(page.shape).split((_TILE, 16 * _TILE)):
         band = read(page, box)
-        yield from (band[tile] for tile in boxes(band.shape, _TILE, _TILE))
+        yield from (band[tile] for tile in Box.whole(band.shape).split((_TILE, _TILE)))
 
 
 MAX_PNG_PIXELS = 100_000_000

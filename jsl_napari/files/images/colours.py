@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from jsl_napari.backend.core.pixels import Box, Pixels
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.files.lazy import Lazy
 
 

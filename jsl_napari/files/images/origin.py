@@ -11,8 +11,8 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Box
 from jsl_napari.files.access import reading
 from jsl_napari.files.lazy import Lazy
 from jsl_napari.files.scale import Note

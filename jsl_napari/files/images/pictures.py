@@ -19,8 +19,8 @@ from PIL import (
     WebPImagePlugin,
 )
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import boxes
 from jsl_napari.files.access import check_piece, check_size
 from jsl_napari.files.images import png
 from jsl_napari.files.images.colours import Upright, lookup_table
@@ -103,7 +103,7 @@ def _decode(stream: BinaryIO, painted: bool = False) -> NDArray:
     mode = picture.mode if picture.mode[0] in "IFP" else Image.getmodebase(picture.mode)
     picture.info.pop("transparency", None)
     pixels, step = None, 2**22 // picture.width + 1  # In bands, so as to make one copy only.
-    for rows, _ in boxes((picture.height, 1), step, 1):
+    for rows, _ in Box.whole((picture.height, 1)).split((step, 1)):
         band = picture.crop((0, rows.start, picture.width, rows.stop))
         values = np.asarray(band if band.mode == mode else band.convert(mode))
         if pixels is None:
@@ -122,7 +122,7 @@ def _decode_painted(stream: BinaryIO) -> NDArray:
 def _decode_large(stream: BinaryIO) -> NDArray:
     """Pillow would hold a JPEG twice. It only looks for a cut, which libjpeg would hide."""
     picture = _identify(stream)
-    picture.checkpoint("L", (1, 1))
+    picture.draft("L", (1, 1))
     picture.load()
     stream.seek(0)
     return imagecodecs.jpeg8_decode(stream.read())

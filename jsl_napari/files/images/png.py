@@ -16,8 +16,8 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Box, size_of
 from jsl_napari.files.access import check_piece
 from jsl_napari.files.images.origin import Origin
 from jsl_napari.files.lazy import Lazy, assemble
@@ -159,6 +159,6 @@ class Bands(Lazy):
         def band(index: int, _: int) -> NDArray:
             return self._origin.piece(("band", index), partial(cursor.band, index, rows))
 
-        pixels = np.empty((*size_of(box), *self.shape[2:]), self.dtype)
+        pixels = np.empty((*box.shape, *self.shape[2:]), self.dtype)
         assemble(pixels, box, (rows, self.shape[1]), band)
         return pixels

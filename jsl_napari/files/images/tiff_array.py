@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import TiffFile
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import size_of
 from jsl_napari.files.access import check_piece
 from jsl_napari.files.images.origin import Origin
 from jsl_napari.files.lazy import assemble
@@ -166,9 +166,9 @@ class TiffArray:
             return file.piece((self._level, page, at), partial(coding.read, spans, at))[..., last]
 
         values = np.empty(
-            (len(layers), *size_of((rows, columns)), last.stop - last.start), self.dtype
+            (len(layers), *Box((rows, columns)).shape, last.stop - last.start), self.dtype
         )
         for layer, out in zip(layers, values, strict=True):
             size = layout.pages[layer[0]][2].piece[1:]
-            assemble(out, (rows, columns), size, partial(piece, *layer))
+            assemble(out, Box((rows, columns)), size, partial(piece, *layer))
         return values.reshape([side.stop - side.start for side in key])

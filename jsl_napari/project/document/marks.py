@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.pixels import Box, meet
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.corrections.edits import Edit, pinned, within
 from jsl_napari.files.lazy import Lazy
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
@@ -23,7 +22,7 @@ class Click(NamedTuple):
 
     @property
     def box(self) -> Box:
-        return np.s_[self.row : self.row + 1, self.column : self.column + 1]
+        return Box.at((self.row, self.column), (1, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +63,10 @@ class Marks:
         strokes, clicks = self.strokes, self.clicks
         for edit in edits:
             if (paint := edit.class_id) is not None:
-                top, left, mask = edit.region.top, edit.region.left, edit.region.mask
-                beneath, pin = strokes[edit.region.box], SparsePatch(top, left, paint, mask)
+                start, mask = edit.region.start, edit.region.mask
+                beneath, pin = strokes[edit.region.box], SparsePatch(start, paint, mask)
                 if (others := mask & (beneath != 0) & (beneath != paint)).any():
-                    strokes = strokes.patched(SparsePatch(top, left, 0, others))
+                    strokes = strokes.patched(SparsePatch(start, 0, others))
                 clicks = tuple(c for c in clicks if c.paint == paint or not pin.covers(*c[:2]))
         return Marks(strokes, clicks, (*self.edits, *edits))
 
@@ -85,11 +84,11 @@ class Marks:
 
     def touching(self, box: Box) -> list[object]:
         """The parts that may reach into `box`. Where two lists are equal, so are the marks."""
-        clicks = (click for click in self.clicks if meet(click.box, box))
+        clicks = (click for click in self.clicks if click.box.meets(box))
         return [
             *self.strokes.under(box),
             *clicks,
-            *(e for e in self.edits if meet(e.region.box, box)),
+            *(e for e in self.edits if e.region.box.meets(box)),
         ]
 
     def as_ids(self, table: NDArray) -> tuple["Ids", list[Edit]]:
@@ -121,7 +120,7 @@ class Ids(Lazy):
     def read(self, box: Box) -> NDArray:
         paints = self._marks.strokes[box]
         for click in self._marks.clicks:
-            if meet(click.box, box):
+            if click.box.meets(box):
                 paints[click.row - box[0].start, click.column - box[1].start] = click.paint
         ids = self._table[paints]
         if pins := within(self._pins, box, self.shape):

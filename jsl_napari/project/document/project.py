@@ -8,7 +8,7 @@ from typing import Literal
 
 from psygnal import Signal
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, first_of
 from jsl_napari.backend.core.labels import Classes
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
@@ -21,7 +21,6 @@ from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.state import History, State
 from jsl_napari.project.document.training_request import TrainingRequest
-from jsl_napari.project.status import first_of
 
 _Moment = tuple[State, TrainedModel | None, Settings, int]
 """What undo goes back to. The number says how many of the late parts that state holds."""

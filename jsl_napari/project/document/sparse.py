@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import values_in
-from jsl_napari.backend.core.pixels import Box
 
 SIDE = 256
 """The side of a chunk."""
@@ -47,13 +47,12 @@ class Block:
 
 @dataclass(frozen=True)
 class SparsePatch:
-    """New `values`, `where` a mask is set. Each covers `step` x `step` pixels from the corner on.
+    """New `values`, `where` a mask is set. Each covers `step` x `step` pixels from `start` on.
 
-    `step` is a power of two up to `SIDE`, and divides `top` and `left`.
+    `step` is a power of two up to `SIDE`, and divides `start`.
     """
 
-    top: int
-    left: int
+    start: tuple[int, ...]
     values: NDArray | int
     where: NDArray
     step: int = 1
@@ -61,14 +60,11 @@ class SparsePatch:
     @property
     def box(self) -> Box:
         """The pixels beneath it."""
-        height, width = self.where.shape
-        return np.s_[
-            self.top : self.top + height * self.step, self.left : self.left + width * self.step
-        ]
+        return Box.whole(self.where.shape).enlarged(self.step).moved(self.start)
 
     def covers(self, row: int, column: int) -> bool:
         """Whether it sets that pixel."""
-        y, x = (row - self.top) // self.step, (column - self.left) // self.step
+        y, x = (row - self.start[0]) // self.step, (column - self.start[1]) // self.step
         height, width = self.where.shape
         return 0 <= y < height and 0 <= x < width and bool(self.where[y, x])
 
@@ -88,8 +84,8 @@ class SparseMap:
 
     def placed(self) -> Iterator[tuple[Box, Block]]:
         """Each chunk with its box, row by row."""
-        for top, left in sorted(self.chunks):
-            yield self._clipped(np.s_[top : top + SIDE, left : left + SIDE]), self.chunks[top, left]
+        for corner in sorted(self.chunks):
+            yield self._clipped(Box.at(corner, (SIDE, SIDE))), self.chunks[corner]
 
     def under(self, box: Box) -> list[Block | None]:
         """The chunks that `box` lies on, row by row."""
@@ -118,7 +114,7 @@ class SparseMap:
             if old is not None:
                 pixels[:] = old.pixels()
             inside = pixels[: self.shape[0] - corner[0], : self.shape[1] - corner[1]]
-            view = inside[tuple(slice(side.start * step, side.stop * step) for side in in_chunk)]
+            view = inside[in_chunk.enlarged(step)]
             new, where = (_spread(cells, step, view.shape) for cells in (values[in_box], where))
             np.copyto(view, new, "unsafe", where)
             if pixels.any():
@@ -135,7 +131,9 @@ class SparseMap:
         return SparseMap(self.shape, {at: chunk for at, chunk in chunks.items() if chunk.values})
 
     def _clipped(self, box: Box) -> Box:
-        return slice(*box[0].indices(self.shape[0])), slice(*box[1].indices(self.shape[1]))
+        return Box(
+            slice(*span.indices(size)[:2]) for span, size in zip(box, self.shape, strict=True)
+        )
 
 
 def _overlaps(box: Box, step: int) -> Iterator[tuple[Corner, Box, Box]]:
@@ -148,7 +146,7 @@ def _overlaps(box: Box, step: int) -> Iterator[tuple[Corner, Box, Box]]:
             yield start, slice(low - own, high - own), slice(low - other, high - other)
 
     for rows, columns in product(*map(along, box)):
-        yield (rows[0], columns[0]), (rows[1], columns[1]), (rows[2], columns[2])
+        yield (rows[0], columns[0]), Box((rows[1], columns[1])), Box((rows[2], columns[2]))
 
 
 def _shrink(pixels: NDArray, step: int) -> NDArray:

@@ -68,7 +68,7 @@ class State:
         marks = earlier.edited(later.edits) if later.edits else earlier
         for box, _ in later.strokes.placed():
             paints = later.strokes[box]
-            marks = marks.painted(SparsePatch(box[0].start, box[1].start, paints, paints > 0))
+            marks = marks.painted(SparsePatch(box.start, paints, paints > 0))
         return self.with_marks(picture, reduce(Marks.clicked, later.clicks, marks), reserved)
 
     def without_marks(self, entry: Entry) -> "State":

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.brf.fragments import cell_boxes
-from jsl_napari.backend.core.grid import STRIDE, node_of
+from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.results.round_summary import (
     chosen_fragments,
@@ -191,7 +191,7 @@ def cascade_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
         return Page("This model has no cascade: every round looks at every pixel. See Settings.")
     state, pixels = beliefs.inference.states[beliefs[t].round], lattice(subject.whole, side)
     photo = subject.photo(pixels)
-    nodes = node_of(beliefs.working(*pixels), beliefs.inference.features.shape)
+    nodes = Grid(beliefs.inference.features.shape).node_of(beliefs.working(*pixels))
     settled = (state.rejected + 2 * state.detected).reshape(-1, len(legend.ids))
     figures = []
     for k, title in enumerate(legend.titles):

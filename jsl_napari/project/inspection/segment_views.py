@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jsl_napari.backend.core.pixels import Box
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.project.inspection.subject import (
@@ -185,7 +185,9 @@ def graph_view(subject: Subject, segment: int, tiling: Tiling, relation: str) ->
         text += f"The tiling has {members} segments."
     drawing = _drawing(bag.centroids[zone], row, chosen[relation], relation)
     rows, columns = (slice(int(at.min()), int(at.max()) + 1) for at in drawing.nodes.T)
-    return GraphView(zone, matrix, np.sort(zone[chosen[relation]]), drawing, text, (rows, columns))
+    return GraphView(
+        zone, matrix, np.sort(zone[chosen[relation]]), drawing, text, Box((rows, columns))
+    )
 
 
 def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> GraphDrawing:

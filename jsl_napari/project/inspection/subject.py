@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from psygnal import SignalGroupDescriptor
 
-from jsl_napari.backend.core.pixels import Box, whole
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.project.document.palette import ClassList
@@ -156,7 +156,7 @@ class Subject:
 
     def __init__(self, result: Result, legend: Legend, image: NDArray) -> None:
         self.result, self.legend, self._image = result, legend, np.atleast_3d(image)
-        self.whole: Box = whole(result.labels.shape)
+        self.whole: Box = Box.whole(result.labels.shape)
         self.tilings = result.tilings
         result.bag.at((0, 0))
         some = self._image[lattice(self.whole, 100)][..., :3].astype(np.float32)
@@ -172,7 +172,7 @@ class Subject:
             size = min(round(length), full.stop)
             start = min(max((side.start + side.stop - size) // 2, 0), full.stop - size)
             sides.append(slice(start, start + size))
-        return sides[0], sides[1]
+        return Box(sides)
 
     def photo(self, pixels: Lattice) -> NDArray:
         """(h, w, 3) the image at those pixels."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.backend.core.errors import counted
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.project.inspection.round_views import map_figures
 from jsl_napari.project.inspection.subject import SHARES, ColourScale, Legend, Page, percent
-from jsl_napari.project.status import counted
 
 
 @dataclass(frozen=True)

@@ -196,10 +196,10 @@ def _painted(marks: Marks, labels: Pixels, objects: Pixels | None, paints: dict[
             values[ids == id_] = paint
         if objects is not None:
             values[read(objects, box) > 0] = 0
-        marks = marks.painted(SparsePatch(box[0].start, box[1].start, values, values > 0))
+        marks = marks.painted(SparsePatch(box.start, values, values > 0))
     regions = find_regions(labels, objects) if objects is not None else ()
     pins = [
-        Edit(Region(r.box[0].start, r.box[1].start, r.mask()), paints[r.class_id])
+        Edit(Region(r.box.start, r.mask()), paints[r.class_id])
         for r in regions
         if r.id and r.class_id in paints
     ]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jsl_napari.backend.core.errors import first_of
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.run import Outcome, labelling
 from jsl_napari.files.access import check_outputs
@@ -16,7 +17,6 @@ from jsl_napari.files.model_file import write_model
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import Outputs, ProjectDocument
 from jsl_napari.project.session.session import Session
-from jsl_napari.project.status import first_of
 from jsl_napari.project.storage.stored_project import legend_of, sources_of, unlearned
 
 

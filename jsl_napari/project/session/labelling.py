@@ -19,8 +19,9 @@ from psygnal import Signal
 
 from jsl_napari.backend import chunks
 from jsl_napari.backend.chunks import Chunk, ChunkPlan
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Box, Pixels, grown, meet, read, whole
+from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.features.novelty import Novelty
 from jsl_napari.backend.model import TrainedModel
@@ -116,9 +117,7 @@ class Coverage:
             mosaic, done = old.labels, old.done | done
         order = np.argsort(ids)
         places = 1 + order[np.searchsorted(ids, new.result.labels[chunk.inner], sorter=order)]
-        patch = SparsePatch(
-            chunk.core[0].start, chunk.core[1].start, places, np.ones(places.shape, bool)
-        )
+        patch = SparsePatch(chunk.core.start, places, np.ones(places.shape, bool))
         return cls(model, plan, mosaic.patched(patch), done, novelties)
 
     @property
@@ -158,7 +157,7 @@ class LabelsInView:
         self.jobs = JobQueue(self._fail)
         self._status, self._problem = status, ""
         self._task: Task | None = None
-        self._view: Box = np.s_[0:0, 0:0]
+        self._view: Box = Box.whole((0, 0))
         self._focus: Pixel = (0, 0)
         self._running: tuple[Task, Chunk | None] | None = None
         self._halted = False
@@ -170,7 +169,7 @@ class LabelsInView:
             return 0, 1
         fresh = {place for place, task in coverage.done.items() if task.model is coverage.model}
         in_view = {
-            i for i, chunk in enumerate(coverage.plan.chunks) if meet(chunk.core, self._view)
+            i for i, chunk in enumerate(coverage.plan.chunks) if chunk.core.meets(self._view)
         }
         return len(fresh & in_view), len(in_view)
 
@@ -227,14 +226,14 @@ class LabelsInView:
     def _is_running(self, task: Task, chunk: Chunk | None) -> bool:
         if self._running is None or self._running[1] != chunk:
             return False
-        box = chunk.window if chunk else whole(task.plane.picture.shape)
+        box = chunk.window if chunk else Box.whole(task.plane.picture.shape)
         return task.agrees_with(self._running[0], box)
 
     def _next_chunk(self, task: Task, coverage: Coverage) -> Chunk | None:
         first = coverage.plan.chunk_at(*self._focus)
         if self.outdated or self.focused is None or self.focused.chunk != first:
             return first
-        in_view = (chunk for chunk in coverage.plan.chunks if meet(chunk.core, self._view))
+        in_view = (chunk for chunk in coverage.plan.chunks if chunk.core.meets(self._view))
         return min(
             (chunk for chunk in in_view if not coverage.answers(task, chunk)),
             key=lambda chunk: math.dist(*([s.start for s in own.core] for own in (chunk, first))),
@@ -280,8 +279,8 @@ class Queue:
         for place in self._places if project.model is self._model else ():
             picture, row, column = self._pictures[place.image], place.row, place.column
             marks = project.state.marks_of(picture)
-            near = grown(np.s_[row : row + 1, column : column + 1], _NEAR, picture.shape)
-            painted = marks.strokes[near].any() or any(meet(c.box, near) for c in marks.clicks)
+            near = Box.at((row, column), (1, 1)).grown(_NEAR, picture.shape)
+            painted = marks.strokes[near].any() or any(c.box.meets(near) for c in marks.clicks)
             if picture.entry in project.entries and not painted:
                 return picture, place
         return None

@@ -4,12 +4,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from jsl_napari.backend.core.errors import counted
 from jsl_napari.backend.model import TrainedModel
-from jsl_napari.backend.training.checkpoints import Checkpoint
+from jsl_napari.backend.training.checkpoints import Checkpoint, checkpoint_of
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.training_request import TrainingRequest
 from jsl_napari.project.jobs import JobQueue, in_one_step
-from jsl_napari.project.status import Status, counted
+from jsl_napari.project.status import Status
 
 PAUSE = 2.0
 """Seconds without an edit, after which a full training takes the place of the quick ones."""
@@ -41,7 +42,7 @@ class Learner:
     @property
     def checkpoint(self) -> Checkpoint | None:
         """What the running training has learned so far."""
-        return self.jobs.job.snapshot.checkpoint if self.jobs.job else None
+        return checkpoint_of(self.jobs.job.snapshot) if self.jobs.job else None
 
     @property
     def due(self) -> bool:

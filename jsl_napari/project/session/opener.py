@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, counted, first_of
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.files.folders import distinct, list_images, stem
 from jsl_napari.files.images.opening import open_image
@@ -21,7 +21,6 @@ from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.sparse import SparsePatch
 from jsl_napari.project.document.state import State
 from jsl_napari.project.session.session import Session
-from jsl_napari.project.status import counted, first_of
 from jsl_napari.project.storage.autosave import Autosave
 from jsl_napari.project.storage.image_references import is_same, look_for, reopen
 
@@ -193,7 +192,7 @@ def open_sample(session: Session, entry: Entry, sample: dict[str, Any]) -> None:
     state = State()
     if "strokes" in sample:
         strokes, state = sample["strokes"], State(ClassList().adopting(sample["classes"], ()))
-        marks = state.marks_of(Picture(entry)).painted(SparsePatch(0, 0, strokes, strokes > 0))
+        marks = state.marks_of(Picture(entry)).painted(SparsePatch((0, 0), strokes, strokes > 0))
         state = state.with_marks(Picture(entry), marks)
     project = ProjectDocument(state)
     project.add([entry])

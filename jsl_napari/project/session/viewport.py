@@ -14,17 +14,8 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import (
-    Box,
-    boxes,
-    grown,
-    meet,
-    overlap,
-    relative,
-    size_of,
-    whole,
-)
 from jsl_napari.backend.corrections.edits import Edit, Region, pinned, within
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.marks import Marks
@@ -46,13 +37,13 @@ class Sheet:
     def around(cls, view: Box, shape: tuple[int, int], old: "Sheet | None") -> "Sheet":
         """A sheet that covers `view` about as finely as a screen does: the `old` one, if it can."""
         if math.prod(shape) <= WHOLE:
-            return cls(whole(shape))
-        step = min(2 ** max(math.ceil(math.log2(max(size_of(view)) / _CELLS * 1.25)), 0), SIDE)
-        if old is not None and old.step == step and overlap(old.box, view) == view:
+            return cls(Box.whole(shape))
+        step = min(2 ** max(math.ceil(math.log2(max(view.shape) / _CELLS * 1.25)), 0), SIDE)
+        if old is not None and old.step == step and old.box.overlap(view) == view:
             return old
-        wide = grown(view, SIDE * step, shape)
+        wide = view.grown(SIDE * step, shape)
         rows, columns = (slice(s.start // SIDE * SIDE, -(-s.stop // SIDE) * SIDE) for s in wide)
-        return cls(grown((rows, columns), 0, shape), step)
+        return cls(Box((rows, columns)).grown(0, shape), step)
 
     def difference(self, before: NDArray, after: NDArray) -> SparsePatch | None:
         """What has been painted on the sheet, if anything."""
@@ -60,12 +51,12 @@ class Sheet:
         left, top, width, height = cv2.boundingRect(changed.view(np.uint8))
         own = np.s_[top : top + height, left : left + width]
         corner = self.box[0].start + top * self.step, self.box[1].start + left * self.step
-        return SparsePatch(*corner, after[own], changed[own], self.step) if width else None
+        return SparsePatch(corner, after[own], changed[own], self.step) if width else None
 
     @property
     def dot(self) -> int:
         """The radius of a click's dot, in cells."""
-        return min(max(max(size_of(self.box)) // self.step // 128, 1), 16)
+        return min(max(max(self.box.shape) // self.step // 128, 1), 16)
 
     def pins(self, marks: Marks) -> NDArray:
         """Paint values along the outline of each pin and in a dot on each click, else 0."""
@@ -78,7 +69,7 @@ class Sheet:
     def _outlines(self, marks: Marks) -> NDArray:
         strokes, n = marks.strokes.shrunk(self.box, self.step), self.step
         edits = [
-            Edit(Region(e.region.top // n, e.region.left // n, e.region.mask[::n, ::n]), e.class_id)
+            Edit(Region(e.region.box.shrunk(n).start, e.region.mask[::n, ::n]), e.class_id)
             for e in within(marks.edits, self.box, marks.strokes.shape)
         ]
         if not (edits := [edit for edit in edits if edit.region.mask.any()]):
@@ -108,7 +99,7 @@ class Overview:
         self.fresh = False
         """Set when more has come in. Whoever draws it clears this."""
         self._stack, self._steps = stack, steps
-        self._blocks = boxes(stack.shape, _BLOCK, _BLOCK)
+        self._blocks = Box.whole(stack.shape).split((_BLOCK, _BLOCK))
         self._cache = LRUCache[_Key, NDArray](_BUDGET, lambda pixels: pixels.nbytes)
         self._wanted: deque[_Key] = deque(maxlen=2 * len(self._blocks))
         self._lock = threading.Lock()
@@ -116,14 +107,14 @@ class Overview:
 
     def read(self, step: int, plane: tuple[int, ...], box: Box) -> NDArray:
         """The (h, w, C) pixels in `box` of the copy at `step`."""
-        pixels = np.zeros((*size_of(box), self._stack.channels), self._stack.dtype)
+        pixels = np.zeros((*box.shape, self._stack.channels), self._stack.dtype)
         with self._lock:
             for block in reversed(self._blocks):
                 rows, columns = (slice(s.start // step, -(-s.stop // step)) for s in block)
                 key = plane, block[0].start, block[1].start, step
-                if meet((rows, columns), box) and (part := self._best(key)) is not None:
-                    shared = overlap((rows, columns), box)
-                    pixels[relative(shared, box)] = part[relative(shared, (rows, columns))]
+                if Box((rows, columns)).meets(box) and (part := self._best(key)) is not None:
+                    shared = Box((rows, columns)).overlap(box)
+                    pixels[shared.relative_to(box)] = part[shared.relative_to(Box((rows, columns)))]
             if self._wanted and not self.busy:
                 self.busy = True
                 threading.Thread(target=self._fill, name="jsl-overview", daemon=True).start()
@@ -146,9 +137,7 @@ class Overview:
     def _fill(self) -> None:
         while (key := self._next()) is not None:
             plane, top, left, finest = key
-            block = overlap(
-                np.s_[top : top + _BLOCK, left : left + _BLOCK], whole(self._stack.shape)
-            )
+            block = Box.at((top, left), (_BLOCK, _BLOCK)).overlap(Box.whole(self._stack.shape))
             with suppress(JslError):  # It stays black, and labelling it says why.
                 pixels = self._stack.read(plane, block)
                 copies = {n: pixels[::n, ::n].copy() for n in self._steps if n >= finest}

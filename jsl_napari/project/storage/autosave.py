@@ -11,11 +11,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, explain
 from jsl_napari.files.project_file import DOCUMENT, project_folder
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.document.project import ProjectDocument, Unread
-from jsl_napari.project.jobs import explain
 from jsl_napari.project.status import Status
 from jsl_napari.project.storage.folder import Contents, Folder, NotOurs
 from jsl_napari.project.storage.image_references import look_for

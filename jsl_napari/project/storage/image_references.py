@@ -18,8 +18,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import ONE_PIECE, glimpse, grown, read
+from jsl_napari.backend.core.pixels import ONE_PIECE, glimpse, read
 from jsl_napari.files.access import reading, replacing
 from jsl_napari.files.images.opening import open_stored
 from jsl_napari.files.project_file import ImageRecord, require
@@ -59,8 +60,8 @@ def _digest(stack: Stack, spot: Spot | None) -> str:
     if spot is None or _is_small(stack):
         pixels = glimpse(plane)
     else:
-        box = slice(spot.top, spot.top + SIDE), slice(spot.left, spot.left + SIDE)
-        pixels = read(plane, grown(box, 0, stack.shape))
+        box = Box.at((spot.top, spot.left), (SIDE, SIDE))
+        pixels = read(plane, box.grown(0, stack.shape))
     content = np.ascontiguousarray(pixels, stack.dtype.newbyteorder("<"))
     return hashlib.sha256(content.data).hexdigest()[:32]
 

@@ -75,7 +75,9 @@ def _record(edit: Edit) -> EditRecord:
         region.mask.shape,
         zlib.compress(np.packbits(region.mask).tobytes(), 1),
     )
-    return EditRecord(int(region.top), int(region.left), height, width, packed, edit.class_id)
+    return EditRecord(
+        int(region.start[0]), int(region.start[1]), height, width, packed, edit.class_id
+    )
 
 
 def _edit(record: EditRecord) -> Edit:
@@ -84,7 +86,7 @@ def _edit(record: EditRecord) -> Edit:
     check_piece(shape, 1)
     bits = np.frombuffer(zlib.decompressobj().decompress(record.mask, -(-count // 8)), np.uint8)
     mask = np.unpackbits(bits)[:count].view(bool).reshape(shape)
-    return Edit(Region(record.top, record.left, mask), record.paint)
+    return Edit(Region((record.top, record.left), mask), record.paint)
 
 
 Part = Marks | TrainedModel | Stack

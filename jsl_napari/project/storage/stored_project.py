@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
+from jsl_napari.batch.run import Outcome, labelling
 from jsl_napari.batch.sources import Source
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import output_names
@@ -142,3 +144,16 @@ class StoredProject:
             f"{entry.origin or entry.name}: The image is missing, or has changed. "
             f"Find it with: jsl view {self._folder}"
         )
+
+
+def labelling_project(
+    project: StoredProject, folder: Path, *, notify: Callable[[str], object], **more: Any
+) -> Work[Outcome]:
+    """Label a project's images, obeying all their marks. `more` goes to `labelling`."""
+    model, missing = (yield from project.catching_up(notify)), list[str]()
+    sources = project.sources(missing.append)
+    if not (sources or missing):
+        raise JslError("The project has no images. Name some after it.")
+    more |= {"failed": {Path(text.partition(": ")[0]): text for text in missing}}
+    more |= {"legend": project.legend, "protected": project.files}
+    return (yield from labelling(model, sources, folder, **more))

@@ -8,9 +8,9 @@ from napari.components import Dims
 from napari.layers import Labels, Layer, Shapes
 from numpy.typing import NDArray
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN
-from jsl_napari.backend.core.pixels import Box, size_of
 from jsl_napari.files.annotations.annotation import Annotation, ids_in
 from jsl_napari.files.annotations.instance_images import one_blob_each
 from jsl_napari.files.annotations.shapes import from_shapes
@@ -56,7 +56,7 @@ class _Nearest(Lazy):
         self.shape, self.dtype = shape, np.dtype(np.int32 if data.dtype.itemsize < 4 else np.int64)
 
     def read(self, box: Box) -> NDArray:
-        grid, inside, indices, part = np.ogrid[box], np.ones(size_of(box), bool), [], []
+        grid, inside, indices, part = np.ogrid[box], np.ones(box.shape, bool), [], []
         for (*steps, start), size in zip(self._to_layer, self._data.shape, strict=True):
             along = sum(step * own for step, own in zip(steps, grid, strict=True) if step)
             index = np.floor(start + along + 0.5).astype(int)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from psygnal import Signal
 
 from jsl_napari.backend.chunks import Chunk
-from jsl_napari.backend.core.pixels import Box, whole
+from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.sparse import SparseMap
 from jsl_napari.project.jobs import JobQueue, in_one_step
@@ -165,7 +165,7 @@ class Drawing:
         if not anew and np.array_equal(wanted, self._shadow):
             return
         brush = _brush_for(wanted.shape)
-        resized = brush != _brush_for(self._shadow.shape) and sheet.box == whole(strokes.shape)
+        resized = brush != _brush_for(self._shadow.shape) and sheet.box == Box.whole(strokes.shape)
         mode, self._shadow, self._canvas = "pan_zoom" if old is None else old.mode, wanted, None
         if old is not None:  # Ending a gesture puts pixels back, so it must be on the old data.
             old.mode = "pan_zoom"

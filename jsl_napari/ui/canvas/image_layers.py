@@ -16,7 +16,8 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.pixels import ONE_PIECE, Box, glimpse, whole
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import ONE_PIECE, glimpse
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry
@@ -75,7 +76,7 @@ class DisplayedStack:
         *planes, rows, columns = spans
         if not self.size:
             return np.zeros(self.shape, dtype or self.dtype)
-        box = slice(min(rows), max(rows) + 1), slice(min(columns), max(columns) + 1)
+        box = Box(slice(min(span), max(span) + 1) for span in (rows, columns))
         parts = [self.read(plane, box)[:: rows.step, :: columns.step] for plane in product(*planes)]
         pixels = np.moveaxis(np.stack(parts)[..., channels], -1, -1 if self.channels_last else 1)
         return pixels.reshape(self.shape).astype(dtype or self.dtype, copy=False)
@@ -87,7 +88,7 @@ def display_of(stack: Stack, name: str) -> Display:
     This reads pixels, so a job calls it.
     """
     in_memory = not stack.planes and math.prod(stack.sizes) * stack.dtype.itemsize < _IN_MEMORY
-    pixels = stack.read((), whole(stack.shape)) if in_memory and not stack.coarser else None
+    pixels = stack.read((), Box.whole(stack.shape)) if in_memory and not stack.coarser else None
     middle = stack.plane([size // 2 for size in stack.planes])
     sample = np.atleast_3d(glimpse(middle if pixels is None else pixels))
     levels, overview = _levels(stack, pixels)

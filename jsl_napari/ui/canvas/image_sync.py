@@ -14,7 +14,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.pixels import Box
+from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.opener import SAMPLE, Opener, open_sample
@@ -56,7 +56,7 @@ class Camera:
         corners = product(*zip(middle - reach, middle + reach, strict=True))
         pixels = np.array([self.source.layer.world_to_data((*front, *at))[-2:] for at in corners])
         low, high = np.clip([pixels.min(0), pixels.max(0)], 0, self._shape - 1).astype(int).tolist()
-        return np.s_[low[0] : high[0] + 1, low[1] : high[1] + 1]
+        return Box.between(low, [end + 1 for end in high])
 
     def centre_on(self, pixel: Sequence[float]) -> None:
         """Bring a (row, column) to the middle of the canvas."""

@@ -13,8 +13,9 @@ from napari.layers import Image, Labels, Layer
 from numpy.typing import NDArray
 
 from jsl_napari.backend import chunks
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import ONE_PIECE, whole
+from jsl_napari.backend.core.pixels import ONE_PIECE
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.session.labelling import Task
@@ -66,7 +67,7 @@ class Saving:
         return planes, properties | _placement(source), kind
 
     def _plane(self, role: Role, picture: Picture) -> NDArray:
-        project, box = self._session.project, whole(picture.shape)
+        project, box = self._session.project, Box.whole(picture.shape)
         if role in MARKS or project.model is None:
             marks = project.state.marks_of(picture)
             return marks.strokes[box] if role == STROKES else Sheet(box).pins(marks)

@@ -8,7 +8,7 @@ import numpy as np
 from napari.components import ViewerModel
 from psygnal import Signal
 
-from jsl_napari.backend.core.pixels import Box, whole
+from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.state import State
 from jsl_napari.project.session.editor import Editor
@@ -133,7 +133,9 @@ class Workbench:
         self.overlays.suspend(not camera and bool(self.sources.current and self.session.picture))
         if camera is not None:
             size, self._canvas_size = self._canvas_size, self.viewer.canvas.size
-            if size != self._canvas_size and self._view == whole(camera.source.entry.stack.shape):
+            if size != self._canvas_size and self._view == Box.whole(
+                camera.source.entry.stack.shape
+            ):
                 camera.fit()  # A dock has taken or given room.
             view = camera.view
             self.drawing.look(view)

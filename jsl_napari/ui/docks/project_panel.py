@@ -10,10 +10,9 @@ from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QFileDialog, QMainWindow, QMenu, QWidget
 from superqt import QElidingLabel
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, counted
 from jsl_napari.project.document.project import ProjectDocument, Unread
 from jsl_napari.project.session.library import Library
-from jsl_napari.project.status import counted
 from jsl_napari.project.storage.folder import Folder
 from jsl_napari.project.storage.recovery import Unnamed, left_behind
 from jsl_napari.ui.canvas.workbench import Workbench

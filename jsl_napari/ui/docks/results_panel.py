@@ -17,10 +17,10 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from jsl_napari.backend.core.errors import counted
 from jsl_napari.batch.options import KINDS
 from jsl_napari.files.exports.rasters import raster_suffix
 from jsl_napari.project.document.entries import Entry
-from jsl_napari.project.status import counted
 from jsl_napari.project.storage.stored_project import names_of
 from jsl_napari.ui.canvas.drawing import VIEWS
 from jsl_napari.ui.canvas.overlays import LABELS

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QWidget
 
-from jsl_napari.backend.core.pixels import Box, meet, relative, size_of
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
 from jsl_napari.project.inspection.round_views import QUANTITIES, whole_map
@@ -232,8 +232,8 @@ def reveal(bench: Workbench, box: Box) -> None:
     camera, focused = bench.camera, bench.session.labels.focused
     if camera is None or focused is None:
         return
-    chunk, closer = focused.chunk, camera.zoom_for(max(1.6 * max(size_of(box)), _LEAST_SPAN))
-    if closer > 3 or not meet(box, relative(camera.view, chunk.window)):
+    chunk, closer = focused.chunk, camera.zoom_for(max(1.6 * max(box.shape), _LEAST_SPAN))
+    if closer > 3 or not box.meets(camera.view.relative_to(chunk.window)):
         middle = [
             np.clip(window.start + (own.start + own.stop) // 2, core.start, core.stop - 1)
             for own, window, core in zip(box, chunk.window, chunk.core, strict=True)

@@ -1,0 +1,100 @@
+"""Boxes: the one way in which a rectangular part of an image is named."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import product
+
+
+class Box(tuple[slice, ...]):
+    """A slice with a start and a stop for each spatial axis, so that `array[box]` reads it.
+
+    Nothing here assumes two axes.
+
+    Examples
+    --------
+    >>> box = Box.at((10, 20), (5, 8))
+    >>> box.stop
+    (15, 28)
+    >>> box.grown(12, (24, 100)).start
+    (0, 8)
+    >>> [part.shape for part in box.split((5, 6))]
+    [(5, 6), (5, 2)]
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def between(cls, start: Sequence[int], stop: Sequence[int]) -> "Box":
+        """The box from its first pixel up to, and without, `stop`."""
+        return cls(map(slice, start, stop))
+
+    @classmethod
+    def at(cls, start: Sequence[int], shape: Sequence[int]) -> "Box":
+        """The box of `shape` whose first pixel is `start`."""
+        return cls([slice(first, first + size) for first, size in zip(start, shape, strict=False)])
+
+    @classmethod
+    def whole(cls, shape: Sequence[int], axes: int = 2) -> "Box":
+        """All of an image, whose `shape` may go on with channels after its spatial `axes`."""
+        return cls([slice(0, size) for size in shape[:axes]])
+
+    @property
+    def start(self) -> tuple[int, ...]:
+        """The first pixel."""
+        return tuple([span.start for span in self])
+
+    @property
+    def stop(self) -> tuple[int, ...]:
+        """One past the last pixel, along each axis."""
+        return tuple([span.stop for span in self])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each side."""
+        return tuple([span.stop - span.start for span in self])
+
+    @property
+    def size(self) -> int:
+        """How many pixels it holds."""
+        return math.prod(max(side, 0) for side in self.shape)
+
+    def grown(self, margin: int, shape: Sequence[int]) -> "Box":
+        """The box with a margin on every side, as far as an image of `shape` goes."""
+        spans = zip(self, shape, strict=False)
+        return Box([slice(max(s.start - margin, 0), min(s.stop + margin, n)) for s, n in spans])
+
+    def enlarged(self, factor: int) -> "Box":
+        """The same part of an image that is `factor` times as large along each axis."""
+        return Box([slice(span.start * factor, span.stop * factor) for span in self])
+
+    def shrunk(self, factor: int) -> "Box":
+        """The blocks of side `factor` that the box meets."""
+        return Box([slice(span.start // factor, -(-span.stop // factor)) for span in self])
+
+    def moved(self, offset: Sequence[int]) -> "Box":
+        """The box, shifted along each axis."""
+        return Box([slice(s.start + n, s.stop + n) for s, n in zip(self, offset, strict=True)])
+
+    def relative_to(self, frame: "Box") -> "Box":
+        """The box in coordinates that start at the first pixel of `frame`."""
+        return self.moved([-span.start for span in frame])
+
+    def meets(self, other: "Box") -> bool:
+        """Whether two boxes share a pixel."""
+        return all(a.start < b.stop and b.start < a.stop for a, b in zip(self, other, strict=True))
+
+    def overlap(self, other: "Box") -> "Box":
+        """The pixels that two boxes share. If there are none, its `size` is 0."""
+        pairs = zip(self, other, strict=True)
+        return Box([slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs])
+
+    def split(self, shape: Iterable[int]) -> list["Box"]:
+        """Boxes of at most `shape` that partition it, with the last axis running fastest."""
+        sides = (
+            [slice(i, min(i + step, span.stop)) for i in range(span.start, span.stop, step)]
+            for span, step in zip(self, shape, strict=True)
+        )
+        return [*map(Box, product(*sides))]
+
+    def __hash__(self) -> int:
+        return hash((self.start, self.stop))
