@@ -16,7 +16,7 @@ from benchmarks.records import record
 from benchmarks.timing import seconds
 from jsl_napari.backend.core.arrays import Array
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
-from jsl_napari.backend.jsl.marginals import chunk, solve
+from jsl_napari.backend.jsl.marginals import find_tilings, solve
 from jsl_napari.backend.training.train import training
 
 
@@ -57,7 +57,9 @@ def stages() -> None:
     model, images = jsl.load("outdoor"), data.task("scenes", "test").images[:9]
     joint = model.parameters.joint
     zones = [model.predict(i).solved.seen.solutions[0].tiled.problem for i in images]
-    took = seconds(lambda z=zone: solve(chunk(z, joint.search), joint.weights) for zone in zones)
+    took = seconds(
+        lambda z=zone: solve(find_tilings(z, joint.search), joint.weights) for zone in zones
+    )
     record("stages", tilings_ms=round(1000 * median(took), 1), click=click_ms(model, images[0]))
 
 

@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.jsl.fgtiling import sample_tilings
 from jsl_napari.backend.jsl.graph import PAIR_TERMS, Graph
-from jsl_napari.backend.jsl.marginals import chunk, draw, log_partitions, solve
+from jsl_napari.backend.jsl.marginals import draw, find_tilings, log_partitions, solve
 from jsl_napari.backend.jsl.mixing import fit_mixing
 from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS, Problem, Weights
 from jsl_napari.backend.jsl.saddle_point import (
@@ -123,7 +123,7 @@ def test_trws_brackets_the_exact_map(coupling, least_exact):
 
 def test_map_log_z_and_marginals_match_brute_force(rng):
     weights = random_weights(rng)
-    tiled = chunk(random_problem(rng), weights.beta)
+    tiled = find_tilings(random_problem(rng), weights.beta)
     solution, tables = solve(tiled, weights), all_scores(tiled, weights)
     np.testing.assert_allclose(solution.scores, [max(t.values()) for t in tables], atol=1e-4)
     q = solution.q
@@ -140,7 +140,7 @@ def test_map_log_z_and_marginals_match_brute_force(rng):
 def test_samples_follow_the_joint_distribution():
     rng = np.random.default_rng(1)
     weights = random_weights(rng, coupling=0.8)
-    tiled = chunk(random_problem(rng, 4), weights.beta)
+    tiled = find_tilings(random_problem(rng, 4), weights.beta)
     scores = {(t, k): s for t, row in enumerate(all_scores(tiled, weights)) for k, s in row.items()}
     solution = solve(tiled, weights)
     drawn = Counter((t, (*k,)) for t, k, _ in (draw(solution, weights, rng) for _ in range(400)))
@@ -151,7 +151,7 @@ def test_samples_follow_the_joint_distribution():
 def test_a_forced_segment_takes_its_class_in_every_tiling(rng):
     problem, weights = random_problem(rng), random_weights(rng, coupling=2)
     problem.forced[3] = 2
-    solution = solve(chunk(problem, weights.beta), weights)
+    solution = solve(find_tilings(problem, weights.beta), weights)
     assert set(solution.labels[solution.tiled.cliques.members == 3]) == {2}
 
 
@@ -168,7 +168,7 @@ def test_saddle_point_learning_finds_planted_weights_and_stops_by_its_rule():
     planted = Weights(start.alpha, start.together, rng.normal(0, 0.5, start.beta.shape))
 
     def lesson():
-        solution = solve(chunk(random_problem(rng, 10), start.beta), planted)
+        solution = solve(find_tilings(random_problem(rng, 10), start.beta), planted)
         best = int(solution.scores.argmax())
         return GroundTruth(solution.tiled, best, solution.labels[solution.tiled.cliques.span(best)])
 

@@ -221,15 +221,15 @@ def test_a_plane_under_another_exposure_than_its_stack_gets_its_own(phase_model)
 
 @pytest.mark.parametrize("tile", [None, 128])
 @pytest.mark.parametrize("zoom", [(2, 2), (0.5, 0.5), (1, 3)])
-def test_an_image_is_labelled_at_the_pixel_size_that_was_learned(phase_model, zoom, chunk):
+def test_an_image_is_labelled_at_the_pixel_size_that_was_learned(phase_model, zoom, tile):
     image, truth = phases((0.3, 0.4, 0.3), 1, side=320)
     image, truth = (
         cv2.resize(own.astype("f4"), None, fy=zoom[0], fx=zoom[1], interpolation=method)
         for own, method in ((image, cv2.INTER_LINEAR), (truth, cv2.INTER_NEAREST_EXACT))
     )
-    result = phase_model.predict(image, spacing=(0.5 / zoom[0], 0.5 / zoom[1]), tile=chunk)
+    result = phase_model.predict(image, spacing=(0.5 / zoom[0], 0.5 / zoom[1]), tile=tile)
     assert (result.labels == truth).mean() > 0.93
-    if chunk is None:
+    if tile is None:
         assert result.evidence.features.shape == (320, 320)
 
 

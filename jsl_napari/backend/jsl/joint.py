@@ -13,7 +13,7 @@ from scipy import sparse
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.jsl.graph import consistency_graph
-from jsl_napari.backend.jsl.marginals import Solution, solve, tile
+from jsl_napari.backend.jsl.marginals import Solution, find_tilings, solve
 from jsl_napari.backend.jsl.meta_features import ClassScores, Scorer
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.jsl.potentials import (
@@ -91,7 +91,7 @@ class Joint:
         zones = problems(pool, scores, forced, self.bag_builder.scene)
 
         def solved(zone: Problem) -> Solution:
-            solution = solve(tile(zone, self.search), self.weights)
+            solution = solve(find_tilings(zone, self.search), self.weights)
             solution.marginals(self.mixing.temperature)
             return solution
 

@@ -102,7 +102,7 @@ class Solution:
         return self._marginals[temperature]
 
 
-def tile(problem: Problem, search: Floats) -> Tiled:
+def find_tilings(problem: Problem, search: Floats) -> Tiled:
     """Sample tilings under the pre-trained beta `search`, plus each segment's best label score."""
     unary, pairwise = problem.tiling_potentials(search)
     best = problem.unary(Weights.start(problem.labelled.shape[1])).max(1)

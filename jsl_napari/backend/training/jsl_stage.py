@@ -10,7 +10,7 @@ from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import each
 from jsl_napari.backend.corrections.diffusion import learn_spreading
 from jsl_napari.backend.jsl.joint import Interpretation, Joint, problems
-from jsl_napari.backend.jsl.marginals import solve, tile
+from jsl_napari.backend.jsl.marginals import find_tilings, solve
 from jsl_napari.backend.jsl.meta_features import ClassScores, Scorer, fit_scorer
 from jsl_napari.backend.jsl.mixing import TEMPERATURES, Mixing, fit_mixing
 from jsl_napari.backend.jsl.potentials import UNTRAINED_SEARCH, Problem, Tiled, Weights
@@ -77,9 +77,11 @@ def lay_groundwork(
     search = UNTRAINED_SEARCH
     if outlined:
         every = [zone for found, _ in posed for zone in found]
-        first = yield from each("Learning to tile", lambda zone: tile(zone, search), every)
+        first = yield from each("Learning to tile", lambda zone: find_tilings(zone, search), every)
         search = pretrain_search(first, [target for _, found in posed for target in found])
-    tiled = yield from each("Sampling tilings", lambda p: [tile(z, search) for z in p[0]], posed)
+    tiled = yield from each(
+        "Sampling tilings", lambda p: [find_tilings(z, search) for z in p[0]], posed
+    )
     cases = [
         Case(studies[i], pools[i], scores[i], zone_tilings, targets)
         for i, zone_tilings, (_, targets) in zip(chosen, tiled, posed, strict=True)
