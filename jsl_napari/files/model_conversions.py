@@ -76,7 +76,7 @@ def _from_2(document: Tree) -> None:
     model["features"]["preprocessor"] = _preprocessor(model["features"].pop("intake"))
     for step in model["brf"]["rounds"]:
         _rename(step, network="ensemble", first="first_column")
-    _rename(model["joint"], bag_builder="bag")
+    _rename(model["joint"], bagger="bag")
     _rename(model["joint"]["weights"], together="cooccurrence")
     if model["report"]:
         model["report"] |= {

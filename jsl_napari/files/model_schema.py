@@ -68,7 +68,7 @@ RECORDS: dict[type, dict[str, str]] = {
     patches.Patch: _keys("template mask target theta alpha beta"),
     Message: _keys("alpha heights beta"),
     Gate: _keys("reject detect"),
-    Joint: _keys("scorer search weights mixing spreading", bag="bagger"),
+    Joint: _keys("scorer search weights mixing spreading", bag="bag_builder"),
     BagBuilder: _keys("scene block things size sources boundary ranker"),
     Scorer: _keys("axes regressor classifier"),
     Regressor: _keys("mean gain waves phases weights"),
