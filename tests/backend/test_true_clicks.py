@@ -11,6 +11,8 @@ from jsl_napari.backend.chunks import plan
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.corrections.edits import ban, pin
+from jsl_napari.backend.corrections.growing import Grower
+from jsl_napari.backend.corrections.outline import outlined
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +42,48 @@ def test_a_click_on_a_faint_cell_changes_that_cell_alone(model, cells, stage, br
     assert_array_equal(after.probabilities[:, far], before.probabilities[:, far])
     why = after.explain(20, 20)
     assert sum(part.value for part in why.parts) == pytest.approx(why.lead, abs=1e-2)
+
+
+@pytest.mark.parametrize("centre", [(70, 60), (70, 3), (93, 60)])
+@pytest.mark.parametrize("offset", [(0, 0), (-6, 3)])
+def test_a_cell_as_faint_as_the_noise_is_found_off_its_middle_and_at_the_frame(
+    model, cells, centre, offset
+):
+    image, cell = cells(9)[0], np.zeros((96, 128), bool)
+    cell[disk(centre, 13, shape=cell.shape)] = True
+    image[40:] = np.random.default_rng(1).normal(20 + 6 * cell[40:], 4).round().clip(0)
+    before = model.predict(image)
+    after = model.predict(before, clicked(cell.shape, (tuple(np.add(centre, offset)), 2)))
+    assert (before.labels[cell] == 2).mean() < 0.2 < 0.7 < (after.labels[cell] == 2).mean()
+    far = ~ndimage.binary_dilation(cell, iterations=5)
+    assert_array_equal(after.labels[far], before.labels[far])
+
+
+def test_a_click_of_background_removes_a_false_cell_alone(model, cells):
+    image, cell = cells(9)[0], np.zeros((96, 128), bool)
+    cell[disk((70, 60), 9)] = True
+    image[40:] = 20 + ndimage.gaussian_filter(120.0 * cell, 1)[40:]
+    before = model.predict(image)
+    after = model.predict(before, clicked(cell.shape, ((69, 61), 1)))
+    assert (after.labels[cell] == 2).mean() < 0.1 < 0.9 < (before.labels[cell] == 2).mean()
+    assert_array_equal(after.labels[:50], before.labels[:50])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 40, 1), (40, 40, 3)])
+def test_a_blank_image_has_no_outline(shape):
+    for background in np.ones(shape[:2], bool), np.zeros(shape[:2], bool):
+        assert not len(outlined(np.zeros(shape, np.float32), background, (0, 0))[0])
+
+
+def test_a_click_deep_in_a_wrong_patch_takes_it_whole_and_no_other():
+    odds = np.full((200, 300), -2.0, np.float32)
+    odds[30:90, 30:100] = odds[120:180, 30:100] = odds[20:180:8, 150:280] = 1
+    odds = np.stack([-odds, odds])
+    looks = np.random.default_rng(0).normal(0, 1, (200, 300, 1)).astype(np.float32)
+    marks = np.full((200, 300), -1, np.int8)
+    marks[60, 65] = 0
+    taken = Grower(looks, odds, 1 / (1 + np.exp(-odds)), False)(marks) == 0
+    assert taken.sum() == taken[30:90, 30:100].sum() > 0.9 * 60 * 70
 
 
 def test_a_click_on_a_right_pixel_changes_no_label(model, cells):

@@ -130,7 +130,7 @@ def pins_of(objects: Ints, labels: Ints) -> list[Edit]:
     for number, box in enumerate(ndimage.find_objects(objects), 1):
         if box is not None:
             mask = objects[box] == number
-            region = Region(box.start, mask, objects.shape)
+            region = Region(Box(box).start, mask, objects.shape)
             pins.append(Edit(region, int(labels[box][mask][0])))
     return pins
 

@@ -2,8 +2,10 @@
 
 A mark on a pixel that has its class already relabels nothing. One that contradicts the labels
 takes the object that it lies in, if the image shows a clear one. Otherwise its extent is a guess:
-it takes the nearby pixels that most likely share its error, and so few that a wrong guess costs
-little. The constants were chosen on simulated clicks on the training images of the strokes tasks.
+it takes the nearby pixels that most likely share its error. They are so few that a wrong guess
+costs little, unless the odds are good that a wide region is wrong.
+
+The constants were chosen on simulated clicks on the training images of the strokes tasks.
 """
 
 import heapq
@@ -13,12 +15,14 @@ import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scipy.special import logit
 from skimage.measure import label
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import UNKNOWN, most_probable
 from jsl_napari.backend.core.threads import cached_property, kernel
+from jsl_napari.backend.corrections.outline import outlined
 
 _DISTANCE, _LOOKS, _BELIEF = 0.7, 0.85, 1.5
 """What log distance, and the roots of a difference in looks and in log-odds, take from the
@@ -29,11 +33,30 @@ _SURROUNDINGS = 48
 """Differences in looks are in units of their spread within so many pixels of the mark."""
 _SHARE = 0.05
 """A guess relabels at most this share of the pixels that the image is expected to have wrong."""
-_BORDER_ERROR = {False: 2.5, True: 8.0}
+_BORDER_ERROR = {False: 1.5, True: 8.0}
 """The most wrong pixels expected for each pixel of border, however much the model doubts."""
 
+_WIDE = 0.5, 1.5, 1.0
+"""As `_DISTANCE`, the factor on `_LOOKS`, and `_BELIEF`, for a wide region, on smoother looks."""
+_PRIOR, _DEPTH, _ENCLOSED, _COST, _COMMON = 0.7, 0.63, 1.33, 0.72, 0.3
+"""A logistic regression for the share of a wide region that has the mark's class. It rises with
+the log of the mark's distance from labels of that class, and with their share of the region's
+outline. It falls with the pixels' mean cost, and with the logit of the wrong label's share of
+the image. It was fitted with the log of that share, and then adjusted."""
+_FAR = 32
+"""A greater distance from labels of the mark's class says no more."""
+_MARGIN, _CAUTION = {False: 1.0, True: 1.25}, 0.5
+"""The log-odds that a wide region needs, and how they rise with the log of its size in guesses."""
+_WIDEST, _SPREAD = 16, 64
+"""The largest wide region, in guesses, and in squares of that distance."""
+
 _SMOOTHINGS = 1.0, 2.5
-"""The sigmas at which objects are sought: a faint one stands out from noise only at the second."""
+"""The sigmas of the looks in which objects are sought, and wide regions."""
+_RIM, _WITHIN = 1.5, {False: 0.5, True: 0.12}
+"""A mark stands for an outlined object if it lies so many pixels inside, and this share of the
+radius: for a false object, and for a missed one."""
+_OTHERS = {False: 0.12, True: 0.33}
+"""The most of such an object that has other labels. With more, the outline holds several."""
 _INNER, _OUTER, _STABLE = 0.6, 1.3, 2.4
 """A region is stable if its area grows by less than `_STABLE` times, as the difference in looks
 that it allows goes from `_INNER` to `_OUTER` times its own."""
@@ -145,6 +168,17 @@ def _lobe(pixels: Ints, seeds: Ints, shape: tuple[int, ...]) -> tuple[Ints, floa
     return rows * shape[1] + columns, depth
 
 
+def _enclosure(order: Ints, labels: Ints, wanted: int) -> Floats:
+    """The share of a region's outline that borders on `wanted`, as each of its pixels joins."""
+    y, x = np.divmod(order, labels.shape[1])
+    places = y + np.array([[0], [0], [1], [-1]]), x + np.array([[1], [-1], [0], [0]])
+    beside = np.ravel_multi_index(places, labels.shape, "clip")
+    turns = np.full(labels.size, len(order), np.int32)
+    turns[order] = np.arange(len(order))
+    outline = np.sign(turns[beside] - turns[order]).sum(0).cumsum()
+    return (labels.take(beside) == wanted).sum(0).cumsum() / (outline + 1)
+
+
 class Grower:
     """Grows marks on one image, from its (h, w, C) looks and (K, h, w) odds and probabilities."""
 
@@ -159,9 +193,7 @@ class Grower:
         relabelled = np.full(marks.shape, UNKNOWN, np.int8)
         seen = np.zeros(marks.size, bool)
         for wanted, seeds, whole in self._strokes(marks):
-            pixels = self._object(seeds, wanted, seen) if whole else seeds[:0]
-            if not len(pixels):
-                pixels = self._guess(seeds, wanted, seen)
+            pixels = self._region(seeds, wanted, whole, seen)
             pixels = self._uncontested(pixels, seeds, marks.take(pixels), wanted)
             relabelled.put(pixels[self.labels.take(pixels) != wanted], wanted)
         return relabelled
@@ -200,39 +232,53 @@ class Grower:
         doubt = labels.size - self._probabilities.max(0).sum(dtype=float)
         return int(_SHARE * min(doubt, _BORDER_ERROR[self._scene] * border))
 
+    def _region(self, seeds: Ints, wanted: int, whole: bool, seen: Bools) -> Ints:
+        """The seeds' object, or else a guess. A wide region replaces either if that is small."""
+        found = self._object(seeds, wanted, seen) if whole else seeds[:0]
+        small = (self.labels.take(found) != wanted).sum() <= self._allowance
+        if small and len(wide := self._wide(seeds, wanted, seen)):
+            return wide
+        return found if len(found) else self._guess(seeds, wanted, seen)
+
     def _object(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
-        """The largest clear object that has the seeds in its middle, or no pixels.
+        """The larger of the outlined and the stable object around the seeds, or no pixels."""
+        wrong = int(self.labels.take(seeds[len(seeds) // 2]))
+        found = self._outlined(seeds, wrong, wanted), self._stable(seeds, wrong, wanted, seen)
+        return max(found, key=len)
+
+    def _outlined(self, seeds: Ints, wrong: int, wanted: int) -> Ints:
+        """A compact object that stands out from the commoner of the two classes, however faint."""
+        labels, missed = self.labels, self._class_areas[wanted] < self._class_areas[wrong]
+        click = divmod(int(seeds[len(seeds) // 2]), labels.shape[1])
+        pixels, depth = outlined(self._smoothed[0], labels == (wrong if missed else wanted), click)
+        if depth < _RIM or (labels.take(pixels) != wrong).mean() > _OTHERS[missed]:
+            return seeds[:0]
+        share = depth / np.sqrt(len(pixels) / np.pi)
+        central = share >= _WITHIN[missed]
+        gap = self._in_a_gap(pixels, seeds, share, wrong, wanted)
+        return pixels if central and not gap else seeds[:0]
+
+    def _stable(self, seeds: Ints, wrong: int, wanted: int, seen: Bools) -> Ints:
+        """The largest clear object of any shape that has the seeds in its middle, or no pixels.
 
         It is a region of like looks whose area hardly depends on how like they must be, as in
         maximally stable extremal regions. The less stable, the more central the seeds must lie.
         """
-        labels, found = self.labels, seeds[:0]
-        wrong = int(labels.take(seeds[len(seeds) // 2]))
-        theirs = self._class_areas[wrong]
-        largest = min(max(theirs // 2, _SMALL), _LARGEST, labels.size // 4)
-        for looks in self._smoothed:
-            own = np.median(looks.reshape(labels.size, -1)[seeds], 0)
-            likened, most = np.tile(own, (len(seeds), 1)), int(1.5 * largest) + len(seeds)
-            order, costs = _flood(
-                seeds,
-                looks,
-                likened,
-                self._odds,
-                labels,
-                wanted,
-                (0.0, 1.0, 0.0),
-                np.inf,
-                most,
-                seen,
-            )
-            for area, growth in _stable_areas(costs**2, max(_LEAST, 2 * len(seeds))):
-                if not len(found) < area <= largest or (area > _SMALL and growth > _CLEAR):
-                    continue
-                lobe, depth = _lobe(order[:area], seeds, labels.shape)
-                share = depth / np.sqrt(max(len(lobe), 1) / np.pi)
-                central = depth >= _DEEP and share >= _CENTRAL * growth
-                if central and not self._in_a_gap(lobe, seeds, share, wrong, wanted):
-                    found = max(found, lobe, key=len)
+        labels, looks, found = self.labels, self._smoothed[0], seeds[:0]
+        largest = min(max(self._class_areas[wrong] // 2, _SMALL), _LARGEST, labels.size // 4)
+        own = np.median(looks.reshape(labels.size, -1)[seeds], 0)
+        likened, most = np.tile(own, (len(seeds), 1)), int(1.5 * largest) + len(seeds)
+        order, costs = _flood(
+            seeds, looks, likened, self._odds, labels, wanted, (0.0, 1.0, 0.0), np.inf, most, seen
+        )
+        for area, growth in _stable_areas(costs**2, max(_LEAST, 2 * len(seeds))):
+            if not len(found) < area <= largest or (area > _SMALL and growth > _CLEAR):
+                continue
+            lobe, depth = _lobe(order[:area], seeds, labels.shape)
+            share = depth / np.sqrt(max(len(lobe), 1) / np.pi)
+            central = depth >= _DEEP and share >= _CENTRAL * growth
+            if central and not self._in_a_gap(lobe, seeds, share, wrong, wanted):
+                found = max(found, lobe, key=len)
         return found
 
     def _in_a_gap(self, lobe: Ints, seeds: Ints, share: float, wrong: int, wanted: int) -> bool:
@@ -256,10 +302,34 @@ class Grower:
             seeds, looks, looks[y, x], self._odds, self.labels, wanted, weights, limit, most, seen
         )[0]
 
+    def _wide(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
+        """The largest region of the seeds' label that is likely enough to be wrong for its size."""
+        labels, looks, unit = self.labels, self._smoothed[1], max(self._allowance, 1)
+        y, x = np.divmod(seeds, labels.shape[1])
+        rows, columns = box = self._around(y, x, _FAR)
+        gaps = cv2.distanceTransform((labels[box] != wanted).view(np.uint8), cv2.DIST_L2, 5)
+        depth = min(gaps[y - rows.start, x - columns.start].max(), _FAR)
+        most = len(seeds) + int(min(_WIDEST * unit, _SPREAD * depth**2, _LARGEST))
+        weights = _WIDE[0], _WIDE[1] * self._looks_weight(y, x), _WIDE[2]
+        order, costs = _flood(
+            seeds, looks, looks[y, x], self._odds, labels, wanted, weights, np.inf, most, seen
+        )
+        sizes = np.arange(1, len(order) + 1)
+        common = self._class_areas[labels.take(seeds[len(seeds) // 2])] / labels.size
+        odds = _PRIOR + _DEPTH * np.log(depth) - _COMMON * logit(common)
+        odds += _ENCLOSED * _enclosure(order, labels, wanted) - _COST * costs.cumsum() / sizes
+        needed = _MARGIN[self._scene] + _CAUTION * np.log(sizes / unit)
+        likely = (odds > needed) & (sizes > len(seeds) + unit)
+        return order[: sizes[likely].max(initial=0)]
+
+    def _around(self, y: Ints, x: Ints, margin: int) -> Box:
+        """The box of some pixels, with a margin."""
+        box = Box.between((y.min(), x.min()), (y.max() + 1, x.max() + 1))
+        return box.grown(margin, self.labels.shape)
+
     def _looks_weight(self, y: Ints, x: Ints) -> float:
         """`_LOOKS`, for the spread of looks around some pixels."""
-        box = Box.between((y.min(), x.min()), (y.max() + 1, x.max() + 1))
-        around = self._looks[box.grown(_SURROUNDINGS, self.labels.shape)]
+        around = self._looks[self._around(y, x, _SURROUNDINGS)]
         step = max(around.shape[:2]) // _SURROUNDINGS + 1
         return float(_LOOKS / (around[::step, ::step].var((0, 1)).sum() + 1e-12) ** 0.25)
 
