@@ -30,7 +30,7 @@ from jsl_napari.files.stack import Stack
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_DATA")
 SIDE = 16_384
 CAP = """
-import re, resource, zarr, jsl_napari.files.annotations.reading, jsl_napari.files.models
+import re, resource, zarr, jsl_napari.files.annotations.pairing, jsl_napari.files.model_file
 used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
 resource.setrlimit(resource.RLIMIT_DATA, (used + 250 * 2**20,) * 2)
 """
