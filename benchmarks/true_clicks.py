@@ -70,10 +70,14 @@ def true_clicks(
     count: int = 3,
     seed: int = 0,
 ) -> list[Click]:
-    """Make each of the `gestures` on its own, on each image. 0 in the truth is unlabelled."""
+    """Make each of the `gestures` on its own, on each image. 0 in the truth is unlabelled.
+
+    So is a class that the model lacks, as no click can name it.
+    """
     clicks = []
     for number, (image, truth) in enumerate(zip(images, truths, strict=True)):
         plain, rng = model.predict(image), np.random.default_rng([seed, number])
+        truth = np.where(np.isin(truth, model.class_ids), truth, 0)
         known: Bools = truth > 0
         before = int((known & (plain.labels != truth)).sum())
         for kind, pixels in gestures(plain.labels, truth, count, rng):

@@ -31,8 +31,11 @@ _BLUR, _FLOOR = 1.5, 0.01
 _LEAST_GRAIN = 0.02
 """In spreads. Finer grain, as in a drawing, says nothing of the gain."""
 _SAME_GRAIN = 0.1
+"""Planes whose grain differs by less than this share may have been taken at one gain."""
 _STEPS = 12
+"""Of matching moments. For a Gaussian cut in two, each step leaves 0.64 of the error."""
 _KEPT_EXPOSURES = 12
+"""The most training exposures that a model keeps, as each is tried on every image."""
 _EXPLAINED, _RECOGNISED = 0.2, 0.12
 """Up to these misfits, an exposure explains a plane; and a known one is taken as it is."""
 _NEAR = 0.3
@@ -289,7 +292,7 @@ class Profile:
             own_misfit = self.fits(tones, np.array([own])).misfit[0]
             return best if misfit < min(own_misfit - slack, _EXPLAINED) else own
         # Mere noise is never stretched, and no grain past twice the training's.
-        if self.grain is None or seen.mere_noise:
+        if self.grain is None or (seen.mere_noise and not self.mixed):
             return best
         least = seen.grain.mean() / (2 * np.exp(self.density @ self.grain * _WIDTH))
         own = Exposure(seen.own.centre, max(seen.own.spread, float(least)))

@@ -101,17 +101,22 @@ def _positions(grid: Grid, panels: Sequence[Box]) -> Floats:
     return positions
 
 
-def _typical_on(padding: Bools, features: Features) -> Features:
-    """Give the (H, W) padding the image's median features, in place.
+def _replaced_on(padding: Bools, features: Features, other: Features | None) -> Features:
+    """Give the (H, W) padding the `other` features, or else the image's medians, in place.
 
-    It then takes the commonest class, and holds no mirrored objects.
+    With the medians it takes the commonest class, and holds no mirrored objects.
     """
+
+    def maps_of(own: Features) -> list[Floats]:
+        return [own.appearance.transpose(2, 0, 1), own.nodes.transpose(2, 0, 1), *own.responses]
+
     padding = Grid(padding.shape).padded(padding)
-    coarse = features.nodes.transpose(2, 0, 1), *features.responses
-    steps = [(maps, len(padding) // maps.shape[1]) for maps in coarse]
-    for maps, step in [(features.appearance.transpose(2, 0, 1), 1), *steps]:
+    for i, maps in enumerate(maps_of(features)):
+        step = len(padding) // maps.shape[1] if i else 1
         outside = padding[step // 2 :: step, step // 2 :: step][: maps.shape[1], : maps.shape[2]]
-        if outside.any() and len(inside := np.flatnonzero(~outside)):
+        if other is not None:
+            maps[:, outside] = maps_of(other)[i][:, outside]
+        elif outside.any() and len(inside := np.flatnonzero(~outside)):
             y, x = np.divmod(inside[:: len(inside) // 500 + 1], outside.shape[1])
             maps[:, outside] = np.median(maps[:, y, x], 1)[:, None]
     return features
@@ -192,7 +197,10 @@ class Extractor:
         padding = np.ones(features.shape, bool)
         for box in planes.boxes:
             padding[box] = False
-        return _typical_on(padding, features)
+        if not self.preprocessor.padded:
+            return _replaced_on(padding, features, None)
+        as_it_is = self.preprocessor.planes(image, calibration, mirror=False)
+        return _replaced_on(padding, features, self._measured(as_it_is))
 
     def _measured(self, planes: Planes) -> Features:
         structure, colour, raw = _in_cells(planes)

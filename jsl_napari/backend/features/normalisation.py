@@ -36,6 +36,8 @@ _EXTREME = 16 * _CONTRAST
 """Standardised values are clipped here, so that a glint cannot sway the features around it."""
 _WHITES = (1.0, 255.0, 4095.0, 65535.0)
 """The ranges that files commonly store pixels in."""
+_BAR = 20
+"""Padding at least this many pixels deep can hold text, or be painted on."""
 _LOOKED_AT = 50
 """The most training images that profiles are learned from."""
 _PLANE_SLACK = 0.25
@@ -119,7 +121,7 @@ class Preprocessor:
     smoothing: bool = True
     """Whether profiles are of smoothed values, in which noise does not hide the classes."""
     padded: bool = False
-    """Whether a training image had padding, on which the user may have painted."""
+    """Whether a training image had a bar of padding, on which the user may have painted."""
     seamed: bool = False
     """Whether a training image looked like a montage, so that seams may be the specimen's own."""
     tolerances: Tolerances = Tolerances()
@@ -146,11 +148,10 @@ class Preprocessor:
             sample = ImageSample(image, channels, scaling.zoom(image))
             options = True, Tolerances.shading
             tones = sample.stack_tones(*options) or sample.lighting(sample.box, *options).tones
-            return tones, sample.padded, len(sample.panels()) > 1
+            return tones, sample.margin >= _BAR, len(sample.panels()) > 1
 
-        seen, padded, seamed = zip(
-            *in_threads(look, images[:: len(images) // _LOOKED_AT + 1]), strict=True
-        )
+        some = images[:: len(images) // _LOOKED_AT + 1]
+        seen, padded, seamed = zip(*in_threads(look, some), strict=True)
         learned = [*map(Profile.learn, zip(*seen, strict=True))]
         white = max(profile.exposures[0].level for profile in learned)
         profiles = tuple(
@@ -183,6 +184,7 @@ class Preprocessor:
         return top / 0.97
 
     def _panel(self, sample: ImageSample, box: Box) -> ImagePanel:
+        """Measure one panel of a micrograph. A stack's plane prefers the stack's exposure."""
         options = self.smoothing, self.tolerances.shading
         (shadings, tones), stack = sample.lighting(box, *options), sample.stack_tones(*options)
         whites = self._whites(stack or tones, sample.image)
@@ -206,21 +208,20 @@ class Preprocessor:
         nearest = min(others, key=lambda white: abs(np.log(level / white)))
         return [same] if 1 / 5 < level / same < 5 else [nearest, same]
 
-    def planes(self, image: Pixels, calibration: Calibration) -> Planes:
+    def planes(self, image: Pixels, calibration: Calibration, mirror: bool = True) -> Planes:
         """Normalise an image, or a window of one with the window's calibration.
 
         Panels are mirrored into the padding, so that features near it are those of an image's
-        edge. Where the training had padding, it is left as it is, so that it can be learned.
+        edge. Without `mirror`, all of it is taken as it is, under the first panel's exposure.
         """
         shape = zoomed(image.shape, calibration.zoom)
         structure, colour = working_planes(image, self.channels, calibration.limits, shape)
         planes, everything = [*structure, *colour], Box.whole(shape)
         ratios = [size / full for size, full in zip(shape, image.shape, strict=False)]
         boxes, parts = [], []
-        for panel in calibration.panels:
+        for panel in calibration.panels if mirror else calibration.panels[:1]:
             span = _scaled(panel.box, ratios)
-            as_it_is = self.padded and len(calibration.panels) == 1
-            if min((box := everything if as_it_is else span.overlap(everything)).shape) > 0:
+            if (box := span.overlap(everything) if mirror else everything).size:
                 boxes.append(box)
                 parts.append(self._normalised([own[box] for own in planes], panel, span, box))
         if boxes == [everything]:

@@ -16,11 +16,13 @@ from jsl_napari.backend.core.threads import kernel
 _ALONG = 256
 """How many pixels of each line are looked at."""
 _LEAST_CONTENT = 32
+"""So many lines of the specimen must follow, for the lines before them to count as padding."""
 _FLAT, _BESIDE_TEXT, _CONTENT = 0.97, 0.4, 0.6
 """The share of one value in a blank line, at least, in a line of text, and at most in the image."""
 _JPEG_NOISE = 0.015
 """How far compression moves the values of a black or white bar, as a share of the image's range."""
 _LEAST_PANEL, _MOST_PANELS = 96, 8
+"""A montage's panels are at least this many pixels long, and at most this many to a side."""
 _SEAM_REACH = 12
 """How many lines on each side a seam is compared with."""
 _SEAM_CONTRAST = 1.3

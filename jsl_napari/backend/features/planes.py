@@ -1,6 +1,7 @@
-"""From an image as the user has it to clean float planes at the model's working scale.
+"""From an image as the user has it to float planes at the model's working scale.
 
-The working scale: scenes are resized to one area, and micrographs to one pixel size.
+NaN and hot pixels are replaced on the way. Scenes are resized to one area, and micrographs
+to one pixel size.
 """
 
 from collections.abc import Sequence
@@ -17,12 +18,21 @@ from jsl_napari.backend.core.pixels import Pixels, read
 
 MAX_CHANNELS = 64
 MAX_PIXELS = 40_000_000
+"""The most pixels that are analysed in one piece, which takes several gigabytes."""
 OPPONENTS = np.array([[0.3, 0.59, 0.11], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
 """From R, G and B to brightness and two colour planes."""
 _AROUND = np.mgrid[:5, :5].reshape(2, -1)
+"""The rows and columns of the square that a hot pixel is compared with."""
 
-Limits = tuple[tuple[float, ...], tuple[float, ...]]
+Limits: TypeAlias = tuple[tuple[float, ...], tuple[float, ...]]
 """For each channel, the values below and above which a lone pixel is a fault of the sensor."""
+Zoom: TypeAlias = tuple[float, float]
+"""Working pixels for each of the image's, down and across."""
+
+_SAME = 1.1
+"""Pixel sizes within this factor count as the same: resampling would blur more than it mends."""
+_MOST_ZOOM, _LEAST_ZOOM = 8, 1 / 32
+"""Past these, a pixel size is likelier to be in the wrong unit than to be of the same specimen."""
 
 
 def channels_of(image: Pixels) -> int:
@@ -116,9 +126,8 @@ def working_planes(
         )
     # A far larger image is shrunk band by band first, to spare memory.
     bands, factor = [], max(min(image.shape[0] // height, image.shape[1] // width, 64) // 2, 1)
-    for box in Box.whole(image.shape).split(
-        (image.shape[0] if factor == 1 else 16 * factor, image.shape[1])
-    ):
+    rows = image.shape[0] if factor == 1 else 16 * factor
+    for box in Box.whole(image.shape).split((rows, image.shape[1])):
         band = _without_hot_pixels(_floats(with_channels(read(image, box), channels)), limits)
         if factor > 1:
             size = -(-image.shape[1] // factor), max(round(len(band) / factor), 1)
@@ -132,14 +141,6 @@ def working_planes(
         return list(cv2.split(values)), []
     brightness, *colour = cv2.split(cv2.transform(values, OPPONENTS))
     return [brightness], colour
-
-
-Zoom: TypeAlias = tuple[float, float]
-"""Working pixels for each of the image's, down and across."""
-
-_SAME = 1.1
-"""Pixel sizes within this factor count as the same: resampling would blur more than it mends."""
-_MOST_ZOOM, _LEAST_ZOOM = 8, 1 / 32
 
 
 def zoomed(shape: tuple[int, ...], zoom: Zoom) -> tuple[int, int]:

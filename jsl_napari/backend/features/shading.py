@@ -14,11 +14,14 @@ from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.threads import kernel
 
 _BINS, _TAIL = 128, 10
+"""The most bins of a histogram, and how many more on each side its smoothing needs."""
 _STEPS = 4
+"""Of each iterative fit, which starts near its answer."""
 _BLOCKS = 6
 """The fit's error is judged from its disagreement among this many blocks along each side."""
 _CHANCE = 12.0
-"""The chi-squared of five coefficients that a specimen's own layout reaches in 1 image of 30."""
+"""The chi-squared that five coefficients pass by chance one time in 30. A fit shrinks to
+nothing as it comes down to this."""
 _MOST = 1.0
 """The log of the largest ratio of light that is corrected. More is the specimen's own."""
 

@@ -1,6 +1,7 @@
-"""A plane's tones: the summary of its values by which its exposure is judged.
+"""Sampling an image, or the planes of its stack, for the tones by which its exposure is judged.
 
-Sampling an image, or the planes of its stack, for all that its calibration is judged by.
+A plane's tones are quantiles of its smoothed values, after shading has been removed, each with the
+grain (noise and fine texture) that goes with it.
 """
 
 from collections.abc import Sequence
@@ -25,8 +26,15 @@ from jsl_napari.backend.features.planes import (
 from jsl_napari.backend.features.shading import Shading, fit_shading
 
 QUANTILES = 512
+"""So many quantiles show a class that covers 0.2% of a plane."""
 _SIDE = 5
 """Values are smoothed over this many pixels each way, which cuts white noise to a fifth."""
+_READ, _MEASURED = 4096, 1280
+"""The most pixels along a side that are read to find panels, and measured for tones."""
+_GRID = 80
+"""Tones are sampled at this many places along each side, which gives a median to 0.02 spreads."""
+_PLANES = 8
+"""How many planes of a stack its tones are measured on."""
 
 
 class Exposure(NamedTuple):
@@ -141,12 +149,6 @@ class Tones:
         return Tones.of(self.values[rest], self.values[rest], self.grain[rest])
 
 
-_READ, _MEASURED = 4096, 1280
-"""The most pixels along a side that are read to find panels, and measured for tones."""
-_GRID = 80
-"""Tones are sampled at this many places along each side, which gives a median to 0.02 spreads."""
-_PLANES = 8
-"""How many planes of a stack its tones are measured on."""
 _STACK_TONES = WeakKeyDictionary[object, dict[object, tuple[Tones, ...]]]()
 """Kept for as long as each stack is, so that its planes need not measure it again."""
 
@@ -171,14 +173,15 @@ class ImageSample:
         self.image, self.values, self.zoom = image, with_channels(values, channels), zoom
         self.box = content(self.values, Box.whole(values.shape))
         """What is left without padding and data bars."""
-        self.padded = self.box != Box.whole(values.shape)
+        self.margin = max(*self.box.start, *np.subtract(values.shape[:2], self.box.stop).tolist())
+        """The depth of the deepest of those."""
         self.limits = limits_of(self.values[self.box])
 
     def panels(self, least_area: int = 0) -> list[Box]:
         """The panels of a montage, or else the one box. A patchwork has seams of its own."""
         if (shape := self.values.shape[:2]) == tuple(self.image.shape[:2]):
             # Padding at the edge may belong to the whole grid, or to each of its cells.
-            for box in (self.box, Box.whole(shape))[: 1 + self.padded]:
+            for box in (self.box, Box.whole(shape))[: 1 + bool(self.margin)]:
                 if len(cells := montage(self.values, box, least_area)) > 1:
                     return [content(self.values, cell) for cell in cells]
         return [self.box]
@@ -207,12 +210,8 @@ class ImageSample:
         rows, columns = grid = [
             (2 * np.arange(min(size, _GRID)) + 1) * size // (2 * min(size, _GRID)) for size in shape
         ]
-        y, x = (
-            places(
-                self._indices[axis][kept[axis][grid[axis] * len(kept[axis]) // shape[axis]]], span
-            )
-            for axis, span in enumerate(self.placed(box))
-        )
+        axes = zip(self._indices, kept, grid, shape, self.placed(box), strict=True)
+        y, x = (places(own[some[at * len(some) // n]], span) for own, some, at, n, span in axes)
         shadings, tones = [], []
         for plane in working_planes(values, values.shape[2], self.limits, shape)[0]:
             plain, smooth, grain = local_tones(plane, rows, columns)
