@@ -13,7 +13,8 @@ import jsl_napari as jsl
 from benchmarks import data, scores
 from benchmarks.dense import Tally, boosted, timed_training
 from benchmarks.records import record
-from jsl_napari.backend.brf.inference import Detection, Inference, detect
+from jsl_napari.backend.brf.detections import Detection, detect
+from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import Extractor, Features

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.stats import rankdata
 
-from jsl_napari.backend.brf.inference import Detection
+from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.core.arrays import Array
 
 _IDS = 32

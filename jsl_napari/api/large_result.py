@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.api.arguments import as_stack, plane_index
-from jsl_napari.backend.brf.inference import Detection
+from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import SIDE
+from jsl_napari.backend.core.pixels import CHUNK_SIDE
 from jsl_napari.backend.core.progress import Work, finish
 from jsl_napari.backend.corrections import edits as gestures
 from jsl_napari.backend.corrections.edits import Edit
@@ -141,7 +141,7 @@ class LargeResult:
             return values.astype(dtype, copy=False)
 
         options = {"name": False, "fancy": False, "meta": np.empty((0, 0), dtype)}
-        planes = [dask.array.from_array(Mapped(typed, own), SIDE, **options) for own in maps]
+        planes = [dask.array.from_array(Mapped(typed, own), CHUNK_SIDE, **options) for own in maps]
         return dask.array.stack(planes).reshape((*counts, *self.source.stack.shape))
 
     def _array(self, name: Map) -> NDArray:

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import check_shape
-from jsl_napari.backend.core.pixels import MARGIN, ONE_PIECE, SIDE, Crop, Pixels, read
+from jsl_napari.backend.core.pixels import (
+    CHUNK_MARGIN,
+    CHUNK_SIDE,
+    MAX_UNCHUNKED,
+    Crop,
+    Pixels,
+    read,
+)
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.corrections.edits import Edit, within
 from jsl_napari.backend.features.normalisation import Calibration
@@ -99,11 +106,13 @@ def plan(model: TrainedModel, pixels: Pixels, side: int | None = None) -> ChunkP
     shape, zoom = (pixels.shape[0], pixels.shape[1]), calibration.zoom
     # Maps are made at the image's own size too, so its tiles grow to twice the side at most.
     growth = 1 / max(*zoom, 0.5)
-    if model.extractor.scene or math.prod(shape) <= (side**2 if side else ONE_PIECE * growth**2):
+    if model.extractor.scene or math.prod(shape) <= (
+        side**2 if side else MAX_UNCHUNKED * growth**2
+    ):
         chunks = [Chunk(Box.whole(shape), Box.whole(shape))]
     else:
-        side = side or math.ceil(SIDE * growth)
-        unit, margin = (math.ceil(size / min(zoom)) for size in (_ALIGNMENT, MARGIN))
+        side = side or math.ceil(CHUNK_SIDE * growth)
+        unit, margin = (math.ceil(size / min(zoom)) for size in (_ALIGNMENT, CHUNK_MARGIN))
         steps = (-(-size // (-(-size // side) * unit)) * unit for size in shape)
         chunks = [Chunk(core, core.grown(margin, shape)) for core in Box.whole(shape).split(steps)]
     peak = max(_peak(model, chunk.window.shape, zoom) for chunk in chunks)

@@ -16,7 +16,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import Classes
 from jsl_napari.backend.core.pixels import Pixels, as_pixels
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
-from jsl_napari.backend.core.threads import repeatable, together
+from jsl_napari.backend.core.threads import run_in_parallel, with_one_blas_thread
 from jsl_napari.backend.corrections.constraints import Constraints, Imposed, read_corrections
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.corrections.evidence import Evidence, Measured
@@ -76,7 +76,7 @@ class TrainedModel:
         """Run `predicting` to its end."""
         return finish(self.predicting(*args, **options))
 
-    @repeatable
+    @with_one_blas_thread
     def predicting(
         self,
         image: Pixels | Result,
@@ -147,7 +147,7 @@ class TrainedModel:
             yield Snapshot("Measuring the image", 0, 4)
             measured = Measured(image, self.extractor, self.extractor(image, calibration))
         yield Snapshot("Passing messages", 1, 4)
-        inference, _ = together(
+        inference, _ = run_in_parallel(
             lambda: Inference(self.field, measured.features),
             lambda: measured.cells if stage == "jsl" else None,
         )

@@ -12,7 +12,7 @@ from jsl_napari.backend.chunks import Chunk, ChunkPlan, plan
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import Classes, class_indices
 from jsl_napari.backend.core.pixels import Pixels, read
-from jsl_napari.backend.core.progress import Snapshot, Work, finish, relayed
+from jsl_napari.backend.core.progress import Snapshot, Work, finish, map_snapshots
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
@@ -132,4 +132,6 @@ def _as_in_truth(classes: Classes, dataset: Dataset) -> list[int]:
 
 
 def _titled(title: str, work: Work[T]) -> Work[T]:
-    return relayed(work, lambda snapshot: replace(snapshot, stage=f"{title}: {snapshot.stage}"))
+    return map_snapshots(
+        work, lambda snapshot: replace(snapshot, stage=f"{title}: {snapshot.stage}")
+    )

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jsl_napari.backend.brf.inference import Detection
+from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.chunks import Chunk, ChunkPlan
 from jsl_napari.backend.core.arrays import Array, Ints
 from jsl_napari.backend.core.box import Box

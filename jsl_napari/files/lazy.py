@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.pixels import SIDE, Pixels, read
+from jsl_napari.backend.core.pixels import CHUNK_SIDE, Pixels, read
 
 
 def blocks(shape: tuple[int, ...]) -> list[Box]:
     """Cut an image into boxes that are small enough to work on, row by row."""
-    return Box.whole(shape).split((SIDE, SIDE))
+    return Box.whole(shape).split((CHUNK_SIDE, CHUNK_SIDE))
 
 
 def assemble(
@@ -62,7 +62,7 @@ class Lazy:
             return self.read(Box.between((rows.start, columns.start), (rows.stop, columns.stop)))
         sample = np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)
         for box in Box.whole(sample.shape).split(
-            (*(SIDE // abs(r.step) or 1 for r in (rows, columns)),)
+            (*(CHUNK_SIDE // abs(r.step) or 1 for r in (rows, columns)),)
         ):
             some = rows[box[0]], columns[box[1]]
             span = Box(slice(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in some)

@@ -60,7 +60,7 @@ def test_a_patch_is_found_at_each_scale(side):
 
 
 def random_message(rng, fragments):
-    silent = Message.silent(fragments)
+    silent = Message.zero(fragments)
     parts = silent.alpha, silent.heights, silent.beta
     return Message(
         *((rng.normal(size=p.shape) * (rng.random(p.shape) < 0.3)).astype("f4") for p in parts)

@@ -41,7 +41,7 @@ SCALE = Scale({"Y": 0.25, "X": 0.5}, "µm")
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(lazy, "SIDE", 16)
+    monkeypatch.setattr(lazy, "CHUNK_SIDE", 16)
     monkeypatch.setattr(geojson, "_WHOLE", 32)
 
 

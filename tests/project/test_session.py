@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import jsl_napari as jsl
 from jsl_napari.backend import chunks
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.progress import Snapshot, relayed
+from jsl_napari.backend.core.progress import Snapshot, map_snapshots
 from jsl_napari.project.document.sparse import SparsePatch
 from jsl_napari.project.session.session import advice
 
@@ -200,7 +200,9 @@ def test_stop_keeps_the_rounds_that_were_learned(live, monkeypatch):
             stopped.wait()
         return snapshot
 
-    monkeypatch.setattr(project.trainer, "training", lambda *a, **k: relayed(train(*a, **k), held))
+    monkeypatch.setattr(
+        project.trainer, "training", lambda *a, **k: map_snapshots(train(*a, **k), held)
+    )
     live.paint(TOP, 1)
     live.paint(BOTTOM, 2, wait=False)
     live.wait(lambda: session.checkpoint is not None)

@@ -161,6 +161,6 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
         saved = tifffile.imread(tmp_path / "saved.ome.tif")
         assert_array_equal(saved[2], user.layer(role).data)
     assert_array_equal(saved[0], jsl.load(model_file).predict(planes[0]).labels)
-    monkeypatch.setattr("jsl_napari.ui.canvas.saving.ONE_PIECE", 48 * 64)
+    monkeypatch.setattr("jsl_napari.ui.canvas.saving.MAX_UNCHUNKED", 48 * 64)
     with pytest.raises(jsl.JslError, match="only the plane in view"):
         user.layer(LABELS).save(str(tmp_path / "labels.tif"))

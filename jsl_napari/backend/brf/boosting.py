@@ -193,6 +193,6 @@ def _extremes_at_samples(state: BoostingState) -> tuple[Floats, Floats]:
     odds, samples = state.F + state.G, state.samples
     most, least = (
         np.concatenate([grid.reshape(-1, odds.shape[1]) for grid in side])[samples.node]
-        for side in zip(*(extremes(view.on_grid(odds)) for view in samples.views), strict=True)
+        for side in zip(*(extremes(view.on_grid(odds)) for view in samples.images), strict=True)
     )
     return most, least

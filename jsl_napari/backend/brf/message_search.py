@@ -111,7 +111,7 @@ _RIDGE = 0.5
 def _labelings(samples: Samples, odds: Floats) -> list[Floats]:
     """One-hot labels on each image's grid: the given ones, and predicted ones between them."""
     labelings = []
-    for view in samples.views[:: len(samples.views) // 200 + 1]:
+    for view in samples.images[:: len(samples.images) // 200 + 1]:
         predicted = view.on_grid(odds).argmax(2)
         given = view.labels.ravel()[Grid(view.labels.shape).middles()].reshape(predicted.shape)
         labels = np.where(given == UNKNOWN, predicted, given)
@@ -130,14 +130,14 @@ class ContextSearch:
     ) -> None:
         self._listeners = listeners
         self.fragments: Fragments = cut_fragments(_labelings(samples, odds), upright, seed)
-        self._samples, self._total = samples, Message.silent(self.fragments)
+        self._samples, self._total = samples, Message.zero(self.fragments)
         self._rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_ROWS + 1)
         self._places, self._place = np.unique(samples.node[self._rows], return_inverse=True)
         # Samples of one cell hear the same, so each fold's lesson sums them by node.
         ends = self._place, np.arange(len(self._rows))
         self._lessons = [
             sparse.csr_array((lesson[self._rows] * samples.weight[self._rows], ends))
-            for lesson in samples.lessons
+            for lesson in samples.training_masks
         ]
 
     def listen(self, odds: Floats) -> Floats:
@@ -152,7 +152,7 @@ class ContextSearch:
             self._responses[own] = multiply(cells[self._places[own] - view.nodes.start], kernels)
             return old(cells)
 
-        return np.concatenate(list(in_threads(hear, self._samples.views)))
+        return np.concatenate(list(in_threads(hear, self._samples.images)))
 
     def propose(self, odds: Floats) -> tuple[Message, Floats]:
         """The next message given the samples' (S, K) log-odds, and its gain for each class.
@@ -182,7 +182,7 @@ class ContextSearch:
         """Add `message` to the kernel, and return the new (N, K) context."""
         self._total = self._total + message
         kernel = EquivalentKernel(self._total, self.fragments)
-        views = self._samples.views
+        views = self._samples.images
         return np.concatenate(list(in_threads(lambda view: kernel(self._cells(view)), views)))
 
     def _cells(self, view: SampledImage) -> Floats:

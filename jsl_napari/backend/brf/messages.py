@@ -29,7 +29,7 @@ class Message:
             raise ValueError("the parts of a message do not fit together")
 
     @classmethod
-    def silent(cls, fragments: Fragments) -> "Message":
+    def zero(cls, fragments: Fragments) -> "Message":
         """The message that says nothing."""
         count, _, classes = fragments.masks.shape
         shapes = (count, classes), (count, len(THRESHOLDS), classes), (classes,)

@@ -69,7 +69,7 @@ class PatchSearch:
 
     def __init__(self, samples: Samples, count: int, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        self._samples, views = samples, samples.views
+        self._samples, views = samples, samples.images
         self._images = [view.brightness for view in views if view.brightness is not None]
         truth = samples.y.argmax(1)
         even = 1 / np.bincount(truth)[truth]
@@ -88,7 +88,7 @@ class PatchSearch:
 
     def _cut(self, sample: int, target: int, side: int) -> Patch:
         (y, x), owner = self._spot(sample), self._owner[sample]
-        inside = (self._samples.views[owner].labels == target).astype(np.uint8)
+        inside = (self._samples.images[owner].labels == target).astype(np.uint8)
         template, mask = (
             cv2.getRectSubPix(a, (side, side), (x, y)) for a in (self._images[owner], inside)
         )
@@ -124,7 +124,7 @@ class PatchSearch:
             ignored = self._spot(source) if owner == self._owner[source] else None
             image = self._images[owner]
             flat = self._patches[index].strength(image, ignored).ravel()
-            return flat[self._samples.views[owner].pixels], flat[Grid(image.shape).middles()]
+            return flat[self._samples.images[owner].pixels], flat[Grid(image.shape).middles()]
 
         at_samples, at_nodes = zip(*in_threads(measure, owners), strict=True)
         return np.concatenate(at_samples), np.concatenate(at_nodes)

@@ -43,7 +43,7 @@ class Round:
         """Which classes' local evidence the round changes."""
         changed = np.isin(np.arange(classes), [patch.target for patch in self.patches])
         if self.network is not None:
-            changed[: len(self.network.speaks)] = self.network.speaks
+            changed[: len(self.network.active)] = self.network.active
         return changed
 
     @property

@@ -36,7 +36,7 @@ class SampledImage:
 class Samples:
     """N nodes and S labelled pixels of all training images."""
 
-    views: list[SampledImage]
+    images: list[SampledImage]
     regions: Floats
     node_details: Floats
     node_fold: Ints
@@ -75,7 +75,7 @@ class Samples:
         return np.count_nonzero(self._confined, 0) == 0
 
     @cached_property
-    def lessons(self) -> list[Bools]:
+    def training_masks(self) -> list[Bools]:
         """For each fold, the samples that may be learned from when it is held out."""
         classes = self.y.argmax(1)
         return [(self.fold != f) | self._confined[f, classes] for f in range(FOLDS)]

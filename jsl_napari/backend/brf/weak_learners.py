@@ -13,10 +13,9 @@ from jsl_napari.backend.brf.reach import Reach, unlimited
 from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
-from jsl_napari.backend.numerics.loss import class_shares, logistic
+from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
 from jsl_napari.backend.numerics.simd import WIDTH
 
@@ -128,7 +127,7 @@ def fit_ensemble(
 
     The classes of each of the `reaches` get hidden units of their own, which read only its columns.
     """
-    recipe, lessons = _recipe(reads, samples), samples.lessons
+    recipe, lessons = _recipe(reads, samples), samples.training_masks
     table = samples.regions if reads in ON_GRID else samples.details
     columns, (near, spread) = slice(*samples.columns[reads]), samples.near
     least, free = _least_spread(reads, samples), unlimited(reaches, samples.y.shape[1])
@@ -159,37 +158,3 @@ def fit_ensemble(
 
     members, outputs = zip(*in_threads(member, range(len(lessons))), strict=True)
     return NetworkCandidate(reads, Ensemble(members), samples, np.stack(outputs))
-
-
-_EM_STEPS = 5
-_FOLLOWED = 0.6
-
-
-def prior_odds(samples: Samples) -> Floats:
-    """The log-odds of each class before any evidence."""
-    shares = np.clip(samples.weight @ samples.y / samples.weight.sum(), 1e-4, 1 - 1e-4)
-    return np.log(shares / (1 - shares)).astype(np.float32)
-
-
-def with_shares(samples: Samples, shares: Floats) -> Samples:
-    """The samples, weighted so that each class has its share of the total."""
-    truth = samples.y.argmax(1)
-    weight = (shares / np.maximum(samples.y.sum(0), 1))[truth].astype(np.float32)
-    return replace(samples, weight=weight / weight.mean())
-
-
-def reweigh_strokes(samples: Samples, seed: int) -> Samples:
-    """Weigh strokes by how much of the images their class seems to cover, not by their length.
-
-    A pilot learner that takes all classes as equally common labels the nodes, and
-    expectation-maximisation finds the shares that explain its answers. Strokes favour the hard
-    places of a class, so the estimate is followed only part of the way.
-    """
-    classes = samples.y.shape[1]
-    even = with_shares(samples, np.ones(classes))
-    prior = prior_odds(even)
-    pilot = fit_ensemble("pixels", even, np.tile(prior, (FOLDS, len(even.y), 1)), seed)
-    likelihood, shares = class_shares(prior + pilot.at_nodes(), 1), np.ones(classes)
-    for _ in range(_EM_STEPS):
-        shares = shares * (likelihood / (likelihood @ shares)[:, None]).mean(0)
-    return with_shares(samples, np.maximum(shares, 1e-3) ** _FOLLOWED)

@@ -8,9 +8,9 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Array, Ints
 from jsl_napari.backend.core.box import Box
 
-ONE_PIECE, SIDE = 2048 * 2048, 1440
-"""A field of more than ONE_PIECE pixels is taken in parts of at most SIDE by SIDE."""
-MARGIN = 96
+MAX_UNCHUNKED, CHUNK_SIDE = 2048 * 2048, 1440
+"""A larger micrograph is processed in chunks of at most CHUNK_SIDE by CHUNK_SIDE."""
+CHUNK_MARGIN = 96
 """How far a part's window reaches beyond the pixels that it answers for."""
 _GLIMPSES, _GLIMPSE = 6, 256
 _PARTS = 5
@@ -60,9 +60,9 @@ def read(pixels: Pixels, box: Box | None = None) -> Array:
     return np.asarray(pixels[box or Box.whole(pixels.shape)])
 
 
-def glimpse(pixels: Pixels) -> Array:
+def read_sample(pixels: Pixels) -> Array:
     """All of a small image. Of a large one, evenly spread boxes, put together."""
-    if pixels.shape[0] * pixels.shape[1] <= ONE_PIECE:
+    if pixels.shape[0] * pixels.shape[1] <= MAX_UNCHUNKED:
         return read(pixels)
     rows, columns = (
         np.unique((np.arange(0.5, _GLIMPSES) * size / _GLIMPSES // _GLIMPSE).astype(int) * _GLIMPSE)
@@ -76,7 +76,7 @@ def glimpse(pixels: Pixels) -> Array:
     return np.vstack([np.hstack([at(y, x) for x in columns.tolist()]) for y in rows.tolist()])
 
 
-def patchwork(pixels: Pixels, box: Box, most: int) -> tuple[Array, Ints, Ints]:
+def read_parts(pixels: Pixels, box: Box, most: int) -> tuple[Array, Ints, Ints]:
     """A box of an image, with the row and the column of each of its pixels.
 
     Of a side longer than `most`, evenly spread parts are put together, both ends among them.

@@ -22,7 +22,7 @@ Work: TypeAlias = Generator[Snapshot, None, T]
 """Yields snapshots and returns its result. Closing the generator cancels the work."""
 
 
-def relayed(work: Work[T], change: Callable[[Snapshot], Snapshot]) -> Work[T]:
+def map_snapshots(work: Work[T], change: Callable[[Snapshot], Snapshot]) -> Work[T]:
     """The same work, with each snapshot changed."""
     with closing(work):
         while True:

@@ -79,7 +79,7 @@ class _OneBlasThread:
 _ONE_BLAS_THREAD = _OneBlasThread()
 
 
-def repeatable(work: Callable[P, Work[B]]) -> Callable[P, Work[B]]:
+def with_one_blas_thread(work: Callable[P, Work[B]]) -> Callable[P, Work[B]]:
     """Make `work` give the same result however many threads BLAS would use."""
 
     @wraps(work)
@@ -122,12 +122,12 @@ def in_threads(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
             wait([future for future in waiting if not future.cancel()])
 
 
-def together(*calls: Callable[[], Any]) -> list[Any]:
+def run_in_parallel(*calls: Callable[[], Any]) -> list[Any]:
     """The results of some calls, made at the same time."""
     return list(in_threads(lambda call: call(), calls))
 
 
-def each(stage: str, function: Callable[[A], B], items: Iterable[A]) -> Work[list[B]]:
+def map_with_progress(stage: str, function: Callable[[A], B], items: Iterable[A]) -> Work[list[B]]:
     """Apply `function` to every item on all cores, with a snapshot after each."""
     items = list(items)
     results: list[B] = []

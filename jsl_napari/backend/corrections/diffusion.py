@@ -21,7 +21,7 @@ from scipy.special import softmax
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.progress import Work
-from jsl_napari.backend.core.threads import cached_property, each, in_threads
+from jsl_napari.backend.core.threads import cached_property, in_threads, map_with_progress
 from jsl_napari.backend.numerics.loss import class_shares, log_odds
 from jsl_napari.backend.numerics.mlp import Network, Recipe, fit_network
 from jsl_napari.backend.segments.bag_learning import Study
@@ -171,7 +171,7 @@ def learn_spreading(studies: Sequence[Study], seed: int) -> Work[Network | None]
     if len(studies) < LEAST_IMAGES:
         return None
     chosen = range(0, len(studies), (len(studies) - 1) // _MOST_IMAGES + 1)
-    simulated = yield from each(
+    simulated = yield from map_with_progress(
         "Learning from simulated clicks",
         lambda i: _simulate(studies[i], np.random.default_rng([seed, i])),
         chosen,

@@ -13,10 +13,10 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.grid import STRIDE, Grid
-from jsl_napari.backend.core.pixels import SIDE, Crop, Pixels
+from jsl_napari.backend.core.pixels import CHUNK_SIDE, Crop, Pixels
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.resampling import resample, sample
-from jsl_napari.backend.core.threads import cached_property, in_threads, together
+from jsl_napari.backend.core.threads import cached_property, in_threads, run_in_parallel
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
 from jsl_napari.backend.features.normalisation import Calibration, Planes, Preprocessor
 from jsl_napari.backend.features.planes import Scaling
@@ -165,7 +165,7 @@ class Extractor:
             if not scaling.scene:
                 rows, columns = (slice(*[(span.start + span.stop) // 2] * 2) for span in box)
                 box = Box((rows, columns)).grown(
-                    int(SIDE / 2 / max(calibration.zoom)), images[i].shape
+                    int(CHUNK_SIDE / 2 / max(calibration.zoom)), images[i].shape
                 )
             planes = preprocessor.planes(Crop(images[i], box), calibration.within(box))
             structure, colour, _ = _in_cells(planes)
@@ -211,7 +211,7 @@ class Extractor:
             scales, responses = zip(*filter_bank(spaces, colour_spaces), strict=True)
             return scales, [np.stack(list(group)) for _, group in groupby(responses, len)]
 
-        *nodes, (scales, groups) = together(
+        *nodes, (scales, groups) = run_in_parallel(
             lambda: region_features(structure, spaces, colour, self.scene, self.steady),
             lambda: texton_features(structure + colour, self.textons),
             bank,

@@ -13,7 +13,7 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.pixels import Pixels, patchwork
+from jsl_napari.backend.core.pixels import Pixels, read_parts
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.features.panels import content, montage
 from jsl_napari.backend.features.planes import (
@@ -169,7 +169,7 @@ class ImageSample:
     """An image, or a patchwork of a large one. Boxes are in the coordinates of its `values`."""
 
     def __init__(self, image: Pixels, channels: int, zoom: Zoom) -> None:
-        values, *self._indices = patchwork(image, Box.whole(image.shape), _READ)
+        values, *self._indices = read_parts(image, Box.whole(image.shape), _READ)
         self.image, self.values, self.zoom = image, with_channels(values, channels), zoom
         self.box = content(self.values, Box.whole(values.shape))
         """What is left without padding and data bars."""
@@ -205,7 +205,7 @@ class ImageSample:
 
     def lighting(self, box: Box, smoothing: bool, least_shading: float) -> Lighting:
         """Measure a box at the working scale."""
-        values, *kept = patchwork(self.values, box, int(_MEASURED / min(*self.zoom, 1)))
+        values, *kept = read_parts(self.values, box, int(_MEASURED / min(*self.zoom, 1)))
         shape = zoomed(values.shape, self.zoom)
         rows, columns = grid = [
             (2 * np.arange(min(size, _GRID)) + 1) * size // (2 * min(size, _GRID)) for size in shape

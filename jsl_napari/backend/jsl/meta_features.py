@@ -104,7 +104,7 @@ class Scorer:
         """Score the bag of an image with these region features."""
         if self.regressor is None or self.classifier is None:
             return _scores(pool, *np.zeros((2, len(pool.segments), 0), np.float32))
-        known = len(self.classifier.speaks)
+        known = len(self.classifier.active)
         x = describe(pool, looks_of(pool.graph, nodes, self.axes), known)[0]
         return _scores(pool, self.regressor(x), self.classifier(x))
 

@@ -117,7 +117,7 @@ class Ensemble:
         return replace(total, output=total.output / count, bias=total.bias / count)
 
     @cached_property
-    def speaks(self) -> Bools:
+    def active(self) -> Bools:
         """The classes for which the output is not always zero."""
         return np.count_nonzero(self.mean.output, 0) > 0
 
@@ -129,7 +129,7 @@ class Ensemble:
         """For each row, the answer of the member that never saw its fold."""
         if len(folds) and folds.min() == folds.max():
             return self.members[folds[0]](x, first)
-        out = np.empty((len(x), len(self.speaks)), np.float32)
+        out = np.empty((len(x), len(self.active)), np.float32)
         for fold, member in enumerate(self.members):
             out[folds == fold] = member(x[folds == fold], first)
         return out

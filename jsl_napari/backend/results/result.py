@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from skimage.segmentation import relabel_sequential
 
-from jsl_napari.backend.brf.inference import Detection, detect
+from jsl_napari.backend.brf.detections import Detection, detect
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.labels import UNKNOWN, most_probable, resize_strokes
 from jsl_napari.backend.core.threads import cached_property, in_threads, kernel

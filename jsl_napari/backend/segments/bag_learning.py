@@ -13,7 +13,7 @@ from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Work
-from jsl_napari.backend.core.threads import each
+from jsl_napari.backend.core.threads import map_with_progress
 from jsl_napari.backend.numerics.ridge import fit_regressor
 from jsl_napari.backend.segments.connected import pieces
 from jsl_napari.backend.segments.proposers import Segments
@@ -149,7 +149,7 @@ def learn_bagger(
         known = pool.segments.members @ truth.objects.sum(1) / pool.shapes.area
         return pool, truth.class_overlaps(pool.segments).max(1, keepdims=True), known
 
-    taught = yield from each("Proposing segments", lesson, studies[::every])
+    taught = yield from map_with_progress("Proposing segments", lesson, studies[::every])
     pools, overlaps, weights = zip(*taught, strict=True)
     x, weight = np.concatenate([p.shapes.features for p in pools]), np.concatenate(weights)
     fold = np.concatenate([s.fold_of(p) for s, p in zip(studies[::every], pools, strict=True)])
@@ -162,5 +162,5 @@ def learn_bagger(
     def bag(i: int) -> Pool:
         return bag_builder.select(candidates(studies[i]) if i % every else pools[i // every])
 
-    bags = yield from each("Ranking segments", bag, range(len(studies)))
+    bags = yield from map_with_progress("Ranking segments", bag, range(len(studies)))
     return bag_builder, bags

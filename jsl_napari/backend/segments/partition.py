@@ -3,7 +3,7 @@
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
-from jsl_napari.backend.core.threads import kernel, together
+from jsl_napari.backend.core.threads import kernel, run_in_parallel
 from jsl_napari.backend.segments.connected import Components, pieces, runs_of
 from jsl_napari.backend.segments.superpixels import Superpixels
 
@@ -112,7 +112,7 @@ def superpixels(
     """Split SLIC `cells` along the parts and along `keys`: an (H, W) map, and its tables."""
     ids = pieces(cells, found.parts if keys is None else _keyed(found.parts, keys), _LEAST)
     count, colours = int(ids.max()) + 1, appearance.shape[2]
-    (sums, box, pixel), (pairs, totals) = together(
+    (sums, box, pixel), (pairs, totals) = run_in_parallel(
         lambda: _sums(ids, count, appearance, beliefs), lambda: _borders(ids, count, appearance)
     )
     whole, part = found.whole.take(pixel), found.parts.take(pixel)

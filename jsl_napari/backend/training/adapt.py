@@ -20,7 +20,7 @@ from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Snapshot, Work
-from jsl_napari.backend.core.threads import each, in_threads
+from jsl_napari.backend.core.threads import in_threads, map_with_progress
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.loss import best_steps, logistic
@@ -137,7 +137,7 @@ def adapting(
     most = _TABLE_VALUES // start.memory.means.shape[1]
     effort = replace(effort, samples=min(effort.samples, most))
     share = effort.samples // len(examples) + 8
-    seen = yield from each(
+    seen = yield from map_with_progress(
         "Measuring images", lambda example: _observe(measure, field, example, share, seed), examples
     )
     rows, labels = (np.concatenate(part) for part in zip(*seen, strict=True))

@@ -10,7 +10,7 @@ from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN, check_count, check_shape, whole_numbers
-from jsl_napari.backend.core.pixels import SIDE, Pixels, as_pixels, read
+from jsl_napari.backend.core.pixels import CHUNK_SIDE, Pixels, as_pixels, read
 from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.corrections.edits import Edit, pinned, within
 from jsl_napari.backend.features.planes import channels_of
@@ -95,7 +95,7 @@ class AnnotatedImage:
     def _occupied(self) -> list[Box]:
         """Boxes that hold all the labels. Sparse labels may name their own, as `boxes`."""
         every, own = (
-            Box.whole(self.image.shape).split((SIDE, SIDE)),
+            Box.whole(self.image.shape).split((CHUNK_SIDE, CHUNK_SIDE)),
             getattr(self.labels, "boxes", None),
         )
         if own is None:

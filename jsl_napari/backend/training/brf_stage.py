@@ -18,7 +18,7 @@ from jsl_napari.backend.core.examples import Example, richest_boxes
 from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.labels import UNKNOWN, Classes, most_probable
 from jsl_napari.backend.core.progress import Work
-from jsl_napari.backend.core.threads import cached_property, each, in_threads
+from jsl_napari.backend.core.threads import cached_property, in_threads, map_with_progress
 from jsl_napari.backend.features.extractor import Features
 from jsl_napari.backend.features.novelty import NoveltyDetector
 from jsl_napari.backend.jsl.joint import Joint
@@ -175,11 +175,13 @@ class BrfStage:
             )
             return Study(graph, looks, truth, self.folds[i][box.shrunk(STRIDE)], probes)
 
-        studies = yield from each("Finding superpixels", study, range(len(self._studied)))
+        studies = yield from map_with_progress(
+            "Finding superpixels", study, range(len(self._studied))
+        )
         return (yield from lay_groundwork(studies, bag_builder, axes, outlined, self.settings.seed))
 
     def _probes(self, i: int, box: Box, ids: Ints, beliefs: Floats) -> Probes:
-        view, some = self.samples.views[i], slice(None, None, len(self.samples.y) // _PROBES + 1)
+        view, some = self.samples.images[i], slice(None, None, len(self.samples.y) // _PROBES + 1)
         spots = np.array(np.divmod(view.pixels[some], view.labels.shape[1])).T
         spots -= box[0].start, box[1].start
         inside = ((spots >= 0) & (spots < ids.shape)).all(1)

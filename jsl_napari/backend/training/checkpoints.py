@@ -12,7 +12,7 @@ from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.progress import Snapshot, Work, relayed
+from jsl_napari.backend.core.progress import Snapshot, Work, map_snapshots
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.loss import logistic, loss
 from jsl_napari.backend.results.report import Report, areas_under_roc, confusion
@@ -66,7 +66,7 @@ def held_out(samples: Samples, strokes: bool) -> Bools:
     """Which samples are judged by networks that did not learn from them, nor from their stroke."""
     unit = _stroke_numbers(samples) if strokes else np.arange(len(samples.y))
     held = np.zeros(len(unit), bool)
-    for fold, learned in enumerate(samples.lessons):
+    for fold, learned in enumerate(samples.training_masks):
         known = np.bincount(unit, learned) > _STRAY * np.bincount(unit)
         held |= (samples.fold == fold) & ~learned & ~known[unit]
     return held
@@ -75,7 +75,7 @@ def held_out(samples: Samples, strokes: bool) -> Bools:
 def _stroke_numbers(samples: Samples) -> Ints:
     """For each sample, a number that it shares with the rest of its stroke."""
     numbers, first = [], 0
-    for view in samples.views:
+    for view in samples.images:
         strokes, count = label(view.labels + 1, return_num=True)
         numbers.append(strokes.ravel()[view.pixels] + first)
         first += count
@@ -124,14 +124,14 @@ class TrainingLog:
         )
         grids = {
             example.index: (view.on_grid(state.F), view.on_grid(state.G))
-            for example, view in zip(self._training_set.examples, samples.views, strict=False)
+            for example, view in zip(self._training_set.examples, samples.images, strict=False)
             if example.window == Box.whole(example.image.shape)
         }
         self.checkpoint = Checkpoint(classes.ids, report, grids, lambda: finish(field))
 
     def following(self, work: Work[T]) -> Work[T]:
         """`work`, with drafts."""
-        return relayed(work, self._annotated)
+        return map_snapshots(work, self._annotated)
 
     def _annotated(self, snapshot: Snapshot) -> Snapshot:
         if self.checkpoint is not None and "log Z" in snapshot.figures:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.progress import Snapshot, Work
-from jsl_napari.backend.core.threads import each
+from jsl_napari.backend.core.threads import map_with_progress
 from jsl_napari.backend.corrections.diffusion import learn_spreading
 from jsl_napari.backend.jsl.joint import Interpretation, Joint, problems
 from jsl_napari.backend.jsl.marginals import find_tilings, solve
@@ -73,13 +73,15 @@ def lay_groundwork(
         targets = Target.of_zones(pools[i], truths[i], bag_builder.scene)
         return problems(pools[i], scores[i], free, bag_builder.scene), targets
 
-    posed = yield from each("Linking segments", pose, chosen)
+    posed = yield from map_with_progress("Linking segments", pose, chosen)
     search = UNTRAINED_SEARCH
     if outlined:
         every = [zone for found, _ in posed for zone in found]
-        first = yield from each("Learning to tile", lambda zone: find_tilings(zone, search), every)
+        first = yield from map_with_progress(
+            "Learning to tile", lambda zone: find_tilings(zone, search), every
+        )
         search = pretrain_search(first, [target for _, found in posed for target in found])
-    tiled = yield from each(
+    tiled = yield from map_with_progress(
         "Sampling tilings", lambda p: [find_tilings(z, search) for z in p[0]], posed
     )
     cases = [
@@ -100,7 +102,7 @@ def calibrate(cases: Sequence[Case], weights: Weights) -> Work[Mixing]:
             seen.covered(temperature)[:, case.study.probes.owner] for temperature in TEMPERATURES
         ]
 
-    found = yield from each("Calibrating", probe, cases)
+    found = yield from map_with_progress("Calibrating", probe, cases)
     covered = dict(zip(TEMPERATURES, np.concatenate(found, 2), strict=True))
     probes = [case.study.probes for case in cases]
     truth: Ints = np.concatenate([p.truth for p in probes])

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from jsl_napari.backend.brf.boosting import BoostingState, boost
+from jsl_napari.backend.brf.priors import prior_odds, reweigh_strokes
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import gather
-from jsl_napari.backend.brf.weak_learners import prior_odds, reweigh_strokes
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.examples import assign_folds
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.progress import Work
-from jsl_napari.backend.core.threads import repeatable
+from jsl_napari.backend.core.threads import with_one_blas_thread
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.model import TrainedModel
@@ -26,7 +26,7 @@ from jsl_napari.backend.training.jsl_stage import learn_joint
 from jsl_napari.backend.training.training_set import TrainingSet, reading_labels
 
 
-@repeatable
+@with_one_blas_thread
 def training(
     images: Sequence[Pixels],
     labels: Sequence[Pixels],
@@ -79,7 +79,7 @@ def learning(
     return replace(stage.model(joint), report=log.checkpoint.report)
 
 
-@repeatable
+@with_one_blas_thread
 def learn_field(
     training_set: TrainingSet, measure: FeatureCache, settings: Settings, log: TrainingLog
 ) -> Work[BrfStage]:

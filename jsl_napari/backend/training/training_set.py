@@ -21,9 +21,9 @@ from jsl_napari.backend.core.labels import (
     resize_ids,
     resize_strokes,
 )
-from jsl_napari.backend.core.pixels import MARGIN, ONE_PIECE
+from jsl_napari.backend.core.pixels import CHUNK_MARGIN, MAX_UNCHUNKED
 from jsl_napari.backend.core.progress import Work
-from jsl_napari.backend.core.threads import each
+from jsl_napari.backend.core.threads import map_with_progress
 from jsl_napari.backend.features.planes import Scaling, Zoom, channels_of, zoomed
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
@@ -71,7 +71,7 @@ def _entire(annotation: AnnotatedImage, zoom: Zoom) -> list[LabelledWindow]:
 
 def _cut(annotation: AnnotatedImage, zoom: Zoom, block: int) -> list[LabelledWindow]:
     """A piece around the labelled cells of each block that has any."""
-    block, margin = math.ceil(block / max(*zoom, 1)), math.ceil(MARGIN / min(zoom))
+    block, margin = math.ceil(block / max(*zoom, 1)), math.ceil(CHUNK_MARGIN / min(zoom))
     cells, counts = defaultdict(list), defaultdict[tuple[int, int], dict[int, int]](dict)
     for id_, tally in annotation.tallies.items():
         for row, column, count in tally.cells.tolist():
@@ -121,7 +121,7 @@ def choose(
     """
     pieces, zooms = [], [(own, scaling.zoom(own.image)) for own in annotations]
     for own, zoom in zooms:
-        small = scaling.scene or own.area * max(math.prod(zoom), 1) <= ONE_PIECE
+        small = scaling.scene or own.area * max(math.prod(zoom), 1) <= MAX_UNCHUNKED
         pieces += _entire(own, zoom) if small else _cut(own, zoom, _BLOCK)
 
     def costs(some: Sequence[LabelledWindow]) -> Floats:
@@ -162,7 +162,7 @@ def reading_labels(
     settings: Settings,
 ) -> Work[TrainingSet]:
     """Read the labels. A model to `start` from brings its own classes, scale and features."""
-    tallies = yield from each("Reading labels", lambda own: own.tallies, annotations)
+    tallies = yield from map_with_progress("Reading labels", lambda own: own.tallies, annotations)
     known = Classes() if start is None else start.classes
     classes, index_of = known.extended(set().union(*tallies), names)
     labelled = [own for own in annotations if own.tallies]
@@ -175,7 +175,9 @@ def reading_labels(
     rate = _bytes_a_pixel(channels_of(labelled[0].image), len(classes.ids), dinov2)
 
     pieces = choose(labelled, scaling, rate, settings.seed)
-    examples = yield from each("Reading labels", lambda piece: piece.example(index_of), pieces)
+    examples = yield from map_with_progress(
+        "Reading labels", lambda piece: piece.example(index_of), pieces
+    )
     room = 2 * rate * sum(example.labels.size for example in examples) <= TABLE_BYTES
     share = sum(sum(p.counts.values()) for p in pieces) / sum(own.labelled for own in labelled)
     strokes = fmean(own.labelled / own.area for own in labelled) < 0.5

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import SIDE
+from jsl_napari.backend.core.pixels import CHUNK_SIDE
 from jsl_napari.files.access import check_size
 from jsl_napari.files.images.colours import Upright, as_rgb, is_ramp, lookup_table
 from jsl_napari.files.images.origin import Opened, Origin
@@ -109,13 +109,13 @@ def conversion(
     if palette is not None and stack.dtype == np.uint8 and stack.channels == 1 + alpha:
         used = np.unique(np.atleast_3d(_corner(stack))[..., 0])
         if not is_ramp(palette, used):
-            every = used if max(stack.shape) <= SIDE and not stack.planes else np.arange(256)
+            every = used if max(stack.shape) <= CHUNK_SIDE and not stack.planes else np.arange(256)
             return partial(_looked_up, lookup_table(palette, every).reshape(256, -1))
     return _without_last if alpha else None
 
 
 def _corner(stack: Stack) -> NDArray:
-    return stack.plane([0] * len(stack.planes))[:SIDE, :SIDE]
+    return stack.plane([0] * len(stack.planes))[:CHUNK_SIDE, :CHUNK_SIDE]
 
 
 def _ends_in_alpha(series: Any, stack: Stack) -> bool:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import ONE_PIECE, glimpse, read
+from jsl_napari.backend.core.pixels import MAX_UNCHUNKED, read, read_sample
 from jsl_napari.files.access import reading, replacing
 from jsl_napari.files.images.opening import open_stored
 from jsl_napari.files.project_file import ImageRecord, require
@@ -58,7 +58,7 @@ def has_fingerprints(stack: Stack, fingerprints: Mapping[Spot | None, str]) -> b
 def _digest(stack: Stack, spot: Spot | None) -> str:
     plane = replace(stack, chosen=None).plane(spot.plane if spot else _middle(stack))
     if spot is None or _is_small(stack):
-        pixels = glimpse(plane)
+        pixels = read_sample(plane)
     else:
         box = Box.at((spot.top, spot.left), (SIDE, SIDE))
         pixels = read(plane, box.grown(0, stack.shape))
@@ -67,7 +67,7 @@ def _digest(stack: Stack, spot: Spot | None) -> str:
 
 
 def _is_small(stack: Stack) -> bool:
-    return math.prod(stack.shape) <= ONE_PIECE
+    return math.prod(stack.shape) <= MAX_UNCHUNKED
 
 
 def _middle(stack: Stack) -> tuple[int, ...]:

@@ -17,7 +17,7 @@ from napari.layers import Image, Layer
 from numpy.typing import NDArray
 
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.pixels import ONE_PIECE, glimpse
+from jsl_napari.backend.core.pixels import MAX_UNCHUNKED, read_sample
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry
@@ -90,7 +90,7 @@ def display_of(stack: Stack, name: str) -> Display:
     in_memory = not stack.planes and math.prod(stack.sizes) * stack.dtype.itemsize < _IN_MEMORY
     pixels = stack.read((), Box.whole(stack.shape)) if in_memory and not stack.coarser else None
     middle = stack.plane([size // 2 for size in stack.planes])
-    sample = np.atleast_3d(glimpse(middle if pixels is None else pixels))
+    sample = np.atleast_3d(read_sample(middle if pixels is None else pixels))
     levels, overview = _levels(stack, pixels)
     photograph = stack.dtype == np.uint8 and not any(stack.channel_names)
     rgb = stack.channels == 3 and ("S" in stack.axes or photograph)
@@ -125,14 +125,14 @@ def _levels(
     stack: Stack, pixels: NDArray | None
 ) -> tuple[list[tuple[_Read, tuple[int, ...]]], Overview | None]:
     """How to read each scale, with its shape: from memory, from the file, or from an overview."""
-    large = math.prod(stack.shape) > ONE_PIECE
+    large = math.prod(stack.shape) > MAX_UNCHUNKED
     halvings = min(math.ceil(math.log2(max(stack.shape) / _SMALLEST)), 11) if large else 0
     steps = [2**n for n in range(1, halvings + 1)]
     if pixels is not None:
         copies = [pixels[::step, ::step] for step in (1, *steps)]
         return [(partial(_crop, copy), copy.shape[:2]) for copy in copies], None
     own = stack.levels if large else [stack]
-    if math.prod(own[-1].shape) <= ONE_PIECE:
+    if math.prod(own[-1].shape) <= MAX_UNCHUNKED:
         return [(level.read, level.shape) for level in own], None
     overview = Overview(stack, steps)
     made = [

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from jsl_napari.backend import chunks
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import ONE_PIECE
+from jsl_napari.backend.core.pixels import MAX_UNCHUNKED
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.session.labelling import Task
@@ -48,13 +48,13 @@ class Saving:
         area, unlabelled = math.prod(stack.shape), role == LABELS and data.min() < 0
         if role in _RESULTS and self._session.result is None:
             raise JslError(f"{name} is empty, since this image has not been labelled.")
-        if area > ONE_PIECE and (data.shape != stack.shape or unlabelled):
+        if area > MAX_UNCHUNKED and (data.shape != stack.shape or unlabelled):
             raise _refusal(name, "a part of this large image")
         if not stack.planes:
             return data, properties, kind
         # napari saves while the window waits, so we label no more than we would in one piece.
         if role not in MARKS and (
-            role not in _RESULTS or area * math.prod(stack.planes) > ONE_PIECE
+            role not in _RESULTS or area * math.prod(stack.planes) > MAX_UNCHUNKED
         ):
             raise _refusal(name, "the plane in view")
         planes = np.zeros(

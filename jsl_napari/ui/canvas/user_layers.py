@@ -20,7 +20,7 @@ from napari.layers import Image, Labels, Layer
 from napari_builtins.io import magic_imread
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import glimpse, read
+from jsl_napari.backend.core.pixels import read, read_sample
 from jsl_napari.files.folders import is_folder
 from jsl_napari.files.lazy import blocks
 from jsl_napari.files.stack import Stack
@@ -121,7 +121,7 @@ def _same_pixels(own: Stack, file: Stack, array: Any) -> bool:
         parts = ((index, box) for index in own.indices() for box in blocks(own.shape))
         pairs = ([read(s.plane(index), box) for s in (own, file)] for index, box in parts)
         return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
-    a, b = (glimpse(s.plane([size // 2 for size in s.planes])) for s in (own, file))
+    a, b = (read_sample(s.plane([size // 2 for size in s.planes])) for s in (own, file))
     return np.array_equal(a, b, equal_nan=True)
 
 
