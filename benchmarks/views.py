@@ -55,7 +55,7 @@ def measure(window: Window) -> Iterator[tuple[str, tuple[float, ...]]]:
     selection, rounds = inspector.selection, inspector.rounds
 
     def click() -> None:
-        window.bench.clicked.emit(tuple(rng.integers(result.labels.shape).tolist()))
+        window.controller.clicked.emit(tuple(rng.integers(result.labels.shape).tolist()))
 
     def another(field: str, count: int) -> Step:
         return lambda: setattr(selection, field, (getattr(selection, field) + count // 3) % count)

@@ -56,7 +56,7 @@ class Window:
         self.viewer = napari.Viewer()
         self.viewer.window.set_geometry(0, 0, 1366, 768)
         self.dock = open_in(self.viewer, paths, model)
-        self.bench, self.session = self.dock.bench, self.dock.session
+        self.controller, self.session = self.dock.controller, self.dock.session
         self.canvas = self.viewer.window._qt_viewer.canvas.native
         self.dock.training.live.setChecked(False)
         self.opening = self.timed(bool, lambda: self.session.picture is not None)
@@ -84,7 +84,7 @@ class Window:
         timer.timeout.connect(beat)
         timer.start(4)
         gesture()
-        self.bench.tick()
+        self.controller.tick()
         loop.exec()
         timer.stop()
         self.canvas.frameSwapped.disconnect(drawn)
@@ -99,14 +99,14 @@ class Window:
     def clicks(self, count: int) -> list[tuple[float, float]]:
         """Click at random, each time with a class that the pixel does not have."""
         session, random, tries = self.session, np.random.default_rng(0), []
-        self.timed(lambda: self.bench.tools.use(Tool.POINT))
+        self.timed(lambda: self.controller.tools.use(Tool.POINT))
         for _ in range(count):
             labels, window = session.result.labels, session.labels.focused.chunk.window
             spot = (random.uniform(0.3, 0.7, 2) * labels.shape).astype(int).tolist()
             other = next(c for c in session.project.classes if c.id != labels[*spot])
             self.rest()
             pixel = spot[0] + window[0].start, spot[1] + window[1].start
-            click = lambda: self.bench.editor.click(pixel, other.paint)  # noqa: B023, E731
+            click = lambda: self.controller.editor.click(pixel, other.paint)  # noqa: B023, E731
             tries.append(self.timed(click, lambda: not session.labels.outdated))
         return tries
 
@@ -156,7 +156,7 @@ def live(folder: Path) -> Iterator[Row]:
     for row in range(40, 100, 20):
         patch = SparsePatch((row, 30), 3, np.ones((3, 60), bool))
         tries.append(
-            window.timed(partial(window.bench.editor.paint, patch), lambda: not session.stale)
+            window.timed(partial(window.controller.editor.paint, patch), lambda: not session.stale)
         )
     yield "Live stroke, until retrained, 512 x 512", tries
     window.viewer.close()
@@ -164,26 +164,29 @@ def live(folder: Path) -> Iterator[Row]:
 
 def project(folder: Path) -> Iterator[Row]:
     window = _micrograph(folder, 1, copies=20)
-    bench, session = window.bench, window.session
+    controller, session = window.controller, window.session
     yield "Train, 20 images", [window.timed(session.learner.retrain)]
-    yield "Save as, 20 images", [window.timed(partial(bench.opener.save_as, folder / "project"))]
+    yield (
+        "Save as, 20 images",
+        [window.timed(partial(controller.opener.save_as, folder / "project"))],
+    )
     saved = lambda: not session.library.busy  # noqa: E731
     yield (
         "Click, until saved",
-        [window.timed(partial(bench.editor.click, (i, 9), 1), saved) for i in range(5)],
+        [window.timed(partial(controller.editor.click, (i, 9), 1), saved) for i in range(5)],
     )
-    window.timed(bench.opener.new_project)
-    reopen = partial(bench.opener.open_project, folder / "project")
+    window.timed(controller.opener.new_project)
+    reopen = partial(controller.opener.open_project, folder / "project")
     yield "Open it, until labelled", [window.timed(reopen, lambda: session.result is not None)]
     entries = session.project.entries
     yield (
         "Next image, until labelled",
-        [window.timed(partial(bench.sources.choose, Picture(e))) for e in entries[1:6]],
+        [window.timed(partial(controller.images.choose, Picture(e))) for e in entries[1:6]],
     )
     yield "Next place", [window.timed(session.next_place)]
     yield (
         "Label all",
-        [window.timed(partial(bench.exporter.label, entries, folder / "out", ["labels"]))],
+        [window.timed(partial(controller.exporter.label, entries, folder / "out", ["labels"]))],
     )
     window.viewer.close()
 
@@ -192,13 +195,13 @@ def large(folder: Path) -> Iterator[Row]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         model, image = pool.submit(prepare, "nuclei", 16_384, folder).result()
     window = Window(image)
-    bench, camera = window.bench, window.viewer.scene.camera
+    controller, camera = window.controller, window.viewer.scene.camera
     yield "16384 x 16384: open", [window.opening]
     yield "16384 x 16384: zoom in", [window.timed(lambda: setattr(camera, "zoom", 1))]
     labelled = lambda: window.session.result is not None  # noqa: E731
     yield (
         "16384 x 16384: first labels",
-        [window.timed(partial(bench.opener.load_model, model), labelled)],
+        [window.timed(partial(controller.opener.load_model, model), labelled)],
     )
     yield "16384 x 16384: click", window.clicks(3)
     yield (

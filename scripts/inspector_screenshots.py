@@ -20,12 +20,12 @@ class InspectorTour(Tour):
 
     def click(self, pixel: tuple[int, int]) -> None:
         self.settle()
-        self.bench.clicked.emit(pixel)
+        self.controller.clicked.emit(pixel)
         self.settle()
 
     def hover(self, pixel: tuple[int, int]) -> None:
-        self.bench.preview.point_at(pixel)
-        self.bench.hovered.emit(pixel)
+        self.controller.preview.point_at(pixel)
+        self.controller.hovered.emit(pixel)
 
     def choose(self, box: QComboBox, text: str) -> None:
         self.settle()
@@ -52,7 +52,7 @@ def outdoor(tour: InspectorTour) -> None:
     inspector.open(inspector.bag)
     tour.settle()
     tour.hover(LAKE)
-    preview, areas = tour.bench.preview, tour.dock.session.result.bag.areas
+    preview, areas = tour.controller.preview, tour.dock.session.result.bag.areas
     preview.turn(next(n for n, segment in enumerate(preview.segments) if areas[segment] < 20_000))
     tour.click(LAKE)
     tour.photograph("segments")

@@ -12,8 +12,8 @@ from jsl_napari.ui.canvas.tools import Tool
 
 def paint(tour: Tour, name: str, *strokes: tuple[tuple[int, int], tuple[int, int]]) -> None:
     """Draw straight strokes, each from one (row, column) to another."""
-    tour.bench.tools.choose(tour.dock.session.project.classes.by_name(name))
-    layer = tour.bench.overlays.get(STROKES)
+    tour.controller.tools.choose(tour.dock.session.project.classes.by_name(name))
+    layer = tour.controller.overlays.get(STROKES)
     for start, end in strokes:
         with layer.block_history():
             for point in zip(*line(*start, *end), strict=True):
@@ -36,16 +36,16 @@ def readme(tour: Tour) -> None:
     paint(tour, "sky", ((60, 380), (90, 560)))
     tour.dock.why.click()
     tour.settle()
-    tour.bench.clicked.emit((235, 440))
+    tour.controller.clicked.emit((235, 440))
     tour.settle()
     tour.picture().convert("RGB").save(FOLDER / "window.png", optimize=True)
     tour.dock.why.click()
-    tour.bench.opener.new_project()
+    tour.controller.opener.new_project()
 
 
 def tutorial(tour: Tour) -> None:
-    bench, names = tour.bench, tour.dock.classes.list
-    bench.opener.add_images([ROOT / "sample_data" / "micrograph.png"])
+    controller, names = tour.controller, tour.dock.classes.list
+    controller.opener.add_images([ROOT / "sample_data" / "micrograph.png"])
     tour.settle()
     for row, name in enumerate(("stroma", "gland")):
         names.item(row).setText(name)
@@ -54,17 +54,19 @@ def tutorial(tour: Tour) -> None:
     paint(tour, "gland", ((60, 30), (220, 220)), ((350, 300), (470, 340)))
     photograph(tour, "two-classes")
 
-    bench.editor.add_class()
+    controller.editor.add_class()
     names.item(2).setText("lumen")
     paint(tour, "lumen", ((310, 12), (400, 25)), ((125, 345), (180, 372)))
-    bench.tools.choose(tour.dock.session.project.classes.by_name("stroma"))
-    bench.tools.use(Tool.SEGMENT)
-    bench.preview.point_at((440, 445))
+    controller.tools.choose(tour.dock.session.project.classes.by_name("stroma"))
+    controller.tools.use(Tool.SEGMENT)
+    controller.preview.point_at((440, 445))
     photograph(tour, "segment")
 
-    bench.preview.point_at(None)
-    bench.opener.save_as(tour.scratch / "colon")
-    bench.exporter.label(tour.dock.session.project.entries, tour.scratch / "results", ["labels"])
+    controller.preview.point_at(None)
+    controller.opener.save_as(tour.scratch / "colon")
+    controller.exporter.label(
+        tour.dock.session.project.entries, tour.scratch / "results", ["labels"]
+    )
     photograph(tour, "done")
 
 

@@ -27,7 +27,7 @@ class Tour:
         self.viewer = napari.Viewer(title="jsl-napari")
         self.viewer.window.set_geometry(0, 0, 1366, 768)
         self.dock = open_dock(self.viewer)
-        self.bench = self.dock.bench
+        self.controller = self.dock.controller
         self.settle()
         return self
 

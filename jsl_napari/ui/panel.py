@@ -1,4 +1,4 @@
-"""What all our widgets share: a workbench to listen to, keys, and work off the GUI thread."""
+"""What all our widgets share: a controller to listen to, keys, and work off the GUI thread."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -16,25 +16,25 @@ from qtpy.QtWidgets import (
 )
 
 from jsl_napari.project.jobs import JobQueue, in_one_step
-from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import button
 
 T = TypeVar("T")
 
 
 class Panel(QWidget):
-    """A column of controls that follows a workbench until it is detached."""
+    """A column of controls that follows a controller until it is detached."""
 
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self.bench, self.session = bench, bench.session
+        self.controller, self.session = controller, controller.session
         self.column = QVBoxLayout(self)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.setSpacing(4)
         self._subscriptions: list[tuple[SignalInstance, Callable[..., None]]] = []
         self._jobs = JobQueue(self.session.complain)
         self._shortcuts: list[QShortcut] = []
-        self.listen(bench.ticked, self._jobs.poll)
+        self.listen(controller.ticked, self._jobs.poll)
 
     @property
     def fetching(self) -> bool:
@@ -49,7 +49,7 @@ class Panel(QWidget):
     def shortcut(self, key: str, action: Callable[[], object]) -> None:
         """Bind a key in the whole window, except while a layer of the user's own takes keys."""
         if not self._shortcuts:
-            self.listen(self.bench.ticked, self._offer_keys)
+            self.listen(self.controller.ticked, self._offer_keys)
         shortcut = QShortcut(QKeySequence(key), self)
         shortcut.activated.connect(lambda: action())
         self._shortcuts.append(shortcut)
@@ -69,7 +69,7 @@ class Panel(QWidget):
         self._jobs.cancel()
 
     def detach(self) -> None:
-        """Stop following the workbench."""
+        """Stop following the controller."""
         self.forget()
         for shortcut in self._shortcuts:
             shortcut.setEnabled(False)
@@ -90,8 +90,8 @@ class Panel(QWidget):
         self.column.addLayout(row)
 
     def _offer_keys(self) -> None:
-        active = self.bench.viewer.layers.selection.active
-        ours = active is None or isinstance(active, Image) or active in self.bench.overlays
+        active = self.controller.viewer.layers.selection.active
+        ours = active is None or isinstance(active, Image) or active in self.controller.overlays
         if ours != self._shortcuts[0].isEnabled():
             for shortcut in self._shortcuts:
                 shortcut.setEnabled(ours)

@@ -207,7 +207,7 @@ def test_stop_keeps_the_rounds_that_were_learned(live, monkeypatch):
     live.paint(BOTTOM, 2, wait=False)
     live.wait(lambda: session.checkpoint is not None)
     rounds = len(session.checkpoint.report.loss)
-    assert session.draft_index == 0
+    assert session.training_index == 0
     session.stop()
     stopped.set()
     live.wait()

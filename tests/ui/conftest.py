@@ -23,22 +23,22 @@ class User:
     def open_dock(self):
         """As a script does, which gives the dock another name than the Plugins menu does."""
         _, self.dock = self.viewer.window.add_plugin_dock_widget("jsl-napari")
-        self.bench, self.session = self.dock.bench, self.dock.session
+        self.controller, self.session = self.dock.controller, self.dock.session
 
     def layer(self, role):
-        return self.bench.overlays.get(role)
+        return self.controller.overlays.get(role)
 
     def wait(self):
-        self.bench.tick()
+        self.controller.tick()
         self.qtbot.waitUntil(lambda: self.dock.idle, timeout=600_000)
-        self.bench.tick()
+        self.controller.tick()
 
     def click(self, button):
         self.qtbot.mouseClick(button, LEFT)
 
     def press(self, *keys):
         """Fire the one shortcut for each key. Without a window manager no window gets real keys."""
-        self.bench.tick()
+        self.controller.tick()
         shortcuts = self.dock.window().findChildren(QShortcut)
         for key in keys:
             (shortcut,) = (s for s in shortcuts if s.key() == QKeySequence(key) and s.isEnabled())
@@ -57,7 +57,7 @@ class User:
         """Press on one pixel, move through the others, and let go."""
         place = self._centre_on(start)
         self._mouse(QEvent.Type.MouseButtonPress, place, button, button)
-        source, camera = self.bench.sources.current, self.viewer.scene.camera
+        source, camera = self.controller.images.current, self.viewer.scene.camera
         for pixel in pixels:
             down, right = np.subtract(source.world_of(pixel), camera.center[-2:]) * camera.zoom
             place = self.canvas.rect().center() + QPoint(round(right), round(down))
@@ -128,7 +128,7 @@ class User:
         self.qtbot.mouseClick(view.viewport(), LEFT, pos=view.visualItemRect(item).center())
 
     def _centre_on(self, pixel):
-        self.viewer.scene.camera.center = self.bench.sources.current.world_of(pixel)
+        self.viewer.scene.camera.center = self.controller.images.current.world_of(pixel)
         self.wait()
         return self.canvas.rect().center()
 
@@ -150,4 +150,4 @@ def user(make_napari_viewer, qtbot, quick, tmp_path, monkeypatch):
     user.dock.training.live.setChecked(False)
     yield user
     viewer.window.remove_dock_widget(user.dock)
-    user.bench.close()
+    user.controller.close()

@@ -54,7 +54,7 @@ def ball(user, scene, model_file):
     image, truth = scene(9)
     user.viewer.add_image(image)
     user.wait()
-    user.bench.opener.load_model(model_file)
+    user.controller.opener.load_model(model_file)
     user.wait()
     assert user.dock.inspector is None
     user.press("I")
@@ -65,7 +65,7 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     inspector, result = user.dock.inspector, user.session.result
     selection, bag, tilings = inspector.selection, result.bag, result.tilings
     renamed = user.session.project.classes.by_id(300)
-    user.bench.editor.edit_class(renamed, MARKUP, renamed.colour)
+    user.controller.editor.edit_class(renamed, MARKUP, renamed.colour)
     user.click_image(ball)
     why, account = result.explain(*ball), inspector.why.ledger.account
     assert f"is {MARKUP} (" in inspector.why.text.text()

@@ -80,8 +80,8 @@ def test_from_two_strokes_to_a_folder_of_results(
     assert "missing" not in user.images.values()
 
     user.pick(dock.project.menu.menu(), "New")
-    user.bench.opener.add_images([tmp_path / "moved"])
-    user.bench.opener.load_model(model_file)
+    user.controller.opener.add_images([tmp_path / "moved"])
+    user.controller.opener.load_model(model_file)
     user.wait()
     user.click(dock.results.label_all)
     user.wait()
@@ -91,7 +91,7 @@ def test_from_two_strokes_to_a_folder_of_results(
 def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     image, truth = scene(9)
     user.viewer.add_image(image, scale=(20_000, 20_000), translate=(7, -3))
-    user.bench.opener.load_model(model_file)
+    user.controller.opener.load_model(model_file)
     user.wait()
     first = user.session.result
     row, column = np.argwhere(truth == 300).mean(0).round().astype(int).tolist()
@@ -156,12 +156,14 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
 
     user.layer(STROKES).mode = "erase"
     user.wait()
-    assert user.bench.tools.current is Tool.ERASER
+    assert user.controller.tools.current is Tool.ERASER
     user.press("N")
     (spot,), camera = user.layer(MARKER).data, user.viewer.scene.camera
-    away = np.subtract(camera.center[-2:], user.bench.sources.current.world_of(spot)) * camera.zoom
+    away = (
+        np.subtract(camera.center[-2:], user.controller.images.current.world_of(spot)) * camera.zoom
+    )
     assert (np.abs(away) < np.divide(user.viewer.canvas.size, 2)).all()
-    user.bench.editor.click(tuple(spot.astype(int).tolist()), 1)
+    user.controller.editor.click(tuple(spot.astype(int).tolist()), 1)
     assert not len(user.layer(MARKER).data)
     user.layer(STROKES).mode = "transform"
     user.choose(user.dock.results.view, "Show doubt")

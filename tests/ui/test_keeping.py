@@ -11,21 +11,21 @@ from jsl_napari.ui.canvas.overlays import STROKES
 
 
 def save_as(user, folder):
-    user.bench.opener.save_as(folder)
+    user.controller.opener.save_as(folder)
     user.wait()
 
 
 def reopen(user, folder):
     user.pick(user.dock.project.menu.menu(), "New")
-    user.bench.opener.open_project(folder)
+    user.controller.opener.open_project(folder)
     user.wait()
 
 
 def test_sizes_and_ticks_are_back_after_reopening(
     user, scene, write_png, model_file, tmp_path, monkeypatch
 ):
-    user.bench.opener.add_images([write_png(f"{i}.png", scene(i)[0]) for i in range(2)])
-    user.bench.opener.load_model(model_file)
+    user.controller.opener.add_images([write_png(f"{i}.png", scene(i)[0]) for i in range(2)])
+    user.controller.opener.load_model(model_file)
     save_as(user, tmp_path / "study" / "p")
 
     def give_size(dialog):
@@ -84,7 +84,7 @@ def test_work_that_cannot_be_saved_is_offered_or_asked_about(user, scene, tmp_pa
     assert project.state.painted == {1, 2}
 
     full.append(tmp_path / "unnamed")
-    user.bench.editor.click((20, 20), 3)
+    user.controller.editor.click((20, 20), 3)
     user.wait()
     answers.append("Cancel")
     user.pick(user.dock.project.menu.menu(), "New")
@@ -130,7 +130,7 @@ def test_an_image_that_arrives_late_comes_into_view(user, scene, tmp_path):
     reopen(user, folder)
     assert user.session.entry.missing
     (tmp_path / "late").rename(path)
-    user.qtbot.waitUntil(lambda: user.bench.sources.current is not None, timeout=60_000)
+    user.qtbot.waitUntil(lambda: user.controller.images.current is not None, timeout=60_000)
     user.wait()
-    assert_array_equal(user.bench.sources.current.layer.data, scene(0)[0])
+    assert_array_equal(user.controller.images.current.layer.data, scene(0)[0])
     assert user.layer(STROKES).data[5, 5] == 1

@@ -49,8 +49,8 @@ def test_strokes_survive_whatever_happens_to_layers(user, scene):
     assert user.layer(LABELS).data[3, 9] == 2
     user.press("Ctrl+Z")
 
-    user.bench.editor.click((8, 30), 1)
-    user.bench.ring((8, 30))
+    user.controller.editor.click((8, 30), 1)
+    user.controller.ring((8, 30))
     user.wait()
     viewer.screenshot(flash=False)
     for layer in viewer.layers:
@@ -100,7 +100,7 @@ def test_any_image_layer_can_be_input(user, scene, model_file, write_png, tmp_pa
     viewer, image = user.viewer, scene(9)[0]
     expected = jsl.load(model_file).predict(image).labels
     layer = viewer.add_image(image, scale=(2, 3), translate=(7, -3), rotate=30)
-    user.bench.opener.load_model(model_file)
+    user.controller.opener.load_model(model_file)
     user.wait()
     for role in (LABELS, STROKES):
         assert_allclose(user.layer(role).data_to_world((5, 9)), layer.data_to_world((5, 9)))
@@ -151,11 +151,11 @@ def test_any_image_layer_can_be_input(user, scene, model_file, write_png, tmp_pa
     pixels[1, [0, 1, 3]] = np.moveaxis(image, 2, 0)
     metadata = {"axes": "ZCYX", "unit": "um", "spacing": 2}
     tifffile.imwrite(tmp_path / "z.tif", pixels, imagej=True, resolution=(4, 4), metadata=metadata)
-    user.bench.opener.add_images([write_png("plain.png", image)])
+    user.controller.opener.add_images([write_png("plain.png", image)])
     user.wait()
     warned = []
     monkeypatch.setattr("napari._vispy.canvas.show_warning", warned.append)
-    user.bench.opener.add_images([tmp_path / "z.tif"])
+    user.controller.opener.add_images([tmp_path / "z.tif"])
     user.wait()
     assert not warned
     assert [layer.scale.tolist() for layer in viewer.layers[:4]] == [[2, 0.25, 0.25]] * 4
@@ -187,7 +187,7 @@ def test_opening_in_a_viewer_that_is_in_use(user, scene, model_file, write_png):
     window.add_dock_widget(MainDock(viewer), name="As the menu names it")
     user.open_dock()
     assert [*window.dock_widgets.values()] == [open_dock(viewer)] == [user.dock]
-    user.bench.opener.load_model(model_file)
+    user.controller.opener.load_model(model_file)
     user.wait()
     assert len(user.images) == 2
     assert user.session.entry.name == "stack"
@@ -201,19 +201,19 @@ def test_opening_in_a_viewer_that_is_in_use(user, scene, model_file, write_png):
     user.wait()
     assert user.layer(STROKES).mode == "paint"
     viewer.scene.camera.zoom = 100
-    user.bench.camera.centre_on((5, 55))
+    user.controller.camera.centre_on((5, 55))
     assert viewer.scene.camera.center[-2:] == pytest.approx((55, 5))
-    assert user.bench.camera.view[1].start > 48
+    assert user.controller.camera.view[1].start > 48
     viewer.dims.order = 0, 1, 2
 
-    user.bench.tools.use(Tool.SEGMENT)
+    user.controller.tools.use(Tool.SEGMENT)
     user.hover((45, 60))
     user.layer(STROKES).brush_size = 9
-    user.bench.opener.add_images([write_png(f"{n}.png", scene(1, (30, 40))[0]) for n in "abc"])
+    user.controller.opener.add_images([write_png(f"{n}.png", scene(1, (30, 40))[0]) for n in "abc"])
     user.wait()
     assert user.layer(STROKES).brush_size == 9
-    assert user.bench.preview.segment is None
-    assert user.bench.sources.current.layer.units == own.units[-2:]
+    assert user.controller.preview.segment is None
+    assert user.controller.images.current.layer.units == own.units[-2:]
     user.press("PgDown", "PgDown")
     assert user.session.entry.name == "c"
 
@@ -221,7 +221,7 @@ def test_opening_in_a_viewer_that_is_in_use(user, scene, model_file, write_png):
 def test_odd_shapes_unnamed_axes_and_class_0(user, scene, tmp_path, quick):
     image, truth = scene(0, ids=(0, 1, 300))
     jsl.train([image[..., 0]], [truth], unlabelled=None, **quick).save(tmp_path / "m.jsl")
-    user.bench.opener.load_model(tmp_path / "m.jsl")
+    user.controller.opener.load_model(tmp_path / "m.jsl")
     for shape in ((3, 3), (1, 200), (1, 1, 64, 64)):
         user.viewer.add_image(np.full(shape, 7.0))
         user.wait()
@@ -235,7 +235,7 @@ def test_odd_shapes_unnamed_axes_and_class_0(user, scene, tmp_path, quick):
     tifffile.imwrite(
         tmp_path / "what.tif", np.zeros((2, 64, 64), np.uint8), photometric="minisblack"
     )
-    user.bench.opener.add_images([tmp_path / "what.tif"])
+    user.controller.opener.add_images([tmp_path / "what.tif"])
     user.wait()
     assert user.session.entry.stack.channels == 2
 
@@ -283,9 +283,9 @@ def test_a_large_file_without_a_pyramid_gets_an_overview(user, tmp_path, monkeyp
     monkeypatch.setattr("jsl_napari.ui.canvas.image_layers._IN_MEMORY", 0)
     ramp = np.broadcast_to(np.arange(2100, dtype=np.uint16), (2100, 2100))
     tifffile.imwrite(tmp_path / "ramp.tif", ramp, tile=(256, 256))
-    user.bench.opener.add_images([tmp_path / "ramp.tif"])
+    user.controller.opener.add_images([tmp_path / "ramp.tif"])
     user.wait()
-    layer = user.bench.sources.current.layer
+    layer = user.controller.images.current.layer
     assert_array_equal(layer.data[-1], ramp[::4, ::4])
     assert layer.thumbnail[16, -2, 0] > 200
 
@@ -305,7 +305,7 @@ def test_canvas_is_current_while_a_layer_is_removed(user):
 def test_a_hidden_graph_can_be_redrawn_with_fewer_parts(user, scene):
     user.viewer.add_image(scene(0)[0])
     user.wait()
-    overlays = user.bench.overlays
+    overlays = user.controller.overlays
     for role, colour, shape in ((NODES, "face_color", (2,)), (EDGES, "edge_color", (2, 2))):
         overlays.show_only([role])
         overlays.draw(role, np.ones((5, *shape)))

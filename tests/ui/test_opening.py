@@ -185,20 +185,20 @@ def test_files_and_pixel_sizes_in_the_window(user, tmp_path, scene, model_file, 
     assert_array_equal(viewer.layers["photo"].data, np.asarray(open_image(photo).plane()))
 
     def areas():
-        user.bench.exporter.label([session.entry], tmp_path / "out", ["table"])
+        user.controller.exporter.label([session.entry], tmp_path / "out", ["table"])
         user.wait()
         assert user.images[session.entry.name] == "labelled"
         with (tmp_path / "out" / "table.csv").open(encoding="utf-8-sig") as table:
             rows = [row for row in csv.DictReader(table) if session.entry.name in row["image"]]
         return rows[0]["unit"], sum(float(row["area"]) for row in rows)
 
-    user.bench.opener.load_model(model_file)
+    user.controller.opener.load_model(model_file)
     for add in (list, lambda: viewer.add_image(image, channel_axis=2, name="cells")):
         add()
         user.wait()
         unit, area = areas()
         assert unit == "px"
-        layer = user.bench.sources.current.layers[-1]
+        layer = user.controller.images.current.layers[-1]
         layer.scale = 500, 500
         user.wait()
         layer.units = "nm"
@@ -209,5 +209,5 @@ def test_files_and_pixel_sizes_in_the_window(user, tmp_path, scene, model_file, 
     assert not any(session.entry.stack.channel_names)
     session.project.rescale(session.entry, Scale({"Y": 2, "X": 3}, "µm"))
     user.wait()
-    assert [x.scale.tolist() for x in user.bench.sources.current.layers] == [[2, 3]] * 3
+    assert [x.scale.tolist() for x in user.controller.images.current.layers] == [[2, 3]] * 3
     assert session.entry.stack.spacing == (2, 3)

@@ -67,7 +67,7 @@ def test_models_projects_and_inputs(user, tmp_path, scene, model_file):
         ViewerModel().add_labels(LABELS).save(str(image))
     assert open_image(image).channels == 3
 
-    user.bench.opener.save_as(tmp_path / "first")
+    user.controller.opener.save_as(tmp_path / "first")
     user.wait()
     shutil.copytree(tmp_path / "first", tmp_path / "second")
     first = user.session.project

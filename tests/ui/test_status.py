@@ -58,10 +58,10 @@ def test_the_window_says_what_the_model_makes_of_its_input(user, scene, tmp_path
     user.wait()
     assert "unlike" not in user.status
     assert [name for name, state in user.images.items() if state == "unfamiliar"] == ["d DAPI"]
-    user.bench.opener.add_images([write_png("grey.png", image[..., 0]), tmp_path / "e.tif"])
+    user.controller.opener.add_images([write_png("grey.png", image[..., 0]), tmp_path / "e.tif"])
     user.wait()
     assert user.images["e"] == "new"
-    user.bench.exporter.label(project.entries, tmp_path / "out", ["labels"])
+    user.controller.exporter.label(project.entries, tmp_path / "out", ["labels"])
     user.wait()
     assert (user.images["e"], user.images["b GFP"]) == ("unfamiliar", "labelled")
     user.choose_image("d DAPI")

@@ -140,7 +140,7 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     viewer.dims.set_current_step(0, 2)
     user.wait()
     user.paint("Class 1", (4, 30))
-    user.bench.editor.click((30, 30), 1)
+    user.controller.editor.click((30, 30), 1)
     expected[2] = layer.data
     assert expected.any(axis=(1, 2)).sum() == 2
     for name in ("strokes.tif", "strokes.ome.tif"):
@@ -153,8 +153,8 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     with pytest.raises(jsl.JslError, match="not been labelled"):
         user.layer(LABELS).save(str(tmp_path / "labels.tif"))
 
-    user.bench.opener.load_model(model_file)
-    user.bench.drawing.show(OBJECTS)
+    user.controller.opener.load_model(model_file)
+    user.controller.drawing.show(OBJECTS)
     user.wait()
     for role in (OBJECTS, LABELS):
         user.layer(role).save(str(tmp_path / "saved.ome.tif"))

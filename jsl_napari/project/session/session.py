@@ -71,7 +71,7 @@ class Session(Status):
         return self.learner.checkpoint
 
     @property
-    def draft_index(self) -> int:
+    def training_index(self) -> int:
         """The open picture's place among the images of the running training, or -1."""
         lesson = self.learner.running
         pictures = [plane.picture for plane in lesson.marks] if lesson else []

@@ -122,6 +122,18 @@ class ImageSync:
         return self._unsynced or reading is not None or self._showcase.busy
 
     @property
+    def camera(self) -> Camera | None:
+        """The camera over the image on show, unless that is seen from its side or in 3D."""
+        source = self.current
+        camera = Camera(self._viewer, source) if source and self._session.picture else None
+        return camera if camera and camera.facing else None
+
+    @property
+    def pixels_per_dot(self) -> float:
+        """How many of the image's pixels one of the screen's spans."""
+        return camera.pixels_per_dot if (camera := self.camera) else 1
+
+    @property
     def chosen(self) -> Entry | None:
         """The image that is on show, or is being read in order to be."""
         return self._reading if self._jobs.job is not None else self._session.entry

@@ -6,7 +6,7 @@ A layer holds one plane of a stack, and of a large image perhaps only the part i
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
@@ -19,12 +19,11 @@ from jsl_napari.backend.core.pixels import MAX_UNCHUNKED
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.session.labelling import Task
+from jsl_napari.project.session.session import Session
 from jsl_napari.project.session.viewport import Sheet
+from jsl_napari.ui.canvas.image_sync import ImageSync
 from jsl_napari.ui.canvas.layer_images import LayerImage
-from jsl_napari.ui.canvas.overlays import DOUBT, LABELS, MARKS, OBJECTS, STROKES, Role
-
-if TYPE_CHECKING:
-    from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.canvas.overlays import DOUBT, LABELS, MARKS, OBJECTS, STROKES, Overlays, Role
 
 _RESULTS = {LABELS: "labels", OBJECTS: "instances", DOUBT: "uncertainty"}
 
@@ -32,9 +31,9 @@ _RESULTS = {LABELS: "labels", OBJECTS: "instances", DOUBT: "uncertainty"}
 class Saving:
     """Takes over `as_layer_data_tuple`, the one call through which napari hands a layer on."""
 
-    def __init__(self, bench: "Workbench") -> None:
-        self._bench, self._session = bench, bench.session
-        bench.overlays.made.connect(self._take_over)
+    def __init__(self, session: Session, images: ImageSync, overlays: Overlays) -> None:
+        self._session, self._images = session, images
+        overlays.made.connect(self._take_over)
 
     def _take_over(self, role: Role, layer: Layer) -> None:
         if isinstance(layer, Image | Labels):
@@ -42,7 +41,7 @@ class Saving:
 
     def _whole(self, role: Role, contents: Callable[[], Any]) -> Any:
         data, properties, kind = contents()
-        if (source := self._bench.sources.current) is None:
+        if (source := self._images.current) is None:
             return data, properties, kind
         stack, name = source.entry.stack, properties["name"]
         area, unlabelled = math.prod(stack.shape), role == LABELS and data.min() < 0

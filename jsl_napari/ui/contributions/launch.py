@@ -65,14 +65,14 @@ def open_in(
 
     project, images, model_file = _sorted(paths)
     dock = open_dock(viewer)
-    opener = dock.bench.opener
+    opener = dock.controller.opener
     if project:
         opener.open_project(project)
     if images:
         opener.add_images(images, axes, channels or ())
     if not paths:
         viewer.open_sample("jsl-napari", "outdoor")
-        dock.bench.tick()
+        dock.controller.tick()
     if model or model_file:
         opener.load_model(model or model_file)
     return dock

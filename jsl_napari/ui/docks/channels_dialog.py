@@ -141,8 +141,8 @@ def edit_image(panel: Panel, entry: Entry) -> None:
     if dialog.exec():
         with panel.session.reporting():
             if other_axes := dialog.axes != entry.stack.axes:
-                panel.bench.sources.set_axes(entry, dialog.axes)
-                entry = panel.bench.sources.chosen or entry
+                panel.controller.images.set_axes(entry, dialog.axes)
+                entry = panel.controller.images.chosen or entry
             if dialog.channels != before or other_axes:
                 project.configure(project.settings, dialog.channels)  # Else their order stays.
             pixel_size.apply(entry)

@@ -7,7 +7,7 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QListWidget, QListWidgetItem, QMenu, QSizePolicy
 
 from jsl_napari.project.document.palette import LabelClass
-from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import add_action, button, menu_button, swatch, tooltip
 from jsl_napari.ui.panel import Panel
 
@@ -17,8 +17,8 @@ class ClassPanel(Panel):
 
     picked = Signal(int)  # A class id.
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.list = QListWidget()
         tip = "Click a class to paint with it (Q for the next). Double-click to rename it."
         self.list.setToolTip(tooltip(tip))
@@ -35,7 +35,7 @@ class ClassPanel(Panel):
         self.shortcut("Q", lambda: self._step(1))
         self.shortcut("Shift+Q", lambda: self._step(-1))
         self.listen(self.session.classes_changed, self._show_classes)
-        self.listen(bench.tools.changed, self._show_chosen)
+        self.listen(controller.tools.changed, self._show_chosen)
         self._show_classes()
 
     @property
@@ -58,13 +58,13 @@ class ClassPanel(Panel):
         self._show_chosen()
 
     def _show_chosen(self) -> None:
-        chosen = self.bench.tools.chosen
+        chosen = self.controller.tools.chosen
         self.list.setCurrentRow(self._classes.index(chosen) if chosen else -1)
         self.edit.setEnabled(chosen is not None)
 
     def _pick(self) -> None:
         chosen = self._classes[self.list.currentRow()]
-        self.bench.tools.choose(chosen)
+        self.controller.tools.choose(chosen)
         self.picked.emit(chosen.id)
 
     def _step(self, step: int) -> None:
@@ -74,7 +74,7 @@ class ClassPanel(Panel):
 
     def _add(self) -> None:
         before = len(self._classes)
-        self.bench.editor.add_class()
+        self.controller.editor.add_class()
         if len(self._classes) > before:
             self.list.setCurrentRow(before)
             self._pick()
@@ -82,13 +82,13 @@ class ClassPanel(Panel):
 
     def _rename(self, item: QListWidgetItem) -> None:
         renamed = self._classes[self.list.row(item)]
-        self.bench.editor.edit_class(renamed, item.text(), renamed.colour)
+        self.controller.editor.edit_class(renamed, item.text(), renamed.colour)
         self._show_classes()
 
     def _fill(self, menu: QMenu) -> None:
-        if (chosen := self.bench.tools.chosen) is None:
+        if (chosen := self.controller.tools.chosen) is None:
             return
-        remove = partial(self.bench.editor.remove_class, chosen)
+        remove = partial(self.controller.editor.remove_class, chosen)
         add_action(menu, "Rename", lambda: self.list.editItem(self.list.currentItem()))
         add_action(menu, "Change its colour…", lambda: self._recolour(chosen))
         heirs = menu.addMenu("Merge it into")
@@ -100,4 +100,4 @@ class ClassPanel(Panel):
     def _recolour(self, edited: LabelClass) -> None:
         colour = QColorDialog.getColor(QColor(edited.colour), self)
         if colour.isValid():
-            self.bench.editor.edit_class(edited, edited.name, colour.name())
+            self.controller.editor.edit_class(edited, edited.name, colour.name())

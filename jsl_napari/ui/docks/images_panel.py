@@ -27,7 +27,7 @@ from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.session.editor import Annotations, annotations_in, import_annotations
 from jsl_napari.ui.canvas.annotation_layers import annotation_of
-from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import CAUTION, add_action, ask, button, menu_button, tooltip
 from jsl_napari.ui.docks.channels_dialog import edit_image
 from jsl_napari.ui.panel import Panel
@@ -41,7 +41,10 @@ _ZERO = (
 
 def add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
     """Offer a file or a layer for `entry`, and a folder or a COCO file for all the images."""
-    bench, entries = panel.bench, [e for e in panel.session.project.entries if not e.missing]
+    controller, entries = (
+        panel.controller,
+        [e for e in panel.session.project.entries if not e.missing],
+    )
     name = entry.origin.name if entry.origin else entry.name
 
     def take(read: Callable[[], Annotations]) -> None:
@@ -62,15 +65,15 @@ def add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
         return {entry: read_annotation(path, entry.stack, name)}
 
     def from_layer(layer: Layer) -> None:
-        if (source := bench.sources.current) is not None:
-            read = annotation_of(layer, source, bench.viewer.dims)
+        if (source := controller.images.current) is not None:
+            read = annotation_of(layer, source, controller.viewer.dims)
             take(lambda: {entry: read()})
 
     this, every = (menu.addMenu(f"Import annotations of {x}") for x in ("this image", "all images"))
     add_action(this, "From a file…", partial(from_path, False, for_this))
     add_action(this, "From a folder of masks…", partial(from_path, True, for_this))
-    for layer in bench.viewer.layers:
-        if isinstance(layer, Labels | Shapes) and layer not in bench.overlays:
+    for layer in controller.viewer.layers:
+        if isinstance(layer, Labels | Shapes) and layer not in controller.overlays:
             add_action(this, f"From the layer {layer.name}", partial(from_layer, layer))
     for_all = partial(annotations_in, entries=entries)
     add_action(every, "From a folder, by name…", partial(from_path, True, for_all))
@@ -109,8 +112,8 @@ def shortened(names: list[str]) -> list[str]:
 class ImagesPanel(Panel):
     """Click an image to work on it."""
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.list = QTreeWidget()
         self.list.setColumnCount(2)
         self.list.setRootIsDecorated(False)
@@ -140,13 +143,13 @@ class ImagesPanel(Panel):
         self._behind = True
         self.listen(self.session.changed, self._note)
         self.listen(self.session.labels.labels_changed, self._note)
-        self.listen(bench.ticked, self._show)
+        self.listen(controller.ticked, self._show)
 
     def _note(self) -> None:
         self._behind = True
 
     def _show(self) -> None:
-        entries, shown = self.session.library.entries, self.bench.sources.chosen
+        entries, shown = self.session.library.entries, self.controller.images.chosen
         if not self._behind and len(entries) == len(self._entries) and shown is self._shown:
             return
         self._behind, self._entries, self._shown = False, list(entries), shown
@@ -177,20 +180,22 @@ class ImagesPanel(Panel):
         self._go(self._entries[self.list.indexOfTopLevelItem(item)])
 
     def _step(self, step: int) -> None:
-        if (shown := self.bench.sources.chosen) in self._entries:
+        if (shown := self.controller.images.chosen) in self._entries:
             self._go(self._entries[(self._entries.index(shown) + step) % len(self._entries)])
 
     def _go(self, entry: Entry) -> None:
-        if entry is not self.bench.sources.chosen:
+        if entry is not self.controller.images.chosen:
             self.session.say("")
             marked = (p for p in self.session.project.state.marks if p.entry is entry)
-            self.bench.sources.choose(next(marked, Picture.first(entry)))
+            self.controller.images.choose(next(marked, Picture.first(entry)))
 
     def _fill(self, menu: QMenu) -> None:
-        entry, bench = self.session.entry, self.bench
+        entry, controller = self.session.entry, self.controller
         add_action(menu, "Add a folder of images, or an OME-Zarr…", self._add_folder)
-        for layer in bench.sources.spare:
-            add_action(menu, f"Add the layer {layer.name}", partial(bench.sources.take, [layer]))
+        for layer in controller.images.spare:
+            add_action(
+                menu, f"Add the layer {layer.name}", partial(controller.images.take, [layer])
+            )
         if entry is None:
             return
         if not entry.missing:
@@ -198,17 +203,17 @@ class ImagesPanel(Panel):
             menu.addSeparator()
             add_imports(menu, self, entry)
         menu.addSeparator()
-        add_action(menu, "Clear all corrections on this image", bench.editor.clear)
+        add_action(menu, "Clear all corrections on this image", controller.editor.clear)
         add_action(menu, "Remove it from the project", lambda: self.session.project.remove(entry))
 
     def _add_files(self) -> None:
         paths, _ = QFileDialog.getOpenFileNames(self, "Add images", "", _IMAGE_FILES)
         if paths:
-            self.bench.opener.add_images([Path(path) for path in paths])
+            self.controller.opener.add_images([Path(path) for path in paths])
 
     def _add_folder(self) -> None:
         if path := QFileDialog.getExistingDirectory(self, "Add a folder of images"):
-            self.bench.opener.add_images([Path(path)])
+            self.controller.opener.add_images([Path(path)])
 
     def _find(self) -> None:
         if (entry := self.session.entry) is None:
@@ -223,4 +228,4 @@ class ImagesPanel(Panel):
             return ask(self, "Another image", question, "Cancel", "Use it anyway") != "Cancel"
 
         if path:
-            self.bench.opener.find(entry, Path(path), insist)
+            self.controller.opener.find(entry, Path(path), insist)

@@ -15,8 +15,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from jsl_napari.ui.canvas.controller import controller_of
 from jsl_napari.ui.canvas.tools import Tool
-from jsl_napari.ui.canvas.workbench import workbench_of
 from jsl_napari.ui.docks.class_panel import ClassPanel
 from jsl_napari.ui.docks.images_panel import ImagesPanel
 from jsl_napari.ui.docks.project_panel import ProjectPanel
@@ -37,13 +37,15 @@ class MainDock(Panel):
     """In the order of the work: project, images, classes, tools, training, results."""
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__(workbench_of(napari_viewer))
-        bench = self.bench
-        if (twin := _dock_in(bench.viewer)) is not None:  # A script opened it under another name.
-            bench.viewer.window.remove_dock_widget(twin)
-        self.project, self.images = ProjectPanel(bench), ImagesPanel(bench)
-        self.classes, self.tools = ClassPanel(bench), ToolPanel(bench)
-        self.training, self.results = TrainingPanel(bench), ResultsPanel(bench)
+        super().__init__(controller_of(napari_viewer))
+        controller = self.controller
+        if (
+            twin := _dock_in(controller.viewer)
+        ) is not None:  # A script opened it under another name.
+            controller.viewer.window.remove_dock_widget(twin)
+        self.project, self.images = ProjectPanel(controller), ImagesPanel(controller)
+        self.classes, self.tools = ClassPanel(controller), ToolPanel(controller)
+        self.training, self.results = TrainingPanel(controller), ResultsPanel(controller)
         self.why = self.results.why
         self.inspector: Inspector | None = None
         self.column.setContentsMargins(6, 6, 6, 4)
@@ -66,16 +68,16 @@ class MainDock(Panel):
         self.why.toggled.connect(self._set_inspecting)
         self._ticks, self._polls = QTimer(self), QTimer(self)
         self._ticks.timeout.connect(self._tick)
-        self._polls.timeout.connect(bench.poll)
+        self._polls.timeout.connect(controller.poll)
         self._ticks.start(_TICK_MS)
-        self._tuning = Tuning(bench.viewer.layers)
+        self._tuning = Tuning(controller.viewer.layers)
         self.fetch(lambda: import_module("pandas"), bool)  # Or the first Labels layer would stall.
-        bench.attend(True)
+        controller.attend(True)
 
     @property
     def idle(self) -> bool:
         """Whether all work is done, and drawn."""
-        return self.bench.idle and not any(panel.fetching for panel in self._panels())
+        return self.controller.idle and not any(panel.fetching for panel in self._panels())
 
     def event(self, event: QEvent) -> bool:
         # napari closes a dock by taking its widget out.
@@ -86,13 +88,13 @@ class MainDock(Panel):
     def showEvent(self, event: QEvent) -> None:
         dock = self.parent()  # It may float, and so be a window of its own.
         if dock is not None and isinstance(dock.parent(), QMainWindow):
-            dock.parent().destroyed.connect(self.bench.close)
+            dock.parent().destroyed.connect(self.controller.close)
 
     def _tick(self) -> None:
-        self.bench.tick()
+        self.controller.tick()
         self._tuning.poll()
         self.why.setChecked(self._inspecting)
-        editing = self.session.job is not None or self.bench.tools.current is not Tool.LOOK
+        editing = self.session.job is not None or self.controller.tools.current is not Tool.LOOK
         if editing != self._polls.isActive():  # A click's labels must not wait for the next tick.
             self._polls.start(_POLL_MS) if editing else self._polls.stop()
 
@@ -105,7 +107,7 @@ class MainDock(Panel):
         self._polls.stop()
         self._tuning.close()
         self.why.setChecked(False)
-        self.bench.attend(False)
+        self.controller.attend(False)
         for panel in self._panels():
             panel.detach()
 
@@ -120,17 +122,17 @@ class MainDock(Panel):
     def _set_inspecting(self, wanted: bool) -> None:
         from jsl_napari.ui.inspector.inspector import Inspector
 
-        window = self.bench.viewer.window
+        window = self.controller.viewer.window
         if wanted and not self._inspecting:
-            self.inspector = self.inspector or Inspector(self.bench)
-            self.bench.tools.use(Tool.LOOK)
+            self.inspector = self.inspector or Inspector(self.controller)
+            self.controller.tools.use(Tool.LOOK)
             _keep_under_canvas(
                 window.add_dock_widget(self.inspector, name="See why", area="bottom")
             )
         elif not wanted:
             if self._inspecting:
                 window.remove_dock_widget(self.inspector)
-            self.bench.overlays.show_only(None)
+            self.controller.overlays.show_only(None)
 
 
 def open_dock(viewer: napari.Viewer) -> MainDock:

@@ -15,7 +15,7 @@ from jsl_napari.project.document.project import ProjectDocument, Unread
 from jsl_napari.project.session.library import Library
 from jsl_napari.project.storage.folder import Folder
 from jsl_napari.project.storage.recovery import Unnamed, left_behind
-from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import (
     add_action,
     ask,
@@ -81,8 +81,8 @@ _WITHOUT = "If you do without, the project no longer looks for them. No file is 
 class ProjectPanel(Panel):
     """Says where the work is kept."""
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.menu = menu_button("Project", "Start, open or name a project", self._fill)
         self.menu.setMinimumWidth(self.menu.sizeHint().width() + 10)
         self.name = QElidingLabel()
@@ -105,7 +105,7 @@ class ProjectPanel(Panel):
         self._offer()
         self._look_for_work()
         self._show_loss()
-        self.listen(bench.ticked, self._show_state)
+        self.listen(controller.ticked, self._show_state)
         self.listen(self.session.changed, self._show_loss)
         self.listen(self.session.library.rescued, self._look_for_work)
 
@@ -161,7 +161,7 @@ class ProjectPanel(Panel):
             self._offer()
 
     def _fill(self, menu: QMenu) -> None:
-        add_action(menu, "New", self.bench.opener.new_project)
+        add_action(menu, "New", self.controller.opener.new_project)
         add_action(menu, "Open…", self._open)
         add_action(menu, "Save as…", self._save_as, tip="Name the project, or copy it")
         if left := left_behind():
@@ -173,15 +173,15 @@ class ProjectPanel(Panel):
 
     def _open(self) -> None:
         if path := QFileDialog.getExistingDirectory(self, "Open a project's folder"):
-            self.bench.opener.open_project(Path(path))
+            self.controller.opener.open_project(Path(path))
 
     def _save_as(self) -> None:
         if path := choose_project_folder(self, self.session.project):
-            self.bench.opener.save_as(path)
+            self.controller.opener.save_as(path)
 
     def _recover(self, work: Unnamed) -> None:
         self._offer()
-        self.bench.opener.open_project(work.folder)
+        self.controller.opener.open_project(work.folder)
 
     def _discard(self, work: Unnamed) -> None:
         question = f"Delete the strokes on {work.title}? This cannot be undone."

@@ -22,9 +22,9 @@ from jsl_napari.batch.options import KINDS
 from jsl_napari.files.exports.rasters import raster_suffix
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.storage.stored_project import names_of
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.drawing import VIEWS
 from jsl_napari.ui.canvas.overlays import LABELS
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import DialogButtons, add_action, button, chooser, menu_button
 from jsl_napari.ui.panel import Panel
 
@@ -71,14 +71,14 @@ class ExportDialog(QDialog):
 class ResultsPanel(Panel):
     """`why` is the switch of the inspector, which the dock sees to."""
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.view = chooser(
             "What lies over the image (O goes through them, H hides it). "
             "Doubt is bright where the best two classes are level."
         )
         self.view.addItems(list(VIEWS))
-        self.view.activated.connect(lambda: bench.drawing.show(VIEWS[self.view.currentText()]))
+        self.view.activated.connect(lambda: controller.drawing.show(VIEWS[self.view.currentText()]))
         self.shortcut("O", lambda: self._show((self.view.currentIndex() + 1) % (len(VIEWS) - 1)))
         self.shortcut("H", self._hide_or_show)
         self.why = self.keyed("See why", "I", "Follow a label back through the model", bool)
@@ -88,20 +88,20 @@ class ResultsPanel(Panel):
         self.add_row(self.view, self.why, equal=True)
         self.add_row(self.label_all, self.export, equal=True)
         self._hidden = LABELS
-        self.listen(bench.ticked, self._follow_view)
+        self.listen(controller.ticked, self._follow_view)
         self.listen(self.session.changed, self._show_state)
         self._show_state()
 
     def _show(self, index: int) -> None:
-        self.bench.drawing.show(list(VIEWS.values())[index])
+        self.controller.drawing.show(list(VIEWS.values())[index])
 
     def _hide_or_show(self) -> None:
-        view = self.bench.drawing.view
+        view = self.controller.drawing.view
         self._hidden = view or self._hidden
-        self.bench.drawing.show(None if view else self._hidden)
+        self.controller.drawing.show(None if view else self._hidden)
 
     def _follow_view(self) -> None:
-        self.view.setCurrentIndex(list(VIEWS.values()).index(self.bench.drawing.view))
+        self.view.setCurrentIndex(list(VIEWS.values()).index(self.controller.drawing.view))
 
     def _show_state(self) -> None:
         self.label_all.setEnabled(self.session.project.model is not None)
@@ -124,7 +124,7 @@ class ResultsPanel(Panel):
         last = project.outputs
         dialog = ExportDialog(len(entries), last.folder or home / "results", last.kinds, self)
         if dialog.exec():
-            self.bench.exporter.label(entries, dialog.folder, dialog.kinds)
+            self.controller.exporter.label(entries, dialog.folder, dialog.kinds)
         dialog.deleteLater()
 
     def _strokes(self, entry: Entry) -> None:
@@ -133,4 +133,4 @@ class ResultsPanel(Panel):
         name = f"{names_of(project)[entry].name}_strokes{suffix}"
         path, _ = QFileDialog.getSaveFileName(self, "Export strokes", name, "Labels (*.png *.tif)")
         if path:
-            self.bench.exporter.strokes(entry, Path(path))
+            self.controller.exporter.strokes(entry, Path(path))

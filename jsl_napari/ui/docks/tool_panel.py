@@ -4,8 +4,8 @@ from functools import partial
 
 from qtpy.QtWidgets import QGridLayout, QMenu
 
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.tools import Tool
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import add_action, menu_button, tooltip
 from jsl_napari.ui.panel import Panel
 
@@ -16,9 +16,9 @@ _ACCEPT_ALL = "Shift+A"
 class ToolPanel(Panel):
     """The everyday tools have buttons, and the others a menu. Each has a key."""
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
-        editor, use = bench.editor, bench.tools.use
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        editor, use = controller.editor, controller.tools.use
         self.buttons = {t: self.keyed(t.title, t.key, t.tip, partial(use, t)) for t in _EVERYDAY}
         self.more = menu_button("More", "Tools for whole objects", self._fill)
         self.undo = self.keyed("Undo", "Ctrl+Z", "", editor.undo)
@@ -39,15 +39,15 @@ class ToolPanel(Panel):
         for tool in set(Tool) - set(_EVERYDAY):
             self.shortcut(tool.key, partial(use, tool))
         self.shortcut(_ACCEPT_ALL, self._accept_all)
-        self.shortcut(".", lambda: bench.preview.turn(1))
-        self.shortcut(",", lambda: bench.preview.turn(-1))
-        self.listen(bench.tools.changed, self._show_tool)
+        self.shortcut(".", lambda: controller.preview.turn(1))
+        self.shortcut(",", lambda: controller.preview.turn(-1))
+        self.listen(controller.tools.changed, self._show_tool)
         self.listen(self.session.changed, self._show_state)
         self._show_tool()
         self._show_state()
 
     def _show_tool(self) -> None:
-        current = self.bench.tools.current
+        current = self.controller.tools.current
         for tool, widget in self.buttons.items():
             widget.setChecked(tool is current)
         self.more.setChecked(current not in self.buttons)
@@ -70,7 +70,7 @@ class ToolPanel(Panel):
             widget.setToolTip(tooltip(f"{widget.text()}: {title or 'nothing'} ({key})"))
 
     def _fill(self, menu: QMenu) -> None:
-        tools = self.bench.tools
+        tools = self.controller.tools
         for tool in Tool:
             if tool not in _EVERYDAY:
                 text, chosen = f"{tool.title}\t{tool.key}", tool is tools.current

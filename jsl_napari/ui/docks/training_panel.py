@@ -23,8 +23,8 @@ from qtpy.QtWidgets import (
 
 from jsl_napari.backend.settings import Settings
 from jsl_napari.project.session.session import activity, advice, layout, warning
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.tools import Tool
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import (
     CAUTION,
     DialogButtons,
@@ -87,8 +87,8 @@ _PROBLEM = "#d55e00"
 class TrainingPanel(Panel):
     """Shows the state of the session anew on every tick."""
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.live = QCheckBox("Live")
         self.live.setToolTip(tooltip("Retrain in the background after each edit (Shift+T)"))
         self.live.setChecked(self.session.learner.live)
@@ -110,7 +110,7 @@ class TrainingPanel(Panel):
         self.column.addWidget(self.status)
         self._idle_at = 0.0
         self._shown: object = None
-        self.listen(bench.ticked, self._show_state)
+        self.listen(controller.ticked, self._show_state)
         self._show_state()
 
     def _show_state(self) -> None:
@@ -149,8 +149,8 @@ class TrainingPanel(Panel):
         label.setFixedHeight(max(label.heightForWidth(self.width()), lines))
 
     def _sentence(self) -> str:
-        session, tool = self.session, self.bench.tools.current
-        if self.bench.overlays.suspended:
+        session, tool = self.session, self.controller.tools.current
+        if self.controller.overlays.suspended:
             return "Planes are labelled one by one. Turn back to the 2D view from above."
         if unfamiliar := warning(session):
             return f"{session.message} {unfamiliar}".strip()
@@ -169,7 +169,7 @@ class TrainingPanel(Panel):
         actions.get(self.train.text(), self.session.learner.retrain)()
 
     def _fill(self, menu: QMenu) -> None:
-        project, opener = self.session.project, self.bench.opener
+        project, opener = self.session.project, self.controller.opener
         base, name = project.state.base, project.state.base_name
         starts = menu.addMenu("Start from")
         for key, title in (_MODELS | {name: _MODELS.get(name, name)}).items():
@@ -198,12 +198,12 @@ class TrainingPanel(Panel):
     def _load(self) -> None:
         path, _ = QFileDialog.getOpenFileName(self, "Load a model", "", _MODEL_FILES)
         if path:
-            self.bench.opener.load_model(Path(path))
+            self.controller.opener.load_model(Path(path))
 
     def _save(self) -> None:
         path, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.jsl", _MODEL_FILES)
         if path:
-            self.bench.exporter.model(Path(path))
+            self.controller.exporter.model(Path(path))
 
     def _configure(self, **changes: Any) -> None:
         project = self.session.project

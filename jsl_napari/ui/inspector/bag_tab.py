@@ -16,8 +16,8 @@ from jsl_napari.project.inspection.segment_views import (
 )
 from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import (
     above,
     add_action,
@@ -39,14 +39,14 @@ _ALL, _CLICKED, _TILED = "All segments", "At the clicked pixel", "In the current
 class BagTab(SegmentsTab):
     """A gallery of the bag. While the cursor is on the image, it lists the segments under it."""
 
-    def __init__(self, bench: Workbench, selection: Selection) -> None:
-        super().__init__(bench, selection, "segment", "pixel", "cursor", "tiling")
+    def __init__(self, controller: Controller, selection: Selection) -> None:
+        super().__init__(controller, selection, "segment", "pixel", "cursor", "tiling")
         self.among = chooser("Which segments are listed")
         self.among.addItems([_ALL, _CLICKED, _TILED])
         self.order = chooser("What the segments are sorted by")
         for name in ORDERS:
             self.order.addItem(f"By {name}", name)
-        self.gallery = Gallery(bench, 96, 2)
+        self.gallery = Gallery(controller, 96, 2)
         self.text, self.scores = paragraph(), Ledger(signed=False)
         self.accept = button("Accept", "Pin this segment with the class it has now", self._accept)
         self.pin = menu_button(
@@ -62,7 +62,7 @@ class BagTab(SegmentsTab):
         self.gallery.chosen.connect(self._choose)
         for box in (self.among, self.order):
             box.activated.connect(lambda _: self.invalidate())
-        self.listen(bench.preview.changed, self.invalidate)
+        self.listen(controller.preview.changed, self.invalidate)
         SegmentLayer(self, dimmed=True)
 
     def roles(self) -> list[Role]:
@@ -70,20 +70,20 @@ class BagTab(SegmentsTab):
 
     def click(self, pixel: Pixel) -> None:
         super().click(pixel)
-        if self.bench.preview.segment is not None:
-            self.selection.segment = self.bench.preview.segment
+        if self.controller.preview.segment is not None:
+            self.selection.segment = self.controller.preview.segment
 
     def showEvent(self, event: QEvent) -> None:
         super().showEvent(event)
-        self.bench.preview.wanted = True
+        self.controller.preview.wanted = True
 
     def hideEvent(self, event: QEvent) -> None:
         super().hideEvent(event)
-        self.bench.preview.wanted = False
+        self.controller.preview.wanted = False
 
     def draw(self, subject: Subject) -> None:
         list_classes(self.order, subject.legend, len(ORDERS), "By score of {}")
-        selection, bag, preview = self.selection, subject.result.bag, self.bench.preview
+        selection, bag, preview = self.selection, subject.result.bag, self.controller.preview
         tiling, shown, among = selection.tiling_of(selection.tiling), selection.segment, None
         note, order = "Hover over the image to preview", self.order.currentData()
         if order not in ORDERS:
@@ -113,7 +113,7 @@ class BagTab(SegmentsTab):
     def _choose(self, segment: int) -> None:
         if (subject := self.choose("segment", segment)) is not None:
             bag = subject.result.bag
-            reveal(self.bench, bag.box(bag.members(segment)))
+            reveal(self.controller, bag.box(bag.members(segment)))
 
     def _list_classes(self, menu: QMenu) -> None:
         for c in self.session.project.classes:

@@ -27,7 +27,7 @@ from qtpy.QtWidgets import (
 )
 
 from jsl_napari.project.inspection.subject import Figure, Page
-from jsl_napari.ui.canvas.workbench import Workbench
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import tooltip
 from jsl_napari.ui.panel import Panel
 
@@ -263,8 +263,8 @@ class Gallery(Panel):
 
     chosen = Signal(int)
 
-    def __init__(self, bench: Workbench, width: int | None, lines: int) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller, width: int | None, lines: int) -> None:
+        super().__init__(controller)
         self._cards = _Cards()
         self._make: Callable[[int], Figure] | None = None
         self._edition: object = None
@@ -281,7 +281,7 @@ class Gallery(Panel):
         view.selectionModel().currentChanged.connect(self._on_current)
         self._width, self._lines = width, lines
         self.column.addWidget(view)
-        self.listen(bench.ticked, self._make_wanted)
+        self.listen(controller.ticked, self._make_wanted)
 
     @property
     def keys(self) -> list[int]:

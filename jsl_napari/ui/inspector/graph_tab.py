@@ -13,8 +13,8 @@ from jsl_napari.project.inspection.segment_views import (
 )
 from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import above, beside, paragraph, swatch, tooltip
 from jsl_napari.ui.inspector.figure_widgets import Gallery, Matrix
 from jsl_napari.ui.inspector.tab import EDGES, NODES, SEGMENT, SegmentLayer, SegmentsTab, reveal
@@ -30,10 +30,10 @@ _TIPS = {
 class GraphTab(SegmentsTab):
     """Nodes and edges on the image, the matrix, and the segments in one relation."""
 
-    def __init__(self, bench: Workbench, selection: Selection) -> None:
-        super().__init__(bench, selection, "segment", "tiling")
+    def __init__(self, controller: Controller, selection: Selection) -> None:
+        super().__init__(controller, selection, "segment", "tiling")
         self.view: GraphView | None = None
-        self.matrix, self.gallery, self.text = Matrix(), Gallery(bench, 96, 2), paragraph()
+        self.matrix, self.gallery, self.text = Matrix(), Gallery(controller, 96, 2), paragraph()
         self.text.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 6)
         self.relations = {name: QRadioButton(name) for name in RELATIONS}
         for name, choice in self.relations.items():
@@ -46,7 +46,7 @@ class GraphTab(SegmentsTab):
         for widget in (self.matrix, self.gallery):
             widget.chosen.connect(partial(self.choose, "segment"))
         self._dot = 1.0
-        self.listen(bench.ticked, self._follow_zoom)
+        self.listen(controller.ticked, self._follow_zoom)
         SegmentLayer(self, dimmed=True)
 
     def roles(self) -> list[Role]:
@@ -65,8 +65,8 @@ class GraphTab(SegmentsTab):
 
         def show(view: GraphView) -> None:
             if self.view is None or self.view.box != view.box:
-                reveal(self.bench, view.box)
-            self.view, self.listed, self._dot = view, subject, self.bench.pixels_per_dot
+                reveal(self.controller, view.box)
+            self.view, self.listed, self._dot = view, subject, self.controller.pixels_per_dot
             self.text.setText(view.text)
             self.matrix.set_matrix(view.segments, view.matrix, segment)
             self.gallery.set_cards(view.related, partial(segment_card, subject), subject)
@@ -76,13 +76,13 @@ class GraphTab(SegmentsTab):
         self.fetch(partial(graph_view, subject, segment, tiling, relation), show)
 
     def _lay_over(self, drawing: GraphDrawing) -> None:
-        draw, dot = self.bench.overlays.draw, self._dot
+        draw, dot = self.controller.overlays.draw, self._dot
         draw(EDGES, drawing.edges, edge_color=drawing.edge_colour, edge_width=1.3 * dot)
         order = drawing.sizes.argsort()  # The largest are drawn last, and lie on top.
         size, colour = drawing.sizes[order] * dot, drawing.colours[order] / 255
         draw(NODES, drawing.nodes[order], size=size, face_color=colour)
 
     def _follow_zoom(self) -> None:
-        if self.isVisible() and not 0.8 < self.bench.pixels_per_dot / self._dot < 1.25:
-            self._dot = self.bench.pixels_per_dot
+        if self.isVisible() and not 0.8 < self.controller.pixels_per_dot / self._dot < 1.25:
+            self._dot = self.controller.pixels_per_dot
             self.invalidate()

@@ -8,9 +8,9 @@ from qtpy.QtWidgets import QStackedWidget, QTabBar, QWidget
 from jsl_napari.backend.chunks import Chunk
 from jsl_napari.project.inspection.subject import Legend, Selection, Subject
 from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, MARKS, Role
 from jsl_napari.ui.canvas.tools import Tool
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import beside, paragraph, tooltip
 from jsl_napari.ui.inspector.bag_tab import BagTab
 from jsl_napari.ui.inspector.figure_widgets import Gallery
@@ -26,12 +26,15 @@ from jsl_napari.ui.panel import Panel
 class Inspector(Panel):
     """While it is out of sight, it does no work."""
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.selection = selection = Selection()
-        self.why, self.rounds = WhyTab(bench, selection), RoundsTab(bench, selection)
-        self.bag, self.graph = BagTab(bench, selection), GraphTab(bench, selection)
-        self.tilings, self.training = TilingsTab(bench, selection), TrainingTab(bench, selection)
+        self.why, self.rounds = WhyTab(controller, selection), RoundsTab(controller, selection)
+        self.bag, self.graph = BagTab(controller, selection), GraphTab(controller, selection)
+        self.tilings, self.training = (
+            TilingsTab(controller, selection),
+            TrainingTab(controller, selection),
+        )
         self.bar, self._stack, self._notice = QTabBar(), QStackedWidget(), paragraph()
         self._notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._tabs: list[Tab] = []
@@ -66,9 +69,9 @@ class Inspector(Panel):
         self.column.addWidget(self._stack, 1)
         self.listen(self.session.result_changed, self._note_result)
         self.listen(self.session.classes_changed, self._note_result)
-        self.listen(bench.clicked, self._on_click)
-        self.listen(bench.hovered, self._on_hover)
-        self.listen(bench.ticked, self._catch_up)
+        self.listen(controller.clicked, self._on_click)
+        self.listen(controller.hovered, self._on_hover)
+        self.listen(controller.ticked, self._catch_up)
         self.listen(selection.events.pixel, self._mark)
 
     @property
@@ -101,12 +104,12 @@ class Inspector(Panel):
     def hideEvent(self, event: QEvent) -> None:
         if not event.spontaneous():  # The dock is closed, and not the window minimised.
             self._show_layers(None)
-            self.bench.overlays.remove(ROLES)
-            self.bench.mark(None)
+            self.controller.overlays.remove(ROLES)
+            self.controller.mark(None)
 
     def _look(self) -> None:
         if self.isVisible():
-            self.bench.tools.use(Tool.LOOK)
+            self.controller.tools.use(Tool.LOOK)
             self._roles = []  # The main dock may have shown its own layers since.
             self._catch_up()
 
@@ -137,17 +140,17 @@ class Inspector(Panel):
         self._stack.setCurrentWidget(self._notice if lacking else self.tab)
         self._corners.setCurrentWidget(self.tab.corner)
         self._corners.setEnabled(not lacking)
-        looking = self.bench.tools.current is Tool.LOOK and not lacking
+        looking = self.controller.tools.current is Tool.LOOK and not lacking
         self._show_layers(self.tab.roles() if looking else None)
 
     def _show_layers(self, roles: list[Role] | None) -> None:
         if roles != self._roles:
             self._roles = roles
             marks = MARKS if roles and LABELS in roles else ()
-            self.bench.overlays.show_only(roles and [*roles, *marks])
+            self.controller.overlays.show_only(roles and [*roles, *marks])
 
     def _mark(self) -> None:
-        self.bench.mark(self.selection.pixel)
+        self.controller.mark(self.selection.pixel)
 
     def _on_click(self, pixel: Pixel) -> None:
         if self.isVisible():

@@ -15,8 +15,8 @@ from superqt import QElidingLabel
 from jsl_napari.files.exports.rasters import FORMATS, write_animation
 from jsl_napari.project.inspection.round_views import PAGES, QUANTITIES, course
 from jsl_napari.project.inspection.subject import Page, Selection, Subject
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import (
     Stepper,
     add_action,
@@ -37,8 +37,8 @@ _TIP = "By round, under the cursor or else at the clicked pixel, in the colour o
 class CoursePlots(View):
     """They follow the cursor, and fall back on the clicked pixel, or the middle."""
 
-    def __init__(self, bench: Workbench, selection: Selection) -> None:
-        super().__init__(bench, selection, "cursor", "pixel", "classes")
+    def __init__(self, controller: Controller, selection: Selection) -> None:
+        super().__init__(controller, selection, "cursor", "pixel", "classes")
         self.beliefs = Plot("b at the cursor", _TIP, (0, 1))
         self.odds = Plot("F, and G dashed", _TIP)
         self.column.setSpacing(0)
@@ -75,8 +75,8 @@ _FRAME_SIDE = 320
 class RoundsTab(Tab):
     """One of `PAGES` for the selected round and classes."""
 
-    def __init__(self, bench: Workbench, selection: Selection) -> None:
-        super().__init__(bench, selection, "round", "classes")
+    def __init__(self, controller: Controller, selection: Selection) -> None:
+        super().__init__(controller, selection, "round", "classes")
         self.pages = chooser("The maps, or what the round learned")
         self.pages.addItems(PAGES)
         self.classes = chooser("The class that is shown")
@@ -92,7 +92,7 @@ class RoundsTab(Tab):
         for name in QUANTITIES:
             self.overlay.addItem(f"Overlay {name}", name)
         self.export = button("Export…", "Save the playback of this page as an animation")
-        self.board, self.course = Board(), CoursePlots(bench, selection)
+        self.board, self.course = Board(), CoursePlots(controller, selection)
         self.course.setFixedWidth(180)
         self.caption = QElidingLabel()
         self.caption.setTextFormat(Qt.TextFormat.PlainText)
@@ -177,4 +177,4 @@ class RoundsTab(Tab):
             frames = (frame(page(t, side=_FRAME_SIDE), size, font) for t in rounds)
             write_animation(path, frames, _FRAME_MS)
 
-        self.bench.exporter.write(path, write)
+        self.controller.exporter.write(path, write)

@@ -31,8 +31,8 @@ from jsl_napari.project.inspection.segment_views import (
 )
 from jsl_napari.project.inspection.subject import PINK, YELLOW, Selection, Subject
 from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role, label_colours
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.inspector.figure_widgets import Gallery
 from jsl_napari.ui.panel import Panel
 
@@ -44,13 +44,13 @@ class View(Panel):
     keeps moving still shows frames, and no work piles up.
     """
 
-    def __init__(self, bench: Workbench, selection: Selection, *fields: str) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller, selection: Selection, *fields: str) -> None:
+        super().__init__(controller)
         self.selection, self._stale = selection, True
         for field in ("subject", *fields):
             self.listen(selection.events[field], self.invalidate)
         self.listen(selection.events.subject, self.release)
-        self.listen(bench.ticked, self._catch_up)
+        self.listen(controller.ticked, self._catch_up)
 
     @property
     def fetching(self) -> bool:
@@ -93,8 +93,8 @@ class View(Panel):
 class Tab(View):
     """A view that also decides which layers are visible, and what a click on the image means."""
 
-    def __init__(self, bench: Workbench, selection: Selection, *fields: str) -> None:
-        super().__init__(bench, selection, *fields)
+    def __init__(self, controller: Controller, selection: Selection, *fields: str) -> None:
+        super().__init__(controller, selection, *fields)
         self.column.setContentsMargins(4, 4, 4, 2)
         self.corner = QWidget()
         """Controls that stand beside the tab bar."""
@@ -171,13 +171,13 @@ class SegmentLayer(View):
     """Outlines the selected segment on the image, where the rest may be `dimmed`."""
 
     def __init__(self, tab: View, dimmed: bool) -> None:
-        super().__init__(tab.bench, tab.selection, "segment")
+        super().__init__(tab.controller, tab.selection, "segment")
         self._dimmed = dimmed
         tab.adopt(self)
 
     def draw(self, subject: Subject) -> None:
         make = partial(highlighted, subject, self.selection.segment, self._dimmed)
-        self.fetch(make, partial(self.bench.overlays.draw, SEGMENT))
+        self.fetch(make, partial(self.controller.overlays.draw, SEGMENT))
 
 
 class BeliefLayer(View):
@@ -187,9 +187,9 @@ class BeliefLayer(View):
     """
 
     def __init__(self, tab: View) -> None:
-        super().__init__(tab.bench, tab.selection, "round", "classes")
+        super().__init__(tab.controller, tab.selection, "round", "classes")
         self.quantity: str | None = None
-        self._refiner, self._pause = Panel(tab.bench), QTimer(self)
+        self._refiner, self._pause = Panel(tab.controller), QTimer(self)
         self._pause.setSingleShot(True)
         self._pause.timeout.connect(lambda: self._draw_on(self._refiner, 1))
         tab.adopt(self)
@@ -206,7 +206,7 @@ class BeliefLayer(View):
         self._draw_on(self, step)
 
     def _draw_on(self, jobs: Panel, step: int) -> None:
-        selection, overlays, name = self.selection, self.bench.overlays, self.quantity
+        selection, overlays, name = self.selection, self.controller.overlays, self.quantity
         if name is None or (subject := selection.subject) is None:
             return
         scale, k = QUANTITIES[name].scale, subject.legend.ids.index(selection.classes[0])
@@ -227,9 +227,9 @@ _LEAST_SPAN = 200
 """The fewest pixels that the canvas is zoomed in to."""
 
 
-def reveal(bench: Workbench, box: Box) -> None:
+def reveal(controller: Controller, box: Box) -> None:
     """Pan to a box of the result if it is out of sight, and zoom in if it is far too small."""
-    camera, focused = bench.camera, bench.session.labels.focused
+    camera, focused = controller.camera, controller.session.labels.focused
     if camera is None or focused is None:
         return
     chunk, closer = focused.chunk, camera.zoom_for(max(1.6 * max(box.shape), _LEAST_SPAN))
@@ -239,4 +239,4 @@ def reveal(bench: Workbench, box: Box) -> None:
             for own, window, core in zip(box, chunk.window, chunk.core, strict=True)
         ]  # Past the core, the window would turn to the next tile's result.
         camera.centre_on(middle)
-        bench.viewer.scene.camera.zoom *= closer if closer > 3 else 1
+        controller.viewer.scene.camera.zoom *= closer if closer > 3 else 1

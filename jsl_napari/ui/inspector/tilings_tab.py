@@ -14,8 +14,8 @@ from jsl_napari.project.inspection.segment_views import (
     tiling_view,
 )
 from jsl_napari.project.inspection.subject import Figure, Selection, Subject
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import above, beside, button, chooser, paragraph, tooltip
 from jsl_napari.ui.inspector.charts import Ledger
 from jsl_napari.ui.inspector.figure_widgets import Gallery
@@ -36,9 +36,9 @@ _ROLES = dict(zip(MAPS, (LABELING, TILING, CHANGES, CHANGES), strict=True))
 class TilingsTab(SegmentsTab):
     """A strip of the tilings, best first, after any samples; and the terms of the chosen one."""
 
-    def __init__(self, bench: Workbench, selection: Selection) -> None:
-        super().__init__(bench, selection, "tiling", "reference", "segment")
-        self.strip, self.terms = Gallery(bench, None, 1), Ledger()
+    def __init__(self, controller: Controller, selection: Selection) -> None:
+        super().__init__(controller, selection, "tiling", "reference", "segment")
+        self.strip, self.terms = Gallery(controller, None, 1), Ledger()
         self.text = paragraph()
         self.shown = chooser("What is laid over the image")
         self.shown.addItems(MAPS)
@@ -47,7 +47,7 @@ class TilingsTab(SegmentsTab):
         self.compare = button("Compare", "Compare the tilings that you pick next with this one")
         self.sample = button("Sample", "Draw a tiling and a labeling at random, by probability")
         self.accept = button("Accept", "Pin every segment of this tiling with its class")
-        self._sampler = Panel(bench)
+        self._sampler = Panel(controller)
         self.adopt(self._sampler)
         left = above(beside((self.shown, 1), self.holding), (self.text, 1))
         self.column.addWidget(self.strip, 1)
@@ -83,7 +83,7 @@ class TilingsTab(SegmentsTab):
             self.strip.set_current(key)
             self.text.setText(view.text)
             self.terms.set_account(view.terms)
-            self.bench.overlays.draw(_ROLES[shown], view.values)
+            self.controller.overlays.draw(_ROLES[shown], view.values)
 
         self.fetch(
             lambda: (range(len(tilings)) if holding is None else tilings.holding(holding), view()),
@@ -92,7 +92,7 @@ class TilingsTab(SegmentsTab):
 
     def _choose(self, key: int) -> None:
         if (subject := self.choose("tiling", key)) is not None:
-            reveal(self.bench, telling_part(subject, key, self.selection.tiling_of(key)))
+            reveal(self.controller, telling_part(subject, key, self.selection.tiling_of(key)))
 
     def _compare(self) -> None:
         self.selection.reference = self.selection.tiling

@@ -16,8 +16,8 @@ from jsl_napari.project.inspection.training_view import (
     scored,
     summary,
 )
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import above, beside, button, chooser, list_classes, paragraph
 from jsl_napari.ui.inspector.charts import ClassTable, Curve, Plot
 from jsl_napari.ui.inspector.figure_widgets import Board
@@ -29,8 +29,8 @@ _UNREPORTED = "Not checked yet: this model was adapted from another, or saved wi
 class TrainingTab(Tab):
     """While training runs, its maps and curves. Then the model's curves, or its tables."""
 
-    def __init__(self, bench: Workbench, selection: Selection) -> None:
-        super().__init__(bench, selection)
+    def __init__(self, controller: Controller, selection: Selection) -> None:
+        super().__init__(controller, selection)
         self._source: Checkpoint | TrainedModel | None = None
         self.text = paragraph()
         self.classes = chooser("The class whose maps are shown")
@@ -60,7 +60,7 @@ class TrainingTab(Tab):
         self.show_tables.toggled.connect(lambda _: self.invalidate())
         self.classes.activated.connect(lambda _: self.invalidate())
         self.listen(self.session.classes_changed, self.invalidate)
-        self.listen(bench.ticked, self._follow)
+        self.listen(controller.ticked, self._follow)
 
     def roles(self) -> list[Role]:
         return [LABELS]
@@ -89,7 +89,9 @@ class TrainingTab(Tab):
         if isinstance(source, Checkpoint):
             list_classes(self.classes, legend)
             k = self.classes.currentIndex()
-            self.fetch(partial(draft_page, source, self.session.draft_index, legend, k), self._show)
+            self.fetch(
+                partial(draft_page, source, self.session.training_index, legend, k), self._show
+            )
         else:
             self._tabulate(source, legend)
 

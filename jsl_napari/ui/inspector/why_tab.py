@@ -5,8 +5,8 @@ from functools import partial
 from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.project.inspection.why_view import WhyView, why_view
 from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
-from jsl_napari.ui.canvas.workbench import Workbench
 from jsl_napari.ui.controls import above, beside, chooser, list_classes, paragraph
 from jsl_napari.ui.inspector.charts import Ledger
 from jsl_napari.ui.inspector.figure_widgets import Gallery
@@ -16,14 +16,14 @@ from jsl_napari.ui.inspector.tab import SEGMENT, SegmentLayer, Tab
 class WhyTab(Tab):
     """The verdict, the segments and tilings behind it, and the parts of its lead."""
 
-    def __init__(self, bench: Workbench, selection: Selection) -> None:
-        super().__init__(bench, selection, "pixel")
+    def __init__(self, controller: Controller, selection: Selection) -> None:
+        super().__init__(controller, selection, "pixel")
         self.view: WhyView | None = None
         self.text, self.ledger = paragraph(), Ledger(opened=("Context",))
         self.rival = chooser("The class that the label is compared with")
         self.rival.addItem("Why not the runner-up?")
         self.rival.activated.connect(lambda _: self.invalidate())
-        self.cards = Gallery(bench, 104, 4)
+        self.cards = Gallery(controller, 104, 4)
         self.cards.chosen.connect(self._show_reading)
         left = above(self.text, self.rival, (self.cards, 1))
         left.setFixedWidth(270)

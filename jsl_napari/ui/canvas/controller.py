@@ -28,11 +28,9 @@ from jsl_napari.ui.napari_compat import RemovalGuard
 _RING = 36  # Pixels of the screen.
 
 
-class Workbench:
+class Controller:
     """`clicked` and `hovered` give a (row, column) of the session's result."""
 
-    clicked = Signal(tuple)
-    hovered = Signal(object)
     ticked = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
@@ -44,13 +42,16 @@ class Workbench:
             Exporter(session),
         )
         self.overlays = Overlays(viewer.layers)
-        self.sources = ImageSync(self.viewer, session, self.overlays)
+        self.images = ImageSync(self.viewer, session, self.overlays)
         self.drawing = Drawing(session, self.overlays)
         self.tools = Tools(self.viewer, session, self.overlays, self.drawing)
         self.preview = Preview(session, self.overlays)
-        self.attended = False
-        """Whether the dock is open. Without it nothing is polled, so nothing may be edited."""
-        self._parts = Mouse(self), RemovalGuard(self.viewer), Saving(self)
+        self._mouse = Mouse(
+            self.viewer, session, self.images, self.overlays, self.drawing, self.tools, self.preview
+        )
+        self._mouse.started.connect(self.ring)
+        self.clicked, self.hovered = self._mouse.clicked, self._mouse.hovered
+        self._parts = RemovalGuard(self.viewer), Saving(session, self.images, self.overlays)
         self._view: Box | None = None
         self._canvas_size = (0, 0)
         self._entry: Entry | None = None
@@ -62,20 +63,18 @@ class Workbench:
     @property
     def idle(self) -> bool:
         """Whether every change has been taken in, worked through, drawn and saved."""
-        parts = self.sources, self.drawing, self.preview
+        parts = self.images, self.drawing, self.preview
         return self.session.idle and not (self.overlays.queue or any(part.busy for part in parts))
 
     @property
     def camera(self) -> Camera | None:
         """The camera over the image on show, unless that is seen from its side or in 3D."""
-        source = self.sources.current
-        camera = Camera(self.viewer, source) if source and self.session.picture else None
-        return camera if camera and camera.facing else None
+        return self.images.camera
 
     @property
     def pixels_per_dot(self) -> float:
         """How many of the image's pixels one of the screen's spans."""
-        return camera.pixels_per_dot if (camera := self.camera) else 1
+        return self.images.pixels_per_dot
 
     def poll(self) -> None:
         """Draw what the jobs have finished. This is cheap, and can be called very often."""
@@ -88,7 +87,7 @@ class Workbench:
         if self.overlays.queue:  # Alone in its turn, so that a frame is drawn before the next.
             self.overlays.queue.step()
             return
-        self.sources.poll()
+        self.images.poll()
         self._look()
         self.tools.poll()
         self.poll()
@@ -96,7 +95,7 @@ class Workbench:
 
     def attend(self, attended: bool) -> None:
         """Take up the work when the dock opens, and drop it when the dock closes."""
-        self.attended = attended
+        self._mouse.enabled = attended
         if (layer := self.overlays.get(STROKES)) is not None:
             layer.editable = attended
         if attended:
@@ -130,7 +129,7 @@ class Workbench:
 
     def _look(self) -> None:
         camera = self.camera
-        self.overlays.suspend(not camera and bool(self.sources.current and self.session.picture))
+        self.overlays.suspend(not camera and bool(self.images.current and self.session.picture))
         if camera is not None:
             size, self._canvas_size = self._canvas_size, self.viewer.canvas.size
             if size != self._canvas_size and self._view == Box.whole(
@@ -156,7 +155,7 @@ class Workbench:
             self.tools.use(Tool.BRUSH if starting else self.tools.current)
 
     def _go(self, picture: Picture, pixel: Pixel | None) -> None:
-        self.sources.choose(picture, partial(self._zoom_to, pixel) if pixel else bool)
+        self.images.choose(picture, partial(self._zoom_to, pixel) if pixel else bool)
 
     def _zoom_to(self, pixel: Pixel, source: LayerImage) -> None:
         Camera(self.viewer, source).close_in_on(pixel)
@@ -168,13 +167,13 @@ class Workbench:
             self.ring(None)
 
 
-_workbenches: dict[int, Workbench] = {}
+_controllers: dict[int, Controller] = {}
 
 
-def workbench_of(viewer: ViewerModel) -> Workbench:
-    """The viewer's workbench. It lasts as long as the viewer, so closing a dock loses nothing."""
+def controller_of(viewer: ViewerModel) -> Controller:
+    """The viewer's controller. It lasts as long as the viewer, so closing a dock loses nothing."""
     viewer = getattr(viewer, "__wrapped__", viewer)  # Widgets are given a proxy.
-    if id(viewer) not in _workbenches:
-        _workbenches[id(viewer)] = Workbench(viewer)
-        weakref.finalize(viewer, _workbenches.pop, id(viewer))
-    return _workbenches[id(viewer)]
+    if id(viewer) not in _controllers:
+        _controllers[id(viewer)] = Controller(viewer)
+        weakref.finalize(viewer, _controllers.pop, id(viewer))
+    return _controllers[id(viewer)]
