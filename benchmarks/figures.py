@@ -39,7 +39,7 @@ def learning() -> None:
     """JSL's figure 3, on Stanford: half of the zones learn, and the other half is scored."""
     stage = boosted(data.tuning(data.stanford())[0][::3])
     cases, start = finish(stage.groundwork()).cases, Weights.start(8)
-    lessons = [lesson for case in cases[::2] for lesson in case.lessons]
+    lessons = [lesson for case in cases[::2] for lesson in case.ground_truths]
 
     def judge(weights: Weights) -> tuple[float, float]:
         """Minus log Z at the mode on the lessons, and the best tiling's held-out accuracy."""

@@ -37,7 +37,7 @@ def test_a_project_of_format_1_opens_with_every_mark(stored, scene):
     expected[2:5, 5:60], expected[43:46, 5:60], expected[10, 2] = 1, 2, 1
     assert_array_equal(marks.flattened(project.classes.id_table()), expected)
     assert [edit.class_id for edit in marks.edits] == [3, None]
-    assert project.has_learned(project.lesson())
+    assert project.has_learned(project.training_request())
     assert (StoredProject(stored).model.predict(image).labels == truth.clip(0, 3)).mean() > 0.8
 
 

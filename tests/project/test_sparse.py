@@ -24,13 +24,13 @@ def test_random_patches_agree_with_a_dense_array():
         assert_array_equal(sparse[:, :], dense)
     assert_array_equal(sparse[250:600, 3:259], dense[250:600, 3:259])
     assert_array_equal(sparse.replaced(65535, 0)[:, :], dense == 1)
-    assert not sparse.replaced(65535, 1).replaced(1, 0).chunks
+    assert not sparse.replaced(65535, 1).replaced(1, 0).blocks
 
 
 def test_a_thin_stroke_on_a_huge_image_is_small_and_shows_at_any_zoom():
     shape = (16_384, 16_384)
     strokes = SparseMap(shape).patched(SparsePatch((9001, 100), 3, np.ones((1, 2000), bool)))
-    assert sum(len(chunk.packed) for chunk in strokes.chunks.values()) < 20_000
+    assert sum(len(block.packed) for block in strokes.blocks.values()) < 20_000
     for view in (np.s_[0:16_384, 0:16_384], np.s_[8000:11_000, 0:3000], np.s_[8900:9100, 90:900]):
         sheet = Sheet.around(Box(view), shape, None)
         drawn = strokes.shrunk(sheet.box, sheet.step)
@@ -40,4 +40,4 @@ def test_a_thin_stroke_on_a_huge_image_is_small_and_shows_at_any_zoom():
 
     sheet = Sheet.around(Box(np.s_[0:16_384, 0:16_384]), shape, sheet)
     drawn = strokes.shrunk(sheet.box, sheet.step)
-    assert not strokes.patched(sheet.difference(drawn, np.zeros_like(drawn))).chunks
+    assert not strokes.patched(sheet.difference(drawn, np.zeros_like(drawn))).blocks

@@ -257,7 +257,7 @@ def test_a_huge_image_is_read_and_painted_only_where_it_is_looked_at(user, scene
     user.drag((4000, 4000), (4000, 6000))
     strokes = user.session.project.state.marks_of(user.session.picture).strokes
     assert strokes[3990:4010, 5000:5001].any()
-    assert len(strokes.chunks) < 40
+    assert len(strokes.blocks) < 40
     user.press("Ctrl+Z")
 
     viewer.scene.camera.zoom = 3

@@ -36,7 +36,7 @@ class Case:
     targets: list[Target]
 
     @property
-    def lessons(self) -> list[GroundTruth]:
+    def ground_truths(self) -> list[GroundTruth]:
         """A lesson for each zone that has labels and a choice to make."""
         zones = zip(self.tiled, self.targets, strict=True)
         return [target.lesson(tiled) for tiled, target in zones if target.counts.any()]
@@ -114,7 +114,7 @@ def calibrate(cases: Sequence[Case], weights: Weights) -> Work[Mixing]:
 
 def learn_joint(work: Groundwork, classes: int) -> Work[Joint]:
     """Learn the joint weights and the mix."""
-    lessons = [lesson for case in work.cases for lesson in case.lessons]
+    lessons = [lesson for case in work.cases for lesson in case.ground_truths]
     doubt = 1 if work.bag_builder.scene and work.outlined else _DOUBT
     weights = yield from learn_weights(lessons, Weights.start(classes), doubt)
     mixing = yield from calibrate(work.cases, weights)

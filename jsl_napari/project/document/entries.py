@@ -29,8 +29,7 @@ class Spot(NamedTuple):
     """A painted part of an image, by its plane and its corner: a chunk, or all of a small plane."""
 
     plane: tuple[int, ...]
-    top: int
-    left: int
+    corner: tuple[int, ...]
 
 
 @dataclass(eq=False)

@@ -37,7 +37,7 @@ class Marks:
     edits: tuple[Edit, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.strokes.chunks or self.clicks or self.edits)
+        return bool(self.strokes.blocks or self.clicks or self.edits)
 
     @cached_property
     def paints(self) -> frozenset[int]:

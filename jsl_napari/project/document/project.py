@@ -38,13 +38,13 @@ class Outputs:
 class Unread:
     """A part of a stored project that is damaged or, in a syncing folder, has not yet arrived.
 
-    Marks and the copy of an image have a `picture`. The model has the `lesson` that it learned.
+    Marks and the copy of an image have a `picture`. The model has the `request` that it learned.
     """
 
     kind: Literal["marks", "copy", "model", "base"]
     path: Path
     picture: Picture | None = None
-    lesson: TrainingRequest | None = None
+    request: TrainingRequest | None = None
     cause: str = ""
 
     @property
@@ -155,7 +155,7 @@ class ProjectDocument:
         stack = self.seen(picture.entry)
         return ModelInput(picture, picture.entry.stack, stack.chosen, stack)
 
-    def lesson(self, like: Picture | None = None) -> TrainingRequest:
+    def training_request(self, like: Picture | None = None) -> TrainingRequest:
         """All the marks or, given a picture, those on the images at hand that are `like` it."""
         marks = {self.plane(p): own for p, own in self.state.marks.items()}
         if like is not None:
@@ -168,10 +168,12 @@ class ProjectDocument:
         base = self.state.base
         return TrainingRequest(marks, self.settings, self.classes, base and self.with_names(base))
 
-    def has_learned(self, lesson: TrainingRequest) -> bool:
-        """Whether training on `lesson` would bring nothing new, or only lose missing images."""
-        untouched = self.model is self.state.base and not lesson.painted
-        return self.model is not None and (untouched or self.learned in (lesson, self.lesson()))
+    def has_learned(self, request: TrainingRequest) -> bool:
+        """Whether training on `request` would bring nothing new, or only lose missing images."""
+        untouched = self.model is self.state.base and not request.painted
+        return self.model is not None and (
+            untouched or self.learned in (request, self.training_request())
+        )
 
     def with_names(self, model: TrainedModel) -> TrainedModel:
         """Return `model` with the names that its classes have now."""
@@ -251,14 +253,14 @@ class ProjectDocument:
         self.settings, self.channels = settings, channels
         self.changed.emit()
 
-    def take(self, model: TrainedModel | None, lesson: TrainingRequest | None) -> None:
-        """Use a model that has learned `lesson`."""
-        self._use(model, lesson)
+    def take(self, model: TrainedModel | None, request: TrainingRequest | None) -> None:
+        """Use a model that has learned `request`."""
+        self._use(model, request)
         self.changed.emit()
 
     def receive(self, part: Unread, value: Marks | TrainedModel | Stack) -> None:
         """Take in a part that can be read at last, as if it had been there all along."""
-        current = self.learned_unread and self.learned == self.lesson()
+        current = self.learned_unread and self.learned == self.training_request()
         picture, name = part.picture, self.state.base_name
         self._unread.remove(part)
         if isinstance(value, Marks) and picture:
@@ -269,19 +271,19 @@ class ProjectDocument:
             self._amend(lambda s: replace(s, base=s.base or value) if s.base_name == name else s)
             self.model, self.learned = self.model or value, None
         elif isinstance(value, TrainedModel):
-            self.model, self.learned, current = value, part.lesson, False
-            self.learned_unread = part.lesson is not None
+            self.model, self.learned, current = value, part.request, False
+            self.learned_unread = part.request is not None
         if current:
-            self.learned = self.lesson()
+            self.learned = self.training_request()
         self.changed.emit()
 
     def find(self, entry: Entry, found: Entry) -> None:
         """Give a missing image the file of `found`, which has the very pixels that it had."""
-        current = self.learned == self.lesson()
+        current = self.learned == self.training_request()
         entry.stack, entry.origin, entry.own_scale = found.stack, found.origin, None
         self.apply_scale(entry)
         if current:
-            self.learned = self.lesson()
+            self.learned = self.training_request()
         self.changed.emit()
 
     def do_without(self, parts: Iterable[Unread]) -> None:
@@ -310,7 +312,7 @@ class ProjectDocument:
         self.state = replace(newer.state, marks={moved(p): m for p, m in newer.state.marks.items()})
         self.settings, self.channels = newer.settings, newer.channels
         self.pixel_size, self.outputs = newer.pixel_size, newer.outputs
-        self.model, self.learned = newer.model, self.lesson() if newer.learned else None
+        self.model, self.learned = newer.model, self.training_request() if newer.learned else None
         self.learned_unread = newer.learned_unread
         self.unread = [replace(u, picture=u.picture and moved(u.picture)) for u in newer.unread]
         self.exporting(exported)(exported)
@@ -353,9 +355,9 @@ class ProjectDocument:
         self.entries = [*dict.fromkeys([*self.entries, *state.by_entry])]
         self.changed.emit()
 
-    def _use(self, model: TrainedModel | None, lesson: TrainingRequest | None) -> None:
+    def _use(self, model: TrainedModel | None, request: TrainingRequest | None) -> None:
         """Put another model in the place of the stored one, which is then no longer waited for."""
-        self.model, self.learned, self.learned_unread = model, lesson, False
+        self.model, self.learned, self.learned_unread = model, request, False
         self._unread = [part for part in self._unread if part.kind != "model"]
 
     def _amend(self, amend: Callable[[State], State]) -> None:

@@ -14,7 +14,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import values_in
 
 SIDE = 256
-"""The side of a chunk."""
+"""The side of a block."""
 _COARSE = 4
 _DTYPE = np.dtype("<u2")
 
@@ -71,25 +71,25 @@ class SparsePatch:
 
 @dataclass(frozen=True, eq=False)
 class SparseMap:
-    """(H, W) 16-bit values. A changed copy shares every chunk that stayed the same."""
+    """(H, W) 16-bit values. A changed copy shares every block that stayed the same."""
 
     shape: tuple[int, int]
-    chunks: Mapping[Corner, Block] = field(default_factory=dict)
+    blocks: Mapping[Corner, Block] = field(default_factory=dict)
     dtype = _DTYPE
 
     @cached_property
     def values(self) -> frozenset[int]:
         """The values that occur, besides 0."""
-        return frozenset().union(*(chunk.values for chunk in self.chunks.values()))
+        return frozenset().union(*(block.values for block in self.blocks.values()))
 
     def placed(self) -> Iterator[tuple[Box, Block]]:
-        """Each chunk with its box, row by row."""
-        for corner in sorted(self.chunks):
-            yield self._clipped(Box.at(corner, (SIDE, SIDE))), self.chunks[corner]
+        """Each block with its box, row by row."""
+        for corner in sorted(self.blocks):
+            yield self._clipped(Box.at(corner, (SIDE, SIDE))), self.blocks[corner]
 
     def under(self, box: Box) -> list[Block | None]:
-        """The chunks that `box` lies on, row by row."""
-        return [self.chunks.get(corner) for corner, _, _ in _overlaps(box, 1)]
+        """The blocks that `box` lies on, row by row."""
+        return [self.blocks.get(corner) for corner, _, _ in _overlaps(box, 1)]
 
     def __getitem__(self, box: Box) -> NDArray:
         return self.shrunk(box, 1)
@@ -98,37 +98,37 @@ class SparseMap:
         """The values in `box`, one for each `step` x `step` cell. No thin line is lost."""
         box = self._clipped(box)
         read = np.zeros([-(-(side.stop - side.start) // step) for side in box], _DTYPE)
-        for corner, in_chunk, in_box in _overlaps(box, step):
-            if (chunk := self.chunks.get(corner)) is not None:
-                read[in_box] = chunk.pixels(step)[in_chunk]
+        for corner, in_block, in_box in _overlaps(box, step):
+            if (block := self.blocks.get(corner)) is not None:
+                read[in_box] = block.pixels(step)[in_block]
         return read
 
     def patched(self, patch: SparsePatch) -> "SparseMap":
         """A copy with `patch` laid over it."""
-        chunks, step = dict(self.chunks), patch.step
+        blocks, step = dict(self.blocks), patch.step
         values = np.broadcast_to(patch.values, patch.where.shape)
-        for corner, in_chunk, in_box in _overlaps(self._clipped(patch.box), step):
+        for corner, in_block, in_box in _overlaps(self._clipped(patch.box), step):
             if not (where := patch.where[in_box]).any():
                 continue
-            pixels, old = np.zeros((SIDE, SIDE), _DTYPE), chunks.pop(corner, None)
+            pixels, old = np.zeros((SIDE, SIDE), _DTYPE), blocks.pop(corner, None)
             if old is not None:
                 pixels[:] = old.pixels()
             inside = pixels[: self.shape[0] - corner[0], : self.shape[1] - corner[1]]
-            view = inside[in_chunk.enlarged(step)]
+            view = inside[in_block.enlarged(step)]
             new, where = (_spread(cells, step, view.shape) for cells in (values[in_box], where))
             np.copyto(view, new, "unsafe", where)
             if pixels.any():
-                chunks[corner] = Block.of(pixels)
-        return SparseMap(self.shape, chunks)
+                blocks[corner] = Block.of(pixels)
+        return SparseMap(self.shape, blocks)
 
     def replaced(self, old: int, new: int) -> "SparseMap":
         """A copy in which the value `old` is `new`."""
-        chunks = dict(self.chunks)
-        for corner, chunk in self.chunks.items():
-            if old in chunk.values:
-                pixels = chunk.pixels()
-                chunks[corner] = Block.of(np.where(pixels == old, new, pixels))
-        return SparseMap(self.shape, {at: chunk for at, chunk in chunks.items() if chunk.values})
+        blocks = dict(self.blocks)
+        for corner, block in self.blocks.items():
+            if old in block.values:
+                pixels = block.pixels()
+                blocks[corner] = Block.of(np.where(pixels == old, new, pixels))
+        return SparseMap(self.shape, {at: block for at, block in blocks.items() if block.values})
 
     def _clipped(self, box: Box) -> Box:
         return Box(
@@ -137,7 +137,7 @@ class SparseMap:
 
 
 def _overlaps(box: Box, step: int) -> Iterator[tuple[Corner, Box, Box]]:
-    """Each chunk under `box`: its corner, and the cells that they share, in it and in the box."""
+    """Each block under `box`: its corner, and the cells that they share, in it and in the box."""
 
     def along(side: slice) -> Iterator[tuple[int, slice, slice]]:
         for start in range(side.start // SIDE * SIDE, side.stop, SIDE):

@@ -44,7 +44,7 @@ class TrainingRequest:
         return self._training(trainer, quick)
 
     def finished(self, model: TrainedModel) -> TrainedModel:
-        """A model of this lesson, which now remembers the channels of its images."""
+        """A model of this request, which now remembers the channels of its images."""
         return remembering(model, self._stacks())
 
     def _stacks(self) -> list[Stack]:

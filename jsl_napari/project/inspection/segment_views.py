@@ -25,7 +25,7 @@ from jsl_napari.project.inspection.subject import (
     ORANGE,
     WHITE,
     YELLOW,
-    Account,
+    Breakdown,
     Figure,
     Row,
     Subject,
@@ -53,7 +53,7 @@ class SegmentView:
     """One segment in words, and its scores for each class."""
 
     text: str
-    scores: Account
+    scores: Breakdown
 
 
 def ordered(bag: Bag, order: str | int, among: ArrayLike | None = None) -> NDArray:
@@ -100,7 +100,7 @@ def segment_view(subject: Subject, index: int, tiling: Tiling) -> SegmentView:
         f"Segment {index + 1} of {len(bag):,} ({bag.sources[index]})\n"
         f"{bag.areas[index]:,.0f} pixels, rank score {bag.scores[index]:.2f}\n"
         f"Chance {percent(min(float(chances.sum()), 1))}, {role} in this tiling",
-        Account(("Class", "Chance", "Score"), tuple(rows)),
+        Breakdown(("Class", "Chance", "Score"), tuple(rows)),
     )
 
 
@@ -227,7 +227,7 @@ class TilingView:
 
     values: NDArray
     text: str
-    terms: Account
+    terms: Breakdown
 
 
 def name(key: int) -> str:
@@ -286,7 +286,7 @@ def tiling_view(
     return TilingView(values, text, _terms(tiling, reference, name(reference_key)))
 
 
-def _terms(tiling: Tiling, reference: Tiling, against: str) -> Account:
+def _terms(tiling: Tiling, reference: Tiling, against: str) -> Breakdown:
     def row(title: str, own: float, other: float, tip: str = "", *parts: Row) -> Row:
         return Row(title.capitalize(), (own, own - other), tip, parts=parts)
 
@@ -296,4 +296,4 @@ def _terms(tiling: Tiling, reference: Tiling, against: str) -> Account:
         sums = sum(terms.values()), sum(others[group].values())
         rows.append(row(group, *sums, _GROUPS[group], *parts))
     total = row("score", tiling.score, reference.score, "F of equation 3: the sum of the terms")
-    return Account(("Term", "Value", f"vs {against}"), tuple(rows), total)
+    return Breakdown(("Term", "Value", f"vs {against}"), tuple(rows), total)

@@ -105,7 +105,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Account:
+class Breakdown:
     """Rows under column headings. The last column is also drawn as bars."""
 
     headings: tuple[str, ...]

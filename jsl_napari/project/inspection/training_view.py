@@ -27,7 +27,7 @@ class Table:
     """Words that stand across a row, in place of its values."""
 
 
-def draft_page(checkpoint: Checkpoint, image: int, legend: Legend, k: int) -> Page:
+def checkpoint_page(checkpoint: Checkpoint, image: int, legend: Legend, k: int) -> Page:
     """The b, F and G of one class on one of the images that are being learned."""
     maps = checkpoint.maps(image)
     if maps is None:

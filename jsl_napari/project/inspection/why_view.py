@@ -7,7 +7,7 @@ import numpy as np
 from jsl_napari.backend.results.explanation import Explanation, Part, Reading
 from jsl_napari.project.inspection.segment_views import CARD, segment_card
 from jsl_napari.project.inspection.subject import (
-    Account,
+    Breakdown,
     Figure,
     Legend,
     Row,
@@ -31,7 +31,7 @@ class WhyView:
     """`readings` are the winning tiling's and the runner-up's, and each has a card."""
 
     text: str
-    account: Account
+    account: Breakdown
     readings: list[Reading]
     cards: list[Figure]
 
@@ -59,7 +59,7 @@ def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> Why
     )
     readings = [reading for reading in (why.winner, why.runner_up) if reading is not None]
     cards = [_card(subject, *pair) for pair in zip(readings, ("Won", "Runner-up"), strict=False)]
-    return WhyView(text, Account(("", label, other, "Lead"), tuple(rows), total), readings, cards)
+    return WhyView(text, Breakdown(("", label, other, "Lead"), tuple(rows), total), readings, cards)
 
 
 def _row(part: Part) -> Row:

@@ -206,7 +206,7 @@ class Session(Status):
             self.classes_changed.emit()
         self.unfamiliar.follow(project)
         self.labels.follow(Task.of(project, picture, model) if picture and model else None, rebased)
-        self.learner.follow(project, project.lesson(picture) if picture else None)
+        self.learner.follow(project, project.training_request(picture) if picture else None)
         self.changed.emit()
 
 

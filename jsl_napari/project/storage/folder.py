@@ -84,7 +84,9 @@ class Contents:
             project.pixel_size,
             project.outputs,
             project.model,
-            learned_all and project.has_learned(project.lesson()) and project.trainer.settled,
+            learned_all
+            and project.has_learned(project.training_request())
+            and project.trainer.settled,
             unread,
         )
 
@@ -217,7 +219,7 @@ class Folder:
         def plane_record(plane: tuple[int, ...], name: str, own: list[Spot]) -> PlaneRecord:
             known = (spot for spot in own if spot in entry.fingerprints)
             return PlaneRecord(
-                plane, name, {f"{s.top},{s.left}": entry.fingerprints[s] for s in known}
+                plane, name, {",".join(map(str, s.corner)): entry.fingerprints[s] for s in known}
             )
 
         painted, copy = [], self._part("images", stack.array) if self._needs_copy(entry) else None

@@ -33,12 +33,12 @@ from jsl_napari.project.document.sparse import SIDE
 def spots_under(marks: Marks, stack: Stack, plane: tuple[int, ...]) -> list[Spot]:
     """The parts of a plane that `marks` lie on, unless the middle plane's digest covers them."""
     if _is_small(stack):
-        return [] if plane == _middle(stack) else [Spot(plane, 0, 0)]
-    corners = set(marks.strokes.chunks)
+        return [] if plane == _middle(stack) else [Spot(plane, (0, 0))]
+    corners = set(marks.strokes.blocks)
     for box in (*(click.box for click in marks.clicks), *(e.region.box for e in marks.edits)):
         tops, lefts = (range(side.start // SIDE * SIDE, side.stop, SIDE) for side in box)
         corners.update(product(tops, lefts))
-    return [Spot(plane, int(top), int(left)) for top, left in sorted(corners)]
+    return [Spot(plane, tuple(map(int, corner))) for corner in sorted(corners)]
 
 
 def take_fingerprints(entry: Entry, spots: Iterable[Spot]) -> None:
@@ -60,7 +60,7 @@ def _digest(stack: Stack, spot: Spot | None) -> str:
     if spot is None or _is_small(stack):
         pixels = read_sample(plane)
     else:
-        box = Box.at((spot.top, spot.left), (SIDE, SIDE))
+        box = Box.at(spot.corner, (SIDE, SIDE))
         pixels = read(plane, box.grown(0, stack.shape))
     content = np.ascontiguousarray(pixels, stack.dtype.newbyteorder("<"))
     return hashlib.sha256(content.data).hexdigest()[:32]
@@ -139,7 +139,7 @@ def read_entry(record: ImageRecord, folder: Path) -> Entry:
         entry.fingerprints[None] = record.fingerprint
     for plane in record.painted:
         for corner, digest in plane.fingerprints.items():
-            entry.fingerprints[Spot(plane.index, *map(int, corner.split(",")))] = digest
+            entry.fingerprints[Spot(plane.index, tuple(map(int, corner.split(","))))] = digest
     if record.copy is None:
         entry = look_for(entry, places) or entry
     if record.given_scale != entry.stated_scale:

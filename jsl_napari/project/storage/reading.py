@@ -46,7 +46,7 @@ from jsl_napari.project.storage.image_references import places_of, read_copy, re
 
 def write_marks(marks: Marks, path: Path) -> None:
     """Write them atomically."""
-    chunks = (ChunkRecord(*at, chunk.packed) for at, chunk in marks.strokes.chunks.items())
+    chunks = (ChunkRecord(*at, chunk.packed) for at, chunk in marks.strokes.blocks.items())
     clicks = tuple((row, column, paint) for row, column, paint in marks.clicks)
     write_record(MarksRecord(tuple(chunks), clicks, tuple(map(_record, marks.edits))), path)
 
@@ -200,10 +200,10 @@ def _read(folder: Path, record: ProjectRecord) -> Stored:
     state = State(classes, {}, base if isinstance(base, TrainedModel) else None, record.base_name)
     with about(folder / DOCUMENT):
         project.state = _with_marks(state, marks)
-    lesson = project.lesson() if record.model_is_current else None
+    lesson = project.training_request() if record.model_is_current else None
     model = base
     if record.model and record.model != record.base:
-        model = attempt(Unread("model", folder / record.model, lesson=lesson))
+        model = attempt(Unread("model", folder / record.model, request=lesson))
     project.model, project.unread = state.base, unread
     if isinstance(model, TrainedModel):
         project.model, project.learned, project.learned_unread = model, lesson, lesson is not None

@@ -112,7 +112,7 @@ class StoredProject:
         """
         project = self._project
         at_hand = [picture for picture in project.state.marks if not picture.entry.missing]
-        lesson = project.lesson(next(iter(at_hand), None))
+        lesson = project.training_request(next(iter(at_hand), None))
         if project.model is None:
             behind = lesson.enough and not self._problems
         else:
@@ -130,7 +130,7 @@ class StoredProject:
         """Learn from all the marks, starting from `start` or else from the project's base."""
         if lost := self._project.lost_marks():
             raise JslError(f"{lost} To do without, open the project: jsl view {self._folder}")
-        lesson = self._project.lesson()
+        lesson = self._project.training_request()
         for plane in lesson.marks:
             if plane.picture.entry.missing:
                 raise JslError(self._missing(plane.picture.entry))

@@ -148,7 +148,7 @@ class Drawing:
         if sheet is None or session.picture is None:
             return
         marks = self._marks = session.project.state.marks_of(session.picture)
-        if old is None or marks.strokes.chunks != old.strokes.chunks:
+        if old is None or marks.strokes.blocks != old.strokes.blocks:
             self._draw_strokes(marks.strokes, sheet, anew=old is None)
         pins, old_pins = (marks.edits, marks.clicks), old and (old.edits, old.clicks)
         if pins != old_pins or (marks.edits and marks is not old):

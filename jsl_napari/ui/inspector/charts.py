@@ -22,7 +22,7 @@ from qtpy.QtWidgets import (
     QTreeWidgetItem,
 )
 
-from jsl_napari.project.inspection.subject import BLUE, GREY, ORANGE, Account, Row
+from jsl_napari.project.inspection.subject import BLUE, GREY, ORANGE, Breakdown, Row
 from jsl_napari.project.inspection.training_view import Table
 from jsl_napari.ui.controls import swatch, tooltip
 
@@ -126,7 +126,7 @@ class Ledger(QTreeWidget):
 
     def __init__(self, signed: bool = True, opened: tuple[str, ...] = ()) -> None:
         super().__init__()
-        self.signed, self.account = signed, Account((), ())
+        self.signed, self.account = signed, Breakdown((), ())
         self._opened = set(opened)
         self.setItemDelegate(_Bars(self))
         self.setIndentation(12 if signed else 0)
@@ -142,7 +142,7 @@ class Ledger(QTreeWidget):
     def sizeHint(self) -> QSize:
         return QSize(280, 100)
 
-    def set_account(self, account: Account) -> None:
+    def set_account(self, account: Breakdown) -> None:
         """Show other rows, open and scrolled as the last were."""
         self.account, scrolled = account, self.verticalScrollBar().value()
         rows = [*filter(None, [account.total]), *account.rows]

@@ -10,9 +10,9 @@ from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.project.inspection.subject import BLUE, ORANGE, Legend, Page, Selection
 from jsl_napari.project.inspection.training_view import (
+    checkpoint_page,
     confusion_table,
     cooccurrence_table,
-    draft_page,
     scored,
     summary,
 )
@@ -90,7 +90,7 @@ class TrainingTab(Tab):
             list_classes(self.classes, legend)
             k = self.classes.currentIndex()
             self.fetch(
-                partial(draft_page, source, self.session.training_index, legend, k), self._show
+                partial(checkpoint_page, source, self.session.training_index, legend, k), self._show
             )
         else:
             self._tabulate(source, legend)
