@@ -120,15 +120,15 @@ def _as_in_truth(classes: Classes, dataset: Dataset) -> list[int]:
 
     Classes match as in training. Those of a class list that are left over then match by id.
     """
-    named, true = dataset.classes, dict[int, int]()
+    named, matcher, true = dataset.classes, classes.matcher(), dict[int, int]()
     wanted = [*named, *sorted(dataset.ids - named.keys() - {dataset.unlabelled})]
     for names in (named, {})[: 1 + dataset.listed]:
         for id_ in wanted:
-            index = classes.extended({id_}, names)[1][id_]
-            if index < len(classes.ids) and id_ not in true.values():
-                true.setdefault(index, id_)
+            own = matcher.match(id_, names.get(id_, ""))
+            if own is not None and id_ not in true.values():
+                true.setdefault(own, id_)
     spare = 1 + max(*classes.ids, *wanted, 0)
-    return [true.get(k, spare + k if id_ in wanted else id_) for k, id_ in enumerate(classes.ids)]
+    return [true.get(id_, spare + k if id_ in wanted else id_) for k, id_ in enumerate(classes.ids)]
 
 
 def _titled(title: str, work: Work[T]) -> Work[T]:

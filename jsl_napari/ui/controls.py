@@ -29,7 +29,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from jsl_napari.project.inspection.subject import Legend
+from jsl_napari.files.exports.legend import Legend
 
 CAUTION = "#e69f00"
 """The amber that marks labels which are not to be trusted as they stand."""

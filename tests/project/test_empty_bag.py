@@ -3,7 +3,7 @@
 import jsl_napari as jsl
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.inspection.segment_views import tiling_card, tiling_view
-from jsl_napari.project.inspection.subject import Legend, Selection, Subject
+from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
 from jsl_napari.project.inspection.why_view import why_view
 
 
@@ -11,7 +11,7 @@ def test_the_views_show_an_empty_tiling(small_model, scene):
     image, edits = scene(9)[0], []
     while len(bag := (result := small_model.predict(image, edits=edits)).bag):
         edits += [jsl.ban(bag.mask(i)) for i in range(len(bag))]
-    subject = Subject(result, Legend.of(ClassList(), small_model.class_ids), image)
+    subject = Subject(result, shown_legend(ClassList(), small_model.class_ids), image)
     (selection := Selection()).turn_to(subject)
     selection.pick((5, 5))
     best = selection.tiling_of(0)

@@ -22,19 +22,19 @@ from jsl_napari.project.inspection.segment_views import (
 )
 from jsl_napari.project.inspection.subject import (
     YELLOW,
-    Legend,
     Selection,
     Subject,
     grey,
     percent,
     rgb,
+    shown_legend,
 )
 from jsl_napari.project.inspection.why_view import why_view
 from jsl_napari.synthetic import desk_scene
 
 
 def subject_of(model, image, **options):
-    legend = Legend.of(ClassList(), model.class_ids)
+    legend = shown_legend(ClassList(), model.class_ids)
     return Subject(model.predict(image, **options), legend, image)
 
 

@@ -106,6 +106,47 @@ def check_count(count: int) -> None:
         )
 
 
+class ClassMatcher:
+    """The one rule by which a class from elsewhere is recognised among some known ones.
+
+    Two classes are the same if they have the same name, in any case of the letters. Failing that,
+    they are the same if they have the same id and at least one of them has no name. Of known
+    classes whose names differ only in case, the last is found.
+
+    Examples
+    --------
+    >>> known = ClassMatcher({1: "Sky", 2: ""})
+    >>> known.match(7, "sky"), known.match(2, "tree"), known.match(1, "tree")
+    (1, 2, None)
+    """
+
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self.names: dict[int, str] = {}
+        """The name of each known id, which is empty if it has none."""
+        self._ids: dict[str, int] = {}
+        for id_, name in names.items():
+            self.add(id_, name)
+
+    def add(self, id_: int, name: str) -> None:
+        """Know a class from now on. An id that has a name keeps it, and is found under both."""
+        self.names[id_] = self.names.get(id_) or name
+        self._ids[name.casefold()] = id_
+
+    def named(self, name: str) -> int | None:
+        """The known id of that name, if there is one."""
+        return self._ids.get(name.casefold()) if name else None
+
+    def allows(self, id_: int, name: str) -> bool:
+        """Whether a class with an unknown name may go by `id_`: no two names compete for it."""
+        return not (name and self.names.get(id_))
+
+    def match(self, id_: int, name: str) -> int | None:
+        """The known id of a class from elsewhere, or None if the class is new."""
+        if (namesake := self.named(name)) is not None:
+            return namesake
+        return id_ if id_ in self.names and self.allows(id_, name) else None
+
+
 @dataclass(frozen=True)
 class Classes:
     """Ids, and a name for each, which is empty if it has none."""
@@ -117,28 +158,27 @@ class Classes:
         if len(self.ids) != len(self.names) or len(set(self.ids)) != len(self.ids):
             raise ValueError("class ids and names do not pair up")
 
+    def matcher(self) -> ClassMatcher:
+        """What recognises these classes among others."""
+        return ClassMatcher(dict(zip(self.ids, self.names, strict=True)))
+
     def extended(
         self, labelled: set[int], names: Mapping[int, str]
     ) -> tuple["Classes", dict[int, int]]:
         """These classes plus the new ones among the `labelled` ids, and the index of each id.
 
-        Classes match by name where both have one, and else by id. A new class keeps its id unless
-        that is taken, and then gets the next free one.
+        A new class keeps its id unless that is taken, and then gets the next free one.
         """
         ids, known = list(self.ids), list(self.names)
-        by_name = {name.casefold(): index for index, name in enumerate(known) if name}
-        index_of = {}
+        matcher, index_of = self.matcher(), {}
         for class_id in sorted(labelled):
             name = names.get(class_id, "")
-            same_id = self.ids.index(class_id) if class_id in self.ids else None
-            if name.casefold() in by_name:
-                index_of[class_id] = by_name[name.casefold()]
-            elif same_id is not None and not (name and self.names[same_id]):
-                index_of[class_id] = same_id
-                known[same_id] = known[same_id] or name
+            if (same := matcher.match(class_id, name)) is not None:
+                index = index_of[class_id] = ids.index(same)
+                known[index] = known[index] or name
             else:
                 index_of[class_id] = len(ids)
-                ids.append(class_id if same_id is None else max(*ids, *labelled) + 1)
+                ids.append(max(*ids, *labelled) + 1 if class_id in self.ids else class_id)
                 known.append(name)
         check_count(len(ids))
         if len(ids) < 2 or not labelled:

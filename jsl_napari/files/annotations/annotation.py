@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.labels import values_in
+from jsl_napari.backend.core.labels import ClassMatcher, values_in
 from jsl_napari.backend.core.pixels import read
 from jsl_napari.files.label_files import looked_up, stacked
 from jsl_napari.files.lazy import Mapped, blocks
@@ -117,8 +117,7 @@ def common_ids(
     follow in the order of their names. With the classes `listed` in `source`, there are no others:
     a class that it spells otherwise matches by id, unless that id is another class of the files.
     """
-    names = dict(listed)
-    by_name = {name.casefold(): id_ for id_, name in names.items()}
+    known = ClassMatcher(listed)
     maps: list[dict[int, int]] = [{} for _ in annotations]
     met = [
         _Class(not own.numbered, own.names.get(id_, ""), id_, path, new)
@@ -129,13 +128,12 @@ def common_ids(
     free = itertools.count(1 + max((c.id for c in met if not c.arbitrary), default=0))
     met.sort(key=lambda c: (c.arbitrary, c.name.casefold() * c.arbitrary))
     for arbitrary, name, id_, path, new in met:
-        if name and name.casefold() in by_name:
-            new[id_] = by_name[name.casefold()]
+        if (namesake := known.named(name)) is not None:
+            new[id_] = namesake
         elif not listed:
-            keeps = not id_ or not (arbitrary or (name and names.get(id_)))
+            keeps = not id_ or (not arbitrary and known.allows(id_, name))
             new[id_] = id_ if keeps else next(free)
-            names[new[id_]] = names.get(new[id_]) or name
-            by_name[name.casefold()] = new[id_]
+            known.add(new[id_], name)
         elif id_ and name and (arbitrary or listed.get(id_, name).casefold() in stated):
             raise JslError(f"{path}: It holds the class {name!r}, which {source} does not list.")
         elif id_ and id_ not in listed:
@@ -144,4 +142,4 @@ def common_ids(
             )
         else:
             new[id_] = id_
-    return {id_: name for id_, name in names.items() if name}, maps
+    return {id_: name for id_, name in known.names.items() if name}, maps

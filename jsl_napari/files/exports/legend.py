@@ -6,9 +6,11 @@ The size and scale of an image, as our COCO and GeoJSON state them.
 import colorsys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.scale import Scale
@@ -32,7 +34,7 @@ class Legend:
     """Every class id with its name, which may be empty, and any colours as #rrggbb."""
 
     names: Mapping[int, str]
-    colours: Mapping[int, str] = field(default_factory=dict)
+    chosen_colours: Mapping[int, str] = field(default_factory=dict)
     gaps: bool = False
     """Whether the labels may hold -1, for pixels that have no class."""
 
@@ -41,8 +43,29 @@ class Legend:
         return tidy_name(self.names.get(class_id, "")) or f"class {class_id}"
 
     def rgb(self, class_id: int) -> list[int]:
-        colour = self.colours.get(class_id) or default_colour([*self.names].index(class_id))
-        return list(bytes.fromhex(colour[1:7]))
+        """A class's red, green and blue, from 0 to 255."""
+        return list(bytes.fromhex(self.colours[self.ids.index(class_id)][1:7]))
+
+    @cached_property
+    def ids(self) -> tuple[int, ...]:
+        """The class ids, in the order of `titles`, `colours` and `table`."""
+        return tuple(self.names)
+
+    @cached_property
+    def titles(self) -> tuple[str, ...]:
+        """What to call each class."""
+        return tuple(map(self.title, self.ids))
+
+    @cached_property
+    def colours(self) -> tuple[str, ...]:
+        """Each class's chosen colour, or else the default one for its place, as #rrggbb."""
+        chosen = map(self.chosen_colours.get, self.ids)
+        return tuple(colour or default_colour(place) for place, colour in enumerate(chosen))
+
+    @property
+    def table(self) -> NDArray:
+        """The colours as (K, 3) bytes."""
+        return np.array([*map(self.rgb, self.ids)], np.uint8)
 
 
 def described(image: Stack) -> dict[str, Any]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.labels import MAX_CLASSES
+from jsl_napari.backend.core.labels import MAX_CLASSES, ClassMatcher
 from jsl_napari.files.exports.legend import default_colour
 
 MAX_PAINT = 2**16 - 1
@@ -52,7 +53,8 @@ class ClassList:
 
     def by_name(self, name: str) -> LabelClass | None:
         """The class of that name, in any case of the letters, if there is one."""
-        return next((c for c in self if name and c.name.casefold() == name.casefold()), None)
+        id_ = self._matcher.named(name)
+        return None if id_ is None else self.by_id(id_)
 
     def title(self, id_: int) -> str:
         """What to call an id, even if its class was removed."""
@@ -123,12 +125,17 @@ class ClassList:
                 table[c.paint] = c.id
         return table
 
+    @cached_property
+    def _matcher(self) -> ClassMatcher:
+        """Reversed, so that of two names that differ only in case the first is found."""
+        return ClassMatcher({c.id: c.name for c in reversed(self.members)})
+
     def _matches(self, names: Mapping[int, str], by_id: bool = True) -> dict[LabelClass, int]:
         """Pair ours with others: by name or, where either has none, `by_id`."""
         matches = {c: id_ for id_, name in names.items() if (c := self.by_name(name))}
         for c in self:
             open_id = by_id and c.id in names and c.id not in matches.values()
-            if c not in matches and open_id and not (c.name and names[c.id]):
+            if c not in matches and open_id and self._matcher.allows(c.id, names[c.id]):
                 matches[c] = c.id
         return matches
 

@@ -17,6 +17,7 @@ from jsl_napari.backend.results.round_summary import (
     kernels_into,
     strongest_feature,
 )
+from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.inspection.subject import (
     DARK,
     GREY,
@@ -26,7 +27,6 @@ from jsl_napari.project.inspection.subject import (
     ColourScale,
     Figure,
     Lattice,
-    Legend,
     Page,
     Subject,
     grey,

@@ -17,6 +17,7 @@ from psygnal import SignalGroupDescriptor
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.results.tilings import Tiling
+from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.session.labelling import Pixel
 
@@ -124,28 +125,10 @@ Lattice = tuple[NDArray, NDArray]
 """(h, 1) rows and (w,) columns: the pixels that a small picture shows."""
 
 
-@dataclass(frozen=True)
-class Legend:
-    """A model's classes, in its order, as the user has named and coloured them."""
-
-    ids: tuple[int, ...]
-    titles: tuple[str, ...]
-    colours: tuple[str, ...]
-
-    @classmethod
-    def of(cls, classes: ClassList, ids: Sequence[int]) -> "Legend":
-        """The legend of those ids, some of which may have been removed from the list."""
-        colours = (found.colour if (found := classes.by_id(id_)) else GREY for id_ in ids)
-        return cls(tuple(ids), tuple(map(classes.title, ids)), tuple(colours))
-
-    def title(self, id_: int) -> str:
-        """What to call a class id."""
-        return self.titles[self.ids.index(id_)]
-
-    @property
-    def table(self) -> NDArray:
-        """(K, 3) colours."""
-        return rgb(*self.colours)
+def shown_legend(classes: ClassList, ids: Sequence[int]) -> Legend:
+    """These class ids as the window names and colours them. A removed class is grey."""
+    colours = {id_: found.colour if (found := classes.by_id(id_)) else GREY for id_ in ids}
+    return Legend({id_: classes.title(id_) for id_ in ids}, colours)
 
 
 class Subject:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jsl_napari.backend.results.explanation import Explanation, Part, Reading
+from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.inspection.segment_views import CARD, segment_card
 from jsl_napari.project.inspection.subject import (
     Breakdown,
     Figure,
-    Legend,
     Row,
     Subject,
     lattice,

@@ -6,7 +6,7 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from jsl_napari.backend.chunks import Chunk
-from jsl_napari.project.inspection.subject import Legend, Selection, Subject
+from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, MARKS, Role
@@ -130,7 +130,7 @@ class Inspector(Panel):
             return
         session, focused = self.session, self.session.labels.focused
         if self._stale and focused is not None:
-            legend = Legend.of(session.project.classes, session.result_ids)
+            legend = shown_legend(session.project.classes, session.result_ids)
             self.fetch(
                 lambda: Subject(focused.result, legend, focused.image()), self.selection.turn_to
             )

@@ -8,7 +8,8 @@ from qtpy.QtWidgets import QLabel, QRadioButton, QStackedWidget
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.training.checkpoints import Checkpoint
-from jsl_napari.project.inspection.subject import BLUE, ORANGE, Legend, Page, Selection
+from jsl_napari.files.exports.legend import Legend
+from jsl_napari.project.inspection.subject import BLUE, ORANGE, Page, Selection, shown_legend
 from jsl_napari.project.inspection.training_view import (
     checkpoint_page,
     confusion_table,
@@ -76,7 +77,7 @@ class TrainingTab(Tab):
         source, live = self._source, isinstance(self._source, Checkpoint)
         if source is None:
             return
-        legend = Legend.of(self.session.project.classes, source.class_ids)
+        legend = shown_legend(self.session.project.classes, source.class_ids)
         for widget in (self.classes, self.stop, self.maps):
             widget.setVisible(live)
         for widget in (self.show_curves, self.show_tables):
