@@ -10,8 +10,7 @@ from benchmarks import data
 from benchmarks.dense import Tally, boosted
 from benchmarks.records import record
 from jsl_napari.backend.core.progress import finish
-from jsl_napari.backend.jsl.potentials import Weights
-from jsl_napari.backend.jsl.saddle_point import UNTRAINED_SEARCH
+from jsl_napari.backend.jsl.potentials import UNTRAINED_SEARCH, Weights
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.jsl_stage import calibrate, learn_joint

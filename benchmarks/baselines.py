@@ -8,9 +8,11 @@ from scipy.special import logsumexp, softmax
 
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.threads import in_threads
-from jsl_napari.backend.jsl.marginals import log_partitions, solve
+from jsl_napari.backend.jsl.ground_truth import GroundTruth
+from jsl_napari.backend.jsl.map_inference import solve
+from jsl_napari.backend.jsl.marginals import log_partitions
 from jsl_napari.backend.jsl.potentials import PAIR_WEIGHT, Weights
-from jsl_napari.backend.jsl.saddle_point import GroundTruth, Prior, fit, offenders
+from jsl_napari.backend.jsl.saddle_point import Prior, fit, offenders
 
 Step = tuple[Weights, int]
 """The weights after an iteration, and how many configurations it added."""
@@ -34,7 +36,7 @@ def pseudo_likelihood(weights: Weights, lesson: GroundTruth) -> tuple[float, Flo
     """Minus one lesson's log-likelihood and its gradient, with mean-field marginals for Z."""
     tiled, solution = lesson.tiled, solve(lesson.tiled, weights)
     cliques, q = tiled.cliques, solution.q
-    logs = log_partitions(solution, weights, q)
+    logs = log_partitions(tiled, weights, q)
     chances = softmax(logs)
     weighted, counts = q * chances[cliques.owner, None], np.add.reduceat(q, cliques.bounds[:-1])
     unary = np.einsum("ik,ikm->km", weighted, tiled.problem.labelled[cliques.members])

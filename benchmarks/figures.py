@@ -17,7 +17,7 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.core.arrays import Array
 from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.progress import finish
-from jsl_napari.backend.jsl.marginals import solve
+from jsl_napari.backend.jsl.map_inference import solve
 from jsl_napari.backend.jsl.potentials import Weights
 from jsl_napari.synthetic import DESK_CLASSES, desk_scene
 

@@ -16,7 +16,7 @@ from benchmarks.records import record
 from benchmarks.timing import seconds
 from jsl_napari.backend.core.arrays import Array
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
-from jsl_napari.backend.jsl.marginals import find_tilings, solve
+from jsl_napari.backend.jsl.map_inference import find_tilings, solve
 from jsl_napari.backend.training.train import training
 
 

@@ -72,7 +72,7 @@ RECORDS: dict[type, dict[str, str]] = {
     BagBuilder: _keys("scene block things size sources boundary ranker"),
     Scorer: _keys("axes regressor classifier"),
     Regressor: _keys("mean gain waves phases weights"),
-    Weights: _keys("alpha beta", cooccurrence="together"),
+    Weights: _keys("alpha beta cooccurrence"),
     Mixing: _keys("temperature tiling_weight belief_weight"),
     Memory: _keys("regions means factors rest"),
     NoveltyDetector: _keys("channels centres factors limit"),

@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jsl_napari as jsl
 from jsl_napari.backend.brf.inference import Inference
-from jsl_napari.backend.results.explanation import context_by_sender
-from jsl_napari.backend.results.round_summary import (
+from jsl_napari.backend.results.beliefs import (
     chosen_fragments,
     kernels_into,
     strongest_feature,
 )
+from jsl_napari.backend.results.explanation import context_by_sender
 from jsl_napari.synthetic import desk_scene
 
 

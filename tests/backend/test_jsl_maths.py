@@ -11,15 +11,12 @@ from scipy.special import logsumexp, softmax
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.jsl.fgtiling import sample_tilings
 from jsl_napari.backend.jsl.graph import PAIR_TERMS, Graph
-from jsl_napari.backend.jsl.marginals import draw, find_tilings, log_partitions, solve
+from jsl_napari.backend.jsl.ground_truth import GroundTruth
+from jsl_napari.backend.jsl.map_inference import find_tilings, solve
+from jsl_napari.backend.jsl.marginals import draw, log_partitions
 from jsl_napari.backend.jsl.mixing import fit_mixing
 from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS, Problem, Weights
-from jsl_napari.backend.jsl.saddle_point import (
-    MAX_ITERATIONS,
-    GroundTruth,
-    learn_weights,
-    objective,
-)
+from jsl_napari.backend.jsl.saddle_point import MAX_ITERATIONS, learn_weights, objective
 from jsl_napari.backend.jsl.trws import label_tilings
 
 K = 3
@@ -46,14 +43,14 @@ def random_problem(rng, size=8):
 def random_weights(rng, coupling=0.15):
     start = Weights.start(K)
     alpha = start.alpha + rng.normal(0, 0.2, start.alpha.shape)
-    together = symmetric(rng.normal(0, coupling, (K, K)))
-    return Weights(alpha, together, rng.normal(0, 0.1, start.beta.shape))
+    cooccurrence = symmetric(rng.normal(0, coupling, (K, K)))
+    return Weights(alpha, cooccurrence, rng.normal(0, 0.1, start.beta.shape))
 
 
 def joint_score(problem, weights, segments, labels):
     """Equations 3 to 5, term by term."""
     unary, pairwise = np.split(weights.beta, [len(TILING_TERMS)])
-    score = sum(weights.together[a, b] for a, b in combinations(labels, 2))
+    score = sum(weights.cooccurrence[a, b] for a, b in combinations(labels, 2))
     for s, label in zip(segments, labels, strict=True):
         score += problem.labelled[s, label] @ weights.alpha[label] + problem.unlabelled[s] @ unary
     for pair, features in zip(problem.graph.pairs, problem.graph.features, strict=True):
@@ -90,29 +87,29 @@ def test_tilings_are_distinct_maximal_cliques_that_cover_the_bag(rng):
     assert max(map(score, found)) == pytest.approx(max(map(score, every)))
 
 
-def exact_by_counts(unary, together):
+def exact_by_counts(unary, cooccurrence):
     """The best score, by dynamic programming over how often each label is used."""
-    best = {(0,) * len(together): 0.0}
+    best = {(0,) * len(cooccurrence): 0.0}
     for row in unary:
         grown = {}
-        for (counts, score), k in product(best.items(), range(len(together))):
+        for (counts, score), k in product(best.items(), range(len(cooccurrence))):
             key = tuple(n + (c == k) for c, n in enumerate(counts))
             grown[key] = max(grown.get(key, -np.inf), score + row[k])
         best = grown
-    return max(score + np.array(n) @ together @ np.array(n) / 2 for n, score in best.items())
+    return max(score + np.array(n) @ cooccurrence @ np.array(n) / 2 for n, score in best.items())
 
 
 @pytest.mark.parametrize(("coupling", "least_exact"), [(0.03, 18), (1.0, 5)])
 def test_trws_brackets_the_exact_map(coupling, least_exact):
     rng, exact = np.random.default_rng(0), 0
     for _ in range(20):
-        unary, together = rng.normal(size=(12, 4)), symmetric(rng.normal(0, coupling, (4, 4)))
-        best, bounds = exact_by_counts(unary, together), []
+        unary, cooccurrence = rng.normal(size=(12, 4)), symmetric(rng.normal(0, coupling, (4, 4)))
+        best, bounds = exact_by_counts(unary, cooccurrence), []
         for sweeps in (1, 2, 4, 30):
             labels, (score,), (bound,) = label_tilings(
-                unary, together, np.array([0, 12]), np.arange(12), sweeps
+                unary, cooccurrence, np.array([0, 12]), np.arange(12), sweeps
             )
-            pairs = sum(together[a, b] for a, b in combinations(labels, 2))
+            pairs = sum(cooccurrence[a, b] for a, b in combinations(labels, 2))
             assert score == pytest.approx(unary[np.arange(12), labels].sum() + pairs, abs=1e-3)
             assert score - 1e-3 <= best <= bound + 1e-3
             bounds.append(bound)
@@ -127,7 +124,7 @@ def test_map_log_z_and_marginals_match_brute_force(rng):
     solution, tables = solve(tiled, weights), all_scores(tiled, weights)
     np.testing.assert_allclose(solution.scores, [max(t.values()) for t in tables], atol=1e-4)
     q = solution.q
-    gaps = [logsumexp([*t.values()]) for t in tables] - log_partitions(solution, weights, q)
+    gaps = [logsumexp([*t.values()]) for t in tables] - log_partitions(tiled, weights, q)
     assert gaps.min() > -1e-6
     assert gaps.max() < 0.05
     for t, table in enumerate(tables):
@@ -143,7 +140,8 @@ def test_samples_follow_the_joint_distribution():
     tiled = find_tilings(random_problem(rng, 4), weights.beta)
     scores = {(t, k): s for t, row in enumerate(all_scores(tiled, weights)) for k, s in row.items()}
     solution = solve(tiled, weights)
-    drawn = Counter((t, (*k,)) for t, k, _ in (draw(solution, weights, rng) for _ in range(400)))
+    samples = (draw(tiled, weights, solution.q, rng) for _ in range(400))
+    drawn = Counter((t, (*k,)) for t, k, _ in samples)
     shares = np.array([drawn[key] for key in scores]) / 400
     assert np.abs(shares - softmax([*scores.values()])).max() < 0.06
 
@@ -165,7 +163,7 @@ def test_the_likelihoods_gradient_matches_finite_differences(rng):
 
 def test_saddle_point_learning_finds_planted_weights_and_stops_by_its_rule():
     rng, start = np.random.default_rng(0), Weights.start(K)
-    planted = Weights(start.alpha, start.together, rng.normal(0, 0.5, start.beta.shape))
+    planted = Weights(start.alpha, start.cooccurrence, rng.normal(0, 0.5, start.beta.shape))
 
     def lesson():
         solution = solve(find_tilings(random_problem(rng, 10), start.beta), planted)

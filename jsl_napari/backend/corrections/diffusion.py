@@ -24,7 +24,7 @@ from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import cached_property, in_threads, map_with_progress
 from jsl_napari.backend.numerics.loss import class_shares, log_odds
 from jsl_napari.backend.numerics.mlp import Network, Recipe, fit_network
-from jsl_napari.backend.segments.bag_learning import Study
+from jsl_napari.backend.segments.bag_learning import TrainingGraph
 from jsl_napari.backend.segments.superpixels import Superpixels, boundary_cues
 
 _HELD = 1e6
@@ -142,10 +142,12 @@ def _next_click(graph: Superpixels, wrong: Bools, truth: Ints) -> int:
     return int((depth * inside * graph.area**0.3).argmax())
 
 
-def _simulate(study: Study, rng: np.random.Generator) -> list[tuple[Floats, Floats, Floats]]:
+def _simulate(
+    study: TrainingGraph, rng: np.random.Generator
+) -> list[tuple[Floats, Floats, Floats]]:
     """Cues, log-odds and true shares of some (superpixel, class) pairs, after a few clicks."""
     graph, counts = study.graph, study.truth.classes
-    spreader, truth, labelled = Spreader(graph, study.looks), counts.argmax(1), counts.sum(1)
+    spreader, truth, labelled = Spreader(graph, study.descriptors), counts.argmax(1), counts.sum(1)
     marks, beliefs, lessons = np.zeros_like(counts), graph.belief, []
     for clicks in range(1, _LESSONS[-1] + 1):
         wrong = (beliefs.argmax(1) != truth) & (labelled > 0)
@@ -166,7 +168,7 @@ def _simulate(study: Study, rng: np.random.Generator) -> list[tuple[Floats, Floa
     return lessons
 
 
-def learn_spreading(studies: Sequence[Study], seed: int) -> Work[Network | None]:
+def learn_spreading(studies: Sequence[TrainingGraph], seed: int) -> Work[Network | None]:
     """The network that `Spreader` adds to diffusion, if these densely labelled images suffice."""
     if len(studies) < LEAST_IMAGES:
         return None

@@ -10,7 +10,7 @@ from jsl_napari.backend.corrections.diffusion import Spreader
 from jsl_napari.backend.corrections.evidence import Evidence
 from jsl_napari.backend.corrections.growing import Grower
 from jsl_napari.backend.jsl.joint import Joint
-from jsl_napari.backend.jsl.meta_features import looks_of
+from jsl_napari.backend.jsl.meta_features import superpixel_descriptors
 from jsl_napari.backend.numerics.loss import class_shares, log_odds
 from jsl_napari.backend.numerics.mlp import Network
 
@@ -72,7 +72,7 @@ def _gains(network: Network, axes: Floats, evidence: Evidence, marks: Ints) -> F
     (ids, graph), marked = evidence.partition, marks != UNKNOWN
     counts = np.zeros_like(graph.belief)
     np.add.at(counts, (ids[marked], marks[marked]), 1)
-    spreader = Spreader(graph, looks_of(graph, evidence.features.nodes, axes))
+    spreader = Spreader(graph, superpixel_descriptors(graph, evidence.features.nodes, axes))
     beliefs = spreader(counts / np.maximum(counts.sum(1, keepdims=True), 1), network)
     logs = np.log((beliefs + 1e-9) / (graph.belief + _FLOOR))
     logs -= np.take_along_axis(logs, beliefs.argmax(1)[:, None], 1)

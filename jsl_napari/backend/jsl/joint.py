@@ -13,7 +13,7 @@ from scipy import sparse
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.jsl.graph import consistency_graph
-from jsl_napari.backend.jsl.marginals import Solution, find_tilings, solve
+from jsl_napari.backend.jsl.map_inference import Solution, find_tilings, solve
 from jsl_napari.backend.jsl.meta_features import ClassScores, Scorer
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.jsl.potentials import (
@@ -99,10 +99,10 @@ class Joint:
 
     def widened(self, classes: int) -> "Joint":
         """The same model with more classes, which get the mean alpha and no co-occurrence."""
-        alpha, together = self.weights.alpha, self.weights.together
+        alpha, cooccurrence = self.weights.alpha, self.weights.cooccurrence
         more = classes - len(alpha)
         alpha = np.vstack([alpha, np.tile(alpha.mean(0), (more, 1))])
-        weights = replace(self.weights, alpha=alpha, together=np.pad(together, (0, more)))
+        weights = replace(self.weights, alpha=alpha, cooccurrence=np.pad(cooccurrence, (0, more)))
         things = np.pad(self.bag_builder.things, (0, more), constant_values=True)
         return replace(self, weights=weights, bag_builder=replace(self.bag_builder, things=things))
 

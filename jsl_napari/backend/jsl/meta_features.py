@@ -33,7 +33,7 @@ def principal_axes(regions: Floats) -> Floats:
     return (gain[:, None] * axes).astype(np.float32)
 
 
-def looks_of(graph: Superpixels, nodes: Floats, axes: Floats) -> Floats:
+def superpixel_descriptors(graph: Superpixels, nodes: Floats, axes: Floats) -> Floats:
     """Each superpixel's histograms of gradients, colour and texture, along the principal axes."""
     y, x = graph.moments[:, :2].round().astype(int).T
     projected = nodes.reshape(-1, len(axes)) @ axes
@@ -105,7 +105,7 @@ class Scorer:
         if self.regressor is None or self.classifier is None:
             return _scores(pool, *np.zeros((2, len(pool.segments), 0), np.float32))
         known = len(self.classifier.active)
-        x = describe(pool, looks_of(pool.graph, nodes, self.axes), known)[0]
+        x = describe(pool, superpixel_descriptors(pool.graph, nodes, self.axes), known)[0]
         return _scores(pool, self.regressor(x), self.classifier(x))
 
 

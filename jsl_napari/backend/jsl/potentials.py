@@ -25,13 +25,16 @@ class Weights:
     """theta: alpha (K, LABEL_TERMS) and co-occurrence (K, K) for labels, and beta for tilings."""
 
     alpha: Floats
-    together: Floats
+    cooccurrence: Floats
     """Symmetric, with a zero diagonal."""
     beta: Floats
     """TILING_TERMS, then PAIR_TERMS."""
 
     def __post_init__(self) -> None:
-        classes, shapes = len(self.alpha), (self.alpha.shape, self.together.shape, self.beta.shape)
+        classes, shapes = (
+            len(self.alpha),
+            (self.alpha.shape, self.cooccurrence.shape, self.beta.shape),
+        )
         if shapes != ((classes, len(LABEL_TERMS)), (classes, classes), UNTRAINED_SEARCH.shape):
             raise ValueError("the joint weights do not fit together")
 
@@ -44,15 +47,15 @@ class Weights:
     @cached_property
     def vector(self) -> Floats:
         """The weights in the order of `Problem.features`."""
-        upper = self.together[np.triu_indices(len(self.alpha), 1)] / PAIR_WEIGHT
+        upper = self.cooccurrence[np.triu_indices(len(self.alpha), 1)] / PAIR_WEIGHT
         return np.concatenate([self.alpha.ravel(), upper, self.beta])
 
     def like(self, vector: Floats) -> "Weights":
         """Weights of the same shapes, from such a vector."""
         alpha, upper, beta = np.split(vector, [self.alpha.size, -len(self.beta)])
-        together = np.zeros_like(self.together)
-        together[np.triu_indices(len(together), 1)] = upper * PAIR_WEIGHT
-        return Weights(alpha.reshape(self.alpha.shape), together + together.T, beta)
+        cooccurrence = np.zeros_like(self.cooccurrence)
+        cooccurrence[np.triu_indices(len(cooccurrence), 1)] = upper * PAIR_WEIGHT
+        return Weights(alpha.reshape(self.alpha.shape), cooccurrence + cooccurrence.T, beta)
 
 
 def pixel_weights(graph: Superpixels, scene: bool) -> Floats:

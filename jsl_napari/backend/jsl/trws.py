@@ -1,6 +1,6 @@
 """Sequential tree-reweighted message passing (Kolmogorov, 2006) for the labels of a tiling.
 
-It maximises sum_i unary[i, l_i] + sum_{i<j} together[l_i, l_j] (equation 4). On a complete graph
+It maximises sum_i unary[i, l_i] + sum_{i<j} cooccurrence[l_i, l_j]. On a complete graph
 the relaxation can be loose, so the answer is polished, and comes with a bound on the best score.
 Segments whose label no co-occurrence could change are settled first.
 """
@@ -14,33 +14,33 @@ _TOLERANCE = 1e-4
 
 
 @kernel
-def _polish(unary: Floats, together: Floats, labels: Ints) -> float:
+def _polish(unary: Floats, cooccurrence: Floats, labels: Ints) -> float:
     """Change one label at a time while that helps, and return the score."""
     size, classes = unary.shape
     support = np.zeros(classes)
     for i in range(size):
         for k in range(classes):
-            support[k] += together[labels[i], k]
+            support[k] += cooccurrence[labels[i], k]
     changed, score = True, 0.0
     while changed:
         changed, score = False, 0.0
         for i in range(size):
             old = best = labels[i]
-            most = unary[i, old] + support[old] - together[old, old]
+            most = unary[i, old] + support[old] - cooccurrence[old, old]
             for k in range(classes):
-                value = unary[i, k] + support[k] - together[old, k]
+                value = unary[i, k] + support[k] - cooccurrence[old, k]
                 if value > most + 1e-9:
                     best, most = k, value
             if best != old:
                 labels[i], changed = best, True
                 for k in range(classes):
-                    support[k] += together[best, k] - together[old, k]
+                    support[k] += cooccurrence[best, k] - cooccurrence[old, k]
             score += (unary[i, best] + most) / 2
     return score
 
 
 @kernel
-def _sweep(unary: Floats, together: Floats, inbox: Floats, forward: bool) -> float:
+def _sweep(unary: Floats, cooccurrence: Floats, inbox: Floats, forward: bool) -> float:
     """Send each node's messages onward, in order, and return the bound that results.
 
     `inbox[j, :, i]` is the message from i to j.
@@ -68,7 +68,7 @@ def _sweep(unary: Floats, together: Floats, inbox: Floats, forward: bool) -> flo
             sent[to] = -np.inf
             for k in range(classes):
                 for j in range(count):
-                    sent[to, j] = max(sent[to, j], base[k, j] + together[k, to])
+                    sent[to, j] = max(sent[to, j], base[k, j] + cooccurrence[k, to])
             for j in range(count):
                 top[j] = max(top[j], sent[to, j])
         for j in range(count):
@@ -79,7 +79,7 @@ def _sweep(unary: Floats, together: Floats, inbox: Floats, forward: bool) -> flo
 
 
 @kernel
-def _decode(unary: Floats, together: Floats, inbox: Floats, labels: Ints) -> None:
+def _decode(unary: Floats, cooccurrence: Floats, inbox: Floats, labels: Ints) -> None:
     support = np.zeros(unary.shape[1], np.float32)
     for i in range(len(unary)):
         most = -np.inf
@@ -90,11 +90,11 @@ def _decode(unary: Floats, together: Floats, inbox: Floats, labels: Ints) -> Non
             if value > most:
                 labels[i], most = k, value
         for k in range(unary.shape[1]):
-            support[k] += together[labels[i], k]
+            support[k] += cooccurrence[labels[i], k]
 
 
 @kernel
-def _label(unary: Floats, together: Floats, sweeps: int, labels: Ints) -> tuple[float, float]:
+def _label(unary: Floats, cooccurrence: Floats, sweeps: int, labels: Ints) -> tuple[float, float]:
     """Write the best labels found, and return their score and the bound."""
     size, classes = unary.shape
     inbox, trial = np.zeros((size, classes, size), np.float32), np.zeros(size, np.int64)
@@ -102,9 +102,9 @@ def _label(unary: Floats, together: Floats, sweeps: int, labels: Ints) -> tuple[
     for sweep in range(sweeps):
         previous = limit
         for direction in range(sweep == 0, 2):
-            limit = _sweep(unary, together, inbox, direction == 0)
-        _decode(unary, together, inbox, trial)
-        score = _polish(unary, together, trial)
+            limit = _sweep(unary, cooccurrence, inbox, direction == 0)
+        _decode(unary, cooccurrence, inbox, trial)
+        score = _polish(unary, cooccurrence, trial)
         if score > best:
             best = score
             for i in range(size):
@@ -117,7 +117,7 @@ def _label(unary: Floats, together: Floats, sweeps: int, labels: Ints) -> tuple[
 @kernel
 def _label_all(
     unary: Floats,
-    together: Floats,
+    cooccurrence: Floats,
     bounds: Ints,
     members: Ints,
     sure: tuple[Ints, Floats],
@@ -136,12 +136,12 @@ def _label_all(
             label = labels[i] = sure[0][members[i]]
             settled += unary[members[i], label] + support[label]
             for k in range(classes):
-                support[k] += together[label, k]
+                support[k] += cooccurrence[label, k]
         rest = np.empty((size, classes), np.float32)
         for j in range(size):
             for k in range(classes):
                 rest[j, k] = unary[members[open_[j]], k] + support[k]
-        score, limit = _label(rest, together, sweeps, found)
+        score, limit = _label(rest, cooccurrence, sweeps, found)
         scores[t], limits[t] = settled + score, settled + limit
         for j in range(size):
             labels[open_[j]] = found[j]
@@ -149,15 +149,15 @@ def _label_all(
 
 
 def label_tilings(
-    unary: Floats, together: Floats, bounds: Ints, members: Ints, sweeps: int = 2
+    unary: Floats, cooccurrence: Floats, bounds: Ints, members: Ints, sweeps: int = 2
 ) -> tuple[Ints, Floats, Floats]:
     """Label every tiling of a `Cliques`, given (S, K) and symmetric (K, K) potentials.
 
     Returns a label for each member, each tiling's score, and an upper bound on that score.
     """
-    unary, together = (np.ascontiguousarray(a, np.float32) for a in (unary, together))
+    unary, cooccurrence = (np.ascontiguousarray(a, np.float32) for a in (unary, cooccurrence))
     best = unary.argmax(1)
     lead = unary.max(1, keepdims=True) - unary
-    sway = (together[None] - together[:, None]).max(2)[best]
+    sway = (cooccurrence[None] - cooccurrence[:, None]).max(2)[best]
     withstands = np.divide(lead, sway, out=np.full_like(lead, np.inf), where=sway > 0).min(1)
-    return _label_all(unary, together, bounds, members, (best, withstands), sweeps)
+    return _label_all(unary, cooccurrence, bounds, members, (best, withstands), sweeps)

@@ -19,7 +19,6 @@ import numpy as np
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cell_means
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.messages import Message
-from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.canvas import blended
 from jsl_napari.backend.core.errors import JslError
@@ -27,14 +26,8 @@ from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.numerics.loss import class_shares, logistic
-from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.beliefs import Beliefs, total_message
 from jsl_napari.backend.results.tilings import Tilings
-
-
-def total_message(field: RandomField, t: int) -> Message | None:
-    """g_1 + ... + g_t, if any round up to `t` has sent a message."""
-    messages = [step.message for step in field.rounds[: t + 1] if step.message is not None]
-    return sum(messages[1:], messages[0]) if messages else None
 
 
 def context_by_sender(inference: Inference, pixel: Ints) -> Floats:

@@ -71,12 +71,12 @@ class Tiling:
             span = solution.tiled.cliques.span(t)
             labels = self.indices[start : start + span.stop - span.start]
             features, start = features + solution.tiled.features(t, labels), start + len(labels)
-        alpha, together, beta = np.split(
+        alpha, cooccurrence, beta = np.split(
             features * seen.weights.vector, [seen.weights.alpha.size, -len(seen.weights.beta)]
         )
         groups = {
             "labels": (LABEL_TERMS, alpha.reshape(-1, len(LABEL_TERMS)).sum(0)),
-            "label pairs": (("co-occurrence",), together.sum(keepdims=True)),
+            "label pairs": (("co-occurrence",), cooccurrence.sum(keepdims=True)),
             "segments": (TILING_TERMS, beta[: len(TILING_TERMS)]),
             "neighbours": (PAIR_TERMS, beta[len(TILING_TERMS) :]),
         }
@@ -163,7 +163,7 @@ class Tilings(Sequence[Tiling]):
             raise IndexError("There are no tilings to sample from.")
         rng, weights = np.random.default_rng(seed), self._backdrop.seen.weights
         return self._joined(
-            [draw(solution, weights, rng, len(self._solutions)) for solution in self._solutions],
+            [draw(s.tiled, weights, s.q, rng, len(self._solutions)) for s in self._solutions],
             np.nan,
         )
 

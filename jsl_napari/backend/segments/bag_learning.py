@@ -106,11 +106,11 @@ class Probes:
 
 
 @dataclass(frozen=True)
-class Study:
+class TrainingGraph:
     """A training image, reduced to tables over the superpixels of its held-out beliefs."""
 
     graph: Superpixels
-    looks: Floats
+    descriptors: Floats
     truth: Truth
     folds: Ints
     """(rows, columns) of the grid."""
@@ -121,7 +121,7 @@ class Study:
         return self.folds[tuple((pool.shapes.centre // STRIDE).astype(int).T)]
 
 
-def _boundary_examples(study: Study) -> tuple[Floats, Floats, Floats]:
+def _boundary_examples(study: TrainingGraph) -> tuple[Floats, Floats, Floats]:
     graph, objects = study.graph, study.truth.objects
     main, known = objects.argmax(1), objects.sum(1) > graph.area / 2
     zone = np.searchsorted(graph.zones, np.arange(len(graph)), "right")
@@ -130,8 +130,8 @@ def _boundary_examples(study: Study) -> tuple[Floats, Floats, Floats]:
     return boundary_cues(graph)[arcs], (main[a] != main[b])[arcs], graph.length[arcs] / 10
 
 
-def learn_bagger(
-    studies: Sequence[Study], bag_builder: BagBuilder, outlined: bool, seed: int
+def learn_bag_builder(
+    studies: Sequence[TrainingGraph], bag_builder: BagBuilder, outlined: bool, seed: int
 ) -> Work[tuple[BagBuilder, list[Pool]]]:
     """Train `bag_builder`, and return it with the bag of each study."""
     every = len(studies) // _RANKED_IMAGES + 1
@@ -139,12 +139,12 @@ def learn_bagger(
         examples = zip(*map(_boundary_examples, studies[:: 2 * every]), strict=True)
         bag_builder = replace(bag_builder, boundary=fit_boundaries(*map(np.concatenate, examples)))
 
-    def candidates(study: Study) -> Pool:
+    def candidates(study: TrainingGraph) -> Pool:
         return bag_builder.candidates(
             study.graph, np.zeros((0, len(study.graph)), bool), study.graph.area > 0
         )
 
-    def lesson(study: Study) -> tuple[Pool, Floats, Floats]:
+    def lesson(study: TrainingGraph) -> tuple[Pool, Floats, Floats]:
         pool, truth = candidates(study), study.truth
         known = pool.segments.members @ truth.objects.sum(1) / pool.shapes.area
         return pool, truth.class_overlaps(pool.segments).max(1, keepdims=True), known

@@ -11,6 +11,7 @@ from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.segments.cuts import seeded_figures
 from jsl_napari.backend.segments.hierarchy import merge_order, top_regions
 from jsl_napari.backend.segments.superpixels import Superpixels
+from jsl_napari.backend.settings import Settings
 
 SOURCES = ("supplied", "beliefs", "hierarchy", "cuts")
 _SCRAMBLE = 0x2545F4914F6CDD1D
@@ -44,6 +45,11 @@ class Segments:
         rows = np.repeat(np.arange(len(table)), np.diff(bounds))
         table[rows, self.members.indices[bounds[0] : bounds[-1]] - first] = 1
         return table
+
+
+def sources_for(settings: Settings) -> tuple[str, ...]:
+    """The sources that a new model uses."""
+    return ("beliefs", "hierarchy", *["cuts"] * settings.cuts)
 
 
 def _groups(ids: Ints) -> Bools:

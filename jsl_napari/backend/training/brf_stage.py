@@ -22,11 +22,17 @@ from jsl_napari.backend.core.threads import cached_property, in_threads, map_wit
 from jsl_napari.backend.features.extractor import Features
 from jsl_napari.backend.features.novelty import NoveltyDetector
 from jsl_napari.backend.jsl.joint import Joint
-from jsl_napari.backend.jsl.meta_features import looks_of, principal_axes
+from jsl_napari.backend.jsl.meta_features import principal_axes, superpixel_descriptors
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.loss import class_shares
-from jsl_napari.backend.segments.bag_learning import Probes, Study, dense_truth, stroke_truth
+from jsl_napari.backend.segments.bag_learning import (
+    Probes,
+    TrainingGraph,
+    dense_truth,
+    stroke_truth,
+)
 from jsl_napari.backend.segments.connected import pieces
+from jsl_napari.backend.segments.proposers import sources_for
 from jsl_napari.backend.segments.ranking import WHOLE_IMAGE, BagBuilder
 from jsl_napari.backend.segments.slic import slic
 from jsl_napari.backend.segments.superpixels import UNTRAINED
@@ -154,7 +160,7 @@ class BrfStage:
         labelings = [most_probable(beliefs) for _, beliefs in self._surveyed.values()]
         things = find_things(training_set.examples, labelings, training_set.classes, scene)
         block = WHOLE_IMAGE if scene else block_side(labelings)
-        sources = ("beliefs", "hierarchy", *["cuts"] * self.settings.cuts)
+        sources = sources_for(self.settings)
         return BagBuilder(scene, block, things, self.settings.segments, sources, UNTRAINED)
 
     def groundwork(self) -> Work[Groundwork]:
@@ -162,7 +168,7 @@ class BrfStage:
         examples, bag_builder, axes = self.training_set.examples, self._bag_builder(), self._axes
         outlined = not self.training_set.strokes
 
-        def study(place: int) -> Study:
+        def study(place: int) -> TrainingGraph:
             features, beliefs = self._surveyed.get(place) or self._held_out(place)
             (i, box), appearance = self._studied[place], features.appearance
             outlines = examples[i].outlines
@@ -170,10 +176,10 @@ class BrfStage:
             labels = examples[i].labels[box], None if outlines is None else outlines[box]
             truth = (dense_truth if outlined else stroke_truth)(ids, graph, *labels)
             looks, probes = (
-                looks_of(graph, features.nodes, axes),
+                superpixel_descriptors(graph, features.nodes, axes),
                 self._probes(i, box, ids, beliefs),
             )
-            return Study(graph, looks, truth, self.folds[i][box.shrunk(STRIDE)], probes)
+            return TrainingGraph(graph, looks, truth, self.folds[i][box.shrunk(STRIDE)], probes)
 
         studies = yield from map_with_progress(
             "Finding superpixels", study, range(len(self._studied))

@@ -9,14 +9,15 @@ from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import map_with_progress
 from jsl_napari.backend.corrections.diffusion import learn_spreading
+from jsl_napari.backend.jsl.ground_truth import GroundTruth, Target, pretrain_search
 from jsl_napari.backend.jsl.joint import Interpretation, Joint, problems
-from jsl_napari.backend.jsl.marginals import find_tilings, solve
+from jsl_napari.backend.jsl.map_inference import find_tilings, solve
 from jsl_napari.backend.jsl.meta_features import ClassScores, Scorer, fit_scorer
 from jsl_napari.backend.jsl.mixing import TEMPERATURES, Mixing, fit_mixing
 from jsl_napari.backend.jsl.potentials import UNTRAINED_SEARCH, Problem, Tiled, Weights
-from jsl_napari.backend.jsl.saddle_point import GroundTruth, Target, learn_weights, pretrain_search
+from jsl_napari.backend.jsl.saddle_point import learn_weights
 from jsl_napari.backend.numerics.mlp import Network
-from jsl_napari.backend.segments.bag_learning import Study, learn_bagger
+from jsl_napari.backend.segments.bag_learning import TrainingGraph, learn_bag_builder
 from jsl_napari.backend.segments.ranking import BagBuilder, Pool
 
 _MAX_ZONES = 200
@@ -29,7 +30,7 @@ _DOUBT = 20
 class Case:
     """A training image's bag with held-out scores, and the tilings of each zone."""
 
-    study: Study
+    study: TrainingGraph
     pool: Pool
     scores: ClassScores
     tiled: list[Tiled]
@@ -39,7 +40,7 @@ class Case:
     def ground_truths(self) -> list[GroundTruth]:
         """A lesson for each zone that has labels and a choice to make."""
         zones = zip(self.tiled, self.targets, strict=True)
-        return [target.lesson(tiled) for tiled, target in zones if target.counts.any()]
+        return [target.ground_truth(tiled) for tiled, target in zones if target.counts.any()]
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,17 @@ class Groundwork:
 
 
 def lay_groundwork(
-    studies: Sequence[Study], bag_builder: BagBuilder, axes: Floats, outlined: bool, seed: int
+    studies: Sequence[TrainingGraph],
+    bag_builder: BagBuilder,
+    axes: Floats,
+    outlined: bool,
+    seed: int,
 ) -> Work[Groundwork]:
     """Learn the bag, the regressors and FGTiling. Labels are `outlined` unless they are strokes."""
-    bag_builder, pools = yield from learn_bagger(studies, bag_builder, outlined, seed)
+    bag_builder, pools = yield from learn_bag_builder(studies, bag_builder, outlined, seed)
     yield Snapshot("Scoring segments", 0, 1)
     folds = [study.fold_of(pool) for study, pool in zip(studies, pools, strict=True)]
-    looks, truths = [s.looks for s in studies], [s.truth for s in studies]
+    looks, truths = [s.descriptors for s in studies], [s.truth for s in studies]
     scorer, scores = fit_scorer(axes, pools, looks, truths, folds, seed)
     zones = sum(len(pool.segments.spans()) for pool in pools)
     chosen = np.unique(

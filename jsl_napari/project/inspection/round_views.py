@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from jsl_napari.backend.brf.fragments import cell_boxes
 from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.numerics.loss import logistic
-from jsl_napari.backend.results.round_summary import (
+from jsl_napari.backend.results.beliefs import (
     chosen_fragments,
     kernels_into,
     strongest_feature,

@@ -125,7 +125,7 @@ class TrainingTab(Tab):
         report = model.report
         tables = (
             confusion_table(report, legend) if report and any(report.checked) else None,
-            cooccurrence_table(model.joint.weights.together, legend),
+            cooccurrence_table(model.joint.weights.cooccurrence, legend),
         )
         for table, title, view in zip(
             tables, self._titles, (self.confusion, self.together), strict=True

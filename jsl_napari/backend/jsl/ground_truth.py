@@ -1,0 +1,88 @@
+"""Incremental saddle-point learning (section 4, equations 7 and 8).
+
+The partition function of each image is summed over a set that grows: every iteration adds the
+wrong configurations that the current weights rate most probable. The set holds the truth too, and
+the weights are drawn towards their start, or they would run away.
+
+Targets for learning: how well tilings cover the truth, and FGTiling's weights fitted to that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.jsl.potentials import (
+    UNTRAINED_SEARCH,
+    Tiled,
+    Weights,
+    pixel_weights,
+)
+from jsl_napari.backend.segments.bag_learning import Truth
+from jsl_napari.backend.segments.ranking import Pool
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    """A zone's tilings, and the one that is true, with its labels."""
+
+    tiled: Tiled
+    tiling: int
+    labels: Ints
+
+    @property
+    def truth(self) -> Floats:
+        """The true configuration's features."""
+        return self.tiled.features(self.tiling, self.labels)
+
+
+_PURITY = 5
+"""In choosing a scene's true tiling, pixels rightly labelled count this many times the covering."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the labels say of one zone's S segments."""
+
+    counts: Floats
+    """(S, K) labelled pixels, weighted as in the score."""
+    covering: Floats
+    """Known weight times best overlap with an object: a tiling's sum is its covering."""
+    purity: float
+
+    @classmethod
+    def of_zones(cls, pool: Pool, truth: Truth, scene: bool) -> list["Target"]:
+        """A target for each of `pool.segments.spans()`."""
+        segments, weights = pool.segments, pixel_weights(pool.graph, scene)
+        counts = segments.members @ (truth.classes * weights[:, None])
+        known = segments.members @ (truth.objects.sum(1) * weights)
+        covering, purity = known * truth.class_overlaps(segments).max(1), _PURITY if scene else 1
+        return [cls(counts[span], covering[span], purity) for span in segments.spans()]
+
+    def coverings(self, tiled: Tiled) -> Floats:
+        """Each tiling's covering."""
+        return tiled.cliques.table(len(self.covering)) @ self.covering
+
+    def ground_truth(self, tiled: Tiled) -> GroundTruth:
+        """The tiling that best covers the truth and fits its labels, with majority labels.
+
+        Where the labels leave a choice, as strokes do, the starting weights make it.
+        """
+        table, problem = tiled.cliques.table(len(self.covering)), tiled.problem
+        unary = problem.unary(Weights.start(self.counts.shape[1]))
+        right = self.counts.max(1)
+        best = int((table @ (self.covering + self.purity * right + 0.01 * unary.max(1))).argmax())
+        labels = np.where(self.counts.any(1), self.counts.argmax(1), unary.argmax(1))
+        return GroundTruth(tiled, best, labels[table[best]])
+
+
+def pretrain_search(tiled: Sequence[Tiled], targets: Sequence[Target]) -> Floats:
+    """The beta that best tells apart the coverings of a zone's tilings, by least squares."""
+    size = len(UNTRAINED_SEARCH)
+    gram, pull = (0.02 * len(tiled) + 1) * np.eye(size), np.zeros(size)
+    for zone, target in zip(tiled, targets, strict=True):
+        x = zone.tiling_terms - zone.tiling_terms.mean(0)
+        gram += x.T @ x / len(x)
+        pull += x.T @ (target.coverings(zone) - x @ UNTRAINED_SEARCH) / len(x)
+    return UNTRAINED_SEARCH + np.linalg.solve(gram, pull)
