@@ -1,4 +1,4 @@
-"""Redraw JSL's figure 3, BRF's figures 4 to 6, and the comparison with the peers."""
+"""Redraw JSL's figure 3, BRF's figures 4 to 6, the comparison with the peers, and the pipeline."""
 
 import json
 import sys
@@ -7,6 +7,8 @@ import time
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from skimage.segmentation import find_boundaries
 
 import jsl_napari as jsl
 from benchmarks import baselines, data, scores
@@ -134,23 +136,50 @@ def peers() -> None:
     """Mean IoU from strokes: the last run of `benchmarks.strokes`, and the peers' own results."""
     files = data.SHARED / "peers" / "results.jsonl", OUT / "strokes.jsonl"
     rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
-    given = (row for row in rows if row.get("strokes", "given") == "given")
     table = {
-        (row.get("peer") or f"ours, {row['method']}", row["task"]): row["miou"] for row in given
+        (row.get("peer") or f"ours, {row['features']}", row["task"]): row["miou"] for row in rows
     }
-    figure, axes = plt.subplots(figsize=(10, 3.4))
+    methods = "ilastik", "convpaint-vgg", "convpaint-dinov2", "ours, builtin", "ours, dinov2"
     colours = "#cccccc", "#999999", "#555555", "#56b4e9", "#0072b2"
-    for i, method in enumerate(dict.fromkeys(method for method, _ in table)):
-        values = [table[method, task] for task in data.STROKES_TASKS]
-        places, heights = np.arange(5) + (i - 2) * 0.17, [*values, np.mean(values)]
-        axes.bar_label(axes.bar(places, heights, 0.16, label=method, color=colours[i]), fmt="%.0f")
-    axes.set(xticks=range(5), xticklabels=[*data.STROKES_TASKS, "mean"], ylabel="mean IoU (%)")
+    figure, axes = plt.subplots(figsize=(11, 3.4))
+    places = np.arange(len(data.ALL_TASKS) + 1)
+    for i, (method, colour) in enumerate(zip(methods, colours, strict=True)):
+        values = [table[method, task] for task in data.ALL_TASKS]
+        bars = axes.bar(
+            places + (i - 2) * 0.18, [*values, np.mean(values)], 0.17, label=method, color=colour
+        )
+        axes.bar_label(bars, fmt="%.0f", fontsize=8)
+    axes.set(xticks=places, xticklabels=[*data.ALL_TASKS, "mean"], ylabel="mean IoU (%)")
     axes.set_ylim(0, 104)
     figure.legend(loc="outside upper center", ncols=5, frameon=False)
     save(figure, "peers")
 
 
+def pipeline() -> None:
+    """Each stage's output on the sample photograph, for the start of the method's page."""
+    image, model = jsl.read_image(data.ROOT / "sample_data" / "outdoor.jpg"), jsl.load("outdoor")
+    result, sky = model.predict(image), model.class_names.index("sky")
+    best, colours = result.tilings[0], plt.get_cmap("tab20").colors
+    outlines = sum(find_boundaries(result.bag.mask(i)) * 1.0 for i in range(len(result.bag)))
+    shuffled = np.random.default_rng(0).uniform(0.2, 1, (len(result.bag) + 1, 3))
+    pictures = {
+        "1. The image": image,
+        "2. Local evidence F for sky": result.beliefs[-1].F[sky],
+        "3. With context: the belief b in sky": result.beliefs[-1].b[sky],
+        f"4. The outlines of the bag's {len(result.bag)} segments": (outlines / 12) ** 0.5,
+        f"5. The best tiling: {len(best.segments)} of them": shuffled[best.segment_map],
+        "6. The labels": np.array(colours)[2 * result.probabilities.argmax(0)],
+    }
+    figure, grid = plt.subplots(2, 3, figsize=(10, 4.9))
+    for axes, (title, picture) in zip(grid.flat, pictures.items(), strict=True):
+        show(axes, picture, title, 8 if "evidence" in title else None)
+    found = np.unique(result.probabilities.argmax(0))
+    keys = [Patch(color=colours[2 * k], label=model.class_names[k]) for k in found]
+    grid[1, 2].legend(handles=keys, fontsize=7, loc="upper right", ncols=2)
+    save(figure, "pipeline")
+
+
 if __name__ == "__main__":
-    for part in (learning, kernels, desks, peers):
+    for part in (learning, kernels, desks, peers, pipeline):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -1,9 +1,7 @@
-"""Learning from strokes: the four tasks, other strokes from the same labels, and CamVid."""
+"""Learning from strokes: each task's test images, as a mean over seeds."""
 
 import argparse
-from collections.abc import Iterator
-
-import numpy as np
+from statistics import fmean
 
 import jsl_napari as jsl
 from benchmarks import data, scores
@@ -28,41 +26,20 @@ def measure(model: jsl.Model, test: data.Split) -> dict[str, float]:
     return figures
 
 
-def cases() -> Iterator[tuple[str, str, data.Split, data.Split]]:
-    """The name of each task and set of strokes, with its training and test images."""
-    for name in data.STROKES_TASKS:
-        test = data.task(name, "test")
-        yield name, "given", data.task(name, "train", "scribbles"), test
-        yield name, "other", data.scribbled(data.task(name, "train"), "other"), test
-    yield (
-        "camvid",
-        "other",
-        data.scribbled(data.camvid("train")[::12], "other"),
-        data.camvid("test")[::3],
-    )
-
-
-def forest(training: data.Split, test: data.Split) -> float:
-    """The forest peer's mean IoU, for strokes on which it has no published figure."""
-    peer = data.peer_module("run").Forest()
-    peer.fit(training.images, training.labels)
-    pairs = zip(map(peer.predict, test.images), test.labels, strict=True)
-    return scores.miou(np.sum([scores.confusion(*pair) for pair in pairs], 0))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="*", default=["builtin", "dinov2", "forest"])
-    methods = parser.parse_args().methods
-    for name, strokes, training, test in cases():
-        for method in methods:
-            case = {"task": name, "strokes": strokes, "method": method}
-            if method != "forest":
-                record("strokes", **case, **measure(training.train(features=method), test))
-            elif strokes != "given":
-                record("strokes", **case, miou=forest(training, test))
-    dense = measure(data.task("nuclei", "train").train(), data.task("nuclei", "test"))
-    record("strokes", task="nuclei", strokes="dense", method="builtin", **dense)
+    parser.add_argument("features", nargs="?", default="builtin")
+    parser.add_argument("--seeds", type=int, default=4)
+    arguments = parser.parse_args()
+    for name in data.ALL_TASKS:
+        training, test = data.task(name, "train", "scribbles"), data.task(name, "test")
+        runs = [
+            measure(training.train(features=arguments.features, seed=seed), test)
+            for seed in range(arguments.seeds)
+        ]
+        means = {key: round(fmean(run[key] for run in runs), 2) for key in runs[0]}
+        seeds = [run["miou"] for run in runs]
+        record("strokes", task=name, features=arguments.features, **means, seeds=seeds)
 
 
 if __name__ == "__main__":
