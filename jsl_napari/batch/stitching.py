@@ -130,14 +130,13 @@ class _Stitched(Lazy):
         self, plan: ChunkPlan, dtype: DTypeLike, part: Callable[[int, Box], Array]
     ) -> None:
         self.shape, self.dtype = plan.shape, np.dtype(dtype)
-        self._chunks, self._part = plan.chunks, part
+        self._core, self._part = plan.chunks[0].core.shape, part
+        self._columns = -(-plan.shape[1] // self._core[1])
 
     def read(self, box: Box) -> Array:
         pixels = np.empty(box.shape, self.dtype)
-        for i, chunk in enumerate(self._chunks):
-            if box.meets(chunk.core):
-                shared = box.overlap(chunk.core)
-                pixels[shared.relative_to(box)] = self._part(i, shared)
+        for (row, column), _, in_box in box.over_grid(self._core):
+            pixels[in_box] = self._part(row * self._columns + column, in_box.moved(box.start))
         return pixels
 
 

@@ -1,7 +1,6 @@
 """Pixels that are read or worked out only when a box of them is asked for."""
 
 from collections.abc import Callable
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,8 @@ def assemble(
     out: NDArray, box: Box, size: tuple[int, int], piece: Callable[[int, int], NDArray]
 ) -> None:
     """Fill `out` with a `box` of an image that is stored as a grid of `piece(row, column)`."""
-    spans = (
-        range(side.start // n, (side.stop - 1) // n + 1) for side, n in zip(box, size, strict=True)
-    )
-    for row, column in product(*spans):
-        place = Box.at((row * size[0], column * size[1]), size)
-        shared = box.overlap(place)
-        out[shared.relative_to(box)] = piece(row, column)[shared.relative_to(place)]
+    for index, in_piece, in_box in box.over_grid(size):
+        out[in_box] = piece(*index)[in_piece]
 
 
 class Lazy:

@@ -1,7 +1,7 @@
 """Boxes: the one way in which a rectangular part of an image is named."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 
@@ -95,6 +95,30 @@ class Box(tuple[slice, ...]):
             for span, step in zip(self, shape, strict=True)
         )
         return [*map(Box, product(*sides))]
+
+    def over_grid(self, cell: Iterable[int]) -> Iterator[tuple[tuple[int, ...], "Box", "Box"]]:
+        """Lay the box over a grid of cells of that shape, such as TIFF tiles or chunks' cores.
+
+        For each cell that it meets, this gives the cell's index, and the pixels that the two share:
+        in the cell's coordinates, and in the box's. All stitching is a loop over these.
+
+        Examples
+        --------
+        >>> for index, in_cell, in_box in Box.at((2, 8), (3, 4)).over_grid((10, 10)):
+        ...     print(index, in_cell.start, in_box.start, in_box.shape)
+        (0, 0) (2, 8) (0, 0) (3, 2)
+        (0, 1) (2, 0) (0, 2) (3, 2)
+        """
+
+        def along(span: slice, side: int) -> Iterator[tuple[int, slice, slice]]:
+            for i in range(span.start // side, -(-span.stop // side)):
+                low, high = max(span.start, i * side), min(span.stop, (i + 1) * side)
+                in_cell = slice(low - i * side, high - i * side)
+                yield i, in_cell, slice(low - span.start, high - span.start)
+
+        for sides in product(*map(along, self, cell)):
+            index, in_cell, in_box = zip(*sides, strict=True)
+            yield index, Box(in_cell), Box(in_box)
 
     def __hash__(self) -> int:
         return hash((self.start, self.stop))

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
 
 import cv2
 import numpy as np
@@ -138,15 +137,8 @@ class SparseMap:
 
 def _overlaps(box: Box, step: int) -> Iterator[tuple[Corner, Box, Box]]:
     """Each block under `box`: its corner, and the cells that they share, in it and in the box."""
-
-    def along(side: slice) -> Iterator[tuple[int, slice, slice]]:
-        for start in range(side.start // SIDE * SIDE, side.stop, SIDE):
-            low, high = max(side.start, start) // step, -(-min(side.stop, start + SIDE) // step)
-            own, other = start // step, side.start // step
-            yield start, slice(low - own, high - own), slice(low - other, high - other)
-
-    for rows, columns in product(*map(along, box)):
-        yield (rows[0], columns[0]), Box((rows[1], columns[1])), Box((rows[2], columns[2]))
+    for (row, column), in_block, in_box in box.shrunk(step).over_grid([SIDE // step] * 2):
+        yield (row * SIDE, column * SIDE), in_block, in_box
 
 
 def _shrink(pixels: NDArray, step: int) -> NDArray:
