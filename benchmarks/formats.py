@@ -31,7 +31,7 @@ from jsl_napari.files.exports import rasters as overlay
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import find_regions
 from jsl_napari.files.images.opening import open_image
-from jsl_napari.files.lazy import Mapped, blocks
+from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.stack import Stack
 
 SIDES, LARGE, CELL = (1024, 3232), 16_384, 32
@@ -66,7 +66,7 @@ def discs(side: int) -> tuple[np.ndarray, np.ndarray]:
 
 def read_all(*stacks: Stack | None) -> None:
     for plane in (stack.plane() for stack in stacks if stack):
-        for box in blocks(plane.shape):
+        for box in chunk_boxes(plane.shape):
             plane[box]
 
 

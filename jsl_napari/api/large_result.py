@@ -29,7 +29,7 @@ from jsl_napari.batch.labeller import Labeller
 from jsl_napari.batch.options import Options
 from jsl_napari.batch.sources import Index, Source
 from jsl_napari.batch.stitching import Mosaic, unfamiliar
-from jsl_napari.files.lazy import Lazy, Mapped, blocks
+from jsl_napari.files.lazy import Lazy, Mapped, chunk_boxes
 
 Map = Literal["labels", "instances", "probabilities", "uncertainty"]
 
@@ -148,7 +148,7 @@ class LargeResult:
         maps, counts, dtype = self._maps(name)
         array = np.empty((len(maps), *self.source.stack.shape), dtype)
         for plane, pixels in zip(array, maps, strict=True):
-            for box in blocks(plane.shape):
+            for box in chunk_boxes(plane.shape):
                 plane[box] = pixels[box]
         return array.reshape(*counts, *array.shape[1:])
 

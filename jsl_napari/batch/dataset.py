@@ -26,7 +26,7 @@ from jsl_napari.files.annotations.annotation import (
 )
 from jsl_napari.files.annotations.instance_images import as_objects, may_be_objects, with_objects
 from jsl_napari.files.annotations.label_images import recoloured
-from jsl_napari.files.annotations.pairing import Partner, pair
+from jsl_napari.files.annotations.pairing import AnnotationFile, pair
 from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.folders import by_stem, is_image
 from jsl_napari.files.images.opening import open_image
@@ -158,7 +158,7 @@ def reading_dataset(
     )
 
 
-def _objects(source: Partner, image: Stack, path: Path) -> Annotation:
+def _objects(source: AnnotationFile, image: Stack, path: Path) -> Annotation:
     """An image's values are its objects. Other formats say which of their shapes are."""
     if is_image(source.path):
         ids = open_labels(source.path, image)

@@ -23,7 +23,7 @@ from jsl_napari.batch.options import Options
 from jsl_napari.batch.resuming import VERSION, fingerprint
 from jsl_napari.batch.sources import Source
 from jsl_napari.batch.stitching import Mosaic
-from jsl_napari.files.images.origin import held
+from jsl_napari.files.images.origin import cached_bytes
 
 T = TypeVar("T")
 
@@ -81,7 +81,9 @@ class Labeller:
     def __init__(self, model: TrainedModel, options: Options, planes: int) -> None:
         self.model, self.options = model, options
         self.threads = WORKERS if options.scheduler is None else _IN_FLIGHT
-        self._executor = BoundedExecutor(self.threads, lambda: options.memory * 1e9 - held())
+        self._executor = BoundedExecutor(
+            self.threads, lambda: options.memory * 1e9 - cached_bytes()
+        )
         self._cluster: Cluster | None = None
         self._lock, self._done, self._total = threading.Lock(), 0, planes
         self._reason: Exception | None = None

@@ -22,7 +22,7 @@ import numpy as np
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import replacing
-from jsl_napari.files.lazy import blocks
+from jsl_napari.files.lazy import chunk_boxes
 
 HIDDEN = ".jsl"
 REPLACED = Path(HIDDEN, "replaced")
@@ -62,7 +62,7 @@ def _content(path: Path) -> Any:
 
 def _values(array: Any) -> str:
     digest = hashlib.sha256()
-    for box in blocks(array.shape) if len(array.shape) > 1 else [...]:
+    for box in chunk_boxes(array.shape) if len(array.shape) > 1 else [...]:
         digest.update(np.ascontiguousarray(array[box]).data)
     return digest.hexdigest()
 

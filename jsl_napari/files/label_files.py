@@ -15,7 +15,7 @@ from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.files.access import about
 from jsl_napari.files.images.colours import is_neutral
 from jsl_napari.files.images.opening import open_stored
-from jsl_napari.files.lazy import Mapped, blocks
+from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.scale import Note
 from jsl_napari.files.stack import Stack
 
@@ -45,7 +45,7 @@ def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelI
             raise JslError("JPEG blurs ids. Export the labels again, as PNG or TIFF.")
         planes = _planes(opened.stack, image)
         if planes[0].shape[2:]:
-            every = (plane[box] for plane in planes for box in blocks(plane.shape))
+            every = (plane[box] for plane in planes for box in chunk_boxes(plane.shape))
             coloured = coloured or not all(map(is_neutral, every))
             if coloured and (planes[0].shape[2] != 3 or planes[0].dtype != np.uint8):
                 raise JslError("Labels have one value a pixel, or are 8-bit colours.")

@@ -10,7 +10,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import CHUNK_SIDE, Pixels, read
 
 
-def blocks(shape: tuple[int, ...]) -> list[Box]:
+def chunk_boxes(shape: tuple[int, ...]) -> list[Box]:
     """Cut an image into boxes that are small enough to work on, row by row."""
     return Box.whole(shape).split((CHUNK_SIDE, CHUNK_SIDE))
 

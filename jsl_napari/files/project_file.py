@@ -85,7 +85,7 @@ class ProjectRecord:
 
 
 @dataclass(frozen=True)
-class ChunkRecord:
+class BlockRecord:
     top: int
     left: int
     values: bytes
@@ -103,7 +103,7 @@ class EditRecord:
 
 @dataclass(frozen=True)
 class MarksRecord:
-    strokes: tuple[ChunkRecord, ...]
+    strokes: tuple[BlockRecord, ...]
     clicks: tuple[tuple[int, int, int], ...]
     edits: tuple[EditRecord, ...]
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import jsl_napari as jsl
-from jsl_napari.files.exports.rasters import FORMATS, write_animation
+from jsl_napari.files.exports.rasters import ANIMATION_FORMATS, write_animation
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.inspection.round_views import PAGES, whole_map
 from jsl_napari.project.inspection.segment_views import (
@@ -115,7 +115,7 @@ def test_the_selection_outlives_a_result_but_not_its_image(small_model, scene):
     assert selection.pixel is None
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("suffix", ANIMATION_FORMATS)
 def test_an_animation_keeps_its_frames(tmp_path, suffix):
     frames = [np.full((4, 6, 3), level, np.uint8) for level in (0, 90, 200)]
     write_animation(tmp_path / f"a{suffix}", frames, 100)

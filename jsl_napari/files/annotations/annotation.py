@@ -14,7 +14,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import ClassMatcher, values_in
 from jsl_napari.backend.core.pixels import read
 from jsl_napari.files.label_files import looked_up, stacked
-from jsl_napari.files.lazy import Mapped, blocks
+from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.stack import Stack
 
 Zero = Literal["background", "unlabelled"]
@@ -87,7 +87,7 @@ def ids_in(labels: Stack) -> frozenset[int]:
     """The values from 0 up that occur in any plane."""
     found: set[int] = set()
     for plane in map(labels.plane, labels.indices()):
-        for box in blocks(plane.shape):
+        for box in chunk_boxes(plane.shape):
             found |= values_in(read(plane, box))
     return frozenset(value for value in found if value >= 0)
 

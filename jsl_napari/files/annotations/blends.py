@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.core.pixels import read
-from jsl_napari.files.lazy import blocks
+from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.files.stack import Stack
 
 _REACH = 2
@@ -56,7 +56,7 @@ def blended_greys(labels: Stack, values: Set[int]) -> set[int]:
 
 def _blocks(labels: Stack) -> Iterator[NDArray]:
     for plane in map(labels.plane, labels.indices()):
-        for box in blocks(plane.shape):
+        for box in chunk_boxes(plane.shape):
             yield read(plane, box)
 
 

@@ -21,7 +21,7 @@ from jsl_napari.files.annotations.annotation import OBJECT, Annotation, Zero
 from jsl_napari.files.annotations.shapes import Mark, drawn, large_first
 from jsl_napari.files.folders import entries, is_folder, is_image
 from jsl_napari.files.label_files import open_labels, stacked
-from jsl_napari.files.lazy import Mapped, blocks
+from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
 
@@ -47,7 +47,9 @@ def cellpose_stem(stem: str) -> str:
 
 def one_blob_each(labels: Stack, thin: bool = False) -> bool:
     """Whether each value above 0 is one connected piece. Unless `thin`, strokes do not count."""
-    every = (read(p, box) for p in map(labels.plane, labels.indices()) for box in blocks(p.shape))
+    every = (
+        read(p, box) for p in map(labels.plane, labels.indices()) for box in chunk_boxes(p.shape)
+    )
     for ids in islice((block for block in every if block.max() > 0), _LOOKED_AT):
         pieces = label(np.maximum(ids, 0))
         areas = np.bincount(pieces.ravel())[1:]
@@ -150,7 +152,7 @@ def read_masks(folder: Path, image: Stack) -> Annotation:
         mask, values, own = open_labels(file, image), set(), []
         for index in image.indices():
             tables = []
-            for box in blocks(image.shape):
+            for box in chunk_boxes(image.shape):
                 values |= values_in(block := read(mask.plane(index), box))
                 tables.append(Runs.from_mask(block > 0, box[0].start, box[1].start).table)
             own.append(Mark(Runs.joined(tables), name, id_, index, f"the mask {file.name}"))

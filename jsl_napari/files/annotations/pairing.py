@@ -93,7 +93,7 @@ _ROI_SET = re.compile(r"[-_.]?roiset$|[-_.]rois?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Partner:
+class AnnotationFile:
     """Where an image's annotation lies. A COCO file is parsed once for all its images."""
 
     path: Path
@@ -108,7 +108,7 @@ class Partner:
 
 def pair(
     images: Sequence[Path], others: Path, notify: Callable[[str], object]
-) -> dict[Path, Partner]:
+) -> dict[Path, AnnotationFile]:
     """The annotation among `others` of each image that has one, by stem."""
     if not others.exists():
         raise JslError(f"{others}: No such file or folder.")
@@ -124,18 +124,18 @@ def pair(
         raise JslError(
             f"{others}: There are no labels here. Images and label images lie in different folders."
         )
-    found: defaultdict[str, list[tuple[int, Partner]]] = defaultdict(list)
+    found: defaultdict[str, list[tuple[int, AnnotationFile]]] = defaultdict(list)
     ranked = {entry: _stem_and_rank(entry, stems.keys()) for entry in listed}
     lacking = stems.keys() - {name for name, rank in ranked.values() if 0 <= rank < _MASKS}
     for entry, (name, rank) in ranked.items():
         if lacking and name not in stems and (coco := _coco(entry)):
             for name in coco.images:
-                found[name].append((rank, Partner(entry, coco)))
+                found[name].append((rank, AnnotationFile(entry, coco)))
         elif rank >= 0:
-            found[name].append((rank, Partner(entry)))
+            found[name].append((rank, AnnotationFile(entry)))
     pairs = {image: _best(found[name]) for name, image in stems.items() if name in found}
     if not pairs and len(images) == 1 and _stands_for(others, images[0]):
-        return {images[0]: Partner(others)}
+        return {images[0]: AnnotationFile(others)}
     if not pairs:
         raise JslError(
             f"Nothing in {others} has the stem of an image. "
@@ -167,7 +167,7 @@ def _stem_and_rank(entry: Path, stems: Set[str]) -> tuple[str, int]:
     return entry.name, -1
 
 
-def _best(ranked: list[tuple[int, Partner]]) -> Partner:
+def _best(ranked: list[tuple[int, AnnotationFile]]) -> AnnotationFile:
     best = min(rank for rank, _ in ranked)
     first, *rivals = (source for rank, source in ranked if rank == best)
     if rivals:

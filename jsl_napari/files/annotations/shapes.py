@@ -22,7 +22,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation, Zero, some
 from jsl_napari.files.label_files import stacked
-from jsl_napari.files.lazy import Lazy, blocks
+from jsl_napari.files.lazy import Lazy, chunk_boxes
 from jsl_napari.files.stack import Stack
 
 _FARTHEST = 10_000_000
@@ -236,7 +236,7 @@ def drawn(
     blank = any(
         0 in plane[box]
         for plane in map(labels.plane, labels.indices())
-        for box in blocks(image.shape)
+        for box in chunk_boxes(image.shape)
     )
     found = frozenset(used | {0} if blank else used)
     return Annotation(

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import Pixels, read
-from jsl_napari.files.lazy import blocks
+from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.files.runs import Runs
 
 
@@ -58,7 +58,7 @@ def find_regions(
     """
     parts: defaultdict[tuple[int, int], list[tuple[NDArray, NDArray]]] = defaultdict(list)
     measured = [pixels for pixels in (confidence, image) if pixels is not None]
-    for box in blocks(labels.shape):
+    for box in chunk_boxes(labels.shape):
         classes = read(labels, box)
         objects = np.zeros_like(classes) if instances is None else read(instances, box)
         values = [c for p in measured for c in np.moveaxis(np.atleast_3d(read(p, box)), 2, 0)]

@@ -29,7 +29,7 @@ from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import replacing
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.label_files import looked_up
-from jsl_napari.files.lazy import Mapped, blocks
+from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.scale import KEY, Note
 from jsl_napari.files.stack import Stack
 
@@ -206,7 +206,7 @@ def write_png(
     if raster_suffix(like) != ".png":
         raise JslError(f"{path}: A PNG holds one plane of up to 100 megapixels. Use a .tif name.")
     values = np.empty(pixels.shape, pixels.dtype)
-    for box in blocks(pixels.shape):
+    for box in chunk_boxes(pixels.shape):
         values[box] = pixels[box]
     picture, text = Image.fromarray(values), PngInfo()
     if palette is not None:
@@ -260,14 +260,14 @@ def _blended(
     return blend
 
 
-FORMATS = {".gif": "GIF", ".png": "PNG", ".webp": "WEBP"}
+ANIMATION_FORMATS = {".gif": "GIF", ".png": "PNG", ".webp": "WEBP"}
 
 
 def write_animation(path: Path, frames: Iterable[NDArray], milliseconds: int) -> None:
     """Write (h, w, 3) frames that loop for ever, in the format of the path's suffix."""
-    if path.suffix.lower() not in FORMATS:
-        raise JslError(f"{path}: An animation's name must end in {', '.join(FORMATS)}.")
+    if path.suffix.lower() not in ANIMATION_FORMATS:
+        raise JslError(f"{path}: An animation's name must end in {', '.join(ANIMATION_FORMATS)}.")
     first, *rest = map(Image.fromarray, frames)
     options = {"append_images": rest, "duration": milliseconds, "loop": 0, "lossless": True}
     with replacing(path) as stream:
-        first.save(stream, FORMATS[path.suffix.lower()], save_all=True, **options)
+        first.save(stream, ANIMATION_FORMATS[path.suffix.lower()], save_all=True, **options)

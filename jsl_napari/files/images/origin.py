@@ -81,7 +81,7 @@ class Origin:
             return piece
 
 
-def held() -> int:
+def cached_bytes() -> int:
     """The bytes of decoded pixels that this process keeps now."""
     with _lock:
         return int(_pieces.currsize) + sum(piece.nbytes for piece in _oversized.values())

@@ -17,7 +17,7 @@ from jsl_napari.files.annotations.annotation import Annotation, notices_of
 from jsl_napari.files.annotations.instance_images import with_objects
 from jsl_napari.files.annotations.pairing import pair
 from jsl_napari.files.exports.objects import find_regions
-from jsl_napari.files.lazy import blocks
+from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.marks import Click, Marks
 from jsl_napari.project.document.palette import ClassList, LabelClass
@@ -189,7 +189,7 @@ def _checked(found: Annotations) -> Annotations:
 
 
 def _painted(marks: Marks, labels: Pixels, objects: Pixels | None, paints: dict[int, int]) -> Marks:
-    for box in blocks(labels.shape):
+    for box in chunk_boxes(labels.shape):
         ids = read(labels, box)
         values = np.zeros(ids.shape, np.uint16)
         for id_, paint in paints.items():

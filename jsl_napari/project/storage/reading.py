@@ -22,7 +22,7 @@ from jsl_napari.files.model_file import read_model
 from jsl_napari.files.project_file import (
     DOCUMENT,
     PART_NAME,
-    ChunkRecord,
+    BlockRecord,
     EditRecord,
     ImageRecord,
     MarksRecord,
@@ -46,7 +46,7 @@ from jsl_napari.project.storage.image_references import places_of, read_copy, re
 
 def write_marks(marks: Marks, path: Path) -> None:
     """Write them atomically."""
-    chunks = (ChunkRecord(*at, chunk.packed) for at, chunk in marks.strokes.blocks.items())
+    chunks = (BlockRecord(*at, chunk.packed) for at, chunk in marks.strokes.blocks.items())
     clicks = tuple((row, column, paint) for row, column, paint in marks.clicks)
     write_record(MarksRecord(tuple(chunks), clicks, tuple(map(_record, marks.edits))), path)
 

@@ -22,7 +22,7 @@ from napari_builtins.io import magic_imread
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import read, read_sample
 from jsl_napari.files.folders import is_folder
-from jsl_napari.files.lazy import blocks
+from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.session.library import Library
@@ -118,7 +118,7 @@ def _same_pixels(own: Stack, file: Stack, array: Any) -> bool:
     if len({(s.shape, s.planes, s.plane_axes, s.channels) for s in (own, file)}) > 1:
         return False
     if isinstance(array, np.ndarray):
-        parts = ((index, box) for index in own.indices() for box in blocks(own.shape))
+        parts = ((index, box) for index in own.indices() for box in chunk_boxes(own.shape))
         pairs = ([read(s.plane(index), box) for s in (own, file)] for index, box in parts)
         return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
     a, b = (read_sample(s.plane([size // 2 for size in s.planes])) for s in (own, file))

@@ -12,7 +12,7 @@ from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QFileDialog, QMenu
 from superqt import QElidingLabel
 
-from jsl_napari.files.exports.rasters import FORMATS, write_animation
+from jsl_napari.files.exports.rasters import ANIMATION_FORMATS, write_animation
 from jsl_napari.project.inspection.round_views import PAGES, QUANTITIES, course
 from jsl_napari.project.inspection.subject import Page, Selection, Subject
 from jsl_napari.ui.canvas.controller import Controller
@@ -165,7 +165,7 @@ class RoundsTab(Tab):
             self.play.setChecked(not self._at_end())
 
     def _export(self) -> None:
-        kinds = f"Animations ({' '.join(f'*{suffix}' for suffix in FORMATS)})"
+        kinds = f"Animations ({' '.join(f'*{suffix}' for suffix in ANIMATION_FORMATS)})"
         name, _ = QFileDialog.getSaveFileName(self, "Export the rounds", "rounds.gif", kinds)
         if not name or (subject := self.selection.subject) is None:
             return
