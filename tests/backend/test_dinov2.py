@@ -1,12 +1,15 @@
-"""DINOv2 on onnxruntime. Tests that need its weights skip where they cannot be had."""
+"""DINOv2 on onnxruntime. Tests that need its published weights skip where they cannot be had."""
+
+import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.features import dinov2
-from jsl_napari.backend.features import dinov2 as hub
+from scripts.dinov2_reference import REFERENCE, random_image, random_weights
 
 
 @pytest.fixture(scope="module")
@@ -17,14 +20,21 @@ def encoder():
         pytest.skip(str(error))
 
 
-def test_tokens_are_those_of_transformers(encoder):
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    rgb = np.random.default_rng(0).random((70, 98, 3), "f4")
-    pixels = ((rgb - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)
-    network = transformers.AutoModel.from_pretrained(hub.REPOSITORY)
-    with torch.no_grad():
-        expected = network(torch.tensor(pixels[None]).float()).last_hidden_state[0, 1:]
-    np.testing.assert_allclose(encoder(rgb).reshape(35, -1), expected, atol=5e-3)
+@pytest.fixture(scope="module")
+def reference():
+    with np.load(REFERENCE) as stored:
+        return dict(stored)
+
+
+def test_tokens_are_those_of_transformers_with_random_weights(reference, tmp_path):
+    file = tmp_path / "model.safetensors"
+    save_file(random_weights(json.loads(reference["shapes"].item())), file)
+    tokens = dinov2.Encoder(str(file))(random_image())
+    np.testing.assert_allclose(tokens, reference["random"], rtol=0, atol=3e-5)
+
+
+def test_tokens_are_those_of_transformers_with_the_published_weights(encoder, reference):
+    np.testing.assert_allclose(encoder(random_image()), reference["published"], atol=5e-3)
 
 
 @pytest.mark.usefixtures("encoder")
@@ -37,7 +47,7 @@ def test_a_model_trains_on_tokens_as_well(fit, cells, strokes):
 
 
 def test_a_folder_without_weights_says_what_to_do(tmp_path, monkeypatch):
-    monkeypatch.setenv(hub.FOLDER_VARIABLE, str(tmp_path))
+    monkeypatch.setenv(dinov2.FOLDER_VARIABLE, str(tmp_path))
     with pytest.raises(JslError, match=r"does not hold DINOv2.*Download model\.safetensors"):
         finish(dinov2.loading())
 
@@ -46,8 +56,8 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
     def offline(*args, **options):
         raise OSError
 
-    monkeypatch.delenv(hub.FOLDER_VARIABLE, raising=False)
-    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *args: None)
-    monkeypatch.setattr(hub, "hf_hub_download", offline)
-    with pytest.raises(JslError, match=hub.FOLDER_VARIABLE):
+    monkeypatch.delenv(dinov2.FOLDER_VARIABLE, raising=False)
+    monkeypatch.setattr(dinov2, "try_to_load_from_cache", lambda *args: None)
+    monkeypatch.setattr(dinov2, "hf_hub_download", offline)
+    with pytest.raises(JslError, match=dinov2.FOLDER_VARIABLE):
         finish(dinov2.loading())
