@@ -1,9 +1,11 @@
-"""Products of small matrices, for kernels.
+"""SIMD registers for numba kernels, and a product of small matrices that is written with them.
 
-At the sizes of our networks BLAS spends most of its time packing, and needs a second pass to
-rectify. Here each entry is also summed in one fixed order, whatever else is in the batch.
+`load`, `store`, `splat`, `multiply_add` and `greater` work on LANES floats in one instruction.
 
-A vector register for kernels: LANES floats, loaded, multiplied and stored in one step each.
+The product is ours because our matrices are small, and it adds the bias and rectifies in the same
+pass. With BLAS in its place, training takes 10 to 25% more CPU time, and prediction 15 to 40% more
+(`python -m benchmarks.libraries --only products`, with AVX2). Ours also sums each entry in one
+fixed order, so a pixel's result does not depend on which others are in the batch.
 """
 
 from collections.abc import Callable
@@ -19,23 +21,36 @@ from jsl_napari.backend.core.arrays import Floats, Scalar
 from jsl_napari.backend.core.threads import kernel
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+"""How many float32 values a register holds: 512 bits with AVX-512, and otherwise 256."""
+WIDTH = 32
+"""The columns of a product come in multiples of this, which fills two of the widest registers."""
+NO_FLOOR = np.float32(-np.inf)
+"""The `floor` of a product that is not rectified. With 0 it is a ReLU layer."""
+_ROWS = 384
+"""The rows that `multiply` takes at once: few enough to stay in cache, and a multiple of six."""
+_NO_BIAS = np.zeros(_ROWS, np.float32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
-"""Callers leave out the first argument, which is numba's own."""
+"""Marks a function that emits LLVM code. Kernels call it without its first argument."""
 
 
-class _Lanes(types.Type):
+class _Register(types.Type):
+    """The type by which numba knows a vector register."""
+
     def __init__(self) -> None:
-        super().__init__("lanes")
+        super().__init__("register")
 
 
-@register_model(_Lanes)
-class _Model(models.PrimitiveModel):
+@register_model(_Register)
+class _RegisterModel(models.PrimitiveModel):
+    """Tells numba to hold a `_Register` as an LLVM vector."""
+
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, *index: Any) -> Any:
+    """A pointer to the LANES values that start at `array[index]`."""
     array = context.make_array(kind)(context, builder, array)
     pointer = cgutils.get_item_pointer(context, builder, kind, array, list(index))
     return builder.bitcast(pointer, _VECTOR.as_pointer())
@@ -48,33 +63,33 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, *args), align=4, typ=_VECTOR)
 
-    return _Lanes()(array, types.intp, types.intp), code
+    return _Register()(array, types.intp, types.intp), code
 
 
 @intrinsic
-def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """The inverse of `load`."""
+def store(_: Any, array: Any, row: Any, column: Any, register: Any) -> Any:
+    """`array[row, column : column + LANES] = register`."""
 
     def code(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[3], _address(context, builder, array, *args[:3]), align=4)
 
-    return types.void(array, types.intp, types.intp, lanes), code
+    return types.void(array, types.intp, types.intp, register), code
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """One value in every lane."""
+    """A register that holds `value` LANES times."""
 
     def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
-    return _Lanes()(types.float32), code
+    return _Register()(types.float32), code
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, total: Any) -> Any:
-    """a b + total."""
+    """a * b + total, value by value, in one instruction where the processor has it."""
 
     def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
         flags = ["contract"]
@@ -85,19 +100,12 @@ def multiply_add(_: Any, a: Any, b: Any, total: Any) -> Any:
 
 @intrinsic
 def greater(_: Any, a: Any, b: Any) -> Any:
-    """The greater of two values in each lane."""
+    """max(a, b), value by value. It is `b` where either is NaN."""
 
     def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *args), *args)
 
     return a(a, b), code
-
-
-WIDTH = 32
-"""The columns of a product come in multiples of this."""
-NO_FLOOR = np.float32(-np.inf)
-_ROWS = 384
-_NO_BIAS = np.zeros(_ROWS, np.float32)
 
 
 @kernel
@@ -108,22 +116,28 @@ def padded(columns: int) -> int:
 
 @kernel
 def _added(sums: Any, factor: float, row: Any) -> Any:
-    lanes = splat(factor)
-    return multiply_add(lanes, row[0], sums[0]), multiply_add(lanes, row[1], sums[1])
+    """sums + factor * row, where `sums` and `row` are each a pair of registers."""
+    factors = splat(factor)
+    return multiply_add(factors, row[0], sums[0]), multiply_add(factors, row[1], sums[1])
 
 
 @kernel
 def _twice(value: float) -> Any:
+    """A pair of registers that are full of `value`."""
     return splat(value), splat(value)
 
 
 @kernel
 def product(a: Floats, b: Floats, bias: Floats, floor: Scalar, out: Floats) -> None:
-    """out = max(a @ b + bias[:, None], floor). `b` and `out` are C-ordered and `padded`."""
+    """out = max(a @ b + bias[:, None], floor), for float32 matrices.
+
+    `b` and `out` are C-ordered, and their number of columns is `padded`. No bounds are checked.
+    """
     least, last = splat(floor), len(a) - 1
     for j in range(0, out.shape[1], 2 * LANES):
         for i in range(0, len(a), 6):
-            # Six rows by two registers. Past the last row, the last is done again.
+            # Six rows by two registers of sums, with two of `b` and one of `a`, fit AVX2's sixteen.
+            # Past the last row, the last is done again.
             i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
             i4, i5 = min(i + 4, last), min(i + 5, last)
             a0, a1, a2, a3, a4, a5 = a[i], a[i1], a[i2], a[i3], a[i4], a[i5]

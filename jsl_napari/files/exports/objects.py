@@ -1,8 +1,11 @@
-"""The objects of a labelled plane, and what is left of each class, as runs of pixels.
+"""The objects of a labelled plane, and the size, place and shape of each.
 
-Runs are small however large an object is, and join across blocks by concatenation.
+An object is held as runs of pixels down the columns. So the plane is read a box at a time, and an
+object's memory grows with its outline, not its area.
 
-The size, place and shape of a region, from its runs, for pixels of any height and width.
+scikit-image's `regionprops` gives the same measures, but needs the whole plane, and has no
+perimeter for pixels that are not square. It also takes 4 times as long on thousands of nuclei, and
+over 20 times the memory on one large object (`python -m benchmarks.libraries --only measures`).
 """
 
 import math
@@ -19,6 +22,9 @@ from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.files.runs import Runs
 
+LENGTHS = ("y", "x", "perimeter", "major_axis", "minor_axis")
+"""The measures that are lengths, in the order of the table's columns."""
+
 
 @dataclass(frozen=True, slots=True)
 class MeasuredRegion:
@@ -27,8 +33,10 @@ class MeasuredRegion:
     id: int
     class_id: int
     plane: tuple[int, ...]
+    """Its indices along the stack's other axes, such as T and Z."""
     runs: Runs
     confidence: float | None
+    """The mean probability of its class, if that is known."""
     means: tuple[float, ...]
     """The mean of each channel of the image."""
 
@@ -68,17 +76,20 @@ def find_regions(
         own = parts.pop((id_, class_id))
         runs = Runs.joined([runs for runs, _ in own])
         means = (np.sum([sums for _, sums in own], 0) / runs.area).tolist()
-        sure = None if confidence is None else means.pop(0)
-        yield MeasuredRegion(id_, class_id, plane, runs, sure, tuple(means))
+        mean_confidence = None if confidence is None else means.pop(0)
+        yield MeasuredRegion(id_, class_id, plane, runs, mean_confidence, tuple(means))
 
 
 def _parts(
     classes: NDArray, objects: NDArray, values: list[NDArray], box: Box
 ) -> Iterator[tuple[tuple[int, int], Any]]:
-    """For each (object, class) in a block: its runs, and the sum of each of the `values`."""
-    height, fresh = len(classes), np.ones(classes.shape, bool)
-    fresh[1:] = (classes[1:] != classes[:-1]) | (objects[1:] != objects[:-1])
-    starts = np.flatnonzero(fresh.T)
+    """For each (object, class) in the image's `box`: its runs, and the sum of each of the `values`.
+
+    The arrays hold that box alone.
+    """
+    height, begins_run = len(classes), np.ones(classes.shape, bool)
+    begins_run[1:] = (classes[1:] != classes[:-1]) | (objects[1:] != objects[:-1])
+    starts = np.flatnonzero(begins_run.T)
     column, row = np.divmod(starts, height)
     stop = row + np.diff(starts, append=classes.size)
     runs = np.stack([column + box[1].start, row + box[0].start, stop + box[0].start], 1)
@@ -98,14 +109,12 @@ def _parts(
             yield (id_, class_id), part
 
 
-LENGTHS = ("y", "x", "perimeter", "major_axis", "minor_axis")
-
-
 def measure(runs: Runs, pixel: tuple[float, float]) -> dict[str, float]:
     """Area and `LENGTHS` in the unit of `pixel`; and eccentricity and circularity, from 0 to 1.
 
     The centre of the first pixel is at (0, 0). The axes are those of the ellipse with the same
-    second moments.
+    second moments: 4 sqrt(eigenvalue) of the covariance of the pixels' positions. A run of n pixels
+    has a variance of (n^2 - 1) / 12 about its own centre.
     """
     (height, width), (x, start, stop) = pixel, runs.table.T.astype(float)
     length, y = stop - start, (start + stop - 1) / 2
@@ -127,12 +136,15 @@ def measure(runs: Runs, pixel: tuple[float, float]) -> dict[str, float]:
 
 
 def _perimeter(runs: Runs, pixel: tuple[float, float]) -> float:
-    """Crofton's formula: how often lines in four directions enter the region.
+    """The perimeter by Crofton's formula, from lines in four directions.
 
-    A line enters at each pixel whose neighbour in that direction is outside, so the count is the
-    area less the overlap of the region with itself, shifted by one step.
+        perimeter = sum over directions of (angle) x (distance between lines) x (entries)
+
+    A line enters the region at each pixel whose neighbour in that direction is outside. So the
+    entries are the area less the overlap of the region with itself, shifted by one step.
     """
     (height, width), stride = pixel, runs.box[0].stop + 2
+    # With the columns laid end to end, `covered` counts the region's pixels before each run's ends.
     edges = runs.edges(stride)
     covered = np.repeat(np.cumsum(edges[:, 1] - edges[:, 0]), 2)
     covered[::2] -= edges[:, 1] - edges[:, 0]

@@ -1,4 +1,11 @@
-"""The values of a TIFF, read by the tiles, strips or rows that a box touches."""
+"""The values of a TIFF, read by the pieces that a box touches: tiles, strips or runs of rows.
+
+tifffile parses the file and decodes each piece, but we do not read through its Zarr view. That
+decodes a strip again for each box that meets it, and reads all of an uncompressed page of one
+strip, as ImageJ writes them, for any box. To read a slide 16,384 pixels wide box by box, it takes
+1.5 times as long from tiles, 12 times from compressed strips and 70 times from one plain strip
+(`python -m benchmarks.libraries --only tiff`). Our cost is a cache of `origin.CACHE_BYTES`.
+"""
 
 import math
 from collections.abc import Callable
@@ -19,22 +26,28 @@ from jsl_napari.files.images.origin import Origin
 from jsl_napari.files.lazy import assemble
 
 _RAW_BYTES = 2**22
+"""The size of a piece of an uncompressed page: large enough that seeking costs little."""
 
 
 @dataclass(frozen=True)
 class Coding:
-    """How a file stores a page, which is (separate samples, depth, Y, X, samples)."""
+    """How a file cuts a page into pieces, and how to decode one."""
 
     page: tuple[int, ...]
+    """The page's shape, as tifffile has it: (separate samples, depth, Y, X, samples)."""
     piece: tuple[int, int, int]
     """The depth, height and width of a tile, a strip or a run of rows."""
     stored: np.dtype
+    """The type of the values, in the file's byte order."""
     decode: Callable[..., Any] | None
     """None where each page is one run of plain values, which can be cut anywhere."""
 
     @classmethod
     def of(cls, key: Any, plain: bool) -> "Coding":
-        """The coding of the pages that are like the tifffile page `key`."""
+        """The coding of the pages that are like tifffile's keyframe `key`.
+
+        `plain` says that each is one run of uncompressed values.
+        """
         page, stored = key.shaped, np.dtype(key.parent.byteorder + key.dtype.char)
         if plain:
             rows = _RAW_BYTES // (page[3] * page[4] * stored.itemsize) + 1
@@ -47,7 +60,10 @@ class Coding:
         return cls(page, piece, stored, decode)
 
     def read(self, spans: NDArray, at: tuple[int, int, int, int], stream: BinaryIO) -> NDArray:
-        """Decode the (h, w, samples) piece `at` a separate sample, a depth, a row and a column."""
+        """Decode the (h, w, samples) piece `at` a separate sample, a depth, a row and a column.
+
+        Row and column count pieces. `spans` holds their (2, pieces) offsets and lengths in bytes.
+        """
         (sample, depth, row, column), (deep, height, width) = at, self.piece
         if self.decode is None:
             before = int(np.ravel_multi_index((sample, depth, row * height, 0, 0), self.page))
@@ -69,16 +85,16 @@ class Coding:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where the pieces of one level lie."""
+class PieceIndex:
+    """Where in the files the pieces of one level of a pyramid lie."""
 
     page: tuple[int, ...]
     pages: list[tuple[Origin, NDArray, Coding]]
     """For each page, its file, (2, pieces) offsets and lengths, and that file's coding."""
 
     @classmethod
-    def of(cls, series: Any, origin: Origin, members: tuple[Origin, ...]) -> "Layout":
-        """The layout of a tifffile series, which lies in `members` or else in `origin` alone."""
+    def of(cls, series: Any, origin: Origin, members: tuple[Origin, ...]) -> "PieceIndex":
+        """The index of a tifffile series, which lies in `members` or else in `origin` alone."""
         key = series.keyframe
         count, pages = series.size // key.size, []
         start = None if series.is_multifile else series.dataoffset
@@ -130,30 +146,34 @@ def members_of(series: Any, origin: Origin) -> tuple[Origin, ...]:
 
 
 @lru_cache(maxsize=8)
-def _layout(origin: Origin, members: tuple[Origin, ...], level: int) -> Layout:
+def _piece_index(origin: Origin, members: tuple[Origin, ...], level: int) -> PieceIndex:
+    """Cached outside `TiffArray`, which thus stays small to send to another process."""
     with origin.open() as stream, open_file(stream) as file:
-        return Layout.of(own_series(file)[0].levels[level], origin, members)
+        return PieceIndex.of(own_series(file)[0].levels[level], origin, members)
 
 
 class TiffArray:
-    """One level of a file's first series. It takes a slice for each of its axes."""
+    """One level of a file's first series. It takes a slice for each of its axes.
+
+    Each slice has a start and a stop inside the array, and no step.
+    """
 
     def __init__(
         self, origin: Origin, members: tuple[Origin, ...], level: int, series: Any
     ) -> None:
         self._origin, self._members, self._level = origin, members, level
         self.shape, self.dtype = tuple(series.shape), series.dtype
-        page = _layout(origin, members, level).page if level == 0 else series.keyframe.shaped
-        # The long axes of the series are those that count pages, and then those of a page.
+        page = _piece_index(origin, members, level).page if level == 0 else series.keyframe.shaped
+        # Of the series' axes longer than 1, the outer count pages, and the inner are a page's own.
         long, inner = [i for i, n in enumerate(self.shape) if n > 1], [n for n in page if n > 1]
         self._outer, self._inner = long[: len(long) - len(inner)], long[len(long) - len(inner) :]
         if [self.shape[i] for i in self._inner] != inner:
             raise JslError(f"The file's pages do not fit the shape {self.shape} that it states.")
 
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray:
-        layout, inner = _layout(self._origin, self._members, self._level), iter(self._inner)
+        index, inner = _piece_index(self._origin, self._members, self._level), iter(self._inner)
         samples, depths, rows, columns, last = (
-            key[next(inner)] if n > 1 else slice(0, 1) for n in layout.page
+            key[next(inner)] if n > 1 else slice(0, 1) for n in index.page
         )
         counts = [self.shape[i] for i in self._outer]
         pages = np.arange(math.prod(counts)).reshape(counts)[*(key[i] for i in self._outer)]
@@ -162,13 +182,12 @@ class TiffArray:
         )
 
         def piece(page: int, sample: int, depth: int, row: int, column: int) -> NDArray:
-            at, (file, spans, coding) = (sample, depth, row, column), layout.pages[page]
+            at, (file, spans, coding) = (sample, depth, row, column), index.pages[page]
             return file.piece((self._level, page, at), partial(coding.read, spans, at))[..., last]
 
-        values = np.empty(
-            (len(layers), *Box((rows, columns)).shape, last.stop - last.start), self.dtype
-        )
+        box = Box((rows, columns))
+        values = np.empty((len(layers), *box.shape, last.stop - last.start), self.dtype)
         for layer, out in zip(layers, values, strict=True):
-            size = layout.pages[layer[0]][2].piece[1:]
-            assemble(out, Box((rows, columns)), size, partial(piece, *layer))
-        return values.reshape([side.stop - side.start for side in key])
+            size = index.pages[layer[0]][2].piece[1:]
+            assemble(out, box, size, partial(piece, *layer))
+        return values.reshape(Box(key).shape)
