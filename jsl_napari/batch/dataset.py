@@ -20,8 +20,8 @@ from jsl_napari.files.annotations.annotation import (
     Annotation,
     Zero,
     common_ids,
+    first_few,
     notices_of,
-    some,
     zero_among,
 )
 from jsl_napari.files.annotations.instance_images import as_objects, may_be_objects, with_objects
@@ -118,7 +118,7 @@ def reading_dataset(
     sources = pair([*by_stem(images).values()], labels, notify)
     outlines = pair([*sources], instances, lambda _: None) if instances else {}
     if instances and (missing := [path.name for path in sources if path not in outlines]):
-        raise JslError(f"{instances}: There are no objects for {some(missing)}.")
+        raise JslError(f"{instances}: There are no objects for {first_few(missing)}.")
     stacks, found, outlined = {}, dict[Path, Annotation](), dict[Path, Annotation]()
     for path, source in sources.items():
         yield Snapshot("Reading labels", len(found), len(sources))

@@ -1,1 +1,8 @@
-"""Images, labels, class lists, models and results on disk."""
+"""Reading and writing images, annotations, results, models and projects.
+
+- `images` opens any image file as a `stack.Stack`, whose pixels are read on demand (`lazy`).
+- `annotations` reads labels from other tools as an `Annotation`.
+- `exports` writes results.
+- `model_file` and `project_file` hold our own two formats.
+- Every file is opened through `access`, which gives the error messages and the atomic writes.
+"""

@@ -1,8 +1,8 @@
-"""Reading and writing any file: a failure is one sentence, and a write is whole or not at all.
+"""Safe access to files: one-sentence errors, atomic writes, and limits on the size of input.
 
-Text, JSON, zip and `.npy` files, within the limits.
-
-How much input we take. Each limit is checked before the input is read.
+Every reader opens its file with `reading`, and every writer with `replacing`. Each limit is checked
+before the input is decoded, so a damaged header cannot exhaust the memory. docs/formats.md lists
+the limits.
 """
 
 import io
@@ -22,10 +22,23 @@ from numpy.typing import NDArray
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.features.planes import MAX_CHANNELS
 
+MAX_PIXELS = 50_000_000_000
+"""In one plane that can be read in parts: over 200,000 x 200,000, as in a whole-slide scan."""
+MAX_PIECE_BYTES = 2**30
+"""In what must be decoded at once: a JPEG, or one tile, strip or Zarr chunk. A memory budget."""
+MAX_PLANES = 1_000_000
+"""In one stack. The indices of all its planes are listed in memory."""
+MAX_TEXT_BYTES = 2**30
+"""In a text or JSON file, which is parsed in one piece. A memory budget."""
+MAX_ARCHIVE_BYTES = 2**31
+"""In all the members of a zip file, once unpacked. A memory budget."""
+MAX_ARCHIVE_MEMBERS = 1_000_000
+"""In a zip file, whose directory is held in memory. Each of ImageJ's ROIs is a member."""
+
 
 @contextmanager
 def about(path: Path | str) -> Iterator[None]:
-    """Put the name of the file in front of any message raised inside that lacks it."""
+    """Put the file's name in front of any `JslError` raised inside, unless it is there."""
     try:
         yield
     except JslError as error:
@@ -36,7 +49,7 @@ def about(path: Path | str) -> Iterator[None]:
 
 @contextmanager
 def decoding(name: Path, kind: str) -> Iterator[None]:
-    """Report whatever a decoder raises as a file that is no whole `kind`."""
+    """Turn any exception raised inside into a `JslError`: the file is damaged, or no `kind`."""
     with about(name):
         try:
             yield
@@ -50,7 +63,10 @@ def decoding(name: Path, kind: str) -> Iterator[None]:
 
 @contextmanager
 def reading(path: Path, kind: str, name: Path | None = None) -> Iterator[BinaryIO]:
-    """Open `path`, which should be a `kind`, for `decoding`. Messages call it by `name`."""
+    """Open a file to read, inside `decoding`.
+
+    `kind` says what the file should be, such as "a COCO file". Messages call it `name`, if given.
+    """
     with decoding(name or path, kind):
         try:
             if path.is_dir():
@@ -66,7 +82,7 @@ def reading(path: Path, kind: str, name: Path | None = None) -> Iterator[BinaryI
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only once everything is on the disk."""
+    """Write a file atomically: to a temporary file beside it, which is synced and renamed."""
     target = path.resolve()
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
@@ -99,22 +115,12 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """What two names of one file share, whatever the links or the case of the letters."""
+    """A file's device and inode, which are the same under all of its names; None if missing."""
     try:
         status = path.stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino
-
-
-MAX_PIXELS = 50_000_000_000
-"""In one plane that can be read in parts."""
-MAX_PIECE_BYTES = 2**30
-"""In what must be decoded at once: a JPEG, or one tile, strip or chunk."""
-MAX_PLANES = 1_000_000
-MAX_TEXT_BYTES = 2**30
-MAX_ARCHIVE_BYTES = 2**31
-MAX_ARCHIVE_MEMBERS = 1_000_000
 
 
 def check_size(height: int, width: int, channels: int = 1, planes: int = 1) -> None:
@@ -142,6 +148,7 @@ def check_piece(shape: tuple[int, ...], itemsize: int) -> None:
 
 
 def read_bytes(stream: BinaryIO) -> bytes:
+    """The whole file, unless it is larger than `MAX_TEXT_BYTES`."""
     if stream.seek(0, 2) > MAX_TEXT_BYTES:
         raise JslError(f"The file is past the limit of {MAX_TEXT_BYTES >> 30} GiB. Split it.")
     stream.seek(0)
@@ -154,6 +161,7 @@ def read_lines(stream: BinaryIO) -> list[str]:
 
 
 def read_json(stream: BinaryIO) -> Any:
+    """The file's JSON document. A syntax error is reported with its line."""
     try:
         return json.loads(read_bytes(stream))
     except json.JSONDecodeError as error:
@@ -163,7 +171,7 @@ def read_json(stream: BinaryIO) -> Any:
 
 
 def write_json(path: Path, head: Mapping[str, Any], key: str, items: Iterable[Any]) -> None:
-    """Write the object `head` with one more `key`, whose list holds the `items`, one a line."""
+    """Write the JSON object `{**head, key: [*items]}`, holding one item in memory at a time."""
     with replacing(path) as stream:
         stream.write(json.dumps({**head, key: []}).encode().removesuffix(b"]}"))
         for number, item in enumerate(items):
@@ -192,7 +200,10 @@ def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def array_from(content: bytes) -> NDArray:
-    """The numbers in a `.npy` file, whose header is not trusted with how much to allocate."""
+    """The array in the bytes of a `.npy` file.
+
+    Unlike `np.load`, this allocates no more than `content` holds, whatever its header states.
+    """
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
     shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)

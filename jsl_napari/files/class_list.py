@@ -1,13 +1,7 @@
-"""A text file of class names, one a line.
-
-The folders and the colours of PASCAL VOC, and the list of names that labelme adds to them.
-"""
+"""Class names, and the text file that lists them one a line."""
 
 import re
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import read_lines, reading
@@ -33,17 +27,3 @@ def read_class_list(path: Path) -> dict[int, str]:
     if names[:2] == ["__ignore__", "_background_"]:  # labelme's -1 and 0
         names = names[1:]
     return dict(enumerate(names, 0 if names[0] == "_background_" else 1))
-
-
-IMAGES, CLASSES, OBJECTS = "JPEGImages", "SegmentationClass", "SegmentationObject"
-NAMES = "class_names.txt"
-PASCAL = ("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat",
-          "chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant",
-          "sheep", "sofa", "train", "tvmonitor")  # fmt: skip
-
-
-def voc_palette() -> NDArray:
-    """(256, 3): an index's bits are dealt out to red, green and blue, from their top bit down."""
-    index = np.arange(256)[:, None]
-    bits = [(index >> (3 * turn + np.arange(3)) & 1) << (7 - turn) for turn in range(3)]
-    return np.sum(bits, 0).astype(np.uint8)

@@ -6,9 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files import class_list as voc
 from jsl_napari.files.images.ome_zarr import is_zarr
 from jsl_napari.files.images.opening import SUFFIXES
+
+VOC_IMAGES, VOC_CLASSES, VOC_OBJECTS = "JPEGImages", "SegmentationClass", "SegmentationObject"
+"""The subfolders of a PASCAL VOC data set."""
+VOC_NAMES = "class_names.txt"
+"""The list of classes that labelme's export puts beside them."""
 
 
 def list_images(path: Path) -> list[Path]:
@@ -18,20 +22,20 @@ def list_images(path: Path) -> list[Path]:
     found = list(filter(is_image, entries(path)))
     if not found:  # Each image may have a folder of its own, with `images` and `masks` in it.
         found = sorted(filter(is_image, path.glob("*/images/[!.]*")))
-    if not found and is_folder(path / voc.IMAGES):
-        return list_images(path / voc.IMAGES)
+    if not found and is_folder(path / VOC_IMAGES):
+        return list_images(path / VOC_IMAGES)
     if not found:
         raise JslError(f"{path}: The folder holds no PNG, JPEG, TIFF, WebP or OME-Zarr image.")
     return found
 
 
 def is_image(path: Path) -> bool:
-    """Whether `path` is named as an image is."""
+    """Whether `path` has the suffix of an image, and is no plain folder."""
     return path.suffix.lower() in SUFFIXES and not is_folder(path)
 
 
 def is_folder(path: Path) -> bool:
-    """Whether `path` holds files. A Zarr is a directory too, but stands for one image."""
+    """Whether `path` is a plain folder. A Zarr is a directory too, but stands for one image."""
     return path.is_dir() and not is_zarr(path)
 
 

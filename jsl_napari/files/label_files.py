@@ -1,6 +1,6 @@
-"""Label images: one whole number a pixel, which is a class id or an object's."""
+"""Label images as lazy stacks of ids, checked against the image that they label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN, whole_numbers
-from jsl_napari.backend.core.pixels import Pixels
+from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import about
 from jsl_napari.files.images.colours import is_neutral
 from jsl_napari.files.images.opening import open_stored
 from jsl_napari.files.lazy import Mapped, chunk_boxes
-from jsl_napari.files.scale import Note
+from jsl_napari.files.metadata import Note
 from jsl_napari.files.stack import Stack
 
 VOID, VOID_COLOUR = 255, (224, 224, 192)
@@ -43,13 +43,13 @@ def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelI
     with about(path):
         if opened.lossy:
             raise JslError("JPEG blurs ids. Export the labels again, as PNG or TIFF.")
-        planes = _planes(opened.stack, image)
+        planes = _matching_planes(opened.stack, image)
         if planes[0].shape[2:]:
             every = (plane[box] for plane in planes for box in chunk_boxes(plane.shape))
             coloured = coloured or not all(map(is_neutral, every))
             if coloured and (planes[0].shape[2] != 3 or planes[0].dtype != np.uint8):
                 raise JslError("Labels have one value a pixel, or are 8-bit colours.")
-            planes = [Mapped(packed if coloured else _first, plane) for plane in planes]
+            planes = [Mapped(packed if coloured else _first_sample, plane) for plane in planes]
         else:
             coloured = False
         void = opened.palette is not None and opened.palette[VOID:].tolist() == [[*VOID_COLOUR]]
@@ -76,22 +76,41 @@ def check_fit(labels: tuple[int, ...], image: tuple[int, ...]) -> None:
 
 def stacked(planes: Sequence[Pixels], like: Stack) -> Stack:
     """One (H, W) array for each plane of `like`, in order, as a stack with its axes and scale."""
-    return Stack(_Planes(planes, like.planes), f"{like.plane_axes}YX", like.scale)
+    return Stack(_PlaneList(planes, like.planes), f"{like.plane_axes}YX", like.scale)
 
 
-class _Planes:
-    """An array of which a `Stack` asks for one plane at a time."""
+def mapped(function: Callable[[NDArray], NDArray], labels: Stack) -> Stack:
+    """`function` of the labels, as a lazy stack. It must work pixel by pixel."""
+    return stacked([Mapped(function, labels.plane(i)) for i in labels.indices()], labels)
+
+
+def chunks_of(labels: Stack) -> Iterator[NDArray]:
+    """Read all the labels, one (h, w) chunk of one plane at a time."""
+    for plane in map(labels.plane, labels.indices()):
+        for box in chunk_boxes(plane.shape):
+            yield read(plane, box)
+
+
+class _PlaneList:
+    """Lazy (H, W) planes as one array, from which a `Stack` reads one plane at a time."""
 
     def __init__(self, planes: Sequence[Pixels], counts: tuple[int, ...]) -> None:
-        self._planes, self.shape, self.dtype = planes, (*counts, *planes[0].shape), planes[0].dtype
+        self._matching_planes, self.shape, self.dtype = (
+            planes,
+            (*counts, *planes[0].shape),
+            planes[0].dtype,
+        )
 
     def __getitem__(self, key: tuple[slice, ...]) -> Any:
         index = np.ravel_multi_index([0, *(side.start for side in key[:-2])], (1, *self.shape[:-2]))
-        return np.asarray(self._planes[int(index)][key[-2:]])[(None,) * len(key[:-2])]
+        return np.asarray(self._matching_planes[int(index)][key[-2:]])[(None,) * len(key[:-2])]
 
 
-def _planes(labels: Stack, image: Stack) -> list[Pixels]:
-    """The plane of `labels` for each of the image's. Label files seldom name their axes well."""
+def _matching_planes(labels: Stack, image: Stack) -> list[Pixels]:
+    """The plane of `labels` for each plane of the image, in the image's order.
+
+    Label files often misname their axes. If the planes do not match, channels count as planes.
+    """
     if labels.planes != image.planes and sorted(labels.plane_axes) != sorted(image.plane_axes):
         labels = replace(
             labels, axes=labels.axes[:-1].replace("C", "Q").replace("S", "Q") + labels.axes[-1]
@@ -105,7 +124,10 @@ def _planes(labels: Stack, image: Stack) -> list[Pixels]:
 
 
 def looked_up(ids: NDArray, table: Mapping[int, int]) -> NDArray:
-    """`table[id]` for each of the `ids`, or else -1. It is looked up once for each run."""
+    """`table[id]` for each of the `ids`, as int32; -1 where the table has none.
+
+    Labels are mostly long runs of one value, so each run is looked up once.
+    """
     flat, (old, new) = ids.ravel(), np.array(sorted(table.items()), np.int64).reshape(-1, 2).T
     starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
     at = np.searchsorted(old, flat[starts])
@@ -114,7 +136,7 @@ def looked_up(ids: NDArray, table: Mapping[int, int]) -> NDArray:
     return values.repeat(np.diff(starts, append=flat.size)).reshape(ids.shape)
 
 
-def _first(samples: NDArray) -> NDArray:
+def _first_sample(samples: NDArray) -> NDArray:
     return samples[..., 0]
 
 
@@ -129,5 +151,16 @@ def _without_void(indices: NDArray) -> NDArray:
 
 
 def _whole_in(path: Path, values: NDArray) -> NDArray:
+    """`values` as whole numbers. The error for any other names the file."""
     with about(path):
         return whole_numbers(values, "labels")
+
+
+def voc_palette() -> NDArray:
+    """PASCAL VOC's (256, 3) colours.
+
+    An index's bits, lowest first, go to red, green and blue in turn, and fill each from the top.
+    """
+    index = np.arange(256)[:, None]
+    bits = [(index >> (3 * turn + np.arange(3)) & 1) << (7 - turn) for turn in range(3)]
+    return np.sum(bits, 0).astype(np.uint8)

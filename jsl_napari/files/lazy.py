@@ -1,6 +1,10 @@
-"""Pixels that are read or worked out only when a box of them is asked for."""
+"""Lazy images: pixels that are read or computed only when a box of them is asked for.
+
+A subclass of `Lazy` implements `read(box)`, and can then be sliced like a NumPy array.
+"""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,19 +12,6 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import CHUNK_SIDE, Pixels, read
-
-
-def chunk_boxes(shape: tuple[int, ...]) -> list[Box]:
-    """Cut an image into boxes that are small enough to work on, row by row."""
-    return Box.whole(shape).split((CHUNK_SIDE, CHUNK_SIDE))
-
-
-def assemble(
-    out: NDArray, box: Box, size: tuple[int, int], piece: Callable[[int, int], NDArray]
-) -> None:
-    """Fill `out` with a `box` of an image that is stored as a grid of `piece(row, column)`."""
-    for index, in_piece, in_box in box.over_grid(size):
-        out[in_box] = piece(*index)[in_piece]
 
 
 class Lazy:
@@ -51,7 +42,7 @@ class Lazy:
         ]
 
     def _sample(self, rows: range, columns: range) -> NDArray:
-        """Read every pixel at once, or every n-th a block at a time."""
+        """The pixels at those rows and columns. With a step, they are read chunk by chunk."""
         if rows.step == columns.step == 1 and rows and columns:
             return self.read(Box.between((rows.start, columns.start), (rows.stop, columns.stop)))
         sample = np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)
@@ -74,3 +65,42 @@ class Mapped(Lazy):
 
     def read(self, box: Box) -> NDArray:
         return self._function(*(read(source, box) for source in self._sources))
+
+
+class Upright(Lazy):
+    """`stored` pixels, turned and mirrored as an EXIF or TIFF orientation from 1 to 8 says."""
+
+    def __init__(self, stored: Pixels, orientation: int) -> None:
+        self._stored, self._swapped = stored, orientation in (5, 6, 7, 8)
+        self._flipped = orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)
+        size = stored.shape[1::-1] if self._swapped else stored.shape[:2]
+        self.shape, self.dtype = (*size, *stored.shape[2:]), stored.dtype
+
+    def read(self, box: Box) -> NDArray:
+        sides = tuple(
+            slice(size - side.stop, size - side.start) if flipped else side
+            for side, size, flipped in zip(box, self.shape, self._flipped, strict=False)
+        )
+        pixels = self._stored[sides[::-1]].swapaxes(0, 1) if self._swapped else self._stored[sides]
+        return np.flip(pixels, tuple(axis for axis in (0, 1) if self._flipped[axis]))
+
+
+def chunk_boxes(shape: tuple[int, ...]) -> list[Box]:
+    """Cut an image of `shape` into square chunks of side `CHUNK_SIDE`, row by row."""
+    return Box.whole(shape).split((CHUNK_SIDE, CHUNK_SIDE))
+
+
+def assemble(
+    out: NDArray, box: Box, size: tuple[int, int], piece: Callable[[int, int], NDArray]
+) -> None:
+    """Fill `out` with a `box` of an image that is stored in tiles, strips or bands.
+
+    Those have the (height, width) `size`, and `piece(row, column)` decodes one of them.
+    """
+    spans = (
+        range(side.start // n, (side.stop - 1) // n + 1) for side, n in zip(box, size, strict=True)
+    )
+    for row, column in product(*spans):
+        place = Box.at((row * size[0], column * size[1]), size)
+        shared = box.overlap(place)
+        out[shared.relative_to(box)] = piece(row, column)[shared.relative_to(place)]

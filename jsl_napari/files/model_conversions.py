@@ -1,7 +1,9 @@
-"""Bringing the document of an older model file up to the present format, one format at a time.
+"""Upgrading the document of an older model file to the present format, one format at a time.
 
-Each step changes the stored tree, whose arrays have been read. It describes files that exist, so
-it spells out its keys and values, and takes none from the backend.
+Each step changes the stored tree, whose arrays have been read. The steps describe files that exist,
+so their keys and numbers are those of the release that wrote the format, and none is imported from
+the backend. Old keys include "intake" for the preprocessor, "field" for the boosted random field
+and "together" for the co-occurrence weights.
 """
 
 from typing import Any
@@ -40,7 +42,10 @@ def convert(document: Tree) -> None:
 
 
 def _from_1(document: Tree) -> None:
-    """It had no report and no histograms of brightness, and counted patterns on a halved image."""
+    """Format 1 had no report and no histograms of brightness.
+
+    It also counted local binary patterns on an image of half the size.
+    """
     model = document["model"]
     model |= {"report": None, "trained_by": "0.1.0"}
     model["extractor"]["steady"] = False
@@ -64,7 +69,7 @@ def _from_1(document: Tree) -> None:
 
 
 def _from_2(document: Tree) -> None:
-    """Its keys were the names of the backend's fields."""
+    """Format 2 stated no constants, had no novelty detector, and used other keys."""
     document["constants"] = _CONSTANTS_OF_2
     model = document["model"]
     # 0.2.0 also saved the models of 0.1.0 again, and those have no report.
@@ -73,7 +78,7 @@ def _from_2(document: Tree) -> None:
     model["novelty"] = _novelty_of_2(model)
     _rename(model, choice="channels", extractor="features", field="brf")
     _rename(model["features"], steady="dense_patterns")
-    model["features"]["preprocessor"] = _preprocessor(model["features"].pop("intake"))
+    model["features"]["preprocessor"] = _preprocessor_of_2(model["features"].pop("intake"))
     for step in model["brf"]["rounds"]:
         _rename(step, network="ensemble", first="first_column")
     _rename(model["joint"], bagger="bag")
@@ -103,10 +108,11 @@ def _novelty_of_2(model: Tree) -> Tree:
     }
 
 
-def _preprocessor(intake: Tree) -> Tree:
-    """Formats 1 and 2 learned from planes under their own median and deviation, shading and all.
+def _preprocessor_of_2(intake: Tree) -> Tree:
+    """The preprocessor of format 3, from that of format 2.
 
-    Wide tolerances keep that for images like their training, and correct all others.
+    Formats 1 and 2 normalised each plane by its own median and deviation, and left shading in. Wide
+    tolerances keep that for images like their training, and correct all others.
     """
     profiles = []
     for profile, floor, (low, high) in zip(

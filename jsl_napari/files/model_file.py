@@ -1,4 +1,8 @@
-"""The model file: a zip of one JSON document and the `.npy` arrays that it names."""
+"""The model file: a zip of one JSON document and the `.npy` arrays that it names.
+
+`model_schema` lists the keys, and `model_conversions` upgrades older files. docs/model-format.md
+describes the format.
+"""
 
 import hashlib
 import io
@@ -22,6 +26,7 @@ FORMAT = "jsl-napari model"
 BUNDLED = {
     name: Path(__file__).parents[1] / "models" / f"{name}.jsl" for name in ("outdoor", "desk")
 }
+"""The models that come with the package, by the name that users give in place of a path."""
 
 _DOCUMENT = "model.json"
 
@@ -83,7 +88,10 @@ def read_model(name: Path | str) -> TrainedModel:
 
 
 def _digest(tree: Any, sums: dict[str, int]) -> str:
-    """Of all the values. One that was altered could fit its type, and yet break a prediction."""
+    """The SHA-256 of the model's JSON tree and of its arrays' CRCs.
+
+    An altered value could have the right type and still break a prediction, so all are checked.
+    """
     arrays = {name: crc for name, crc in sums.items() if name.endswith(".npy")}
     return hashlib.sha256(json.dumps([tree, arrays], sort_keys=True).encode()).hexdigest()
 
@@ -111,7 +119,7 @@ def _check_constants(stored: dict[str, Any]) -> None:
 
 @cache
 def _converter() -> cattrs.Converter:
-    """Builds the backend's classes from their records, checking each value against its type."""
+    """A converter from stored records to the backend's classes, which checks each value's type."""
     converter = cattrs.Converter()
 
     def build(hints: dict[str, Any], record: dict[str, Any], kind: type) -> Any:

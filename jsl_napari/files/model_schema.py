@@ -1,7 +1,7 @@
-"""What a model file holds, apart from what the backend's classes and fields are called.
+"""The keys of a model file, and the attribute of the backend that each one stores.
 
-To rename a class or a field, change only its mention here. To change a key or a constant, raise
-`VERSION` and add a step to `model_conversions`.
+To rename a class or an attribute, change only its mention here. To change a key or a constant,
+raise `VERSION` and add a step to `model_conversions`.
 """
 
 from typing import Any
@@ -37,7 +37,7 @@ VERSION = 3
 
 
 def _keys(same: str, **other: str) -> dict[str, str]:
-    """Stored keys and their fields: those that have the `same` name, and then key="field"."""
+    """Map stored keys to attributes: those in `same` to their own name, and key="attribute"."""
     return {key: key for key in same.split()} | other
 
 

@@ -1,4 +1,8 @@
-"""The documents in a project folder. docs/project-format.md describes each field."""
+"""The JSON documents in a project folder: the main one, and each plane's marks.
+
+Each record's attributes are its stored keys, so renaming one changes the format.
+docs/project-format.md describes them.
+"""
 
 import json
 import re
@@ -23,12 +27,15 @@ DOCUMENT = "project.json"
 PARTS = {"marks": ".json", "models": ".jsl", "images": ".npy"}
 """The subfolders, and the suffix of the files in each."""
 PART_NAME = re.compile(r"(marks|models|images)/[0-9a-f]{16}\.(json|jsl|npy)")
+"""The only names that a document may refer to, so that none reaches outside its folder."""
 
 _JSON = make_converter()
 
 
 @dataclass(frozen=True)
 class ClassRecord:
+    """A class. `paint` is the value that stands for it in the marks."""
+
     id: int
     name: str
     colour: str
@@ -37,6 +44,8 @@ class ClassRecord:
 
 @dataclass(frozen=True)
 class PlaneRecord:
+    """A plane that has marks, and the name of the file that holds them."""
+
     index: tuple[int, ...]
     marks: str
     fingerprints: dict[str, str]
@@ -44,6 +53,8 @@ class PlaneRecord:
 
 @dataclass(frozen=True)
 class ImageRecord:
+    """An image: where it is found, how it is read, and its planes that have marks."""
+
     name: str
     shape: tuple[int, ...]
     axes: str
@@ -58,12 +69,16 @@ class ImageRecord:
 
 @dataclass(frozen=True)
 class OutputsRecord:
+    """The kinds of result that were last written, and where."""
+
     kinds: tuple[str, ...]
     paths: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class ProjectRecord:
+    """The main document, `project.json`."""
+
     classes: tuple[ClassRecord, ...]
     images: tuple[ImageRecord, ...]
     channels: tuple[str, ...]
@@ -86,6 +101,8 @@ class ProjectRecord:
 
 @dataclass(frozen=True)
 class BlockRecord:
+    """One block of the sparse map of strokes, with its compressed values."""
+
     top: int
     left: int
     values: bytes
@@ -93,6 +110,8 @@ class BlockRecord:
 
 @dataclass(frozen=True)
 class EditRecord:
+    """A pinned or banned segment: its box, its mask, and the `paint` of a pin's class."""
+
     top: int
     left: int
     height: int
@@ -103,6 +122,8 @@ class EditRecord:
 
 @dataclass(frozen=True)
 class MarksRecord:
+    """The strokes, clicks and segment edits on one plane."""
+
     strokes: tuple[BlockRecord, ...]
     clicks: tuple[tuple[int, int, int], ...]
     edits: tuple[EditRecord, ...]
@@ -140,13 +161,13 @@ def reading_record(path: Path, kind: type[T]) -> Iterator[T]:
 
 
 def require(condition: object) -> None:
-    """Refuse a document whose fields are out of range, or disagree."""
+    """Refuse a document whose values are out of range, or disagree."""
     if not condition:
-        raise ValueError("a field is out of range")
+        raise ValueError("a value is out of range")
 
 
 def _upgrade_version_1(document: dict[str, Any]) -> None:
-    """Add the fields that version 2 brought to the main document. Marks are stored as before."""
+    """Add the keys that version 2 brought to the main document. Marks are stored as before."""
     document.update(pixel_size=None, outputs={"kinds": ["labels"], "paths": []}, revisions={})
     for image in document["images"]:
         image["given_scale"] = None

@@ -9,7 +9,11 @@ from jsl_napari.backend.core.box import Box
 
 
 class Runs:
-    """`table` is (n, 3): a column, a first row and the row after the last, in COCO's order."""
+    """A set of pixels, stored as vertical runs. `box` is its bounding box.
+
+    `table` is (n, 3): each run's column, first row and the row after its last. It is sorted by
+    column and then by row, as in COCO.
+    """
 
     __slots__ = ("box", "table")
 
@@ -22,7 +26,7 @@ class Runs:
 
     @classmethod
     def joined(cls, tables: Sequence[NDArray]) -> "Runs":
-        """The runs of several tables, each of them in order."""
+        """The union of several sorted tables that do not overlap."""
         if len(tables) == 1:
             return cls(tables[0])
         table = np.concatenate(tables)
@@ -43,8 +47,9 @@ class Runs:
         return cls(np.stack([column, *rows], 1).astype(np.int32))
 
     @classmethod
-    def from_mask(cls, mask: NDArray, top: int = 0, left: int = 0) -> "Runs":
-        """The runs of a boolean mask whose corner lies at `top` and `left`."""
+    def from_mask(cls, mask: NDArray, start: Sequence[int]) -> "Runs":
+        """The runs of a boolean mask whose first pixel lies at the (row, column) `start`."""
+        top, left = start
         column, row = np.nonzero(np.diff(mask, axis=0, prepend=False, append=False).T)
         table = np.stack([column[::2] + left, row[::2] + top, row[1::2] + top], 1)
         return cls(table.astype(np.int32))

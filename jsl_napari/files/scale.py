@@ -1,9 +1,5 @@
-"""The size of a pixel in the world.
+"""The physical size of a pixel: its units, and how files and users write it."""
 
-What we leave in an image that we write, where its format has no place for it.
-"""
-
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -18,10 +14,12 @@ Spacing = Sequence[float] | float
 
 _METRES = {"Å": 1e-10, "pm": 1e-12, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0,
            "km": 1e3, "in": 0.0254}  # fmt: skip
+"""The length of each unit, by the symbol that OME gives it."""
 _SPELLINGS = {"angstrom": "Å", "picometer": "pm", "nanometer": "nm", "micrometer": "µm",
               "micron": "µm", "microns": "µm", "um": "µm", "\u03bcm": "µm", "\\u00b5m": "µm",
               "millimeter": "mm", "centimeter": "cm", "meter": "m",
               "kilometer": "km", "inch": "in"}  # fmt: skip
+"""Other names of the units, as OME-Zarr, ImageJ and users write them, in lower case."""
 PRINT_DPI = 600
 """Up to this, a count of pixels per inch says how to print a picture, and not how large it was."""
 _DEFAULT_DPI = (72, 96, 144, 150, 180, 240, 300, 350, 600)
@@ -30,7 +28,15 @@ _DEFAULT_DPI = (72, 96, 144, 150, 180, 240, 300, 350, 600)
 
 @dataclass(frozen=True)
 class Scale:
-    """The step along those of the axes Z, Y and X that have one, all in one unit of length."""
+    """The size of a pixel along each of the axes Z, Y and X for which it is known.
+
+    Attributes
+    ----------
+    sizes : mapping of str to float
+        The size for each axis letter. It is empty for an image of unknown scale.
+    unit : str
+        The unit of all the sizes, such as "µm"; or "px".
+    """
 
     sizes: Mapping[str, float] = field(default_factory=dict)
     unit: str = "px"
@@ -83,13 +89,16 @@ class Scale:
         return Scale({**self.sizes, "Y": height * down, "X": width * across}, self.unit)
 
     def completed_by(self, other: "Scale") -> "Scale":
-        """This scale, with the sizes of `other` along the axes for which it has no real one."""
+        """This scale, with the sizes of `other` along the axes for which it has none.
+
+        A size that is only for print counts as none.
+        """
         own = (other, self) if self.spacing else (other,)
         return Scale.of({axis: (n, s.unit) for s in own for axis, n in s.sizes.items()})
 
 
 def spacing_scale(spacing: Spacing) -> Scale:
-    """The scale that a user's sizes stand for."""
+    """The scale for a user's `spacing`, which is checked."""
     try:
         sizes = np.atleast_1d(np.asarray(spacing, float))
     except (TypeError, ValueError):
@@ -129,34 +138,3 @@ def size_text(spacing: tuple[float, float]) -> str:
 
 def _unit(spelling: str) -> str:
     return _SPELLINGS.get(spelling.lower(), spelling)
-
-
-KEY = "jsl-napari"
-
-
-@dataclass(frozen=True)
-class Note:
-    """What the pixels are ("labels", "instances" and so on), the classes, and the pixel size."""
-
-    content: str = ""
-    names: Mapping[int, str] = field(default_factory=dict)
-    scale: Scale = field(default_factory=Scale)
-
-    @classmethod
-    def parse(cls, text: str | None) -> "Note":
-        """The note in `text`, or an empty one if that is someone else's."""
-        if not text or not text.startswith(f'{{"{KEY}"'):
-            return cls()
-        note = json.loads(text)
-        steps = {axis: (size, note["unit"]) for axis, size in note["sizes"].items()}
-        names = {int(id_): str(name) for id_, name in note["classes"].items()}
-        return cls(str(note[KEY]), names, Scale.of(steps))
-
-    def text(self) -> str:
-        """The note as JSON, in ASCII, and without the marks that XML would have to escape."""
-        classes = {int(id_): name for id_, name in self.names.items()}
-        sizes = {axis: float(size) for axis, size in self.scale.sizes.items()}
-        text = json.dumps(
-            {KEY: self.content, "classes": classes, "sizes": sizes, "unit": self.scale.unit}
-        )
-        return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"})

@@ -1,6 +1,7 @@
-"""An image with any layout of axes, as planes that are read when they are needed.
+"""`Stack`: an image with any layout of axes, as planes that are read on demand.
 
-Letters for the axes of an array: Y and X, C or S for channels, and any other for planes.
+Each axis of its array has a letter: Y and X, C for channels, S for the samples of a colour, and any
+other, such as Z or T, for planes.
 """
 
 import math
@@ -18,9 +19,8 @@ from jsl_napari.files.access import check_size
 from jsl_napari.files.lazy import Lazy
 from jsl_napari.files.scale import Scale, Spacing, size_text, spacing_scale
 
-UNNAMED = "QI"
-"""What tifffile calls the axes of which a file says nothing."""
-_FEW = 5
+Channels = Sequence[int | str] | int | str
+"""One channel to keep, or several: indices from 0, or names."""
 
 
 class AmbiguousAxes(JslError):
@@ -31,96 +31,54 @@ class AmbiguousAxes(JslError):
         self.guess = guess
 
 
-def check_axes(shape: tuple[int, ...], axes: str) -> None:
-    """Refuse `axes` that do not describe an array of `shape`."""
-    if (
-        len(axes) != len(shape)
-        or axes.count("Y") != 1
-        or axes.count("X") != 1
-        or not axes.isalpha()
-    ):
-        raise JslError(
-            f"The axes {axes} do not fit an image of shape {shape}. "
-            "Give one letter for each axis, with Y and X once each, as in CYX."
-        )
-    if min(shape) < 1 or max(shape) >= 2**31:
-        raise JslError(f"The image has no pixels, or far too many: its shape is {shape}.")
-
-
-def default_axes(shape: tuple[int, ...]) -> str:
-    """YX or YXC, after any leading axes of length 1. (1, W, 3) is one row of colours."""
-    rest = shape
-    while len(rest) > 2 and rest[0] == 1 and not (len(rest) == 3 and rest[2] <= 4):
-        rest = rest[1:]
-    if len(rest) not in (2, 3):
-        raise JslError(
-            f"An image must have shape (H, W) or (H, W, C), not {rest}. "
-            "Name any other layout with axes=."
-        )
-    return "Q" * (len(shape) - len(rest)) + "YXC"[: len(rest)]
-
-
-def fitted_axes(shape: tuple[int, ...], own: str, given: str | None) -> str:
-    """The axes of a file: those `given`, or else its `own`.
-
-    `given` may leave out the axes of length 1, and the samples of a colour. A plain picture has
-    nothing to name, so it keeps its own in a batch of stacks.
-    """
-    long = [i for i, axis in enumerate(own) if shape[i] > 1 or axis in "YX"]
-    open_ = [i for i in long if i < len(own) - 1 or own[i] != "S"]
-    if given and len(open_) > 2:
-        for places in (long, open_):
-            if len(given) == len(places):
-                letters = dict(zip(places, given.upper(), strict=True))
-                return "".join(
-                    letters.get(i, axis if axis == "S" else "Q") for i, axis in enumerate(own)
-                )
-        return given.upper()
-    if unnamed := [i for i in long if own[i] in UNNAMED]:
-        guess = _guess(shape, own, unnamed)
-        raise AmbiguousAxes(
-            f"The file has shape {tuple(shape[i] for i in long)}, and does not say which axes are "
-            "channels (C), depths (Z) or times (T). Name them with --axes (axes= in Python), "
-            f"such as {''.join(guess[i] for i in long)}.",
-            guess,
-        )
-    return own
-
-
-def _guess(shape: tuple[int, ...], own: str, unnamed: list[int]) -> str:
-    """A short axis is taken for channels, and the others for depth and then time."""
-    letters, coloured = list(own), any(n > 1 for n, a in zip(shape, own, strict=True) if a in "CS")
-    if not coloured and shape[-1] <= _FEW and len(own) == 3 and own[0] in UNNAMED:
-        return "YXC"
-    if not coloured and (few := [i for i in unnamed if shape[i] <= _FEW]):
-        letters[few[-1]] = "C"
-    spare = (letter for letter in "ZT" if letter not in own)
-    for i in reversed(unnamed):
-        letters[i] = "C" if letters[i] == "C" else next(spare, "P")
-    return "".join(letters)
-
-
-Channels = Sequence[int | str] | int | str
-"""One channel to keep, or several: indices from 0, or names."""
-
-
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Planes of one size. It holds no open file, and can be pickled and read from many threads.
+    """An image of one or more planes of equal size, whose pixels are read on demand.
 
-    `array` takes a slice for each of the `axes`: Y, X, C or S for channels, and any other letter
-    for planes. `coarser` holds the further levels of a pyramid. `members` are the files of an image
-    that spans several, of which `path` is the one that was opened.
+    Make one with `open_image` or `Stack.of`. It holds no open file, so it can be sent to other
+    processes and read from many threads.
+
+    Attributes
+    ----------
+    shape : (int, int)
+        A plane's height and width.
+    planes : tuple of int
+        The number of planes along each of the `plane_axes`. It is () for a single plane.
+    plane_axes : str
+        The letters of the axes along which the planes lie, such as "TZ".
+    channels : int
+        The number of channels.
+    channel_names : tuple of str
+        A name for each channel, which is empty if the file gives none.
+    dtype : numpy.dtype
+        The type of the pixels.
+    scale : Scale
+        A pixel's height and width as `scale.pixel`, in `scale.unit`.
+    spacing : (float, float) or None
+        A pixel's height and width in µm, if they are known.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> stack = jsl.Stack.of(np.zeros((5, 2, 32, 48), np.uint16), axes="ZCYX")
+    >>> stack.planes, stack.plane_axes, stack.shape, stack.channels
+    ((5,), 'Z', (32, 48), 2)
     """
 
     array: Any
+    """Anything with a `shape` and a `dtype` that takes a slice for each of the `axes`."""
     axes: str
     scale: Scale = field(default_factory=Scale)
     stored_names: tuple[str, ...] = ()
+    """The names of all the channels in the file."""
     coarser: tuple[Any, ...] = ()
+    """The further levels of a pyramid, like `array`."""
     chosen: tuple[int, ...] | None = None
+    """The indices of the channels that are kept; None for all."""
     path: Path | None = None
     members: tuple[Path, ...] = ()
+    """All the files of an image that spans several, of which `path` is the one that was opened."""
 
     def __post_init__(self) -> None:
         check_axes(self.sizes, self.axes)
@@ -136,9 +94,32 @@ class Stack:
         scale: Scale | None = None,
         spacing: Spacing | None = None,
     ) -> "Stack":
-        """Wrap a NumPy, Dask or Zarr array, which is YX or YXC unless `axes` says otherwise.
+        """Wrap an array, without reading or copying it.
 
-        `spacing` is the size of its pixels in µm, along Y and X or along Z, Y and X.
+        Parameters
+        ----------
+        array : array_like
+            A NumPy, Dask or Zarr array of real numbers.
+        axes : str, optional
+            A letter for each axis, as in "ZCYX". By default the array is YX or YXC.
+        channels : int, str or sequence of them, optional
+            The channels to keep, in order, by number from 0. By default, all.
+        scale : Scale, optional
+            The `scale` of another stack, to take over.
+        spacing : float or sequence of float, optional
+            The size of a pixel in µm, as one number, (y, x) or (z, y, x).
+
+        Returns
+        -------
+        Stack
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> stack = jsl.Stack.of(np.zeros((3, 32, 48)), "CYX", channels=[0, 2], spacing=0.5)
+        >>> stack.channels, stack.spacing
+        (2, (0.5, 0.5))
         """
         array = array if hasattr(array, "shape") else np.asarray(array)
         letters = axes.upper() if axes else default_axes(tuple(array.shape))
@@ -146,7 +127,25 @@ class Stack:
         return stack if spacing is None else stack.with_spacing(spacing)
 
     def with_spacing(self, spacing: Spacing) -> "Stack":
-        """The stack with pixels of this size in µm, whatever its file states."""
+        """Set the size of a pixel, whatever the file states.
+
+        Parameters
+        ----------
+        spacing : float or sequence of float
+            The size in µm, as one number, (y, x) or (z, y, x).
+
+        Returns
+        -------
+        Stack
+            A stack of the same pixels. This one is unchanged.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> jsl.Stack.of(np.zeros((32, 48))).with_spacing((0.5, 0.25)).spacing
+        (0.5, 0.25)
+        """
         scale = spacing_scale(spacing)
         if "Z" in scale.sizes and "Z" not in self.axes:
             raise JslError(
@@ -163,7 +162,7 @@ class Stack:
         return replace(self, scale=self.scale.completed_by(Scale(sizes, "µm")))
 
     def with_channels(self, channels: Channels | None) -> "Stack":
-        """The stack with only these channels, or all it has, if that is within the limits."""
+        """The stack with only these channels, or all for None. Its size is checked here."""
         wanted = () if channels is None else np.atleast_1d(channels)
         stack = replace(self, chosen=tuple(map(self._channel, wanted))) if len(wanted) else self
         check_size(*stack.shape, stack.channels, math.prod(stack.planes))
@@ -196,12 +195,12 @@ class Stack:
     @property
     def planes(self) -> tuple[int, ...]:
         """The length of each of the `plane_axes`."""
-        return tuple(self.sizes[i] for i in self._plane_places)
+        return tuple(self.sizes[i] for i in self._plane_dims)
 
     @property
     def plane_axes(self) -> str:
         """The axes longer than 1 along which the planes lie, such as "TZ"."""
-        return "".join(self.axes[i] for i in self._plane_places)
+        return "".join(self.axes[i] for i in self._plane_dims)
 
     @property
     def channels(self) -> int:
@@ -228,7 +227,27 @@ class Stack:
         return list(np.ndindex(self.planes))
 
     def plane(self, index: Sequence[int] = ()) -> "Plane":
-        """The (H, W) or (H, W, C) pixels of one plane."""
+        """One plane, without reading its pixels.
+
+        Parameters
+        ----------
+        index : sequence of int, optional
+            Its position along each of the `plane_axes`. An image of one plane needs none.
+
+        Returns
+        -------
+        Plane
+            An (H, W) or (H, W, C) lazy array. Slicing it reads only what is asked for, and
+            `np.asarray` reads it all.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> stack = jsl.Stack.of(np.arange(24).reshape(2, 3, 4), axes="ZYX")
+        >>> stack.plane([1])[0, :2]
+        array([12, 13])
+        """
         if len(index) != len(self.planes):
             raise JslError(
                 f"The image is a stack of {math.prod(self.planes)} planes (axes {self.axes}, shape "
@@ -246,8 +265,8 @@ class Stack:
         key = [slice(0, size) for size in self.sizes]
         y, x = self.axes.index("Y"), self.axes.index("X")
         key[y], key[x] = box
-        for place, i in zip(self._plane_places, index, strict=True):
-            key[place] = slice(i, i + 1)
+        for dim, i in zip(self._plane_dims, index, strict=True):
+            key[dim] = slice(i, i + 1)
 
         def fetch() -> NDArray:
             pixels = np.moveaxis(np.asarray(self.array[tuple(key)]), (y, x), (0, 1))
@@ -255,28 +274,28 @@ class Stack:
 
         if self.chosen is None:
             return fetch()
-        places, parts = self._channel_places, []
+        dims, parts = self._channel_dims, []
         for channel in self.chosen:
-            at = np.unravel_index(channel, [self.sizes[place] for place in places] or 1)
-            for place, i in zip(places, map(int, at), strict=False):
-                key[place] = slice(i, i + 1)
+            at = np.unravel_index(channel, [self.sizes[dim] for dim in dims] or 1)
+            for dim, i in zip(dims, map(int, at), strict=False):
+                key[dim] = slice(i, i + 1)
             parts.append(fetch())
         return np.concatenate(parts, axis=2)
 
     @property
-    def _plane_places(self) -> list[int]:
+    def _plane_dims(self) -> list[int]:
         return [i for i, a in enumerate(self.axes) if a not in "YXCS" and self.sizes[i] > 1]
 
     @property
-    def _channel_places(self) -> list[int]:
+    def _channel_dims(self) -> list[int]:
         return [i for i, axis in enumerate(self.axes) if axis in "CS"]
 
     @property
     def _kept(self) -> Sequence[int]:
-        return self.chosen or range(math.prod(self.sizes[i] for i in self._channel_places))
+        return self.chosen or range(math.prod(self.sizes[i] for i in self._channel_dims))
 
     def _channel(self, wanted: int | str) -> int:
-        """The stored index of one of the channels that are kept now."""
+        """The stored index of a channel, given its name or its number among those that are kept."""
         text = str(wanted).strip()
         if text.isdecimal() and int(text) < self.channels:
             return self._kept[int(text)]
@@ -287,22 +306,6 @@ class Stack:
         raise JslError(
             f"There is no channel {text!r}. The image has {self.channels}{named}, numbered from 0."
         )
-
-
-def kept_sizes(stacks: Sequence[Stack], given: Spacing | None) -> str:
-    """A notice if any of the stacks kept a pixel size of its own in place of the `given` one."""
-    if given is None:
-        return ""
-    wanted = spacing_scale(given).pixel
-    sizes = [(stack.path, own) for stack in stacks if (own := stack.spacing)]
-    if not (others := [pair for pair in sizes if not np.allclose(pair[1], wanted, 1e-3, 0)]):
-        return ""
-    path, own = others[0]
-    more = f" So do {len(others) - 1} more." * (len(others) > 1)
-    return (
-        f"{path or 'An image'} keeps the pixel size that it states, {size_text(own)}.{more} "
-        "The size that you gave serves only images that state none."
-    )
 
 
 class Plane(Lazy):
@@ -346,3 +349,51 @@ class _Planes(Sequence[Plane]):
         if isinstance(number := range(len(self))[key], range):
             return [self[i] for i in number]
         return Plane(self.stack, tuple(map(int, np.unravel_index(number, self.stack.planes))))
+
+
+def check_axes(shape: tuple[int, ...], axes: str) -> None:
+    """Refuse `axes` that do not describe an array of `shape`."""
+    if (
+        len(axes) != len(shape)
+        or axes.count("Y") != 1
+        or axes.count("X") != 1
+        or not axes.isalpha()
+    ):
+        raise JslError(
+            f"The axes {axes} do not fit an image of shape {shape}. "
+            "Give one letter for each axis, with Y and X once each, as in CYX."
+        )
+    if min(shape) < 1 or max(shape) >= 2**31:
+        raise JslError(f"The image has no pixels, or far too many: its shape is {shape}.")
+
+
+def default_axes(shape: tuple[int, ...]) -> str:
+    """The axes of a bare array: YX or YXC, after a Q for each leading axis of length 1.
+
+    (1, W, 3) is one row of colours.
+    """
+    rest = shape
+    while len(rest) > 2 and rest[0] == 1 and not (len(rest) == 3 and rest[2] <= 4):
+        rest = rest[1:]
+    if len(rest) not in (2, 3):
+        raise JslError(
+            f"An image must have shape (H, W) or (H, W, C), not {rest}. "
+            "Name any other layout with axes=."
+        )
+    return "Q" * (len(shape) - len(rest)) + "YXC"[: len(rest)]
+
+
+def kept_sizes(stacks: Sequence[Stack], given: Spacing | None) -> str:
+    """A notice if any of the stacks states a pixel size other than the `given` one; else ""."""
+    if given is None:
+        return ""
+    wanted = spacing_scale(given).pixel
+    sizes = [(stack.path, own) for stack in stacks if (own := stack.spacing)]
+    if not (others := [pair for pair in sizes if not np.allclose(pair[1], wanted, 1e-3, 0)]):
+        return ""
+    path, own = others[0]
+    more = f" So do {len(others) - 1} more." * (len(others) > 1)
+    return (
+        f"{path or 'An image'} keeps the pixel size that it states, {size_text(own)}.{more} "
+        "The size that you gave serves only images that state none."
+    )

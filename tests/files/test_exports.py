@@ -17,7 +17,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files import lazy
 from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.exports import geojson_writer as geojson
-from jsl_napari.files.exports import rasters as tiff
+from jsl_napari.files.exports import rasters
 from jsl_napari.files.exports.coco_writer import merge_coco, write_coco
 from jsl_napari.files.exports.geojson_writer import write_geojson
 from jsl_napari.files.exports.legend import Legend
@@ -40,9 +40,9 @@ SCALE = Scale({"Y": 0.25, "X": 0.5}, "µm")
 
 
 @pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
+def small_chunks(monkeypatch):
     monkeypatch.setattr(lazy, "CHUNK_SIDE", 16)
-    monkeypatch.setattr(geojson, "_WHOLE", 32)
+    monkeypatch.setattr(geojson, "_MAX_SIDE", 32)
 
 
 def result(planes=(), ids=(0, 2, 300)):
@@ -69,7 +69,7 @@ def rows_of(path):
 @pytest.mark.parametrize("planes", [(), (3,), (2, 4)])
 @pytest.mark.parametrize("striped", [0, 10**6])
 def test_labels_keep_ids_names_and_scale(tmp_path, monkeypatch, whole, planes, striped):
-    monkeypatch.setattr(tiff, "MAX_STRIPED_PIXELS", striped)
+    monkeypatch.setattr(rasters, "MAX_STRIPED_PIXELS", striped)
     like, labels, objects = result(planes)
     for name, values, legend in (("a", labels, LEGEND), ("b", objects * 70_000, None)):
         path = tmp_path / f"{name}{raster_suffix(like, values.max())}"

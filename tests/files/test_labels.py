@@ -8,8 +8,9 @@ from PIL import Image
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.annotations.pairing import read_annotation
-from jsl_napari.files.class_list import read_class_list, voc_palette
+from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.images.opening import open_image
+from jsl_napari.files.label_files import voc_palette
 
 IDS = np.array([[0, 1, 2], [3, 3, 0]], np.uint8)
 COLOURS = np.array([(0, 0, 0), (255, 0, 0), (0, 200, 0), (0, 0, 9)], np.uint8)

@@ -1,7 +1,4 @@
-"""What every format is read as.
-
-One id for each class, over annotations that each number their own.
-"""
+"""`Annotation`, which every format is read as, and one numbering for the classes of many."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,12 +9,11 @@ from typing import Literal, NamedTuple
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import ClassMatcher, values_in
-from jsl_napari.backend.core.pixels import read
-from jsl_napari.files.label_files import looked_up, stacked
-from jsl_napari.files.lazy import Mapped, chunk_boxes
+from jsl_napari.files.label_files import chunks_of, looked_up, mapped
 from jsl_napari.files.stack import Stack
 
 Zero = Literal["background", "unlabelled"]
+"""What the value 0 means: a background class, or no label."""
 BACKGROUND = "_background_"
 """The name that labelme gives to id 0."""
 OBJECT = "object"
@@ -26,10 +22,38 @@ OBJECT = "object"
 
 @dataclass(frozen=True)
 class Annotation:
-    """The labels of one image. They are read or drawn box by box."""
+    """The labels of one image, as `read_annotation` returns them and `train` takes them.
+
+    Its pixels are read or drawn on demand.
+
+    Attributes
+    ----------
+    labels : Stack
+        Class ids, with the planes, height and width of the image. They are negative where the file
+        says that there is no label, and 0 where it says nothing.
+    objects : Stack or None
+        Object ids, where 0 is no object. None if the file outlines none.
+    names : mapping of int to str
+        The name of each class id that has one.
+    notices : tuple of str
+        What was left out or is in doubt, a sentence each.
+
+    Examples
+    --------
+    >>> import json, pathlib, tempfile, numpy as np
+    >>> import jsl_napari as jsl
+    >>> cell = {"label": "cell", "shape_type": "rectangle", "points": [[1, 0], [2, 1]]}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "labelme.json")
+    ...     _ = path.write_text(json.dumps({"shapes": [cell]}))
+    ...     annotation = jsl.read_annotation(path, np.zeros((3, 4)))
+    >>> annotation.names
+    {1: 'cell'}
+    >>> annotation.labels.plane()[:, :].tolist()
+    [[0, 1, 1, 0], [0, 1, 1, 0], [0, 0, 0, 0]]
+    """
 
     labels: Stack
-    """Class ids: negative where the file says that there is no label, and 0 where it is silent."""
     ids: frozenset[int]
     """The values from 0 up that occur in the labels."""
     names: Mapping[int, str] = field(default_factory=dict)
@@ -43,7 +67,6 @@ class Annotation:
     parts: tuple[Path, ...] = ()
     """Further files that it is read from."""
     notices: tuple[str, ...] = ()
-    """What was left out or is in doubt, a sentence each."""
     blobs: bool = False
     """Whether it is a label image without names, in which each value is one blob."""
     as_classes: "Annotation | None" = None
@@ -73,33 +96,31 @@ def notices_of(annotations: Iterable[Annotation], most: int = 20) -> list[str]:
     return notices
 
 
-def some(names: Sequence[str]) -> str:
-    """A few of the names."""
+def first_few(names: Sequence[str]) -> str:
+    """The first three names and a count of the rest, for a message."""
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def zero_among(names: Mapping[int, str]) -> Zero | None:
-    """What 0 means beside a list of all the classes, if there is one."""
+    """What 0 means, given the `names` of all the classes; None if there are no names."""
     return None if not names else "background" if 0 in names else "unlabelled"
 
 
 def ids_in(labels: Stack) -> frozenset[int]:
     """The values from 0 up that occur in any plane."""
-    found: set[int] = set()
-    for plane in map(labels.plane, labels.indices()):
-        for box in chunk_boxes(plane.shape):
-            found |= values_in(read(plane, box))
-    return frozenset(value for value in found if value >= 0)
+    return frozenset(id_ for chunk in chunks_of(labels) for id_ in values_in(chunk) if id_ >= 0)
 
 
 def translated(labels: Stack, new: Mapping[int, int]) -> Stack:
     """`labels` with each value looked up in `new`. Any other becomes -1."""
-    convert = partial(looked_up, table=new)
-    return stacked([Mapped(convert, labels.plane(i)) for i in labels.indices()], labels)
+    return mapped(partial(looked_up, table=new), labels)
 
 
-class _Class(NamedTuple):
-    """A class as one file has it, and where to note its common id."""
+class _FileClass(NamedTuple):
+    """A class as one file has it.
+
+    Its id is `arbitrary` if the file has only names. `new` is that file's map to the common ids.
+    """
 
     arbitrary: bool
     name: str
@@ -111,23 +132,26 @@ class _Class(NamedTuple):
 def common_ids(
     annotations: Sequence[tuple[Path, Annotation]], listed: Mapping[int, str], source: Path | None
 ) -> tuple[dict[int, str], list[dict[int, int]]]:
-    """The names of all the classes, and for each annotation the common id of each of its ids.
+    """Number the classes of several annotations together.
 
     Classes of one name are one. A file's own ids are kept where they are free, and other classes
-    follow in the order of their names. With the classes `listed` in `source`, there are no others:
-    a class that it spells otherwise matches by id, unless that id is another class of the files.
+    follow in the order of their names. If the user has `listed` the classes in the file `source`,
+    there are no others: a class that it spells otherwise matches by id, unless that id is another
+    class of the files.
+
+    Returns the name of each common id, and for each annotation the common id of each of its ids.
     """
     known = ClassMatcher(listed)
     maps: list[dict[int, int]] = [{} for _ in annotations]
-    met = [
-        _Class(not own.numbered, own.names.get(id_, ""), id_, path, new)
+    classes = [
+        _FileClass(not own.numbered, own.names.get(id_, ""), id_, path, new)
         for (path, own), new in zip(annotations, maps, strict=True)
         for id_ in sorted(own.ids)
     ]
     stated = {name.casefold() for _, own in annotations for name in own.names.values()}
-    free = itertools.count(1 + max((c.id for c in met if not c.arbitrary), default=0))
-    met.sort(key=lambda c: (c.arbitrary, c.name.casefold() * c.arbitrary))
-    for arbitrary, name, id_, path, new in met:
+    free = itertools.count(1 + max((c.id for c in classes if not c.arbitrary), default=0))
+    classes.sort(key=lambda c: (c.arbitrary, c.name.casefold() * c.arbitrary))
+    for arbitrary, name, id_, path, new in classes:
         if (namesake := known.named(name)) is not None:
             new[id_] = namesake
         elif not listed:

@@ -1,37 +1,47 @@
-"""The colours that smoothing leaves along the edges of a mask, which stand for no class.
+"""Finding blends: the colours that antialiasing or resizing leaves along the edges of a mask.
 
-A blend fills no square of 3 x 3 pixels, and is a mixture of the colours around it. So a class of
-one pixel, or a thin stroke, is kept if it has a colour of its own or lies on an even ground.
+They stand for no class. A blend fills no square of 3 x 3 pixels, and is a mixture of the colours
+around it. So a class of one pixel, or a thin stroke, is kept if it has a colour of its own or lies
+on a plain background.
+
+The thresholds trade blends that are kept as classes against thin classes that are dropped.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.pixels import read
-from jsl_napari.files.lazy import chunk_boxes
+from jsl_napari.files.label_files import chunks_of
 from jsl_napari.files.stack import Stack
 
 _REACH = 2
 """The colours around a pixel are those within so many pixels."""
 _DIRECTIONS = np.array([d for d in product((-1, 0, 1), repeat=3) if d > (0, 0, 0)], np.int16).T
-"""(3, 13). A mixture lies between the least and the greatest of its parts along each."""
+"""(3, 13): the axes and diagonals of the RGB cube.
+
+A mixture lies between the least and the greatest of its parts along each, which approximates the
+convex hull of those parts.
+"""
 _LENGTHS = np.linalg.norm(_DIRECTIONS, axis=0)
 _ROUNDING, _FOREIGN = 3, 64
-"""How far outside the hull of its parts a mixture may lie; and no ringing reaches the second."""
+"""How far outside the hull rounding may put a mixture, and how far no ringing can, in grey levels.
+"""
 _SAMPLES = 8
-"""The most pixels of one colour that are looked at in each block."""
+"""The most pixels of one colour that are tested in each chunk."""
 _MOST_COLOURS = 100_000
 """With more, the picture is a photograph and no mask."""
 _OUTLINE = 64
-"""One lone mixture on so many pixels is a class of outlines: smoothing would leave many."""
+"""A single mixture with this many pixels is a class of outlines: smoothing leaves many colours."""
 _SMOOTHED, _MOST_LEFT = 8, 256
-"""With so many blends the whole mask was smoothed, and the thin colours left are checked too."""
+"""With 8 blends the whole mask was smoothed, and up to 256 other thin colours are tested too."""
 _OVERSHOOT, _SLACK = 0.25, 20.0
-"""How far Lanczos resampling may carry a colour past a class's, and off the line to another."""
+"""How far Lanczos resampling may carry a colour off the line between two classes' colours.
+
+The first is a share of that line, past its ends. The second is sideways, in grey levels.
+"""
 _GREY_STEP = 16
 """Grey values that lie closer are ids, of which one between two others is no mixture."""
 
@@ -54,22 +64,17 @@ def blended_greys(labels: Stack, values: Set[int]) -> set[int]:
     return _blends(labels, values - thick, thick)
 
 
-def _blocks(labels: Stack) -> Iterator[NDArray]:
-    for plane in map(labels.plane, labels.indices()):
-        for box in chunk_boxes(plane.shape):
-            yield read(plane, box)
-
-
-def _channels(colours: NDArray) -> NDArray:
+def _unpacked(colours: NDArray) -> NDArray:
+    """Colours given as 0xRRGGBB, as (..., 3) red, green and blue."""
     return (colours[..., None] >> np.array([16, 8, 0]) & 255).astype(np.int16)
 
 
 def _thick(labels: Stack) -> set[int]:
     """The values that fill a square of 3 x 3 pixels somewhere."""
     found: set[int] = set()
-    for block in _blocks(labels):
-        middle = block[:, 1:-1]
-        even = (middle == block[:, :-2]) & (middle == block[:, 2:])
+    for chunk in chunks_of(labels):
+        middle = chunk[:, 1:-1]
+        even = (middle == chunk[:, :-2]) & (middle == chunk[:, 2:])
         core = even[:-2] & even[1:-1] & even[2:]
         core &= (middle[1:-1] == middle[:-2]) & (middle[1:-1] == middle[2:])
         core[:, 1:] &= ~core[:, :-1]
@@ -80,12 +85,12 @@ def _thick(labels: Stack) -> set[int]:
 def _blends(labels: Stack, thin: Set[int], thick: Set[int]) -> set[int]:
     """Those of the `thin` colours that mostly lie between the colours around them."""
     areas, votes, wanted = Counter[int](), Counter[int](), np.array(sorted(thin))
-    for block in _blocks(labels) if thin else ():
-        pixels = np.flatnonzero(np.isin(block, wanted))
-        pixels = pixels[np.argsort(block.take(pixels), kind="stable")]
-        own, starts, counts = np.unique(block.take(pixels), return_index=True, return_counts=True)
+    for chunk in chunks_of(labels) if thin else ():
+        pixels = np.flatnonzero(np.isin(chunk, wanted))
+        pixels = pixels[np.argsort(chunk.take(pixels), kind="stable")]
+        own, starts, counts = np.unique(chunk.take(pixels), return_index=True, return_counts=True)
         picks = starts[:, None] + counts[:, None] * np.arange(_SAMPLES) // _SAMPLES
-        mixed = _is_mixture(block, pixels[picks].ravel()).reshape(picks.shape).mean(1)
+        mixed = _is_mixture(chunk, pixels[picks].ravel()).reshape(picks.shape).mean(1)
         areas.update(dict(zip(own.tolist(), counts.tolist(), strict=True)))
         votes.update(dict(zip(own.tolist(), (counts * mixed).tolist(), strict=True)))
     blends = {colour for colour in thin if 2 * votes[colour] >= areas[colour]}
@@ -103,11 +108,15 @@ def _blends(labels: Stack, thin: Set[int], thick: Set[int]) -> set[int]:
 
 
 def _unexplained(blends: Set[int], classes: Set[int]) -> set[int]:
-    """The purest of the blends that no `classes` mix to: each stands for a thin, smoothed class."""
+    """The blends that no mixture of the `classes` gives.
+
+    Each is what smoothing left of a thin class. The farthest from the hull is taken first, and then
+    counts as a class.
+    """
     colours, found = np.array(sorted(blends), int), set[int]()
-    places = _channels(colours) @ _DIRECTIONS
+    places = _unpacked(colours) @ _DIRECTIONS
     while blends and classes:
-        hull = _channels(np.array([*classes, *found])) @ _DIRECTIONS
+        hull = _unpacked(np.array([*classes, *found])) @ _DIRECTIONS
         outside = np.maximum(hull.min(0) - places, places - hull.max(0)) / _LENGTHS
         if outside.max() <= _FOREIGN:
             break
@@ -115,15 +124,15 @@ def _unexplained(blends: Set[int], classes: Set[int]) -> set[int]:
     return found
 
 
-def _is_mixture(block: NDArray, pixels: NDArray) -> NDArray:
-    """Whether each pixel's colour lies within the hull of the other colours around it."""
-    (y, x), padded = np.divmod(pixels, block.shape[1]), np.pad(block, _REACH, "edge")
-    own = block.take(pixels)
-    place = _channels(own) @ _DIRECTIONS
+def _is_mixture(chunk: NDArray, pixels: NDArray) -> NDArray:
+    """Whether each of the `pixels`, by flat index, lies in the hull of the colours around it."""
+    (y, x), padded = np.divmod(pixels, chunk.shape[1]), np.pad(chunk, _REACH, "edge")
+    own = chunk.take(pixels)
+    place = _unpacked(own) @ _DIRECTIONS
     below, above = np.zeros((2, *place.shape), bool)
     for down, across in product(range(2 * _REACH + 1), repeat=2):
         near = padded[y + down, x + across]
-        step, other = _channels(near) @ _DIRECTIONS - place, (near != own)[:, None]
+        step, other = _unpacked(near) @ _DIRECTIONS - place, (near != own)[:, None]
         below |= other & (step <= _ROUNDING)
         above |= other & (step >= -_ROUNDING)
     return (below & above).all(1)
@@ -131,7 +140,7 @@ def _is_mixture(block: NDArray, pixels: NDArray) -> NDArray:
 
 def _on_a_line(colour: int, ends: Set[int], overshoot: float, slack: float) -> bool:
     """Whether a colour lies within `slack` of the line between two `ends`, or a share past one."""
-    points = (_channels(np.array([*ends], int)) - _channels(np.array(colour))).astype(float)
+    points = (_unpacked(np.array([*ends], int)) - _unpacked(np.array(colour))).astype(float)
     start, step = points[:, None], points - points[:, None]
     along = -(start * step).sum(2) / np.maximum((step * step).sum(2), 1)
     nearest = start + along.clip(-overshoot, 1 + overshoot)[..., None] * step

@@ -9,34 +9,38 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN
-from jsl_napari.files.annotations.annotation import Annotation, Zero, some
+from jsl_napari.files.annotations.annotation import Annotation, Zero, first_few
 from jsl_napari.files.annotations.shapes import (
     NO_EXTENT,
     NO_POINTS,
     Area,
     Degenerate,
-    Mark,
+    LabelledShape,
     Shape,
     area,
     as_id,
     as_points,
     bounds,
-    drawn,
     large_first,
+    rasterise,
     ring_flaw,
 )
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.folders import stem
 from jsl_napari.files.label_files import check_fit
+from jsl_napari.files.metadata import KEY
 from jsl_napari.files.runs import Runs
-from jsl_napari.files.scale import KEY
 from jsl_napari.files.stack import Stack
 
-_LONGEST = 2**14
-"""pycocotools draws a polygon at five times its size, and counts its pixels in 32 bits."""
+_MAX_SIDE = 2**14
+"""The longest polygon that pycocotools draws for us.
+
+It works at five times the size, and counts pixels in 32 bits.
+"""
 
 
 def is_coco(document: Any) -> bool:
+    """Whether a JSON document has COCO's three lists."""
     return isinstance(document, dict) and {"images", "annotations", "categories"} <= document.keys()
 
 
@@ -114,8 +118,9 @@ class Coco:
         return names
 
     def _note(self, sentence: str, names: list[str]) -> None:
+        """Add a notice, with the `names` in place of its {}, if there are any."""
         if names:
-            self._notices.append(sentence.format(some(names)))
+            self._notices.append(sentence.format(first_few(names)))
 
     def annotation(self, name: str, image: Stack) -> Annotation:
         """The labels of the image with that file name; or of the only image, whatever its name."""
@@ -126,7 +131,7 @@ class Coco:
         planes = [tuple(entry.get("plane", ())) for entry in entries]
         if len(set(planes)) < len(planes):
             raise JslError(f"The file lists several images called {name}.")
-        marks = []
+        labelled = []
         for entry, plane in zip(entries, planes, strict=True):
             stated = zip((entry.get("height"), entry.get("width")), image.shape, strict=True)
             size = tuple(int(given or own) for given, own in stated)
@@ -134,23 +139,25 @@ class Coco:
             own = self._annotations.get(id_ := _key(entry["id"]), [])
             if own and len(self._files[id_]) > 1:
                 raise JslError(
-                    f"The images {some(self._files[id_])} share the id {id_}, so it is not known "
-                    "which of them an annotation outlines."
+                    f"The images {first_few(self._files[id_])} share the id {id_}, so it is "
+                    "not known which of them an annotation outlines."
                 )
             for number, annotation in enumerate(own, 1):
                 title = f"{_title(annotation, number)} on {self._files[id_][0]}"
-                figures, kind, object_id = self._read(annotation, number, title, image)
-                title = f"a part of {title}" if len(figures) > 1 else title
-                marks += [Mark(figure, kind, object_id, plane, title) for figure in figures]
-        outlined = sorted(large_first(marks), key=lambda mark: mark.kind != UNKNOWN)
-        return drawn(outlined, image, self._names, self._zero, self._notices)
+                shapes, class_id, object_id = self._read(annotation, number, title, image)
+                title = f"a part of {title}" if len(shapes) > 1 else title
+                labelled += [
+                    LabelledShape(shape, class_id, object_id, plane, title) for shape in shapes
+                ]
+        outlined = sorted(large_first(labelled), key=lambda item: item.label != UNKNOWN)
+        return rasterise(outlined, image, self._names, self._zero, self._notices)
 
     def _read(
         self, annotation: dict[str, Any], number: int, title: str, image: Stack
     ) -> tuple[list[Shape], int, int]:
-        """An annotation's figures, class and object.
+        """An annotation's shapes, class and object.
 
-        A crowd has a class but is no object. A mere box is no label, and no background.
+        A crowd has a class but is no object. A box without an outline is unlabelled.
         """
         if not (outline := annotation.get("segmentation")):
             if not annotation.get("bbox"):
@@ -192,7 +199,7 @@ def _polygons(rings: list[NDArray]) -> Shape:
     from pycocotools import mask
 
     box = bounds(np.vstack(rings), 1)
-    if max(box.shape) > _LONGEST:
+    if max(box.shape) > _MAX_SIDE:
         return Area(rings)
     top, left = (max(side.start, 0) for side in box)
     height, width = max(box[0].stop - top, 1), max(box[1].stop - left, 1)

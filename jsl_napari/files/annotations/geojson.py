@@ -5,27 +5,29 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.annotations.annotation import OBJECT, Annotation, some, zero_among
+from jsl_napari.files.annotations.annotation import OBJECT, Annotation, first_few, zero_among
 from jsl_napari.files.annotations.shapes import (
     NO_POINTS,
     Area,
     Degenerate,
-    Mark,
+    LabelledShape,
+    PillowShape,
     Shape,
-    Sketch,
     area,
     as_id,
     check_inside,
-    drawn,
     large_first,
+    rasterise,
 )
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.label_files import check_fit
-from jsl_napari.files.scale import KEY
+from jsl_napari.files.metadata import KEY
 from jsl_napari.files.stack import Stack
 
 _DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
-_FRAMES = ("root", "tmaCore", "tma_core", "PathRootObject", "TMACoreObject")
+"""QuPath's types of object that are detections, in its newer and older spellings."""
+_CONTAINERS = ("root", "tmaCore", "tma_core", "PathRootObject", "TMACoreObject")
+"""QuPath's types of object that only hold others, and label nothing."""
 
 
 def is_geojson(document: Any) -> bool:
@@ -59,57 +61,58 @@ class _Feature:
 
 
 def read_geojson(document: Any, image: Stack) -> Annotation:
-    """Classes are QuPath's classifications or, in a file that has none, the features' names.
+    """Read the features as an annotation of `image`.
 
-    The objects are the detections or, in a file that has none, all the areas.
+    Classes are QuPath's classifications or, in a file that has none, the features' names. The
+    objects are the detections or, in a file that has none, all the areas.
     """
     features = [replace(own, number=number) for number, own in enumerate(_features(document), 1)]
     if isinstance(document, dict) and KEY in document:
         return _read_ours(document[KEY], features, image)
     first: dict[str, _Feature] = {}
     repeats = [f.title for f in features if f.id and first.setdefault(f.id, f) is not f]
-    notices = [f"An earlier feature has the same id as {some(repeats)}. All are read."] * bool(
+    notices = [f"An earlier feature has the same id as {first_few(repeats)}. All are read."] * bool(
         repeats
     )
     # QuPath's "Region*" marks where to look, as does a shape without a class among those with one.
     features = [feature for feature in features if feature.classification != "Region*"]
-    shaped = [feature for feature in features if feature.geometry]
-    if any(feature.classification for feature in shaped):
+    outlined = [feature for feature in features if feature.geometry]
+    if any(feature.classification for feature in outlined):
         named = [(f, f.classification) for f in features if f.classification]
     else:
         kept = [feature for feature in features if feature.detection] or features
         named = [(f, tidy_name(f.properties.get("name") or "") or OBJECT) for f in kept]
     detected = any(feature.detection for feature, _ in named)
-    marks = [
-        Mark(
-            figure,
+    labelled = [
+        LabelledShape(
+            shape,
             name,
-            id_ * (isinstance(figure, Area) and f.detection == detected),
+            id_ * (isinstance(shape, Area) and f.detection == detected),
             _plane(f, image),
             f.title,
         )
         for id_, (f, name) in enumerate(named, 1)
-        for figure in _figures(f.geometry)
+        for shape in _shapes(f.geometry)
     ]
-    check_inside(marks, image)
-    return drawn(large_first(marks), image, notices=notices)
+    check_inside(labelled, image)
+    return rasterise(large_first(labelled), image, notices=notices)
 
 
 def _read_ours(about: dict[str, Any], features: list[_Feature], image: Stack) -> Annotation:
-    """Our own export also holds the ids."""
+    """Read our own export, which also holds the ids of classes and objects."""
     check_fit(tuple(about["shape"]), (*image.planes, *image.shape))
     names = {as_id(id_): str(name) for id_, name in about["classes"].items()}
-    marks = []
+    labelled = []
     for feature in features:
         measured, plane = feature.properties["measurements"], _plane(feature, image)
         class_id, id_ = (as_id(measured[f"{kind} id"]) for kind in ("Class", "Object"))
         if class_id and names and class_id not in names:
             raise JslError(f"The file does not list class {class_id}, which {feature.title} has.")
-        marks += [
-            Mark(figure, class_id, id_, plane, feature.title)
-            for figure in _figures(feature.geometry)
+        labelled += [
+            LabelledShape(shape, class_id, id_, plane, feature.title)
+            for shape in _shapes(feature.geometry)
         ]
-    return drawn(marks, image, names, zero_among(names))
+    return rasterise(labelled, image, names, zero_among(names))
 
 
 def _features(node: Any) -> Iterator[_Feature]:
@@ -120,7 +123,7 @@ def _features(node: Any) -> Iterator[_Feature]:
         return
     properties = node.get("properties") or {}
     kind = properties.get("objectType") or properties.get("object_type") or node.get("id")
-    if kind not in _FRAMES:
+    if kind not in _CONTAINERS:
         id_ = str(node.get("id") or "")  # Older versions of QuPath give the kind in its place.
         id_ = "" if id_.startswith("Path") else id_
         yield _Feature(node["geometry"] or {}, properties, kind in _DETECTIONS, id_)
@@ -128,6 +131,7 @@ def _features(node: Any) -> Iterator[_Feature]:
 
 
 def _plane(feature: _Feature, image: Stack) -> tuple[int, ...]:
+    """The index of the plane that a feature lies on."""
     at = {axis.upper(): int(i) for axis, i in (feature.geometry.get("plane") or {}).items()}
     if any(at.get(axis) for axis in "ZT" if axis not in image.plane_axes):
         raise JslError(
@@ -136,12 +140,12 @@ def _plane(feature: _Feature, image: Stack) -> tuple[int, ...]:
     return tuple(at.get(axis, 0) for axis in image.plane_axes)
 
 
-def _figures(geometry: dict[str, Any]) -> list[Shape]:
+def _shapes(geometry: dict[str, Any]) -> list[Shape]:
     if not geometry:
         return [Degenerate(NO_POINTS)]
     kind = geometry["type"]
     if kind == "GeometryCollection":
-        return [figure for part in geometry["geometries"] for figure in _figures(part)]
+        return [shape for part in geometry["geometries"] for shape in _shapes(part)]
     parts = geometry["coordinates"] if kind.startswith("Multi") else [geometry["coordinates"]]
     if not (parts := [part for part in parts if len(part)]):
         return [Degenerate(NO_POINTS)]
@@ -149,7 +153,7 @@ def _figures(geometry: dict[str, Any]) -> list[Shape]:
         case "Polygon":
             return [area(rings) for rings in parts]
         case "LineString":
-            return [Sketch("line", points) for points in parts]
+            return [PillowShape("line", points) for points in parts]
         case "Point":
-            return [Sketch("point", [point]) for point in parts]
+            return [PillowShape("point", [point]) for point in parts]
     raise JslError(f"GeoJSON has no geometry of the type {kind!r}.")

@@ -11,17 +11,17 @@ from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import open_archive, read_bytes, read_member
-from jsl_napari.files.annotations.annotation import OBJECT, Annotation, some
+from jsl_napari.files.annotations.annotation import OBJECT, Annotation, first_few
 from jsl_napari.files.annotations.shapes import (
     NO_EXTENT,
     Area,
     Degenerate,
-    Mark,
+    LabelledShape,
     Shape,
     area,
     check_inside,
-    drawn,
     large_first,
+    rasterise,
     stroke,
 )
 from jsl_napari.files.class_list import tidy_name
@@ -33,7 +33,7 @@ _AUTOMATIC = re.compile(r"[-\d]*|F\d+-C\d+")  # ImageJ's slice-y-x, and roifile'
 
 
 def read_rois(path: Path, stream: BinaryIO, image: Stack) -> Annotation:
-    """A ROI's class is its group, or else a name that someone gave it. Each area is an object."""
+    """Read ROIs as an annotation of `image`. Each area is an object."""
     notices = []
     if path.suffix.lower() == ".roi":
         rois = [ImagejRoi.frombytes(read_bytes(stream))]
@@ -44,26 +44,31 @@ def read_rois(path: Path, stream: BinaryIO, image: Stack) -> Annotation:
             raise JslError("The zip file holds no ImageJ ROI.")
         uses = Counter(members)
         if repeats := [member.name for member in uses if uses[member] > 1]:
-            notices.append(f"Several ROIs are stored as {some(repeats)}. The last of each is read.")
+            notices.append(
+                f"Several ROIs are stored as {first_few(repeats)}. The last of each is read."
+            )
         members = [*uses]
         rois = [ImagejRoi.frombytes(read_member(archive, str(member))) for member in members]
         for roi, member in zip(rois, members, strict=True):
             roi.name = roi.name or member.stem
     rois = [roi for roi in rois if roi.subtype not in _CAPTIONS and roi.roitype != ROI_TYPE.NOROI]
-    names, marks = {tidy_name(roi.name) for roi in rois}, []
+    names, labelled = {tidy_name(roi.name) for roi in rois}, []
     for id_, roi in enumerate(rois, 1):
-        figure, kind = _figure(roi), _class(roi, names)
+        shape, name = _shape(roi), _class(roi, names)
         title = f"ROI {tidy_name(roi.name) or id_}"
-        marks += [
-            Mark(figure, kind, id_ * isinstance(figure, Area), at, title)
+        labelled += [
+            LabelledShape(shape, name, id_ * isinstance(shape, Area), at, title)
             for at in _planes(roi, image)
         ]
-    check_inside(marks, image)
-    return drawn(large_first(marks), image, notices=notices)
+    check_inside(labelled, image)
+    return rasterise(large_first(labelled), image, notices=notices)
 
 
 def _class(roi: Any, names: set[str]) -> str:
-    """ImageJ tells ROIs of one name apart by adding -1, -2 and so on."""
+    """A ROI's class: its group, or else a name that someone gave it.
+
+    ImageJ tells ROIs of one name apart by adding -1, -2 and so on, which is taken off again.
+    """
     if roi.group:
         return f"group {roi.group}"
     name = tidy_name(roi.name)
@@ -73,7 +78,11 @@ def _class(roi: Any, names: set[str]) -> str:
 
 
 def _planes(roi: Any, image: Stack) -> list[tuple[int, ...]]:
-    """Positions count from 1, and 0 is every plane. A plain one counts channels first."""
+    """The indices of the planes that a ROI lies on.
+
+    ImageJ's positions count from 1, and 0 is every plane. A plain `position` counts the slices of a
+    hyperstack, with the channels running fastest.
+    """
     at = {"Z": roi.z_position, "T": roi.t_position}
     if roi.position and image.planes and not any(at.values()):
         return [
@@ -96,7 +105,7 @@ def _pages(image: Stack) -> int:
     return image.sizes[image.axes.index("C")] if "C" in image.axes else 1
 
 
-def _figure(roi: Any) -> Shape:
+def _shape(roi: Any) -> Shape:
     if roi.composite:
         return area(_rings(roi.multi_coordinates))
     if roi.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL):

@@ -1,6 +1,8 @@
-"""Label images whose values are objects and not classes, as Cellpose and StarDist write them.
+"""Instance masks: images that give objects, and not classes.
 
-A folder that holds one mask for each object of an image.
+Cellpose and StarDist give each object a value of its own in one label image. Nothing in such a file
+says so, and `with_objects` judges it by whether each value is one blob, that is, one connected
+piece. Other data sets have a folder with one mask for each object (`read_masks`).
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,14 +16,15 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.measure import label
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import values_in
 from jsl_napari.backend.core.pixels import read
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation, Zero
-from jsl_napari.files.annotations.shapes import Mark, drawn, large_first
+from jsl_napari.files.annotations.shapes import LabelledShape, large_first, rasterise
 from jsl_napari.files.folders import entries, is_folder, is_image
-from jsl_napari.files.label_files import open_labels, stacked
-from jsl_napari.files.lazy import Mapped, chunk_boxes
+from jsl_napari.files.label_files import chunks_of, mapped, open_labels
+from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
 
@@ -30,14 +33,18 @@ K = TypeVar("K")
 CELLPOSE = ("_cp_masks", "_masks")
 """What Cellpose adds to an image's stem, for the masks that it finds and that it trains on."""
 _SEVERAL, _MANY = 5, 20
-"""With so many values of one blob each, an image may hold objects; and with so many, it does."""
+"""With 5 values of one blob each, an image may hold objects; and with 20, it does.
+
+Few tasks have that many classes, each in one piece.
+"""
 _PIECES = 1.25
 """The most pieces that a value has on average: now and then another object cuts one in two."""
 _SPECK = 4
+"""A piece of fewer pixels is a speck, which is not counted."""
 _STROKE = 7.0
 """A piece is a stroke if its box's diagonal, squared, is so many times its area. A disc has 2.5."""
-_LOOKED_AT = 4
-"""How many blocks that hold labels are enough to tell."""
+_CHUNKS_TESTED = 4
+"""How many chunks that hold labels are tested. This bounds the time for a large image."""
 
 
 def cellpose_stem(stem: str) -> str:
@@ -47,10 +54,7 @@ def cellpose_stem(stem: str) -> str:
 
 def one_blob_each(labels: Stack, thin: bool = False) -> bool:
     """Whether each value above 0 is one connected piece. Unless `thin`, strokes do not count."""
-    every = (
-        read(p, box) for p in map(labels.plane, labels.indices()) for box in chunk_boxes(p.shape)
-    )
-    for ids in islice((block for block in every if block.max() > 0), _LOOKED_AT):
+    for ids in islice((chunk for chunk in chunks_of(labels) if chunk.max() > 0), _CHUNKS_TESTED):
         pieces = label(np.maximum(ids, 0))
         areas = np.bincount(pieces.ravel())[1:]
         values = np.zeros(len(areas) + 1, ids.dtype)
@@ -59,7 +63,7 @@ def one_blob_each(labels: Stack, thin: bool = False) -> bool:
         if not 0 < kept.sum() <= _PIECES * len(np.unique(values[1:][kept])):
             return False
         if not thin:
-            sides = np.array([[s.stop - s.start for s in b] for b in ndimage.find_objects(pieces)])
+            sides = np.array([Box(box).shape for box in ndimage.find_objects(pieces)])
             if np.median(((sides**2).sum(1) / areas)[kept]) > _STROKE:
                 return False
     return True
@@ -68,18 +72,13 @@ def one_blob_each(labels: Stack, thin: bool = False) -> bool:
 def as_objects(annotation: Annotation, name: str = OBJECT) -> Annotation:
     """The values of a label image as objects of one class, on a background."""
     annotation = annotation.as_classes or annotation
-    ids = annotation.labels
-    labels, objects = (
-        stacked([Mapped(convert, ids.plane(index)) for index in ids.indices()], ids)
-        for convert in (_one_class, _object_ids)
-    )
     found = frozenset(min(id_, 1) for id_ in annotation.ids)
     return replace(
         annotation,
-        labels=labels,
+        labels=mapped(_one_class, annotation.labels),
         ids=found,
         names={1: name},
-        objects=objects,
+        objects=mapped(_object_ids, annotation.labels),
         numbered=False,
         zero="background",
         coloured=False,
@@ -118,10 +117,12 @@ def with_objects(
 
 
 def _mostly_blobs(found: Sequence[Annotation]) -> bool:
+    """Whether at least two thirds of the annotations have one blob for each value."""
     return 3 * sum(own.blobs for own in found) >= 2 * len(found) > 0
 
 
 def _usual_count(found: Sequence[Annotation]) -> float:
+    """The median number of values above 0 in an annotation."""
     return float(np.median([len(own.ids - {0}) for own in found] or 0))
 
 
@@ -147,19 +148,21 @@ def read_masks(folder: Path, image: Stack) -> Annotation:
     """Whatever is above 0 in a mask belongs to its object. Masks are numbered by name."""
     if not (files := _mask_files(folder)):
         raise JslError(f"{folder}: The folder holds no mask.")
-    marks = []
+    labelled = []
     for id_, (file, name) in enumerate(files.items(), 1):
         mask, values, own = open_labels(file, image), set(), []
         for index in image.indices():
             tables = []
             for box in chunk_boxes(image.shape):
-                values |= values_in(block := read(mask.plane(index), box))
-                tables.append(Runs.from_mask(block > 0, box[0].start, box[1].start).table)
-            own.append(Mark(Runs.joined(tables), name, id_, index, f"the mask {file.name}"))
+                values |= values_in(chunk := read(mask.plane(index), box))
+                tables.append(Runs.from_mask(chunk > 0, box.start).table)
+            own.append(
+                LabelledShape(Runs.joined(tables), name, id_, index, f"the mask {file.name}")
+            )
         # An object need not reach every plane, but an empty mask is worth a notice.
-        marks += [mark for mark in own if all(mark.figure.box.shape)] or own[:1]
+        labelled += [item for item in own if all(item.shape.box.shape)] or own[:1]
         if len(values - {0}) > 1:
             raise JslError(
                 f"{file}: A mask holds 0 and one other value, but this has {len(values)}."
             )
-    return replace(drawn(large_first(marks), image), parts=tuple(files))
+    return replace(rasterise(large_first(labelled), image), parts=tuple(files))

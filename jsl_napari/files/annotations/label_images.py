@@ -1,45 +1,50 @@
-"""Label images in grey, with a palette or in colour, and the names that are kept beside them.
+"""Label images in grey, with a palette or in colour, and the lists that name their classes.
 
-Which colour stands for which class, as CVAT and CamVid list it. A colour is 0xRRGGBB.
-
-The Stanford Background Dataset's text files: a line of numbers for each row of pixels.
+The lists are those of PASCAL VOC, labelme, CVAT and CamVid. A colour is an integer, 0xRRGGBB.
 """
 
 import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TypeVar
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import MAX_CLASSES, UNKNOWN
-from jsl_napari.files import class_list as voc
-from jsl_napari.files.access import about, read_lines, reading
-from jsl_napari.files.annotations.annotation import Annotation, ids_in, some, translated, zero_among
+from jsl_napari.files.access import read_lines, reading
+from jsl_napari.files.annotations.annotation import (
+    Annotation,
+    first_few,
+    ids_in,
+    translated,
+    zero_among,
+)
 from jsl_napari.files.annotations.blends import blended_colours, blended_greys
 from jsl_napari.files.annotations.instance_images import CELLPOSE, as_objects, one_blob_each
 from jsl_napari.files.class_list import read_class_list
-from jsl_napari.files.folders import is_image, stem
-from jsl_napari.files.images.origin import Decoded, Origin
+from jsl_napari.files.folders import VOC_CLASSES, VOC_NAMES, VOC_OBJECTS, is_image, stem
 from jsl_napari.files.label_files import (
     VOID,
     VOID_COLOUR,
-    check_fit,
     open_label_image,
     open_labels,
     packed,
-    stacked,
+    voc_palette,
 )
 from jsl_napari.files.stack import Stack
 
 _BLACK = 0
-_LINES = {
+_COLOUR_LISTS = {
     "labelmap.txt": r"(?P<name>[^:]+):\s*(?P<r>\d+)\s*,\s*(?P<g>\d+)\s*,\s*(?P<b>\d+).*",
     "label_colors.txt": r"(?P<r>\d+)\s+(?P<g>\d+)\s+(?P<b>\d+)\s+(?P<name>.+)",
 }
+"""The name of CVAT's and of CamVid's list of colours, and the pattern of a line in each."""
+K = TypeVar("K")
+
+_PASCAL_NAMES = ("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car",
+                 "cat", "chair", "cow", "diningtable", "dog", "horse", "motorbike", "person",
+                 "pottedplant", "sheep", "sofa", "train", "tvmonitor")  # fmt: skip
+"""The classes of the PASCAL VOC challenge, by index."""
 
 
 @dataclass(frozen=True)
@@ -69,44 +74,23 @@ class ColourList:
         return cls(ids, names, (source,))
 
 
-def colour_list_near(folder: Path) -> ColourList | None:
-    """The list in a folder of labels, or beside it."""
-    for name, pattern in _LINES.items():
-        for path in filter(Path.is_file, (folder / name, folder.parent / name)):
-            with reading(path, "a list of colours and class names") as stream:
-                return ColourList.of(_parsed(read_lines(stream), pattern), path)
-    return None
-
-
-def _parsed(lines: list[str], pattern: str) -> dict[int, str]:
-    listed: dict[int, str] = {}
-    for number, line in enumerate(lines, 1):
-        if line and not line.startswith("#"):
-            if not (found := re.fullmatch(pattern, line)):
-                raise JslError(f"Line {number} does not give a colour and a name.")
-            if (colour := int(packed([int(part) for part in found.group(*"rgb")]))) in listed:
-                raise JslError(f"Line {number} repeats a colour.")
-            listed[colour] = found["name"].strip()
-    return listed
-
-
-K = TypeVar("K")
-
-
 def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annotation:
-    """With `coloured`, even greys are colours. In a VOC folder, the objects come along."""
+    """Read a label image as an annotation of `image`.
+
+    With `coloured`, even greys are colours. In a VOC folder, the objects are read too.
+    """
     opened, folder = open_label_image(path, image, coloured), path.absolute().parent
     labels, ids, objects = opened.ids, ids_in(opened.ids), None
-    in_voc = folder.name == voc.CLASSES
-    listed = colour_list_near(folder) if opened.coloured or in_voc else None
+    in_voc = folder.name == VOC_CLASSES
+    listed = _colour_list_near(folder) if opened.coloured or in_voc else None
     names = opened.note.names or (listed.names if listed else {})
     parts = listed.sources if listed else ()
     if in_voc:
-        twin, beside = folder.with_name(voc.OBJECTS) / path.name, folder.with_name(voc.NAMES)
+        twin, beside = folder.with_name(VOC_OBJECTS) / path.name, folder.with_name(VOC_NAMES)
         names, parts = names or _voc_names(path, beside), (*parts, twin, beside)
         objects = open_labels(twin, image) if twin.is_file() else None
     if in_voc and not listed and opened.coloured:
-        colours = enumerate(packed(voc.voc_palette()).tolist())
+        colours = enumerate(packed(voc_palette()).tolist())
         listed = ColourList({colour: UNKNOWN if i == VOID else i for i, colour in colours}, names)
     if opened.coloured:
         blends = blended_colours(labels, ids, listed.ids.keys() if listed else set())
@@ -118,13 +102,34 @@ def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annota
     own = Annotation(
         labels, ids, names, objects, zero=zero_among(names), parts=parts, notices=notices
     )
-    crowded = len(ids) > MAX_CLASSES + 1
-    certain = crowded or stem(path).endswith(CELLPOSE)
+    too_many = len(ids) > MAX_CLASSES + 1
+    certain = too_many or stem(path).endswith(CELLPOSE)
     if not (names or listed or in_voc):
         own = replace(own, blobs=one_blob_each(labels, thin=certain))
-    if opened.coloured and not (crowded and own.blobs):
+    if opened.coloured and not (too_many and own.blobs):
         own = _by_colour(path, own, listed)
     return as_objects(own) if certain and own.blobs else own
+
+
+def recoloured(
+    found: Mapping[K, Annotation], files: Mapping[K, Path], images: Mapping[K, Stack]
+) -> dict[K, Annotation]:
+    """Read the grey label images again as colours, if any of the others is in colour.
+
+    A colour mask that happens to hold only greys then gets the same classes as the rest. Returns
+    only the annotations that were read again.
+    """
+    if not any(own.coloured for own in found.values()):
+        return {}
+    grey = [
+        key
+        for key, file in files.items()
+        if is_image(file) and not (found[key].coloured or found[key].as_classes)
+    ]
+    return {
+        key: read_label_image(files[key], images[key], coloured=True).from_file(files[key])
+        for key in grey
+    }
 
 
 def _by_colour(path: Path, own: Annotation, listed: ColourList | None) -> Annotation:
@@ -150,62 +155,34 @@ def _by_colour(path: Path, own: Annotation, listed: ColourList | None) -> Annota
 
 
 def _blends_notice(blends: Set[int], coloured: bool) -> str:
-    names = some([f"#{blend:06x}" if coloured else str(blend) for blend in sorted(blends)])
+    names = first_few([f"#{blend:06x}" if coloured else str(blend) for blend in sorted(blends)])
     kind = "colours" if coloured else "greys"
     return f"Leaving unlabelled the edge pixels whose {kind} are blends of classes: {names}."
-
-
-def recoloured(
-    found: Mapping[K, Annotation], files: Mapping[K, Path], images: Mapping[K, Stack]
-) -> dict[K, Annotation]:
-    """Beside labels in colour, those of the `files` that hold only greys, read as colours too."""
-    if not any(own.coloured for own in found.values()):
-        return {}
-    grey = [
-        key
-        for key, file in files.items()
-        if is_image(file) and not (found[key].coloured or found[key].as_classes)
-    ]
-    return {
-        key: read_label_image(files[key], images[key], coloured=True).from_file(files[key])
-        for key in grey
-    }
 
 
 def _voc_names(path: Path, listed: Path) -> Mapping[int, str]:
     """labelme's list beside the folder; or VOC's own classes, for a file named as VOC's are."""
     if listed.is_file():
         return read_class_list(listed)
-    return dict(enumerate(voc.PASCAL)) if re.fullmatch(r"20\d\d_\d{6}", path.stem) else {}
+    return dict(enumerate(_PASCAL_NAMES)) if re.fullmatch(r"20\d\d_\d{6}", path.stem) else {}
 
 
-KIND = "a table of whole numbers"
-CLASSES = {
-    ".regions": ("sky", "tree", "road", "grass", "water", "building", "mountain", "foreground"),
-    ".surfaces": ("sky", "horizontal", "vertical"),
-    ".layers": (),
-}
-"""What comes before `.txt`, and the classes that such a file counts from 0."""
+def _colour_list_near(folder: Path) -> ColourList | None:
+    """The list in a folder of labels, or beside it."""
+    for name, pattern in _COLOUR_LISTS.items():
+        for path in filter(Path.is_file, (folder / name, folder.parent / name)):
+            with reading(path, "a list of colours and class names") as stream:
+                return ColourList.of(_parse_colours(read_lines(stream), pattern), path)
+    return None
 
 
-def read_stanford(path: Path, image: Stack) -> Annotation:
-    """Ids are one more than in the file. The objects are those of a `.layers.txt` beside it."""
-    content = Path(path.stem).suffix
-    labels, layers = _opened(path, image), path.with_name(f"{Path(path.stem).stem}.layers.txt")
-    objects = _opened(layers, image) if layers.is_file() else None
-    names = dict(enumerate(CLASSES.get(content, ()), 1))
-    return Annotation(labels, ids_in(labels), names, objects, zero="unlabelled", parts=(layers,))
-
-
-def _opened(path: Path, image: Stack) -> Stack:
-    origin = Origin.of(path, KIND)
-    with about(path):
-        check_fit(origin.piece(_decode, _decode).shape, (*image.planes, *image.shape))
-    return stacked([Decoded(origin, _decode, image.shape, np.int32)], image)
-
-
-def _decode(stream: BinaryIO) -> NDArray:
-    """Negative numbers, which stand for unknown, become 0."""
-    if not (lines := read_lines(stream)):
-        raise ValueError("no rows")
-    return np.loadtxt(lines, np.int32, comments=None, ndmin=2).clip(-1) + 1
+def _parse_colours(lines: list[str], pattern: str) -> dict[int, str]:
+    listed: dict[int, str] = {}
+    for number, line in enumerate(lines, 1):
+        if line and not line.startswith("#"):
+            if not (found := re.fullmatch(pattern, line)):
+                raise JslError(f"Line {number} does not give a colour and a name.")
+            if (colour := int(packed([int(part) for part in found.group(*"rgb")]))) in listed:
+                raise JslError(f"Line {number} repeats a colour.")
+            listed[colour] = found["name"].strip()
+    return listed

@@ -16,12 +16,12 @@ from jsl_napari.files.annotations.shapes import (
     NO_EXTENT,
     NO_POINTS,
     Degenerate,
-    Mark,
+    LabelledShape,
+    PillowShape,
     Shape,
-    Sketch,
     as_points,
     check_inside,
-    drawn,
+    rasterise,
     ring_flaw,
 )
 from jsl_napari.files.class_list import tidy_name
@@ -31,7 +31,9 @@ from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
 
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
+"""In pixels, as labelme's own export draws them."""
 _STROKES = ("line", "linestrip", "point")
+"""The types of shape that label pixels, but outline no object."""
 
 
 def read_labelme(document: dict[str, Any], image: Stack, file_name: str) -> Annotation:
@@ -41,28 +43,30 @@ def read_labelme(document: dict[str, Any], image: Stack, file_name: str) -> Anno
     """
     stated = int(document.get("imageHeight") or 0), int(document.get("imageWidth") or 0)
     check_fit(stated if all(stated) else image.shape, (*image.planes, *image.shape))
-    marks, objects = [], dict[object, int]()
-    for number, shape in enumerate(document["shapes"], 1):
-        name, kind = tidy_name(shape["label"]) or OBJECT, shape.get("shape_type") or "polygon"
-        figure, group = _figure(kind, shape), shape.get("group_id")
+    labelled, objects = [], dict[object, int]()
+    for number, entry in enumerate(document["shapes"], 1):
+        name, kind = tidy_name(entry["label"]) or OBJECT, entry.get("shape_type") or "polygon"
+        shape, group = _shape(kind, entry), entry.get("group_id")
         title = f"shape {number} ({name})"
         if name == "__ignore__":
-            marks.append(Mark(figure, UNKNOWN, title=title))
+            labelled.append(LabelledShape(shape, UNKNOWN, title=title))
         elif name == BACKGROUND or kind in _STROKES:
-            marks.append(Mark(figure, name, title=title))
+            labelled.append(LabelledShape(shape, name, title=title))
         else:
             key = number if group is None else (name, group)
-            marks.append(Mark(figure, name, objects.setdefault(key, len(objects) + 1), None, title))
+            labelled.append(
+                LabelledShape(shape, name, objects.setdefault(key, len(objects) + 1), None, title)
+            )
     if not all(stated):
-        check_inside(marks, image)
+        check_inside(labelled, image)
     source, notices = PureWindowsPath(str(document.get("imagePath") or "")).name, []
     if source and file_name and stem(Path(source)) != stem(Path(file_name)):
         notices.append(f"It was drawn on {source}, and is read for {file_name}.")
-    return drawn(marks, image, notices=notices)
+    return rasterise(labelled, image, notices=notices)
 
 
-def _figure(kind: str, shape: dict[str, Any]) -> Shape:
-    points = as_points(shape["points"])
+def _shape(kind: str, entry: dict[str, Any]) -> Shape:
+    points = as_points(entry["points"])
     if not len(points):
         return Degenerate(NO_POINTS)
     if kind in ("circle", "rectangle"):
@@ -71,16 +75,15 @@ def _figure(kind: str, shape: dict[str, Any]) -> Shape:
             return Degenerate(NO_EXTENT)
     if kind in ("circle", "point"):
         radius = math.dist(*points) if kind == "circle" else _POINT_RADIUS
-        return Sketch("ellipse", [points[0] - radius, points[0] + radius])
+        return PillowShape("ellipse", [points[0] - radius, points[0] + radius])
     if kind in ("line", "linestrip"):
-        return Sketch("line", points, _LINE_WIDTH)
+        return PillowShape("line", points, _LINE_WIDTH)
     if kind == "rectangle":
-        return Sketch("rectangle", points)
+        return PillowShape("rectangle", points)
     if kind in ("polygon", "oriented_rectangle"):
-        return Degenerate(flaw) if (flaw := ring_flaw(points)) else Sketch("polygon", points)
+        return Degenerate(flaw) if (flaw := ring_flaw(points)) else PillowShape("polygon", points)
     if kind == "mask":
-        picture = Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"])
-        return Runs.from_mask(
-            np.asarray(picture.convert("L")) > 0, int(points[0, 1]), int(points[0, 0])
-        )
+        picture = Image.open(io.BytesIO(base64.b64decode(entry["mask"])), formats=["PNG"])
+        x, y = map(int, points[0])
+        return Runs.from_mask(np.asarray(picture.convert("L")) > 0, (y, x))
     raise JslError(f"labelme has no shape of the type {kind!r}.")

@@ -1,7 +1,4 @@
-"""Regions in COCO's format for instance segmentation.
-
-Scored boxes as a JSON list.
-"""
+"""Objects as JSON for vision tools: COCO's instance segmentation, and lists of scored boxes."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -9,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from jsl_napari.files.access import read_json, reading, replacing, write_json
-from jsl_napari.files.exports.legend import Legend, described
+from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import MeasuredRegion
+from jsl_napari.files.metadata import KEY, describe_image
 from jsl_napari.files.runs import Runs
-from jsl_napari.files.scale import KEY
 from jsl_napari.files.stack import Stack
 
 _HEAD = {"info": {"description": KEY}, "licenses": []}
@@ -27,7 +24,7 @@ def write_coco(
     """
     height, width = like.shape
     image_ids = {index: id_ for id_, index in enumerate(like.indices(), 1)}
-    common = {"file_name": name, "height": height, "width": width, KEY: described(like)}
+    common = {"file_name": name, "height": height, "width": width, KEY: describe_image(like)}
     images = [
         {"id": id_, **common, **({"plane": at} if at else {})} for at, id_ in image_ids.items()
     ]
@@ -55,6 +52,22 @@ def write_coco(
     write_json(
         path, {**_HEAD, "images": images, "categories": categories}, "annotations", annotations
     )
+
+
+def _bbox(region: MeasuredRegion) -> list[int]:
+    """COCO's box: x, y, width and height."""
+    return [*region.box.start[::-1], *region.box.shape[::-1]]
+
+
+def _counts(runs: Runs, height: int, width: int) -> str | list[int]:
+    """COCO's compressed string; or a plain list where pycocotools would overflow on that."""
+    from pycocotools import mask
+
+    counts = runs.counts(height, width).tolist()
+    if height * width >= 2**29 or min(counts[:3]) >= 2**24:
+        return counts
+    rle = {"size": [height, width], "counts": counts}
+    return mask.frPyObjects(rle, height, width)["counts"].decode()
 
 
 def merge_coco(
@@ -95,26 +108,13 @@ def _read(path: Path) -> Any:
         return read_json(stream)
 
 
-def _bbox(region: MeasuredRegion) -> list[int]:
-    rows, columns = region.box
-    return [columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start]
-
-
-def _counts(runs: Runs, height: int, width: int) -> str | list[int]:
-    """COCO's compressed string; or a plain list where pycocotools would overflow on that."""
-    from pycocotools import mask
-
-    counts = runs.counts(height, width).tolist()
-    if height * width >= 2**29 or min(counts[:3]) >= 2**24:
-        return counts
-    rle = {"size": [height, width], "counts": counts}
-    return mask.frPyObjects(rle, height, width)["counts"].decode()
-
-
 def write_detections(
     path: Path, planes: Iterable[Iterable[Any]], like: Stack, legend: Legend
 ) -> None:
-    """Write each plane's finds: things with a `class_id`, a `score` and a `box` of four edges."""
+    """Write the detections of each plane as one JSON list.
+
+    Each has a `class_id`, a `score`, and a `box` that is (top, left, bottom, right).
+    """
     rows = [
         {
             **({"plane": index} if index else {}),

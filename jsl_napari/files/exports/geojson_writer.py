@@ -11,20 +11,26 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.files.access import write_json
-from jsl_napari.files.exports.legend import Legend, described
+from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import MeasuredRegion
-from jsl_napari.files.scale import KEY
+from jsl_napari.files.metadata import KEY, describe_image
 from jsl_napari.files.stack import Stack
 
-_WHOLE = 2048
-"""A region with a larger box is written as several features, which carry the same id."""
+_MAX_SIDE = 2048
+"""A region with a longer box is written as several features, which carry the same id.
+
+This bounds the memory for tracing an outline.
+"""
 
 
 def write_geojson(
     path: Path, regions: Iterable[MeasuredRegion], like: Stack, legend: Legend
 ) -> None:
     """Write each object as a detection, and what a class has outside objects as an annotation."""
-    about = {"classes": {int(id_): name for id_, name in legend.names.items()}, **described(like)}
+    about = {
+        "classes": {int(id_): name for id_, name in legend.names.items()},
+        **describe_image(like),
+    }
     head = {"type": "FeatureCollection", KEY: about}
     features = (feature for region in regions for feature in _features(region, like, legend))
     write_json(path, head, "features", features)
@@ -43,7 +49,7 @@ def _features(region: MeasuredRegion, like: Stack, legend: Legend) -> Iterator[d
     }
     at = dict(zip(like.plane_axes.lower(), region.plane, strict=True))
     plane = {"plane": {"c": -1, "z": 0, "t": 0, **at}} if at else {}
-    for box in region.box.split((_WHOLE, _WHOLE)):
+    for box in region.box.split((_MAX_SIDE, _MAX_SIDE)):
         if polygons := _polygons(region.runs.mask(box), box):
             kind, shape = ("MultiPolygon", polygons) if polygons[1:] else ("Polygon", polygons[0])
             geometry = {"type": kind, "coordinates": shape, **plane}

@@ -1,20 +1,14 @@
-"""The classes of a result, as its files name and colour them.
-
-The size and scale of an image, as our COCO and GeoJSON state them.
-"""
+"""The names and colours of the classes in an exported result."""
 
 import colorsys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.files.class_list import tidy_name
-from jsl_napari.files.scale import Scale
-from jsl_napari.files.stack import Stack
 
 # The colours of Okabe and Ito, and two of Paul Tol's: apart under every common colour blindness.
 COLOURS = ("#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00", "#882255", "#e69f00",
@@ -25,6 +19,7 @@ def default_colour(place: int) -> str:
     """The colour of the class at that place in a list, as #rrggbb."""
     if place < len(COLOURS):
         return COLOURS[place]
+    # Steps of the golden ratio round the hue circle keep any number of classes apart.
     rgb = colorsys.hsv_to_rgb(place * 0.618034 % 1, 0.65, 0.9)
     return "#" + bytes(int(255 * value) for value in rgb).hex()
 
@@ -66,16 +61,3 @@ class Legend:
     def table(self) -> NDArray:
         """The colours as (K, 3) bytes."""
         return np.array([*map(self.rgb, self.ids)], np.uint8)
-
-
-def described(image: Stack) -> dict[str, Any]:
-    sizes = {axis: float(size) for axis, size in image.scale.sizes.items()}
-    shape = {"axes": f"{image.plane_axes}YX", "shape": (*image.planes, *image.shape)}
-    return {**shape, "sizes": sizes, "unit": image.scale.unit}
-
-
-def blank(description: dict[str, Any]) -> Stack:
-    """An image as `described`, which takes no memory."""
-    scale = Scale.of({axis: (n, description["unit"]) for axis, n in description["sizes"].items()})
-    pixels = np.broadcast_to(np.uint8(0), description["shape"])
-    return Stack.of(pixels, description["axes"], scale=scale)

@@ -1,12 +1,7 @@
-"""Results with a value a pixel: a PNG for one plane, or a TIFF that names its axes and its scale.
+"""Results as images: labels, probabilities, maps, overlays and animations.
 
-Each writer takes `planes` in the order of the planes of `like`, the image that they belong to.
-
-Writing a TIFF page by page, with its axes and its scale, as OME or ImageJ describe them.
-
-A picture of the labels, in their colours, over the image.
-
-Writing a sequence of pictures as one animation.
+One plane goes into a PNG, and anything else into a TIFF that states its axes and its scale. Each
+writer takes `planes` in the order of the planes of `like`, the image that they belong to.
 """
 
 import itertools
@@ -30,118 +25,25 @@ from jsl_napari.files.access import replacing
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.label_files import looked_up
 from jsl_napari.files.lazy import Mapped, chunk_boxes
-from jsl_napari.files.scale import KEY, Note
+from jsl_napari.files.metadata import KEY, Note
 from jsl_napari.files.stack import Stack
 
 MAX_STRIPED_PIXELS = 4096 * 4096
 """ImageJ opens no tiled TIFF by itself, so only larger planes are tiled."""
-_TILE = 512
+_TILE_SIDE = 512
+"""Of a tiled TIFF. The format asks for a multiple of 16, and 512 is usual for slides."""
 _HYPERSTACKS = ("CYX", "ZCYX", "TCYX", "TZCYX")
-
-
-def write_tiff(
-    path: Path,
-    pages: Iterable[Pixels],
-    like: Stack,
-    dtype: DTypeLike,
-    note: Note,
-    channels: Sequence[str] = (),
-    colour: bool = False,
-) -> None:
-    """Write an OME-TIFF, from a page for each plane and each of any named `channels`.
-
-    Probabilities are a hyperstack where ImageJ can hold them, since it names their slices. Axes or
-    types that OME lacks are described in tifffile's own way.
-    """
-    dtype, tiled = np.dtype(dtype), math.prod(like.shape) > MAX_STRIPED_PIXELS
-    shape = (*like.planes, *[len(channels)] * bool(channels), *like.shape, *[3] * colour)
-    axes = _ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
-    big = math.prod(shape) * dtype.itemsize > 2**31
-    imagej = (
-        note.content == "probabilities" and not (big or tiled) and _fits_imagej(path, axes, like)
-    )
-    compressed = tiled or dtype.kind != "f"
-    dialect = _imagej(like, note, channels) if imagej else _ome(path, like, note, channels)
-    dialect["metadata"]["axes"] = axes
-    parts = (part for page in pages for part in (_tiles(page) if tiled else [read(page)]))
-    arrays = (np.ascontiguousarray(part, dtype) for part in parts)
-    with replacing(path) as stream:
-        tifffile.imwrite(
-            stream,
-            # NumPy would write an array itself, and not say that the disk is full.
-            arrays if compressed else (array.tobytes() for array in arrays),
-            shape=shape,
-            dtype=dtype,
-            imagej=imagej,
-            ome=not imagej and _fits_ome(axes, dtype),
-            bigtiff=big,
-            photometric="rgb" if colour else "minisblack",
-            tile=(_TILE, _TILE) if tiled else None,
-            compression="zlib" if compressed else None,
-            compressionargs={"level": 1},
-            buffersize=2**25,
-            **dialect,
-        )
-
-
-def _ome(path: Path, like: Stack, note: Note, channels: Sequence[str]) -> dict[str, Any]:
-    """Its id follows from the name, so that the same result gives the same bytes."""
-    metadata: dict[str, Any] = {"UUID": uuid.uuid5(uuid.NAMESPACE_URL, path.name).urn}
-    metadata["Description"] = note.text()
-    if channels:
-        metadata["Channel"] = {"Name": [_printable(name) for name in channels]}
-    if not (resolution := like.scale.per_centimetre):
-        return {"metadata": metadata}
-    for axis, size in like.scale.sizes.items():
-        metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": like.scale.unit}
-    return {"metadata": metadata, "resolution": resolution, "resolutionunit": "centimeter"}
-
-
-def _imagej(like: Stack, note: Note, channels: Sequence[str]) -> dict[str, Any]:
-    """ImageJ has a label for each page, and spells its unit in ASCII."""
-    metadata: dict[str, Any] = {"Info": note.text(), "Labels": [*channels] * math.prod(like.planes)}
-    if not like.scale.per_centimetre:
-        return {"metadata": metadata}
-    (height, width), unit = like.scale.pixel, like.scale.unit
-    metadata["unit"] = {"µm": "um", "Å": "angstrom", "in": "inch"}.get(unit, unit)
-    if "Z" in like.scale.sizes:
-        metadata["spacing"] = like.scale.sizes["Z"]
-    return {"metadata": metadata, "resolution": (1 / width, 1 / height)}
-
-
-def _ome_axes(plane_axes: str) -> str:
-    """OME knows depth and time, so another axis takes whichever of them is free."""
-    spare = (letter for letter in "ZT" if letter not in plane_axes)
-    return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
-
-
-def _fits_imagej(path: Path, axes: str, like: Stack) -> bool:
-    """Its resolution is a ratio of 32-bit numbers, and tifffile takes one column for a sample."""
-    stated = like.shape[1] > 1 and all(1e-9 <= size <= 1e9 for size in like.scale.pixel)
-    return stated and axes in _HYPERSTACKS and Path(path.stem).suffix.lower() != ".ome"
-
-
-def _fits_ome(axes: str, dtype: np.dtype) -> bool:
-    named = set(axes) <= set("TZCYXS") and len(set(axes)) == len(axes)
-    return named and dtype.name not in ("int64", "uint64", "float16")
-
-
-def _printable(text: str) -> str:
-    """Text for an XML attribute, in which tifffile does not escape every mark."""
-    return "".join(c if c.isprintable() and c not in '"<>&' else " " for c in text)
-
-
-def _tiles(page: Pixels) -> Iterator[NDArray]:
-    for box in Box.whole(page.shape).split((_TILE, 16 * _TILE)):
-        band = read(page, box)
-        yield from (band[tile] for tile in Box.whole(band.shape).split((_TILE, _TILE)))
-
-
+"""The orders of axes that an ImageJ hyperstack with channels can have."""
 MAX_PNG_PIXELS = 100_000_000
+"""A PNG is written from one array in memory, so larger planes go into a TIFF."""
+_CONTRAST_PIXELS = 250_000
+"""About how many pixels an overlay's contrast is estimated from: 250 lie beyond each limit."""
+ANIMATION_FORMATS = {".gif": "GIF", ".png": "PNG", ".webp": "WEBP"}
+"""Pillow's format for each suffix."""
 
 
 def raster_suffix(like: Stack, highest: int = 0) -> str:
-    """The suffix for ids up to `highest`."""
+    """ ".png" if a PNG can hold an image of this size with ids up to `highest`, and else ".tif"."""
     fits = not like.planes and math.prod(like.shape) <= MAX_PNG_PIXELS and highest < 2**16
     return ".png" if fits else ".tif"
 
@@ -151,7 +53,7 @@ def is_tiff_name(path: Path) -> bool:
 
 
 def note_of(like: Stack, legend: Legend | None) -> Note:
-    """What to leave in an image of class ids or, without a legend, of object ids."""
+    """The note for an image of class ids or, without a legend, of object ids."""
     return Note("labels", legend.names, like.scale) if legend else Note("instances", {}, like.scale)
 
 
@@ -185,11 +87,6 @@ def write_labels(
         raise JslError(f"{path}: A PNG cannot hold ids from {low} to {high}. Use a .tif name.")
 
 
-def write_map(path: Path, planes: Iterable[Pixels], like: Stack) -> None:
-    """Write (H, W) values as a float TIFF."""
-    write_tiff(path, planes, like, np.float32, Note("map", scale=like.scale))
-
-
 def write_probabilities(
     path: Path, planes: Iterable[Sequence[Pixels] | NDArray], like: Stack, legend: Legend
 ) -> None:
@@ -199,30 +96,15 @@ def write_probabilities(
     write_tiff(path, itertools.chain.from_iterable(planes), like, np.float32, note, titles)
 
 
-def write_png(
-    path: Path, pixels: Pixels, like: Stack, note: Note, palette: NDArray | None = None
-) -> None:
-    """Write one plane of grey values, colours, or indices into an (N, 3) `palette`."""
-    if raster_suffix(like) != ".png":
-        raise JslError(f"{path}: A PNG holds one plane of up to 100 megapixels. Use a .tif name.")
-    values = np.empty(pixels.shape, pixels.dtype)
-    for box in chunk_boxes(pixels.shape):
-        values[box] = pixels[box]
-    picture, text = Image.fromarray(values), PngInfo()
-    if palette is not None:
-        picture.putpalette(palette.tobytes())
-    text.add_text(KEY, note.text())
-    with replacing(path) as stream:
-        picture.save(stream, "PNG", pnginfo=text, compress_level=1 if values.ndim == 3 else 4)
-
-
-_SAMPLE = 250_000
+def write_map(path: Path, planes: Iterable[Pixels], like: Stack) -> None:
+    """Write (H, W) values as a float TIFF."""
+    write_tiff(path, planes, like, np.float32, Note("map", scale=like.scale))
 
 
 def write_overlay(path: Path, planes: Iterable[Pixels], like: Stack, legend: Legend) -> None:
     """Blend each class's colour, half and half, into the image: as a TIFF if `path` says so."""
     pages = (
-        Mapped(partial(_blended, legend, _range(like, index)), like.plane(index), labels)
+        Mapped(partial(_blended, legend, _contrast_limits(like, index)), like.plane(index), labels)
         for index, labels in zip(like.indices(), planes, strict=True)
     )
     note = Note("overlay", scale=like.scale)
@@ -232,12 +114,12 @@ def write_overlay(path: Path, planes: Iterable[Pixels], like: Stack, legend: Leg
         write_png(path, next(pages), like, note)
 
 
-def _range(image: Stack, index: tuple[int, ...]) -> tuple[NDArray, NDArray] | None:
+def _contrast_limits(image: Stack, index: tuple[int, ...]) -> tuple[NDArray, NDArray] | None:
     """The values of each channel to show as black and as white; None for a photograph."""
     if image.dtype == np.uint8 and image.channels == 3:
         return None
     small = image.levels[-1] if image.levels[-1].planes == image.planes else image
-    step = math.isqrt(math.prod(small.shape) // _SAMPLE) + 1
+    step = math.isqrt(math.prod(small.shape) // _CONTRAST_PIXELS) + 1
     sample = small.plane(index)[::step, ::step].reshape(-1, image.channels).astype(float)
     finite = (values[np.isfinite(values)] for values in sample.T)
     low, high = np.array([np.percentile(v, (0.1, 99.9)) if v.size else (0, 1) for v in finite]).T
@@ -260,9 +142,6 @@ def _blended(
     return blend
 
 
-ANIMATION_FORMATS = {".gif": "GIF", ".png": "PNG", ".webp": "WEBP"}
-
-
 def write_animation(path: Path, frames: Iterable[NDArray], milliseconds: int) -> None:
     """Write (h, w, 3) frames that loop for ever, in the format of the path's suffix."""
     if path.suffix.lower() not in ANIMATION_FORMATS:
@@ -271,3 +150,130 @@ def write_animation(path: Path, frames: Iterable[NDArray], milliseconds: int) ->
     options = {"append_images": rest, "duration": milliseconds, "loop": 0, "lossless": True}
     with replacing(path) as stream:
         first.save(stream, ANIMATION_FORMATS[path.suffix.lower()], save_all=True, **options)
+
+
+def write_png(
+    path: Path, pixels: Pixels, like: Stack, note: Note, palette: NDArray | None = None
+) -> None:
+    """Write one plane of grey values, colours, or indices into an (N, 3) `palette`."""
+    if raster_suffix(like) != ".png":
+        raise JslError(f"{path}: A PNG holds one plane of up to 100 megapixels. Use a .tif name.")
+    values = np.empty(pixels.shape, pixels.dtype)
+    for box in chunk_boxes(pixels.shape):
+        values[box] = pixels[box]
+    picture, text = Image.fromarray(values), PngInfo()
+    if palette is not None:
+        picture.putpalette(palette.tobytes())
+    text.add_text(KEY, note.text())
+    with replacing(path) as stream:
+        picture.save(stream, "PNG", pnginfo=text, compress_level=1 if values.ndim == 3 else 4)
+
+
+def write_tiff(
+    path: Path,
+    pages: Iterable[Pixels],
+    like: Stack,
+    dtype: DTypeLike,
+    note: Note,
+    channels: Sequence[str] = (),
+    colour: bool = False,
+) -> None:
+    """Write an OME-TIFF, from a page for each plane and each of any named `channels`.
+
+    Probabilities are a hyperstack where ImageJ can hold them, since it names their slices. Axes or
+    types that OME lacks are described in tifffile's own way.
+    """
+    dtype, tiled = np.dtype(dtype), math.prod(like.shape) > MAX_STRIPED_PIXELS
+    shape = (*like.planes, *[len(channels)] * bool(channels), *like.shape, *[3] * colour)
+    axes = _ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
+    big = math.prod(shape) * dtype.itemsize > 2**31
+    imagej = (
+        note.content == "probabilities" and not (big or tiled) and _fits_imagej(path, axes, like)
+    )
+    compressed = tiled or dtype.kind != "f"
+    dialect = (
+        _imagej_options(like, note, channels)
+        if imagej
+        else _ome_options(path, like, note, channels)
+    )
+    dialect["metadata"]["axes"] = axes
+    parts = (part for page in pages for part in (_tiles(page) if tiled else [read(page)]))
+    arrays = (np.ascontiguousarray(part, dtype) for part in parts)
+    with replacing(path) as stream:
+        tifffile.imwrite(
+            stream,
+            # NumPy would write an array itself, and not say that the disk is full.
+            arrays if compressed else (array.tobytes() for array in arrays),
+            shape=shape,
+            dtype=dtype,
+            imagej=imagej,
+            ome=not imagej and _fits_ome(axes, dtype),
+            bigtiff=big,
+            photometric="rgb" if colour else "minisblack",
+            tile=(_TILE_SIDE, _TILE_SIDE) if tiled else None,
+            compression="zlib" if compressed else None,
+            compressionargs={"level": 1},
+            buffersize=2**25,
+            **dialect,
+        )
+
+
+def _ome_options(path: Path, like: Stack, note: Note, channels: Sequence[str]) -> dict[str, Any]:
+    """tifffile's options for an OME-TIFF.
+
+    Its UUID follows from the file's name, so that the same result gives the same bytes.
+    """
+    metadata: dict[str, Any] = {"UUID": uuid.uuid5(uuid.NAMESPACE_URL, path.name).urn}
+    metadata["Description"] = note.text()
+    if channels:
+        metadata["Channel"] = {"Name": [_printable(name) for name in channels]}
+    if not (resolution := like.scale.per_centimetre):
+        return {"metadata": metadata}
+    for axis, size in like.scale.sizes.items():
+        metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": like.scale.unit}
+    return {"metadata": metadata, "resolution": resolution, "resolutionunit": "centimeter"}
+
+
+def _imagej_options(like: Stack, note: Note, channels: Sequence[str]) -> dict[str, Any]:
+    """tifffile's options for a hyperstack, which labels each page and has an ASCII unit."""
+    metadata: dict[str, Any] = {"Info": note.text(), "Labels": [*channels] * math.prod(like.planes)}
+    if not like.scale.per_centimetre:
+        return {"metadata": metadata}
+    (height, width), unit = like.scale.pixel, like.scale.unit
+    metadata["unit"] = {"µm": "um", "Å": "angstrom", "in": "inch"}.get(unit, unit)
+    if "Z" in like.scale.sizes:
+        metadata["spacing"] = like.scale.sizes["Z"]
+    return {"metadata": metadata, "resolution": (1 / width, 1 / height)}
+
+
+def _ome_axes(plane_axes: str) -> str:
+    """OME knows depth and time, so another axis takes whichever of them is free."""
+    spare = (letter for letter in "ZT" if letter not in plane_axes)
+    return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
+
+
+def _fits_imagej(path: Path, axes: str, like: Stack) -> bool:
+    """Whether an ImageJ hyperstack can hold the image, and its name does not ask for OME.
+
+    ImageJ's resolution is a ratio of 32-bit numbers, and tifffile would take an image of one column
+    for samples.
+    """
+    stated = like.shape[1] > 1 and all(1e-9 <= size <= 1e9 for size in like.scale.pixel)
+    return stated and axes in _HYPERSTACKS and Path(path.stem).suffix.lower() != ".ome"
+
+
+def _fits_ome(axes: str, dtype: np.dtype) -> bool:
+    named = set(axes) <= set("TZCYXS") and len(set(axes)) == len(axes)
+    return named and dtype.name not in ("int64", "uint64", "float16")
+
+
+def _printable(text: str) -> str:
+    """Text for an XML attribute, in which tifffile does not escape every mark."""
+    return "".join(c if c.isprintable() and c not in '"<>&' else " " for c in text)
+
+
+def _tiles(page: Pixels) -> Iterator[NDArray]:
+    """A page's TIFF tiles, row by row. They are read 16 at a time, to spare calls."""
+    for box in Box.whole(page.shape).split((_TILE_SIDE, 16 * _TILE_SIDE)):
+        band = read(page, box)
+        yield from (band[tile] for tile in Box.whole(band.shape).split((_TILE_SIDE, _TILE_SIDE)))

@@ -13,7 +13,7 @@ from jsl_napari.files.exports.objects import LENGTHS, MeasuredRegion, measure
 from jsl_napari.files.stack import Stack
 
 _ENCODING = "utf-8-sig"  # Without the mark, Excel takes UTF-8 for a local code page.
-_LAST = "unfamiliar"  # After the means, so that no other column moves.
+_LAST_COLUMN = "unfamiliar"  # After the means, so that no other column moves.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(t|e|y|[a-z]*(ary|ch|il|ust|ber))?"
 _NOT_TEXT = re.compile(
     r"\s*[-=+@'].*|[\t\r].*"  # a formula
@@ -42,17 +42,16 @@ def write_table(
     image, titles = as_text(name), {id_: as_text(own) for id_, own in legend.names.items()}
 
     def row(region: MeasuredRegion) -> list[object]:
-        rows, columns = region.box
         return [
             *(image, *region.plane, region.id, region.class_id, titles.get(region.class_id, "")),
             *(_number(region.confidence), like.scale.unit),
             *map(_number, measure(region.runs, like.scale.pixel).values()),
-            *(region.area, rows.start, columns.start, rows.stop, columns.stop),
+            *(region.area, *region.box.start, *region.box.stop),
             *map(_number, region.means or [None] * len(means)),
             int(region.plane in unfamiliar),
         ]
 
-    _write(path, [*header, _LAST], (row(region) for region in regions if region.id))
+    _write(path, [*header, _LAST_COLUMN], (row(region) for region in regions if region.id))
 
 
 def merge_tables(
@@ -63,7 +62,7 @@ def merge_tables(
     Of a file that is in `only`, just the images that it names are taken.
     """
     columns = dict.fromkeys(column for path in paths for column in next(_read(path)))
-    header = sorted(columns, key=lambda column: column == _LAST)
+    header = sorted(columns, key=lambda column: column == _LAST_COLUMN)
 
     def rows(path: Path, images: Collection[str] | None) -> Iterator[list[object]]:
         wanted = {*map(as_text, images or ())}

@@ -13,8 +13,10 @@ from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 
 _KIND = "an OME-Zarr image"
-_MARKS = ("zarr.json", ".zgroup", ".zarray")
+_METADATA_FILES = ("zarr.json", ".zgroup", ".zarray")
+"""One of these marks a directory as a Zarr: the first in version 3, and the others in version 2."""
 _LETTERS = {"channel": "C", "time": "T"}
+"""Our letters for OME-Zarr's types of axis."""
 # A file chooses its own codecs, and some of those that are installed, such as pickle, run code.
 _CODECS = {"blosc", "bytes", "bz2", "crc32c", "delta", "gzip", "lz4", "lzma", "sharding_indexed",
            "shuffle", "transpose", "zlib", "zstd"}  # fmt: skip
@@ -24,7 +26,7 @@ def is_zarr(path: Path) -> bool:
     """Whether `path` is a directory that is named or marked as a Zarr."""
     if not path.is_dir():
         return False
-    return path.suffix.lower() == ".zarr" or any((path / mark).exists() for mark in _MARKS)
+    return path.suffix.lower() == ".zarr" or any((path / mark).exists() for mark in _METADATA_FILES)
 
 
 def open_zarr(path: Path) -> Opened:
@@ -51,16 +53,16 @@ def open_zarr(path: Path) -> Opened:
             ome = _metadata(node)
         image = _intrinsic(ome["multiscales"][0])
         # Before version 0.3 there were always five axes, and in it they were bare names.
-        described = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", "tczyx")]
-        axes = "".join(map(_letter, described))
+        stated = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", "tczyx")]
+        axes = "".join(map(_letter, stated))
         full, *coarser = (_ZarrArray(path, node[level["path"]]) for level in image["datasets"])
         names = tuple(str(c.get("label") or "") for c in ome.get("omero", {}).get("channels", ()))
-        scale = _scale(image, axes, [axis.get("unit") for axis in described])
+        scale = _scale(image, axes, [axis.get("unit") for axis in stated])
         return Opened(Stack(full, axes, scale, names, tuple(coarser), path=path))
 
 
 def _metadata(group: Any) -> dict[str, Any]:
-    """Version 0.5 moved everything below one key."""
+    """A group's OME metadata. Version 0.5 moved it below the key "ome"."""
     return dict(group.attrs.get("ome", group.attrs))
 
 

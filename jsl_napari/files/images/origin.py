@@ -1,4 +1,8 @@
-"""A file that is read again whenever pixels are needed, and a bounded cache of what it gave."""
+"""What the image readers share: a file that is reopened for each read, and a cache of its pixels.
+
+No file is kept open, so a stack can be sent to another process. A piece is what a format decodes at
+once: a tile, a strip, a band of rows or the whole picture.
+"""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -15,24 +19,29 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import reading
 from jsl_napari.files.lazy import Lazy
-from jsl_napari.files.scale import Note
+from jsl_napari.files.metadata import Note
 from jsl_napari.files.stack import Stack
 
 CACHE_BYTES = 128 * 2**20
+"""The memory budget for decoded pieces, in each process. Overlapping reads decode them once."""
+_OVERHEAD = 1000
+"""Bytes charged for each entry besides its pixels, so that tiny pieces cannot pile up."""
 
-_pieces: LRUCache[Hashable, NDArray] = LRUCache(CACHE_BYTES, lambda piece: piece.nbytes + 1000)
+_pieces: LRUCache[Hashable, NDArray] = LRUCache(CACHE_BYTES, lambda piece: piece.nbytes + _OVERHEAD)
 _oversized: LRUCache[Hashable, NDArray] = LRUCache(1)
 _lock = threading.Lock()
-_decoding = [threading.RLock() for _ in range(64)]
+_decode_locks = [threading.RLock() for _ in range(64)]
+"""A piece takes the lock that its key hashes to. With 64, different pieces seldom share one."""
 
 
 @dataclass(frozen=True)
 class Opened:
-    """A stack, and what else its file says that matters to labels."""
+    """What a reader returns: the stack, and what else the file says that matters to labels."""
 
     stack: Stack
     note: Note = field(default_factory=Note)
     lossy: bool = False
+    """Whether it is compressed as JPEG, which would blur ids."""
     palette: NDArray | None = None
     """(N, 3) colours, where the stack holds their indices."""
 
@@ -45,9 +54,9 @@ class Origin:
     name: Path
     kind: str
     stamp: tuple[int, int]
-    """Its size and its date."""
+    """Its size and its time of modification."""
     copy: tuple[int, int]
-    """For caches, what tells it from a later file of the same size and date."""
+    """Its inode and time of change, so that the cache tells it from a file with the same stamp."""
 
     @classmethod
     def of(cls, path: Path, kind: str) -> "Origin":
@@ -57,19 +66,20 @@ class Origin:
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        """Open the file again, unless it has become another."""
+        """Open the file again. It is an error if it has changed."""
         with reading(self.path, self.kind, self.name) as stream:
             if _stamp(self.path) != self.stamp:
                 raise JslError("The file has changed since it was opened. Open it again.")
             yield stream
 
     def piece(self, key: Hashable, decode: Callable[[BinaryIO], NDArray]) -> NDArray:
-        """What `decode` makes of the file, from the cache if it is there. It is read-only.
+        """`decode(stream)` as a read-only array, cached under `key`.
 
-        Threads that want the same piece decode it once. Only the last very large piece is kept.
+        Threads that want the same piece decode it once. Of the pieces that would fill over half the
+        cache, only the last is kept.
         """
         key = self.path, self.stamp, self.copy, key
-        with _decoding[hash(key) % len(_decoding)]:
+        with _decode_locks[hash(key) % len(_decode_locks)]:
             with _lock:
                 piece = _pieces.get(key, _oversized.get(key))
             if piece is None:

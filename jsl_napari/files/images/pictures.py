@@ -1,4 +1,4 @@
-"""PNG, JPEG, WebP and the other formats that hold one picture, which Pillow knows."""
+"""Formats that hold one picture, read with Pillow: PNG, JPEG, WebP, BMP, GIF, PGM and PPM."""
 
 import math
 from collections.abc import Callable
@@ -23,13 +23,16 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_piece, check_size
 from jsl_napari.files.images import png
-from jsl_napari.files.images.colours import Upright, lookup_table
+from jsl_napari.files.images.colours import lookup_table
 from jsl_napari.files.images.origin import Decoded, Opened, Origin
-from jsl_napari.files.lazy import Lazy, Mapped
-from jsl_napari.files.scale import KEY, Note
+from jsl_napari.files.lazy import Lazy, Mapped, Upright
+from jsl_napari.files.metadata import KEY, Note
 from jsl_napari.files.stack import Stack
 
 LARGE_JPEG = 64_000_000
+"""Pixels past which a JPEG is decoded by imagecodecs, to spare the memory of Pillow's own copy."""
+_BAND_PIXELS = 2**22
+"""Pixels that are copied out of Pillow at a time, so that no further whole copy is made."""
 # `Image.open` would refuse 179 megapixels, by a limit that is the whole process's to set.
 _FORMATS = (
     PngImagePlugin.PngImageFile,
@@ -67,7 +70,7 @@ def open_picture(origin: Origin, stream: BinaryIO, indices: bool) -> Opened:
 
 
 def _identify(stream: BinaryIO) -> Any:
-    """Read the header of the picture."""
+    """A Pillow image of which only the header has been read."""
     for kind in _FORMATS:
         stream.seek(0)
         accepts = Image.OPEN[str(kind.format)][1]
@@ -92,17 +95,18 @@ def _stored(origin: Origin, picture: Any, stream: BinaryIO, indices: bool) -> La
         if header.worth_banding:
             return png.Bands(origin, header)
         if header.depth == 16:  # Pillow would cut colour to 8 bits, and call grey with alpha RGBA.
-            colour, dtype, decode = header.samples > 2, np.uint16, _decode_deep
+            colour, dtype, decode = header.samples > 2, np.uint16, _decode_16_bit
     shape = (*shape, 3) if colour else shape
     check_piece(shape, np.dtype(dtype).itemsize)
     return Decoded(origin, decode, shape, dtype)
 
 
 def _decode(stream: BinaryIO, painted: bool = False) -> NDArray:
+    """The pixels without alpha. If `painted`, fully transparent ones are 0."""
     picture = _identify(stream)
     mode = picture.mode if picture.mode[0] in "IFP" else Image.getmodebase(picture.mode)
     picture.info.pop("transparency", None)
-    pixels, step = None, 2**22 // picture.width + 1  # In bands, so as to make one copy only.
+    pixels, step = None, _BAND_PIXELS // picture.width + 1
     for rows, _ in Box.whole((picture.height, 1)).split((step, 1)):
         band = picture.crop((0, rows.start, picture.width, rows.stop))
         values = np.asarray(band if band.mode == mode else band.convert(mode))
@@ -115,12 +119,15 @@ def _decode(stream: BinaryIO, painted: bool = False) -> NDArray:
 
 
 def _decode_painted(stream: BinaryIO) -> NDArray:
-    """Labels that were painted on a clear layer are 0 wherever that is still clear."""
+    """Decode labels that were painted on a transparent layer."""
     return _decode(stream, painted=True)
 
 
 def _decode_large(stream: BinaryIO) -> NDArray:
-    """Pillow would hold a JPEG twice. It only looks for a cut, which libjpeg would hide."""
+    """Decode a JPEG with libjpeg, which holds one copy of it where Pillow holds two.
+
+    libjpeg would pad a file that is cut short, so Pillow first checks it at its smallest scale.
+    """
     picture = _identify(stream)
     picture.draft("L", (1, 1))
     picture.load()
@@ -128,5 +135,5 @@ def _decode_large(stream: BinaryIO) -> NDArray:
     return imagecodecs.jpeg8_decode(stream.read())
 
 
-def _decode_deep(stream: BinaryIO) -> NDArray:
+def _decode_16_bit(stream: BinaryIO) -> NDArray:
     return png.without_alpha(imagecodecs.png_decode(stream.read()))

@@ -23,11 +23,16 @@ from jsl_napari.files.images.origin import Origin
 from jsl_napari.files.lazy import Lazy, assemble
 
 BANDED_PIXELS = 16_000_000
+"""A larger PNG is read in bands. A smaller one is decoded at once, and fits in the cache."""
 BAND_BYTES = 2**22
+"""The decoded size of a band. Smaller bands waste less on a small box, but need more saved states.
+"""
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+"""The samples in a pixel for each colour type of the PNG specification."""
 _GREY, _PALETTE = 0, 3
-_STEP = 2**16
+_SPAN_BYTES = 2**16
+"""The compressed data are read in spans of at most this size, which bounds a saved state."""
 
 
 @dataclass(frozen=True)
@@ -82,27 +87,27 @@ def _chunks(stream: BinaryIO) -> Iterator[tuple[bytes, int]]:
 
 
 @dataclass(frozen=True)
-class _Start:
-    """What it takes to carry on at a band: the next span, the stream's state, the row above."""
+class _BandStart:
+    """Where a band's decoding starts: the next span, zlib's state, and the row above."""
 
     span: int
     inflater: Any
     above: bytes
 
 
-class _Cursor:
-    """The starts of the bands that have been reached in one file."""
+class _BandDecoder:
+    """Decodes the bands of one file, and remembers the start of each that it has reached."""
 
     def __init__(self, origin: Origin, header: Header) -> None:
         with origin.open() as stream:
             self._spans = [
-                (stream.tell() + at, min(_STEP, size - at))
+                (stream.tell() + at, min(_SPAN_BYTES, size - at))
                 for name, size in _chunks(stream)
                 if name == b"IDAT"
-                for at in range(0, size, _STEP)
+                for at in range(0, size, _SPAN_BYTES)
             ]
         self._header, self._lock = header, threading.Lock()
-        self._starts = [_Start(0, zlib.decompressobj(), bytes(header.row_bytes - 1))]
+        self._starts = [_BandStart(0, zlib.decompressobj(), bytes(header.row_bytes - 1))]
 
     def band(self, index: int, rows: int, stream: BinaryIO) -> NDArray:
         """Decode a band of `rows` rows, after any before it that have never been decoded."""
@@ -114,7 +119,8 @@ class _Cursor:
                     return pixels
         return self._decode(index, rows, stream)[0]
 
-    def _decode(self, index: int, rows: int, stream: BinaryIO) -> tuple[NDArray, _Start]:
+    def _decode(self, index: int, rows: int, stream: BinaryIO) -> tuple[NDArray, _BandStart]:
+        """The pixels of a band whose start is known, and the start of the next."""
         header, start = self._header, self._starts[index]
         rows = min(rows, header.height - index * rows)
         span, inflater, filtered = start.span, start.inflater.copy(), bytearray(b"\0" + start.above)
@@ -132,19 +138,20 @@ class _Cursor:
         }
         pixels = imagecodecs.png_decode(_SIGNATURE + b"".join(map(_chunk, chunks, chunks.values())))
         above = pixels[-1].astype(pixels.dtype.newbyteorder(">")).tobytes()
-        return np.ascontiguousarray(without_alpha(pixels[1:])), _Start(span, inflater, above)
+        return np.ascontiguousarray(without_alpha(pixels[1:])), _BandStart(span, inflater, above)
 
 
 def _chunk(name: bytes, data: bytes) -> bytes:
+    """The bytes of a PNG chunk: its length, name, data and CRC."""
     check = zlib.crc32(data, zlib.crc32(name))
     return b"".join([struct.pack(">I", len(data)), name, data, struct.pack(">I", check)])
 
 
-_cursor = lru_cache(maxsize=4)(_Cursor)
+_decoder_of = lru_cache(maxsize=4)(_BandDecoder)
 
 
 class Bands(Lazy):
-    """The grey values, colours or palette indices of a PNG."""
+    """The grey values, colours or palette indices of a large PNG, decoded band by band."""
 
     def __init__(self, origin: Origin, header: Header) -> None:
         self._origin, self._header = origin, header
@@ -154,10 +161,10 @@ class Bands(Lazy):
         check_piece((min(self._rows, header.height), *self.shape[1:]), self.dtype.itemsize)
 
     def read(self, box: Box) -> NDArray:
-        cursor, rows = _cursor(self._origin, self._header), self._rows
+        decoder, rows = _decoder_of(self._origin, self._header), self._rows
 
         def band(index: int, _: int) -> NDArray:
-            return self._origin.piece(("band", index), partial(cursor.band, index, rows))
+            return self._origin.piece(("band", index), partial(decoder.band, index, rows))
 
         pixels = np.empty((*box.shape, *self.shape[2:]), self.dtype)
         assemble(pixels, box, (rows, self.shape[1]), band)

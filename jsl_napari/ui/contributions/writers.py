@@ -13,7 +13,8 @@ from jsl_napari.files.exports.geojson_writer import write_geojson
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import find_regions
 from jsl_napari.files.exports.rasters import write_labels, write_tiff
-from jsl_napari.files.scale import Note, Scale
+from jsl_napari.files.metadata import Note
+from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.ui.canvas.layer_images import letter_of
 
