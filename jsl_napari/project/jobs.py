@@ -1,58 +1,112 @@
-"""Work on a background thread, whose outcome is picked up by the thread that asked for it.
+"""Background jobs, and the one queue through which their outcomes reach the window's thread.
 
-Noticing that numba is compiling, so that a slow first run can explain itself.
+A job runs on a thread of its own and changes nothing that the window shows. When it ends, it posts
+its callback to the session's `EventQueue`. The window drains that queue from a timer, and a test
+drains it in a loop, so nothing here needs Qt.
 """
 
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing
+from functools import partial
 from typing import Any, TypeVar
 
 from numba.core import event
+from psygnal import Signal
 
 from jsl_napari.backend.core.errors import explain
 from jsl_napari.backend.core.progress import Snapshot, Work
 
-NOTICE = "Compiling. Only the first run after an install needs this, and it may take a minute."
-
-
-class _Listener(event.Listener):
-    def __init__(self, callback: Callable[[], object]) -> None:
-        self._callback = callback
-
-    def on_start(self, event: object) -> None:
-        self._callback()
-
-    def on_end(self, event: object) -> None:
-        pass
-
-
-def on_compiling(callback: Callable[[], object]) -> AbstractContextManager[object]:
-    """While the context lasts, call `callback` whenever a kernel is not in the cache."""
-    return event.install_listener("numba:compile", _Listener(callback))
-
-
 T = TypeVar("T")
+Call = Callable[[], object]
+
+NOTICE = "Compiling. Only the first run after an install needs this, and it may take a minute."
+"""What the user is told while numba compiles."""
+
+
+class EventQueue:
+    """Calls that wait to be made on the thread that owns the session.
+
+    Any thread may `post`. The other methods are for the owning thread alone.
+
+    Examples
+    --------
+    >>> events = EventQueue()
+    >>> events.call_later(3600, lambda: print("in an hour"))
+    >>> events.post(lambda: print("now"))
+    >>> events.drain()
+    now
+    """
+
+    def __init__(self) -> None:
+        self._ready: deque[Call] = deque()
+        self._futures: dict[Future[Any], Call] = {}
+        self._timers: dict[Call, float] = {}
+
+    def post(self, call: Call) -> None:
+        """Make `call` at the next `drain`."""
+        self._ready.append(call)
+
+    def when_done(self, future: Future[Any], call: Call) -> None:
+        """Make `call` at the first `drain` after `future` has ended."""
+        self._futures[future] = call
+
+    def call_later(self, seconds: float, call: Call) -> None:
+        """Make `call` once, after `seconds`. If it is waiting already, it gets the new time."""
+        self._timers[call] = time.monotonic() + seconds
+
+    def is_pending(self, call: Call) -> bool:
+        """Whether `call` was passed to `call_later`, and is still to be made."""
+        return call in self._timers
+
+    def cancel(self, call: Call) -> None:
+        """Take back a `call_later`."""
+        self._timers.pop(call, None)
+
+    def drain(self) -> None:
+        """Make the calls that are due: those of finished work first, and then the timers'.
+
+        A call may open a dialog, under which the window drains again. So each is taken out of the
+        queue before it is made.
+        """
+        for future in [future for future in self._futures if future.done()]:
+            self.post(self._futures.pop(future))
+        for _ in range(len(self._ready)):  # What is posted meanwhile waits, so that this ends.
+            if self._ready:
+                self._ready.popleft()()
+        now = time.monotonic()
+        for call in list(self._timers):
+            if call in self._timers and self._timers[call] <= now:
+                del self._timers[call]
+                call()
 
 
 def in_one_step(stage: str, function: Callable[[], T]) -> Work[T]:
-    """Make work of a plain call."""
+    """A plain call as `Work`, which reports only the name of its `stage`."""
     yield Snapshot(stage, 0, 0)
     return function()
 
 
 class Job(threading.Thread):
-    """Runs `work` after the job before it. Only its latest snapshot is kept, so none pile up."""
+    """A thread that runs `work` once the job `after` has ended, and then calls `ended`.
 
-    def __init__(self, work: Work[Any], then: Callable[[Any], object], after: "Job | None") -> None:
+    It leaves either a `value` or, if the work raised, a sentence in `problem`. Of its progress
+    only the latest `snapshot` is kept, so that none pile up.
+    """
+
+    def __init__(
+        self, work: Work[Any], after: "Job | None", ended: Callable[["Job"], object]
+    ) -> None:
         super().__init__(name="jsl-job")
-        self.then = then
         self.snapshot = Snapshot("Starting", 0, 0)
         self.compiling = False
         self.cancelled = False
         self.value: Any = None
         self.problem: str | None = None
-        self._work, self._after = work, after
+        self._work, self._after, self._ended = work, after, ended
 
     def run(self) -> None:
         try:
@@ -70,17 +124,25 @@ class Job(threading.Thread):
         except Exception as error:
             if threading.main_thread().is_alive():  # Thread pools refuse work once it has ended.
                 self.problem = explain(error)
+        finally:
+            self._ended(self)
 
     def _note_compiling(self) -> None:
         self.compiling = True
 
 
 class JobQueue:
-    """Jobs that run one after another. Their callbacks run only inside `poll`."""
+    """Jobs that run one after another. Their outcomes are delivered when `events` is drained.
 
-    def __init__(self, complain: Callable[[str], object]) -> None:
-        self._complain = complain
-        self._waiting: list[Job] = []
+    `complain` is given the sentence of each job that fails.
+    """
+
+    ended = Signal()
+    """A job has ended in any way, and any outcome has been delivered."""
+
+    def __init__(self, events: EventQueue, complain: Callable[[str], object]) -> None:
+        self._events, self._complain = events, complain
+        self._waiting: dict[Job, Callable[[Any], object]] = {}
         self._last: Job | None = None
 
     @property
@@ -90,8 +152,10 @@ class JobQueue:
 
     def append(self, work: Work[T], then: Callable[[T], object]) -> None:
         """Run `work` after the jobs that are waiting, and pass its result to `then`."""
-        self._last = Job(work, then, self._last)
-        self._waiting.append(self._last)
+        self._last = Job(
+            work, self._last, lambda job: self._events.post(partial(self._deliver, job))
+        )
+        self._waiting[self._last] = then
         self._last.start()
 
     def replace(self, work: Work[T], then: Callable[[T], object]) -> None:
@@ -105,13 +169,33 @@ class JobQueue:
             job.cancelled = True
         self._waiting.clear()
 
-    def poll(self) -> None:
-        """Deliver the outcomes of the jobs that have ended."""
-        while (job := self.job) and not job.is_alive():
-            self._waiting.remove(job)
+    def _deliver(self, job: Job) -> None:
+        if self._last is job:
+            self._last = None  # Or it would hold on to its outcome.
+        try:
+            if (then := self._waiting.pop(job, None)) is None:
+                return
             if job.problem is None:
-                job.then(job.value)
+                then(job.value)
             else:
                 self._complain(job.problem)
-        if self._last is not None and not self._last.is_alive():
-            self._last = None  # Or it would hold on to its outcome.
+        finally:
+            self.ended.emit()
+
+
+class _Listener(event.Listener):
+    """numba takes an object with these two methods, and no plain function."""
+
+    def __init__(self, callback: Call) -> None:
+        self._callback = callback
+
+    def on_start(self, event: object) -> None:
+        self._callback()
+
+    def on_end(self, event: object) -> None:
+        pass
+
+
+def on_compiling(callback: Call) -> AbstractContextManager[object]:
+    """While the context lasts, call `callback` whenever a kernel is not in the cache."""
+    return event.install_listener("numba:compile", _Listener(callback))

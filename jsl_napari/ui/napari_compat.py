@@ -1,67 +1,74 @@
-"""The one use of a private napari name: a cure for a crash in OpenGL.
+"""Everything that depends on napari's internals, each with the reason why nothing public serves.
 
-Two settings of the interpreter that spare the window stalls while the dock is open.
+When a new napari breaks the plugin, look here first. Each function acts on one viewer or on one of
+our own layers, and none changes a class or the process. tests/ui/test_napari_compat.py keeps such
+code out of every other module.
 """
 
-import gc
-import sys
+from collections.abc import Callable
 from typing import Any
-from weakref import WeakSet
 
-from napari.components import LayerList
+from napari.components import LayerList, ViewerModel
+from napari.layers import Layer
+from napari_builtins.io import magic_imread
+
+LayerData = tuple[Any, dict[str, Any], str]
+"""A layer as napari hands it to writers: its data, its properties and its kind."""
 
 
-class RemovalGuard:
-    """Makes the canvas current before a layer is removed.
+def unwrapped(viewer: ViewerModel) -> ViewerModel:
+    """The viewer itself.
+
+    napari gives each widget a proxy of its own, so two docks could not tell that they share a
+    viewer.
+    """
+    return getattr(viewer, "__wrapped__", viewer)
+
+
+def guard_layer_removal(viewer: Any) -> None:
+    """Make the canvas's OpenGL context current before any layer is removed.
 
     Otherwise a Points layer frees its buffers in no context, and a later draw crashes. That is
-    usual under Qt 5, and happens under Qt 6 too.
+    usual under Qt 5, and happens under Qt 6 too. No public name leads to the canvas's widget.
     """
 
-    def __init__(self, viewer: Any) -> None:
-        self._viewer = viewer
-        viewer.layers.events.removing.connect(self._make_current)
-
-    def _make_current(self, _: object = None) -> None:
-        if window := getattr(self._viewer, "window", None):
+    def make_current(_: object) -> None:
+        if window := getattr(viewer, "window", None):
             window._qt_viewer.canvas.native.makeCurrent()
 
-
-_SWITCH = 0.0005  # Seconds that each OpenGL call of a frame waits for a busy job.
-_LARGE = 2**26
+    viewer.layers.events.removing.connect(make_current)
 
 
-class Tuning:
-    """Shortens the wait for the GIL, and hides all that was imported from the garbage collector.
+def before_insertion(layers: LayerList, prepare: Callable[[Layer], object]) -> None:
+    """Pass each new layer to `prepare` before it enters the list.
 
-    napari runs a full collection whenever a layer is removed, and Python does so now and then.
+    napari warns when a layer in pixels joins one with a unit of length, and does so before a plugin
+    hears of the layer: the `inserting` event does not carry it. So this list's `insert` is wrapped.
     """
+    insert = layers.insert
 
-    def __init__(self, layers: LayerList) -> None:
-        self._list, self._interval = layers, sys.getswitchinterval()
-        self._freeze()
-        sys.setswitchinterval(_SWITCH)
-        layers.events.removed.connect(self._on_removed)
+    def prepared(index: int, layer: Layer) -> None:
+        prepare(layer)
+        insert(index, layer)
 
-    def poll(self) -> None:
-        """Hide what has been imported since; and free a large layer that was hidden with it."""
-        if self._must_collect:
-            gc.unfreeze()
-            gc.collect()
-        if self._must_collect or len(sys.modules) != self._modules:
-            self._freeze()
+    layers.insert = prepared
 
-    def close(self) -> None:
-        """Leave the interpreter as it was."""
-        self._list.events.removed.disconnect(self._on_removed)
-        gc.unfreeze()
-        sys.setswitchinterval(self._interval)
 
-    def _freeze(self) -> None:
-        gc.freeze()
-        self._modules, self._frozen = len(sys.modules), WeakSet(self._list)
-        self._must_collect = False
+def before_saving(layer: Layer, change: Callable[[LayerData], LayerData]) -> None:
+    """Pass the layer's contents through `change` whenever napari saves or duplicates it.
 
-    def _on_removed(self, event: Any) -> None:
-        large = getattr(event.value.data, "nbytes", 0) > _LARGE
-        self._must_collect |= large and event.value in self._frozen
+    Our layers hold only the plane or the part in view, which would be saved as if it were the whole
+    image. napari has no hook for this, so this layer's `as_layer_data_tuple` is wrapped.
+    """
+    contents = layer.as_layer_data_tuple
+    layer.as_layer_data_tuple = lambda: change(contents())
+
+
+def read_as_napari(path: str) -> Any:
+    """The array, at full resolution, that napari's own reader makes of a file.
+
+    It tells whether the user has changed a layer since it was opened. `Viewer.open` would add a
+    layer, so the function behind napari's reader is called.
+    """
+    data = magic_imread(path)
+    return data[0] if type(data) is list else data

@@ -32,9 +32,8 @@ class Panel(QWidget):
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.setSpacing(4)
         self._subscriptions: list[tuple[SignalInstance, Callable[..., None]]] = []
-        self._jobs = JobQueue(self.session.complain)
+        self._jobs = JobQueue(self.session.events, self.session.complain)
         self._shortcuts: list[QShortcut] = []
-        self.listen(controller.ticked, self._jobs.poll)
 
     @property
     def fetching(self) -> bool:

@@ -41,8 +41,8 @@ class Worker:
     def wait(self, until=None):
         while not (until() if until else self.session.idle):
             time.sleep(0.002)
-            self.session.poll()
-        self.session.poll()
+            self.session.events.drain()
+        self.session.events.drain()
 
     def show(self, pixels, axes=None, name="image"):
         self.project.add([entry := Entry(name, Stack.of(pixels, axes))])

@@ -219,17 +219,17 @@ import itertools, sys
 from pathlib import Path
 import numpy as np
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.picture import Entry, Picture
-from jsl_napari.project.project import Project
-from jsl_napari.project.sparse import Patch
-from jsl_napari.project.storage import shelf
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.document.sparse import SparsePatch
+from jsl_napari.project.storage import recovery
 from jsl_napari.project.storage.autosave import Autosave
 
-shelf.user_data_path = lambda *_, **__: Path(sys.argv[1])
-autosave = Autosave(project := Project())
+recovery.user_data_path = lambda *_, **__: Path(sys.argv[1])
+autosave = Autosave(project := ProjectDocument())
 project.add([entry := Entry("image", Stack.of(np.ones((600, 600), np.uint8)))])
 for count in itertools.count():
-    dot = Patch(*divmod(count, 600), 1, np.ones((1, 1), bool))
+    dot = SparsePatch(divmod(count, 600), 1, np.ones((1, 1), bool))
     project.mark("stroke", Picture(entry), lambda marks: marks.painted(dot))
     while count % 5 == 0 and autosave.busy:
         pass

@@ -269,5 +269,6 @@ def test_training_is_watched_stopped_and_reported(user, scene, monkeypatch):
     user.dock.training.live.setChecked(True)
     user.qtbot.waitUntil(lambda: "earlier model" in tab.text.text(), timeout=600_000)
     monkeypatch.setattr("jsl_napari.project.session.learner.PAUSE", 0)
+    user.session.learner.live = True  # This has it read the pause again.
     user.wait()
     assert "earlier model" not in tab.text.text()

@@ -2,13 +2,11 @@
 
 import gc
 import sys
-import weakref
 
 import dask.array as da
 import numpy as np
 import pytest
 import tifffile
-from napari.components import ViewerModel
 from numpy.testing import assert_allclose, assert_array_equal
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QOpenGLContext
@@ -20,7 +18,6 @@ from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.docks.channels_dialog import ChannelsDialog
 from jsl_napari.ui.docks.main_dock import MainDock, open_dock
 from jsl_napari.ui.inspector.tab import EDGES, NODES
-from jsl_napari.ui.napari_compat import Tuning
 
 TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
 
@@ -312,15 +309,3 @@ def test_a_hidden_graph_can_be_redrawn_with_fewer_parts(user, scene):
         user.wait()
         overlays.show_only(None)
         assert len(overlays.draw(role, np.ones((1, *shape)), **{colour: "red"}).data) == 1
-
-
-def test_a_large_layer_from_before_the_dock_is_freed_when_it_is_deleted(monkeypatch):
-    monkeypatch.setattr("jsl_napari.ui.napari_compat._LARGE", 0)
-    viewer = ViewerModel()
-    pixels, _ = (weakref.ref(viewer.add_image(np.zeros((8, 8))).data) for _ in range(2))
-    tuning = Tuning(viewer.layers)
-    del viewer.layers[0]
-    tuning.poll()
-    freed = pixels() is None
-    tuning.close()
-    assert freed

@@ -1,7 +1,4 @@
-"""The gestures that change a project. Each is one step of its history.
-
-Annotations from other tools, as marks.
-"""
+"""The gestures that change a project, imports among them. Each is one step of its history."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +24,8 @@ from jsl_napari.project.document.state import State
 from jsl_napari.project.jobs import in_one_step
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.session import Session
+
+Annotations = Mapping[Entry, Annotation]
 
 
 class Editor:
@@ -93,14 +92,18 @@ class Editor:
     def undo(self) -> None:
         """Take back the last gesture, and show the picture that it was made on."""
         self._session.undoing.emit()
-        self._travel(self._session.project.history.undoable, "Undid", self._session.project.undo)
+        self._undo_or_redo(
+            self._session.project.history.undoable, "Undid", self._session.project.undo
+        )
 
     def redo(self) -> None:
         """Make the gesture that was last taken back again."""
         self._session.undoing.emit()
-        self._travel(self._session.project.history.redoable, "Redid", self._session.project.redo)
+        self._undo_or_redo(
+            self._session.project.history.redoable, "Redid", self._session.project.redo
+        )
 
-    def _travel(self, title: str | None, verb: str, move: Callable[[], None]) -> None:
+    def _undo_or_redo(self, title: str | None, verb: str, move: Callable[[], None]) -> None:
         session = self._session
         if title is None:
             return
@@ -118,9 +121,6 @@ class Editor:
             session.say("")
             with session.reporting():
                 session.project.mark(title, session.picture, change)
-
-
-Annotations = Mapping[Entry, Annotation]
 
 
 def import_annotations(
@@ -189,6 +189,7 @@ def _checked(found: Annotations) -> Annotations:
 
 
 def _painted(marks: Marks, labels: Pixels, objects: Pixels | None, paints: dict[int, int]) -> Marks:
+    """`marks` with a pin for each object, and strokes elsewhere. `paints` is by class id."""
     for box in chunk_boxes(labels.shape):
         ids = read(labels, box)
         values = np.zeros(ids.shape, np.uint16)

@@ -64,7 +64,7 @@ class Exporter:
 
         if unlearned(project) and not (session.learner.running or session.learner.due):
             session.learner.retrain()  # Or the marks of a new class could not be obeyed.
-        session.learner.waiting.append(go)
+        session.learner.when_trained(go)
 
     def _label(
         self,

@@ -1,17 +1,11 @@
 """Keeping the labels of the open picture up to date, starting with the part in view.
 
-Labelling one tile of a picture, and keeping track of the tiles that have been.
-
-The queue of places most worth labelling next, over several pictures.
-
-Which images were found to be unlike their model's training, until the model learns them.
+A `Task` says what to label. A job labels one chunk of it at a time, which gives a `Labelled`, and
+`Coverage` gathers the chunks. A picture of ordinary size is a single chunk.
 """
 
 import math
-import random
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary, WeakSet
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,20 +14,21 @@ from psygnal import Signal
 from jsl_napari.backend import chunks
 from jsl_napari.backend.chunks import Chunk, ChunkPlan
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels, read
-from jsl_napari.backend.core.progress import Snapshot, Work, finish
+from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.features.novelty import Novelty
 from jsl_napari.backend.model import TrainedModel
-from jsl_napari.backend.results.queue import Place, in_order
 from jsl_napari.backend.results.result import Result
 from jsl_napari.batch.channel_matching import seen_by
-from jsl_napari.project.document.entries import Entry, ModelInput, Picture
+from jsl_napari.project.document.entries import ModelInput, Picture
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
-from jsl_napari.project.jobs import JobQueue
+from jsl_napari.project.jobs import EventQueue, JobQueue
 from jsl_napari.project.status import Status
+
+Pixel = tuple[int, int]
+"""A row and a column."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +42,7 @@ class Task:
 
     @classmethod
     def of(cls, project: ProjectDocument, picture: Picture, model: TrainedModel) -> "Task":
+        """To label `picture` with `model`, obeying the marks that it has now."""
         table = project.classes.id_table(model.class_ids)
         return cls(project.plane(picture), model, project.state.marks_of(picture), table)
 
@@ -58,7 +54,7 @@ class Task:
     def labelling(
         self, plan: ChunkPlan, chunk: Chunk, at_hand: "Labelled | None"
     ) -> Work["Labelled"]:
-        """Label one tile, with whatever can be reused of a result for the same plane."""
+        """Label one chunk, with whatever can be reused of a result for the same plane."""
         corrections, edits = self.marks.as_ids(self.table) if self.marks else (None, [])
         earlier = at_hand.result if at_hand and at_hand.chunk == chunk else None
         work = plan.labelling(self.model, chunk, self.pixels, corrections, edits, earlier=earlier)
@@ -74,7 +70,7 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """The result of a task in one tile."""
+    """The result of a task in one chunk."""
 
     task: Task
     chunk: Chunk
@@ -91,8 +87,8 @@ class Labelled:
 class Coverage:
     """The labels so far, with the `plan` of the latest `model`.
 
-    `labels` holds class ids for a single tile. For several it holds places among the model's
-    classes, from 1. `done` has the task that each tile was labelled for, by its place in the plan.
+    `labels` holds class ids for a single chunk. For several it holds places among the model's
+    classes, from 1. `done` has the task that each chunk was labelled for, by its place in the plan.
     """
 
     model: TrainedModel
@@ -100,11 +96,11 @@ class Coverage:
     labels: NDArray | SparseMap
     done: dict[int, Task]
     novelties: dict[int, Novelty]
-    """Those of the tiles that `model` has labelled."""
+    """Those of the chunks that `model` has labelled."""
 
     @classmethod
     def after(cls, old: "Coverage | None", plan: ChunkPlan, new: Labelled) -> "Coverage":
-        """What of `old` still fits, and one more tile."""
+        """What of `old` still fits, and one more chunk."""
         model, chunk, ids = new.task.model, new.chunk, new.task.model.class_ids
         if len(plan.chunks) == 1:
             return cls(model, plan, new.result.labels, {0: new.task}, {0: new.novelty})
@@ -122,7 +118,7 @@ class Coverage:
 
     @property
     def unfamiliar(self) -> bool:
-        """Whether the tiles that `model` has labelled are, together, unlike its training."""
+        """Whether the chunks that `model` has labelled are, together, unlike its training."""
         return sum(self.novelties.values(), Novelty()).unfamiliar
 
     def answers(self, task: Task, chunk: Chunk) -> bool:
@@ -140,21 +136,18 @@ class Coverage:
         ]
 
 
-Pixel = tuple[int, int]
-
-
 class LabelsInView:
-    """Labels the tile at the focus, whose result it keeps, and then the other tiles in view."""
+    """Labels the chunk at the focus, whose result it keeps, and then the other chunks in view."""
 
     result_changed = Signal()
     labels_changed = Signal()
 
-    def __init__(self, status: Status) -> None:
+    def __init__(self, events: EventQueue, status: Status) -> None:
         self.focused: Labelled | None = None
         self.coverage: Coverage | None = None
         self.outdated = False
         """Whether the result lags behind the model or the marks, or is still to come."""
-        self.jobs = JobQueue(self._fail)
+        self.jobs = JobQueue(events, self._fail)
         self._status, self._problem = status, ""
         self._task: Task | None = None
         self._view: Box = Box.whole((0, 0))
@@ -164,7 +157,7 @@ class LabelsInView:
 
     @property
     def progress(self) -> tuple[int, int]:
-        """How many of the tiles in view the latest model has labelled, and of how many."""
+        """How many of the chunks in view the latest model has labelled, and of how many."""
         if (coverage := self.coverage) is None:
             return 0, 1
         fresh = {place for place, task in coverage.done.items() if task.model is coverage.model}
@@ -175,7 +168,7 @@ class LabelsInView:
 
     @property
     def unfinished(self) -> bool:
-        """Whether the result is outdated, or a tile in view has yet to be labelled."""
+        """Whether the result is outdated, or a chunk in view has yet to be labelled."""
         task, coverage = self._task, self.coverage
         return self.outdated or bool(task and coverage and self._next_chunk(task, coverage))
 
@@ -211,6 +204,7 @@ class LabelsInView:
         self._status.complain(problem)
 
     def _schedule(self) -> None:
+        """Have the job run that is needed now, if any, and cancel any other."""
         task, coverage, focused = self._task, self.coverage, self.focused
         current = task and focused and focused.task.agrees_with(task, focused.chunk.window)
         self.outdated = task is not None and not current
@@ -230,13 +224,14 @@ class LabelsInView:
         return task.agrees_with(self._running[0], box)
 
     def _next_chunk(self, task: Task, coverage: Coverage) -> Chunk | None:
+        """The chunk at the focus, or else the nearest one in view whose labels are stale."""
         first = coverage.plan.chunk_at(*self._focus)
         if self.outdated or self.focused is None or self.focused.chunk != first:
             return first
         in_view = (chunk for chunk in coverage.plan.chunks if chunk.core.meets(self._view))
         return min(
             (chunk for chunk in in_view if not coverage.answers(task, chunk)),
-            key=lambda chunk: math.dist(*([s.start for s in own.core] for own in (chunk, first))),
+            key=lambda chunk: math.dist(chunk.core.start, first.core.start),
             default=None,
         )
 
@@ -254,106 +249,8 @@ class LabelsInView:
 def _labelling(
     task: Task, chunk: Chunk | None, focus: Pixel, old: Coverage | None, at_hand: Labelled | None
 ) -> Work[tuple[Labelled, Coverage]]:
-    """Label `chunk` of the old plan. Without one, plan anew and label the tile at `focus`."""
+    """Label `chunk` of the old plan. Without one, plan anew and label the chunk at `focus`."""
     yield Snapshot("Reading the image", 0, 0)
     plan = old.plan if old and chunk else chunks.plan(task.model, task.pixels)
     labelled = yield from task.labelling(plan, chunk or plan.chunk_at(*focus), at_hand)
     return labelled, Coverage.after(old, plan, labelled)
-
-
-_NEAR = 12
-_PICTURES = 8
-"""The most pictures that one queue looks into, so that Next answers in seconds."""
-
-
-class Queue:
-    """The places that one model doubts in these pictures. Each is handed out once."""
-
-    def __init__(
-        self, model: TrainedModel, pictures: Sequence[Picture], places: Sequence[Place]
-    ) -> None:
-        self._model, self._pictures, self._places = model, pictures, iter(places)
-
-    def take(self, project: ProjectDocument) -> tuple[Picture, Place] | None:
-        """The next place that has not been painted in the meantime, while the model is the same."""
-        for place in self._places if project.model is self._model else ():
-            picture, row, column = self._pictures[place.image], place.row, place.column
-            marks = project.state.marks_of(picture)
-            near = Box.at((row, column), (1, 1)).grown(_NEAR, picture.shape)
-            painted = marks.strokes[near].any() or any(c.box.meets(near) for c in marks.clicks)
-            if picture.entry in project.entries and not painted:
-                return picture, place
-        return None
-
-
-def queueing(
-    project: ProjectDocument, model: TrainedModel, shown: Picture, at_hand: Labelled | None
-) -> Work[Queue]:
-    """Look into the picture on show, and a few others drawn by lot; of a large one, into a tile."""
-    lot = random.Random(len(project.history))
-    entries = [entry for entry in project.entries if not entry.missing]
-    others = [
-        Picture(entry, tuple(map(lot.randrange, entry.stack.planes)))
-        for _ in range(_PICTURES)
-        for entry in lot.sample(entries, min(len(entries), _PICTURES))
-    ]
-    pictures = [*dict.fromkeys([shown, *others])][:_PICTURES]
-    tasks = [Task.of(project, picture, model) for picture in pictures]
-
-    def work() -> Work[Queue]:
-        places = []
-        for done, task in enumerate(tasks):
-            yield Snapshot("Looking for doubtful places", done, len(tasks))
-            try:
-                places.append(_places(task, at_hand if done == 0 else None, lot))
-            except JslError:  # An image that the model cannot read has none.
-                places.append([])
-        return Queue(model, pictures, in_order(places))
-
-    return work()
-
-
-def _places(task: Task, at_hand: Labelled | None, lot: random.Random) -> list[Place]:
-    plan = chunks.plan(task.model, task.pixels)
-    chunk = lot.choice(plan.chunks)
-    top, left = (side.start for side in chunk.window)
-    found = finish(task.labelling(plan, chunk, at_hand)).result.places
-    return [replace(place, row=place.row + top, column=place.column + left) for place in found]
-
-
-_Index = tuple[int, ...] | None
-
-
-class Unfamiliar:
-    """The verdicts of the results that the window showed, and of its batches.
-
-    A verdict outlasts a training on other images, since that does not make this one familiar.
-    """
-
-    def __init__(self) -> None:
-        self._planes: WeakKeyDictionary[Entry, set[_Index]] = WeakKeyDictionary()
-        self._earlier: WeakSet[Entry] = WeakSet()  # The present model has not judged these.
-        self._models: WeakKeyDictionary[ProjectDocument, list[TrainedModel | None]] = (
-            WeakKeyDictionary()
-        )
-
-    def __contains__(self, entry: Entry) -> bool:
-        return bool(self._planes.get(entry))
-
-    def note(self, entry: Entry, unfamiliar: bool, plane: _Index = None) -> None:
-        """Record the present model's verdict on one plane, or else on the whole image."""
-        whole = plane is None or not entry.stack.planes or entry in self._earlier
-        others = set() if whole else self._planes.get(entry, set()) - {plane}
-        self._planes[entry] = others | {plane} if unfamiliar else others
-        self._earlier.discard(entry)
-
-    def follow(self, project: ProjectDocument) -> None:
-        """Forget the images that a new model has learned or, if another was loaded, all."""
-        model, base = self._models.get(project, (None, None))
-        if model is project.model:
-            return
-        self._models[project] = [project.model, project.state.base]
-        learned = [own.picture.entry for own in project.learned.marks] if project.learned else []
-        for entry in learned if base is project.state.base else project.entries:
-            self._planes.pop(entry, None)
-        self._earlier.update(project.entries)

@@ -9,35 +9,54 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.training.checkpoints import Checkpoint, checkpoint_of
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.training_request import TrainingRequest
-from jsl_napari.project.jobs import JobQueue, in_one_step
+from jsl_napari.project.jobs import EventQueue, JobQueue, in_one_step
+from jsl_napari.project.session.labelling import LabelsInView
 from jsl_napari.project.status import Status
 
 PAUSE = 2.0
-"""Seconds without an edit, after which a full training takes the place of the quick ones."""
+"""Seconds without an edit, after which a full training takes the place of the quick ones.
+
+A shorter pause starts more trainings that the next stroke cancels. A longer one delays the best
+model.
+"""
 
 
 class Learner:
-    """Live, each new lesson cancels the training of the last, so that the newest edit wins.
+    """Trains the project's model on a `TrainingRequest`, which is made anew at each change.
 
-    A lesson that has failed, or was stopped, is not tried again until the user asks.
+    Live, each new request cancels the training of the last, so that the newest edit wins. It waits
+    until `labels` show the edit, since the user sees that first. A request that has failed, or was
+    stopped, is not tried again until the user asks.
     """
 
-    def __init__(self, status: Status) -> None:
-        self.live = True
+    def __init__(self, events: EventQueue, status: Status, labels: LabelsInView) -> None:
         self.behind = False
         """Whether the model has not learned the present marks."""
         self.can_learn = False
         """Whether enough has been painted."""
-        self.jobs = JobQueue(self._fail)
+        self.jobs = JobQueue(events, self._fail)
         self.running: TrainingRequest | None = None
-        """The lesson that is being learned."""
+        """The request that is being learned."""
         self.waiting: deque[Callable[[], object]] = deque()
-        """What to write once no training is under way or due. It is dropped if one is cut short."""
-        self._status = status
+        """The calls that were passed to `when_trained`."""
+        self._events, self._status, self._labels = events, status, labels
+        self._live = True
         self._project = ProjectDocument()
-        self._lesson: TrainingRequest | None = None
+        self._request: TrainingRequest | None = None
         self._given_up = False
         self._changed_at = 0.0
+        self.jobs.ended.connect(self._wake)
+        labels.jobs.ended.connect(self._wake)
+
+    @property
+    def live(self) -> bool:
+        """Whether each edit is learned without being asked."""
+        return self._live
+
+    @live.setter
+    def live(self, live: bool) -> None:
+        self._live = live
+        self._wake()
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -50,23 +69,24 @@ class Learner:
         wanted = self.behind or not self._project.trainer.settled
         return self.live and wanted and self.can_learn and not self._given_up
 
-    def follow(self, project: ProjectDocument, lesson: TrainingRequest | None) -> None:
+    def follow(self, project: ProjectDocument, request: TrainingRequest | None) -> None:
         """Note what there is to learn now."""
-        if project is not self._project or lesson is None:
+        self._wake()
+        if project is not self._project or request is None:
             if self.waiting and (self.running or self.due):
                 self._status.complain(f"The training was cut short.{self._drop_waiting()}")
             self.cancel()
             self._given_up = False
-        elif lesson != self._lesson:
+        elif request != self._request:
             self._changed_at, self._given_up = time.monotonic(), False
             if self.live:
                 self.cancel()
-        self._project, self._lesson = project, lesson
-        self.behind = lesson is not None and not project.has_learned(lesson)
-        self.can_learn = lesson is not None and lesson.enough
+        self._project, self._request = project, request
+        self.behind = request is not None and not project.has_learned(request)
+        self.can_learn = request is not None and request.enough
         base = project.state.base
         if (
-            lesson
+            request
             and base
             and not project.state.painted
             and project.model is not base
@@ -74,16 +94,10 @@ class Learner:
         ):
             project.take(base, None)
 
-    def poll(self, may_start: bool) -> None:
-        """Take in a finished model, and start the next live training."""
-        self.jobs.poll()
-        while self.waiting and self.jobs.job is None and not self.due:
-            self.waiting.popleft()()
-        if may_start and self.jobs.job is None and self.due:
-            if self.behind:
-                self._train(quick=True)
-            elif self.waiting or time.monotonic() - self._changed_at > PAUSE:
-                self._train(quick=False)
+    def when_trained(self, write: Callable[[], object]) -> None:
+        """Call `write` once no training is under way or due, unless one is cut short."""
+        self.waiting.append(write)
+        self._wake()
 
     def retrain(self) -> None:
         """Train in full, now."""
@@ -93,7 +107,7 @@ class Learner:
 
     def stop(self) -> None:
         """End the training, and keep what it has learned."""
-        if (lesson := self.running) is None:
+        if (request := self.running) is None:
             return
         checkpoint, project, dropped = self.checkpoint, self._project, self._drop_waiting()
         self.cancel()
@@ -103,7 +117,7 @@ class Learner:
             return
 
         def keep(model: TrainedModel) -> None:
-            project.take(lesson.finished(model), lesson)
+            project.take(request.finished(model), request)
             rounds = counted(len(checkpoint.report.loss), "round")
             self._status.say(f"Stopped. The model has {rounds}.{dropped}")
 
@@ -113,28 +127,48 @@ class Learner:
         """End the training, and keep the last model."""
         self.running = None
         self.jobs.cancel()
+        self._wake()
+
+    def _wake(self) -> None:
+        """Decide what to do next, once the change that is under way is complete."""
+        self._events.call_later(0, self._advance)
+
+    def _advance(self) -> None:
+        """Make the calls that wait for the model, or else start the live training that is due."""
+        while self.waiting and self.jobs.job is None and not self.due:
+            self.waiting.popleft()()
+        labelling = self._labels.outdated and self._labels.jobs.job is not None
+        if labelling or self.jobs.job is not None or not self.due:
+            return
+        pause = self._changed_at + PAUSE - time.monotonic()
+        if self.behind:
+            self._train(quick=True)
+        elif self.waiting or pause <= 0:
+            self._train(quick=False)
+        else:
+            self._events.call_later(pause, self._advance)
 
     def _train(self, quick: bool, report: bool = False) -> None:
-        project, lesson = self._project, self._lesson
-        if lesson is None:
+        project, request = self._project, self._request
+        if request is None:
             self._status.complain("Open an image first.")
             return
 
         def trained(model: TrainedModel) -> None:
             self.running = None
-            project.take(model, lesson)
-            if left_out := len(project.state.marks) - len(lesson.marks):
+            project.take(model, request)
+            if left_out := len(project.state.marks) - len(request.marks):
                 self._status.say(
                     f"Training left out {counted(left_out, 'painted image')}: "
                     "missing, or with other channels."
                 )
             elif report:
                 self._status.say(
-                    f"Trained on the strokes of {counted(len(lesson.marks), 'image')}."
+                    f"Trained on the strokes of {counted(len(request.marks), 'image')}."
                 )
 
-        self.jobs.replace(lesson.training(project.trainer, quick), trained)
-        self.running, self._given_up = lesson, False
+        self.jobs.replace(request.training(project.trainer, quick), trained)
+        self.running, self._given_up = request, False
 
     def _fail(self, problem: str) -> None:
         self._given_up, self.running = True, None

@@ -9,6 +9,7 @@ from psygnal import Signal
 from jsl_napari.files.project_file import project_folder
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.jobs import EventQueue
 from jsl_napari.project.status import Status
 from jsl_napari.project.storage.autosave import Autosave
 
@@ -19,13 +20,15 @@ class Library:
     rescued = Signal()  # A project that was closed has left work in the recovery folder.
     arrived = Signal()  # An open project has taken in files that came late.
 
-    def __init__(self) -> None:
+    def __init__(self, events: EventQueue, status: Status) -> None:
+        self._events, self._status = events, status
         self.own = ProjectDocument()
         """The project that new images join."""
-        self.autosaves = {self.own: Autosave(self.own)}
+        self.autosaves: dict[ProjectDocument, Autosave] = {}
         self._closing: dict[Autosave, Future[bool]] = {}
         self.may_close: Callable[[], bool] = lambda: not self.at_risk
         """Whether every project may be closed, even those at risk. A window asks the user."""
+        self.add(Autosave(self.own))
 
     @property
     def entries(self) -> dict[Entry, ProjectDocument]:
@@ -67,6 +70,7 @@ class Library:
     def add(self, autosave: Autosave) -> None:
         """Have one more project open."""
         self.autosaves[autosave.project] = autosave
+        autosave.attach(self._events, self._status, self.arrived.emit)
 
     def flush(self) -> None:
         """Wait until everything has been written, or has failed to be."""
@@ -77,9 +81,11 @@ class Library:
     def close(self, discard: Collection[Autosave] = ()) -> None:
         """Finish saving every project, and let other windows have them.
 
-        One whose last save fails everywhere comes back at a later `poll`, unless in `discard`.
+        One whose last save fails everywhere is opened again, unless it is in `discard`.
         """
-        self._closing |= {own: own.close(own in discard) for own in self.autosaves.values()}
+        for autosave in self.autosaves.values():
+            closed = self._closing[autosave] = autosave.close(autosave in discard)
+            self._events.when_done(closed, self._on_closed)
         self.autosaves = {}
 
     def start_over(self, autosave: Autosave) -> bool:
@@ -92,17 +98,13 @@ class Library:
         self.own = autosave.project
         return True
 
-    def poll(self, status: Status) -> None:
-        """Pass on what saving has to tell."""
+    def _on_closed(self) -> None:
         if self._finish_closing():
-            status.complain(
+            self._status.complain(
                 "The last project's folder could not take your latest work. "
                 "It is kept under Project > Recover unnamed work."
             )
             self.rescued.emit()
-        for autosave in list(self.autosaves.values()):
-            if autosave.poll(status):
-                self.arrived.emit()
 
     def _finish_closing(self) -> bool:
         """Take back the projects that could be saved nowhere, and say whether any was rescued."""

@@ -1,7 +1,4 @@
-"""Bringing images, models and whole projects into a session.
-
-The project of a sample, which keeps its classes and model apart from the user's.
-"""
+"""Bringing images, samples, models and whole projects into a session."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +20,9 @@ from jsl_napari.project.document.state import State
 from jsl_napari.project.session.session import Session
 from jsl_napari.project.storage.autosave import Autosave
 from jsl_napari.project.storage.image_references import is_same, look_for, reopen
+
+SAMPLE = "jsl_sample"
+"""An image layer's metadata under this key: a "model" to load, or "classes" and "strokes"."""
 
 
 class Opener:
@@ -183,12 +183,8 @@ def _collecting(problems: list[str]) -> Iterator[None]:
         problems.append(str(error))
 
 
-SAMPLE = "jsl_sample"
-"""An image layer's metadata under this key: a "model" to load, or "classes" and "strokes"."""
-
-
 def open_sample(session: Session, entry: Entry, sample: dict[str, Any]) -> None:
-    """Give the image of a sample its project."""
+    """Give a sample a project, which keeps its classes and model apart from the user's."""
     state = State()
     if "strokes" in sample:
         strokes, state = sample["strokes"], State(ClassList().adopting(sample["classes"], ()))

@@ -1,6 +1,7 @@
-"""What a window is showing and doing. Widgets call its methods and subscribe to its signals.
+"""What a window is showing and doing, and the sentences that tell the user so.
 
-The sentences that tell a user what is going on, and what to do next.
+Widgets call the session's methods and subscribe to its signals. Every change of the project
+arrives in `Session._follow`, which passes it on to the labelling, the training and the window.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,17 +14,21 @@ from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
-from jsl_napari.project.jobs import NOTICE, Job, JobQueue, in_one_step
-from jsl_napari.project.session.labelling import LabelsInView, Queue, Task, Unfamiliar, queueing
+from jsl_napari.project.jobs import NOTICE, EventQueue, Job, JobQueue, in_one_step
+from jsl_napari.project.session.labelling import LabelsInView, Task
 from jsl_napari.project.session.learner import Learner
 from jsl_napari.project.session.library import Library
+from jsl_napari.project.session.review import PlaceQueue, Unfamiliar, finding_places
 from jsl_napari.project.status import Status
 
 T = TypeVar("T")
 
 
 class Session(Status):
-    """The open picture, its result, and the jobs at work. Call `poll` often, from one thread."""
+    """The open picture, its result, and the jobs at work. Drain `events` often.
+
+    All methods and signals belong to the thread that drains it.
+    """
 
     changed = Signal()  # The project in any way, or which picture is open.
     leaving_picture = Signal()
@@ -35,16 +40,17 @@ class Session(Status):
 
     def __init__(self) -> None:
         super().__init__()
-        self.library = Library()
+        self.events = events = EventQueue()
+        self.library = Library(events, self)
         self.project = self.library.own
         self.picture: Picture | None = None
-        self.labels = LabelsInView(self)
-        self.learner = Learner(self)
+        self.labels = LabelsInView(events, self)
+        self.learner = Learner(events, self, self.labels)
         self.unfamiliar = Unfamiliar()
         self.editing, self.exporting, self.files, self._seeking = (
-            JobQueue(self.complain) for _ in range(4)
+            JobQueue(events, self.complain) for _ in range(4)
         )
-        self._queue: Queue | None = None
+        self._places: PlaceQueue | None = None
         self._state = self.project.state
         self.labels.labels_changed.connect(self._note_verdict)
         self.labels.result_changed.connect(self.result_changed.emit)
@@ -57,7 +63,7 @@ class Session(Status):
 
     @property
     def result(self) -> Result | None:
-        """The result on show. Of a large image it covers one tile."""
+        """The result on show. Of a large image it covers one chunk."""
         return self.labels.focused.result if self.labels.focused else None
 
     @property
@@ -73,14 +79,14 @@ class Session(Status):
     @property
     def training_index(self) -> int:
         """The open picture's place among the images of the running training, or -1."""
-        lesson = self.learner.running
-        pictures = [plane.picture for plane in lesson.marks] if lesson else []
+        request = self.learner.running
+        pictures = [plane.picture for plane in request.marks] if request else []
         return pictures.index(self.picture) if self.picture in pictures else -1
 
     @property
     def job(self) -> Job | None:
         """The job whose progress to show."""
-        return next((jobs.job for jobs in self._lanes if jobs.job), None)
+        return next((jobs.job for jobs in self._queues if jobs.job), None)
 
     @property
     def is_training(self) -> bool:
@@ -90,7 +96,7 @@ class Session(Status):
     @property
     def can_stop(self) -> bool:
         """Whether there is long work to stop."""
-        return any(jobs.job for jobs in self._lanes if jobs not in (self.editing, self.files))
+        return any(jobs.job for jobs in self._queues if jobs not in (self.editing, self.files))
 
     @property
     def stale(self) -> bool:
@@ -101,13 +107,6 @@ class Session(Status):
     def idle(self) -> bool:
         """Whether all work is done and saved."""
         return not (self.job or self.learner.due or self.learner.waiting or self.library.busy)
-
-    def poll(self) -> None:
-        """Take in what the jobs have finished."""
-        for jobs in reversed(self._lanes):
-            jobs.poll()
-        self.learner.poll(may_start=not (self.labels.outdated and self.labels.jobs.job))
-        self.library.poll(self)
 
     def show(self, project: ProjectDocument, picture: Picture | None) -> None:
         """Turn to another picture, and label it."""
@@ -146,8 +145,8 @@ class Session(Status):
             self.complain("Train or choose a model first: Next goes to where it is in doubt.")
             return
 
-        def go(queue: Queue | None) -> bool:
-            self._queue = queue
+        def go(queue: PlaceQueue | None) -> bool:
+            self._places = queue
             if found := queue and queue.take(project):
                 picture, place = found
                 self.sent_to.emit(picture, (place.row, place.column))
@@ -155,9 +154,9 @@ class Session(Status):
                 self.say(f"Is the ringed spot {title}? Paint it with its class.")
             return bool(found)
 
-        if not go(self._queue):
+        if not go(self._places):
             self.say("")
-            work = queueing(project, model, self.picture, self.labels.focused)
+            work = finding_places(project, model, self.picture, self.labels.focused)
             self._seeking.replace(work, go)
 
     def stop(self) -> None:
@@ -186,7 +185,8 @@ class Session(Status):
         self.files.append(in_one_step(stage, function), then)
 
     @property
-    def _lanes(self) -> list[JobQueue]:
+    def _queues(self) -> list[JobQueue]:
+        """Every queue of jobs, in the order in which their progress is worth showing."""
         long = self.exporting, self._seeking, self.learner.jobs, self.labels.jobs
         return [*long, self.editing, self.files]
 
@@ -195,6 +195,7 @@ class Session(Status):
             self.unfamiliar.note(self.picture.entry, coverage.unfamiliar, self.picture.plane)
 
     def _follow(self) -> None:
+        """Tell the labelling and the training what there is to do now, and then the window."""
         project, picture, before = self.project, self.picture, self._state
         self._state, model = project.state, project.model
         if picture is not None and picture.entry.missing:

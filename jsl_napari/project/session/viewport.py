@@ -1,12 +1,13 @@
-"""The part of a picture that is drawn and painted on, and what there is to draw on it.
+"""Showing a picture that may be too large to hold in a layer.
 
-Smaller copies of a large image that has none, made in the background as they are looked at.
+A `Viewport` is the part that our layers cover, at the resolution at which they do. An `Overview`
+makes smaller copies of the image itself, where its file has none.
 """
 
 import math
 import threading
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -21,36 +22,43 @@ from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.sparse import SIDE, SparsePatch
 
-WHOLE = 2**24
-"""Up to this many pixels, the sheet is the whole picture."""
+_WHOLE = 2**24
+"""Up to this many pixels the viewport is the whole picture: a layer of 16 bits is then 32 MB."""
 _CELLS = 2048
+"""About how many cells a viewport spends on the view's longer side: the width of a screen."""
+_CHUNK = 2048
+"""The side of the chunks that an overview reads. Larger ones are fewer, but appear later."""
+_BUDGET = 2**28
+"""The bytes that one overview may keep."""
+
+_Key = tuple[tuple[int, ...], Box, int]
+"""A plane, a chunk of it, and the step of a copy."""
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """A `box` that begins on the corner of a chunk, with one cell for each `step` x `step`."""
+class Viewport:
+    """A `box` that begins on the corner of a block, with a cell for each `step` x `step` pixels."""
 
     box: Box
     step: int = 1
 
     @classmethod
-    def around(cls, view: Box, shape: tuple[int, int], old: "Sheet | None") -> "Sheet":
-        """A sheet that covers `view` about as finely as a screen does: the `old` one, if it can."""
-        if math.prod(shape) <= WHOLE:
+    def around(cls, view: Box, shape: tuple[int, int], old: "Viewport | None") -> "Viewport":
+        """One that covers `view` about as finely as a screen does: the `old` one, if it can."""
+        if math.prod(shape) <= _WHOLE:
             return cls(Box.whole(shape))
         step = min(2 ** max(math.ceil(math.log2(max(view.shape) / _CELLS * 1.25)), 0), SIDE)
         if old is not None and old.step == step and old.box.overlap(view) == view:
             return old
         wide = view.grown(SIDE * step, shape)
-        rows, columns = (slice(s.start // SIDE * SIDE, -(-s.stop // SIDE) * SIDE) for s in wide)
-        return cls(Box((rows, columns)).grown(0, shape), step)
+        return cls(wide.shrunk(SIDE).enlarged(SIDE).overlap(Box.whole(shape)), step)
 
     def difference(self, before: NDArray, after: NDArray) -> SparsePatch | None:
-        """What has been painted on the sheet, if anything."""
+        """What has been painted on the viewport, if anything."""
         changed = before != after
         left, top, width, height = cv2.boundingRect(changed.view(np.uint8))
-        own = np.s_[top : top + height, left : left + width]
-        corner = self.box[0].start + top * self.step, self.box[1].start + left * self.step
+        own = Box.at((top, left), (height, width))
+        corner = own.enlarged(self.step).moved(self.box.start).start
         return SparsePatch(corner, after[own], changed[own], self.step) if width else None
 
     @property
@@ -86,35 +94,34 @@ def outline(objects: NDArray) -> NDArray:
     return (cv2.morphologyEx(values, cv2.MORPH_GRADIENT, kernel) > 0) & (objects > 0)
 
 
-_BLOCK = 2048
-_BUDGET = 2**28
-
-_Key = tuple[tuple[int, ...], int, int, int]  # A plane, a block's top and left, and a step.
-
-
 class Overview:
-    """Every n-th pixel of a stack. `read` never waits: what is not there yet is coarser, or 0."""
+    """Every n-th pixel of a stack, for each n in `steps`, read on a thread as it is looked at.
+
+    `read` never waits: what is not there yet is coarser, or 0.
+    """
 
     def __init__(self, stack: Stack, steps: list[int]) -> None:
+        self.busy = False
+        """Whether the thread is reading."""
         self.fresh = False
         """Set when more has come in. Whoever draws it clears this."""
+        self.on_read: Callable[[], object] = bool
+        """Called on the reading thread after each chunk."""
         self._stack, self._steps = stack, steps
-        self._blocks = Box.whole(stack.shape).split((_BLOCK, _BLOCK))
+        self._chunks = Box.whole(stack.shape).split((_CHUNK, _CHUNK))
         self._cache = LRUCache[_Key, NDArray](_BUDGET, lambda pixels: pixels.nbytes)
-        self._wanted: deque[_Key] = deque(maxlen=2 * len(self._blocks))
+        self._wanted: deque[_Key] = deque(maxlen=2 * len(self._chunks))
         self._lock = threading.Lock()
-        self.busy = False
 
     def read(self, step: int, plane: tuple[int, ...], box: Box) -> NDArray:
         """The (h, w, C) pixels in `box` of the copy at `step`."""
         pixels = np.zeros((*box.shape, self._stack.channels), self._stack.dtype)
         with self._lock:
-            for block in reversed(self._blocks):
-                rows, columns = (slice(s.start // step, -(-s.stop // step)) for s in block)
-                key = plane, block[0].start, block[1].start, step
-                if Box((rows, columns)).meets(box) and (part := self._best(key)) is not None:
-                    shared = Box((rows, columns)).overlap(box)
-                    pixels[shared.relative_to(box)] = part[shared.relative_to(Box((rows, columns)))]
+            for chunk in reversed(self._chunks):
+                small = chunk.shrunk(step)
+                if small.meets(box) and (part := self._best(plane, chunk, step)) is not None:
+                    shared = small.overlap(box)
+                    pixels[shared.relative_to(box)] = part[shared.relative_to(small)]
             if self._wanted and not self.busy:
                 self.busy = True
                 threading.Thread(target=self._fill, name="jsl-overview", daemon=True).start()
@@ -122,34 +129,42 @@ class Overview:
 
     def stop(self) -> None:
         """Drop what is still to be read."""
-        self._wanted.clear()
+        with self._lock:
+            self._wanted.clear()
 
-    def _best(self, key: _Key) -> NDArray | None:
-        if key in self._cache:
+    def _best(self, plane: tuple[int, ...], chunk: Box, step: int) -> NDArray | None:
+        """A chunk's copy at `step`. If that is not there, ask for it and enlarge a coarser one."""
+        if (key := (plane, chunk, step)) in self._cache:
             return self._cache[key]
         if key not in self._wanted:
             self._wanted.append(key)
-        for step in self._steps:
-            if step > key[3] and (coarse := self._cache.get((*key[:3], step))) is not None:
-                return coarse.repeat(step // key[3], 0).repeat(step // key[3], 1)
+        for other in self._steps:
+            if other > step and (coarse := self._cache.get((plane, chunk, other))) is not None:
+                return coarse.repeat(other // step, 0).repeat(other // step, 1)
         return None
 
     def _fill(self) -> None:
-        while (key := self._next()) is not None:
-            plane, top, left, finest = key
-            block = Box.at((top, left), (_BLOCK, _BLOCK)).overlap(Box.whole(self._stack.shape))
-            with suppress(JslError):  # It stays black, and labelling it says why.
-                pixels = self._stack.read(plane, block)
-                copies = {n: pixels[::n, ::n].copy() for n in self._steps if n >= finest}
-                with self._lock:
-                    self._cache.update({(*key[:3], step): own for step, own in copies.items()})
-                    self.fresh = True
+        with self._lock:
+            key = self._next()
+        while key is not None:
+            copies = self._copies(*key)
+            with self._lock:
+                self._cache.update(copies)
+                self.fresh |= bool(copies)
+                key = self._next()
+            self.on_read()
+
+    def _copies(self, plane: tuple[int, ...], chunk: Box, finest: int) -> dict[_Key, NDArray]:
+        try:
+            pixels = self._stack.read(plane, chunk)
+        except JslError:  # It stays black, and labelling it says why.
+            return {}
+        return {(plane, chunk, n): pixels[::n, ::n].copy() for n in self._steps if n >= finest}
 
     def _next(self) -> _Key | None:
-        """The block that was asked for last, since the view may have left the others."""
-        with self._lock:
-            while self._wanted:
-                if (key := self._wanted.pop()) not in self._cache:
-                    return key
-            self.busy = False
-            return None
+        """The chunk that was asked for last, since the view may have left the others."""
+        while self._wanted:
+            if (key := self._wanted.pop()) not in self._cache:
+                return key
+        self.busy = False
+        return None

@@ -1,25 +1,37 @@
-"""Saving a project after each change, on a thread that finishes even if the program is ending.
+"""Keeping a project and its folder in step.
 
-Files that turn up after a project was opened, as they do in a syncing folder.
+Each change is saved on a thread that finishes even if the program is ending. In the other
+direction, files that arrive late and versions saved elsewhere are taken in, as happens in a folder
+that is being synced.
 """
 
-import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from jsl_napari.backend.core.errors import JslError, explain
 from jsl_napari.files.project_file import DOCUMENT, project_folder
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.document.project import ProjectDocument, Unread
+from jsl_napari.project.jobs import EventQueue
 from jsl_napari.project.status import Status
 from jsl_napari.project.storage.folder import Contents, Folder, NotOurs
 from jsl_napari.project.storage.image_references import look_for
 from jsl_napari.project.storage.reading import Part, Stored, read_document, read_part, read_project
-from jsl_napari.project.storage.recovery import new_folder, shelf
+from jsl_napari.project.storage.recovery import new_folder, recovery_folder
+
+_RETRY = 2.0
+"""Seconds between two tries of a save that fails: a compromise with the load on its disk."""
+_LOOK = 1.0
+"""Seconds between two looks for files that have arrived. Each costs a few file accesses."""
+_COPY = "Your work goes on in an unnamed copy. Use Project > Save as to keep it."
+
+_Newer = tuple[Stored, bytes | None]
+"""A version of the project that was saved elsewhere, and the bytes of its document."""
 
 
 @dataclass
@@ -43,7 +55,7 @@ class Arrivals:
         return said
 
 
-class Watch:
+class FileWatcher:
     """Looks for what a project lacks. An image's file is read again only once it has changed."""
 
     def __init__(self) -> None:
@@ -72,13 +84,12 @@ class Watch:
         return new
 
 
-_RETRY = 2.0
-"""Seconds between two tries of a save that fails."""
-_LOOK = 1.0
-"""Seconds between two looks for files that have arrived."""
-_COPY = "Your work goes on in an unnamed copy. Use Project > Save as to keep it."
+class _Window(NamedTuple):
+    """Where an open project's timers run, where its messages go, and whom to tell of new files."""
 
-_Newer = tuple[Stored, bytes | None]
+    events: EventQueue
+    status: Status
+    arrived: Callable[[], object]
 
 
 class Autosave:
@@ -98,16 +109,16 @@ class Autosave:
         """Whether some of the user's work could be written nowhere."""
         self.rescued = False
         """Whether closing left work in the recovery folder that its own folder could not take."""
-        self._folder, self._shelf = folder, shelf()
+        self._folder, self._recovery = folder, recovery_folder()
         self._spare: Folder | None = None  # In the recovery folder, while `_folder` fails.
         self._spared: Contents | None = None
         self._thread = ThreadPoolExecutor(1, "jsl-autosave")
         self._last: Future[None] = self._thread.submit(lambda: None)
         self._latest = Contents.of(project)
         self._written: Contents | None = self._latest  # None once the folder has been lost.
-        self._asked_at, self._looked_at = 0.0, time.monotonic()
+        self._window: _Window | None = None
         # A share that does not answer must not hold up saving, so looking has its own thread.
-        self._watch, self._watcher = Watch(), ThreadPoolExecutor(1, "jsl-arrivals")
+        self._watch, self._watcher = FileWatcher(), ThreadPoolExecutor(1, "jsl-arrivals")
         self._arrivals: Future[Arrivals] | None = None
         self._newer: Future[_Newer | None] | None = None
         project.changed.connect(self._ask)
@@ -136,7 +147,7 @@ class Autosave:
     def path(self) -> Path | None:
         """The project's folder, if the user has named one."""
         folder = self._folder
-        return None if folder is None or folder.path.parent == self._shelf else folder.path
+        return None if folder is None or folder.path.parent == self._recovery else folder.path
 
     @property
     def kept(self) -> bool:
@@ -148,26 +159,18 @@ class Autosave:
         """Whether a change is still to be written."""
         return not self._last.done()
 
-    def poll(self, status: Status) -> bool:
-        """Try a failed save again, and tell the user. Return whether files have been taken in."""
-        now = time.monotonic()
-        if self.problem is not None and now - self._asked_at > _RETRY and not self.busy:
-            self.flush()
-        news = None
-        with status.reporting():
-            news = None if self.busy else self._adopt() or self._deliver()
-        if news:
-            status.say(news)
-        if now - self._looked_at > _LOOK:
-            self._looked_at = now
-            self._look()
-        if self.notices:
-            status.complain(self.notices.popleft())
-        return news is not None
+    def attach(self, events: EventQueue, status: Status, arrived: Callable[[], object]) -> None:
+        """Until `close`: retry failed saves, look for files, and tell `status` what happens.
+
+        `arrived` is called whenever the project has taken in files.
+        """
+        self._window = _Window(events, status, arrived)
+        events.post(self._report)
+        events.call_later(_LOOK, self._look)
 
     def flush(self) -> Future[None]:
         """Write what has not been written. Afterwards, `at_risk` is up to date."""
-        self._asked_at, self._last = time.monotonic(), self._thread.submit(self._save)
+        self._last = self._reported(self._thread.submit(self._save))
         return self._last
 
     def save_as(self, path: Path) -> Future[None]:
@@ -182,6 +185,10 @@ class Autosave:
         Then `resume` goes on trying.
         """
         self.project.changed.disconnect(self._ask)
+        if self._window is not None:
+            self._window.events.cancel(self._look)
+            self._window.events.cancel(self._retry)
+            self._window = None
         return self._thread.submit(self._close, discard)
 
     def resume(self) -> None:
@@ -197,12 +204,41 @@ class Autosave:
         written = self._written
         return written is None or contents.work != written.work
 
+    def _reported(self, future: Future[Any]) -> Future[Any]:
+        """Have `_report` called once `future` has ended."""
+        if self._window is not None:
+            self._window.events.when_done(future, self._report)
+        return future
+
+    def _report(self) -> None:
+        """Act on what the threads have done: plan a retry, take in files, and tell the user."""
+        if self._window is None:
+            return
+        (events, status, arrived), news = self._window, None
+        if self.problem is not None and not events.is_pending(self._retry):
+            events.call_later(_RETRY, self._retry)
+        with status.reporting():
+            news = None if self.busy else self._adopt() or self._deliver()
+        if news:
+            status.say(news)
+        while self.notices:
+            status.complain(self.notices.popleft())
+        if news:
+            arrived()
+
+    def _retry(self) -> None:
+        if self.problem is not None and not self.busy:
+            self.flush()
+
     def _look(self) -> None:
+        """Start looking for a newer version and for missing files, unless that is under way."""
+        if self._window is not None:
+            self._window.events.call_later(_LOOK, self._look)
         if self._newer is None and self.path is not None:
-            self._newer = self._thread.submit(self._read_newer)
+            self._newer = self._reported(self._thread.submit(self._read_newer))
         unread, missing = self.project.unread, [e for e in self.project.entries if e.missing]
         if self._arrivals is None and (unread or missing):
-            self._arrivals = self._watcher.submit(self._watch.look, unread, missing)
+            self._arrivals = self._reported(self._watcher.submit(self._watch.look, unread, missing))
 
     def _deliver(self) -> str | None:
         """Take in the parts and images that have been found, if any, and say so."""

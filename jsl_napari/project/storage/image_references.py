@@ -1,7 +1,6 @@
-"""How a project refers to its images, and finds them again.
+"""How a project refers to its images, and finds them again: by path, fingerprint or copy.
 
-Digests by which an image is known again, whatever its file or its order of axes.
-
+A fingerprint is a digest by which an image is known again, whatever its file or its order of axes.
 One is of the middle plane. The others are of the pixels under the marks, so their cost grows with
 what has been painted, and not with the size of the image.
 """
@@ -28,6 +27,9 @@ from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Absent, Entry, Spot
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.sparse import SIDE
+
+MAX_COPY = 2**28
+"""The bytes of the largest image without a file of its own that a project keeps a copy of."""
 
 
 def spots_under(marks: Marks, stack: Stack, plane: tuple[int, ...]) -> list[Spot]:
@@ -72,10 +74,6 @@ def _is_small(stack: Stack) -> bool:
 
 def _middle(stack: Stack) -> tuple[int, ...]:
     return tuple(size // 2 for size in stack.planes)
-
-
-MAX_COPY = 2**28
-"""The bytes of the largest image without a file of its own that a project keeps a copy of."""
 
 
 def reopen(entry: Entry, path: Path) -> Stack:

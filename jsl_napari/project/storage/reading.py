@@ -1,6 +1,6 @@
 """Reading a project folder. A part that cannot be read does not keep the user from the rest.
 
-The file that holds the marks of one plane.
+The file that holds a plane's marks is both read and written here, so that its layout stands once.
 """
 
 import math
@@ -43,53 +43,8 @@ from jsl_napari.project.document.sparse import SIDE, Block, SparseMap
 from jsl_napari.project.document.state import State
 from jsl_napari.project.storage.image_references import places_of, read_copy, read_entry
 
-
-def write_marks(marks: Marks, path: Path) -> None:
-    """Write them atomically."""
-    chunks = (BlockRecord(*at, chunk.packed) for at, chunk in marks.strokes.blocks.items())
-    clicks = tuple((row, column, paint) for row, column, paint in marks.clicks)
-    write_record(MarksRecord(tuple(chunks), clicks, tuple(map(_record, marks.edits))), path)
-
-
-def read_marks(path: Path, shape: tuple[int, int]) -> Marks:
-    """Read marks, which must lie on a plane of `shape`."""
-    with reading_record(path, MarksRecord) as record:
-        chunks = {(c.top, c.left): Block(c.values) for c in record.strokes}
-        clicks = tuple(Click(*click) for click in record.clicks)
-        marks = Marks(SparseMap(shape, chunks), clicks, tuple(map(_edit, record.edits)))
-        spots = [*chunks, *(click[:2] for click in clicks)]
-        for edit in record.edits:
-            spots += [
-                (edit.top, edit.left),
-                (edit.top + edit.height - 1, edit.left + edit.width - 1),
-            ]
-        require(all(0 <= row < shape[0] and 0 <= column < shape[1] for row, column in spots))
-        require(all(top % SIDE == left % SIDE == 0 for top, left in chunks))
-        require(all(0 < paint <= MAX_PAINT for paint in marks.paints))
-        return marks
-
-
-def _record(edit: Edit) -> EditRecord:
-    region = edit.region
-    (height, width), packed = (
-        region.mask.shape,
-        zlib.compress(np.packbits(region.mask).tobytes(), 1),
-    )
-    return EditRecord(
-        int(region.start[0]), int(region.start[1]), height, width, packed, edit.class_id
-    )
-
-
-def _edit(record: EditRecord) -> Edit:
-    shape, count = (record.height, record.width), record.height * record.width
-    require(min(shape) > 0)
-    check_piece(shape, 1)
-    bits = np.frombuffer(zlib.decompressobj().decompress(record.mask, -(-count // 8)), np.uint8)
-    mask = np.unpackbits(bits)[:count].view(bool).reshape(shape)
-    return Edit(Region((record.top, record.left), mask), record.paint)
-
-
 Part = Marks | TrainedModel | Stack
+"""What one of the files beside the main document holds."""
 
 
 @dataclass
@@ -200,13 +155,13 @@ def _read(folder: Path, record: ProjectRecord) -> Stored:
     state = State(classes, {}, base if isinstance(base, TrainedModel) else None, record.base_name)
     with about(folder / DOCUMENT):
         project.state = _with_marks(state, marks)
-    lesson = project.training_request() if record.model_is_current else None
+    request = project.training_request() if record.model_is_current else None
     model = base
     if record.model and record.model != record.base:
-        model = attempt(Unread("model", folder / record.model, request=lesson))
+        model = attempt(Unread("model", folder / record.model, request=request))
     project.model, project.unread = state.base, unread
     if isinstance(model, TrainedModel):
-        project.model, project.learned, project.learned_unread = model, lesson, lesson is not None
+        project.model, project.learned, project.learned_unread = model, request, request is not None
     exported = [e for e, own in zip(project.entries, record.images, strict=True) if own.exported]
     project.exporting(exported)(exported)
     return stored
@@ -230,3 +185,48 @@ def _outputs(record: OutputsRecord, folder: Path) -> Outputs:
     places = places_of(record.paths, folder)
     near = [p for p in places if p.is_relative_to(folder.resolve()) or os.access(p, os.F_OK)]
     return Outputs(kinds, next(iter([*near, *places[-1:]]), None))
+
+
+def write_marks(marks: Marks, path: Path) -> None:
+    """Write the marks of one plane, atomically."""
+    blocks = (BlockRecord(*at, block.packed) for at, block in marks.strokes.blocks.items())
+    clicks = tuple((row, column, paint) for row, column, paint in marks.clicks)
+    write_record(MarksRecord(tuple(blocks), clicks, tuple(map(_record, marks.edits))), path)
+
+
+def read_marks(path: Path, shape: tuple[int, int]) -> Marks:
+    """Read marks, which must lie on a plane of `shape`."""
+    with reading_record(path, MarksRecord) as record:
+        blocks = {(c.top, c.left): Block(c.values) for c in record.strokes}
+        clicks = tuple(Click(*click) for click in record.clicks)
+        marks = Marks(SparseMap(shape, blocks), clicks, tuple(map(_edit, record.edits)))
+        spots = [*blocks, *(click[:2] for click in clicks)]
+        for edit in record.edits:
+            spots += [
+                (edit.top, edit.left),
+                (edit.top + edit.height - 1, edit.left + edit.width - 1),
+            ]
+        require(all(0 <= row < shape[0] and 0 <= column < shape[1] for row, column in spots))
+        require(all(top % SIDE == left % SIDE == 0 for top, left in blocks))
+        require(all(0 < paint <= MAX_PAINT for paint in marks.paints))
+        return marks
+
+
+def _record(edit: Edit) -> EditRecord:
+    region = edit.region
+    (height, width), packed = (
+        region.mask.shape,
+        zlib.compress(np.packbits(region.mask).tobytes(), 1),
+    )
+    return EditRecord(
+        int(region.start[0]), int(region.start[1]), height, width, packed, edit.class_id
+    )
+
+
+def _edit(record: EditRecord) -> Edit:
+    shape, count = (record.height, record.width), record.height * record.width
+    require(min(shape) > 0)
+    check_piece(shape, 1)
+    bits = np.frombuffer(zlib.decompressobj().decompress(record.mask, -(-count // 8)), np.uint8)
+    mask = np.unpackbits(bits)[:count].view(bool).reshape(shape)
+    return Edit(Region((record.top, record.left), mask), record.paint)

@@ -1,4 +1,4 @@
-"""Where projects are saved until they have a name."""
+"""The recovery folder, where projects are saved until they have a name."""
 
 import secrets
 from contextlib import suppress
@@ -28,20 +28,20 @@ class Unnamed:
         return f"{self.images[0]:.40}{more}, {self.saved:%d %b %H:%M}"
 
 
-def shelf() -> Path:
+def recovery_folder() -> Path:
     """The folder of unnamed projects, among the user's data."""
     return user_data_path("jsl-napari", appauthor=False).resolve() / "unnamed"
 
 
 def new_folder() -> Folder:
     """A place for one more unnamed project."""
-    return Folder(shelf() / f"{datetime.now():%Y-%m-%d-%H%M%S}-{secrets.token_hex(3)}")
+    return Folder(recovery_folder() / f"{datetime.now():%Y-%m-%d-%H%M%S}-{secrets.token_hex(3)}")
 
 
 def left_behind() -> list[Unnamed]:
     """The unnamed projects that have marks, and that no window holds. The newest is first."""
     found = []
-    for document in shelf().glob(f"*/{DOCUMENT}"):
+    for document in recovery_folder().glob(f"*/{DOCUMENT}"):
         with suppress(JslError, OSError):
             Folder(document.parent).close()
             images = tuple(i.name for i in read_document(document.parent).images if i.painted)

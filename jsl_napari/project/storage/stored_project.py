@@ -112,32 +112,32 @@ class StoredProject:
         """
         project = self._project
         at_hand = [picture for picture in project.state.marks if not picture.entry.missing]
-        lesson = project.training_request(next(iter(at_hand), None))
+        request = project.training_request(next(iter(at_hand), None))
         if project.model is None:
-            behind = lesson.enough and not self._problems
+            behind = request.enough and not self._problems
         else:
-            behind = bool({*unlearned(project)} & {*lesson.painted})
+            behind = bool({*unlearned(project)} & {*request.painted})
         if at_hand and behind:
-            partial = len(lesson.marks) < len(project.state.marks) or project.lost_marks()
-            if project.model and (partial or not lesson.enough):
-                lesson = replace(lesson, start=self.model)
-            names = ", ".join(c.title for c in unlearned(project) or lesson.painted)
+            partial = len(request.marks) < len(project.state.marks) or project.lost_marks()
+            if project.model and (partial or not request.enough):
+                request = replace(request, start=self.model)
+            names = ", ".join(c.title for c in unlearned(project) or request.painted)
             notify(f"The project has no model that knows {names} yet, so one is trained first.")
-            self._newer = project.with_names((yield from lesson.training(project.trainer)))
+            self._newer = project.with_names((yield from request.training(project.trainer)))
         return self.model
 
     def training(self, settings: Settings, start: TrainedModel | None = None) -> Work[TrainedModel]:
         """Learn from all the marks, starting from `start` or else from the project's base."""
         if lost := self._project.lost_marks():
             raise JslError(f"{lost} To do without, open the project: jsl view {self._folder}")
-        lesson = self._project.training_request()
-        for plane in lesson.marks:
+        request = self._project.training_request()
+        for plane in request.marks:
             if plane.picture.entry.missing:
                 raise JslError(self._missing(plane.picture.entry))
-        if self._project.state.base_name and not (start or lesson.start):
+        if self._project.state.base_name and not (start or request.start):
             raise JslError(f"{self._folder}: The model that the project starts from is damaged.")
-        lesson = replace(lesson, settings=settings, start=start or lesson.start)
-        return lesson.training(self._project.trainer)
+        request = replace(request, settings=settings, start=start or request.start)
+        return request.training(self._project.trainer)
 
     def _missing(self, entry: Entry) -> str:
         return (

@@ -19,7 +19,9 @@ from jsl_napari.files.lazy import Lazy
 from jsl_napari.ui.canvas.layer_images import LayerImage, full_resolution, unit_factors
 
 _NAME_COLUMNS = ("class", "name", "label")
-_DIGITS = 9  # A transform is rounded to these, so that its noise moves no pixel.
+"""The columns of a layer's features in which class names are sought, in this order."""
+_DIGITS = 9
+"""A transform is rounded to these decimals, so that its floating-point noise moves no pixel."""
 
 
 def annotation_of(layer: Layer, source: LayerImage, dims: Dims) -> Callable[[], Annotation]:

@@ -1,4 +1,8 @@
-"""Everything that ties one viewer to one session. It has no widgets."""
+"""Everything that ties one viewer to one session. It has no widgets.
+
+The dock's timer calls `Controller.tick`, which reads the viewer's state and then drains the
+session's `EventQueue`. Everything else follows by signals.
+"""
 
 import weakref
 from contextlib import suppress
@@ -19,19 +23,23 @@ from jsl_napari.project.session.session import Session
 from jsl_napari.ui.canvas.drawing import Drawing, Preview
 from jsl_napari.ui.canvas.image_sync import Camera, ImageSync
 from jsl_napari.ui.canvas.layer_images import LayerImage
-from jsl_napari.ui.canvas.mouse import Mouse
 from jsl_napari.ui.canvas.overlays import MARKER, STROKES, Frame, Overlays
 from jsl_napari.ui.canvas.saving import Saving
-from jsl_napari.ui.canvas.tools import Tool, Tools
-from jsl_napari.ui.napari_compat import RemovalGuard
+from jsl_napari.ui.canvas.tools import Mouse, Tool, Tools
+from jsl_napari.ui.napari_compat import guard_layer_removal, unwrapped
 
-_RING = 36  # Pixels of the screen.
+_RING = 36
+"""The diameter of the ring that marks a pixel, in pixels of the screen. Set by eye."""
 
 
 class Controller:
-    """`clicked` and `hovered` give a (row, column) of the session's result."""
+    """Holds the session and the parts of the canvas, for the docks to use.
+
+    The signals `clicked` and `hovered` give a (row, column) of the session's result.
+    """
 
     ticked = Signal()
+    """Emitted many times a second, for widgets that show progress or wait to be in sight."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         self.viewer = weakref.proxy(viewer)
@@ -51,7 +59,8 @@ class Controller:
         )
         self._mouse.started.connect(self.ring)
         self.clicked, self.hovered = self._mouse.clicked, self._mouse.hovered
-        self._parts = RemovalGuard(self.viewer), Saving(session, self.images, self.overlays)
+        self._saving = Saving(session, self.images, self.overlays)
+        guard_layer_removal(self.viewer)
         self._view: Box | None = None
         self._canvas_size = (0, 0)
         self._entry: Entry | None = None
@@ -76,21 +85,16 @@ class Controller:
         """How many of the image's pixels one of the screen's spans."""
         return self.images.pixels_per_dot
 
-    def poll(self) -> None:
-        """Draw what the jobs have finished. This is cheap, and can be called very often."""
-        self.session.poll()
-        self.drawing.poll()
-        self.preview.poll()
-
     def tick(self) -> None:
-        """Catch up with the viewer too. Call this many times a second."""
+        """Catch up with the viewer and with the jobs. Call this many times a second."""
         if self.overlays.queue:  # Alone in its turn, so that a frame is drawn before the next.
             self.overlays.queue.step()
             return
-        self.images.poll()
+        # In this order: a new image moves the camera, and its layer takes the brush's place.
+        self.images.sync()
         self._look()
-        self.tools.poll()
-        self.poll()
+        self.tools.sync()
+        self.session.events.drain()
         self.ticked.emit()
 
     def attend(self, attended: bool) -> None:
@@ -114,8 +118,8 @@ class Controller:
 
     def mark(self, pixel: Pixel | None) -> None:
         """Ring one pixel of the result, or take the ring away."""
-        frame = self.overlays.result_frame
-        self.ring(pixel and (pixel[0] + frame.top, pixel[1] + frame.left))
+        start = self.overlays.result_frame.start
+        self.ring(pixel and (pixel[0] + start[0], pixel[1] + start[1]))
 
     def ring(self, pixel: Pixel | None) -> None:
         """Ring one pixel of the picture, or take the ring away."""
@@ -128,13 +132,13 @@ class Controller:
             )
 
     def _look(self) -> None:
+        """Tell the layers and the labelling which part of the picture the camera shows."""
         camera = self.camera
         self.overlays.suspend(not camera and bool(self.images.current and self.session.picture))
         if camera is not None:
             size, self._canvas_size = self._canvas_size, self.viewer.canvas.size
-            if size != self._canvas_size and self._view == Box.whole(
-                camera.source.entry.stack.shape
-            ):
+            whole = Box.whole(camera.source.entry.stack.shape)
+            if size != self._canvas_size and self._view == whole:
                 camera.fit()  # A dock has taken or given room.
             view = camera.view
             self.drawing.look(view)
@@ -172,7 +176,7 @@ _controllers: dict[int, Controller] = {}
 
 def controller_of(viewer: ViewerModel) -> Controller:
     """The viewer's controller. It lasts as long as the viewer, so closing a dock loses nothing."""
-    viewer = getattr(viewer, "__wrapped__", viewer)  # Widgets are given a proxy.
+    viewer = unwrapped(viewer)
     if id(viewer) not in _controllers:
         _controllers[id(viewer)] = Controller(viewer)
         weakref.finalize(viewer, _controllers.pop, id(viewer))

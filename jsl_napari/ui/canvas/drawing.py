@@ -1,9 +1,7 @@
-"""Draws a session's labels and marks, and hands what is painted on the Strokes layer back.
+"""Draws a session's labels, marks and segment outlines, and hands painted strokes back to it."""
 
-Outlines the segments under the cursor, one at a time.
-"""
-
-import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.editor import Editor
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.session import Session
-from jsl_napari.project.session.viewport import Sheet, outline
+from jsl_napari.project.session.viewport import Viewport, outline
 from jsl_napari.ui.canvas.overlays import (
     DOUBT,
     LABELS,
@@ -34,27 +32,33 @@ from jsl_napari.ui.canvas.overlays import (
 )
 
 VIEWS = {"Show labels": LABELS, "Show objects": OBJECTS, "Show doubt": DOUBT, "Image only": None}
-_TOGETHER = 0.2  # Seconds that a dot waits for its labels, so that one frame draws both.
+"""The choices of what to lay over the image, by their titles."""
+_DOT_WAIT = 0.2
+"""The most seconds that a click's dot waits for its labels, so that one frame draws both."""
 
 
 class Drawing:
-    """The layers hold one sheet of the picture: all of it, unless it is very large."""
+    """Fills our layers with one `Viewport` of the picture: all of it, unless it is very large.
+
+    napari paints on the Strokes layer. Its difference from the last copy is the stroke, which goes
+    to `Editor.paint`.
+    """
 
     def __init__(self, session: Session, overlays: Overlays) -> None:
         self.view: Role | None = LABELS
-        self.pressed = False
-        """Whether a mouse button is down, and so a stroke may be under way."""
         self._session, self._overlays, self._editor = session, overlays, Editor(session)
-        self._pins, self._maps = JobQueue(session.complain), JobQueue(session.complain)
-        self._sheet: Sheet | None = None
+        self._pins, self._maps = (JobQueue(session.events, session.complain) for _ in range(2))
+        self._pressed = False
+        self._viewport: Viewport | None = None
         self._marks: Marks | None = None
-        self._marked_at = 0.0
+        self._held_pins: Callable[[], object] | None = None  # Draws pins that wait for labels.
         self._canvas: NDArray | None = None  # The Strokes layer's data, except while we draw it.
         self._shadow: NDArray = np.zeros((0, 0), np.uint16)  # That, as it was last taken in.
         self._announced = False  # napari has told of a change that may not be taken in yet.
         session.changed.connect(self._draw_marks)
         session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
         session.labels.labels_changed.connect(self._draw_labels)
+        session.labels.jobs.ended.connect(self._draw_held_pins)
         session.result_changed.connect(self._draw_result, priority=1)
         session.leaving_picture.connect(self._take_strokes)
         session.undoing.connect(self._take_strokes)
@@ -63,24 +67,26 @@ class Drawing:
 
     @property
     def busy(self) -> bool:
-        return self._announced or any(jobs.job for jobs in (self._pins, self._maps))
+        """Whether a stroke is still to be taken in, or something to be drawn."""
+        return bool(self._announced or self._held_pins or self._pins.job or self._maps.job)
 
-    def poll(self) -> None:
-        """Take in what has been painted, and draw what has been made ready."""
-        self._take_announced()
-        labelling = self._session.labels.jobs.job is not None
-        if not labelling or time.monotonic() > self._marked_at + _TOGETHER:
-            self._pins.poll()
-        self._maps.poll()
+    def press(self) -> None:
+        """A mouse button is down, so a stroke may be under way."""
+        self._pressed = True
+
+    def release(self) -> None:
+        """The button is up. The stroke is taken in once napari has finished it."""
+        self._pressed = False
+        self._session.events.post(self._take_announced)
 
     def look(self, view: Box) -> None:
         """Make sure that the layers cover `view`."""
         picture = self._session.picture
-        if picture is None or (self.pressed and self._sheet is not None):
+        if picture is None or (self._pressed and self._viewport is not None):
             return
-        if (sheet := Sheet.around(view, picture.shape, self._sheet)) != self._sheet:
+        if (viewport := Viewport.around(view, picture.shape, self._viewport)) != self._viewport:
             self._take_strokes()
-            self._sheet, self._marks = sheet, None
+            self._viewport, self._marks = viewport, None
             self._draw_labels()
             self._draw_marks()
 
@@ -95,13 +101,13 @@ class Drawing:
         if self._overlays.get(STROKES) is None:
             self._marks = None
             self._draw_marks()
-        if pins and self._sheet and self._marks is not None and not self._overlays.get(PINS):
-            self._overlays.draw(PINS, self._sheet.pins(self._marks), self._frame)
+        if pins and self._viewport and self._marks is not None and not self._overlays.get(PINS):
+            self._overlays.draw(PINS, self._viewport.pins(self._marks), self._frame)
 
     @property
     def dot(self) -> int:
         """The radius of a click's dot, in the image's pixels."""
-        return self._sheet.dot * self._sheet.step if self._sheet else 0
+        return self._viewport.dot * self._viewport.step if self._viewport else 0
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -109,21 +115,23 @@ class Drawing:
 
     @property
     def _frame(self) -> Frame:
-        sheet = self._sheet
-        return Frame(sheet.box[0].start, sheet.box[1].start, sheet.step) if sheet else Frame()
+        viewport = self._viewport
+        return Frame(viewport.box.start, viewport.step) if viewport else Frame()
 
     def _forget(self) -> None:
-        self._sheet = self._marks = self._canvas = None
+        self._viewport = self._marks = self._canvas = self._held_pins = None
         self._pins.cancel()
         self._overlays.blank(self._shape, keep=[STROKES] * (self._session.picture is not None))
 
     def _draw_labels(self) -> None:
-        labels, sheet = self._session.labels, self._sheet
-        if sheet is None:
+        labels, viewport = self._session.labels, self._viewport
+        if viewport is None:
             return
         shown = labels.focused and labels.focused.task.plane.picture == self._session.picture
         if labels.coverage is not None and shown:
-            self._overlays.draw(LABELS, labels.coverage.ids(sheet.box, sheet.step), self._frame)
+            self._overlays.draw(
+                LABELS, labels.coverage.ids(viewport.box, viewport.step), self._frame
+            )
         elif self._overlays.get(LABELS) is None:  # Adding it now spares the first result the wait.
             self._overlays.draw(LABELS, np.full((2, 2), LABELS.empty), self._frame)
         else:
@@ -135,7 +143,7 @@ class Drawing:
         if focused is None:
             self._overlays.blank(self._shape, keep=[LABELS, MARKER, *MARKS])
             return
-        self._overlays.result_frame = Frame(*(side.start for side in focused.chunk.window))
+        self._overlays.result_frame = Frame(focused.chunk.window.start)
         if view in (OBJECTS, DOUBT):
             result = focused.result
             work = in_one_step(
@@ -144,28 +152,43 @@ class Drawing:
             self._maps.append(work, lambda values: self._overlays.draw(view, values))
 
     def _draw_marks(self) -> None:
-        session, sheet, old = self._session, self._sheet, self._marks
-        if sheet is None or session.picture is None:
+        session, viewport, old = self._session, self._viewport, self._marks
+        if viewport is None or session.picture is None:
             return
         marks = self._marks = session.project.state.marks_of(session.picture)
         if old is None or marks.strokes.blocks != old.strokes.blocks:
-            self._draw_strokes(marks.strokes, sheet, anew=old is None)
+            self._draw_strokes(marks.strokes, viewport, anew=old is None)
         pins, old_pins = (marks.edits, marks.clicks), old and (old.edits, old.clicks)
         if pins != old_pins or (marks.edits and marks is not old):
             self._pins.cancel()
-            self._marked_at = time.monotonic()
+            self._held_pins = None
             if any(pins):
-                work, frame = in_one_step("Drawing", lambda: sheet.pins(marks)), self._frame
-                self._pins.append(work, lambda drawn: self._overlays.draw(PINS, drawn, frame))
+                work, frame = in_one_step("Drawing", lambda: viewport.pins(marks)), self._frame
+                self._pins.append(work, partial(self._hold_pins, frame))
+                session.events.call_later(_DOT_WAIT, self._draw_held_pins)
             else:
                 self._overlays.clear(PINS)
 
-    def _draw_strokes(self, strokes: SparseMap, sheet: Sheet, anew: bool) -> None:
-        wanted, old = strokes.shrunk(sheet.box, sheet.step), self._overlays.get(STROKES)
+    def _hold_pins(self, frame: Frame, drawn: NDArray) -> None:
+        self._held_pins = partial(self._overlays.draw, PINS, drawn, frame)
+        self._draw_held_pins()
+
+    def _draw_held_pins(self) -> None:
+        """Draw the pins, unless their labels are on the way and `_DOT_WAIT` has not run out."""
+        session, draw = self._session, self._held_pins
+        waiting = session.labels.jobs.job and session.events.is_pending(self._draw_held_pins)
+        if draw is not None and not waiting:
+            self._held_pins = None
+            draw()
+
+    def _draw_strokes(self, strokes: SparseMap, viewport: Viewport, anew: bool) -> None:
+        wanted, old = strokes.shrunk(viewport.box, viewport.step), self._overlays.get(STROKES)
         if not anew and np.array_equal(wanted, self._shadow):
             return
         brush = _brush_for(wanted.shape)
-        resized = brush != _brush_for(self._shadow.shape) and sheet.box == Box.whole(strokes.shape)
+        resized = brush != _brush_for(self._shadow.shape) and viewport.box == Box.whole(
+            strokes.shape
+        )
         mode, self._shadow, self._canvas = "pan_zoom" if old is None else old.mode, wanted, None
         if old is not None:  # Ending a gesture puts pixels back, so it must be on the old data.
             old.mode = "pan_zoom"
@@ -180,8 +203,8 @@ class Drawing:
             layer.events.data.connect(self._take_array)
 
     def _take_strokes(self) -> None:
-        sheet, canvas = self._sheet, self._canvas
-        if sheet and canvas is not None and (patch := sheet.difference(self._shadow, canvas)):
+        viewport, canvas = self._viewport, self._canvas
+        if viewport and canvas is not None and (patch := viewport.difference(self._shadow, canvas)):
             self._shadow[:] = canvas
             self._editor.paint(patch)
 
@@ -189,6 +212,7 @@ class Drawing:
         """napari tells of a drag once it is painted, but of a polygon or a lone fill beforehand."""
         self._take_strokes()
         self._announced = True
+        self._session.events.post(self._take_announced)
 
     def _take_undoing(self, _: object) -> None:
         """The layer's own undo, and a script's refresh, announce themselves only by set_data."""
@@ -196,7 +220,7 @@ class Drawing:
         self._take_announced()
 
     def _take_announced(self, _: object = None) -> None:
-        if self._announced and not self.pressed:
+        if self._announced and not self._pressed:
             self._announced = False
             self._take_strokes()
 
@@ -215,32 +239,39 @@ def _brush_for(shape: tuple[int, ...]) -> int:
 
 
 class Preview:
-    """`segments` are the bag's under the cursor, best first; `segment` is the outlined one.
+    """Outlines the segments under the cursor, one at a time, while a tool or a view asks for it.
 
-    It is on while it is `needed` by a tool, or `wanted` by another view.
+    `segments` are the bag's at that pixel, best first, and `segment` is the outlined one.
     """
 
     changed = Signal()
 
     def __init__(self, session: Session, overlays: Overlays) -> None:
-        self.wanted = self.needed = False
         self.segments: list[int] = []
         self.segment: int | None = None
-        self._session, self._overlays, self._jobs = session, overlays, JobQueue(session.complain)
+        self._session, self._overlays = session, overlays
+        self._jobs = JobQueue(session.events, session.complain)
+        self._askers: set[str] = set()
         self._pixel: Pixel | None = None
-        self._tile: Chunk | None = None
+        self._chunk: Chunk | None = None
         self._turned = False
         session.result_changed.connect(self._start_over)
 
     @property
     def busy(self) -> bool:
+        """Whether an outline is still to be drawn."""
         return self._jobs.job is not None
+
+    def ask(self, asker: str, on: bool) -> None:
+        """Note whether `asker` wants outlines. They are shown while anyone does."""
+        (self._askers.add if on else self._askers.discard)(asker)
+        if self.segments and not self._askers:
+            self.point_at(None)
 
     def point_at(self, pixel: Pixel | None) -> None:
         """Follow the cursor to a pixel of the result. A segment that was turned to stays."""
         self._pixel, result = pixel, self._session.result
-        on = self.wanted or self.needed
-        segments = result.bag.at(pixel).tolist() if on and pixel and result else []
+        segments = result.bag.at(pixel).tolist() if self._askers and pixel and result else []
         if segments != self.segments:
             self.segments, self._turned = segments, self._turned and self.segment in segments
             self._outline(self.segment if self._turned else next(iter(segments), None))
@@ -251,19 +282,13 @@ class Preview:
             self._turned, place = True, self.segments.index(self.segment) + steps
             self._outline(self.segments[place % len(self.segments)])
 
-    def poll(self) -> None:
-        """Draw the outline once it is ready, and drop it once it is not wanted."""
-        if self.segments and not (self.wanted or self.needed):
-            self.point_at(None)
-        self._jobs.poll()
-
     def _start_over(self) -> None:
         if self.segment is not None:
             self.segments = []
             self._outline(None)
         focused = self._session.labels.focused
-        last, self._tile = self._tile, focused.chunk if focused else None
-        self.point_at(self._pixel if self._tile == last else None)  # It is a pixel of that tile.
+        last, self._chunk = self._chunk, focused.chunk if focused else None
+        self.point_at(self._pixel if self._chunk == last else None)  # It is a pixel of that chunk.
 
     def _outline(self, segment: int | None) -> None:
         old, self.segment, result = self.segment, segment, self._session.result

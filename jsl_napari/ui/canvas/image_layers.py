@@ -1,7 +1,4 @@
-"""Image layers that show a stack: lazily, in colour, and at several scales if it is large.
-
-The layers in which a project's own image files are shown, one image at a time.
-"""
+"""The image layers that show a project's files: lazily, in colour, and at several scales."""
 
 import math
 import time
@@ -21,12 +18,18 @@ from jsl_napari.backend.core.pixels import MAX_UNCHUNKED, read_sample
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry
+from jsl_napari.project.jobs import EventQueue
 from jsl_napari.project.session.viewport import Overview
 from jsl_napari.ui.canvas.layer_images import NO_UNIT, LayerImage
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+"""One for each channel that gets a layer of its own. With more channels there is a slider."""
 _SMALLEST = 1024
+"""A large image is halved until its longer side is at most this, which is about a screen's."""
 _IN_MEMORY = 2**28
+"""A single plane of fewer bytes than this is read at once, so that panning reads no file."""
+_REDRAW = 0.4
+"""The fewest seconds between two redraws of an overview that is filling up: each stalls napari."""
 
 _Read = Callable[[tuple[int, ...], Box], NDArray]
 
@@ -154,16 +157,16 @@ def _limits(sample: NDArray, rgb: bool) -> tuple[float, float]:
     return float(low), float(high if high > low else low + max(abs(low), 1))
 
 
-_REDRAW = 0.4  # Seconds between two looks at an overview that is filling up.
+class ProjectLayers:
+    """The layers in which a project's own images are shown, one image at a time.
 
+    Adding a layer is slow, so the next image takes over those of the last where it can.
+    """
 
-class Showcase:
-    """Adding a layer is slow, so the next image takes over those of the last where it can."""
-
-    def __init__(self, viewer: ViewerModel) -> None:
+    def __init__(self, viewer: ViewerModel, events: EventQueue) -> None:
         self.stack: Stack | None = None
         """What is on show."""
-        self._viewer = viewer
+        self._viewer, self._events = viewer, events
         self._layers: list[Image] = []
         self._kind: object = None
         self._overview: Overview | None = None
@@ -179,6 +182,8 @@ class Showcase:
 
     def show(self, entry: Entry, display: Display) -> LayerImage:
         """Fill the layers with one image, or make new ones for the caller to add."""
+        if display.overview is not None:
+            display.overview.on_read = partial(self._events.post, self._redraw)
         data, first = display.layers[0]
         kind = None if first["multiscale"] else (len(display.layers), data.ndim, first["rgb"])
         if kind and kind == self._kind and all(x in self._viewer.layers for x in self._layers):
@@ -208,17 +213,20 @@ class Showcase:
         self._layers = []
         self.stack = self._kind = self._overview = None
 
-    def poll(self) -> None:
+    def _redraw(self) -> None:
         """Draw what has been read of a large image since the last time."""
-        overview = self._overview
-        if overview is not None and overview.fresh and time.monotonic() > self._drawn_at + _REDRAW:
-            overview.fresh = False
-            for layer in self._layers:
-                if overview.busy and layer.data_level < len(layer.data) - 1:
-                    layer.refresh(extent=False)
-                else:  # napari keeps a copy of the coarsest level, until it is given the data anew.
-                    layer.data = list(layer.data)
-            self._drawn_at = time.monotonic()
+        if (overview := self._overview) is None or not overview.fresh:
+            return
+        if (wait := self._drawn_at + _REDRAW - time.monotonic()) > 0:
+            self._events.call_later(wait, self._redraw)
+            return
+        overview.fresh = False
+        for layer in self._layers:
+            if overview.busy and layer.data_level < len(layer.data) - 1:
+                layer.refresh(extent=False)
+            else:  # napari keeps a copy of the coarsest level, until it is given the data anew.
+                layer.data = list(layer.data)
+        self._drawn_at = time.monotonic()
 
 
 def _refill(layer: Image, data: Any, properties: dict[str, Any]) -> None:

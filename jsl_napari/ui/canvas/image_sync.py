@@ -1,7 +1,4 @@
-"""Keeps the viewer's image layers and the session's images in step.
-
-The viewer's camera, in the pixels of one image.
-"""
+"""Keeps the viewer's image layers and the session's images in step, and the camera on them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,13 +16,18 @@ from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.opener import SAMPLE, Opener, open_sample
 from jsl_napari.project.session.session import Session
-from jsl_napari.ui.canvas.image_layers import Showcase, display_of
+from jsl_napari.ui.canvas.image_layers import ProjectLayers, display_of
 from jsl_napari.ui.canvas.layer_images import LayerImage, scale_of, stack_of
 from jsl_napari.ui.canvas.overlays import Overlays
 from jsl_napari.ui.canvas.user_layers import FileMeaning, UserLayers, give_scale_of_file, reading_of
+from jsl_napari.ui.napari_compat import before_insertion
 
 _FILLED = 0.95
-_CLOSE_UP = 400  # The most pixels across the canvas, when it is sent to a place.
+"""The share of the canvas that a fitted image fills, as in napari's own fit."""
+_CLOSE_UP = 400
+"""The most pixels across the canvas when the camera is sent to a place. Set by eye."""
+_EVENTS = ("name", "scale", "translate", "rotate", "shear", "affine", "units")
+"""The events of an image layer that the project or our layers must follow."""
 
 
 @dataclass(frozen=True)
@@ -91,35 +93,34 @@ class Camera:
         return np.array(pair if down < across else pair[::-1], float)
 
 
-_EVENTS = ("name", "scale", "translate", "rotate", "shear", "affine", "units")
-
-
 class ImageSync:
-    """The user's layers join the project, and the project's files are shown in the showcase.
+    """The user's layers join the project, and the project's files are shown in layers of ours.
 
-    The viewer's events only leave a note. `poll` acts on it, when napari is not halfway through
+    The viewer's events only leave a note. `sync` acts on it, when napari is not halfway through
     changing its layers.
     """
 
     def __init__(self, viewer: ViewerModel, session: Session, overlays: Overlays) -> None:
         self.current: LayerImage | None = None
         self._viewer, self._session, self._overlays = viewer, session, overlays
-        self._showcase, self._jobs = Showcase(viewer), JobQueue(session.complain)
-        self._arriving = JobQueue(session.complain)
-        self._own = UserLayers(viewer.layers, session.library)
+        self._project_layers = ProjectLayers(viewer, session.events)
+        self._jobs = JobQueue(session.events, session.complain)  # Reads the chosen image.
+        self._arriving = JobQueue(session.events, session.complain)  # Reads new layers' files.
+        self._user_layers = UserLayers(viewer.layers, session.library)
         self._unsynced = True
         self._reading: Entry | None = None
         events = viewer.layers.events
         for event in (events.inserted, events.removed, viewer.dims.events.point):
             event.connect(self._note)
-        viewer.layers.insert = partial(self._insert, viewer.layers.insert)
+        before_insertion(viewer.layers, self._prepare)
+        self._jobs.ended.connect(self._note)
         session.changed.connect(self._note)
 
     @property
     def busy(self) -> bool:
         """Whether a change is still to be taken in, or an image to be drawn."""
         reading = self._jobs.job or self._arriving.job
-        return self._unsynced or reading is not None or self._showcase.busy
+        return self._unsynced or reading is not None or self._project_layers.busy
 
     @property
     def camera(self) -> Camera | None:
@@ -141,20 +142,15 @@ class ImageSync:
     @property
     def spare(self) -> list[Image]:
         """The user's image layers that are in no open project."""
-        ours = self._overlays, self._showcase, self._own
+        ours = self._overlays, self._project_layers, self._user_layers
         images = (layer for layer in self._viewer.layers if isinstance(layer, Image))
         return [layer for layer in images if not any(layer in some for some in ours)]
 
-    def poll(self) -> None:
-        """Catch up with the viewer."""
-        if self._unsynced or self._own.refilled:
+    def sync(self) -> None:
+        """Take in what has happened to the viewer's layers and sliders, if anything."""
+        if self._unsynced or self._user_layers.refilled:
             self._sync()
             self._unsynced = False
-        self._arriving.poll()
-        if self._jobs.job is not None:
-            self._jobs.poll()
-            self._unsynced = self._jobs.job is None
-        self._showcase.poll()
 
     def choose(self, picture: Picture, then: Callable[[LayerImage], object] = bool) -> None:
         """Show a picture, and pass its source to `then`. A deleted layer comes back."""
@@ -166,10 +162,14 @@ class ImageSync:
                 self._become(source, picture.plane)
                 then(source)
 
-        if current is not None and current.entry is entry and self._showcase.stack is entry.stack:
+        if (
+            current is not None
+            and current.entry is entry
+            and self._project_layers.stack is entry.stack
+        ):
             become(current)
-        elif entry in self._own.sources:
-            become(self._own.sources[entry])
+        elif entry in self._user_layers.sources:
+            become(self._user_layers.sources[entry])
         elif (project := self._session.library.entries.get(entry)) is not None:
             if entry.missing:
                 self._put_away()
@@ -177,7 +177,7 @@ class ImageSync:
             else:
                 self._reading = entry
                 work = in_one_step("Reading", lambda: display_of(entry.stack, entry.name))
-                self._jobs.append(work, lambda made: become(self._showcase.show(entry, made)))
+                self._jobs.append(work, lambda made: become(self._project_layers.show(entry, made)))
 
     def take(self, layers: list[Image]) -> None:
         """Make one image of the user's layers, or of a sample's, and show it."""
@@ -185,7 +185,7 @@ class ImageSync:
         with self._session.reporting():
             if sample := first.metadata.pop(SAMPLE, None):
                 open_sample(self._session, entry := Entry(first.name, stack_of(layers)), sample)
-                self._become(self._showcase.adopt(entry, first), None)
+                self._become(self._project_layers.adopt(entry, first), None)
             elif first.source.path or self._arriving.job:  # In order, so the last stays on show.
                 painted = [replace(entry) for entry in self._session.library.own.state.by_entry]
                 work = in_one_step("Reading", reading_of(layers, painted))
@@ -199,7 +199,7 @@ class ImageSync:
         same = (e for e in project.entries if e.stack.array is stack.array and e.stack.axes == axes)
         if (twin := next(same, None)) is None:
             project.add([twin := replace(entry, stack=stack.with_channels(None))])
-        self._own.hand_over(entry, twin)
+        self._user_layers.hand_over(entry, twin)
         if not project.marks_on(entry):
             project.remove(entry)
         self.choose(Picture.first(twin))
@@ -207,11 +207,10 @@ class ImageSync:
     def _note(self, *_: object) -> None:
         self._unsynced = True
 
-    def _insert(self, insert: Callable[[int, Layer], None], index: int, layer: Layer) -> None:
-        """napari warns of bare pixels beside a unit of length before a plugin hears of them."""
+    def _prepare(self, layer: Layer) -> None:
+        """Beside an image with a unit of length, a new layer needs its own, or napari warns."""
         if self.current is not None and self.current.scale.spacing:
             give_scale_of_file(layer)
-        insert(index, layer)
 
     def _take_read(self, layers: list[Image], reading: FileMeaning) -> None:
         if not all(layer in self.spare for layer in layers):
@@ -237,7 +236,7 @@ class ImageSync:
         session.with_file("Opening images", bool, rescale)  # In its turn, once the file is added.
 
     def _take_own(self, layers: list[Image], reading: FileMeaning) -> None:
-        source = self._own.add(layers, reading)
+        source = self._user_layers.add(layers, reading)
         for layer in layers:
             self._watch(layer)
         if scale_of(source.layer, source.axes).spacing is None and source.scale.spacing:
@@ -252,13 +251,13 @@ class ImageSync:
 
     def _beside(self, source: LayerImage) -> list[Layer]:
         """The user's other layers."""
-        ours = self._overlays, self._showcase, source.layers
+        ours = self._overlays, self._project_layers, source.layers
         return [layer for layer in self._viewer.layers if not any(layer in some for some in ours)]
 
     def _match_scales(self) -> None:
         """Pass a new pixel size from an image's layers to the project, or the other way."""
         projects = self._session.library.entries
-        for source in dict.fromkeys([*self._own.sources.values(), self.current]):
+        for source in dict.fromkeys([*self._user_layers.sources.values(), self.current]):
             if source is None or source.entry not in projects:
                 continue
             if (scale := source.take_scale()) is not None:
@@ -274,25 +273,25 @@ class ImageSync:
     def _place_all(self, shown: LayerImage) -> None:
         """Put our layers on `shown`, and other images in its unit: napari paints amiss in a mix."""
         self._overlays.place(shown.placement())
-        for source in self._own.sources.values():
+        for source in self._user_layers.sources.values():
             if source is not shown:
                 source.use_unit(shown.layer.units[-1])
 
     def _sync(self) -> None:
         session, layers = self._session, self._viewer.layers
-        self._own.follow()
+        self._user_layers.follow()
         self._match_scales()
-        new = self._own.new_among(self.spare)
+        new = self._user_layers.new_among(self.spare)
         for group in sorted(new, key=lambda group: any(x in layers.selection for x in group)):
             self.take(group)  # The last stays on show.
         current, entries = self.current, session.library.entries
         if current is not None and self._arriving.job is None:
-            self._own.lay_over(current, self._beside(current))
+            self._user_layers.lay_over(current, self._beside(current))
         shown = current.entry if current else session.entry
         if current and current.entry in entries and any(x in layers for x in current.layers):
             self._show(current)
         elif (current or (shown and shown not in entries)) and self._jobs.job is None:
-            if still_open := [s for s in self._own.sources.values() if s.layer in layers]:
+            if still_open := [s for s in self._user_layers.sources.values() if s.layer in layers]:
                 self._become(still_open[-1], None)
             else:
                 self._put_away()
@@ -300,17 +299,17 @@ class ImageSync:
 
     def _put_away(self) -> None:
         self.current = None
-        self._showcase.clear()
+        self._project_layers.clear()
         self._overlays.remove()
-        self._own.show_only(None)
+        self._user_layers.show_only(None)
 
     def _become(self, source: LayerImage, plane: tuple[int, ...] | None) -> None:
         previous, viewer = self.current, self._viewer
         if source is not previous:
             self._jobs.cancel()
-            if source.layer not in self._showcase:
-                self._showcase.clear()
-            self._own.show_only(source)
+            if source.layer not in self._project_layers:
+                self._project_layers.clear()
+            self._user_layers.show_only(source)
             self._place_all(source)  # First, or napari would warn of mixed units.
             for layer in source.layers:
                 layer.visible = True

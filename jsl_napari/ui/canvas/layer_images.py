@@ -1,7 +1,4 @@
-"""What napari's layers say of their pixels: axes, channels, channel names and pixel size.
-
-Image layers as one input: the plane in view, and where they lie in the world.
-"""
+"""Reading napari's image layers as one input: its axes, channels, pixel size and place."""
 
 import os
 import re
@@ -25,9 +22,11 @@ BUILT_IN = "napari"
 READING = "jsl_reading"
 """Under this key of their metadata, the layers that our reader made together share a value."""
 
-_FEW = 5  # A single unnamed axis up to this length holds channels.
+_FEW = 5
+"""A single unnamed axis up to this length is guessed to hold channels, and a longer one planes."""
 _WORDS = {"ch": "C", "channel": "C", "channels": "C", "time": "T", "frame": "T", "frames": "T",
           "depth": "Z", "slice": "Z", "slices": "Z"}  # fmt: skip
+"""The letters of axis labels that are words."""
 
 
 def full_resolution(layer: Layer) -> Any:

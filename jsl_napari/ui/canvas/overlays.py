@@ -1,10 +1,7 @@
-"""The layers that we lay over the image. Each is made once, and then only its data changes.
+"""The layers that we lay over the image: one for each `Role`.
 
-The kinds of layer that we lay over the image.
-
-Adding and removing layers one at a time, since napari takes several frames over each.
-
-Giving a layer other data, in the way that costs napari least.
+napari takes several frames to add or remove a layer. So each is made once, after which only its
+data changes, and layers come and go one at a time through a `LayerQueue`.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -24,6 +21,7 @@ from psygnal import Signal
 from jsl_napari.project.document.palette import ClassList
 
 _NARROW = np.iinfo(np.int16).max
+"""Labels below this fit 16 bits, which napari draws without compiling anything."""
 
 
 @dataclass(frozen=True)
@@ -148,8 +146,7 @@ def refill(layer: Layer, data: NDArray, dtype: np.dtype) -> None:
 class Frame:
     """Where a layer's data begins in the image, and how many pixels one of its steps covers."""
 
-    top: int = 0
-    left: int = 0
+    start: tuple[int, ...] = (0, 0)
     step: int = 1
 
 
@@ -288,7 +285,7 @@ class Overlays:
         to_world = CompositeAffine(
             own["scale"], own["translate"], rotate=own["rotate"], shear=own["shear"]
         )
-        own["translate"] = to_world(np.add((frame.top, frame.left), (frame.step - 1) / 2))
+        own["translate"] = to_world(np.add(frame.start, (frame.step - 1) / 2))
         own["scale"] = own["scale"] * frame.step
         for name, value in own.items():
             now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)

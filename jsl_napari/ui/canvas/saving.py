@@ -4,7 +4,6 @@ A layer holds one plane of a stack, and of a large image perhaps only the part i
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,27 +19,29 @@ from jsl_napari.backend.core.progress import finish
 from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.session.labelling import Task
 from jsl_napari.project.session.session import Session
-from jsl_napari.project.session.viewport import Sheet
+from jsl_napari.project.session.viewport import Viewport
 from jsl_napari.ui.canvas.image_sync import ImageSync
 from jsl_napari.ui.canvas.layer_images import LayerImage
 from jsl_napari.ui.canvas.overlays import DOUBT, LABELS, MARKS, OBJECTS, STROKES, Overlays, Role
+from jsl_napari.ui.napari_compat import LayerData, before_saving
 
 _RESULTS = {LABELS: "labels", OBJECTS: "instances", DOUBT: "uncertainty"}
+"""The attribute of a `Result` that each layer shows."""
 
 
 class Saving:
-    """Takes over `as_layer_data_tuple`, the one call through which napari hands a layer on."""
+    """Completes each of our raster layers as napari hands it on."""
 
     def __init__(self, session: Session, images: ImageSync, overlays: Overlays) -> None:
         self._session, self._images = session, images
-        overlays.made.connect(self._take_over)
+        overlays.made.connect(self._on_made)
 
-    def _take_over(self, role: Role, layer: Layer) -> None:
+    def _on_made(self, role: Role, layer: Layer) -> None:
         if isinstance(layer, Image | Labels):
-            layer.as_layer_data_tuple = partial(self._whole, role, layer.as_layer_data_tuple)
+            before_saving(layer, partial(self._whole, role))
 
-    def _whole(self, role: Role, contents: Callable[[], Any]) -> Any:
-        data, properties, kind = contents()
+    def _whole(self, role: Role, contents: LayerData) -> LayerData:
+        data, properties, kind = contents
         if (source := self._images.current) is None:
             return data, properties, kind
         stack, name = source.entry.stack, properties["name"]
@@ -69,7 +70,7 @@ class Saving:
         project, box = self._session.project, Box.whole(picture.shape)
         if role in MARKS or project.model is None:
             marks = project.state.marks_of(picture)
-            return marks.strokes[box] if role == STROKES else Sheet(box).pins(marks)
+            return marks.strokes[box] if role == STROKES else Viewport(box).pins(marks)
         task = Task.of(project, picture, project.model)
         plan = chunks.plan(task.model, task.pixels)
         return getattr(finish(task.labelling(plan, plan.chunks[0], None)).result, _RESULTS[role])

@@ -1,9 +1,8 @@
 """The user's own image layers, as images of the project.
 
-Layers that a reader made of a file mean what that file means to Add images.
-
-napari's own reader gives bare pixels: no axes, names or pixel size, not upright, and with a
-palette's indices in place of its colours. So the file is opened again, and compared.
+A layer that was read from a file must mean what that file means to Add images. But napari's own
+reader gives bare pixels: no axes, names or pixel size, not upright, and with a palette's indices
+in place of its colours. So the file is opened again, and compared with the layer.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +16,6 @@ import numpy as np
 from dask.base import tokenize
 from napari.components import LayerList
 from napari.layers import Image, Labels, Layer
-from napari_builtins.io import magic_imread
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import read, read_sample
@@ -42,6 +40,7 @@ from jsl_napari.ui.canvas.layer_images import (
     scale_of,
     stack_of,
 )
+from jsl_napari.ui.napari_compat import read_as_napari
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,7 @@ def give_scale_of_file(layer: Layer) -> None:
 
 
 def _reading_with(path: Path, layers: list[Image], painted: Sequence[Entry]) -> FileMeaning:
+    """The file, if the layers show it or misread it; else the layers with the file's metadata."""
     layer, (file, notice) = layers[0], open_guessing(path)
     leading = zip(layer.axis_labels[:-2], layer.level_shapes[0], strict=False)
     letters = [letter_of(label) for label, size in leading if size > 1]
@@ -129,12 +129,14 @@ def _as_napari_reads(layer: Image) -> bool:
     """Whether the layer holds just what napari's reader gives, so that no work is lost with it."""
     if layer.source.reader_plugin != BUILT_IN:
         return False
-    again = magic_imread(layer.source.path)
-    return tokenize(full_resolution(layer)) == tokenize(again[0] if type(again) is list else again)
+    return tokenize(full_resolution(layer)) == tokenize(read_as_napari(layer.source.path))
 
 
 class UserLayers:
-    """`sources` outlive their layers' place in the viewer, so deleting one loses no stroke."""
+    """Which of the user's layers show which image of the project.
+
+    `sources` keeps them after they have left the viewer, so deleting a layer loses no stroke.
+    """
 
     def __init__(self, layers: LayerList, library: Library) -> None:
         self.sources: dict[Entry, LayerImage] = {}

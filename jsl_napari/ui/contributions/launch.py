@@ -3,6 +3,7 @@
 The entries of File > Open Sample. Each sample has a project of its own.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,7 @@ def launch(
     import napari
 
     viewer = napari.Viewer(title="jsl-napari")
+    _tune_interpreter()
     open_in(viewer, paths, model, axes, channels)
     napari.run()
 
@@ -86,6 +88,14 @@ def _sorted(paths: Sequence[Path]) -> tuple[Path | None, list[Path], Path | None
         raise JslError("A window opens one project and one model at a time.")
     images = [path for path in paths if not project_folder(path) and path not in models]
     return next(iter(projects), None), images, next(iter(models), None)
+
+
+def _tune_interpreter() -> None:
+    """Spare the window stalls. This is only for a process that is ours, never for a plugin's."""
+    # Each OpenGL call of a frame waits this many seconds for the GIL while a job is busy.
+    sys.setswitchinterval(0.0005)
+    # napari collects all garbage whenever a layer is removed. What exists by now is here to stay.
+    gc.freeze()
 
 
 def _check_window() -> None:

@@ -23,13 +23,12 @@ from jsl_napari.ui.docks.project_panel import ProjectPanel
 from jsl_napari.ui.docks.results_panel import ResultsPanel
 from jsl_napari.ui.docks.tool_panel import ToolPanel
 from jsl_napari.ui.docks.training_panel import TrainingPanel
-from jsl_napari.ui.napari_compat import Tuning
 from jsl_napari.ui.panel import Panel
 
 if TYPE_CHECKING:
     from jsl_napari.ui.inspector.inspector import Inspector
 
-_TICK_MS, _POLL_MS = 30, 4
+_TICK_MS, _DRAIN_MS = 30, 4
 _TITLE = "Label images (JSL)"  # As napari names the dock when its menu opens it.
 
 
@@ -66,11 +65,10 @@ class MainDock(Panel):
                 widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.classes.picked.connect(self._show_class)
         self.why.toggled.connect(self._set_inspecting)
-        self._ticks, self._polls = QTimer(self), QTimer(self)
+        self._ticks, self._drains = QTimer(self), QTimer(self)
         self._ticks.timeout.connect(self._tick)
-        self._polls.timeout.connect(controller.poll)
+        self._drains.timeout.connect(self.session.events.drain)
         self._ticks.start(_TICK_MS)
-        self._tuning = Tuning(controller.viewer.layers)
         self.fetch(lambda: import_module("pandas"), bool)  # Or the first Labels layer would stall.
         controller.attend(True)
 
@@ -92,11 +90,10 @@ class MainDock(Panel):
 
     def _tick(self) -> None:
         self.controller.tick()
-        self._tuning.poll()
         self.why.setChecked(self._inspecting)
         editing = self.session.job is not None or self.controller.tools.current is not Tool.LOOK
-        if editing != self._polls.isActive():  # A click's labels must not wait for the next tick.
-            self._polls.start(_POLL_MS) if editing else self._polls.stop()
+        if editing != self._drains.isActive():  # A click's labels must not wait for the next tick.
+            self._drains.start(_DRAIN_MS) if editing else self._drains.stop()
 
     def _panels(self) -> list[Panel]:
         docks = [self] if self.inspector is None else [self, self.inspector]
@@ -104,8 +101,7 @@ class MainDock(Panel):
 
     def _close(self) -> None:
         self._ticks.stop()
-        self._polls.stop()
-        self._tuning.close()
+        self._drains.stop()
         self.why.setChecked(False)
         self.controller.attend(False)
         for panel in self._panels():

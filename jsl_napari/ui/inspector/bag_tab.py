@@ -75,11 +75,11 @@ class BagTab(SegmentsTab):
 
     def showEvent(self, event: QEvent) -> None:
         super().showEvent(event)
-        self.controller.preview.wanted = True
+        self.controller.preview.ask("inspector", True)
 
     def hideEvent(self, event: QEvent) -> None:
         super().hideEvent(event)
-        self.controller.preview.wanted = False
+        self.controller.preview.ask("inspector", False)
 
     def draw(self, subject: Subject) -> None:
         list_classes(self.order, subject.legend, len(ORDERS), "By score of {}")

@@ -1,0 +1,114 @@
+"""Where the user should look next: places that the model doubts, and unfamiliar images."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary, WeakSet
+
+from jsl_napari.backend import chunks
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.progress import Snapshot, Work, finish
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.queue import Place, in_order
+from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.session.labelling import Labelled, Task
+
+_NEAR = 12
+"""A place counts as answered once there is a mark within this many pixels of it. Set by eye."""
+_PICTURES = 8
+"""The most pictures that one queue looks into, so that Next answers in seconds."""
+
+_Index = tuple[int, ...] | None
+"""A plane of an image, or None for all of it."""
+
+
+class PlaceQueue:
+    """The places that one model doubts in these pictures. Each is handed out once."""
+
+    def __init__(
+        self, model: TrainedModel, pictures: Sequence[Picture], places: Sequence[Place]
+    ) -> None:
+        self._model, self._pictures, self._places = model, pictures, iter(places)
+
+    def take(self, project: ProjectDocument) -> tuple[Picture, Place] | None:
+        """The next place that has not been painted in the meantime, while the model is the same."""
+        for place in self._places if project.model is self._model else ():
+            picture, row, column = self._pictures[place.image], place.row, place.column
+            marks = project.state.marks_of(picture)
+            near = Box.at((row, column), (1, 1)).grown(_NEAR, picture.shape)
+            painted = marks.strokes[near].any() or any(c.box.meets(near) for c in marks.clicks)
+            if picture.entry in project.entries and not painted:
+                return picture, place
+        return None
+
+
+def finding_places(
+    project: ProjectDocument, model: TrainedModel, shown: Picture, at_hand: Labelled | None
+) -> Work[PlaceQueue]:
+    """Search the picture on show and a few random others; of a large one, a random chunk."""
+    chance = random.Random(len(project.history))
+    entries = [entry for entry in project.entries if not entry.missing]
+    others = [
+        Picture(entry, tuple(map(chance.randrange, entry.stack.planes)))
+        for _ in range(_PICTURES)
+        for entry in chance.sample(entries, min(len(entries), _PICTURES))
+    ]
+    pictures = [*dict.fromkeys([shown, *others])][:_PICTURES]
+    tasks = [Task.of(project, picture, model) for picture in pictures]
+
+    def work() -> Work[PlaceQueue]:
+        places = []
+        for done, task in enumerate(tasks):
+            yield Snapshot("Looking for doubtful places", done, len(tasks))
+            try:
+                places.append(_places(task, at_hand if done == 0 else None, chance))
+            except JslError:  # An image that the model cannot read has none.
+                places.append([])
+        return PlaceQueue(model, pictures, in_order(places))
+
+    return work()
+
+
+def _places(task: Task, at_hand: Labelled | None, chance: random.Random) -> list[Place]:
+    plan = chunks.plan(task.model, task.pixels)
+    chunk = chance.choice(plan.chunks)
+    top, left = chunk.window.start
+    found = finish(task.labelling(plan, chunk, at_hand)).result.places
+    return [replace(place, row=place.row + top, column=place.column + left) for place in found]
+
+
+class Unfamiliar:
+    """The images that a result, in the window or in a batch, found unlike the model's training.
+
+    A verdict outlasts a training on other images, since that does not make this one familiar.
+    """
+
+    def __init__(self) -> None:
+        self._planes: WeakKeyDictionary[Entry, set[_Index]] = WeakKeyDictionary()
+        self._earlier: WeakSet[Entry] = WeakSet()  # The present model has not judged these.
+        self._models: WeakKeyDictionary[ProjectDocument, list[TrainedModel | None]] = (
+            WeakKeyDictionary()
+        )
+
+    def __contains__(self, entry: Entry) -> bool:
+        return bool(self._planes.get(entry))
+
+    def note(self, entry: Entry, unfamiliar: bool, plane: _Index = None) -> None:
+        """Record the present model's verdict on one plane, or else on the whole image."""
+        whole = plane is None or not entry.stack.planes or entry in self._earlier
+        others = set() if whole else self._planes.get(entry, set()) - {plane}
+        self._planes[entry] = others | {plane} if unfamiliar else others
+        self._earlier.discard(entry)
+
+    def follow(self, project: ProjectDocument) -> None:
+        """Forget the images that a new model has learned or, if another was loaded, all."""
+        model, base = self._models.get(project, (None, None))
+        if model is project.model:
+            return
+        self._models[project] = [project.model, project.state.base]
+        learned = [own.picture.entry for own in project.learned.marks] if project.learned else []
+        for entry in learned if base is project.state.base else project.entries:
+            self._planes.pop(entry, None)
+        self._earlier.update(project.entries)
