@@ -30,7 +30,7 @@ def for_training(stacks: Sequence[Stack], start: TrainedModel | None) -> list[St
         return stacks
     others = f"{first.path.name if first.path else 'another image'} has"
     return [
-        _matched(stack, _as_they_are(first), others)
+        _matched(stack, _shown_channels(first), others)
         if stack.channels == first.channels and (not stack.chosen or agree(first, stack))
         else stack
         for stack in stacks
@@ -39,31 +39,34 @@ def for_training(stacks: Sequence[Stack], start: TrainedModel | None) -> list[St
 
 def agree(first: Stack, second: Stack) -> bool:
     """Whether the names of two images' channels let one model read both."""
-    return _as_they_are(first).places_in(second.channel_names) is not None
+    return _shown_channels(first).places_in(second.channel_names) is not None
 
 
 def remembering(model: TrainedModel, stacks: Sequence[Stack]) -> TrainedModel:
-    """`model`, with the channels of the training images that `for_training` gave.
+    """`model`, with a record of the channels of the `stacks` that `for_training` gave.
 
-    An adapted model keeps the names that it had, unless it was given other channels.
+    They are taken from the image that says most: one with names, or else with chosen channels. An
+    adapted model keeps the names that it had, unless it was given other channels.
     """
-    telling = max(stacks, key=lambda own: (_choice_of(own).named, bool(own.chosen), own.channels))
-    if model.choice and model.choice.named and model.choice.places_in(telling.channel_names):
+    reference = max(stacks, key=lambda own: (_choice_of(own).named, bool(own.chosen), own.channels))
+    if model.choice and model.choice.named and model.choice.places_in(reference.channel_names):
         return model
-    return replace(model, choice=_choice_of(telling))
+    return replace(model, choice=_choice_of(reference))
 
 
-def _as_they_are(stack: Stack) -> ChannelChoice:
+def _shown_channels(stack: Stack) -> ChannelChoice:
     """The channels that `stack` shows, as if its file held no others."""
     return ChannelChoice(tuple(range(stack.channels)), stack.channel_names, stack.channels)
 
 
 def _choice_of(stack: Stack) -> ChannelChoice:
+    """The channels that `stack` shows, by their places among all those of its file."""
     among = replace(stack, chosen=None).channels
     return ChannelChoice(stack.chosen or tuple(range(among)), stack.channel_names, among)
 
 
 def _matched(stack: Stack, wanted: ChannelChoice, whose: str) -> Stack:
+    """`stack` in the `wanted` channels. If it lacks them, the error says `whose` they are."""
     places = wanted.places_in(stack.channel_names)
     if places is None:
         numbers = ",".join(map(str, range(len(wanted.names))))

@@ -1,4 +1,8 @@
-"""Labelled images that stay on disk, their classes, and what 0 means in their labels."""
+"""A data set of labelled images that stay on disk: opening one from files, and training on it.
+
+Opening pairs each image with its annotation, gives the classes common ids, and decides whether 0
+means the background or no label.
+"""
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -35,6 +39,7 @@ from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Stack
 
 Notify = Callable[[str], object]
+"""Shows a sentence to the user."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Dataset:
 
     examples: Sequence[LabelledStack]
     unlabelled: int | None
+    """The value that means no label, if any does besides the negative ones."""
     classes: Mapping[int, str]
     files: Sequence[Path] = ()
     ids: Set[int] = frozenset()
@@ -159,7 +165,7 @@ def reading_dataset(
 
 
 def _objects(source: AnnotationFile, image: Stack, path: Path) -> Annotation:
-    """An image's values are its objects. Other formats say which of their shapes are."""
+    """Read an `--instances` file. In a label image, each value is one object."""
     if is_image(source.path):
         ids = open_labels(source.path, image)
         return Annotation(ids, frozenset(), objects=ids)
@@ -173,7 +179,10 @@ def _read_zero(
     zero: Zero | None,
     notify: Notify,
 ) -> Zero:
-    """Decide what 0 means among the label `values`, and say so."""
+    """Decide what 0 means among the label `values`, and tell the user why.
+
+    The option `zero` decides, or else the class list, the annotations, or the number of values.
+    """
     stated = {own.zero for own in found if own.zero}
     if zero:
         reason = "--zero says so"

@@ -33,12 +33,16 @@ class Confusion:
 
     def add(self, truth: NDArray, predicted: NDArray) -> None:
         """Count the labelled pixels, given as two arrays of ids."""
+        # Each pair is packed into one 64-bit number, which `np.unique` counts far faster than rows.
         pairs = truth.astype(np.int64) << 32 | predicted.astype(np.int64)
         for pair, count in zip(*np.unique(pairs, return_counts=True), strict=True):
             self.counts[divmod(int(pair), 2**32)] += int(count)
 
     def report(self) -> dict[str, Any]:
-        """The scores, in percent. Mean IoU is over the classes that occur in the truth."""
+        """The accuracy, and each class's IoU = hits / (true + predicted - hits), in percent.
+
+        Mean IoU is over the classes that occur in the truth.
+        """
         if not self.counts:
             raise JslError("The labels hold no labelled pixel, so there is nothing to score.")
         ids = sorted({id_ for pair in self.counts for id_ in pair})
@@ -67,7 +71,7 @@ def evaluating(
 ) -> Work[Confusion]:
     """Label every example with `model`, and add the outcome to `confusion`."""
     confusion, dataset = confusion or Confusion(), dataset.seen_by(model)
-    ids = _as_in_truth(model.classes, dataset)
+    ids = _true_ids(model.classes, dataset)
     confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
     index_of = {id_: index for index, id_ in enumerate(model.class_ids)}
     yield from model.extractor.preparing()
@@ -77,15 +81,17 @@ def evaluating(
             for index in example.image.indices():
                 pixels, labels = example.image.plane(index), example.labels.plane(index)
                 with about(example.path):
-                    cut = plan(model, pixels)
-                yield from ((done, pixels, labels, cut, chunk) for chunk in cut.chunks)
+                    chunk_plan = plan(model, pixels)
+                yield from (
+                    (done, pixels, labels, chunk_plan, chunk) for chunk in chunk_plan.chunks
+                )
 
     def score(part: tuple[int, Pixels, Pixels, ChunkPlan, Chunk]) -> tuple[int, Confusion]:
-        (done, pixels, labels, cut, chunk), own = part, Confusion()
+        (done, pixels, labels, chunk_plan, chunk), own = part, Confusion()
         with about(dataset.examples[done].path):
             truth = read(labels, chunk.core)
             if (known := (truth >= 0) & (truth != dataset.unlabelled)).any():
-                result = finish(cut.labelling(model, chunk, pixels, stage=stage))
+                result = finish(chunk_plan.labelling(model, chunk, pixels, stage=stage))
                 given = class_indices(result.labels[chunk.inner], index_of)
                 own.add(truth[known], np.array(ids)[given[known]])
         return done, own
@@ -115,14 +121,15 @@ def cross_validating(
     return confusion
 
 
-def _as_in_truth(classes: Classes, dataset: Dataset) -> list[int]:
+def _true_ids(classes: Classes, dataset: Dataset) -> list[int]:
     """The true id of each of a model's classes. One that the truth lacks gets an id of its own.
 
-    Classes match as in training. Those of a class list that are left over then match by id.
+    Classes match as in training (see `ClassMatcher`). If the user gave a class list, those that are
+    left over then match by id, whatever their names.
     """
     named, matcher, true = dataset.classes, classes.matcher(), dict[int, int]()
     wanted = [*named, *sorted(dataset.ids - named.keys() - {dataset.unlabelled})]
-    for names in (named, {})[: 1 + dataset.listed]:
+    for names in (named, {}) if dataset.listed else (named,):
         for id_ in wanted:
             own = matcher.match(id_, names.get(id_, ""))
             if own is not None and id_ not in true.values():
@@ -132,6 +139,7 @@ def _as_in_truth(classes: Classes, dataset: Dataset) -> list[int]:
 
 
 def _titled(title: str, work: Work[T]) -> Work[T]:
+    """`work`, with `title` in front of the name of each stage."""
     return map_snapshots(
         work, lambda snapshot: replace(snapshot, stage=f"{title}: {snapshot.stage}")
     )

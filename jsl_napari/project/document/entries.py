@@ -1,4 +1,4 @@
-"""The images of a project, and their planes."""
+"""The images of a project: an `Entry` for each, and a `Picture` for each of its planes."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ from jsl_napari.files.stack import Stack
 
 @dataclass(frozen=True)
 class Absent:
-    """Stands for the array of an image that was not found."""
+    """Takes the place of the array of an image whose file was not found. Reading it is an error."""
 
     name: str
     shape: tuple[int, ...]
@@ -26,7 +26,10 @@ class Absent:
 
 
 class Spot(NamedTuple):
-    """A painted part of an image, by its plane and its corner: a chunk, or all of a small plane."""
+    """A painted part of an image, whose pixels are fingerprinted to recognise the image later.
+
+    It is the block of a `SparseMap` that starts at `corner`, or all of a small plane.
+    """
 
     plane: tuple[int, ...]
     corner: tuple[int, ...]
@@ -48,11 +51,11 @@ class Entry:
     Saving fills them in, so the copies of an entry share this dictionary.
     """
     sought: tuple[Path, ...] = ()
-    """Where its file may turn up, if it is missing."""
+    """The paths at which to look for its file, if it is missing."""
     given_scale: Scale | None = None
     """The scale that the user gave it, in place of its own."""
     own_scale: Scale | None = None
-    """The scale that it came with, kept here once its stack may have another."""
+    """The scale that it came with. The stack's may since have been replaced by the user's."""
 
     @property
     def stated_scale(self) -> Scale:
@@ -66,7 +69,7 @@ class Entry:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """The files that it is read from, or came from. The first of them tells it from others."""
+        """The files that it is read from, or came from. The first identifies the image."""
         return self.stack.files or tuple(filter(None, [self.origin]))
 
     def fits(self, stack: Stack) -> bool:
@@ -76,7 +79,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Picture:
-    """One plane of an entry."""
+    """One plane of an entry, by its index along each axis besides Y, X and the channels."""
 
     entry: Entry
     plane: tuple[int, ...] = ()
@@ -89,6 +92,7 @@ class Picture:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Its height and width."""
         return self.entry.stack.shape
 
     @property
@@ -101,7 +105,10 @@ class Picture:
 
 @dataclass(frozen=True)
 class ModelInput:
-    """A picture's pixels as they are now. Planes are equal where their pixels are the same."""
+    """A picture in the channels that the model reads.
+
+    Two are equal only if their pixels are, so they serve as keys to what was computed from them.
+    """
 
     picture: Picture
     whole: Stack

@@ -1,4 +1,4 @@
-"""All that the user has said about one plane: strokes, clicks, pins and bans."""
+"""All that the user has marked on one plane: strokes, clicks, pins and bans."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,14 +22,16 @@ class Click(NamedTuple):
 
     @property
     def box(self) -> Box:
+        """The box of its one pixel."""
         return Box.at((self.row, self.column), (1, 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Marks:
-    """Classes are named by their paint values, in the pins too. Each change gives new marks.
+    """The marks on one plane. They are immutable: each method returns new marks.
 
-    Clicks win over strokes, and both over pins. So a new mark erases whatever would hide it.
+    Classes are stored as paint values (see `LabelClass`), in the pins too. Clicks lie over strokes,
+    and both over pins, so a new mark erases the older ones that would hide it.
     """
 
     strokes: SparseMap
@@ -46,20 +48,20 @@ class Marks:
         return self.strokes.values.union(pins, (click.paint for click in self.clicks))
 
     def painted(self, patch: SparsePatch) -> "Marks":
-        """With a stroke, which erases where it is 0."""
+        """Add a stroke, which erases where its value is 0."""
         clicks = tuple(c for c in self.clicks if not patch.covers(c.row, c.column))
         return replace(self, strokes=self.strokes.patched(patch), clicks=clicks)
 
     def clicked(self, click: Click) -> "Marks":
-        """With a click, in place of any other on its pixel."""
+        """Add a click, in place of any other on its pixel."""
         return replace(self, clicks=(*(c for c in self.clicks if c[:2] != click[:2]), click))
 
     def without(self, clicks: Sequence[Click]) -> "Marks":
-        """As if these clicks had never been made."""
+        """Remove these clicks, which uncovers any strokes beneath them."""
         return replace(self, clicks=tuple(c for c in self.clicks if c not in clicks))
 
     def edited(self, edits: Sequence[Edit]) -> "Marks":
-        """With more pins and bans."""
+        """Add pins and bans. A pin erases the strokes and clicks of other classes under it."""
         strokes, clicks = self.strokes, self.clicks
         for edit in edits:
             if (paint := edit.class_id) is not None:
@@ -71,7 +73,7 @@ class Marks:
         return Marks(strokes, clicks, (*self.edits, *edits))
 
     def repainted(self, old: int, new: int) -> "Marks":
-        """With the paint `new` in place of `old`. If that is 0, the old marks are gone."""
+        """Give the marks of paint `old` the paint `new`, or remove them if `new` is 0."""
         if old not in self.paints:
             return self
         clicks = (c._replace(paint=new) if c.paint == old else c for c in self.clicks)
@@ -83,7 +85,10 @@ class Marks:
         )
 
     def touching(self, box: Box) -> list[object]:
-        """The parts that may reach into `box`. Where two lists are equal, so are the marks."""
+        """The blocks, clicks and edits that meet `box`.
+
+        If two `Marks` give equal lists they are the same in `box`, so its labels can be kept.
+        """
         clicks = (click for click in self.clicks if click.box.meets(box))
         return [
             *self.strokes.under(box),
@@ -92,7 +97,10 @@ class Marks:
         ]
 
     def as_ids(self, table: NDArray) -> tuple["Ids", list[Edit]]:
-        """Corrections and edits in class ids. Where `table` has -1, pixels are free."""
+        """The strokes and clicks as a map of class ids, and the edits in class ids.
+
+        `table` is `ClassList.id_table`. Marks whose paint it maps to -1 are left out.
+        """
         edits = [
             edit if edit.class_id is None else replace(edit, class_id=int(table[edit.class_id]))
             for edit in self.edits
@@ -100,12 +108,12 @@ class Marks:
         return Ids(self, table), [edit for edit in edits if edit.class_id != -1]
 
     def flattened(self, table: NDArray) -> "Ids":
-        """Strokes, clicks and pins as one map of class ids, with -1 where it is free."""
+        """Strokes, clicks and pins as one map of class ids, with -1 where there is none."""
         return Ids(self, table, self.as_ids(table)[1])
 
 
 class Ids(Lazy):
-    """The (H, W) strokes and clicks of some marks, translated by `table`, and over any `pins`."""
+    """Strokes and clicks over any `pins`, as an (H, W) map of class ids that is read by box."""
 
     def __init__(self, marks: Marks, table: NDArray, pins: Sequence[Edit] = ()) -> None:
         self._marks, self._table, self._pins = marks, table, pins
@@ -118,10 +126,11 @@ class Ids(Lazy):
         return [*strokes, *(click.box for click in self._marks.clicks)]
 
     def read(self, box: Box) -> NDArray:
+        """The class ids in `box`, with -1 where nothing is marked."""
         paints = self._marks.strokes[box]
         for click in self._marks.clicks:
             if click.box.meets(box):
-                paints[click.row - box[0].start, click.column - box[1].start] = click.paint
+                paints[click.box.relative_to(box)] = click.paint
         ids = self._table[paints]
         if pins := within(self._pins, box, self.shape):
             ids = pinned(pins, ids)[0].astype(self.dtype)

@@ -13,12 +13,18 @@ from jsl_napari.backend.core.labels import MAX_CLASSES, ClassMatcher
 from jsl_napari.files.exports.legend import default_colour
 
 MAX_PAINT = 2**16 - 1
+"""The highest paint value, since strokes are stored in 16 bits."""
 _SPARE_PAINT = 1000
+"""A class that cannot paint with its id takes a value from here down, clear of the usual ids."""
 
 
 @dataclass(frozen=True)
 class LabelClass:
-    """One class. Strokes hold its `paint`, which never changes and is never 0, the eraser."""
+    """One class, with its colour as #rrggbb.
+
+    Models and files know it by `id`, which may be 0, and may change when a model is loaded. Marks
+    therefore hold its `paint` value, which never changes and is never 0, the eraser.
+    """
 
     id: int
     name: str
@@ -61,7 +67,7 @@ class ClassList:
         return found.title if (found := self.by_id(id_)) else f"Class {id_}"
 
     def plus(self, id_: int, name: str = "", paint: int | None = None) -> "ClassList":
-        """With one more class, at the end. Where it can be, its paint value is its id."""
+        """Append a class. Unless `paint` is given, it paints with its id if that is possible."""
         if len(self) >= MAX_CLASSES:
             raise JslError(f"A project can have {MAX_CLASSES} classes at most.")
         if paint is None:
@@ -70,11 +76,11 @@ class ClassList:
         return ClassList((*self, LabelClass(id_, name, self._free_colour(), paint)))
 
     def without(self, paint: int) -> "ClassList":
-        """Without one class."""
+        """Remove the class that has this paint value."""
         return ClassList(tuple(c for c in self if c.paint != paint))
 
     def edited(self, old: LabelClass, name: str, colour: str) -> "ClassList":
-        """With another colour for one class, or a name that no other has."""
+        """Rename or recolour a class. A name that another class has is an error."""
         name = name.strip()
         if (namesake := self.by_name(name)) and namesake.paint != old.paint:
             raise JslError(f"There is already a class called {name}. Choose another name.")
@@ -84,9 +90,10 @@ class ClassList:
     def joined(
         self, names: Mapping[int, str], reserved: Collection[int] = (), by_id: bool = True
     ) -> tuple["ClassList", dict[int, int]]:
-        """With the classes of an annotation file too; and the paint value of each of its ids.
+        """Add the classes of an annotation file. Also return the paint value of each of its ids.
 
-        A class of the file that needs another id gets none of the `reserved` ones.
+        Known classes are recognised by name and, with `by_id`, by id. A new class whose id is taken
+        gets one above all that are used or `reserved`.
         """
         classes = self
         paints = {id_: c.paint for c, id_ in self._matches(names, by_id).items()}
@@ -100,7 +107,11 @@ class ClassList:
         return classes, paints
 
     def adopting(self, names: Mapping[int, str], painted: Collection[int]) -> "ClassList":
-        """A model's classes, plus those whose paint value is in `painted`, which they keep."""
+        """A loaded model's classes, plus those of ours whose paint value is in `painted`.
+
+        Ours keep their paint values. One that the model has takes the model's id, and one whose id
+        the model uses for another class gets a new id.
+        """
         kept = ClassList(tuple(c for c in self if c.paint in painted))
         matches, spare = kept._matches(names), max([0, *names, *(c.id for c in kept)])
         members = []
@@ -131,7 +142,7 @@ class ClassList:
         return ClassMatcher({c.id: c.name for c in reversed(self.members)})
 
     def _matches(self, names: Mapping[int, str], by_id: bool = True) -> dict[LabelClass, int]:
-        """Pair ours with others: by name or, where either has none, `by_id`."""
+        """Pair our classes one to one with the ids in `names`: first by name, then `by_id`."""
         matches = {c: id_ for id_, name in names.items() if (c := self.by_name(name))}
         for c in self:
             open_id = by_id and c.id in names and c.id not in matches.values()

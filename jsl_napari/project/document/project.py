@@ -1,10 +1,13 @@
-"""Images that share classes and a model."""
+"""The document of a project: images that share classes, settings and a model, with undo.
+
+It needs no window and runs no job. The session changes it, and storage saves it.
+"""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from psygnal import Signal
 
@@ -22,8 +25,15 @@ from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.state import History, State
 from jsl_napari.project.document.training_request import TrainingRequest
 
-_Moment = tuple[State, TrainedModel | None, Settings, int]
-"""What undo goes back to. The number says how many of the late parts that state holds."""
+
+class _UndoStep(NamedTuple):
+    """What undo goes back to."""
+
+    state: State
+    model: TrainedModel | None
+    settings: Settings
+    late_parts: int
+    """How many of the parts that were read after opening `state` already holds."""
 
 
 @dataclass(frozen=True)
@@ -68,14 +78,17 @@ class Unread:
 
 
 class ProjectDocument:
-    """Entries, the present state with its history, and the model. Its methods emit `changed`."""
+    """The images, the present state with its history, and the model.
+
+    Every method that changes it emits `changed`.
+    """
 
     changed = Signal()
 
     def __init__(self, state: State | None = None) -> None:
         self.entries: list[Entry] = []
         self.state = state or State()
-        self.history = History[_Moment]()
+        self.history = History[_UndoStep]()
         self.settings = Settings()
         self.channels: tuple[str, ...] = ()
         """The channels to use, by number or name, in each image that has them. () is all."""
@@ -84,7 +97,7 @@ class ProjectDocument:
         self.outputs = Outputs()
         self.model = self.state.base
         self.learned: TrainingRequest | None = None
-        """What `model` has learned."""
+        """The request that `model` was trained on."""
         self.learned_unread = False
         """Whether `model` is the stored one, and has learned the unread parts too."""
         self.trainer = Trainer()
@@ -94,11 +107,12 @@ class ProjectDocument:
 
     @property
     def classes(self) -> ClassList:
+        """The classes of the present state."""
         return self.state.classes
 
     @property
     def reserved(self) -> tuple[int, ...]:
-        """Ids that no new class may take, since the model would pass another one off as it."""
+        """Ids that no new class may take, since the model uses them for its own."""
         return self.model.class_ids if self.model else ()
 
     @property
@@ -156,7 +170,10 @@ class ProjectDocument:
         return ModelInput(picture, picture.entry.stack, stack.chosen, stack)
 
     def training_request(self, like: Picture | None = None) -> TrainingRequest:
-        """All the marks or, given a picture, those on the images at hand that are `like` it."""
+        """All the marks or, given a picture, those of the images that can be trained with it.
+
+        That leaves out missing images, and those whose channels are not `like` its own.
+        """
         marks = {self.plane(p): own for p, own in self.state.marks.items()}
         if like is not None:
             current = self.plane(like)
@@ -197,7 +214,7 @@ class ProjectDocument:
         return done
 
     def add(self, entries: Iterable[Entry]) -> None:
-        """Take in more images."""
+        """Add images."""
         for entry in entries:
             entry.fingerprints = {}  # It may be a copy of another entry, with other axes.
             self.entries.append(entry)
@@ -235,7 +252,7 @@ class ProjectDocument:
         self.changed.emit()
 
     def apply_scale(self, entry: Entry) -> None:
-        """Put in its stack the scale that it was given, or that it states, or the project's."""
+        """Set its stack's scale: the user's, or else its own, or else the project's pixel size."""
         entry.own_scale = entry.stated_scale
         stack = replace(entry.stack, scale=entry.given_scale or entry.own_scale)
         if stack.spacing is None:
@@ -254,12 +271,12 @@ class ProjectDocument:
         self.changed.emit()
 
     def take(self, model: TrainedModel | None, request: TrainingRequest | None) -> None:
-        """Use a model that has learned `request`."""
+        """Use a model that was trained on `request`."""
         self._use(model, request)
         self.changed.emit()
 
     def receive(self, part: Unread, value: Marks | TrainedModel | Stack) -> None:
-        """Take in a part that can be read at last, as if it had been there all along."""
+        """Add a stored part that has become readable, as if it had been there from the start."""
         current = self.learned_unread and self.learned == self.training_request()
         picture, name = part.picture, self.state.base_name
         self._unread.remove(part)
@@ -293,7 +310,10 @@ class ProjectDocument:
         self.changed.emit()
 
     def become(self, newer: "ProjectDocument") -> None:
-        """Go on from a newer version of this project. The entries that it still has live on."""
+        """Take on the contents of a newer version of this project, and clear the history.
+
+        An image that both have keeps its `Entry` object, since layers and jobs refer to it.
+        """
 
         def key(entry: Entry) -> object:
             return entry.name, entry.origin, entry.stack.axes, entry.stack.sizes
@@ -318,11 +338,11 @@ class ProjectDocument:
         self.exporting(exported)(exported)
 
     def change(self, title: str | None, state: State) -> None:
-        """Go on to another state, as one step. If that has a title, it can be undone."""
+        """Move to another state. With a `title`, such as "stroke", the step can be undone."""
         if title is not None:
-            self.history.record(title, self._moment)
+            self.history.record(title, self._present)
         settings = state.base.settings if state.base else Settings()
-        self._enter((state, state.base, settings, len(self._late)))
+        self._enter(_UndoStep(state, state.base, settings, len(self._late)))
 
     def mark(self, title: str, picture: Picture, change: Callable[[Marks], Marks]) -> None:
         """Change the marks on one plane, as one step."""
@@ -331,19 +351,22 @@ class ProjectDocument:
 
     def undo(self) -> None:
         """Take back the last gesture."""
-        self._enter(self.history.undo(self._moment))
+        self._enter(self.history.undo(self._present))
 
     def redo(self) -> None:
         """Make the gesture that was last taken back again."""
-        self._enter(self.history.redo(self._moment))
+        self._enter(self.history.redo(self._present))
 
     @property
-    def _moment(self) -> _Moment:
-        return self.state, self.model, self.settings, len(self._late)
+    def _present(self) -> _UndoStep:
+        return _UndoStep(self.state, self.model, self.settings, len(self._late))
 
-    def _enter(self, moment: _Moment) -> None:
-        """Models and settings go with their base. Otherwise they are no part of the history."""
-        state, model, settings, late = moment
+    def _enter(self, step: _UndoStep) -> None:
+        """Make a step's state the present one, adding the parts that were read since.
+
+        Its model and settings are restored only if its base differs from the present one.
+        """
+        state, model, settings, late = step
         for amend in self._late[late:]:
             state = amend(state)
         if state.base is not self.state.base:
@@ -366,4 +389,5 @@ class ProjectDocument:
         self._late.append(amend)
 
     def _inputs(self, entry: Entry) -> list[object]:
+        """All besides the model that the labels of `entry` depend on."""
         return [entry.stack, self.channels, self.marks_on(entry)]

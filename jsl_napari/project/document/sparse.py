@@ -1,4 +1,8 @@
-"""Maps of small numbers that cost memory only where they are not 0, and are never changed."""
+"""Immutable maps of 16-bit values, such as strokes, that take memory only where they are not 0.
+
+A map is a dictionary of compressed square blocks. A changed copy shares the blocks that stayed the
+same, so the undo history can hold a map for every gesture.
+"""
 
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,15 +17,17 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import values_in
 
 SIDE = 256
-"""The side of a block."""
+"""The side of a block in pixels, which the project format fixes."""
 _COARSE = 4
+"""Each block keeps a copy shrunk by this step, so that zoomed-out views decompress nothing."""
 _DTYPE = np.dtype("<u2")
 
 Corner = tuple[int, int]
+"""The row and column of a block's first pixel."""
 
 
 class Block:
-    """`SIDE` x `SIDE` values, `packed` by zlib."""
+    """`SIDE` x `SIDE` values, `packed` by zlib. `values` holds those that occur, besides 0."""
 
     def __init__(self, packed: bytes) -> None:
         self.packed = packed
@@ -70,7 +76,7 @@ class SparsePatch:
 
 @dataclass(frozen=True, eq=False)
 class SparseMap:
-    """(H, W) 16-bit values. A changed copy shares every block that stayed the same."""
+    """An (H, W) map, stored as the blocks that are not all 0."""
 
     shape: tuple[int, int]
     blocks: Mapping[Corner, Block] = field(default_factory=dict)
@@ -96,7 +102,7 @@ class SparseMap:
     def shrunk(self, box: Box, step: int) -> NDArray:
         """The values in `box`, one for each `step` x `step` cell. No thin line is lost."""
         box = self._clipped(box)
-        read = np.zeros([-(-(side.stop - side.start) // step) for side in box], _DTYPE)
+        read = np.zeros([-(-side // step) for side in box.shape], _DTYPE)
         for corner, in_block, in_box in _overlaps(box, step):
             if (block := self.blocks.get(corner)) is not None:
                 read[in_box] = block.pixels(step)[in_block]
@@ -114,7 +120,7 @@ class SparseMap:
                 pixels[:] = old.pixels()
             inside = pixels[: self.shape[0] - corner[0], : self.shape[1] - corner[1]]
             view = inside[in_block.enlarged(step)]
-            new, where = (_spread(cells, step, view.shape) for cells in (values[in_box], where))
+            new, where = (_enlarge(cells, step, view.shape) for cells in (values[in_box], where))
             np.copyto(view, new, "unsafe", where)
             if pixels.any():
                 blocks[corner] = Block.of(pixels)
@@ -136,13 +142,16 @@ class SparseMap:
 
 
 def _overlaps(box: Box, step: int) -> Iterator[tuple[Corner, Box, Box]]:
-    """Each block under `box`: its corner, and the cells that they share, in it and in the box."""
+    """For each block under `box`: its corner, and their overlap within the block and the box.
+
+    The overlaps are counted in cells of `step` x `step` pixels.
+    """
     for (row, column), in_block, in_box in box.shrunk(step).over_grid([SIDE // step] * 2):
         yield (row * SIDE, column * SIDE), in_block, in_box
 
 
 def _shrink(pixels: NDArray, step: int) -> NDArray:
-    """Each cell's middle value or, where that is 0, its highest."""
+    """Each `step` x `step` cell's middle value or, where that is 0, its highest."""
     if step == 1:
         return pixels
     middle = pixels[step // 2 :: step, step // 2 :: step]
@@ -150,5 +159,6 @@ def _shrink(pixels: NDArray, step: int) -> NDArray:
     return np.where(middle, middle, highest)
 
 
-def _spread(cells: NDArray, step: int, shape: tuple[int, ...]) -> NDArray:
+def _enlarge(cells: NDArray, step: int, shape: tuple[int, ...]) -> NDArray:
+    """Repeat each value over its `step` x `step` cell, and crop to `shape`."""
     return cells if step == 1 else cells.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]]

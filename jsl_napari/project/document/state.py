@@ -1,6 +1,6 @@
-"""What the user has made of a project at one moment. One gesture leads to the next state.
+"""Immutable states of a project, and the history of them that undo and redo move through.
 
-Undo and redo, over states that are never changed.
+Each gesture makes a new state. So jobs and autosave can read a state without a lock.
 """
 
 from collections import deque
@@ -15,6 +15,11 @@ from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.palette import ClassList, LabelClass
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
+
+T = TypeVar("T")
+
+_UNDO_STEPS = 500
+"""How many gestures can be undone. States share all that did not change, so each costs little."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +52,14 @@ class State:
         return self.marks.get(picture) or Marks(SparseMap(picture.shape))
 
     def with_class(self, reserved: Collection[int], paint: int | None = None) -> "State":
-        """With a class that has no name, under an id that is neither used nor `reserved`."""
+        """Add a class that has no name, under an id that is neither used nor `reserved`."""
         used = {0, *reserved, *(c.id for c in self.classes)}
         id_ = paint if paint is not None and paint not in used else max(used) + 1
         return replace(self, classes=self.classes.plus(id_, paint=paint))
 
     def with_marks(self, picture: Picture, marks: Marks, reserved: Collection[int] = ()) -> "State":
-        """With other marks on one plane. A paint value that is no class's becomes a new one."""
-        state = replace(self, marks=_filled({**self.marks, picture: marks}))
+        """Replace the marks on one plane. A paint value that no class has gets a new class."""
+        state = replace(self, marks=_not_empty({**self.marks, picture: marks}))
         for paint in sorted(marks.paints):
             if not state.classes.by_paint(paint):
                 state = state.with_class(reserved, paint)
@@ -63,7 +68,7 @@ class State:
     def with_earlier_marks(
         self, picture: Picture, earlier: Marks, reserved: Collection[int] = ()
     ) -> "State":
-        """As if `earlier` had been made on a plane before the marks that it has now."""
+        """Put `earlier` beneath the marks that a plane has, as if they had been made first."""
         later = self.marks_of(picture)
         marks = earlier.edited(later.edits) if later.edits else earlier
         for box, _ in later.strokes.placed():
@@ -72,11 +77,11 @@ class State:
         return self.with_marks(picture, reduce(Marks.clicked, later.clicks, marks), reserved)
 
     def without_marks(self, entry: Entry) -> "State":
-        """Without the marks on any plane of one image."""
+        """Remove the marks from every plane of one image."""
         return replace(self, marks={p: m for p, m in self.marks.items() if p.entry is not entry})
 
     def without_class(self, removed: LabelClass, heir: LabelClass | None) -> "State":
-        """Without a class. Its marks go to the `heir`, if there is one."""
+        """Remove a class. Its marks go to the class `heir`, or are removed if that is None."""
         if self.base is not None and removed.id in self.base.class_ids:
             raise JslError(
                 f"{removed.title} belongs to the model {self.base_name}, which keeps its classes. "
@@ -84,10 +89,10 @@ class State:
             )
         paint = heir.paint if heir else 0
         marks = {p: own.repainted(removed.paint, paint) for p, own in self.marks.items()}
-        return replace(self, classes=self.classes.without(removed.paint), marks=_filled(marks))
+        return replace(self, classes=self.classes.without(removed.paint), marks=_not_empty(marks))
 
     def based_on(self, base: TrainedModel | None, name: str) -> "State":
-        """Starting from a loaded model, or from none. Marks stay, and so do their classes."""
+        """Start from a loaded model, or from none. Marks stay, and so do their classes."""
         names = dict(zip(base.class_ids, base.class_names, strict=True)) if base else {}
         state = State(self.classes.adopting(names, self.painted), self.marks, base, name)
         while len(state.classes) < 2:
@@ -95,20 +100,15 @@ class State:
         return state
 
 
-def _filled(marks: Mapping[Picture, Marks]) -> dict[Picture, Marks]:
+def _not_empty(marks: Mapping[Picture, Marks]) -> dict[Picture, Marks]:
     return {picture: own for picture, own in marks.items() if own}
-
-
-T = TypeVar("T")
-
-_STEPS = 500
 
 
 class History(Generic[T]):
     """The states before and after the present one. Each gesture has a title, such as "stroke"."""
 
     def __init__(self) -> None:
-        self._past: deque[tuple[str, T]] = deque(maxlen=_STEPS)
+        self._past: deque[tuple[str, T]] = deque(maxlen=_UNDO_STEPS)
         self._future: deque[tuple[str, T]] = deque()
 
     def __len__(self) -> int:
@@ -139,6 +139,7 @@ class History(Generic[T]):
 
 
 def _move(source: deque[tuple[str, T]], target: deque[tuple[str, T]], present: T) -> T:
+    """Take the last state from `source`, and put `present` on `target` under the same title."""
     if not source:
         return present
     title, state = source.pop()

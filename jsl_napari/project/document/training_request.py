@@ -1,4 +1,4 @@
-"""What one training learns from."""
+"""What one training of a project learns from, and how that is handed to the backend."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,11 @@ from jsl_napari.project.document.palette import ClassList, LabelClass
 
 @dataclass(frozen=True)
 class TrainingRequest:
-    """Marked planes and settings. Equal lessons give the same model, but for its class names."""
+    """The marked planes, the settings, and any model to `start` from.
+
+    Equal requests give the same model, but for its class names. Comparing two therefore tells
+    whether an edit calls for another training.
+    """
 
     marks: dict[ModelInput, Marks]
     settings: Settings
@@ -30,11 +34,14 @@ class TrainingRequest:
 
     @property
     def enough(self) -> bool:
-        """Whether there is something to learn."""
+        """Whether enough classes are painted: two, or one if there is a model to start from."""
         return len(self.painted) >= (2 if self.start is None else 1)
 
     def training(self, trainer: Trainer, quick: bool = False) -> Work[TrainedModel]:
-        """The work of learning it."""
+        """The work of training on it. If too little is painted, this call itself raises.
+
+        `quick` allows a quick update, in place of a full training.
+        """
         if not self.enough:
             raise JslError(
                 "Paint strokes of at least two classes first: choose a class, and draw."
@@ -44,7 +51,7 @@ class TrainingRequest:
         return self._training(trainer, quick)
 
     def finished(self, model: TrainedModel) -> TrainedModel:
-        """A model of this request, which now remembers the channels of its images."""
+        """A model that was trained on this request, with the channels of its images recorded."""
         return remembering(model, self._stacks())
 
     def _stacks(self) -> list[Stack]:

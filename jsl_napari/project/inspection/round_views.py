@@ -1,6 +1,8 @@
-"""The maps b, F and G after a round, and their course at one pixel.
+"""What the inspector shows of a BRF's boosting rounds.
 
-What a round learned: its weak learner, graph fragments, kernels W' and cascade masks.
+That is the maps b, F and G after a round, their values over the rounds at one pixel, and what the
+round learned: its weak learner, graph fragments, kernels W' and cascade masks. Throughout, `t` is
+an index into a result's beliefs, and `k` a class's index in the model.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,6 +39,10 @@ from jsl_napari.project.inspection.subject import (
 
 SIDE = 240
 """Pixels along the longer side of a small map."""
+_MOST_FRAGMENTS = 5
+"""How many of a message's graph fragments are shown."""
+_RING_WIDTH = 12
+"""Pixels across a ring in the picture of a fragment or kernel."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ def map_figures(maps: Sequence[NDArray], legend: Legend, classes: Sequence[int])
 
 
 def sampled(subject: Subject, rounds: Sequence[int], pixels: Lattice) -> dict[str, NDArray]:
-    """b, F and G after R rounds at some pixels, each (R, K, h, w)."""
+    """b, F and G after each of R `rounds` at some pixels: three (R, K, h, w) arrays."""
     beliefs, (rows, columns) = subject.result.beliefs, pixels
     F, G = (
         values.transpose(0, 2, 1).reshape(len(rounds), -1, len(rows), len(columns))
@@ -105,19 +111,15 @@ def whole_map(subject: Subject, t: int, name: str, k: int, step: int) -> NDArray
     return np.ascontiguousarray(sampled(subject, [t], (rows[:, None], columns))[name][0, k])
 
 
-_MOST_FRAGMENTS = 5
-_CELL = 12  # Pixels across a ring in the picture of a fragment or kernel.
-
-
 def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
-    """The patch and mask, or the strongest feature, of each class that the round spoke of."""
+    """The patch and mask, or the strongest feature, of each class whose F the round changed."""
     beliefs, legend = subject.result.beliefs, subject.legend
     field, (rows, columns) = beliefs.inference.field, lattice(subject.whole, side)
     F = sampled(subject, [max(t - 1, 0), t], (rows, columns))["F"]
     added = F[1] - (F[0] if t else field.prior[:, None, None])
-    spoken = np.flatnonzero(added.any((1, 2))).tolist()
+    changed = np.flatnonzero(added.any((1, 2))).tolist()
     figures = []
-    for k in [k for k in classes if k in spoken] or spoken[:1]:
+    for k in [k for k in classes if k in changed] or changed[:1]:
         own: list[tuple[str, NDArray, str]] = []
         if t < len(field.rounds):
             for patch in (patch for patch in field.rounds[t].patches if patch.target == k):
@@ -134,8 +136,8 @@ def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
         scale = ColourScale.covering(added[k])
         figures.append(Figure(title, scale(added[k]), tip, scale, legend.colours[k]))
     caption = f"Round {t + 1} left F as it was."
-    if spoken:
-        whom = legend.titles[spoken[0]] if len(spoken) == 1 else f"{len(spoken)} classes"
+    if changed:
+        whom = legend.titles[changed[0]] if len(changed) == 1 else f"{len(changed)} classes"
         caption = f"Round {t + 1} added {beliefs[t].description}, and changed F of {whom}."
     return Page(caption, tuple(figures))
 
@@ -158,7 +160,7 @@ def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int =
     other = "" if k in classes else f"None for {legend.titles[classes[0]]}. "
     return Page(
         f"{other}{len(figures)} of round {t + 1}'s {len(fragments)} fragments for "
-        f"{legend.titles[k]}. {_reach(subject)}",
+        f"{legend.titles[k]}. {_reach_caption(subject)}",
         tuple(figures),
     )
 
@@ -180,7 +182,7 @@ def kernels_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
     if not figures:
         return Page(f"By round {t + 1} there is no context, so there are no kernels.")
     targets = ", ".join(legend.titles[k] for k in classes)
-    caption = f"W' from each class to {targets}, after round {t + 1}. {_reach(subject)}"
+    caption = f"W' from each class to {targets}, after round {t + 1}. {_reach_caption(subject)}"
     return Page(caption, tuple(figures), len(figures) // len(classes) if len(classes) > 1 else None)
 
 
@@ -221,7 +223,7 @@ PAGES: dict[str, Callable[..., Page]] = {
 def _rings(colours: NDArray) -> NDArray:
     """Lay (cells, 3) colours out around the centre, with every ring drawn equally wide."""
     boxes = cell_boxes(len(colours) // 8)
-    places = np.searchsorted(np.unique(boxes), boxes) * _CELL
+    places = np.searchsorted(np.unique(boxes), boxes) * _RING_WIDTH
     picture = np.tile(rgb(GREY), (places.max() + 1, places.max() + 1, 1))
     for colour, (top, left, bottom, right) in zip(colours, places, strict=True):
         picture[top + 1 : bottom, left + 1 : right] = colour
@@ -230,9 +232,10 @@ def _rings(colours: NDArray) -> NDArray:
     return picture
 
 
-def _reach(subject: Subject) -> str:
+def _reach_caption(subject: Subject) -> str:
+    """A sentence on how far the outermost ring of context reaches, in the image's pixels."""
     inference = subject.result.beliefs.inference
     assert inference.field.fragments is not None
-    zoom = subject.whole[0].stop / inference.features.shape[0]
+    zoom = subject.whole.shape[0] / inference.features.shape[0]
     reach = (2**inference.field.fragments.rings - 0.5) * STRIDE * zoom
     return f"Rings double, out to {reach:,.0f} pixels."

@@ -1,10 +1,7 @@
-"""The bag: its segments as cards, in an order of the user's choosing.
+"""What the inspector shows of JSL: the bag's segments, the consistency graph, and the tilings.
 
-The consistency graph, as nodes and edges on the image and as a matrix.
-
-Both show the selected segment's zone. Segments of other zones fit with all of these.
-
-Tilings: thumbnails, the terms of a score, residual regions, and differences.
+The graph is drawn for the selected segment's zone only. Segments of other zones overlap none of
+those, so they are consistent with all of them.
 """
 
 from collections.abc import Callable
@@ -38,6 +35,7 @@ from jsl_napari.project.session.viewport import outline
 CARD = 128, 96
 """The most pixels across and down in a card's picture."""
 OUTSIDE, RIM = 1, 2
+"""The values of the overlay that highlights a segment."""
 
 ORDERS: dict[str, Callable[[Bag], NDArray]] = {
     "rank": lambda bag: np.arange(len(bag)),
@@ -46,6 +44,28 @@ ORDERS: dict[str, Callable[[Bag], NDArray]] = {
     "chance": lambda bag: -bag.marginals.sum(1),
 }
 """Keys to sort by, least first."""
+
+RELATIONS = {"Neighbours": GREEN, "Fits with": BLUE, "Overlaps": ORANGE, "Tiling": YELLOW}
+"""What can be shown of the selected segment, and its colour."""
+CLIQUE_NODES = 24
+"""The most members of a tiling between which edges are drawn, since those grow as the square."""
+_MOST_EDGES = 200
+"""The most edges that are drawn from one segment. More would hide the image."""
+_SIZES = np.array([7, 11, 17])
+"""The sizes on the screen of other nodes, related ones, and the selected one."""
+
+MAPS = ("Classes", "Segments", "Residual", "Difference")
+"""The ways to show a tiling on the image."""
+REGROUPED, RELABELLED = 1, 2
+"""The values of a difference: another segment of the same class, or another class."""
+
+_GROUPS = {
+    "labels": "How well each segment's class fits it (equation 4)",
+    "label pairs": "The learned weight of every pair of classes that occur together (equation 4)",
+    "segments": "How good each segment is, whatever its class (equation 5)",
+    "neighbours": "How well segments that touch go together (equation 5)",
+}
+"""A tooltip for each group of terms in a tiling's score. The equations are the JSL paper's."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +102,7 @@ def segment_card(subject: Subject, index: int) -> Figure:
 
 
 def segment_view(subject: Subject, index: int, tiling: Tiling) -> SegmentView:
-    """What is known of a segment, and what the current tiling makes of it."""
+    """A segment's size, rank and class scores, and its label in the current tiling."""
     bag, legend = subject.result.bag, subject.legend
     scores, chances = bag.class_scores[index], bag.marginals[index]
     held = tiling.indices[tiling.segments == index]
@@ -118,14 +138,6 @@ def highlighted(subject: Subject, index: int | None, dimmed: bool) -> NDArray:
     return shown
 
 
-RELATIONS = {"Neighbours": GREEN, "Fits with": BLUE, "Overlaps": ORANGE, "Tiling": YELLOW}
-"""What can be shown of the selected segment, and its colour."""
-CLIQUE_NODES = 24
-"""The most members of a tiling between which edges are drawn, since those grow as the square."""
-_MOST_EDGES = 200
-_SIZES = np.array([7, 11, 17])  # Of other nodes, related ones, and the selected one.
-
-
 @dataclass(frozen=True)
 class GraphDrawing:
     """N nodes as (N, 2) centres, (N, 3) colours and (N,) sizes on the screen.
@@ -155,7 +167,7 @@ class GraphView:
     """Around the nodes."""
 
     def node_near(self, pixel: tuple[int, int], dot: float) -> int | None:
-        """The segment whose node is at a pixel, where a dot of the screen spans `dot` pixels."""
+        """The segment whose node is at a pixel, if a screen pixel spans `dot` image pixels."""
         apart = np.linalg.norm(self.drawing.nodes - pixel, axis=1) / self.drawing.sizes
         return int(self.segments[apart.argmin()]) if apart.min() < 0.7 * dot else None
 
@@ -184,13 +196,12 @@ def graph_view(subject: Subject, segment: int, tiling: Tiling, relation: str) ->
     else:
         text += f"The tiling has {members} segments."
     drawing = _drawing(bag.centroids[zone], row, chosen[relation], relation)
-    rows, columns = (slice(int(at.min()), int(at.max()) + 1) for at in drawing.nodes.T)
-    return GraphView(
-        zone, matrix, np.sort(zone[chosen[relation]]), drawing, text, Box((rows, columns))
-    )
+    box = Box(slice(int(at.min()), int(at.max()) + 1) for at in drawing.nodes.T)
+    return GraphView(zone, matrix, np.sort(zone[chosen[relation]]), drawing, text, box)
 
 
 def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> GraphDrawing:
+    """Join node `row` to the nearest `chosen` nodes or, for a tiling, those to each other."""
     nearest = np.argsort(np.linalg.norm(nodes - nodes[row], axis=1))
     nearest = nearest[chosen[nearest]]
     if relation == "Tiling":
@@ -209,18 +220,6 @@ def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> GraphD
     )
 
 
-MAPS = ("Classes", "Segments", "Residual", "Difference")
-REGROUPED, RELABELLED = 1, 2
-"""The values of a difference: another segment of the same class, or another class."""
-
-_GROUPS = {
-    "labels": "How well each segment's class fits it (equation 4)",
-    "label pairs": "The learned weight of every pair of classes that occur together (equation 4)",
-    "segments": "How good each segment is, whatever its class (equation 5)",
-    "neighbours": "How well segments that touch go together (equation 5)",
-}
-
-
 @dataclass(frozen=True)
 class TilingView:
     """One of `MAPS` as (H, W) values, a line about it, and the score beside the reference's."""
@@ -235,8 +234,8 @@ def name(key: int) -> str:
     return f"sample {-key}" if key < 0 else f"tiling {key + 1}"
 
 
-def telling_part(subject: Subject, key: int, tiling: Tiling) -> Box:
-    """Where a tiling is the best one but for one zone, the pixels that differ. Else all."""
+def differing_box(subject: Subject, key: int, tiling: Tiling) -> Box:
+    """The box in which a tiling differs from the best. With one zone, or for a sample, all."""
     if len(tiling.cliques) == 1 or key <= 0:
         return subject.whole
     own, best = (t.by_superpixel(t.segments + 1) for t in (tiling, subject.tilings[0]))
@@ -244,9 +243,9 @@ def telling_part(subject: Subject, key: int, tiling: Tiling) -> Box:
 
 
 def tiling_card(subject: Subject, key: int, tiling: Tiling, segment: int | None) -> Figure:
-    """A tiling's telling part in its classes' colours, with `segment` outlined if it is held."""
+    """A tiling in its classes' colours, where it differs from the best. `segment` is outlined."""
     bag, segments = subject.result.bag, tiling.by_superpixel(tiling.segments + 1)
-    box = subject.around(telling_part(subject, key, tiling), CARD[0] / CARD[1])
+    box = subject.around(differing_box(subject, key, tiling), CARD[0] / CARD[1])
     pixels = lattice(box, CARD[0])
     ids = bag.superpixels(*pixels)
     segments, classes = segments[ids], tiling.by_superpixel(tiling.indices + 1)[ids]
@@ -287,6 +286,8 @@ def tiling_view(
 
 
 def _terms(tiling: Tiling, reference: Tiling, against: str) -> Breakdown:
+    """The terms of a tiling's score, and how far each is above that of `reference`."""
+
     def row(title: str, own: float, other: float, tip: str = "", *parts: Row) -> Row:
         return Row(title.capitalize(), (own, own - other), tip, parts=parts)
 

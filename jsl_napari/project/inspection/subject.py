@@ -1,8 +1,8 @@
-"""The result under inspection, with its image and the names and colours of its classes.
+"""What all the inspector's views share.
 
-What is selected. Every view reads it and writes it, and that is all that links them.
-
-What views are made of: small pictures on fixed colour scales, and rows of numbers.
+`Subject` is the result under inspection, and `Selection` what is selected in it. Every view reads
+and writes the selection, and nothing else links them. Views are made of figures, which are small
+pictures on fixed colour scales, and of breakdowns, which are rows of numbers.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from jsl_napari.project.session.labelling import Pixel
 
 YELLOW, BLUE, GREEN, ORANGE, PINK = "#f0e442", "#56b4e9", "#009e73", "#d55e00", "#ff2a9d"
 GREY, DARK, WHITE = "#8a8f98", "#30343c", "#ffffff"
+"""The inspector's own colours. The first four are Okabe and Ito's, safe for colour blindness."""
 
 
 def rgb(*colours: str) -> NDArray:
@@ -72,6 +73,7 @@ SHARES = ColourScale(
     cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS).reshape(-1, 3)[:, ::-1],
     (0, 1),
 )
+"""The scale of probabilities and shares: viridis, from 0 to 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +136,8 @@ def shown_legend(classes: ClassList, ids: Sequence[int]) -> Legend:
 class Subject:
     """One result, and the (H, W[, C]) pixels under it.
 
-    Making one is slow. It makes what a result leaves until needed, so that selecting is instant.
+    Making one is slow, so a job does it. It computes the tilings and the bag's index, which a
+    result leaves until they are needed, so that selecting is then instant.
     """
 
     def __init__(self, result: Result, legend: Legend, image: NDArray) -> None:
@@ -148,7 +151,7 @@ class Subject:
 
     def around(self, box: Box, aspect: float) -> Box:
         """`box` with some of its surroundings, `aspect` times as wide as high where that fits."""
-        height, width = (side.stop - side.start for side in box)
+        height, width = box.shape
         wanted = max(1.3 * height, 1.3 * width / aspect, 24)
         sides = []
         for side, full, length in zip(box, self.whole, (wanted, wanted * aspect), strict=True):
@@ -158,7 +161,7 @@ class Subject:
         return Box(sides)
 
     def photo(self, pixels: Lattice) -> NDArray:
-        """(h, w, 3) the image at those pixels."""
+        """The image at those pixels as (h, w, 3) bytes, with its contrast stretched."""
         values = self._image[pixels]
         return stretched(
             values[..., [0, 1, 2] if values.shape[2] > 2 else [0, -1, 0]], self._limits
@@ -167,18 +170,17 @@ class Subject:
 
 def lattice(box: Box, side: int) -> Lattice:
     """Evenly spread pixels of `box`, with `side` of them along its longer side."""
-    sizes = [span.stop - span.start for span in box]
-    counts = (max(round(size * side / max(sizes)), 1) for size in sizes)
+    counts = (max(round(size * side / max(box.shape)), 1) for size in box.shape)
     rows, columns = (
-        span.start + ((np.arange(count) + 0.5) * size / count).astype(int)
-        for span, size, count in zip(box, sizes, counts, strict=True)
+        start + ((np.arange(count) + 0.5) * size / count).astype(int)
+        for start, size, count in zip(box.start, box.shape, counts, strict=True)
     )
     return rows[:, None], columns
 
 
 @dataclass(eq=False)
 class Selection:
-    """Indices into the subject. `events` has a signal for each field.
+    """What is selected in the subject. `events` has a signal for each attribute.
 
     A tiling is known by its rank from 0, and the n-th sample drawn by -n.
     """

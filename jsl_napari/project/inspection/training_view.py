@@ -1,4 +1,4 @@
-"""How training goes, and how it went: its held-out maps, and its tables."""
+"""What the inspector shows of a training: its held-out maps, its accuracy, and its tables."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from jsl_napari.project.inspection.subject import SHARES, ColourScale, Page, per
 
 @dataclass(frozen=True)
 class Table:
-    """(K, K) values. `text` and `tip` give what a row and column show."""
+    """(K, K) values over pairs of classes. `text(row, column)` fills a cell, and `tip` explains."""
 
     title: str
     legend: Legend
@@ -37,7 +37,7 @@ def checkpoint_page(checkpoint: Checkpoint, image: int, legend: Legend, k: int) 
 
 
 def summary(report: Report, legend: Legend) -> str:
-    """The held-out accuracy, what it speaks of, and which classes it leaves out."""
+    """The held-out accuracy, which pixels it was measured on, and which classes it leaves out."""
     how_far = counted(len(report.loss), "round")
     how_far += f", from {report.share:.0%} of the labels" * (report.share < 1)
     unchecked = [name for name, done in zip(legend.titles, report.checked, strict=True) if not done]

@@ -24,11 +24,15 @@ _TIPS = {
     "tilings": "What the labelled tilings that cover this pixel say, by their probability",
     "resizing": "The model works at another scale, so this pixel blends its neighbours",
 }
+"""A tooltip for each part of an explanation."""
 
 
 @dataclass(frozen=True)
 class WhyView:
-    """`readings` are the winning tiling's and the runner-up's, and each has a card."""
+    """A sentence, the terms of the label's lead, and what two tilings make of the pixel.
+
+    `readings` are those of the winning tiling and of the runner-up, and each has a card.
+    """
 
     text: str
     account: Breakdown
@@ -67,6 +71,7 @@ def _row(part: Part) -> Row:
 
 
 def _context(why: Explanation, legend: Legend) -> Row:
+    """The row of the context G, with a part for each class that sent it, the strongest first."""
     parts = [part for part in why.parts if part.name == "context"]
     parts.sort(key=lambda part: (part.sender is None, -abs(part.value)))
     rows = []
@@ -84,6 +89,7 @@ def _context(why: Explanation, legend: Legend) -> Row:
 
 
 def _card(subject: Subject, reading: Reading, role: str) -> Figure:
+    """The segment that covers the pixel in one tiling, or the dimmed image if none does."""
     tiling = f"tiling {reading.tiling + 1} (probability {percent(reading.probability)})"
     heading = f"{role}\ntiling {reading.tiling + 1}"
     if reading.segment is None or reading.class_id is None:

@@ -9,7 +9,7 @@ from jsl_napari.backend.corrections.edits import pins_of
 from jsl_napari.project.inspection.segment_views import (
     MAPS,
     TilingView,
-    telling_part,
+    differing_box,
     tiling_card,
     tiling_view,
 )
@@ -92,7 +92,7 @@ class TilingsTab(SegmentsTab):
 
     def _choose(self, key: int) -> None:
         if (subject := self.choose("tiling", key)) is not None:
-            reveal(self.controller, telling_part(subject, key, self.selection.tiling_of(key)))
+            reveal(self.controller, differing_box(subject, key, self.selection.tiling_of(key)))
 
     def _compare(self) -> None:
         self.selection.reference = self.selection.tiling
