@@ -46,7 +46,7 @@ def main() -> None:
     field_s, classes = time.process_time() - start, len(stage.training_set.classes.ids)
     for part, options in (*JOINTS.items(), ("default", {})):
         start, settings = time.process_time(), Settings(**options)
-        work = finish(replace(stage, settings=settings).groundwork())
+        work = finish(replace(stage, settings=settings).pretraining())
         joint = finish(learn_joint(work, classes))
         model = stage.model(joint)
         report(part, model, test, round(field_s + time.process_time() - start))

@@ -37,7 +37,7 @@ def mean_miss(extractor: Extractor, field: RandomField, test: data.Split) -> flo
 def camvid() -> None:
     training, test = data.camvid("train"), data.camvid("test")
     (model, cost), local = timed_training(training), boosted(training, **LOCAL)
-    parts = (model.extractor, model.field), (local.measure.extractor, local.field)
+    parts = (model.extractor, model.field), (local.cache.extractor, local.field)
     misses = (mean_miss(*own, test) for own in parts)
     figures = dict(zip(("miss_with", "miss_without"), misses, strict=True))
     record("context", data="camvid", **figures, **Tally.of(model, test).figures(), **cost)
@@ -67,7 +67,7 @@ def desk() -> None:
     training, test = data.desks(data.DESK_TRAINING), data.desks(data.DESK_TEST)
     for name, settings in (("with", {}), ("without", LOCAL)):
         stage = boosted(training, **settings)
-        found, _ = detections(stage.field, list(in_threads(stage.measure.extractor, test.images)))
+        found, _ = detections(stage.field, list(in_threads(stage.cache.extractor, test.images)))
         record("context", data="desk", context=name, mouse_ap=mouse_precision(found, test))
 
 

@@ -15,9 +15,10 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.annotated_images import annotated
-from jsl_napari.backend.training.brf_stage import BrfStage
+from jsl_napari.backend.training.brf_stage import BrfStage, learn_brf
 from jsl_napari.backend.training.checkpoints import TrainingLog
-from jsl_napari.backend.training.train import learn_field, new_feature_cache, training
+from jsl_napari.backend.training.feature_cache import FeatureCache
+from jsl_napari.backend.training.train import training
 from jsl_napari.backend.training.training_set import reading_labels
 
 
@@ -33,11 +34,11 @@ def timed_training(data: Split, **settings: Any) -> tuple[TrainedModel, dict[str
 
 
 def boosted(data: Split, **settings: Any) -> BrfStage:
-    """The field alone, without the joint model."""
+    """The random field alone, without the joint model."""
     annotations, chosen = annotated(data.images, data.labels, data.objects), Settings(**settings)
     training_set = finish(reading_labels(annotations, data.classes, None, chosen))
-    measure = new_feature_cache(training_set, None, chosen)
-    return finish(learn_field(training_set, measure, chosen, TrainingLog(training_set)))
+    cache = FeatureCache.for_training(training_set, None, chosen)
+    return finish(learn_brf(training_set, cache, chosen, TrainingLog(training_set)))
 
 
 def _perfect(result: Result, truth: Array) -> int:

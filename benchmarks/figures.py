@@ -40,7 +40,7 @@ def show(axes: plt.Axes, picture: Array, title: str = "", limit: float | None = 
 def learning() -> None:
     """JSL's figure 3, on Stanford: half of the zones learn, and the other half is scored."""
     stage = boosted(data.tuning(data.stanford())[0][::3])
-    cases, start = finish(stage.groundwork()).cases, Weights.start(8)
+    cases, start = finish(stage.pretraining()).cases, Weights.start(8)
     lessons = [lesson for case in cases[::2] for lesson in case.ground_truths]
 
     def judge(weights: Weights) -> tuple[float, float]:

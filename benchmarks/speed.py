@@ -22,7 +22,7 @@ from benchmarks.records import record
 from benchmarks.timing import seconds
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.features.dinov2 import image_tokens
-from jsl_napari.backend.training.retrain import Trainer
+from jsl_napari.backend.training.train import Trainer
 
 RIVALS = {"builtin": ("forest", "convpaint-vgg"), "dinov2": ("convpaint-dinov2",)}
 

@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from jsl_napari.backend.training.annotated_images import SPOTS, annotated
+from jsl_napari.backend.training.annotated_images import POINTS, annotated
 from jsl_napari.backend.training.layout import are_scenes
+from jsl_napari.backend.training.train import Trainer
 from jsl_napari.synthetic import desk_scene
 
 SHAPE = 96, 96
@@ -117,20 +118,22 @@ def test_what_a_file_says_of_its_instrument_counts(desks):
     assert not are_scenes(annotated([image[..., [0, 0, 0]] for image in images], labels))
 
 
-def test_memos_spare_reading_the_images_again(desks):
+def test_kept_thumbnails_spare_reading_the_images_again(desks):
     images, labels = desks
-    memos = [{} for _ in images]
-    assert are_scenes(annotated(images, labels, memos=memos))
-    assert are_scenes(annotated([0 * image for image in images], labels, memos=memos))
+    trainer, keys = Trainer(), range(len(images))
+    black = annotated([0 * image for image in images], labels)
+    assert are_scenes(trainer._with_thumbnails(annotated(images, labels), keys))
+    assert are_scenes(trainer._with_thumbnails(black, keys))
+    assert not are_scenes(black)
 
 
-def test_spots_lie_on_their_class_in_every_box():
+def test_points_lie_on_their_class_in_every_box():
     labels = np.zeros((1500, 1500), np.uint8)
     labels[5, 3:90], labels[1490, 1400:1480], labels[700, 700] = 1, 1, 2
-    tallies = annotated([labels], [labels])[0].tallies
+    tallies = annotated([labels], [labels])[0].statistics
     for id_, tally in tallies.items():
-        assert labels[tuple(tally.spots.T)].tolist() == [id_] * SPOTS
-    assert set(tallies[1].spots[:, 0]) == {5, 1490}
+        assert labels[tuple(tally.points.T)].tolist() == [id_] * POINTS
+    assert set(tallies[1].points[:, 0]) == {5, 1490}
 
 
 @pytest.mark.parametrize(

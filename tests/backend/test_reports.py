@@ -4,7 +4,7 @@ import pytest
 import jsl_napari as jsl
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training.retrain import Trainer
+from jsl_napari.backend.training.train import Trainer
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Drafts, reports, quick updates and the memory budget of training."""
+"""Checkpoints, reports, quick updates and the memory budget of training."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,9 @@ from scipy.stats import mannwhitneyu
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.results.report import areas_under_roc
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training import training_set as selection
+from jsl_napari.backend.training import training_set
 from jsl_napari.backend.training.checkpoints import checkpoint_of
-from jsl_napari.backend.training.retrain import Trainer
-from jsl_napari.backend.training.train import training
+from jsl_napari.backend.training.train import Trainer, training
 
 SETTINGS = Settings(rounds=3, local_rounds=2)
 
@@ -25,15 +24,15 @@ def test_the_area_under_the_curve_is_the_rank_sum():
     assert np.isnan(areas[1])
 
 
-def test_a_draft_shows_each_round_and_makes_a_model(cells, strokes):
+def test_a_checkpoint_shows_each_round_and_makes_a_model(cells, strokes):
     (image, labels, _), blank, snapshots = cells(0), cells(1)[0], []
     work = training([blank, image], [0 * labels, strokes(labels)], settings=SETTINGS)
     model = finish(work, snapshots.append)
-    drafts = [*filter(None, map(checkpoint_of, snapshots))]
-    assert {len(checkpoint.report.loss) for checkpoint in drafts} == {1, 2, 3}
-    assert drafts[0].maps(0) is None
-    assert drafts[0].maps(1)[0].shape == (2, 12, 16)
-    stopped = drafts[0].model()
+    checkpoints = [*filter(None, map(checkpoint_of, snapshots))]
+    assert {len(checkpoint.report.loss) for checkpoint in checkpoints} == {1, 2, 3}
+    assert checkpoints[0].maps(0) is None
+    assert checkpoints[0].maps(1)[0].shape == (2, 12, 16)
+    stopped = checkpoints[0].model()
     assert len(stopped.field.rounds) == 1
     result = stopped.predict(image)
     assert (result.labels == labels).mean() > 0.9
@@ -75,7 +74,7 @@ def test_past_the_budget_every_class_is_still_learned(monkeypatch, cells, stroke
     images, labels, _ = map(list, zip(*map(cells, range(12)), strict=True))
     labels = [strokes(own) for own in labels]
     labels[7][:3, :20] = 9
-    monkeypatch.setattr(selection, "TABLE_BYTES", 4 * 25 * images[0].size)
+    monkeypatch.setattr(training_set, "TABLE_BYTES", 4 * 25 * images[0].size)
     model = finish(training(images, labels, settings=SETTINGS))
     assert 0.2 < model.report.share < 0.4
     assert (model.predict(images[7]).labels == 9).any()

@@ -1,10 +1,13 @@
 """Adapting a trained model to new labels and classes, without its training images.
 
-More rounds of local evidence are boosted on top of the old ones. Besides the new labels they see
-anchors, whose targets are the old beliefs: the unlabelled parts of the new images, lightly, and
-samples imagined from the model's memory. So the model changes where the labels ask for it.
+More rounds of local evidence are boosted on top of the old ones. Besides the new labels, they are
+fitted to anchors, whose targets are the old beliefs: unlabelled pixels of the new images, lightly,
+and samples drawn from the model's `Memory`. So the model changes only where the labels ask for it.
+
+A quick update is the same with smaller rounds, for the strokes added since a full training.
 """
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -29,98 +32,61 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.feature_cache import FeatureCache
 from jsl_napari.backend.training.training_set import TrainingSet
 
-_NEW_CLASS = -5.0
-"""The log-odds of a class that the model has not met."""
-_UNLABELLED_WEIGHT = 0.05
-"""What the unlabelled anchors weigh in all, where the new labels weigh 1."""
+_Schedule = tuple[tuple[Reads, Recipe], ...]
+"""For each new round, the features that its network reads, and how that is fitted."""
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How hard an adaptation tries, and what its memory weighs where the new labels weigh 1."""
+    """How much an adaptation computes, and how firmly it holds the old beliefs."""
 
     samples: int
-    rounds: tuple[tuple[Reads, Recipe], ...]
+    """About how many labelled pixels are drawn. Half as many are drawn from the memory."""
+    rounds: _Schedule
     memory_weight: float
+    """What the memory's samples weigh in all, where the new labels weigh 1."""
     remembers: bool = True
     """Whether the new labels join the memory, for the adaptation after this."""
 
 
+# The sizes below trade accuracy against waiting, and the weights trade learning the new labels
+# against forgetting the old.
 THOROUGH = Effort(
     40_000,
     (("regions", Recipe(48, 500, 0.5, rate=0.015)), ("pixels", Recipe(24, 400, 0.3, rate=0.03))),
     1.5,
 )
-_MEMBERS = 2
+"""For a model that is adapted and kept."""
+_QUICK = Effort(
+    3000,
+    (
+        ("regions", Recipe(16, 60, 0.6, batch=128, rate=0.015)),
+        ("pixels", Recipe(12, 120, 0.3, batch=128, rate=0.03)),
+    ),
+    3.0,
+    remembers=False,
+)
+"""For a stroke in live mode. Its `memory_weight` is multiplied by sqrt(old labels / new ones)."""
+_MOST_ADDED = 0.5
+"""Once the new labels pass this share of the old ones, a full training replaces a quick update."""
+_UNLABELLED_WEIGHT = 0.05
+"""What the unlabelled anchors weigh in all, where the new labels weigh 1."""
+_NEW_CLASS = -5.0
+"""The log-odds at which a class that the model has not met starts: a belief of under 1%."""
+_ENSEMBLE_SIZE = 2
+"""The networks of a round, which differ in their seeds and are averaged."""
 _TABLE_VALUES = 60_000_000
 """With many channels there are fewer samples, so that their features stay within 240 MB."""
-
-
-def _observe(
-    measure: FeatureCache, field: RandomField, example: Example, count: int, seed: int
-) -> tuple[Floats, Floats]:
-    """Rows of (features, log-odds) at labelled and unlabelled pixels, and each row's label."""
-    features, rng = measure(example), np.random.default_rng(seed)
-    labels = example.labels.ravel()
-    drawn = [
-        rng.choice(where, min(most, len(where)), replace=False)
-        for where, most in (
-            (np.flatnonzero(labels != UNKNOWN), count),
-            (np.flatnonzero(labels == UNKNOWN), count // 8),
-        )
-    ]
-    pixels = np.concatenate(drawn)
-    odds = np.add(*Inference(field, features).at(pixels, [len(field.rounds) - 1]))[0]
-    regions = features.nodes.reshape(-1, features.nodes.shape[2])[
-        Grid(features.shape).node_of(pixels)
-    ]
-    return np.hstack([regions, features.at(pixels), odds]), labels[pixels]
-
-
-def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floats, Ints]:
-    """Drop the half of the unlabelled rows that look most like labelled ones.
-
-    Those are what the labels are meant to change, and as anchors they would forbid it.
-    """
-    x, known = rows[:, :-classes], labels != UNKNOWN
-    if known.all():
-        return rows, labels
-    x = x / (x.std(0) + 1e-4)
-    x -= x.mean(0)
-    free, some = x[~known], x[known][:: known.sum() // 300 + 1]
-    gaps = (free**2).sum(1) + ((some**2).sum(1) - 2 * free @ some.T).min(1)
-    kept = known.copy()
-    kept[~known] = gaps > np.median(gaps)
-    return rows[kept], labels[kept]
-
-
-def _rounds(
-    effort: Effort, field: RandomField, examples: list[Example]
-) -> tuple[tuple[Reads, Recipe], ...]:
-    """The effort's rounds, but all on the filter bank if regions would be learned by heart.
-
-    That is so if the model did without regions, and the new labels lie in few cells. A quick
-    update keeps them: it must show a stroke's effect at once, and a full training follows it.
-    """
-    if not effort.remembers or any(r.network and r.reads in ON_GRID for r in field.rounds):
-        return effort.rounds
-    cells = sum(
-        len(np.unique(Grid(own.labels.shape).node_of(np.flatnonzero(own.labels != UNKNOWN))))
-        for own in examples
-    )
-    if cells >= LEAST_REGIONS:
-        return effort.rounds
-    return (("pixels", dict(effort.rounds)["pixels"]),) * len(effort.rounds)
 
 
 def adapting(
     start: TrainedModel,
     training_set: TrainingSet,
-    measure: FeatureCache,
+    cache: FeatureCache,
     settings: Settings,
     effort: Effort = THOROUGH,
 ) -> Work[TrainedModel]:
-    """The model `start`, adapted to the examples."""
+    """The model `start`, adapted to the examples. Its context and joint model are kept."""
     if settings.features == "dinov2" and not start.extractor.dinov2:
         raise JslError(
             "A model keeps its features when it is adapted, and this one has no DINOv2. "
@@ -134,47 +100,40 @@ def adapting(
     rounds = [replace(step, gate=None) for step in start.field.rounds]
     field = replace(start.field, prior=prior, rounds=tuple(rounds))
     yield from start.extractor.preparing()
-    most = _TABLE_VALUES // start.memory.means.shape[1]
-    effort = replace(effort, samples=min(effort.samples, most))
-    share = effort.samples // len(examples) + 8
-    seen = yield from map_with_progress(
-        "Measuring images", lambda example: _observe(measure, field, example, share, seed), examples
-    )
-    rows, labels = (np.concatenate(part) for part in zip(*seen, strict=True))
-    wide = start.memory.regions
-    detector = start.detector.extended(rows[:, :wide])
+
+    # One table of (region features, pixel features, old log-odds): the images', then the memory's.
+    samples = min(effort.samples, _TABLE_VALUES // start.memory.means.shape[1])
+    sample = partial(_sample, cache, field, samples // len(examples) + 8, seed)
+    sampled = yield from map_with_progress("Measuring images", sample, examples)
+    rows, labels = (np.concatenate(part) for part in zip(*sampled, strict=True))
+    regions = start.memory.regions
+    detector = start.detector.extended(rows[:, :regions])
     rows, labels = _without_look_alikes(rows, labels, count)
     memory = start.memory.widened(rows.shape[1], _NEW_CLASS)
-    recalled = memory.recall(
-        effort.samples // (2 * len(memory.means)) + 1, np.random.default_rng(seed)
-    )
+    recalled = memory.recall(samples // (2 * len(memory.means)) + 1, np.random.default_rng(seed))
     table = np.vstack([rows, recalled])
-    features = {"regions": table[:, :wide].copy(), "pixels": table[:, wide:-count].copy()}
+    features = {"regions": table[:, :regions].copy(), "pixels": table[:, regions:-count].copy()}
     odds, known = table[:, -count:].copy(), np.flatnonzero(labels != UNKNOWN)
     y = logistic(odds)
     y[known] = np.eye(count, dtype=np.float32)[labels[known]]
-    weight = np.full(len(y), effort.memory_weight / len(recalled), np.float32)
-    weight[: len(rows)] = _UNLABELLED_WEIGHT / max(len(rows) - len(known), 1)
-    sizes = np.bincount(labels[known]) ** 0.5
-    weight[known] = 1 / (sizes * sizes.sum())[labels[known]]
-    lesson = np.random.default_rng(seed).choice(
-        len(y), effort.samples * 3 // 2, p=weight / weight.sum(dtype=float)
+    weight = _weights(labels, len(recalled), effort.memory_weight)
+
+    # The networks are fitted to rows drawn by weight, which then all count alike.
+    drawn = np.random.default_rng(seed).choice(
+        len(y), samples * 3 // 2, p=weight / weight.sum(dtype=float)
     )
-    even = np.ones(len(lesson), np.float32)
-    planned = _rounds(effort, start.field, examples)
-    for done, (reads, recipe) in enumerate(planned):
-        yield Snapshot("Adapting", done, len(planned))
-        member = partial(
-            fit_network, features[reads], lesson, odds[lesson], y[lesson], even, recipe
-        )
-        members = in_threads(member, range(seed, seed + _MEMBERS))
-        ensemble = Ensemble(tuple(members))
+    even = np.ones(len(drawn), np.float32)
+    schedule = _schedule(effort, start.field, examples)
+    for done, (reads, recipe) in enumerate(schedule):
+        yield Snapshot("Adapting", done, len(schedule))
+        fit = partial(fit_network, features[reads], drawn, odds[drawn], y[drawn], even, recipe)
+        ensemble = Ensemble(tuple(in_threads(fit, range(seed, seed + _ENSEMBLE_SIZE))))
         change = ensemble(features[reads])
         steps = best_steps(odds, change, y, weight)[0]
         odds += change * steps
         rounds.append(Round(reads, ensemble.scaled(steps)))
     if effort.remembers:
-        memory += Memory.of(wide, np.c_[table[known, :-count], odds[known]], labels[known])
+        memory += Memory.of(regions, np.c_[table[known, :-count], odds[known]], labels[known])
     field = replace(field, rounds=tuple(rounds))
     joint = start.joint.widened(count)
     return TrainedModel(
@@ -187,3 +146,118 @@ def adapting(
         detector,
         choice=start.choice,
     )
+
+
+@dataclass(frozen=True)
+class AddedLabels:
+    """The examples that gained labels since a full training, each with only its new labels."""
+
+    examples: list[Example]
+    new: int
+    """How many pixels those label."""
+    old: int
+    """How many pixels the full training had labels for."""
+
+
+def added_labels(
+    before: Mapping[Hashable, Ints], now: Mapping[Hashable, Example]
+) -> AddedLabels | None:
+    """Compare the labels that a full training had with the present examples, key by key.
+
+    Return None if a quick update cannot do: an old label is gone or changed, or too many are new.
+    """
+    if not before.keys() <= now.keys():
+        return None
+    added = []
+    for key, example in now.items():
+        earlier = before.get(key, np.int8(UNKNOWN))
+        changed = example.labels != earlier
+        if (changed & (earlier != UNKNOWN)).any():
+            return None
+        if changed.any():
+            added.append(replace(example, labels=np.where(changed, example.labels, UNKNOWN)))
+    new = sum(np.count_nonzero(example.labels != UNKNOWN) for example in added)
+    old = sum(np.count_nonzero(labels != UNKNOWN) for labels in before.values())
+    return None if new > _MOST_ADDED * old else AddedLabels(added, int(new), int(old))
+
+
+def quick_update(
+    model: TrainedModel, training_set: TrainingSet, added: AddedLabels, cache: FeatureCache
+) -> Work[TrainedModel]:
+    """A fully trained model, adapted to the labels added since. It keeps its earlier report."""
+    if not added.examples:
+        return replace(model, classes=training_set.classes)
+    effort = replace(_QUICK, memory_weight=_QUICK.memory_weight * (added.old / added.new) ** 0.5)
+    only_added = replace(training_set, examples=added.examples)
+    updated = yield from adapting(model, only_added, cache, model.settings, effort)
+    return replace(updated, report=model.report and replace(model.report, earlier=True))
+
+
+def _sample(
+    cache: FeatureCache, field: RandomField, count: int, seed: int, example: Example
+) -> tuple[Floats, Ints]:
+    """Draw up to `count` labelled pixels, and an eighth as many unlabelled ones.
+
+    Return a row of (region features, pixel features, log-odds) for each, and its label.
+    """
+    features, rng = cache(example), np.random.default_rng(seed)
+    labels = example.labels.ravel()
+    drawn = [
+        rng.choice(where, min(most, len(where)), replace=False)
+        for where, most in (
+            (np.flatnonzero(labels != UNKNOWN), count),
+            (np.flatnonzero(labels == UNKNOWN), count // 8),
+        )
+    ]
+    pixels = np.concatenate(drawn)
+    odds = np.add(*Inference(field, features).at(pixels, [len(field.rounds) - 1]))[0]
+    nodes = Grid(features.shape).node_of(pixels)
+    regions = features.nodes.reshape(-1, features.nodes.shape[2])[nodes]
+    return np.hstack([regions, features.at(pixels), odds]), labels[pixels]
+
+
+def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floats, Ints]:
+    """Drop the half of the unlabelled rows that are nearest to labelled ones in features.
+
+    Those are what the labels are meant to change, and as anchors they would forbid it.
+    """
+    x, known = rows[:, :-classes], labels != UNKNOWN
+    if known.all():
+        return rows, labels
+    x = x / (x.std(0) + 1e-4)
+    x -= x.mean(0)
+    free, some = x[~known], x[known][:: known.sum() // 300 + 1]
+    distances = (free**2).sum(1) + ((some**2).sum(1) - 2 * free @ some.T).min(1)
+    kept = known.copy()
+    kept[~known] = distances > np.median(distances)
+    return rows[kept], labels[kept]
+
+
+def _weights(labels: Ints, recalled: int, memory_weight: float) -> Floats:
+    """The weight of each row of the images, and then of the `recalled` rows of the memory.
+
+    The labelled rows weigh 1 in all, which the classes share by the square roots of their sizes.
+    """
+    known = np.flatnonzero(labels != UNKNOWN)
+    weight = np.full(len(labels) + recalled, memory_weight / recalled, np.float32)
+    weight[: len(labels)] = _UNLABELLED_WEIGHT / max(len(labels) - len(known), 1)
+    sizes = np.bincount(labels[known]) ** 0.5
+    weight[known] = 1 / (sizes * sizes.sum())[labels[known]]
+    return weight
+
+
+def _schedule(effort: Effort, field: RandomField, examples: list[Example]) -> _Schedule:
+    """The effort's rounds, but all on pixel features if region features would be overfitted.
+
+    That is so if the model did without regions, and the new labels lie in few cells. A quick
+    update keeps them: it must show a stroke's effect at once, and a full training follows it.
+    """
+    if not effort.remembers or any(r.network and r.reads in ON_GRID for r in field.rounds):
+        return effort.rounds
+    cells = sum(
+        len(np.unique(Grid(own.labels.shape).node_of(np.flatnonzero(own.labels != UNKNOWN))))
+        for own in examples
+    )
+    if cells >= LEAST_REGIONS:
+        return effort.rounds
+    return (("pixels", dict(effort.rounds)["pixels"]),) * len(effort.rounds)

@@ -1,9 +1,14 @@
-"""An image with all that the user labelled on it, which is read only box by box."""
+"""A training image with all that the user labelled on it, and small summaries of both.
+
+An image may be far larger than memory, so its labels are read box by box. One pass over them gives
+`LabelStatistics`, from which training chooses the layout and the parts to learn from.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
@@ -15,36 +20,68 @@ from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.corrections.edits import Edit, pinned, within
 from jsl_napari.backend.features.planes import channels_of
 
-CELL = 64
+COUNT_CELL = 64
+"""The side in pixels of the cells in which labels are counted. Windows are cut along them."""
 BANDS = 6
-SPOTS = 24
-_DRAWS = (np.arange(SPOTS) + np.random.default_rng(0).random(SPOTS)) / SPOTS
-"""One from each equal part of [0, 1), so that the spots spread over all of a class's pixels."""
+"""The horizontal bands in which labels are counted, to tell whether height predicts class."""
+POINTS = 24
+"""The pixels of each class that are drawn from each image, to compare its colours among images."""
+MAX_SCENE_AREA = 480 * 360
+"""The most pixels that a scene is worked on at. It trades fine detail against time."""
+THUMBNAIL_SIDE = 48
+"""The height and width of a `Thumbnail`."""
+_DRAWS = (np.arange(POINTS) + np.random.default_rng(0).random(POINTS)) / POINTS
+"""One from each equal part of [0, 1), so that the points spread over all of a class's pixels."""
 
 
 @dataclass(frozen=True)
-class Tally:
-    """The labelled pixels of one id: by cell of side CELL, and by horizontal band of the image."""
+class LabelStatistics:
+    """Where the labelled pixels of one class id lie in one image."""
 
     cells: Ints
-    """(n, 3) row, column and count."""
+    """(n, 3) the row and column of each `COUNT_CELL` that has some, and how many."""
     bands: Ints
-    spots: Ints
-    """(SPOTS, 2) row and column of some of them, drawn at random."""
+    """(BANDS,) how many lie in each band, from the top."""
+    points: Ints
+    """(POINTS, 2) row and column of some of them, drawn at random."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Tally"]) -> "Tally":
-        """The tally of a whole image, from those of its boxes."""
+    def joined(cls, parts: Sequence["LabelStatistics"]) -> "LabelStatistics":
+        """The statistics of a whole image, from those of its boxes."""
         if len(parts) == 1:
             return parts[0]
         bands = np.array([part.bands for part in parts])
-        spots = np.array([part.spots for part in parts])[_drawn(bands.sum(1))[0], range(SPOTS)]
-        return cls(np.vstack([part.cells for part in parts]), bands.sum(0), spots)
+        points = np.array([part.points for part in parts])[_drawn(bands.sum(1))[0], range(POINTS)]
+        return cls(np.vstack([part.cells for part in parts]), bands.sum(0), points)
+
+
+@dataclass(frozen=True, eq=False)
+class Thumbnail:
+    """A small copy of an RGB image, made on first use. Later trainings can share it."""
+
+    image: Pixels
+
+    @cached_property
+    def values(self) -> Floats:
+        """The logarithms of red, green, blue and fine contrast: (side, side, 4)."""
+        step = max(round((Box.whole(self.image.shape).size / MAX_SCENE_AREA) ** 0.5), 1)
+        values = read(self.image)[::step, ::step].astype(np.float32)
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+        grey = cv2.transform(values, np.full((1, 3), 1 / 3))
+        colours, energy = (
+            cv2.resize(own, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
+            for own in (values, (grey - cv2.blur(grey, (5, 5))) ** 2)
+        )
+        # A tenth of white is added, so that the noise of dark places does not count as colour.
+        colours = np.maximum(colours, 0) + 0.1 * (np.abs(colours).max() or 1)
+        contrast = np.sqrt(np.abs(cv2.blur(energy, (3, 3)))) / colours.mean(2)
+        # A median evens out the grain of a tissue, which a few strokes sample by chance.
+        return cv2.medianBlur(np.log(np.dstack([colours, contrast + 0.01])), 5)
 
 
 @dataclass(frozen=True, eq=False)
 class AnnotatedImage:
-    """The image that was given at place `index`, with its labels, objects and edits."""
+    """Training image number `index`, with its labels, objects and edits, none of them yet read."""
 
     index: int
     image: Pixels
@@ -52,18 +89,17 @@ class AnnotatedImage:
     instances: Pixels | None
     edits: Sequence[Edit]
     unlabelled: int | None
-    memo: dict[str, Floats] = field(default_factory=dict)
-    """What was worked out from the image alone, which the next training may take over."""
+    thumbnail: Thumbnail
 
     @property
     def area(self) -> int:
-        """The image's pixels."""
+        """How many pixels the image has."""
         return self.image.shape[0] * self.image.shape[1]
 
     @property
     def labelled(self) -> int:
         """How many of them have a class."""
-        return sum(int(tally.bands.sum()) for tally in self.tallies.values())
+        return sum(int(own.bands.sum()) for own in self.statistics.values())
 
     def ids(self, box: Box) -> tuple[Ints, Ints | None]:
         """The user's class ids in a box, negative where unlabelled; and its pins, if any."""
@@ -80,55 +116,35 @@ class AnnotatedImage:
         return whole_numbers(read(self.instances, box), f"objects of image {self.index + 1}")
 
     @cached_property
-    def tallies(self) -> dict[int, Tally]:
+    def statistics(self) -> dict[int, LabelStatistics]:
         """Where each id is, from one pass over the labels."""
-        found = defaultdict[int, list[Tally]](list)
+        found = defaultdict[int, list[LabelStatistics]](list)
         for box in self._occupied():
             value, y, x, length = _runs(self.ids(box)[0])
-            values, y, x = np.unique(value).tolist(), y + box[0].start, x + box[1].start
+            values, y, x = np.unique(value).tolist(), y + box.start[0], x + box.start[1]
             check_count(len({*values, *found}))
             for id_ in values:
                 own = value == id_
-                found[id_].append(self._tally(y[own], x[own], length[own]))
-        return {id_: Tally.joined(parts) for id_, parts in found.items()}
+                found[id_].append(self._statistics_of_runs(y[own], x[own], length[own]))
+        return {id_: LabelStatistics.joined(parts) for id_, parts in found.items()}
 
     def _occupied(self) -> list[Box]:
         """Boxes that hold all the labels. Sparse labels may name their own, as `boxes`."""
-        every, own = (
-            Box.whole(self.image.shape).split((CHUNK_SIDE, CHUNK_SIDE)),
-            getattr(self.labels, "boxes", None),
-        )
-        if own is None:
+        every = Box.whole(self.image.shape).split((CHUNK_SIDE, CHUNK_SIDE))
+        if (own := getattr(self.labels, "boxes", None)) is None:
             return every
         own = [*own, *(edit.region.box for edit in self.edits)]
         return [box for box in every if any(box.meets(other) for other in own)]
 
-    def _tally(self, y: Ints, x: Ints, length: Ints) -> Tally:
+    def _statistics_of_runs(self, y: Ints, x: Ints, length: Ints) -> LabelStatistics:
         height, width = self.image.shape[:2]
-        cells, cell = np.unique(y // CELL * width + x // CELL, return_inverse=True)
+        cells, cell = np.unique(y // COUNT_CELL * width + x // COUNT_CELL, return_inverse=True)
         counts = np.bincount(cell, length).astype(int)
         bands = np.bincount(y * BANDS // height, length, BANDS).astype(int)
         run, along = _drawn(length)
-        return Tally(np.c_[*np.divmod(cells, width), counts], bands, np.c_[y[run], x[run] + along])
-
-
-def _drawn(sizes: Ints) -> tuple[Ints, Ints]:
-    """SPOTS items from groups of these sizes, each as its group and its place in the group."""
-    ends = sizes.cumsum()
-    items = (_DRAWS * ends[-1]).astype(int)
-    groups = np.searchsorted(ends, items, "right")
-    return groups, items - (ends - sizes)[groups]
-
-
-def _runs(ids: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """The value, row, first column and length of each labelled run within a cell."""
-    begins = np.ones(ids.shape, bool)
-    np.not_equal(ids[:, 1:], ids[:, :-1], out=begins[:, 1:])
-    begins[:, ::CELL] = True
-    starts = np.flatnonzero(begins)
-    value, length = ids.ravel()[starts], np.diff(starts, append=ids.size)
-    y, x = np.divmod(starts[value >= 0], ids.shape[1])
-    return value[value >= 0], y, x, length[value >= 0]
+        return LabelStatistics(
+            np.c_[*np.divmod(cells, width), counts], bands, np.c_[y[run], x[run] + along]
+        )
 
 
 def annotated(
@@ -137,7 +153,6 @@ def annotated(
     instances: Sequence[Pixels] | None = None,
     unlabelled: int | None = 0,
     edits: Sequence[Sequence[Edit]] | None = None,
-    memos: Sequence[dict[str, Floats]] | None = None,
 ) -> list[AnnotatedImage]:
     """Pair the arrays up and check their shapes, without reading any."""
     for what, given in (("labels", labels), ("instances", instances), ("edits", edits)):
@@ -154,6 +169,30 @@ def annotated(
         for what, array in (("labels", ids), ("objects", objects)):
             if array is not None:
                 check_shape(array, image.shape, f"{what} of image {i + 1}")
-        own, memo = edits[i] if edits else (), memos[i] if memos else {}
-        annotations.append(AnnotatedImage(i, image, ids, objects, own, unlabelled, memo))
+        own = edits[i] if edits else ()
+        annotations.append(
+            AnnotatedImage(i, image, ids, objects, own, unlabelled, Thumbnail(image))
+        )
     return annotations
+
+
+def _drawn(sizes: Ints) -> tuple[Ints, Ints]:
+    """Draw `POINTS` items from groups of these sizes: each one's group, and its place in that."""
+    ends = sizes.cumsum()
+    items = (_DRAWS * ends[-1]).astype(int)
+    groups = np.searchsorted(ends, items, "right")
+    return groups, items - (ends - sizes)[groups]
+
+
+def _runs(ids: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The value, row, first column and length of each run of one label along a row.
+
+    Runs end at the edges of cells, so that each lies in one.
+    """
+    begins = np.ones(ids.shape, bool)
+    np.not_equal(ids[:, 1:], ids[:, :-1], out=begins[:, 1:])
+    begins[:, ::COUNT_CELL] = True
+    starts = np.flatnonzero(begins)
+    value, length = ids.ravel()[starts], np.diff(starts, append=ids.size)
+    y, x = np.divmod(starts[value >= 0], ids.shape[1])
+    return value[value >= 0], y, x, length[value >= 0]

@@ -1,6 +1,8 @@
-"""A trained field, and the held-out beliefs on which the joint model is learned.
+"""The first stage of training: boosting the random field, and handing its beliefs on to JSL.
 
-What a few labelings say about a kind of image: its background, and how crowded it is.
+JSL must learn from beliefs that look like those at test time, so each part of an image gets them
+from the networks that held it out. A few such labelings also tell what the bag must know about
+this kind of image: which class is the background, and how crowded the images are.
 """
 
 from collections.abc import Sequence
@@ -8,17 +10,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jsl_napari.backend.brf.boosting import BoostingState, boost
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
+from jsl_napari.backend.brf.priors import prior_odds, reweigh_strokes
 from jsl_napari.backend.brf.rounds import RandomField
-from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.brf.samples import Samples, gather
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.examples import Example, richest_boxes
-from jsl_napari.backend.core.grid import STRIDE
+from jsl_napari.backend.core.examples import Example, assign_folds, richest_boxes
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN, Classes, most_probable
 from jsl_napari.backend.core.progress import Work
-from jsl_napari.backend.core.threads import cached_property, in_threads, map_with_progress
+from jsl_napari.backend.core.threads import (
+    cached_property,
+    in_threads,
+    map_with_progress,
+    with_one_blas_thread,
+)
 from jsl_napari.backend.features.extractor import Features
 from jsl_napari.backend.features.novelty import NoveltyDetector
 from jsl_napari.backend.jsl.joint import Joint
@@ -37,13 +46,160 @@ from jsl_napari.backend.segments.ranking import WHOLE_IMAGE, BagBuilder
 from jsl_napari.backend.segments.slic import slic
 from jsl_napari.backend.segments.superpixels import UNTRAINED
 from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.checkpoints import TrainingLog
 from jsl_napari.backend.training.feature_cache import FeatureCache
-from jsl_napari.backend.training.jsl_stage import Groundwork, lay_groundwork
+from jsl_napari.backend.training.jsl_stage import Pretrained, pretrain
 from jsl_napari.backend.training.training_set import TrainingSet
 
 _BACKGROUND_NAMES = {"background", "_background_", "__background__", "bg"}
-_BLOCKS = (512, 256, 128)
-_CROWD = 30
+"""What annotation tools and people call the background."""
+_ZONE_SIDES = (512, 256, 128)
+"""The sides in pixels that a micrograph's zones may have."""
+_ZONE_REGIONS = 30
+"""The most regions that a zone should hold on average, so that its bag has several for each."""
+_MEMORY_SAMPLES, _MEMORY_VALUES = 20_000, 25_000_000
+"""The most samples that a model's memory is made from, and the most features in all: 100 MB."""
+_LABELINGS = 4
+"""The most held-out labelings from which the background and the zones' side are judged."""
+_PROBES = 100_000
+"""About how many labelled pixels the probabilities are calibrated on."""
+_BOX_SIDE = 320
+"""About the side of the boxes of a micrograph that JSL is learned on."""
+_STROKED_MICROGRAPHS, _STROKED_SCENES, _OUTLINED_MICROGRAPHS = 600_000, 2_500_000, 6_000_000
+"""The pixels that JSL is learned on, which bound its time. A micrograph holds more segments."""
+
+
+@dataclass(frozen=True)
+class BrfStage:
+    """A boosted random field, with all that it was learned from."""
+
+    training_set: TrainingSet
+    settings: Settings
+    cache: FeatureCache
+    folds: list[Ints]
+    """For each example, the fold of each node of its grid."""
+    samples: Samples
+    odds: Floats
+    """(S, K) held-out log-odds at the samples."""
+    field: RandomField
+
+    def model(self, joint: Joint | None = None) -> TrainedModel:
+        """The model with this joint part, or else with an untrained one."""
+        samples, classes = self.samples, self.training_set.classes
+        most = min(_MEMORY_SAMPLES, _MEMORY_VALUES // samples.regions.shape[1])
+        some = slice(None, None, len(samples.y) // most + 1)
+        rows = [samples.regions[samples.node[some]], samples.details[some], self.odds[some]]
+        memory = Memory.of(samples.regions.shape[1], np.hstack(rows), samples.y[some].argmax(1))
+        joint = joint or Joint.untrained(self._bag_builder(), self._axes)
+        extractor, images = self.cache.extractor, {e.index for e in self.training_set.examples}
+        detector = NoveltyDetector.learn(
+            samples.regions, extractor.preprocessor.channels, extractor.scene, len(images)
+        )
+        return TrainedModel(classes, self.settings, extractor, self.field, joint, memory, detector)
+
+    @cached_property
+    def _jsl_boxes(self) -> list[tuple[int, Box]]:
+        """What JSL is learned on: each an example's index, and a box of that example."""
+        examples = self.training_set.examples
+        scene, outlined = self.cache.extractor.scene, not self.training_set.strokes
+        if not scene:
+            return richest_boxes(
+                examples, _BOX_SIDE, _OUTLINED_MICROGRAPHS if outlined else _STROKED_MICROGRAPHS
+            )
+        if not outlined:
+            return richest_boxes(examples, None, _STROKED_SCENES)
+        return [(i, Box.whole(example.labels.shape)) for i, example in enumerate(examples)]
+
+    def _folds_in(self, i: int, box: Box) -> Ints:
+        """The folds of the nodes under a box of example `i`."""
+        return self.folds[i][Grid(self.training_set.examples[i].labels.shape).cells_of(box)]
+
+    def _held_out(self, place: int) -> tuple[Features, Floats]:
+        """The features of one of `_jsl_boxes`, and its (K, H, W) held-out beliefs."""
+        i, box = self._jsl_boxes[place]
+        features = self.cache(self.training_set.examples[i]).within(box)
+        odds = Inference(self.field, features, self._folds_in(i, box)).odds()
+        return features, class_shares(odds, 0)
+
+    @cached_property
+    def _first_held_out(self) -> dict[int, tuple[Features, Floats]]:
+        """`_held_out` for a few evenly spread boxes, which are needed before the others."""
+        some = range(0, len(self._jsl_boxes), (len(self._jsl_boxes) - 1) // _LABELINGS + 1)
+        return dict(zip(some, in_threads(self._held_out, some), strict=True))
+
+    @cached_property
+    def _axes(self) -> Floats:
+        """The principal axes of the region features, along which segments are described."""
+        return principal_axes(self.samples.regions)[:, : None if self.settings.appearance else 0]
+
+    def _bag_builder(self) -> BagBuilder:
+        """An untrained builder of bags, with the object classes and zones of these images."""
+        training_set, scene = self.training_set, self.cache.extractor.scene
+        labelings = [most_probable(beliefs) for _, beliefs in self._first_held_out.values()]
+        things = _object_classes(training_set.examples, labelings, training_set.classes, scene)
+        block = WHOLE_IMAGE if scene else _zone_side(labelings)
+        sources = sources_for(self.settings)
+        return BagBuilder(scene, block, things, self.settings.segments, sources, UNTRAINED)
+
+    def pretraining(self) -> Work[Pretrained]:
+        """Reduce each box to a graph of superpixels with held-out beliefs, and pretrain JSL."""
+        examples, bag_builder, axes = self.training_set.examples, self._bag_builder(), self._axes
+        outlined = not self.training_set.strokes
+
+        def training_graph(place: int) -> TrainingGraph:
+            features, beliefs = self._first_held_out.get(place) or self._held_out(place)
+            (i, box), appearance = self._jsl_boxes[place], features.appearance
+            outlines = examples[i].outlines
+            ids, graph = bag_builder.partition(slic(appearance), appearance, beliefs)
+            labels = examples[i].labels[box], None if outlines is None else outlines[box]
+            truth = (dense_truth if outlined else stroke_truth)(ids, graph, *labels)
+            descriptors = superpixel_descriptors(graph, features.nodes, axes)
+            probes = self._probes(i, box, ids, beliefs)
+            return TrainingGraph(graph, descriptors, truth, self._folds_in(i, box), probes)
+
+        graphs = yield from map_with_progress(
+            "Finding superpixels", training_graph, range(len(self._jsl_boxes))
+        )
+        return (yield from pretrain(graphs, bag_builder, axes, outlined, self.settings.seed))
+
+    def _probes(self, i: int, box: Box, ids: Ints, beliefs: Floats) -> Probes:
+        """Some of the samples in a box of example `i`, whose superpixels are `ids`."""
+        image, some = self.samples.images[i], slice(None, None, len(self.samples.y) // _PROBES + 1)
+        points = np.array(np.divmod(image.pixels[some], image.labels.shape[1])).T
+        points -= box.start
+        inside = ((points >= 0) & (points < ids.shape)).all(1)
+        (y, x), weight = points[inside].T, self.samples.weight[image.samples][some][inside]
+        return Probes(ids[y, x], beliefs[:, y, x], image.labels[box][y, x], weight)
+
+
+@with_one_blas_thread
+def learn_brf(
+    training_set: TrainingSet, cache: FeatureCache, settings: Settings, log: TrainingLog
+) -> Work[BrfStage]:
+    """Compute the examples' features, and boost the random field. `log` is told of each round."""
+    examples, count, seed = training_set.examples, len(training_set.classes.ids), settings.seed
+    yield from cache.extractor.preparing()
+    strokes = training_set.strokes
+    folds = assign_folds(examples, count, strokes, seed)
+    seen, seen_folds = list(examples), list(folds)
+    if training_set.mirrored:
+        seen += [example.mirrored() for example in examples]
+        seen_folds += [fold[:, ::-1] for fold in folds]
+    samples = yield from gather(seen, seen_folds, cache, count, settings.patches > 0, seed)
+    log.note_samples(samples)
+    if strokes:
+        samples = reweigh_strokes(samples, seed)
+    prior = prior_odds(samples)
+    state = BoostingState.at_prior(samples, prior)
+
+    def stage(field: RandomField) -> BrfStage:
+        return BrfStage(training_set, settings, cache, folds, samples, state.odds, field)
+
+    def note(field: RandomField) -> None:
+        log.note_round(state, stage(field).model)
+
+    upright = cache.extractor.scene or not strokes
+    return stage((yield from boost(state, prior, upright, settings, note)))
 
 
 def _regions(labels: Ints) -> tuple[Ints, Ints]:
@@ -54,24 +210,24 @@ def _regions(labels: Ints) -> tuple[Ints, Ints]:
     return np.bincount(ids.ravel()), kinds
 
 
-def find_things(
+def _object_classes(
     examples: Sequence[Example], labelings: Sequence[Ints], classes: Classes, scene: bool
 ) -> Bools:
-    """Which classes form objects.
+    """For each class, whether it forms objects: all do but the background.
 
     Given objects settle it. Otherwise the background is the class with id 0 or named so, or else,
-    in a field, the class that surrounds all others in the `labelings`.
+    in a micrograph, the class that surrounds all others in the `labelings`.
     """
     count = len(classes.ids)
-    tallies = [
+    counts = [
         np.bincount(
             (2 * e.labels.astype(int) + (e.objects != 0))[e.labels != UNKNOWN], None, 2 * count
         )
         for e in examples[:100]
         if e.objects is not None
     ]
-    if tallies:
-        outside, inside = np.sum(tallies, 0).reshape(count, 2).T
+    if counts:
+        outside, inside = np.sum(counts, 0).reshape(count, 2).T
         return inside >= outside
     named = np.array([name.casefold() in _BACKGROUND_NAMES for name in classes.names])
     background = named if named.any() else np.array(classes.ids) == 0
@@ -82,114 +238,15 @@ def find_things(
     for row, (area, kinds) in zip(largest, map(_regions, labelings), strict=True):
         np.maximum.at(row, kinds, area / area.sum())
         total += np.bincount(kinds, area / area.sum(), count)
+    # A class surrounds the others if one of its regions covers much of the image, and most of it.
     surrounds = (largest.mean(0) > 0.3) & (largest.sum(0) > 0.8 * total)
     return ~surrounds if surrounds.sum() == 1 else np.ones(count, bool)
 
 
-def block_side(labelings: Sequence[Ints]) -> int:
-    """The largest zone that holds no more than a few dozen regions."""
+def _zone_side(labelings: Sequence[Ints]) -> int:
+    """The largest of `_ZONE_SIDES` that is not too crowded. Regions under 20 pixels are ignored."""
     regions = sum(int((_regions(labels)[0] >= 20).sum()) for labels in labelings)
     density = regions / sum(labels.size for labels in labelings)
-    return next((side for side in _BLOCKS if density * side**2 <= _CROWD), _BLOCKS[-1])
-
-
-_REMEMBERED, _REMEMBERED_VALUES = 20_000, 25_000_000
-"""The most samples that the memory is made from, and the most features in all: 100 MB."""
-_SURVEYED = 4
-_PROBES = 100_000
-_BOX = 320
-_STROKED_FIELDS, _STROKED_SCENES, _OUTLINED_FIELDS = 600_000, 2_500_000, 6_000_000
-"""The pixels that are enough to learn the joint model from. A field holds more segments."""
-
-
-@dataclass(frozen=True)
-class BrfStage:
-    """A field, with its (S, K) held-out log-odds at the samples that it was learned from."""
-
-    training_set: TrainingSet
-    settings: Settings
-    measure: FeatureCache
-    folds: list[Ints]
-    samples: Samples
-    odds: Floats
-    field: RandomField
-
-    def model(self, joint: Joint | None = None) -> TrainedModel:
-        """The model with this joint part, or else with an untrained one."""
-        samples, classes = self.samples, self.training_set.classes
-        most = min(_REMEMBERED, _REMEMBERED_VALUES // samples.regions.shape[1])
-        some = slice(None, None, len(samples.y) // most + 1)
-        rows = [samples.regions[samples.node[some]], samples.details[some], self.odds[some]]
-        memory = Memory.of(samples.regions.shape[1], np.hstack(rows), samples.y[some].argmax(1))
-        joint = joint or Joint.untrained(self._bag_builder(), self._axes)
-        extractor, images = self.measure.extractor, {e.index for e in self.training_set.examples}
-        detector = NoveltyDetector.learn(
-            samples.regions, extractor.preprocessor.channels, extractor.scene, len(images)
-        )
-        return TrainedModel(classes, self.settings, extractor, self.field, joint, memory, detector)
-
-    @cached_property
-    def _studied(self) -> list[tuple[int, Box]]:
-        """The examples, or boxes of them, that the joint model is learned on."""
-        examples = self.training_set.examples
-        scene, outlined = self.measure.extractor.scene, not self.training_set.strokes
-        if not scene:
-            return richest_boxes(examples, _BOX, _OUTLINED_FIELDS if outlined else _STROKED_FIELDS)
-        if not outlined:
-            return richest_boxes(examples, None, _STROKED_SCENES)
-        return [(i, Box.whole(example.labels.shape)) for i, example in enumerate(examples)]
-
-    def _held_out(self, place: int) -> tuple[Features, Floats]:
-        """A studied box's features, and (K, H, W) beliefs from networks that never saw it."""
-        i, box = self._studied[place]
-        features = self.measure(self.training_set.examples[i]).within(box)
-        odds = Inference(self.field, features, self.folds[i][box.shrunk(STRIDE)]).odds()
-        return features, class_shares(odds, 0)
-
-    @cached_property
-    def _surveyed(self) -> dict[int, tuple[Features, Floats]]:
-        some = range(0, len(self._studied), (len(self._studied) - 1) // _SURVEYED + 1)
-        return dict(zip(some, in_threads(self._held_out, some), strict=True))
-
-    @cached_property
-    def _axes(self) -> Floats:
-        return principal_axes(self.samples.regions)[:, : None if self.settings.appearance else 0]
-
-    def _bag_builder(self) -> BagBuilder:
-        training_set, scene = self.training_set, self.measure.extractor.scene
-        labelings = [most_probable(beliefs) for _, beliefs in self._surveyed.values()]
-        things = find_things(training_set.examples, labelings, training_set.classes, scene)
-        block = WHOLE_IMAGE if scene else block_side(labelings)
-        sources = sources_for(self.settings)
-        return BagBuilder(scene, block, things, self.settings.segments, sources, UNTRAINED)
-
-    def groundwork(self) -> Work[Groundwork]:
-        """Learn everything between the beliefs and the joint weights."""
-        examples, bag_builder, axes = self.training_set.examples, self._bag_builder(), self._axes
-        outlined = not self.training_set.strokes
-
-        def study(place: int) -> TrainingGraph:
-            features, beliefs = self._surveyed.get(place) or self._held_out(place)
-            (i, box), appearance = self._studied[place], features.appearance
-            outlines = examples[i].outlines
-            ids, graph = bag_builder.partition(slic(appearance), appearance, beliefs)
-            labels = examples[i].labels[box], None if outlines is None else outlines[box]
-            truth = (dense_truth if outlined else stroke_truth)(ids, graph, *labels)
-            looks, probes = (
-                superpixel_descriptors(graph, features.nodes, axes),
-                self._probes(i, box, ids, beliefs),
-            )
-            return TrainingGraph(graph, looks, truth, self.folds[i][box.shrunk(STRIDE)], probes)
-
-        studies = yield from map_with_progress(
-            "Finding superpixels", study, range(len(self._studied))
-        )
-        return (yield from lay_groundwork(studies, bag_builder, axes, outlined, self.settings.seed))
-
-    def _probes(self, i: int, box: Box, ids: Ints, beliefs: Floats) -> Probes:
-        view, some = self.samples.images[i], slice(None, None, len(self.samples.y) // _PROBES + 1)
-        spots = np.array(np.divmod(view.pixels[some], view.labels.shape[1])).T
-        spots -= box[0].start, box[1].start
-        inside = ((spots >= 0) & (spots < ids.shape)).all(1)
-        (y, x), weight = spots[inside].T, self.samples.weight[view.samples][some][inside]
-        return Probes(ids[y, x], beliefs[:, y, x], view.labels[box][y, x], weight)
+    return next(
+        (side for side in _ZONE_SIDES if density * side**2 <= _ZONE_REGIONS), _ZONE_SIDES[-1]
+    )

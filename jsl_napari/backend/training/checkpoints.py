@@ -1,4 +1,8 @@
-"""A model in the making: what a window shows while it is trained, and what Stop keeps."""
+"""Checkpoints of a training: what the window shows while it runs, and what Stop keeps.
+
+After each boosting round a `TrainingLog` scores the held-out samples and makes a `Checkpoint`. The
+latest one travels with every snapshot of the training's progress.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +12,6 @@ import numpy as np
 from skimage.measure import label
 
 from jsl_napari.backend.brf.boosting import BoostingState
-from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
@@ -20,25 +23,28 @@ from jsl_napari.backend.training.training_set import TrainingSet
 
 T = TypeVar("T")
 
-_JUDGES = 4000
+_REPORT_SAMPLES = 4000
 """About how many samples a report is measured on: enough for an accuracy within 1%."""
-_STRAY = 0.2
-"""The share of a stroke that may lie in other folds, as it does where two strokes share a cell."""
+_LEAKED_SHARE = 0.2
+"""The share of a held-out stroke that may have been learned from, in other folds.
+
+Folds go by cell, so some of a stroke leaks where it shares a cell with another.
+"""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Training so far."""
+    """Training after some round: its report, its maps, and the means to make a model of it."""
 
     class_ids: tuple[int, ...]
     report: Report
     _grids: Mapping[int, tuple[Floats, Floats]]
-    _finish: Callable[[], TrainedModel]
+    _make_model: Callable[[], TrainedModel]
 
     def maps(self, index: int) -> tuple[Floats, Floats, Floats] | None:
-        """Held-out b, F and G on the grid of the image given at `index`: (K, rows, columns).
+        """Held-out b, F and G on the grid of training image `index`: (K, rows, columns).
 
-        None if that image has no labels, or was too large to be learned from in one piece.
+        None if that image has no labels, or was too large to be learned from whole.
         """
         if index not in self._grids:
             return None
@@ -47,7 +53,7 @@ class Checkpoint:
 
     def model(self) -> TrainedModel:
         """A model of the rounds so far. Its joint part is untrained, so the beliefs decide."""
-        return replace(self._finish(), report=self.report)
+        return replace(self._make_model(), report=self.report)
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,12 @@ def checkpoint_of(snapshot: Snapshot) -> Checkpoint | None:
     return snapshot.checkpoint if isinstance(snapshot, TrainingSnapshot) else None
 
 
-def held_out(samples: Samples, strokes: bool) -> Bools:
-    """Which samples are judged by networks that did not learn from them, nor from their stroke."""
+def _held_out(samples: Samples, strokes: bool) -> Bools:
+    """Which samples are scored by networks that did not learn from them, nor from their stroke."""
     unit = _stroke_numbers(samples) if strokes else np.arange(len(samples.y))
     held = np.zeros(len(unit), bool)
     for fold, learned in enumerate(samples.training_masks):
-        known = np.bincount(unit, learned) > _STRAY * np.bincount(unit)
+        known = np.bincount(unit, learned) > _LEAKED_SHARE * np.bincount(unit)
         held |= (samples.fold == fold) & ~learned & ~known[unit]
     return held
 
@@ -75,22 +81,22 @@ def held_out(samples: Samples, strokes: bool) -> Bools:
 def _stroke_numbers(samples: Samples) -> Ints:
     """For each sample, a number that it shares with the rest of its stroke."""
     numbers, first = [], 0
-    for view in samples.images:
-        strokes, count = label(view.labels + 1, return_num=True)
-        numbers.append(strokes.ravel()[view.pixels] + first)
+    for image in samples.images:
+        strokes, count = label(image.labels + 1, return_num=True)
+        numbers.append(strokes.ravel()[image.pixels] + first)
         first += count
     return np.concatenate(numbers)
 
 
 def _spread_over(chosen: Bools, y: Floats) -> Ints:
-    """About `_JUDGES` of the chosen samples, at even steps, with at least one of each class."""
+    """About `_REPORT_SAMPLES` chosen samples, evenly spread, with at least one of each class."""
     every = np.flatnonzero(chosen)
     firsts = np.unique(y.argmax(1)[every], return_index=True)[1]
-    return np.union1d(every[:: len(every) // _JUDGES + 1], every[firsts])
+    return np.union1d(every[:: len(every) // _REPORT_SAMPLES + 1], every[firsts])
 
 
 class TrainingLog:
-    """Follows a training, and adds the latest draft to each of its snapshots."""
+    """Follows a training, and adds the latest checkpoint to each of its snapshots."""
 
     def __init__(self, training_set: TrainingSet) -> None:
         self._training_set = training_set
@@ -98,42 +104,38 @@ class TrainingLog:
 
     def note_samples(self, samples: Samples) -> None:
         """Choose the samples to report on. Their weights must still count labelled pixels."""
-        held = held_out(samples, self._training_set.strokes)
-        self._some = _spread_over(held if held.any() else ~held, samples.y)
-        self._judged = (samples.weight * held)[self._some]
+        held = _held_out(samples, self._training_set.strokes)
+        self._scored = _spread_over(held if held.any() else ~held, samples.y)
+        self._held_weight = (samples.weight * held)[self._scored]
 
-    def note_round(
-        self,
-        state: BoostingState,
-        field: RandomField,
-        finish: Callable[[RandomField], TrainedModel],
-    ) -> None:
-        """Take in the state after a round. `finish` would make a model of its field."""
+    def note_round(self, state: BoostingState, make_model: Callable[[], TrainedModel]) -> None:
+        """Make a checkpoint of the state after a round. `make_model` is called only on demand."""
         samples, classes = state.samples, self._training_set.classes
-        some, judged = self._some, self._judged
+        some, held_weight = self._scored, self._held_weight
         odds, y, weight = state.odds[some], samples.y[some], samples.weight[some]
-        confused = confusion(y.argmax(1), odds.argmax(1), judged, len(classes.ids))
+        confused = confusion(y.argmax(1), odds.argmax(1), held_weight, len(classes.ids))
         before = None if self.checkpoint is None else self.checkpoint.report
         report = Report(
             (*(before.loss if before else ()), float(loss(odds, y, weight).sum())),
-            np.array([*(before.auc if before else ()), areas_under_roc(odds, y, judged)]),
+            np.array([*(before.auc if before else ()), areas_under_roc(odds, y, held_weight)]),
             confused,
             tuple(bool(row.any()) for row in confused),
             self._training_set.strokes,
             share=self._training_set.share,
         )
         grids = {
-            example.index: (view.on_grid(state.F), view.on_grid(state.G))
-            for example, view in zip(self._training_set.examples, samples.images, strict=False)
+            example.index: (image.on_grid(state.F), image.on_grid(state.G))
+            for example, image in zip(self._training_set.examples, samples.images, strict=False)
             if example.window == Box.whole(example.image.shape)
         }
-        self.checkpoint = Checkpoint(classes.ids, report, grids, lambda: finish(field))
+        self.checkpoint = Checkpoint(classes.ids, report, grids, make_model)
 
     def following(self, work: Work[T]) -> Work[T]:
-        """`work`, with drafts."""
-        return map_snapshots(work, self._annotated)
+        """`work`, with the latest checkpoint in each of its snapshots."""
+        return map_snapshots(work, self._with_checkpoint)
 
-    def _annotated(self, snapshot: Snapshot) -> Snapshot:
+    def _with_checkpoint(self, snapshot: Snapshot) -> Snapshot:
+        """Attach the checkpoint, after adding a saddle-point iteration's figures to its report."""
         if self.checkpoint is not None and "log Z" in snapshot.figures:
             report, figures = self.checkpoint.report, snapshot.figures
             curves = (*report.log_z, figures["log Z"]), (*report.new, int(figures["new"]))

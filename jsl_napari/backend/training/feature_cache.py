@@ -1,4 +1,4 @@
-"""The features of training examples. Some are kept, so that they need not be measured again."""
+"""The features of training examples, kept so that later stages and trainings need not redo them."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -8,14 +8,19 @@ from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.pixels import Crop, Pixels, read
 from jsl_napari.backend.features.extractor import Extractor, Features
 from jsl_napari.backend.features.normalisation import Calibration
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.settings import Settings
+from jsl_napari.backend.training.training_set import TrainingSet
 
 CACHE_BYTES = 2**29
+"""The memory budget for kept features, 512 MiB. Those that do not fit are computed each time."""
 
 
 class FeatureCache:
-    """One extractor, and the features that it measured first, as far as CACHE_BYTES go.
+    """One extractor, and the features that it computed first, up to `CACHE_BYTES`.
 
-    `keys[i]` stands for the pixels of the image given at place i.
+    Nothing is evicted to make room: each stage goes through the examples in order, so the oldest
+    features are the next to be needed. `keys[i]` identifies the pixels of training image i.
     """
 
     def __init__(self, extractor: Extractor, keys: Sequence[Hashable]) -> None:
@@ -24,21 +29,30 @@ class FeatureCache:
         self._calibrations: dict[Hashable, Calibration] = {}
         self._room, self._lock = CACHE_BYTES, Lock()
 
-    def name(self, example: Example) -> Hashable:
-        """What stands for an example's pixels."""
-        edges = tuple((span.start, span.stop) for span in example.window)
-        return self.keys[example.index], edges, example.mirror
+    @classmethod
+    def for_training(
+        cls, training_set: TrainingSet, start: TrainedModel | None, settings: Settings
+    ) -> "FeatureCache":
+        """An empty cache with the extractor of `start`, or else one fitted to the images."""
+        images = {example.index: example.image for example in training_set.examples}
+        options = training_set.scaling, settings.features == "dinov2", settings.seed
+        extractor = start.extractor if start else Extractor.learn([*images.values()], *options)
+        return cls(extractor, range(max(images) + 1))
 
-    def turn_to(self, keys: Sequence[Hashable], examples: Sequence[Example]) -> None:
-        """Take new keys, and drop the features that these examples have no use for."""
+    def key_of(self, example: Example) -> Hashable:
+        """What identifies an example's pixels, from one training to the next."""
+        return self.keys[example.index], example.window, example.mirror
+
+    def keep_only(self, keys: Sequence[Hashable], examples: Sequence[Example]) -> None:
+        """Take the `keys` of another training, and drop the features that it has no use for."""
         self.keys = keys
-        wanted = {self.name(own) for example in examples for own in (example, example.mirrored())}
-        self._kept = {name: kept for name, kept in self._kept.items() if name in wanted}
+        wanted = {self.key_of(own) for example in examples for own in (example, example.mirrored())}
+        self._kept = {key: kept for key, kept in self._kept.items() if key in wanted}
         self._room = CACHE_BYTES - sum(features.nbytes for features in self._kept.values())
 
     def __call__(self, example: Example) -> Features:
-        """The features of an example's window."""
-        if (features := self._kept.get(name := self.name(example))) is not None:
+        """The features of an example's window, at the size of its labels."""
+        if (features := self._kept.get(key := self.key_of(example))) is not None:
             return features
         window: Pixels = Crop(example.image, example.window)
         if example.mirror:
@@ -51,10 +65,11 @@ class FeatureCache:
         features = self.extractor(window, calibration)
         with self._lock:
             if features.nbytes <= self._room:
-                self._kept[name], self._room = features, self._room - features.nbytes
+                self._kept[key], self._room = features, self._room - features.nbytes
         return features
 
     def _calibration(self, example: Example) -> Calibration:
+        """The calibration of the whole image, which all its windows share."""
         if (key := self.keys[example.index]) not in self._calibrations:
             self._calibrations[key] = self.extractor.preprocessor.calibration(example.image)
         return self._calibrations[key]

@@ -1,4 +1,9 @@
-"""Fitting the joint model, stage by stage, each on held-out outputs of the stage before."""
+"""The second stage of training: JSL, learned on the random field's held-out beliefs.
+
+`pretrain` learns the bag, the segments' class scores and FGTiling's search, and samples tilings.
+`learn_joint` then learns the joint weights on those, and calibrates the probabilities. Each step
+is fitted to held-out outputs of the one before.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,15 +27,18 @@ from jsl_napari.backend.segments.ranking import BagBuilder, Pool
 
 _MAX_ZONES = 200
 """The joint weights are few, so this many zones are enough to learn them."""
-_DOUBT = 20
-"""Lessons from fields or strokes are few or partly labelled: a bad one would sway the weights."""
+_PRIOR_STRENGTH = 20
+"""How many times harder the weights are pulled to their start, for micrographs and for strokes.
+
+Their zones are few or partly labelled, so one bad ground truth would otherwise sway the weights.
+"""
 
 
 @dataclass(frozen=True)
 class Case:
     """A training image's bag with held-out scores, and the tilings of each zone."""
 
-    study: TrainingGraph
+    graph: TrainingGraph
     pool: Pool
     scores: ClassScores
     tiled: list[Tiled]
@@ -38,78 +46,81 @@ class Case:
 
     @property
     def ground_truths(self) -> list[GroundTruth]:
-        """A lesson for each zone that has labels and a choice to make."""
+        """The ground truth of each zone that has labels."""
         zones = zip(self.tiled, self.targets, strict=True)
         return [target.ground_truth(tiled) for tiled, target in zones if target.counts.any()]
 
 
 @dataclass(frozen=True)
-class Groundwork:
-    """All that precedes the joint weights."""
+class Pretrained:
+    """All of JSL that is learned before the joint weights, and the `cases` to learn those from."""
 
     bag_builder: BagBuilder
     scorer: Scorer
     search: Floats
+    """The weights that guide FGTiling's search."""
     cases: list[Case]
     spreading: Network | None
+    """The network that spreads corrections, if there were enough densely labelled scenes."""
     outlined: bool
+    """Whether the labels are dense, and so give the outlines of regions."""
 
 
-def lay_groundwork(
-    studies: Sequence[TrainingGraph],
+def pretrain(
+    graphs: Sequence[TrainingGraph],
     bag_builder: BagBuilder,
     axes: Floats,
     outlined: bool,
     seed: int,
-) -> Work[Groundwork]:
+) -> Work[Pretrained]:
     """Learn the bag, the regressors and FGTiling. Labels are `outlined` unless they are strokes."""
-    bag_builder, pools = yield from learn_bag_builder(studies, bag_builder, outlined, seed)
+    bag_builder, pools = yield from learn_bag_builder(graphs, bag_builder, outlined, seed)
     yield Snapshot("Scoring segments", 0, 1)
-    folds = [study.fold_of(pool) for study, pool in zip(studies, pools, strict=True)]
-    looks, truths = [s.descriptors for s in studies], [s.truth for s in studies]
-    scorer, scores = fit_scorer(axes, pools, looks, truths, folds, seed)
+    folds = [graph.fold_of(pool) for graph, pool in zip(graphs, pools, strict=True)]
+    descriptors, truths = [s.descriptors for s in graphs], [s.truth for s in graphs]
+    scorer, scores = fit_scorer(axes, pools, descriptors, truths, folds, seed)
     zones = sum(len(pool.segments.spans()) for pool in pools)
     chosen = np.unique(
         np.linspace(0, len(pools) - 1, len(pools) * _MAX_ZONES // (zones + 1) + 1, dtype=int)
     )
 
-    def pose(i: int) -> tuple[list[Problem], list[Target]]:
+    def zones_of(i: int) -> tuple[list[Problem], list[Target]]:
         free = np.full(len(pools[i].segments), -1)
         targets = Target.of_zones(pools[i], truths[i], bag_builder.scene)
         return problems(pools[i], scores[i], free, bag_builder.scene), targets
 
-    posed = yield from map_with_progress("Linking segments", pose, chosen)
+    zoned = yield from map_with_progress("Linking segments", zones_of, chosen)
     search = UNTRAINED_SEARCH
     if outlined:
-        every = [zone for found, _ in posed for zone in found]
+        every = [zone for found, _ in zoned for zone in found]
         first = yield from map_with_progress(
             "Learning to tile", lambda zone: find_tilings(zone, search), every
         )
-        search = pretrain_search(first, [target for _, found in posed for target in found])
+        search = pretrain_search(first, [target for _, found in zoned for target in found])
     tiled = yield from map_with_progress(
-        "Sampling tilings", lambda p: [find_tilings(z, search) for z in p[0]], posed
+        "Sampling tilings", lambda p: [find_tilings(z, search) for z in p[0]], zoned
     )
     cases = [
-        Case(studies[i], pools[i], scores[i], zone_tilings, targets)
-        for i, zone_tilings, (_, targets) in zip(chosen, tiled, posed, strict=True)
+        Case(graphs[i], pools[i], scores[i], zone_tilings, targets)
+        for i, zone_tilings, (_, targets) in zip(chosen, tiled, zoned, strict=True)
     ]
-    spreading = yield from learn_spreading(studies if outlined and bag_builder.scene else (), seed)
-    return Groundwork(bag_builder, scorer, search, cases, spreading, outlined)
+    spreading = yield from learn_spreading(graphs if outlined and bag_builder.scene else (), seed)
+    return Pretrained(bag_builder, scorer, search, cases, spreading, outlined)
 
 
 def calibrate(cases: Sequence[Case], weights: Weights) -> Work[Mixing]:
-    """Fit the temperature and the mix at the cases' probe pixels."""
+    """Fit the tilings' temperature and their mix with the beliefs, at the cases' probe pixels."""
 
     def probe(case: Case) -> list[Floats]:
         solutions = [solve(tiled, weights) for tiled in case.tiled]
         seen = Interpretation(case.pool, case.scores, solutions, weights)
         return [
-            seen.covered(temperature)[:, case.study.probes.owner] for temperature in TEMPERATURES
+            seen.covered(temperature)[:, case.graph.probes.owner] for temperature in TEMPERATURES
         ]
 
     found = yield from map_with_progress("Calibrating", probe, cases)
     covered = dict(zip(TEMPERATURES, np.concatenate(found, 2), strict=True))
-    probes = [case.study.probes for case in cases]
+    probes = [case.graph.probes for case in cases]
     truth: Ints = np.concatenate([p.truth for p in probes])
     if not len(truth):
         return Mixing()
@@ -117,10 +128,17 @@ def calibrate(cases: Sequence[Case], weights: Weights) -> Work[Mixing]:
     return fit_mixing(covered, beliefs, truth, weight)
 
 
-def learn_joint(work: Groundwork, classes: int) -> Work[Joint]:
-    """Learn the joint weights and the mix."""
-    lessons = [lesson for case in work.cases for lesson in case.ground_truths]
-    doubt = 1 if work.bag_builder.scene and work.outlined else _DOUBT
-    weights = yield from learn_weights(lessons, Weights.start(classes), doubt)
-    mixing = yield from calibrate(work.cases, weights)
-    return Joint(work.bag_builder, work.scorer, work.search, weights, mixing, work.spreading)
+def learn_joint(pretrained: Pretrained, classes: int) -> Work[Joint]:
+    """Learn the joint weights by the incremental saddle point (JSL, equation 8), and calibrate."""
+    truths = [truth for case in pretrained.cases for truth in case.ground_truths]
+    strength = 1 if pretrained.bag_builder.scene and pretrained.outlined else _PRIOR_STRENGTH
+    weights = yield from learn_weights(truths, Weights.start(classes), strength)
+    mixing = yield from calibrate(pretrained.cases, weights)
+    return Joint(
+        pretrained.bag_builder,
+        pretrained.scorer,
+        pretrained.search,
+        weights,
+        mixing,
+        pretrained.spreading,
+    )

@@ -14,57 +14,67 @@ desks, and on cells, layered coatings and layered tissue under changing light.
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
-from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.planes import channels_of
-from jsl_napari.backend.training.annotated_images import BANDS, SPOTS, AnnotatedImage
-
-MAX_SCENE_AREA = 480 * 360
+from jsl_napari.backend.training.annotated_images import (
+    BANDS,
+    MAX_SCENE_AREA,
+    POINTS,
+    THUMBNAIL_SIDE,
+    AnnotatedImage,
+)
 
 _LEAST_IMAGES = 4
+"""Fewer images cannot show how a class varies among them, and count as micrographs."""
 _COUNTED, _LOOKED_AT = 200, 24
-"""The images whose labels are counted, and those whose pixels are read, at most."""
+"""The most images whose labels are counted, and whose pixels are read. They bound the time."""
 _CAMERA_PIXELS = 120_000_000
 """More than a camera takes, and less than a slide scanner."""
 _MICROSCOPE_PIXEL = 20.0
 """In µm. A photograph's 72 to 1200 dots an inch are more."""
-_HEIGHT_GAIN, _UPRIGHT_SHARE = 0.04, 0.2
-_COLOURFUL, _VARIETY, _DOUBT = 0.02, 0.06, 0.3
+_HEIGHT_GAIN = 0.04
+"""The least `_gain` of height in scenes."""
+_UPRIGHT_SHARE = 0.2
+"""The least share of that gain that must come from telling the top from the bottom."""
+_COLOURFUL, _VARIETY, _AMBIGUITY = 0.02, 0.06, 0.3
+"""A scene's least `_colourfulness`, variety (see `_under_one_exposure`) and `_ambiguity`."""
 _VARIETY_PER_GAIN = 0.2
 """Layers keep their heights more strictly than sky and ground do, so more is then asked."""
 _CONTRASTS = 0.6, 1.6
 """How much paler or stronger a stain may be than the usual one."""
-_THUMBNAIL = 48
 _NEIGHBOURS = 15
+"""The nearest neighbours by which `_ambiguity` classifies a point."""
 
 
-def _thumbnail(annotation: AnnotatedImage) -> Floats:
-    """The logarithms of an RGB image's colours and of its fine contrast: (side, side, 4)."""
-    if "thumbnail" in annotation.memo:
-        return annotation.memo["thumbnail"]
-    step = max(round((annotation.area / MAX_SCENE_AREA) ** 0.5), 1)
-    values = read(annotation.image)[::step, ::step].astype(np.float32)
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    grey = cv2.transform(values, np.full((1, 3), 1 / 3))
-    colours, energy = (
-        cv2.resize(own, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
-        for own in (values, (grey - cv2.blur(grey, (5, 5))) ** 2)
+def are_scenes(annotations: Sequence[AnnotatedImage]) -> bool:
+    """Whether the evidence for photographs is strong. Pixels are read only if all else says so."""
+    possible = [own for own in annotations if _could_be_a_photograph(own.image)]
+    if len(possible) < _LEAST_IMAGES or 2 * len(possible) <= len(annotations):
+        return False
+    gain = _upright_gain(_subsample(possible, _COUNTED))
+    least_variety = max(_VARIETY, _VARIETY_PER_GAIN * gain)
+    return gain > _HEIGHT_GAIN and _look_like_photographs(
+        _subsample(possible, _LOOKED_AT), least_variety
     )
-    # A tenth of white is added, so that the noise of dark places does not count as colour.
-    colours = np.maximum(colours, 0) + 0.1 * (np.abs(colours).max() or 1)
-    contrast = np.sqrt(np.abs(cv2.blur(energy, (3, 3)))) / colours.mean(2)
-    # A median evens out the grain of a tissue, which a few strokes sample by chance.
-    thumbnail = cv2.medianBlur(np.log(np.dstack([colours, contrast + 0.01])), 5)
-    return annotation.memo.setdefault("thumbnail", thumbnail)
+
+
+def scene_area(annotations: Sequence[AnnotatedImage], layout: str) -> int | None:
+    """The working area of a scene model, or None for micrographs. `layout` is the setting."""
+    if layout == "field" or (layout == "auto" and not are_scenes(annotations)):
+        return None
+    return min(int(np.median([own.area for own in annotations])), MAX_SCENE_AREA)
 
 
 def _shared_ids(annotations: Sequence[AnnotatedImage]) -> list[int]:
     """The ids that two or more images hold. The others allow no comparison."""
-    ids, counts = np.unique([id_ for own in annotations for id_ in own.tallies], return_counts=True)
+    ids, counts = np.unique(
+        [id_ for own in annotations for id_ in own.statistics], return_counts=True
+    )
     return ids[counts > 1].tolist()
 
 
@@ -73,13 +83,16 @@ def _bands(annotations: Sequence[AnnotatedImage], ids: Sequence[int]) -> Floats:
     counts = np.zeros((len(annotations), BANDS, len(ids)))
     for table, own in zip(counts, annotations, strict=True):
         for k, id_ in enumerate(ids):
-            if id_ in own.tallies:
-                table[:, k] = own.tallies[id_].bands / own.labelled
+            if id_ in own.statistics:
+                table[:, k] = own.statistics[id_].bands / own.labelled
     return counts
 
 
 def _gain(bands: Floats) -> float:
-    """The share of a label's surprise that its band removes, on held-out images."""
+    """1 - H(class | band) / H(class), for (images, BANDS, classes) shares.
+
+    H is the cross-entropy of each image's labels under the frequencies in all the other images.
+    """
     others = bands.sum(0) - bands + 0.3 / bands[0].size
     anywhere, here = (t / t.sum(2, keepdims=True) for t in (others.sum(1, keepdims=True), others))
     # A few images give rough shares, which are therefore drawn towards those of the whole image.
@@ -101,10 +114,10 @@ def _upright_gain(annotations: Sequence[AnnotatedImage]) -> float:
 
 
 def _under_one_exposure(colours: Floats, weight: Floats) -> tuple[Floats, float]:
-    """Take each image's own light and stain out of (images, classes, SPOTS, 3) log colours.
+    """Take each image's own light and stain out of (images, classes, POINTS, 3) log colours.
 
     The mean colour of class k in image i is fitted as light[i] + contrast[i] x usual[k], weighted
-    by (images, classes). Also returns what that leaves unexplained, in the median image.
+    by (images, classes). Also return the variety: the fit's RMS residual in the median image.
     """
     means, w = colours.mean(2), weight[..., None] + 1e-9
 
@@ -124,15 +137,18 @@ def _under_one_exposure(colours: Floats, weight: Floats) -> tuple[Floats, float]
     return (colours - light[:, None]) / contrast[:, None], variety
 
 
-def _doubt(looks: Floats, images: Ints, labels: Ints, weight: Floats) -> float:
-    """How often a spot's look-alikes in other images have another class. Guessing gives 1."""
-    looks = looks.reshape(len(labels), -1)
+def _ambiguity(sampled: Floats, images: Ints, labels: Ints, weight: Floats) -> float:
+    """The error of classifying each point by its nearest neighbours in other images.
+
+    `sampled` holds the points' thumbnail values. The error is divided by that of guessing.
+    """
+    sampled = sampled.reshape(len(labels), -1)
     # Hues differ far less than brightness does, so they count three times.
-    hues = looks[:, :3] - looks[:, :3].mean(1, keepdims=True)
-    x = (looks + np.pad(2 * hues, ((0, 0), (0, 1)))).astype(np.float32)
-    gaps = (x * x).sum(1) - 2 * x @ x.T
-    gaps[images[:, None] == images] = np.inf
-    nearest = np.argpartition(gaps, _NEIGHBOURS)[:, :_NEIGHBOURS]
+    hues = sampled[:, :3] - sampled[:, :3].mean(1, keepdims=True)
+    x = (sampled + np.pad(2 * hues, ((0, 0), (0, 1)))).astype(np.float32)
+    distances = (x * x).sum(1) - 2 * x @ x.T
+    distances[images[:, None] == images] = np.inf
+    nearest = np.argpartition(distances, _NEIGHBOURS)[:, :_NEIGHBOURS]
     wrong = np.average(labels[nearest] != labels[:, None], 1, weight[nearest])
     guessed = 1 - np.bincount(labels, weight)[labels] / weight.sum()
     return float(weight @ wrong / (weight @ guessed))
@@ -145,11 +161,12 @@ def _could_be_a_photograph(image: Pixels) -> bool:
         channels_of(image) == 3
         and (spacing is None or max(spacing) > _MICROSCOPE_PIXEL)
         and not (kind.kind in "iu" and kind.itemsize == 2)
-        and image.shape[0] * image.shape[1] <= _CAMERA_PIXELS
+        and Box.whole(image.shape).size <= _CAMERA_PIXELS
     )
 
 
-def _spread(annotations: Sequence[AnnotatedImage], most: int) -> Sequence[AnnotatedImage]:
+def _subsample(annotations: Sequence[AnnotatedImage], most: int) -> Sequence[AnnotatedImage]:
+    """At most `most` of the images, at even steps."""
     return annotations[:: (len(annotations) - 1) // most + 1]
 
 
@@ -163,33 +180,15 @@ def _look_like_photographs(annotations: Sequence[AnnotatedImage], least_variety:
     """Whether the classes vary in colour among the images, and are hard to tell apart by it."""
     if len(ids := _shared_ids(annotations)) < 2:
         return False
-    thumbnails = list(in_threads(_thumbnail, annotations))
+    thumbnails = list(in_threads(lambda own: own.thumbnail.values, annotations))
     if np.median([*map(_colourfulness, thumbnails)]) < _COLOURFUL:
         return False
     weight = np.sqrt(_bands(annotations, ids).sum(1))
-    looks, (images, labels) = np.zeros((*weight.shape, SPOTS, 4)), np.nonzero(weight)
+    sampled, (images, labels) = np.zeros((*weight.shape, POINTS, 4)), np.nonzero(weight)
     for i, k in np.argwhere(weight).tolist():
-        spots = annotations[i].tallies[ids[k]].spots * _THUMBNAIL // annotations[i].image.shape[:2]
-        looks[i, k] = thumbnails[i][tuple(spots.T)]
-    looks[..., :3], variety = _under_one_exposure(looks[..., :3], weight)
-    of_spots = (np.repeat(own, SPOTS) for own in (images, labels, weight[images, labels]))
-    return variety > least_variety and _doubt(looks[images, labels], *of_spots) > _DOUBT
-
-
-def are_scenes(annotations: Sequence[AnnotatedImage]) -> bool:
-    """Whether the evidence for photographs is strong. Pixels are read only if all else says so."""
-    possible = [own for own in annotations if _could_be_a_photograph(own.image)]
-    if len(possible) < _LEAST_IMAGES or 2 * len(possible) <= len(annotations):
-        return False
-    gain = _upright_gain(_spread(possible, _COUNTED))
-    least_variety = max(_VARIETY, _VARIETY_PER_GAIN * gain)
-    return gain > _HEIGHT_GAIN and _look_like_photographs(
-        _spread(possible, _LOOKED_AT), least_variety
-    )
-
-
-def scene_area(annotations: Sequence[AnnotatedImage], layout: str) -> int | None:
-    """The working area of a scene model, or None for micrographs. `layout` is the setting."""
-    if layout == "field" or (layout == "auto" and not are_scenes(annotations)):
-        return None
-    return min(int(np.median([own.area for own in annotations])), MAX_SCENE_AREA)
+        own = annotations[i]
+        points = own.statistics[ids[k]].points * THUMBNAIL_SIDE // own.image.shape[:2]
+        sampled[i, k] = thumbnails[i][tuple(points.T)]
+    sampled[..., :3], variety = _under_one_exposure(sampled[..., :3], weight)
+    of_points = (np.repeat(part, POINTS) for part in (images, labels, weight[images, labels]))
+    return variety > least_variety and _ambiguity(sampled[images, labels], *of_points) > _AMBIGUITY

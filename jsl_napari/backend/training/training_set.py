@@ -1,6 +1,7 @@
 """From what the user labelled to what training learns from: classes, layout and examples.
 
-Which parts of the annotated images training looks at, within its memory budget.
+An example is a whole image where that fits in the memory budget. A large micrograph is cut down to
+windows around its labels, and if those are still too much, a sample of them is taken.
 """
 
 import math
@@ -27,18 +28,77 @@ from jsl_napari.backend.core.threads import map_with_progress
 from jsl_napari.backend.features.planes import Scaling, Zoom, channels_of, zoomed
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training.annotated_images import CELL, AnnotatedImage
+from jsl_napari.backend.training.annotated_images import COUNT_CELL, AnnotatedImage
 from jsl_napari.backend.training.layout import scene_area
 
 TABLE_BYTES = 5 * 2**29
-"""What the tables of features, labels and segments may take, however much is labelled."""
-_BLOCK, _TIGHT_BLOCK = 16, 4
-"""The sides of the blocks that fields are cut into, in cells."""
+"""The memory budget for the tables of features, labels and segments, however much is labelled.
+
+These 2.5 GiB keep the whole process under about 4 GiB.
+"""
+_WINDOW, _TIGHT_WINDOW = 16, 4
+"""The longest side of a window's core, in `COUNT_CELL`s: as a rule, and when memory is short.
+
+Small windows follow sparse labels more closely, but spend more on their margins.
+"""
+_DENSE = 0.5
+"""Labels that cover less than this share of the images count as strokes."""
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The examples, whose labels index `classes`."""
+
+    examples: list[Example]
+    classes: Classes
+    scaling: Scaling
+    strokes: bool
+    """Whether so little is labelled that the labels say nothing of extent or class frequency."""
+    mirrored: bool
+    """Whether each example is also learned from right to left."""
+    share: float
+    """How much of what was labelled the examples hold: less than 1 past the memory budget."""
+
+
+def reading_labels(
+    annotations: Sequence[AnnotatedImage],
+    names: Mapping[int, str],
+    start: TrainedModel | None,
+    settings: Settings,
+) -> Work[TrainingSet]:
+    """Find the classes, the layout and the working scale, and read the examples' labels.
+
+    `names` gives the names of ids. A model to `start` from brings its own classes and scale.
+    """
+    found = yield from map_with_progress("Reading labels", lambda own: own.statistics, annotations)
+    known = Classes() if start is None else start.classes
+    classes, index_of = known.extended(set().union(*found), names)
+    labelled = [own for own in annotations if own.statistics]
+    if start is None:
+        area = scene_area(labelled, settings.layout)
+        scaling = Scaling.learn([own.image for own in labelled], area)
+    else:
+        scaling = start.extractor.preprocessor.scaling
+    dinov2 = settings.features == "dinov2"
+    pixel_bytes = _bytes_a_pixel(channels_of(labelled[0].image), len(classes.ids), dinov2)
+
+    windows = _choose_windows(labelled, scaling, pixel_bytes, settings.seed)
+    examples = yield from map_with_progress(
+        "Reading labels", lambda window: window.example(index_of), windows
+    )
+    room = 2 * pixel_bytes * sum(example.labels.size for example in examples) <= TABLE_BYTES
+    share = sum(sum(own.counts.values()) for own in windows) / sum(own.labelled for own in labelled)
+    strokes = fmean(own.labelled / own.area for own in labelled) < _DENSE
+    mirrored = scaling.scene and room and not dinov2
+    return TrainingSet(examples, classes, scaling, strokes, mirrored, float(share))
 
 
 @dataclass(frozen=True)
 class LabelledWindow:
-    """A `core` whose labels are learned from, the `window` around it, and its pixels by id."""
+    """A `core` whose labels are learned from, in a `window` that adds the features' margin.
+
+    `counts` holds the core's labelled pixels by class id, and `zoom` leads to the working scale.
+    """
 
     annotation: AnnotatedImage
     core: Box
@@ -63,41 +123,42 @@ class LabelledWindow:
         return Example(*source, resize_strokes(labels, shape), objects, pins)
 
 
-def _entire(annotation: AnnotatedImage, zoom: Zoom) -> list[LabelledWindow]:
+def _whole_image(annotation: AnnotatedImage, zoom: Zoom) -> list[LabelledWindow]:
+    """The one window that is all of an image."""
     box = Box.whole(annotation.image.shape)
-    counts = {id_: int(tally.cells[:, 2].sum()) for id_, tally in annotation.tallies.items()}
+    counts = {id_: int(found.cells[:, 2].sum()) for id_, found in annotation.statistics.items()}
     return [LabelledWindow(annotation, box, box, counts, zoom)]
 
 
-def _cut(annotation: AnnotatedImage, zoom: Zoom, block: int) -> list[LabelledWindow]:
-    """A piece around the labelled cells of each block that has any."""
-    block, margin = math.ceil(block / max(*zoom, 1)), math.ceil(CHUNK_MARGIN / min(zoom))
+def _around_labels(annotation: AnnotatedImage, zoom: Zoom, side: int) -> list[LabelledWindow]:
+    """Split an image into squares of `side` cells, and put a window around the labels of each."""
+    side, margin = math.ceil(side / max(*zoom, 1)), math.ceil(CHUNK_MARGIN / min(zoom))
     cells, counts = defaultdict(list), defaultdict[tuple[int, int], dict[int, int]](dict)
-    for id_, tally in annotation.tallies.items():
-        for row, column, count in tally.cells.tolist():
-            home = row // block, column // block
-            cells[home].append((row, column))
-            counts[home][id_] = counts[home].get(id_, 0) + count
-    pieces, shape = [], annotation.image.shape
-    for home in sorted(cells):
-        rows, columns = (
-            slice(min(side) * CELL, (max(side) + 1) * CELL)
-            for side in zip(*cells[home], strict=True)
+    for id_, found in annotation.statistics.items():
+        for row, column, count in found.cells.tolist():
+            square = row // side, column // side
+            cells[square].append((row, column))
+            counts[square][id_] = counts[square].get(id_, 0) + count
+    windows, shape = [], annotation.image.shape
+    for square in sorted(cells):
+        occupied = Box(slice(min(axis), max(axis) + 1) for axis in zip(*cells[square], strict=True))
+        core = occupied.enlarged(COUNT_CELL).grown(0, shape)
+        windows.append(
+            LabelledWindow(annotation, core, core.grown(margin, shape), counts[square], zoom)
         )
-        core = Box((rows, columns)).grown(0, shape)
-        pieces.append(
-            LabelledWindow(annotation, core, core.grown(margin, shape), counts[home], zoom)
-        )
-    return pieces
+    return windows
 
 
-def _taking_turns(
-    pieces: Sequence[LabelledWindow], costs: Floats, budget: float, seed: int
+def _sample_by_class(
+    windows: Sequence[LabelledWindow], costs: Floats, budget: float, seed: int
 ) -> list[LabelledWindow]:
-    """Classes take turns to draw a piece that holds them, the rarest first, while they fit."""
+    """Classes take turns to draw a window that holds them, the rarest first, while they fit.
+
+    Each class's first draw is taken even past the `budget`, so that no class is lost.
+    """
     holders = defaultdict(list)
-    for i in np.random.default_rng(seed).permutation(len(pieces)).tolist():
-        for id_ in pieces[i].counts:
+    for i in np.random.default_rng(seed).permutation(len(windows)).tolist():
+        for id_ in windows[i].counts:
             holders[id_].append(i)
     waiting, taken, turns = sorted(holders.values(), key=len), set[int](), 0
     while waiting := [own for own in waiting if own]:
@@ -106,80 +167,37 @@ def _taking_turns(
                 taken.add(i)
                 budget -= costs[i]
         turns += 1
-    return [pieces[i] for i in sorted(taken)]
+    return [windows[i] for i in sorted(taken)]
 
 
-def choose(
+def _choose_windows(
     annotations: Sequence[AnnotatedImage],
     scaling: Scaling,
-    rate: float,
+    pixel_bytes: float,
     seed: int,
 ) -> list[LabelledWindow]:
-    """Whole images where they fit; else the labelled parts of fields; else a fair sample.
+    """Whole images where they fit; else the labelled parts of micrographs; else a sample.
 
-    `rate` is the bytes that a pixel takes at the working scale.
+    `pixel_bytes` is what a pixel takes at the working scale.
     """
-    pieces, zooms = [], [(own, scaling.zoom(own.image)) for own in annotations]
+    windows, zooms = [], [(own, scaling.zoom(own.image)) for own in annotations]
     for own, zoom in zooms:
         small = scaling.scene or own.area * max(math.prod(zoom), 1) <= MAX_UNCHUNKED
-        pieces += _entire(own, zoom) if small else _cut(own, zoom, _BLOCK)
+        windows += _whole_image(own, zoom) if small else _around_labels(own, zoom, _WINDOW)
 
     def costs(some: Sequence[LabelledWindow]) -> Floats:
-        return np.array([rate * math.prod(piece.shape) for piece in some])
+        return np.array([pixel_bytes * math.prod(window.shape) for window in some])
 
-    if not scaling.scene and costs(pieces).sum() > TABLE_BYTES:
-        tight = [piece for own, zoom in zooms for piece in _cut(own, zoom, _TIGHT_BLOCK)]
-        pieces = min(pieces, tight, key=lambda some: costs(some).sum())
-    if costs(pieces).sum() <= TABLE_BYTES:
-        return pieces
-    return _taking_turns(pieces, costs(pieces), TABLE_BYTES, seed)
-
-
-@dataclass(frozen=True)
-class TrainingSet:
-    """The examples, whose labels index `classes`."""
-
-    examples: list[Example]
-    classes: Classes
-    scaling: Scaling
-    strokes: bool
-    """Whether so little is labelled that the labels say nothing of extent or class frequency."""
-    mirrored: bool
-    """Whether each example is also learned from right to left."""
-    share: float
-    """How much of what was labelled the examples hold: less than 1 past the memory budget."""
+    if not scaling.scene and costs(windows).sum() > TABLE_BYTES:
+        tight = [
+            window for own, zoom in zooms for window in _around_labels(own, zoom, _TIGHT_WINDOW)
+        ]
+        windows = min(windows, tight, key=lambda some: costs(some).sum())
+    if costs(windows).sum() <= TABLE_BYTES:
+        return windows
+    return _sample_by_class(windows, costs(windows), TABLE_BYTES, seed)
 
 
 def _bytes_a_pixel(channels: int, classes: int, dinov2: bool) -> float:
     """About what the tables take for each pixel: features and beliefs at nodes, and segments."""
     return 14 + 10 * (1 if channels == 3 else channels) + classes / 2 + 24 * dinov2
-
-
-def reading_labels(
-    annotations: Sequence[AnnotatedImage],
-    names: Mapping[int, str],
-    start: TrainedModel | None,
-    settings: Settings,
-) -> Work[TrainingSet]:
-    """Read the labels. A model to `start` from brings its own classes, scale and features."""
-    tallies = yield from map_with_progress("Reading labels", lambda own: own.tallies, annotations)
-    known = Classes() if start is None else start.classes
-    classes, index_of = known.extended(set().union(*tallies), names)
-    labelled = [own for own in annotations if own.tallies]
-    if start is None:
-        area = scene_area(labelled, settings.layout)
-        scaling = Scaling.learn([own.image for own in labelled], area)
-    else:
-        scaling = start.extractor.preprocessor.scaling
-    dinov2 = settings.features == "dinov2"
-    rate = _bytes_a_pixel(channels_of(labelled[0].image), len(classes.ids), dinov2)
-
-    pieces = choose(labelled, scaling, rate, settings.seed)
-    examples = yield from map_with_progress(
-        "Reading labels", lambda piece: piece.example(index_of), pieces
-    )
-    room = 2 * rate * sum(example.labels.size for example in examples) <= TABLE_BYTES
-    share = sum(sum(p.counts.values()) for p in pieces) / sum(own.labelled for own in labelled)
-    strokes = fmean(own.labelled / own.area for own in labelled) < 0.5
-    mirrored = scaling.scene and room and not dinov2
-    return TrainingSet(examples, classes, scaling, strokes, mirrored, float(share))

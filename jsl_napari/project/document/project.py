@@ -15,7 +15,7 @@ from jsl_napari.backend.core.errors import JslError, first_of
 from jsl_napari.backend.core.labels import Classes
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training.retrain import Trainer
+from jsl_napari.backend.training.train import Trainer
 from jsl_napari.batch.channel_matching import seen_by
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack

@@ -6,7 +6,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training.retrain import Trainer
+from jsl_napari.backend.training.train import Trainer
 from jsl_napari.batch.channel_matching import for_training, remembering
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import ModelInput
