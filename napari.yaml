@@ -8,13 +8,13 @@ contributions:
       python_name: jsl_napari.ui.docks.main_dock:MainDock
     - id: jsl-napari.outdoor
       title: Open the outdoor photograph
-      python_name: jsl_napari.ui.contributions.launch:outdoor
+      python_name: jsl_napari.ui.contributions.readers:outdoor
     - id: jsl-napari.micrograph
       title: Open the micrograph with starter strokes
-      python_name: jsl_napari.ui.contributions.launch:micrograph
+      python_name: jsl_napari.ui.contributions.readers:micrograph
     - id: jsl-napari.desk
       title: Open a synthetic desk scene
-      python_name: jsl_napari.ui.contributions.launch:desk
+      python_name: jsl_napari.ui.contributions.readers:desk
     - id: jsl-napari.read
       title: Open a model, a project, an export or an OME image
       python_name: jsl_napari.ui.contributions.readers:get_reader

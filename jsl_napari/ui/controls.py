@@ -1,10 +1,6 @@
-"""Small building blocks for widgets. The user's text stays text in all of them.
+"""Small controls and layouts that the docks and the inspector share.
 
-Putting widgets beside and above each other.
-
-A control for going through a list.
-
-Choosing among a model's classes.
+Qt reads labels and tooltips as markup. These show a user's text as it is.
 """
 
 import html
@@ -32,7 +28,38 @@ from qtpy.QtWidgets import (
 from jsl_napari.files.exports.legend import Legend
 
 CAUTION = "#e69f00"
-"""The amber that marks labels which are not to be trusted as they stand."""
+"""Marks labels that are out of date or in doubt. It is the orange of Okabe and Ito."""
+
+
+def tooltip(text: str) -> str:
+    """`text` as a tooltip that wraps, and shows any markup in it as it is."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def wrappable(text: str) -> str:
+    """`text`, in which long paths and file names may be broken."""
+    return re.sub(r"[/\\_]|[^\s/\\_]{24}", "\\g<0>\u200b", text)
+
+
+def paragraph(text: str = "") -> QLabel:
+    """Wrapped text that is never read as markup, and never widens the dock."""
+    widget = QLabel(text)
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setWordWrap(True)
+    widget.setAlignment(Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignLeft)
+    policy = widget.sizePolicy()
+    policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)
+    widget.setSizePolicy(policy)
+    return widget
+
+
+def swatch(colour: str) -> QIcon:
+    """A square of `colour`, which a selection does not tint."""
+    square = QPixmap(14, 14)
+    square.fill(QColor(colour))
+    icon = QIcon(square)
+    icon.addPixmap(square, QIcon.Mode.Selected)
+    return icon
 
 
 def button(text: str, tip: str, action: Callable[[], object] | None = None) -> QPushButton:
@@ -68,29 +95,6 @@ def add_action(
     return entry
 
 
-def ask(parent: QWidget, title: str, question: str, *answers: str) -> str:
-    """Put a question in plain text. The first answer is the safe one, which Escape gives too."""
-    box = QMessageBox(QMessageBox.Icon.Question, title, question, parent=parent)
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    buttons = [box.addButton(text, QMessageBox.ButtonRole.AcceptRole) for text in answers]
-    box.setDefaultButton(buttons[0])
-    box.setEscapeButton(buttons[0])
-    box.exec()
-    answer = answers[buttons.index(box.clickedButton())]
-    box.deleteLater()
-    return answer
-
-
-class DialogButtons(QDialogButtonBox):
-    """Cancel, and the button `ok`, which accepts `dialog`."""
-
-    def __init__(self, dialog: QDialog, title: str = "OK") -> None:
-        super().__init__(QDialogButtonBox.StandardButton.Cancel)
-        self.ok = self.addButton(title, QDialogButtonBox.ButtonRole.AcceptRole)
-        self.accepted.connect(dialog.accept)
-        self.rejected.connect(dialog.reject)
-
-
 def chooser(tip: str) -> QComboBox:
     """A drop-down list that long entries cannot widen."""
     widget = QComboBox()
@@ -100,55 +104,21 @@ def chooser(tip: str) -> QComboBox:
     return widget
 
 
-def paragraph(text: str = "") -> QLabel:
-    """Wrapped text that is never read as markup, and never widens the dock."""
-    widget = QLabel(text)
-    widget.setTextFormat(Qt.TextFormat.PlainText)
-    widget.setWordWrap(True)
-    widget.setAlignment(Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignLeft)
-    policy = widget.sizePolicy()
-    policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)
-    widget.setSizePolicy(policy)
-    return widget
+def list_classes(box: QComboBox, legend: Legend, first: int = 0, form: str = "{}") -> None:
+    """Fill `box` with the legend's classes, with their ids as data.
 
-
-def wrappable(text: str) -> str:
-    """`text`, in which long paths and file names may be broken."""
-    return re.sub(r"[/\\_]|[^\s/\\_]{24}", "\\g<0>\u200b", text)
-
-
-def tooltip(text: str) -> str:
-    """`text` as a tooltip that wraps, and shows any markup in it as it is."""
-    return f"<p>{html.escape(text)}</p>"
-
-
-def swatch(colour: str) -> QIcon:
-    """A square of `colour`, which a selection does not tint."""
-    square = QPixmap(14, 14)
-    square.fill(QColor(colour))
-    icon = QIcon(square)
-    icon.addPixmap(square, QIcon.Mode.Selected)
-    return icon
-
-
-def beside(*items: QWidget | tuple[QWidget, int]) -> QWidget:
-    """A row. A number beside a widget is its share of the spare room."""
-    return _box(QBoxLayout.Direction.LeftToRight, items)
-
-
-def above(*items: QWidget | tuple[QWidget, int]) -> QWidget:
-    """A column, with shares as in `beside`."""
-    return _box(QBoxLayout.Direction.TopToBottom, items)
-
-
-def _box(way: QBoxLayout.Direction, items: tuple[QWidget | tuple[QWidget, int], ...]) -> QWidget:
-    holder = QWidget()
-    layout = QBoxLayout(way, holder)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(4)
-    for item in items:
-        layout.addWidget(*(item if isinstance(item, tuple) else (item,)))
-    return holder
+    Entries before `first` are kept. Each title is put into the format string `form`.
+    """
+    entries = list(zip(legend.ids, map(form.format, legend.titles), legend.colours, strict=True))
+    if box.property("entries") == repr(entries):  # Refilling would disturb a list that is open.
+        return
+    box.setProperty("entries", repr(entries))
+    chosen = box.currentData()
+    while box.count() > first:
+        box.removeItem(first)
+    for id_, title, colour in entries:
+        box.addItem(swatch(colour), title, id_)
+    box.setCurrentIndex(max(box.findData(chosen), 0))
 
 
 class Stepper(QWidget):
@@ -192,15 +162,44 @@ class Stepper(QWidget):
         self.moved.emit(index)
 
 
-def list_classes(box: QComboBox, legend: Legend, first: int = 0, form: str = "{}") -> None:
-    """Make the entries of `box` from `first` on the legend's classes, with their ids as data."""
-    entries = list(zip(legend.ids, map(form.format, legend.titles), legend.colours, strict=True))
-    if box.property("entries") == repr(entries):  # Refilling would disturb a list that is open.
-        return
-    box.setProperty("entries", repr(entries))
-    chosen = box.currentData()
-    while box.count() > first:
-        box.removeItem(first)
-    for id_, title, colour in entries:
-        box.addItem(swatch(colour), title, id_)
-    box.setCurrentIndex(max(box.findData(chosen), 0))
+def ask(parent: QWidget, title: str, question: str, *answers: str) -> str:
+    """Put a question in plain text. The first answer is the safe one, which Escape gives too."""
+    box = QMessageBox(QMessageBox.Icon.Question, title, question, parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    buttons = [box.addButton(text, QMessageBox.ButtonRole.AcceptRole) for text in answers]
+    box.setDefaultButton(buttons[0])
+    box.setEscapeButton(buttons[0])
+    box.exec()
+    answer = answers[buttons.index(box.clickedButton())]
+    box.deleteLater()
+    return answer
+
+
+class DialogButtons(QDialogButtonBox):
+    """Cancel, and the button `ok`, which accepts `dialog`."""
+
+    def __init__(self, dialog: QDialog, title: str = "OK") -> None:
+        super().__init__(QDialogButtonBox.StandardButton.Cancel)
+        self.ok = self.addButton(title, QDialogButtonBox.ButtonRole.AcceptRole)
+        self.accepted.connect(dialog.accept)
+        self.rejected.connect(dialog.reject)
+
+
+def beside(*items: QWidget | tuple[QWidget, int]) -> QWidget:
+    """A row. A number beside a widget is its share of the spare room."""
+    return _box(QBoxLayout.Direction.LeftToRight, items)
+
+
+def above(*items: QWidget | tuple[QWidget, int]) -> QWidget:
+    """A column, with shares as in `beside`."""
+    return _box(QBoxLayout.Direction.TopToBottom, items)
+
+
+def _box(way: QBoxLayout.Direction, items: tuple[QWidget | tuple[QWidget, int], ...]) -> QWidget:
+    holder = QWidget()
+    layout = QBoxLayout(way, holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for item in items:
+        layout.addWidget(*(item if isinstance(item, tuple) else (item,)))
+    return holder

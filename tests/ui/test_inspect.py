@@ -67,17 +67,17 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     renamed = user.session.project.classes.by_id(300)
     user.controller.editor.edit_class(renamed, MARKUP, renamed.colour)
     user.click_image(ball)
-    why, account = result.explain(*ball), inspector.why.ledger.account
+    why, parts = result.explain(*ball), inspector.why.parts.breakdown
     assert f"is {MARKUP} (" in inspector.why.text.text()
     assert inspector.why.text.textFormat() == Qt.TextFormat.PlainText
     tip = QTextDocument()
-    tip.setHtml(inspector.why.ledger.headerItem().toolTip(1))
+    tip.setHtml(inspector.why.parts.headerItem().toolTip(1))
     assert tip.toPlainText() == MARKUP
-    assert sum(row.values[-1] for row in account.rows) == pytest.approx(why.lead, abs=1e-2)
+    assert sum(row.values[-1] for row in parts.rows) == pytest.approx(why.lead, abs=1e-2)
     assert selection.segment == why.winner.segment
     assert selection.classes == (300,)
     user.choose(inspector.why.rival, "Why not grass?")
-    assert inspector.why.ledger.account.headings[2] == "grass"
+    assert inspector.why.parts.breakdown.headings[2] == "grass"
     click_card(user, inspector.why.cards, 1)
     assert (selection.tiling, selection.segment) == (why.runner_up.tiling, why.runner_up.segment)
     assert_fits(user)
@@ -127,7 +127,7 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     changed = tilings[1].segment_map != tilings[-1].segment_map
     assert_array_equal(user.layer(CHANGES).data > 0, changed)
     score = tilings[-1].score
-    assert tab.terms.account.total.values == pytest.approx((score, score - tilings[1].score))
+    assert tab.terms.breakdown.total.values == pytest.approx((score, score - tilings[1].score))
     assert_fits(user)
     user.choose(tab.shown, "Residual")
     assert_array_equal(user.layer(CHANGES).data == RELABELLED, tilings[-1].segment_map == 0)
@@ -178,18 +178,18 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     user.press("R")
     user.choose(tab.classes, "ball")
     user.pick(tab.more.menu(), "sky")
-    assert [figure.title for figure in tab.board.page.figures][::3] == ["b: ball", "b: sky"]
+    assert [figure.title for figure in tab.figures.page.figures][::3] == ["b: ball", "b: sky"]
     press(user, tab.stepper.back)
     assert selection.round == len(beliefs) - 2
     real = beliefs[-2].b[2][lattice(selection.subject.whole, SIDE)]
-    assert_allclose(tab.board.page.figures[0].picture, SHARES(real), atol=3)
-    monkeypatch.setattr("jsl_napari.ui.inspector.tab._COARSE", 40)
+    assert_allclose(tab.figures.page.figures[0].picture, SHARES(real), atol=3)
+    monkeypatch.setattr("jsl_napari.ui.inspector.tab._PREVIEW_SIDE", 40)
     user.choose(tab.overlay, "Overlay F")
     user.qtbot.waitUntil(lambda: user.layer(BELIEFS).data.shape == (48, 64), timeout=60_000)
     assert_allclose(user.layer(BELIEFS).data, beliefs[-2].F[2])
     assert user.layer(BELIEFS).contrast_limits == [-9, 9]
     user.hover(ball)
-    curve = tab.course.beliefs.listDataItems()[0].yData
+    curve = tab.plots.beliefs.listDataItems()[0].yData
     assert_allclose(curve, [maps.b[2, *selection.cursor] for maps in beliefs], atol=1e-4)
     user.press("Shift+R")
     user.qtbot.waitUntil(lambda: not tab.play.isChecked(), timeout=60_000)
@@ -197,7 +197,7 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     for page in ("Cascade", "Learner", "Fragments", "Kernels"):
         user.choose(tab.pages, page)
         assert_fits(user)
-    assert len(tab.board.page.figures) == 2 * 3
+    assert len(tab.figures.page.figures) == 2 * 3
 
     user.choose(tab.pages, "Maps")
     for name in ("rounds.txt", "rounds.gif"):
@@ -259,7 +259,7 @@ def test_training_is_watched_stopped_and_reported(user, scene, monkeypatch):
     assert "painted pixels" in cells.data(cells.index(0, 0), Qt.ItemDataRole.ToolTipRole)
     share = report.confusion[0, 0] / report.confusion[0].sum()
     assert cells.data(cells.index(0, 0), Qt.ItemDataRole.DisplayRole) == f"{100 * share:.0f}"
-    assert tab.together.isVisible()
+    assert tab.cooccurrence.isVisible()
     press(user, tab.show_curves)
     assert_allclose(tab.log_z.listDataItems()[0].yData, report.log_z)
     assert_fits(user)

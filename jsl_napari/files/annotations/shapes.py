@@ -215,7 +215,7 @@ class PillowShape:
         self.box = bounds(self._points, self._width // 2 + (self._width > 1))
 
     def mask(self, box: Box) -> NDArray:
-        picture = Image.new("L", box.shape[::-1])
+        picture = Image.new("L", (box.shape[1], box.shape[0]))
         draw = ImageDraw.Draw(picture)
         points = (self._points - box.start[::-1]).ravel().tolist()
         if self._kind == "point" or len(points) == 2:

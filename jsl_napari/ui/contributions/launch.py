@@ -1,6 +1,6 @@
-"""Starting napari with the dock open.
+"""Starting napari with the dock open, as `jsl view` does.
 
-The entries of File > Open Sample. Each sample has a project of its own.
+Qt and napari are imported late, so that a wrong path or a missing Qt binding gets a message.
 """
 
 import gc
@@ -8,22 +8,15 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import napari
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.folders import list_images
-from jsl_napari.files.images.opening import open_image, read_image
+from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.model_file import locate_model
 from jsl_napari.files.project_file import project_folder
 from jsl_napari.files.stack import AmbiguousAxes
-from jsl_napari.project.session.opener import SAMPLE
-from jsl_napari.ui.docks.main_dock import open_dock
 
 if TYPE_CHECKING:
     import napari
@@ -38,7 +31,7 @@ def launch(
     channels: Sequence[str] | None = None,
 ) -> None:
     """Open the window on a project or images, or on a sample, and run until it is closed."""
-    _, files, _ = _sorted(paths)
+    _, files, _ = _sort_paths(paths)
     if model:
         locate_model(model)
     images = [image for path in files for image in list_images(path)]
@@ -65,7 +58,7 @@ def open_in(
     """Add the dock to `viewer`, and open a project, images and a model; or else a sample."""
     from jsl_napari.ui.docks.main_dock import open_dock
 
-    project, images, model_file = _sorted(paths)
+    project, images, model_file = _sort_paths(paths)
     dock = open_dock(viewer)
     opener = dock.controller.opener
     if project:
@@ -80,7 +73,7 @@ def open_in(
     return dock
 
 
-def _sorted(paths: Sequence[Path]) -> tuple[Path | None, list[Path], Path | None]:
+def _sort_paths(paths: Sequence[Path]) -> tuple[Path | None, list[Path], Path | None]:
     """The project among `paths`, the images and their folders, and the model."""
     projects = [folder for path in paths if (folder := project_folder(path))]
     models = [path for path in paths if path.suffix == ".jsl" and path.is_file()]
@@ -99,7 +92,7 @@ def _tune_interpreter() -> None:
 
 
 def _check_window() -> None:
-    """Say what is missing, where Qt would abort."""
+    """Refuse to start without a Qt binding or a display, where Qt would abort the process."""
     try:
         import qtpy  # noqa: F401
     except ImportError as error:
@@ -111,38 +104,3 @@ def _check_window() -> None:
         raise JslError(
             "There is no display to open a window on. jsl train, predict and evaluate need none."
         )
-
-
-LayerData = tuple[NDArray, dict[str, Any], str]
-
-
-def outdoor() -> list[LayerData]:
-    """A photograph, labelled by the bundled outdoor model."""
-    return [_image(read_image(_path("outdoor.jpg")), "Outdoor photograph", {"model": "outdoor"})]
-
-
-def micrograph() -> list[LayerData]:
-    """A stained tissue section, with strokes to train on."""
-    sample = {
-        "classes": read_class_list(_path("micrograph_classes.txt")),
-        "strokes": read_image(_path("micrograph_strokes.png")),
-    }
-    return [_image(read_image(_path("micrograph.png")), "Micrograph", sample)]
-
-
-def desk() -> list[LayerData]:
-    """A synthetic desk scene, labelled by the bundled desk model."""
-    from jsl_napari.synthetic import desk_scene
-
-    return [_image(desk_scene(2_000_004)[0], "Desk scene (synthetic)", {"model": "desk"})]
-
-
-def _path(name: str) -> Path:
-    return Path(str(files("jsl_napari_data") / "sample_data" / name))
-
-
-def _image(pixels: NDArray, name: str, sample: dict[str, Any]) -> LayerData:
-    """Describe the sample's layer, and open the dock that is going to label it."""
-    if (viewer := napari.current_viewer()) is not None:
-        open_dock(viewer)
-    return pixels, {"name": name, "rgb": True, "metadata": {SAMPLE: sample}}, "image"

@@ -1,7 +1,4 @@
-"""Which of an image's axes hold channels, which channels the model sees, and its pixel size.
-
-The field in which the user gives the size of an image's pixels.
-"""
+"""The dialog that says how an image is read: its axes, its channels and its pixel size."""
 
 from dataclasses import replace
 
@@ -26,14 +23,19 @@ from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.ui.controls import DialogButtons, paragraph, tooltip
 from jsl_napari.ui.panel import Panel
 
-_TIP = (
+_PIXEL_SIZE_TIP = (
     "A model labels at the pixel size that it learned, and the table of objects is in its unit. "
     "Give one size, or those along Y and X, or along Z, Y and X."
 )
+_MEANINGS = {"C": "channels of one image", "Z": "depths", "T": "times"}
+"""What an axis of planes can be read as, by its letter."""
 
 
-class PixelSizeField(QWidget):
-    """Says in words what the text means, so that a slip is seen. `apply` stores it."""
+class PixelSizeEditor(QWidget):
+    """A line for the pixel size, which is repeated in words so that a slip is seen.
+
+    Nothing is stored until `apply` is called.
+    """
 
     changed = Signal()
 
@@ -42,9 +44,9 @@ class PixelSizeField(QWidget):
         self._project, self._entry = project, entry
         self._axes, self._stated = entry.stack.axes, entry.stated_scale
         self.valid = True
-        self.text = QLineEdit(_written(entry.stack.scale))
-        self.text.setPlaceholderText(_written(self._stated) or "such as 0.5 µm or 120 nm")
-        self.text.setToolTip(tooltip(_TIP))
+        self.text = QLineEdit(_as_typed(entry.stack.scale))
+        self.text.setPlaceholderText(_as_typed(self._stated) or "such as 0.5 µm or 120 nm")
+        self.text.setToolTip(tooltip(_PIXEL_SIZE_TIP))
         self.meaning = paragraph()
         self.meaning.setMinimumHeight(3 * self.fontMetrics().lineSpacing())
         self.for_all = QCheckBox("Use it for all images that state none")
@@ -80,22 +82,25 @@ class PixelSizeField(QWidget):
 
     @property
     def _form(self) -> tuple[str, bool]:
+        """The text, and whether it is for all images."""
         return self.text.text().strip(), self.for_all.isChecked()
 
     def _sizes(self) -> tuple[float, ...] | None:
         return parse_pixel_size(text) if (text := self._form[0]) else None
 
     def _scale(self) -> Scale | None:
+        """The scale that the text gives this image; None if there is no text."""
         if (sizes := self._sizes()) is None:
             return None
-        if self._form[0] == _written(self._stated):  # Not rounded, and in its own unit.
+        if self._form[0] == _as_typed(self._stated):  # Not rounded, and in its own unit.
             return self._stated
         stack = replace(self._entry.stack, axes=self._axes, scale=self._stated)
         return stack.with_spacing(sizes).scale
 
     def _explain(self) -> None:
+        """Check the text, and say what it means or what is wrong with it."""
         source = "file" if self._entry.stack.path else "layer"
-        stated = _written(self._stated)
+        stated = _as_typed(self._stated)
         try:
             scale = self._entry.stack.scale if self._form == self._before else self._scale()
             self.valid, meaning = True, _in_words(scale or self._stated)
@@ -106,7 +111,7 @@ class PixelSizeField(QWidget):
         self.changed.emit()
 
 
-def _written(scale: Scale) -> str:
+def _as_typed(scale: Scale) -> str:
     """A scale as the user would type it; or nothing, if it is no real size."""
     if scale.spacing is None:
         return ""
@@ -125,13 +130,10 @@ def _in_words(scale: Scale) -> str:
     return f"A pixel counts as {size}{apart}."
 
 
-_MEANINGS = {"C": "channels of one image", "Z": "depths", "T": "times"}
-
-
 def edit_image(panel: Panel, entry: Entry) -> None:
     """Open the dialog on the image that is on show, and do what the user chooses."""
     project = panel.session.project
-    pixel_size = PixelSizeField(project, entry)
+    pixel_size = PixelSizeEditor(project, entry)
     dialog = ChannelsDialog(project.seen(entry), panel, pixel_size)
     before = dialog.channels
     try:
@@ -150,10 +152,13 @@ def edit_image(panel: Panel, entry: Entry) -> None:
 
 
 class ChannelsDialog(QDialog):
-    """`axes` and `channels` are what the form says now."""
+    """Asks what each axis holds, and which channels the model sees.
+
+    The caller reads the answers from `axes` and `channels`.
+    """
 
     def __init__(
-        self, seen: Stack, parent: QWidget, pixel_size: PixelSizeField | None = None
+        self, seen: Stack, parent: QWidget, pixel_size: PixelSizeEditor | None = None
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Channels and pixel size")

@@ -1,7 +1,4 @@
-"""The list of images, with the state of each.
-
-The menu entries that bring in annotations from files and layers.
-"""
+"""The list of images with the state of each, and its menu, which also imports annotations."""
 
 import os
 import re
@@ -32,81 +29,16 @@ from jsl_napari.ui.controls import CAUTION, add_action, ask, button, menu_button
 from jsl_napari.ui.docks.channels_dialog import edit_image
 from jsl_napari.ui.panel import Panel
 
-_FILES = f"Annotations ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
-_ZERO = (
+_ANNOTATION_FILES = f"Annotations ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
+_ZERO_QUESTION = (
     "Some pixels are 0, or have nothing drawn on them. Are they unlabelled, as between strokes, "
     "or do they belong to a background class?"
 )
-
-
-def add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
-    """Offer a file or a layer for `entry`, and a folder or a COCO file for all the images."""
-    controller, entries = (
-        panel.controller,
-        [e for e in panel.session.project.entries if not e.missing],
-    )
-    name = entry.origin.name if entry.origin else entry.name
-
-    def take(read: Callable[[], Annotations]) -> None:
-        answers = "Unlabelled", "Background"
-        import_annotations(
-            panel.session, read, lambda: ask(panel, "Import", _ZERO, *answers) == answers[1]
-        )
-
-    def from_path(folder: bool, read: Callable[[Path], Annotations]) -> None:
-        if folder:
-            path = QFileDialog.getExistingDirectory(panel, "Import annotations")
-        else:
-            path, _ = QFileDialog.getOpenFileName(panel, "Import annotations", "", _FILES)
-        if path:
-            take(lambda: read(Path(path)))
-
-    def for_this(path: Path) -> Annotations:
-        return {entry: read_annotation(path, entry.stack, name)}
-
-    def from_layer(layer: Layer) -> None:
-        if (source := controller.images.current) is not None:
-            read = annotation_of(layer, source, controller.viewer.dims)
-            take(lambda: {entry: read()})
-
-    this, every = (menu.addMenu(f"Import annotations of {x}") for x in ("this image", "all images"))
-    add_action(this, "From a file…", partial(from_path, False, for_this))
-    add_action(this, "From a folder of masks…", partial(from_path, True, for_this))
-    for layer in controller.viewer.layers:
-        if isinstance(layer, Labels | Shapes) and layer not in controller.overlays:
-            add_action(this, f"From the layer {layer.name}", partial(from_layer, layer))
-    for_all = partial(annotations_in, entries=entries)
-    add_action(every, "From a folder, by name…", partial(from_path, True, for_all))
-    add_action(every, "From a COCO file…", partial(from_path, False, for_all))
-
-
 _IMAGE_FILES = f"Images ({' '.join('*' + suffix for suffix in opening.SUFFIXES)});;All files (*)"
-_LETTERS = 22
+_LONG_NAME = 22
+"""About how many letters of a name fit in the list, at the dock's usual width."""
 _UNFAMILIAR = "unfamiliar"
-_ADVICE = "Unlike the training images: check its labels, or paint on it"
-
-
-def state_of(entry: Entry, project: ProjectDocument, unfamiliar: bool) -> str:
-    """One word for how far the work on an image has come."""
-    if entry.missing:
-        return "missing"
-    if project.lost_marks(entry):
-        return "unread"
-    if unfamiliar:
-        return _UNFAMILIAR
-    if project.is_exported(entry):
-        return "labelled"
-    planes = len(project.marks_on(entry))
-    return "new" if not planes else f"{planes} painted" if entry.stack.planes else "painted"
-
-
-def shortened(names: list[str]) -> list[str]:
-    """Long names without the words that all of them begin with, so that they can be told apart."""
-    long = [name for name in names if len(name) > _LETTERS]
-    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(long))  # noqa: RUF071
-    if len(long) < 2 or len(shared) < 4:
-        return names
-    return [f"…{name.removeprefix(shared)}" if len(name) > _LETTERS else name for name in names]
+_UNFAMILIAR_TIP = "Unlike the training images: check its labels, or paint on it"
 
 
 class ImagesPanel(Panel):
@@ -140,19 +72,20 @@ class ImagesPanel(Panel):
         self._entries: list[Entry] = []
         self._rows: list[tuple[str, str]] = []
         self._shown: Entry | None = None
-        self._behind = True
-        self.listen(self.session.changed, self._note)
-        self.listen(self.session.labels.labels_changed, self._note)
+        self._stale = True
+        self.listen(self.session.changed, self._invalidate)
+        self.listen(self.session.labels.labels_changed, self._invalidate)
         self.listen(controller.ticked, self._show)
 
-    def _note(self) -> None:
-        self._behind = True
+    def _invalidate(self) -> None:
+        self._stale = True
 
     def _show(self) -> None:
+        """Update the rows that have changed, if anything has since the last tick."""
         entries, shown = self.session.library.entries, self.controller.images.chosen
-        if not self._behind and len(entries) == len(self._entries) and shown is self._shown:
+        if not self._stale and len(entries) == len(self._entries) and shown is self._shown:
             return
-        self._behind, self._entries, self._shown = False, list(entries), shown
+        self._stale, self._entries, self._shown = False, list(entries), shown
         names = shortened([entry.name for entry in entries])
         states = (state_of(e, own, e in self.session.unfamiliar) for e, own in entries.items())
         rows = list(zip(names, states, strict=True))
@@ -168,7 +101,7 @@ class ImagesPanel(Panel):
                 item.setData(
                     1, Qt.ItemDataRole.ForegroundRole, QColor(CAUTION) if unfamiliar else None
                 )
-                item.setToolTip(1, _ADVICE * unfamiliar)
+                item.setToolTip(1, _UNFAMILIAR_TIP * unfamiliar)
                 item.setToolTip(0, tooltip(str(entry.origin or entry.name)))
         self._rows = rows
         current = self.list.topLevelItem(self._entries.index(shown)) if shown in entries else None
@@ -184,6 +117,7 @@ class ImagesPanel(Panel):
             self._go(self._entries[(self._entries.index(shown) + step) % len(self._entries)])
 
     def _go(self, entry: Entry) -> None:
+        """Turn to an image: to its first plane with marks, or else its first plane."""
         if entry is not self.controller.images.chosen:
             self.session.say("")
             marked = (p for p in self.session.project.state.marks if p.entry is entry)
@@ -201,7 +135,7 @@ class ImagesPanel(Panel):
         if not entry.missing:
             add_action(menu, "Channels and pixel size…", partial(edit_image, self, entry))
             menu.addSeparator()
-            add_imports(menu, self, entry)
+            _add_imports(menu, self, entry)
         menu.addSeparator()
         add_action(menu, "Clear all corrections on this image", controller.editor.clear)
         add_action(menu, "Remove it from the project", lambda: self.session.project.remove(entry))
@@ -216,6 +150,7 @@ class ImagesPanel(Panel):
             self.controller.opener.add_images([Path(path)])
 
     def _find(self) -> None:
+        """Ask where a missing image is now."""
         if (entry := self.session.entry) is None:
             return
         if entry.origin is not None and entry.origin.suffix == ".zarr":
@@ -229,3 +164,71 @@ class ImagesPanel(Panel):
 
         if path:
             self.controller.opener.find(entry, Path(path), insist)
+
+
+def _add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
+    """Offer a file or a layer for `entry`, and a folder or a COCO file for all the images."""
+    controller, entries = (
+        panel.controller,
+        [e for e in panel.session.project.entries if not e.missing],
+    )
+    name = entry.origin.name if entry.origin else entry.name
+
+    def take(read: Callable[[], Annotations]) -> None:
+        answers = "Unlabelled", "Background"
+        import_annotations(
+            panel.session,
+            read,
+            lambda: ask(panel, "Import", _ZERO_QUESTION, *answers) == answers[1],
+        )
+
+    def from_path(folder: bool, read: Callable[[Path], Annotations]) -> None:
+        if folder:
+            path = QFileDialog.getExistingDirectory(panel, "Import annotations")
+        else:
+            path, _ = QFileDialog.getOpenFileName(
+                panel, "Import annotations", "", _ANNOTATION_FILES
+            )
+        if path:
+            take(lambda: read(Path(path)))
+
+    def for_this(path: Path) -> Annotations:
+        return {entry: read_annotation(path, entry.stack, name)}
+
+    def from_layer(layer: Layer) -> None:
+        if (source := controller.images.current) is not None:
+            read = annotation_of(layer, source, controller.viewer.dims)
+            take(lambda: {entry: read()})
+
+    this, every = (menu.addMenu(f"Import annotations of {x}") for x in ("this image", "all images"))
+    add_action(this, "From a file…", partial(from_path, False, for_this))
+    add_action(this, "From a folder of masks…", partial(from_path, True, for_this))
+    for layer in controller.viewer.layers:
+        if isinstance(layer, Labels | Shapes) and layer not in controller.overlays:
+            add_action(this, f"From the layer {layer.name}", partial(from_layer, layer))
+    for_all = partial(annotations_in, entries=entries)
+    add_action(every, "From a folder, by name…", partial(from_path, True, for_all))
+    add_action(every, "From a COCO file…", partial(from_path, False, for_all))
+
+
+def state_of(entry: Entry, project: ProjectDocument, unfamiliar: bool) -> str:
+    """One word for how far the work on an image has come."""
+    if entry.missing:
+        return "missing"
+    if project.lost_marks(entry):
+        return "unread"
+    if unfamiliar:
+        return _UNFAMILIAR
+    if project.is_exported(entry):
+        return "labelled"
+    planes = len(project.marks_on(entry))
+    return "new" if not planes else f"{planes} painted" if entry.stack.planes else "painted"
+
+
+def shortened(names: list[str]) -> list[str]:
+    """Long names without the words that all of them begin with, so that they can be told apart."""
+    long = [name for name in names if len(name) > _LONG_NAME]
+    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(long))  # noqa: RUF071
+    if len(long) < 2 or len(shared) < 4:
+        return names
+    return [f"…{name.removeprefix(shared)}" if len(name) > _LONG_NAME else name for name in names]

@@ -38,9 +38,8 @@ class MainDock(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(controller_of(napari_viewer))
         controller = self.controller
-        if (
-            twin := _dock_in(controller.viewer)
-        ) is not None:  # A script opened it under another name.
+        # A script may have opened the dock already, under another name.
+        if (twin := _dock_in(controller.viewer)) is not None:
             controller.viewer.window.remove_dock_widget(twin)
         self.project, self.images = ProjectPanel(controller), ImagesPanel(controller)
         self.classes, self.tools = ClassPanel(controller), ToolPanel(controller)

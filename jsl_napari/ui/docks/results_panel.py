@@ -1,7 +1,4 @@
-"""Which view of the result is on show, and writing results to files.
-
-Choosing the kinds of output, and the folder for them.
-"""
+"""The panel that chooses the view of the result, and exports results and strokes."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -29,47 +26,8 @@ from jsl_napari.ui.controls import DialogButtons, add_action, button, chooser, m
 from jsl_napari.ui.panel import Panel
 
 
-class ExportDialog(QDialog):
-    """`folder` and `kinds` are what the form says now."""
-
-    def __init__(self, images: int, folder: Path, kinds: Collection[str], parent: QWidget) -> None:
-        super().__init__(parent)
-        self.setWindowTitle(f"Write the results of {counted(images, 'image')}")
-        form = QGridLayout(self)
-        form.setHorizontalSpacing(12)
-        self.boxes = {name: QCheckBox(kind.title) for name, kind in KINDS.items()}
-        for row, (name, box) in enumerate(self.boxes.items()):
-            box.setChecked(name in kinds)
-            box.toggled.connect(self._check)
-            form.addWidget(box, row, 0)
-            form.addWidget(QLabel(KINDS[name].help), row, 1)
-        self.place = QLineEdit(str(folder))
-        self.place.textChanged.connect(self._check)
-        browse = button("Into the folder…", "Choose the folder", self._browse)
-        browse.setAutoDefault(False)
-        form.addWidget(browse, len(KINDS), 0)
-        form.addWidget(self.place, len(KINDS), 1)
-        self._buttons = DialogButtons(self, "Write")
-        form.addWidget(self._buttons, len(KINDS) + 1, 0, 1, 2)
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.place.text().strip()).expanduser()
-
-    @property
-    def kinds(self) -> list[str]:
-        return [name for name, box in self.boxes.items() if box.isChecked()]
-
-    def _check(self) -> None:
-        self._buttons.ok.setEnabled(bool(self.kinds and self.place.text().strip()))
-
-    def _browse(self) -> None:
-        if path := QFileDialog.getExistingDirectory(self, "Write into", str(self.folder.parent)):
-            self.place.setText(path)
-
-
 class ResultsPanel(Panel):
-    """`why` is the switch of the inspector, which the dock sees to."""
+    """The view, Label all and Export. The main dock opens the inspector when `why` is pressed."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -134,3 +92,42 @@ class ResultsPanel(Panel):
         path, _ = QFileDialog.getSaveFileName(self, "Export strokes", name, "Labels (*.png *.tif)")
         if path:
             self.controller.exporter.strokes(entry, Path(path))
+
+
+class ExportDialog(QDialog):
+    """Asks which `kinds` of output to write, and into which `folder`."""
+
+    def __init__(self, images: int, folder: Path, kinds: Collection[str], parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(f"Write the results of {counted(images, 'image')}")
+        form = QGridLayout(self)
+        form.setHorizontalSpacing(12)
+        self.boxes = {name: QCheckBox(kind.title) for name, kind in KINDS.items()}
+        for row, (name, box) in enumerate(self.boxes.items()):
+            box.setChecked(name in kinds)
+            box.toggled.connect(self._check)
+            form.addWidget(box, row, 0)
+            form.addWidget(QLabel(KINDS[name].help), row, 1)
+        self.place = QLineEdit(str(folder))
+        self.place.textChanged.connect(self._check)
+        browse = button("Into the folder…", "Choose the folder", self._browse)
+        browse.setAutoDefault(False)
+        form.addWidget(browse, len(KINDS), 0)
+        form.addWidget(self.place, len(KINDS), 1)
+        self._buttons = DialogButtons(self, "Write")
+        form.addWidget(self._buttons, len(KINDS) + 1, 0, 1, 2)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.place.text().strip()).expanduser()
+
+    @property
+    def kinds(self) -> list[str]:
+        return [name for name, box in self.boxes.items() if box.isChecked()]
+
+    def _check(self) -> None:
+        self._buttons.ok.setEnabled(bool(self.kinds and self.place.text().strip()))
+
+    def _browse(self) -> None:
+        if path := QFileDialog.getExistingDirectory(self, "Write into", str(self.folder.parent)):
+            self.place.setText(path)

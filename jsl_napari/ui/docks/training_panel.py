@@ -1,7 +1,4 @@
-"""Live mode, Train and Stop, progress, and the sentence that says how things stand.
-
-A form with one row for each field of `Settings`.
-"""
+"""The panel that trains: live mode, Train and Stop, the model's menu, and the status line."""
 
 import time
 from dataclasses import fields, replace
@@ -36,42 +33,9 @@ from jsl_napari.ui.controls import (
 )
 from jsl_napari.ui.panel import Panel
 
-
-class SettingsDialog(QDialog):
-    """Edits a copy of `settings`, with each one's help beside it."""
-
-    def __init__(self, settings: Settings, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Training settings")
-        self.setMinimumWidth(780)
-        form = QGridLayout(self)
-        form.setHorizontalSpacing(12)
-        form.setColumnStretch(2, 1)
-        self.editors = {}
-        for row, setting in enumerate(fields(Settings)):
-            options: dict[str, object] = {}
-            if choices := get_args(setting.type):
-                options = {"choices": choices}
-            elif setting.type in (int, float):
-                options = {"min": setting.metadata["least"] or 0, "max": 2**31 - 1}
-            editor = create_widget(getattr(settings, setting.name), options=options)
-            self.editors[setting.name] = editor
-            editor.native.setFixedWidth(110)
-            text = QLabel(setting.metadata["help"])
-            text.setWordWrap(True)
-            title = QLabel(setting.name.replace("_", " ").capitalize())
-            for column, widget in enumerate((title, editor.native, text)):
-                form.addWidget(widget, row, column)
-        form.addWidget(DialogButtons(self), form.rowCount(), 0, 1, 3)
-
-    def settings(self) -> Settings:
-        """What the form says now."""
-        return Settings(**{name: editor.value for name, editor in self.editors.items()})
-
-
 _MODEL_FILES = "jsl-napari models (*.jsl);;All files (*)"
 _MODELS = {"": "My strokes alone", "outdoor": "outdoor (photographs)", "desk": "desk (synthetic)"}
-_DINOV2 = (
+_DINOV2_TIP = (
     "Add a pretrained network: slower, and often more accurate. "
     "It is downloaded once (88 MB). A loaded model keeps the features that it has."
 )
@@ -80,12 +44,15 @@ _LAYOUTS = {
     "field": ("Micrograph", "A class may lie anywhere, and things keep their size in pixels"),
     "scene": ("Scene", "Photographs: they are resized to one scale, and position matters"),
 }
-_PATIENCE = 0.3  # Seconds. Shorter work is not announced, or the dock would flicker at each click.
-_PROBLEM = "#d55e00"
+"""The title and the tip for each value of `Settings.layout`."""
+_QUIET_SECONDS = 0.3
+"""Shorter work is not announced, or the dock would flicker at each click."""
+_PROBLEM_COLOUR = "#d55e00"
+"""The vermilion of Okabe and Ito."""
 
 
 class TrainingPanel(Panel):
-    """Shows the state of the session anew on every tick."""
+    """The training controls and the status line, which follow the session on every tick."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -117,11 +84,11 @@ class TrainingPanel(Panel):
         session, doing = self.session, activity(self.session)
         if doing is None:
             self._idle_at = time.monotonic()
-        elif time.monotonic() - self._idle_at < _PATIENCE:
+        elif time.monotonic() - self._idle_at < _QUIET_SECONDS:
             return
         problem = session.library.problem or session.message * session.message_is_problem
-        text = problem or (doing[0] if doing else self._sentence())
-        edge = _PROBLEM if problem else CAUTION if session.stale or warning(session) else ""
+        text = problem or (doing[0] if doing else self._idle_status())
+        edge = _PROBLEM_COLOUR if problem else CAUTION if session.stale or warning(session) else ""
         title = "Train" if session.project.model is None else "Retrain"
         if session.labels.unfinished and not (session.learner.behind and session.learner.can_learn):
             title = "Label"  # Labelling was stopped, and there is nothing new to learn.
@@ -139,7 +106,10 @@ class TrainingPanel(Panel):
         self._write(text, edge)
 
     def _write(self, text: str, edge: str) -> None:
-        """Only a long message makes the label grow, since that moves every button above it."""
+        """Show the status, with a bar of the colour `edge` beside it unless that is empty.
+
+        The label is at least four lines high, since a change of height moves every button above it.
+        """
         label, style = self.status, f"border-left: 3px solid {edge}; padding-left: 3px" * bool(edge)
         label.setText(wrappable(text))
         if style != label.styleSheet():
@@ -148,7 +118,8 @@ class TrainingPanel(Panel):
         lines = 4 * label.fontMetrics().lineSpacing()
         label.setFixedHeight(max(label.heightForWidth(self.width()), lines))
 
-    def _sentence(self) -> str:
+    def _idle_status(self) -> str:
+        """What the status line says while no work is under way."""
         session, tool = self.session, self.controller.tools.current
         if self.controller.overlays.suspended:
             return "Planes are labelled one by one. Turn back to the 2D view from above."
@@ -180,7 +151,7 @@ class TrainingPanel(Panel):
         menu.addSeparator()
         pretrained = (base or project).settings.features == "dinov2"
         toggle = partial(self._configure, features="builtin" if pretrained else "dinov2")
-        add_action(menu, "Use DINOv2 features", toggle, pretrained, _DINOV2).setEnabled(
+        add_action(menu, "Use DINOv2 features", toggle, pretrained, _DINOV2_TIP).setEnabled(
             base is None
         )
         self._fill_layouts(menu)
@@ -216,3 +187,35 @@ class TrainingPanel(Panel):
             with self.session.reporting():
                 project.configure(dialog.settings(), project.channels)
         dialog.deleteLater()
+
+
+class SettingsDialog(QDialog):
+    """A form with a row for each attribute of `Settings`, and its help beside it."""
+
+    def __init__(self, settings: Settings, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Training settings")
+        self.setMinimumWidth(780)
+        form = QGridLayout(self)
+        form.setHorizontalSpacing(12)
+        form.setColumnStretch(2, 1)
+        self.editors = {}
+        for row, setting in enumerate(fields(Settings)):
+            options: dict[str, object] = {}
+            if choices := get_args(setting.type):
+                options = {"choices": choices}
+            elif setting.type in (int, float):
+                options = {"min": setting.metadata["least"] or 0, "max": 2**31 - 1}
+            editor = create_widget(getattr(settings, setting.name), options=options)
+            self.editors[setting.name] = editor
+            editor.native.setFixedWidth(110)
+            text = QLabel(setting.metadata["help"])
+            text.setWordWrap(True)
+            title = QLabel(setting.name.replace("_", " ").capitalize())
+            for column, widget in enumerate((title, editor.native, text)):
+                form.addWidget(widget, row, column)
+        form.addWidget(DialogButtons(self), form.rowCount(), 0, 1, 3)
+
+    def settings(self) -> Settings:
+        """What the form says now."""
+        return Settings(**{name: editor.value for name, editor in self.editors.items()})

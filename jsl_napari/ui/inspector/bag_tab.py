@@ -29,7 +29,7 @@ from jsl_napari.ui.controls import (
     paragraph,
     swatch,
 )
-from jsl_napari.ui.inspector.charts import Ledger
+from jsl_napari.ui.inspector.charts import BreakdownView
 from jsl_napari.ui.inspector.figure_widgets import Gallery
 from jsl_napari.ui.inspector.tab import SEGMENT, SegmentLayer, SegmentsTab, reveal
 
@@ -47,7 +47,7 @@ class BagTab(SegmentsTab):
         for name in ORDERS:
             self.order.addItem(f"By {name}", name)
         self.gallery = Gallery(controller, 96, 2)
-        self.text, self.scores = paragraph(), Ledger(signed=False)
+        self.text, self.scores = paragraph(), BreakdownView(signed=False)
         self.accept = button("Accept", "Pin this segment with the class it has now", self._accept)
         self.pin = menu_button(
             "Pin as", "Make this segment one object of a class", self._list_classes
@@ -103,7 +103,7 @@ class BagTab(SegmentsTab):
             self.gallery.set_current(shown)
             self.text.setText(view.text)
             self.corner.setText(note)
-            self.scores.set_account(view.scores)
+            self.scores.set_breakdown(view.scores)
 
         if shown is not None:
             self.fetch(

@@ -1,9 +1,4 @@
-"""A small line plot in the window's own colours.
-
-A table of terms that add up, with a bar for each.
-
-A table with a row and a column for each class, coloured by its values.
-"""
+"""Widgets that show numbers: a line plot, a breakdown into terms, and a table of classes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,6 +20,13 @@ from qtpy.QtWidgets import (
 from jsl_napari.project.inspection.subject import BLUE, GREY, ORANGE, Breakdown, Row
 from jsl_napari.project.inspection.training_view import Table
 from jsl_napari.ui.controls import swatch, tooltip
+
+_LENGTH_ROLE = Qt.ItemDataRole.UserRole
+"""The role under which a cell keeps the length of its bar."""
+_BAR_WIDTH = 40
+"""The least room for the bars, in pixels."""
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_ROLE = Qt.ItemDataRole
 
 
 class Curve(NamedTuple):
@@ -103,30 +105,28 @@ def _short(value: float) -> str:
     return f"{value:z.0f}" if abs(value) >= 100 else f"{round(value, 3):z.3g}"
 
 
-_LENGTH = Qt.ItemDataRole.UserRole
-_BAR = 40
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-
-
 class _Bars(QStyledItemDelegate):
-    """Paints a cell's `_LENGTH`, from -1 to 1, beside its number."""
+    """Paints a cell's `_LENGTH_ROLE`, from -1 to 1, beside its number."""
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex) -> None:
         super().paint(painter, option, index)
-        if length := index.data(_LENGTH):
-            room = option.rect.adjusted(4, 4, -self.parent().number, -4)
+        if length := index.data(_LENGTH_ROLE):
+            room = option.rect.adjusted(4, 4, -self.parent().number_width, -4)
             start = room.center().x() if self.parent().signed else room.left()
             end = start + round(length * (room.right() - start))
             bar = QRect(min(start, end), room.top(), max(abs(end - start), 1), room.height())
             painter.fillRect(bar, QColor(ORANGE if length > 0 else BLUE))
 
 
-class Ledger(QTreeWidget):
-    """Shows an account, with its total first. Bars are `signed`, or else go from 0 to 1."""
+class BreakdownView(QTreeWidget):
+    """Terms that add up, with their total first and a bar for each.
+
+    Bars are `signed`, or else go from 0 to 1. The rows with a title in `opened` start expanded.
+    """
 
     def __init__(self, signed: bool = True, opened: tuple[str, ...] = ()) -> None:
         super().__init__()
-        self.signed, self.account = signed, Breakdown((), ())
+        self.signed, self.breakdown = signed, Breakdown((), ())
         self._opened = set(opened)
         self.setItemDelegate(_Bars(self))
         self.setIndentation(12 if signed else 0)
@@ -142,26 +142,26 @@ class Ledger(QTreeWidget):
     def sizeHint(self) -> QSize:
         return QSize(280, 100)
 
-    def set_account(self, account: Breakdown) -> None:
+    def set_breakdown(self, breakdown: Breakdown) -> None:
         """Show other rows, open and scrolled as the last were."""
-        self.account, scrolled = account, self.verticalScrollBar().value()
-        rows = [*filter(None, [account.total]), *account.rows]
+        self.breakdown, scrolled = breakdown, self.verticalScrollBar().value()
+        rows = [*filter(None, [breakdown.total]), *breakdown.rows]
         every = [each for row in rows for each in (row, *row.parts)]
         longest = max(abs(row.values[-1] or 0) for row in every)
         widest = max(abs(value or 0) for row in every for value in row.values)
-        self.number = round(1.15 * self.fontMetrics().horizontalAdvance(f" {-widest:.2f} "))
+        self.number_width = round(1.15 * self.fontMetrics().horizontalAdvance(f" {-widest:.2f} "))
         """The width of the longest number, even in bold."""
         self.clear()
-        self._set_headings(account.headings)
+        self._set_headings(breakdown.headings)
         for row in rows:
-            item = self._item(row, (longest or 1) if self.signed else 1, row is account.total)
+            item = self._item(row, (longest or 1) if self.signed else 1, row is breakdown.total)
             self.addTopLevelItem(item)
             item.setExpanded(row.title in self._opened)
         self.doItemsLayout()
         self.verticalScrollBar().setValue(scrolled)
 
     def _set_headings(self, headings: tuple[str, ...]) -> None:
-        header, number = self.header(), self.number + 4
+        header, number_width = self.header(), self.number_width + 4
         self.setColumnCount(len(headings))
         self.setHeaderLabels(headings)
         header.setTextElideMode(Qt.TextElideMode.ElideRight)
@@ -170,7 +170,9 @@ class Ledger(QTreeWidget):
             self.headerItem().setTextAlignment(column, _RIGHT)
             self.headerItem().setToolTip(column, tooltip(heading))
             wanted = min(self.fontMetrics().horizontalAdvance(f" {heading} ") + 6, 90)
-            header.resizeSection(column, max(wanted, number + _BAR * (column == len(headings) - 1)))
+            header.resizeSection(
+                column, max(wanted, number_width + _BAR_WIDTH * (column == len(headings) - 1))
+            )
 
     def _item(self, row: Row, longest: float, bold: bool = False) -> QTreeWidgetItem:
         numbers = ("" if value is None else f"{value:z.2f}" for value in row.values)
@@ -183,15 +185,14 @@ class Ledger(QTreeWidget):
                 item.setTextAlignment(column, _RIGHT)
         if row.colour is not None:
             item.setIcon(0, swatch(row.colour))
-        item.setData(len(row.values), _LENGTH, (row.values[-1] or 0) / longest)
+        item.setData(len(row.values), _LENGTH_ROLE, (row.values[-1] or 0) / longest)
         item.addChildren([self._item(part, longest) for part in row.parts])
         return item
 
 
-_ROLE = Qt.ItemDataRole
-
-
 class _Cells(QAbstractTableModel):
+    """A `Table` as Qt's model. Each cell is coloured by its value."""
+
     def __init__(self, table: Table) -> None:
         super().__init__()
         self._table, self._colours = table, table.scale(table.values)
@@ -222,7 +223,7 @@ class _Cells(QAbstractTableModel):
 
 
 class ClassTable(QTableView):
-    """Rows are named. Columns are in the same order, and known by their colours."""
+    """A table with a row and a column for each class. Columns are known by their colours."""
 
     def __init__(self) -> None:
         super().__init__()

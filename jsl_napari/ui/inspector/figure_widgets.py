@@ -1,10 +1,6 @@
-"""Painting a page of figures, on a widget or on a frame of an animation.
+"""Widgets that show pictures: a page of figures, a matrix, and a gallery of cards.
 
-A widget that shows a page of figures.
-
-The consistency graph as a matrix, whose columns can be clicked.
-
-A list of cards of any length. Only those in sight are made, and off the GUI thread.
+The functions that paint them also render the frames of an exported animation.
 """
 
 from collections.abc import Callable
@@ -31,144 +27,54 @@ from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import tooltip
 from jsl_napari.ui.panel import Panel
 
-_GAP = 6
-_SWATCH = 9
-_BAR = 6
-
-
-def as_image(picture: NDArray) -> QImage:
-    """An (h, w, 3) array of bytes as an image that owns its pixels."""
-    height, width, _ = picture.shape
-    return QImage(picture.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
-
-
-def cells(page: Page, room: QRect, line: int) -> list[QRect]:
-    """A place for each figure. Unless the page says otherwise, the pictures get largest."""
-    if not (count := len(page.figures)):
-        return []
-    height, width, _ = page.figures[-1].picture.shape
-
-    def cell(columns: int) -> QSize:
-        return QSize(room.width() // columns, room.height() // -(-count // columns))
-
-    def zoom(columns: int) -> float:
-        return min((cell(columns).width() - _GAP) / width, (cell(columns).height() - line) / height)
-
-    columns = page.columns or max(range(1, count + 1), key=zoom)
-    size = cell(columns)
-    corners = (
-        QPoint(i % columns * size.width(), i // columns * size.height()) for i in range(count)
-    )
-    return [QRect(room.topLeft() + corner, size).adjusted(0, 0, -_GAP, -2) for corner in corners]
-
-
-def paint_page(painter: QPainter, page: Page, room: QRect) -> None:
-    """Paint each figure as large as fits, under its title and beside its colour bar."""
-    metrics = painter.fontMetrics()
-    line, scales = metrics.height(), [figure.scale for figure in page.figures if figure.scale]
-    ticks = (metrics.horizontalAdvance(f"{limit:g}") for s in scales for limit in s.limits)
-    margin = max(ticks, default=0) + _BAR + 5
-    every = len(scales) > 1 or not scales  # A lone colour bar gets room beside the whole page.
-    places = cells(page, room if every else room.adjusted(0, 0, -margin, 0), line)
-    for figure, cell in zip(page.figures, places, strict=True):
-        free = cell.adjusted(0, line, -margin if scales and every else 0, 0)
-        area = paint_picture(painter, figure.picture, free)
-        title = QRect(cell.left(), cell.top(), cell.width(), line)
-        paint_title(painter, figure.title, figure.colour, title, area.center().x())
-        if figure.scale is not None:
-            _paint_bar(painter, figure, area, margin)
-
-
-def paint_picture(painter: QPainter, picture: NDArray, room: QRect) -> QRect:
-    """Paint a picture at the top and middle of `room`, and return where it lies."""
-    image = as_image(picture)
-    size = image.size().scaled(room.size(), Qt.AspectRatioMode.KeepAspectRatio)
-    size = size.expandedTo(QSize(1, 1))
-    area = QRect(room.topLeft() + QPoint((room.width() - size.width()) // 2, 0), size)
-    painter.setRenderHint(
-        QPainter.RenderHint.SmoothPixmapTransform, size.width() < 3 * image.width()
-    )
-    painter.drawImage(area, image)
-    return area
-
-
-def paint_title(painter: QPainter, text: str, colour: str | None, room: QRect, middle: int) -> None:
-    """Paint one line after a square of its colour, about `middle` where the room allows."""
-    metrics, indent = painter.fontMetrics(), 0 if colour is None else _SWATCH + 3
-    text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room.width() - indent)
-    width = indent + metrics.horizontalAdvance(text)
-    left = max(min(middle - width // 2, room.right() - width), room.left())
-    if colour is not None:
-        painter.fillRect(left, room.center().y() - _SWATCH // 2, _SWATCH, _SWATCH, QColor(colour))
-    painter.drawText(left + indent, room.top() + metrics.ascent(), text)
-
-
-def frame(page: Page, size: QSize, font: QFont) -> NDArray:
-    """A page with its caption, as (h, w, 3) bytes. Any thread may call this."""
-    image = QImage(size, QImage.Format.Format_RGB888)
-    image.fill(QColor("white"))
-    painter = QPainter(image)
-    painter.setFont(font)
-    room, line = image.rect().adjusted(_GAP, _GAP, 0, -_GAP), painter.fontMetrics().height()
-    paint_page(painter, page, room.adjusted(0, 0, 0, -line))
-    room.setTop(room.bottom() - line)
-    paint_title(painter, page.caption, None, room, room.center().x())
-    painter.end()
-    rows = np.frombuffer(image.constBits().asstring(image.sizeInBytes()), np.uint8)
-    return rows.reshape(size.height(), -1)[:, : 3 * size.width()].reshape(size.height(), -1, 3)
-
-
-def _paint_bar(painter: QPainter, figure: Figure, area: QRect, margin: int) -> None:
-    assert figure.scale is not None
-    height = max(area.height(), 2 * painter.fontMetrics().height())
-    bar = QRect(area.right() + 3, area.top(), _BAR, height)
-    painter.drawImage(bar, as_image(figure.scale.colours[::-1, None]))
-    ticks, (low, high) = bar.adjusted(_BAR + 2, 0, margin, 0), figure.scale.limits
-    painter.drawText(ticks, Qt.AlignmentFlag.AlignTop, f"{high:g}")
-    painter.drawText(ticks, Qt.AlignmentFlag.AlignBottom, f"{low:g}")
-
-
+_GAP, _SWATCH, _COLOUR_BAR = 6, 9, 6
+"""In pixels: between figures, the side of a class's square, and the width of a colour bar."""
 _LEAST_ROW = 78
+"""The least height of a row of figures, in pixels. A page that needs more scrolls."""
+_CACHED_CARDS = 400
+"""How many cards a gallery keeps: several screens of them."""
+_RIM, _SCROLL_BAR = 3, 20
+"""In pixels: the margin round a card, and the room that is left for a scroll bar."""
 
 
-class _Sheet(QWidget):
+class _PageCanvas(QWidget):
     page = Page("")
 
     def paintEvent(self, event: QPaintEvent) -> None:
         painter = QPainter(self)
-        paint_page(painter, self.page, self.rect())
+        _paint_page(painter, self.page, self.rect())
         painter.end()
 
     def event(self, event: QEvent) -> bool:
         if event.type() != QEvent.Type.ToolTip:
             return super().event(event)
-        places = cells(self.page, self.rect(), self.fontMetrics().height())
+        places = _cells(self.page, self.rect(), self.fontMetrics().height())
         for figure, cell in zip(self.page.figures, places, strict=True):
             if cell.contains(event.pos()):
                 QToolTip.showText(event.globalPos(), tooltip(figure.tip), self, cell)
         return True
 
 
-class Board(QScrollArea):
+class PageView(QScrollArea):
     """Figures as large as fit. It scrolls where rows would get too small to read."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._sheet = _Sheet()
-        self.setWidget(self._sheet)
+        self._canvas = _PageCanvas()
+        self.setWidget(self._canvas)
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
 
     @property
     def page(self) -> Page:
         """What is on show."""
-        return self._sheet.page
+        return self._canvas.page
 
     def set_page(self, page: Page) -> None:
         """Show those figures."""
-        self._sheet.page = page
-        self._sheet.setMinimumHeight(_LEAST_ROW * len(page.figures) // (page.columns or 16))
-        self._sheet.update()
+        self._canvas.page = page
+        self._canvas.setMinimumHeight(_LEAST_ROW * len(page.figures) // (page.columns or 16))
+        self._canvas.update()
 
 
 class Matrix(QWidget):
@@ -193,7 +99,7 @@ class Matrix(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         painter = QPainter(self)
-        area = paint_picture(painter, self.colours, self.rect())
+        area = _paint_picture(painter, self.colours, self.rect())
         step = area.height() / len(self.keys)
         painter.setPen(QColor("black"))
         corner = area.topLeft() + QPoint(0, round(self._row * step) - 1)
@@ -205,18 +111,13 @@ class Matrix(QWidget):
         self.chosen.emit(int(self.keys[min(max(row, 0), len(self.keys) - 1)]))
 
 
-_KEPT = 400
-_RIM = 3
-_SCROLL_BAR = 20
-
-
 class _Cards(QAbstractListModel):
-    """Notes which cards were asked for and are not there yet."""
+    """A gallery's model: its keys, the cards that are `made`, and those `wanted` for painting."""
 
     def __init__(self) -> None:
         super().__init__()
         self.keys = np.empty(0, int)
-        self.made: LRUCache[int, Figure] = LRUCache(_KEPT)
+        self.made: LRUCache[int, Figure] = LRUCache(_CACHED_CARDS)
         self.wanted: set[int] = set()
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
@@ -247,18 +148,19 @@ class _CardPainter(QStyledItemDelegate):
             painter.setPen(option.palette.highlightedText().color())
         lines, step = card.title.split("\n"), option.fontMetrics.height()
         room = option.rect.adjusted(_RIM, _RIM, -_RIM, -len(lines) * step - 1)
-        paint_picture(painter, card.picture, room)
+        _paint_picture(painter, card.picture, room)
         for number, text in enumerate(lines, 1):
             line = QRect(room.left(), room.bottom() + (number - 1) * step + 1, room.width(), step)
             colour = card.colour if number == len(lines) else None
-            paint_title(painter, text, colour, line, line.center().x())
+            _paint_title(painter, text, colour, line, line.center().x())
         painter.restore()
 
 
 class Gallery(Panel):
-    """Rows of cards at least `width` wide or, without one, a strip of cards as high as fit.
+    """A list of cards of any length. Only those in sight are made, and off the GUI thread.
 
-    Each has `lines` of text. `chosen` carries the key that the user picks.
+    They lie in rows, at least `width` wide or, without one, in a strip as high as fits. Each has
+    `lines` of text. `chosen` carries the key that the user picks.
     """
 
     chosen = Signal(int)
@@ -267,7 +169,7 @@ class Gallery(Panel):
         super().__init__(controller)
         self._cards = _Cards()
         self._make: Callable[[int], Figure] | None = None
-        self._edition: object = None
+        self._source: object = None
         self._current: int | None = None
         self.list = view = QListView()
         view.setModel(self._cards)
@@ -292,11 +194,11 @@ class Gallery(Panel):
     def fetching(self) -> bool:
         return super().fetching or (bool(self._cards.wanted) and self.isVisible())
 
-    def set_cards(self, keys: ArrayLike, make: Callable[[int], Figure], edition: object) -> None:
-        """List `keys`. Cards that are made already are kept while `edition` stays equal."""
+    def set_cards(self, keys: ArrayLike, make: Callable[[int], Figure], source: object) -> None:
+        """List `keys`. Cards that are made already are kept while `source` stays equal."""
         self._make, cards = make, self._cards
-        if edition != self._edition:
-            self._edition = edition
+        if source != self._source:
+            self._source = source
             self.forget()
             cards.made.clear()
         if not np.array_equal(keys, cards.keys):
@@ -308,7 +210,7 @@ class Gallery(Panel):
 
     def release(self) -> None:
         """Let go of what the cards are made from. Those that are made stay until the next list."""
-        self._make = self._edition = None
+        self._make = self._source = None
         self.forget()
 
     def set_current(self, key: int | None) -> None:
@@ -346,3 +248,100 @@ class Gallery(Panel):
     def _take(self, made: dict[int, Figure]) -> None:
         self._cards.made.update(made)
         self.list.viewport().update()
+
+
+def render_frame(page: Page, size: QSize, font: QFont) -> NDArray:
+    """A page with its caption, as (h, w, 3) bytes. Any thread may call this."""
+    image = QImage(size, QImage.Format.Format_RGB888)
+    image.fill(QColor("white"))
+    painter = QPainter(image)
+    painter.setFont(font)
+    room, line = image.rect().adjusted(_GAP, _GAP, 0, -_GAP), painter.fontMetrics().height()
+    _paint_page(painter, page, room.adjusted(0, 0, 0, -line))
+    room.setTop(room.bottom() - line)
+    _paint_title(painter, page.caption, None, room, room.center().x())
+    painter.end()
+    rows = np.frombuffer(image.constBits().asstring(image.sizeInBytes()), np.uint8)
+    return rows.reshape(size.height(), -1)[:, : 3 * size.width()].reshape(size.height(), -1, 3)
+
+
+def _as_image(picture: NDArray) -> QImage:
+    """An (h, w, 3) array of bytes as an image that owns its pixels."""
+    height, width, _ = picture.shape
+    return QImage(picture.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+
+
+def _cells(page: Page, room: QRect, line: int) -> list[QRect]:
+    """A rectangle for each figure, whose title is `line` pixels high.
+
+    Unless the page sets the number of columns, it is that which makes the pictures largest.
+    """
+    if not (count := len(page.figures)):
+        return []
+    height, width, _ = page.figures[-1].picture.shape
+
+    def cell(columns: int) -> QSize:
+        return QSize(room.width() // columns, room.height() // -(-count // columns))
+
+    def zoom(columns: int) -> float:
+        return min((cell(columns).width() - _GAP) / width, (cell(columns).height() - line) / height)
+
+    columns = page.columns or max(range(1, count + 1), key=zoom)
+    size = cell(columns)
+    corners = (
+        QPoint(i % columns * size.width(), i // columns * size.height()) for i in range(count)
+    )
+    return [QRect(room.topLeft() + corner, size).adjusted(0, 0, -_GAP, -2) for corner in corners]
+
+
+def _paint_page(painter: QPainter, page: Page, room: QRect) -> None:
+    """Paint each figure as large as fits, under its title and beside its colour bar."""
+    metrics = painter.fontMetrics()
+    line, scales = metrics.height(), [figure.scale for figure in page.figures if figure.scale]
+    ticks = (metrics.horizontalAdvance(f"{limit:g}") for s in scales for limit in s.limits)
+    margin = max(ticks, default=0) + _COLOUR_BAR + 5
+    every = len(scales) > 1 or not scales  # A lone colour bar gets room beside the whole page.
+    places = _cells(page, room if every else room.adjusted(0, 0, -margin, 0), line)
+    for figure, cell in zip(page.figures, places, strict=True):
+        free = cell.adjusted(0, line, -margin if scales and every else 0, 0)
+        area = _paint_picture(painter, figure.picture, free)
+        title = QRect(cell.left(), cell.top(), cell.width(), line)
+        _paint_title(painter, figure.title, figure.colour, title, area.center().x())
+        if figure.scale is not None:
+            _paint_bar(painter, figure, area, margin)
+
+
+def _paint_picture(painter: QPainter, picture: NDArray, room: QRect) -> QRect:
+    """Paint a picture at the top and middle of `room`, and return where it lies."""
+    image = _as_image(picture)
+    size = image.size().scaled(room.size(), Qt.AspectRatioMode.KeepAspectRatio)
+    size = size.expandedTo(QSize(1, 1))
+    area = QRect(room.topLeft() + QPoint((room.width() - size.width()) // 2, 0), size)
+    painter.setRenderHint(
+        QPainter.RenderHint.SmoothPixmapTransform, size.width() < 3 * image.width()
+    )
+    painter.drawImage(area, image)
+    return area
+
+
+def _paint_title(
+    painter: QPainter, text: str, colour: str | None, room: QRect, middle: int
+) -> None:
+    """Paint one line after a square of its colour, about `middle` where the room allows."""
+    metrics, indent = painter.fontMetrics(), 0 if colour is None else _SWATCH + 3
+    text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room.width() - indent)
+    width = indent + metrics.horizontalAdvance(text)
+    left = max(min(middle - width // 2, room.right() - width), room.left())
+    if colour is not None:
+        painter.fillRect(left, room.center().y() - _SWATCH // 2, _SWATCH, _SWATCH, QColor(colour))
+    painter.drawText(left + indent, room.top() + metrics.ascent(), text)
+
+
+def _paint_bar(painter: QPainter, figure: Figure, area: QRect, margin: int) -> None:
+    assert figure.scale is not None
+    height = max(area.height(), 2 * painter.fontMetrics().height())
+    bar = QRect(area.right() + 3, area.top(), _COLOUR_BAR, height)
+    painter.drawImage(bar, _as_image(figure.scale.colours[::-1, None]))
+    ticks, (low, high) = bar.adjusted(_COLOUR_BAR + 2, 0, margin, 0), figure.scale.limits
+    painter.drawText(ticks, Qt.AlignmentFlag.AlignTop, f"{high:g}")
+    painter.drawText(ticks, Qt.AlignmentFlag.AlignBottom, f"{low:g}")

@@ -46,6 +46,7 @@ class GraphTab(SegmentsTab):
         for widget in (self.matrix, self.gallery):
             widget.chosen.connect(partial(self.choose, "segment"))
         self._dot = 1.0
+        """Image pixels per screen pixel, when the nodes were last sized."""
         self.listen(controller.ticked, self._follow_zoom)
         SegmentLayer(self, dimmed=True)
 
@@ -83,6 +84,7 @@ class GraphTab(SegmentsTab):
         draw(NODES, drawing.nodes[order], size=size, face_color=colour)
 
     def _follow_zoom(self) -> None:
+        """Draw again once the zoom has changed by a quarter, so that nodes keep their size."""
         if self.isVisible() and not 0.8 < self.controller.pixels_per_dot / self._dot < 1.25:
             self._dot = self.controller.pixels_per_dot
             self.invalidate()

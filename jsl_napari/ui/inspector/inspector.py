@@ -1,6 +1,7 @@
 """The inspector's dock: its tabs, and the selection that links them to the image."""
 
 from functools import partial
+from typing import TypeVar
 
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QStackedWidget, QTabBar, QWidget
@@ -22,47 +23,41 @@ from jsl_napari.ui.inspector.training_tab import TrainingTab
 from jsl_napari.ui.inspector.why_tab import WhyTab
 from jsl_napari.ui.panel import Panel
 
+T = TypeVar("T", bound=Tab)
+
 
 class Inspector(Panel):
-    """While it is out of sight, it does no work."""
+    """The tab bar and the open tab. While it is out of sight, it does no work."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.selection = selection = Selection()
-        self.why, self.rounds = WhyTab(controller, selection), RoundsTab(controller, selection)
-        self.bag, self.graph = BagTab(controller, selection), GraphTab(controller, selection)
-        self.tilings, self.training = (
-            TilingsTab(controller, selection),
-            TrainingTab(controller, selection),
-        )
         self.bar, self._stack, self._notice = QTabBar(), QStackedWidget(), paragraph()
         self._notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._tabs: list[Tab] = []
         self._corners = QStackedWidget()
-        for tab, title, key, tip in (
-            (self.why, "Why?", "W", "Why a pixel has its label"),
-            (self.rounds, "Rounds", "R", "How the beliefs were built up, round by round"),
-            (self.bag, "Segments", "U", "The bag of candidate segments"),
-            (self.graph, "Graph", "G", "Which segments can be used together"),
-            (self.tilings, "Tilings", "Y", "The ways of covering the image with segments"),
-            (self.training, "Training", "Shift+W", "How training goes, and how it went"),
-        ):
-            self.bar.setTabToolTip(self.bar.addTab(title), tooltip(f"{tip} ({key})"))
-            self.shortcut(key, partial(self.open, tab))
-            self._stack.addWidget(tab)
-            self._corners.addWidget(tab.corner)
-            self._tabs.append(tab)
+        add = self._add_tab
+        self.why = add(WhyTab, "Why?", "W", "Why a pixel has its label")
+        self.rounds = add(RoundsTab, "Rounds", "R", "How the beliefs were built up, round by round")
+        self.bag = add(BagTab, "Segments", "U", "The bag of candidate segments")
+        self.graph = add(GraphTab, "Graph", "G", "Which segments can be used together")
+        self.tilings = add(
+            TilingsTab, "Tilings", "Y", "The ways of covering the image with segments"
+        )
+        self.training = add(
+            TrainingTab, "Training", "Shift+W", "How training goes, and how it went"
+        )
         self._stack.addWidget(self._notice)
         self.shortcut("Shift+R", self._play)
         self._roles: list[Role] | None = None
-        self._tile: Chunk | None = None
+        self._chunk: Chunk | None = None
         self._note_result()
         self.bar.setExpanding(False)
         self.bar.setDrawBase(False)
         for signal in (self.bar.currentChanged, self.bar.tabBarClicked):
-            signal.connect(self._look)
+            signal.connect(self._take_over_canvas)
         for picker in (*self.findChildren(Gallery), self.graph.matrix):
-            picker.chosen.connect(self._look)
+            picker.chosen.connect(self._take_over_canvas)
         self.column.setSpacing(0)
         self.column.setContentsMargins(0, 0, 4, 0)
         self.column.addWidget(beside(self.bar, (QWidget(), 1), self._corners))
@@ -71,7 +66,7 @@ class Inspector(Panel):
         self.listen(self.session.classes_changed, self._note_result)
         self.listen(controller.clicked, self._on_click)
         self.listen(controller.hovered, self._on_hover)
-        self.listen(controller.ticked, self._catch_up)
+        self.listen(controller.ticked, self._update)
         self.listen(selection.events.pixel, self._mark)
 
     @property
@@ -86,7 +81,7 @@ class Inspector(Panel):
     def open(self, tab: Tab) -> None:
         """Turn to one of the tabs."""
         self.bar.setCurrentIndex(self._tabs.index(tab))
-        self._look()
+        self._take_over_canvas()
 
     def show_class(self, id_: int) -> None:
         """Turn the maps to that class, if the model has it."""
@@ -107,25 +102,38 @@ class Inspector(Panel):
             self.controller.overlays.remove(ROLES)
             self.controller.mark(None)
 
-    def _look(self) -> None:
+    def _add_tab(self, kind: type[T], title: str, key: str, tip: str) -> T:
+        """Make a tab, and put it after the others. `key` is its shortcut."""
+        tab = kind(self.controller, self.selection)
+        self.bar.setTabToolTip(self.bar.addTab(title), tooltip(f"{tip} ({key})"))
+        self.shortcut(key, partial(self.open, tab))
+        self._stack.addWidget(tab)
+        self._corners.addWidget(tab.corner)
+        self._tabs.append(tab)
+        return tab
+
+    def _take_over_canvas(self) -> None:
+        """Put the painting tool down, and show the open tab's layers."""
         if self.isVisible():
             self.controller.tools.use(Tool.LOOK)
             self._roles = []  # The main dock may have shown its own layers since.
-            self._catch_up()
+            self._update()
 
     def _play(self) -> None:
         self.open(self.rounds)
         self.rounds.play.toggle()
 
     def _note_result(self) -> None:
+        """Mark the tabs as stale. A result of another chunk is dropped at once."""
         focused, self._stale = self.session.labels.focused, True
         chunk = focused.chunk if focused else None
-        if chunk != self._tile or not self.isVisible():
-            self._tile = chunk
+        if chunk != self._chunk or not self.isVisible():
+            self._chunk = chunk
             self.forget()
             self.selection.turn_to(None)
 
-    def _catch_up(self) -> None:
+    def _update(self) -> None:
+        """Hand any new result to the tabs, and show the open tab or why it is empty."""
         if not self.isVisible():
             return
         session, focused = self.session, self.session.labels.focused
@@ -144,6 +152,7 @@ class Inspector(Panel):
         self._show_layers(self.tab.roles() if looking else None)
 
     def _show_layers(self, roles: list[Role] | None) -> None:
+        """Show only these layers; or, for None, those that the main dock chose."""
         if roles != self._roles:
             self._roles = roles
             marks = MARKS if roles and LABELS in roles else ()

@@ -1,7 +1,4 @@
-"""The tab of the boosting rounds: step, scrub or play through what each did.
-
-The plots of b, F and G at one pixel against the round.
-"""
+"""The tab of the boosting rounds: step, scrub or play through what each did."""
 
 from collections.abc import Callable
 from functools import partial
@@ -28,48 +25,16 @@ from jsl_napari.ui.controls import (
     tooltip,
 )
 from jsl_napari.ui.inspector.charts import Curve, Plot
-from jsl_napari.ui.inspector.figure_widgets import Board, frame
+from jsl_napari.ui.inspector.figure_widgets import PageView, render_frame
 from jsl_napari.ui.inspector.tab import BELIEFS, BeliefLayer, Tab, View
 
-_TIP = "By round, under the cursor or else at the clicked pixel, in the colour of each class"
-
-
-class CoursePlots(View):
-    """They follow the cursor, and fall back on the clicked pixel, or the middle."""
-
-    def __init__(self, controller: Controller, selection: Selection) -> None:
-        super().__init__(controller, selection, "cursor", "pixel", "classes")
-        self.beliefs = Plot("b at the cursor", _TIP, (0, 1))
-        self.odds = Plot("F, and G dashed", _TIP)
-        self.column.setSpacing(0)
-        for plot in (self.beliefs, self.odds):
-            self.column.addWidget(plot)
-        self.listen(selection.events.round, self._show_round)
-
-    def draw(self, subject: Subject) -> None:
-        selection, legend, (rows, columns) = self.selection, subject.legend, subject.whole
-        pixel = selection.cursor or selection.pixel or (rows.stop // 2, columns.stop // 2)
-        classes = [legend.ids.index(id_) for id_ in selection.classes]
-
-        def show(values: dict[str, NDArray]) -> None:
-            b, F, G = (
-                [Curve(values[name][:, k], legend.colours[k], name == "G") for k in classes]
-                for name in "bFG"
-            )
-            self.beliefs.set_curves(b)
-            self.odds.set_curves(F + G)
-            self._show_round()
-
-        self.fetch(partial(course, subject, pixel), show)
-
-    def _show_round(self) -> None:
-        for plot in (self.beliefs, self.odds):
-            plot.set_now(self.selection.round + 1)
-
-
+_PLOTS_TIP = "By round, under the cursor or else at the clicked pixel, in the colour of each class"
 _FRAME_MS = 400
+"""How long a round is shown, in playback and in an exported animation."""
 _FRAME_WIDTH, _FRAME_ROW = 960, 260
+"""The width of an exported frame, and the height of each class's row in it, in pixels."""
 _FRAME_SIDE = 320
+"""The longer side of the maps that are computed for it: three fill a row."""
 
 
 class RoundsTab(Tab):
@@ -92,8 +57,8 @@ class RoundsTab(Tab):
         for name in QUANTITIES:
             self.overlay.addItem(f"Overlay {name}", name)
         self.export = button("Export…", "Save the playback of this page as an animation")
-        self.board, self.course = Board(), CoursePlots(controller, selection)
-        self.course.setFixedWidth(180)
+        self.figures, self.plots = PageView(), PixelPlots(controller, selection)
+        self.plots.setFixedWidth(180)
         self.caption = QElidingLabel()
         self.caption.setTextFormat(Qt.TextFormat.PlainText)
         self._layer = BeliefLayer(self)
@@ -102,7 +67,7 @@ class RoundsTab(Tab):
         controls = self.pages, (self.classes, 2), self.more, self.play, (self.stepper, 3)
         self.column.addWidget(beside(*controls))
         self.corner = beside((self.overlay, 1), self.export)
-        self.column.addWidget(beside((self.board, 1), self.course), 1)
+        self.column.addWidget(beside((self.figures, 1), self.plots), 1)
         self.column.addWidget(self.caption)
 
         self.pages.activated.connect(lambda _: self.invalidate())
@@ -127,13 +92,13 @@ class RoundsTab(Tab):
         self.fetch(partial(self._page_of(subject), self.selection.round), self._show)
 
     def _page_of(self, subject: Subject) -> Callable[..., Page]:
-        """From a round to the page that is chosen now."""
+        """A function from a round to its page, for the kind and the classes chosen now."""
         classes = [subject.legend.ids.index(id_) for id_ in self.selection.classes]
         return partial(PAGES[self.pages.currentText()], subject, classes=classes)
 
     def _show(self, page: Page) -> None:
-        self.course.setVisible(self.pages.currentIndex() == 0)
-        self.board.set_page(page)
+        self.plots.setVisible(self.pages.currentIndex() == 0)
+        self.figures.set_page(page)
         self.caption.setText(page.caption)
         self.caption.setToolTip(tooltip(page.caption))
 
@@ -174,7 +139,40 @@ class RoundsTab(Tab):
 
         def write() -> None:
             rounds = range(len(subject.result.beliefs))
-            frames = (frame(page(t, side=_FRAME_SIDE), size, font) for t in rounds)
+            frames = (render_frame(page(t, side=_FRAME_SIDE), size, font) for t in rounds)
             write_animation(path, frames, _FRAME_MS)
 
         self.controller.exporter.write(path, write)
+
+
+class PixelPlots(View):
+    """b, F and G against the round: under the cursor, else at the clicked or the middle pixel."""
+
+    def __init__(self, controller: Controller, selection: Selection) -> None:
+        super().__init__(controller, selection, "cursor", "pixel", "classes")
+        self.beliefs = Plot("b at the cursor", _PLOTS_TIP, (0, 1))
+        self.odds = Plot("F, and G dashed", _PLOTS_TIP)
+        self.column.setSpacing(0)
+        for plot in (self.beliefs, self.odds):
+            self.column.addWidget(plot)
+        self.listen(selection.events.round, self._show_round)
+
+    def draw(self, subject: Subject) -> None:
+        selection, legend, (rows, columns) = self.selection, subject.legend, subject.whole
+        pixel = selection.cursor or selection.pixel or (rows.stop // 2, columns.stop // 2)
+        classes = [legend.ids.index(id_) for id_ in selection.classes]
+
+        def show(values: dict[str, NDArray]) -> None:
+            b, F, G = (
+                [Curve(values[name][:, k], legend.colours[k], name == "G") for k in classes]
+                for name in "bFG"
+            )
+            self.beliefs.set_curves(b)
+            self.odds.set_curves(F + G)
+            self._show_round()
+
+        self.fetch(partial(course, subject, pixel), show)
+
+    def _show_round(self) -> None:
+        for plot in (self.beliefs, self.odds):
+            plot.set_now(self.selection.round + 1)

@@ -1,10 +1,8 @@
-"""What the inspector's parts share: each redraws when it is both stale and in sight.
+"""What the inspector's tabs share: their base classes, and their layers on the image.
 
-Views without controls, which keep one layer in step with the selection.
-
-The layers that the inspector lays over the image.
-
-Bringing a selection into view.
+A `View` is marked stale when the selection changes, and redraws on the next tick at which it is
+visible. A `Tab` is a view with a place in the tab bar. `SegmentLayer` and `BeliefLayer` are views
+without controls, which draw on a layer.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,21 +34,52 @@ from jsl_napari.ui.canvas.overlays import Role, label_colours
 from jsl_napari.ui.inspector.figure_widgets import Gallery
 from jsl_napari.ui.panel import Panel
 
+_PREVIEW_SIDE = 700
+"""A longer belief map is first drawn from every n-th pixel, so that scrubbing keeps up."""
+_PAUSE_MS = 500
+"""How long the selection must rest before that map is drawn from all its pixels."""
+_LEAST_SPAN = 200
+"""The fewest pixels that the canvas is zoomed in to."""
+
+_SURROUND, _FAR = 1.6, 3
+"""A box is revealed in a view 1.6 times its size, if that magnifies it over 3 times."""
+
+
+def _mask_role(name: str, colours: dict[int, str], level: int) -> Role:
+    return Role(name, lambda data: Labels(data, opacity=1, colormap=label_colours(colours)), level)
+
+
+BELIEFS = Role("Belief map", lambda data: Image(data, rgb=False, opacity=0.8), level=31)
+LABELING = Role("Labeling", lambda data: Labels(data, opacity=0.6), level=32, colours="ids")
+TILING = Role("Tiling", lambda data: Labels(data, opacity=0.7), level=33)
+CHANGES = _mask_role(
+    "Residual or difference", {REGROUPED: f"{YELLOW}90", RELABELLED: f"{PINK}d0"}, 34
+)
+SEGMENT = _mask_role("Selected segment", {OUTSIDE: "#00000090", RIM: YELLOW}, 35)
+EDGES = Role("Graph edges", lambda data: Vectors(data, ndim=2, vector_style="line"), level=40)
+NODES = Role(
+    "Graph nodes",
+    lambda data: Points(data, ndim=2, border_color="black", border_width=0.1),
+    level=41,
+)
+ROLES = BELIEFS, LABELING, TILING, CHANGES, SEGMENT, EDGES, NODES
+"""The inspector's layers, from the bottom up. They are removed when it closes."""
+
 
 class View(Panel):
-    """Follows the named `fields` of the selection.
+    """A panel that redraws when the subject or the named `attributes` of the selection change.
 
-    A drawing that is under way is finished and shown before the next begins. So a slider that
-    keeps moving still shows frames, and no work piles up.
+    A subclass implements `draw`. A drawing that is under way is finished and shown before the next
+    begins, so a slider that keeps moving still shows frames, and no work piles up.
     """
 
-    def __init__(self, controller: Controller, selection: Selection, *fields: str) -> None:
+    def __init__(self, controller: Controller, selection: Selection, *attributes: str) -> None:
         super().__init__(controller)
         self.selection, self._stale = selection, True
-        for field in ("subject", *fields):
-            self.listen(selection.events[field], self.invalidate)
+        for attribute in ("subject", *attributes):
+            self.listen(selection.events[attribute], self.invalidate)
         self.listen(selection.events.subject, self.release)
-        self.listen(controller.ticked, self._catch_up)
+        self.listen(controller.ticked, self._refresh_if_stale)
 
     @property
     def fetching(self) -> bool:
@@ -84,7 +113,7 @@ class View(Panel):
         """Show the selection. What is slow goes through `fetch`."""
         raise NotImplementedError
 
-    def _catch_up(self) -> None:
+    def _refresh_if_stale(self) -> None:
         if self._stale and self.isVisible() and not super().fetching:
             self._stale = False
             self.refresh()
@@ -93,8 +122,8 @@ class View(Panel):
 class Tab(View):
     """A view that also decides which layers are visible, and what a click on the image means."""
 
-    def __init__(self, controller: Controller, selection: Selection, *fields: str) -> None:
-        super().__init__(controller, selection, *fields)
+    def __init__(self, controller: Controller, selection: Selection, *attributes: str) -> None:
+        super().__init__(controller, selection, *attributes)
         self.column.setContentsMargins(4, 4, 4, 2)
         self.corner = QWidget()
         """Controls that stand beside the tab bar."""
@@ -130,41 +159,19 @@ class SegmentsTab(Tab):
         for gallery in self.findChildren(Gallery):
             gallery.release()
 
-    def choose(self, field: str, key: int) -> Subject | None:
+    def choose(self, attribute: str, key: int) -> Subject | None:
         """Select a listed segment or tiling, unless the list is still that of an older result."""
         if self.listed is not None:
-            setattr(self.selection, field, key)
+            setattr(self.selection, attribute, key)
         return self.listed
 
     def edit(self, title: str, gesture: Callable[[Result], Sequence[Edit]]) -> None:
-        """Make an edit of the result on show, whose indices mean nothing in a newer one."""
+        """Apply `gesture` to the result on show. A newer result would have other indices."""
         subject = self.selection.subject
         if subject is not None and subject.result is self.session.result:
             self.session.edit(gesture, title)
         else:
             self.session.complain("The labels have just changed. Check the selection, and retry.")
-
-
-def _marks(name: str, colours: dict[int, str], level: int) -> Role:
-    return Role(name, lambda data: Labels(data, opacity=1, colormap=label_colours(colours)), level)
-
-
-BELIEFS = Role("Belief map", lambda data: Image(data, rgb=False, opacity=0.8), level=31)
-LABELING = Role("Labeling", lambda data: Labels(data, opacity=0.6), level=32, colours="ids")
-TILING = Role("Tiling", lambda data: Labels(data, opacity=0.7), level=33)
-CHANGES = _marks("Residual or difference", {REGROUPED: f"{YELLOW}90", RELABELLED: f"{PINK}d0"}, 34)
-SEGMENT = _marks("Selected segment", {OUTSIDE: "#00000090", RIM: YELLOW}, 35)
-EDGES = Role("Graph edges", lambda data: Vectors(data, ndim=2, vector_style="line"), level=40)
-NODES = Role(
-    "Graph nodes",
-    lambda data: Points(data, ndim=2, border_color="black", border_width=0.1),
-    level=41,
-)
-ROLES = BELIEFS, LABELING, TILING, CHANGES, SEGMENT, EDGES, NODES
-
-
-_COARSE = 700
-_PAUSE_MS = 500
 
 
 class SegmentLayer(View):
@@ -202,10 +209,11 @@ class BeliefLayer(View):
 
     def draw(self, subject: Subject) -> None:
         self.forget()
-        step = 1 + max(subject.result.labels.shape) // _COARSE
+        step = 1 + max(subject.result.labels.shape) // _PREVIEW_SIDE
         self._draw_on(self, step)
 
     def _draw_on(self, jobs: Panel, step: int) -> None:
+        """Draw every `step`-th pixel of the map, computed on the job queue of the panel `jobs`."""
         selection, overlays, name = self.selection, self.controller.overlays, self.quantity
         if name is None or (subject := selection.subject) is None:
             return
@@ -223,20 +231,16 @@ class BeliefLayer(View):
         jobs.fetch(partial(whole_map, subject, selection.round, name, k, step), show)
 
 
-_LEAST_SPAN = 200
-"""The fewest pixels that the canvas is zoomed in to."""
-
-
 def reveal(controller: Controller, box: Box) -> None:
     """Pan to a box of the result if it is out of sight, and zoom in if it is far too small."""
     camera, focused = controller.camera, controller.session.labels.focused
     if camera is None or focused is None:
         return
-    chunk, closer = focused.chunk, camera.zoom_for(max(1.6 * max(box.shape), _LEAST_SPAN))
-    if closer > 3 or not box.meets(camera.view.relative_to(chunk.window)):
+    chunk, closer = focused.chunk, camera.zoom_for(max(_SURROUND * max(box.shape), _LEAST_SPAN))
+    if closer > _FAR or not box.meets(camera.view.relative_to(chunk.window)):
         middle = [
             np.clip(window.start + (own.start + own.stop) // 2, core.start, core.stop - 1)
             for own, window, core in zip(box, chunk.window, chunk.core, strict=True)
-        ]  # Past the core, the window would turn to the next tile's result.
+        ]  # Past the core, the window would turn to the next chunk's result.
         camera.centre_on(middle)
-        controller.viewer.scene.camera.zoom *= closer if closer > 3 else 1
+        controller.viewer.scene.camera.zoom *= closer if closer > _FAR else 1

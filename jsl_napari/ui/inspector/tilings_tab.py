@@ -17,7 +17,7 @@ from jsl_napari.project.inspection.subject import Figure, Selection, Subject
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
 from jsl_napari.ui.controls import above, beside, button, chooser, paragraph, tooltip
-from jsl_napari.ui.inspector.charts import Ledger
+from jsl_napari.ui.inspector.charts import BreakdownView
 from jsl_napari.ui.inspector.figure_widgets import Gallery
 from jsl_napari.ui.inspector.tab import (
     CHANGES,
@@ -38,7 +38,7 @@ class TilingsTab(SegmentsTab):
 
     def __init__(self, controller: Controller, selection: Selection) -> None:
         super().__init__(controller, selection, "tiling", "reference", "segment")
-        self.strip, self.terms = Gallery(controller, None, 1), Ledger()
+        self.strip, self.terms = Gallery(controller, None, 1), BreakdownView()
         self.text = paragraph()
         self.shown = chooser("What is laid over the image")
         self.shown.addItems(MAPS)
@@ -82,7 +82,7 @@ class TilingsTab(SegmentsTab):
             self.strip.set_cards([*range(-len(samples), 0), *ranks], card, (subject, segment))
             self.strip.set_current(key)
             self.text.setText(view.text)
-            self.terms.set_account(view.terms)
+            self.terms.set_breakdown(view.terms)
             self.controller.overlays.draw(_ROLES[shown], view.values)
 
         self.fetch(

@@ -21,10 +21,10 @@ from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
 from jsl_napari.ui.controls import above, beside, button, chooser, list_classes, paragraph
 from jsl_napari.ui.inspector.charts import ClassTable, Curve, Plot
-from jsl_napari.ui.inspector.figure_widgets import Board
+from jsl_napari.ui.inspector.figure_widgets import PageView
 from jsl_napari.ui.inspector.tab import Tab
 
-_UNREPORTED = "Not checked yet: this model was adapted from another, or saved without a report."
+_NO_REPORT = "Not checked yet: this model was adapted from another, or saved without a report."
 
 
 class TrainingTab(Tab):
@@ -37,18 +37,18 @@ class TrainingTab(Tab):
         self.classes = chooser("The class whose maps are shown")
         self.stop = button("Stop", "End training, and keep the rounds so far", self.session.stop)
         self.show_curves, self.show_tables = QRadioButton("Curves"), QRadioButton("Tables")
-        self.maps = Board()
+        self.maps = PageView()
         self.loss = Plot("Loss", "")
         self.auc = Plot("AUC", "")
         self.log_z = Plot("log Z", "The log partition function, by iteration of the joint model")
         self.new = Plot("New configurations", "What each iteration added. At none, it has ended")
-        self.confusion, self.together = ClassTable(), ClassTable()
+        self.confusion, self.cooccurrence = ClassTable(), ClassTable()
         self._titles = QLabel(), QLabel()
         self._curves = above(
             (self.maps, 1),
             (beside((self.loss, 4), (self.auc, 4), (self.log_z, 4), (self.new, 5)), 1),
         )
-        self._tables = beside(*map(above, self._titles, (self.confusion, self.together)))
+        self._tables = beside(*map(above, self._titles, (self.confusion, self.cooccurrence)))
         self._stack = QStackedWidget()
         for page in (self._curves, self._tables):
             self._stack.addWidget(page)
@@ -84,7 +84,7 @@ class TrainingTab(Tab):
             widget.setVisible(not live and source.report is not None)
         tables = not live and (source.report is None or self.show_tables.isChecked())
         self._stack.setCurrentWidget(self._tables if tables else self._curves)
-        self.text.setText(_UNREPORTED if source.report is None else summary(source.report, legend))
+        self.text.setText(_NO_REPORT if source.report is None else summary(source.report, legend))
         if source.report is not None:
             self._plot(source.report, legend)
         if isinstance(source, Checkpoint):
@@ -128,7 +128,7 @@ class TrainingTab(Tab):
             cooccurrence_table(model.joint.weights.cooccurrence, legend),
         )
         for table, title, view in zip(
-            tables, self._titles, (self.confusion, self.together), strict=True
+            tables, self._titles, (self.confusion, self.cooccurrence), strict=True
         ):
             view.parentWidget().setVisible(table is not None)
             if table is not None:

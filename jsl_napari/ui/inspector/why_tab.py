@@ -8,7 +8,7 @@ from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
 from jsl_napari.ui.controls import above, beside, chooser, list_classes, paragraph
-from jsl_napari.ui.inspector.charts import Ledger
+from jsl_napari.ui.inspector.charts import BreakdownView
 from jsl_napari.ui.inspector.figure_widgets import Gallery
 from jsl_napari.ui.inspector.tab import SEGMENT, SegmentLayer, Tab
 
@@ -19,7 +19,7 @@ class WhyTab(Tab):
     def __init__(self, controller: Controller, selection: Selection) -> None:
         super().__init__(controller, selection, "pixel")
         self.view: WhyView | None = None
-        self.text, self.ledger = paragraph(), Ledger(opened=("Context",))
+        self.text, self.parts = paragraph(), BreakdownView(opened=("Context",))
         self.rival = chooser("The class that the label is compared with")
         self.rival.addItem("Why not the runner-up?")
         self.rival.activated.connect(lambda _: self.invalidate())
@@ -27,7 +27,7 @@ class WhyTab(Tab):
         self.cards.chosen.connect(self._show_reading)
         left = above(self.text, self.rival, (self.cards, 1))
         left.setFixedWidth(270)
-        self.column.addWidget(beside(left, (self.ledger, 1)))
+        self.column.addWidget(beside(left, (self.parts, 1)))
         SegmentLayer(self, dimmed=False)
 
     def roles(self) -> list[Role]:
@@ -51,7 +51,7 @@ class WhyTab(Tab):
     def _show(self, view: WhyView) -> None:
         self.view = view
         self.text.setText(view.text)
-        self.ledger.set_account(view.account)
+        self.parts.set_breakdown(view.account)
         self.cards.set_cards(range(len(view.cards)), view.cards.__getitem__, view.cards)
         chosen = self.selection.tiling, self.selection.segment
         shown = (i for i, r in enumerate(view.readings) if (r.tiling, r.segment) == chosen)
