@@ -8,6 +8,7 @@ from PIL import Image
 import jsl_napari as jsl
 from jsl_napari.files.exports.rasters import ANIMATION_FORMATS, write_animation
 from jsl_napari.project.document.palette import ClassList
+from jsl_napari.project.inspection.figures import YELLOW, grey, percent, rgb
 from jsl_napari.project.inspection.round_views import PAGES, whole_map
 from jsl_napari.project.inspection.segment_views import (
     MAPS,
@@ -20,15 +21,7 @@ from jsl_napari.project.inspection.segment_views import (
     tiling_card,
     tiling_view,
 )
-from jsl_napari.project.inspection.subject import (
-    YELLOW,
-    Selection,
-    Subject,
-    grey,
-    percent,
-    rgb,
-    shown_legend,
-)
+from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
 from jsl_napari.project.inspection.why_view import why_view
 from jsl_napari.synthetic import desk_scene
 

@@ -12,9 +12,10 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QTextDocument
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QFileDialog, QLabel
 
+from jsl_napari.project.inspection.figures import SHARES
 from jsl_napari.project.inspection.round_views import SIDE
 from jsl_napari.project.inspection.segment_views import OUTSIDE, RELABELLED
-from jsl_napari.project.inspection.subject import SHARES, lattice
+from jsl_napari.project.inspection.subject import lattice
 from jsl_napari.ui.canvas.overlays import LABELS, STROKES
 from jsl_napari.ui.inspector.tab import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
 

@@ -20,7 +20,7 @@ from jsl_napari.backend.results.beliefs import (
     strongest_feature,
 )
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.project.inspection.subject import (
+from jsl_napari.project.inspection.figures import (
     DARK,
     GREY,
     ORANGE,
@@ -28,14 +28,12 @@ from jsl_napari.project.inspection.subject import (
     WHITE,
     ColourScale,
     Figure,
-    Lattice,
     Page,
-    Subject,
     grey,
-    lattice,
     percent,
     rgb,
 )
+from jsl_napari.project.inspection.subject import Lattice, Subject, lattice
 
 SIDE = 240
 """Pixels along the longer side of a small map."""

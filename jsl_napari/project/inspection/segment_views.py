@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.tilings import Tiling
-from jsl_napari.project.inspection.subject import (
+from jsl_napari.project.inspection.figures import (
     BLUE,
     GREEN,
     GREY,
@@ -25,11 +25,10 @@ from jsl_napari.project.inspection.subject import (
     Breakdown,
     Figure,
     Row,
-    Subject,
-    lattice,
     percent,
     rgb,
 )
+from jsl_napari.project.inspection.subject import Subject, lattice
 from jsl_napari.project.session.viewport import outline
 
 CARD = 128, 96

@@ -10,8 +10,8 @@ from jsl_napari.backend.core.errors import counted
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.files.exports.legend import Legend
+from jsl_napari.project.inspection.figures import SHARES, ColourScale, Page, percent
 from jsl_napari.project.inspection.round_views import map_figures
-from jsl_napari.project.inspection.subject import SHARES, ColourScale, Page, percent
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,9 @@ import numpy as np
 
 from jsl_napari.backend.results.explanation import Explanation, Part, Reading
 from jsl_napari.files.exports.legend import Legend
+from jsl_napari.project.inspection.figures import Breakdown, Figure, Row, percent
 from jsl_napari.project.inspection.segment_views import CARD, segment_card
-from jsl_napari.project.inspection.subject import (
-    Breakdown,
-    Figure,
-    Row,
-    Subject,
-    lattice,
-    percent,
-)
+from jsl_napari.project.inspection.subject import Subject, lattice
 
 _TIPS = {
     "prior": "How common each class was in training",

@@ -17,7 +17,7 @@ from qtpy.QtWidgets import (
     QTreeWidgetItem,
 )
 
-from jsl_napari.project.inspection.subject import BLUE, GREY, ORANGE, Breakdown, Row
+from jsl_napari.project.inspection.figures import BLUE, GREY, ORANGE, Breakdown, Row
 from jsl_napari.project.inspection.training_view import Table
 from jsl_napari.ui.controls import swatch, tooltip
 

@@ -22,7 +22,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from jsl_napari.project.inspection.subject import Figure, Page
+from jsl_napari.project.inspection.figures import Figure, Page
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import tooltip
 from jsl_napari.ui.panel import Panel

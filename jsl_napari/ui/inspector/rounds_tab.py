@@ -10,8 +10,9 @@ from qtpy.QtWidgets import QFileDialog, QMenu
 from superqt import QElidingLabel
 
 from jsl_napari.files.exports.rasters import ANIMATION_FORMATS, write_animation
+from jsl_napari.project.inspection.figures import Page
 from jsl_napari.project.inspection.round_views import PAGES, QUANTITIES, course
-from jsl_napari.project.inspection.subject import Page, Selection, Subject
+from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
 from jsl_napari.ui.controls import (

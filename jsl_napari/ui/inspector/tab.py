@@ -19,6 +19,7 @@ from qtpy.QtWidgets import QWidget
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
+from jsl_napari.project.inspection.figures import PINK, YELLOW
 from jsl_napari.project.inspection.round_views import QUANTITIES, whole_map
 from jsl_napari.project.inspection.segment_views import (
     OUTSIDE,
@@ -27,7 +28,7 @@ from jsl_napari.project.inspection.segment_views import (
     RIM,
     highlighted,
 )
-from jsl_napari.project.inspection.subject import PINK, YELLOW, Selection, Subject
+from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role, label_colours

@@ -6,6 +6,7 @@ from functools import partial
 from qtpy.QtWidgets import QCheckBox
 
 from jsl_napari.backend.corrections.edits import pins_of
+from jsl_napari.project.inspection.figures import Figure
 from jsl_napari.project.inspection.segment_views import (
     MAPS,
     TilingView,
@@ -13,7 +14,7 @@ from jsl_napari.project.inspection.segment_views import (
     tiling_card,
     tiling_view,
 )
-from jsl_napari.project.inspection.subject import Figure, Selection, Subject
+from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
 from jsl_napari.ui.controls import above, beside, button, chooser, paragraph, tooltip

@@ -9,7 +9,8 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.project.inspection.subject import BLUE, ORANGE, Page, Selection, shown_legend
+from jsl_napari.project.inspection.figures import BLUE, ORANGE, Page
+from jsl_napari.project.inspection.subject import Selection, shown_legend
 from jsl_napari.project.inspection.training_view import (
     checkpoint_page,
     confusion_table,
