@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,11 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.resampling import resample
 
 STRIDE = 8
-"""The side of a node's cell in pixels, along the finest axis. Stored models depend on it."""
+"""The side of a node's cell in pixels, along the finest axis.
+
+Context and region features cost 1 / STRIDE**2 of what they would at every pixel of a picture, and
+see no finer detail than a cell. It is part of the model format.
+"""
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Grid:
     @property
     def nodes(self) -> tuple[int, ...]:
         """How many nodes there are along each axis."""
-        return tuple(-(-size // step) for size, step in zip(self.shape, self.strides, strict=True))
+        return tuple([-(-n // step) for n, step in zip(self.shape, self.strides, strict=True)])
 
     def cells_of(self, box: Box) -> Box:
         """The nodes whose cells meet a box of pixels."""
@@ -61,32 +66,38 @@ class Grid:
 
     def middles(self) -> Ints:
         """The flat index of the middle pixel of each node's cell."""
-        sides = (
-            np.minimum(np.arange(0, size, step) + step // 2, size - 1)
-            for size, step in zip(self.shape, self.strides, strict=True)
-        )
-        return np.ravel_multi_index(np.ix_(*sides), self.shape).ravel()
+        flat: Ints | None = None
+        for size, step in zip(self.shape, self.strides, strict=True):
+            along = np.minimum(np.arange(step // 2, size + step // 2, step), size - 1)
+            flat = along if flat is None else (flat[:, None] * size + along).ravel()
+        return cast(Ints, flat)
 
     def node_of(self, pixels: Ints) -> Ints:
         """The node whose cell holds each flat pixel index."""
-        axes = zip(np.unravel_index(pixels, self.shape), self.strides, strict=True)
-        return np.ravel_multi_index([position // step for position, step in axes], self.nodes)
+        positions, strides, counts = self._positions(pixels), self.strides, self.nodes
+        nodes = positions[0] // strides[0]
+        for axis in range(1, len(counts)):
+            positions[axis] //= strides[axis]
+            nodes *= counts[axis]
+            nodes += positions[axis]
+        return nodes
 
     def interpolation(self, pixels: Ints) -> sparse.csr_array:
         """The (pixels, nodes) matrix that interpolates node values linearly at flat indices."""
-        nodes, weights = np.zeros((len(pixels), 1), np.int32), np.ones((len(pixels), 1), np.float32)
-        axes = zip(np.unravel_index(pixels, self.shape), self.strides, self.nodes, strict=True)
-        for position, step, count in axes:
-            exact = np.clip((position + 0.5) / step - 0.5, 0, count - 1)
+        # An array for each corner around the pixels. Each axis doubles their number.
+        nodes: list[Ints] = []
+        weights: list[Floats] = []
+        counts = self.nodes
+        for along, step, count in zip(self._positions(pixels), self.strides, counts, strict=True):
+            exact = ((along + 0.5) / step - 0.5).clip(0, count - 1)
             low = exact.astype(np.int32)
-            ends = np.stack([low, np.minimum(low + 1, count - 1)], 1)
-            shares = np.stack([1 - (exact - low), exact - low], 1).astype(np.float32)
-            corners = len(pixels), 2 * nodes.shape[1]
-            nodes = (nodes[:, :, None] * count + ends[:, None]).reshape(corners)
-            weights = (weights[:, :, None] * shares[:, None]).reshape(corners)
-        starts = np.arange(len(pixels) + 1, dtype=np.int32) * nodes.shape[1]
-        size = len(pixels), math.prod(self.nodes)
-        return sparse.csr_array((weights.ravel(), nodes.ravel(), starts), shape=size)
+            ends, past = [low, np.minimum(low + 1, count - 1)], exact - low
+            shares = [(1 - past).astype(np.float32), past.astype(np.float32)]
+            nodes = [node * count + end for node in nodes for end in ends] or ends
+            weights = [weight * share for weight in weights for share in shares] or shares
+        starts = np.arange(len(pixels) + 1, dtype=np.int32) * len(nodes)
+        entries = np.stack(weights, 1).ravel(), np.stack(nodes, 1).ravel(), starts
+        return sparse.csr_array(entries, shape=(len(pixels), math.prod(counts)))
 
     def to_pixels(self, values: Floats) -> Floats:
         """Interpolate a picture's (rows, columns, K) node values at all its pixels: (K, H, W)."""
@@ -94,3 +105,11 @@ class Grid:
         pixels, (down, across) = np.empty((len(planes), *self.shape), np.float32), self.strides
         resample(planes, (1 / down, 1 / across), 0, pixels)
         return pixels
+
+    def _positions(self, pixels: Ints) -> list[Ints]:
+        """`np.unravel_index`, without the bounds checks that make it slower."""
+        positions: list[Ints] = []
+        for size in self.shape[:0:-1]:
+            pixels, along = np.divmod(pixels, size)
+            positions.insert(0, along)
+        return [pixels, *positions]
