@@ -13,9 +13,10 @@ from jsl_napari.backend.core.arrays import Array, Floats
 DESK_CLASSES = {1: "background", 2: "screen", 3: "keyboard", 4: "mouse"}
 _HEIGHT, _WIDTH = 240, 320
 _LOOK_ALIKES = 8
+"""The blobs besides the mouse, if the desk has room for them all."""
 
 
-class _Drawing:
+class _Scene:
     """An image with its labels and objects, and the space that is already taken."""
 
     def __init__(self, rng: np.random.Generator) -> None:
@@ -26,13 +27,16 @@ class _Drawing:
         self.taken = np.zeros((_HEIGHT, _WIDTH), bool)
 
     def tint(self, low: float, high: float, colourful: float = 0.03) -> Floats:
+        """A random RGB colour: a grey between `low` and `high`, with noise in each channel."""
         return self.rng.uniform(low, high) + self.rng.normal(0, colourful, 3)
 
     def noise(self, rows: int, columns: int) -> Floats:
+        """(H, W, 1) smooth noise, enlarged from `rows` x `columns` normal numbers."""
         coarse = self.rng.standard_normal((rows, columns), np.float32)
         return cv2.resize(coarse, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC)[..., None]
 
     def box(self, y: float, x: float, height: float, width: float) -> Array:
+        """The mask of a rectangle whose centre is (y, x)."""
         rows, columns = np.ogrid[:_HEIGHT, :_WIDTH]
         return (np.abs(rows - y) <= height / 2) & (np.abs(columns - x) <= width / 2)
 
@@ -64,9 +68,9 @@ class _Drawing:
         dark = rng.random() < 0.5
         self.paint(mask > 0, self.tint(0.05, 0.2) if dark else self.tint(0.8, 0.95), label)
 
-    def free_spot(self, top: int, reach: float, avoid: Array) -> tuple[int, int] | None:
-        """A place on the desk with nothing within `reach`, and outside `avoid`."""
-        clear = cv2.distanceTransform((~self.taken).astype(np.uint8), cv2.DIST_L2, 3) > reach
+    def free_spot(self, top: int, clearance: float, avoid: Array) -> tuple[int, int] | None:
+        """A place on the desk, outside `avoid` and with nothing within `clearance`."""
+        clear = cv2.distanceTransform((~self.taken).astype(np.uint8), cv2.DIST_L2, 3) > clearance
         spots = np.argwhere((clear & ~avoid)[top + 10 : -10, 10:-10])
         if not len(spots):
             return None
@@ -77,7 +81,7 @@ class _Drawing:
 def desk_scene(seed: int) -> tuple[Array, Array, Array]:
     """A 240 x 320 RGB image, its labels (see DESK_CLASSES), and its objects (0 is none)."""
     rng = np.random.default_rng(seed)
-    scene, size, edge = _Drawing(rng), rng.uniform(0.85, 1.15), int(rng.integers(40, 80))
+    scene, size, edge = _Scene(rng), rng.uniform(0.85, 1.15), int(rng.integers(40, 80))
     scene.image[:] = scene.tint(0.55, 0.85) + 0.03 * scene.noise(3, 4)
     wood = scene.tint(0.4, 0.55) + np.array([0.08, 0, -0.08]) + 0.025 * scene.noise(60, 5)
     scene.image[edge:] = wood[edge:]

@@ -12,7 +12,50 @@ def _setting(default: Any, text: str, least: int | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """How a model is trained. One set of defaults serves every kind of image."""
+    """How a model is trained. One set of defaults serves every kind of image.
+
+    `jsl.train` takes each of these as a keyword, and `jsl train` as an option.
+
+    Parameters
+    ----------
+    seed : int, default 0
+        The same seed and data give the same model.
+    features : {"builtin", "dinov2"}, default "builtin"
+        "dinov2" adds the features of a pretrained network, which is downloaded on first use.
+    layout : {"auto", "scene", "field"}, default "auto"
+        "scene" is for photographs, which are resized to one scale and in which position matters.
+        "field" is for micrographs, which keep their pixel size. "auto" decides from the labels.
+    rounds : int, default 10
+        Boosting rounds: T in the BRF paper.
+    local_rounds : int, default 5
+        The first rounds, which learn only the local evidence F and no context G. The paper has 5.
+    schedule : {"all", "one"}, default "all"
+        Whether a round updates all classes or, as in the paper, only the one that gains most.
+    networks : bool, default True
+        Whether small networks on the features are weak learners.
+    patches : int, default 0
+        The size of the dictionary of image patches, the paper's weak learners. It has about 2000.
+    cascade : bool, default False
+        Whether prediction skips the pixels that earlier rounds have decided.
+    segments : int, default 200
+        The size of the bag of segments of a photograph, or of one zone of a micrograph.
+    cuts : bool, default True
+        Whether parametric min-cuts also propose segments.
+    appearance : bool, default True
+        Whether segment scores use texture, besides beliefs and shape.
+
+    Raises
+    ------
+    JslError
+        If a value is out of range, or if there are neither networks nor patches.
+
+    Examples
+    --------
+    >>> import jsl_napari as jsl
+    >>> settings = jsl.Settings(rounds=30, schedule="one", patches=2000)
+    >>> settings.rounds, settings.local_rounds
+    (30, 5)
+    """
 
     seed: int = _setting(0, "The same seed gives the same model.", 0)
     features: Literal["builtin", "dinov2"] = _setting(
@@ -31,7 +74,7 @@ class Settings:
     networks: bool = _setting(True, "Let small networks on the features be weak learners.")
     patches: int = _setting(0, "Image patches in the dictionary of weak learners.", 0)
     cascade: bool = _setting(False, "Skip pixels that earlier rounds have decided.")
-    segments: int = _setting(200, "Segments in the bag of a photograph, or of one block.", 1)
+    segments: int = _setting(200, "Segments in the bag of a photograph, or of one zone.", 1)
     cuts: bool = _setting(True, "Also propose segments by parametric min-cuts.")
     appearance: bool = _setting(
         True, "Let segment scores use texture, not beliefs and shape alone."

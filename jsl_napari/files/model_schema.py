@@ -55,7 +55,7 @@ RECORDS: dict[type, dict[str, str]] = {
         "seed features layout rounds local_rounds schedule networks patches cascade segments cuts "
         "appearance"
     ),
-    Extractor: _keys("preprocessor textons dinov2", dense_patterns="steady"),
+    Extractor: _keys("preprocessor textons dinov2 dense_patterns"),
     Preprocessor: _keys("channels scaling white profiles smoothing padded seamed tolerances"),
     Scaling: _keys("area spacing"),
     Profile: _keys("density exposures grain grain_variance clipped mixed"),

@@ -22,7 +22,7 @@ from jsl_napari.backend.brf.patch_search import best_stump
 from jsl_napari.backend.brf.patches import Patch, correlate, stamp
 from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.numerics.loss import best_steps, class_shares, loss
-from jsl_napari.backend.numerics.mlp import Network, loss_slope
+from jsl_napari.backend.numerics.mlp import Network, loss_gradient
 
 
 @pytest.fixture(params=range(4))
@@ -60,8 +60,8 @@ def test_a_patch_is_found_at_each_scale(side):
 
 
 def random_message(rng, fragments):
-    silent = Message.zero(fragments)
-    parts = silent.alpha, silent.heights, silent.beta
+    zero = Message.zero(fragments)
+    parts = zero.alpha, zero.heights, zero.beta
     return Message(
         *((rng.normal(size=p.shape) * (rng.random(p.shape) < 0.3)).astype("f4") for p in parts)
     )
@@ -123,9 +123,9 @@ def test_the_networks_gradient_matches_finite_differences(rng):
         b = expit(offset + np.maximum(x @ hidden, 0) @ output.T + flat[-2:])
         return -weight @ (y * np.log(b) + (1 - y) * np.log1p(-b)).sum(1)
 
-    slope = np.zeros(len(values), "f4")
-    loss_slope(*(a.astype("f4") for a in (values, x, offset, y, weight)), slope)
-    np.testing.assert_allclose(slope, approx_fprime(values, total, 1e-7), atol=2e-3)
+    gradient = np.zeros(len(values), "f4")
+    loss_gradient(*(a.astype("f4") for a in (values, x, offset, y, weight)), gradient)
+    np.testing.assert_allclose(gradient, approx_fprime(values, total, 1e-7), atol=2e-3)
 
 
 @pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (70, 7, 13, 3), (33, 40, 6, 20)])

@@ -1,7 +1,17 @@
 """Training (figure 1): each round fits a weak learner f and a message function g.
 
-A round applies the old kernel to the new beliefs, fits f, refreshes the weights and fits g. All
-beliefs here are held out, and so is the loss that chooses each learner and its step.
+    for t = 1..T:
+        (a) fit the local potential f_t to Y = S (1 + exp(-S (F + G))), by weighted least squares
+        (b) fit the compatibilities g_t(b_{t-1}) to Y likewise
+        (c) F_t = F_{t-1} + f_t(x)
+        (d) G_t = g_1(b_{t-1}) + ... + g_t(b_{t-1})
+        (e) b_t = s(F_t + G_t)
+        (f) w = b_t (1 - b_t)
+
+`boost` marks these steps. Beliefs and weights, (e) and (f), are computed from F + G where they are
+used. Taken literally the figure can diverge, so here the old terms of (d) come first, g is fitted
+to what f leaves over, and each class's step along f and g is found by a line search. All beliefs
+are held out, and so is the loss that chooses each learner and its step.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,11 +20,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jsl_napari.backend.brf.cascade import extremes, fit_gates
-from jsl_napari.backend.brf.message_search import ContextSearch
+from jsl_napari.backend.brf.message_search import MessageSearch
 from jsl_napari.backend.brf.patch_search import PatchSearch
-from jsl_napari.backend.brf.reach import find_reaches, unlimited
 from jsl_napari.backend.brf.rounds import RandomField, Round
 from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.brf.scale_limits import find_scale_limits, unlimited
 from jsl_napari.backend.brf.weak_learners import Candidate, fit_ensemble
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.examples import FOLDS
@@ -23,27 +33,29 @@ from jsl_napari.backend.features.extractor import Reads
 from jsl_napari.backend.numerics.loss import best_steps, loss
 from jsl_napari.backend.settings import Settings
 
-_WORTH = 0.002
-"""The least share of the loss that a weak learner must remove to earn its time at inference."""
+_LEAST_GAIN = 0.002
+"""The share of the loss that a weak learner must remove, to be worth its time at inference."""
+_LEAST_MESSAGE_GAIN = 0.0005
+"""The same for a round that has only a message."""
 _OPTIMISM = 1.5
-"""How much a kind's last gain is assumed to have grown with each round since."""
-_RAW_HANDICAP = 0.2
+"""The assumed growth, per round, of a kind's last gain. More would refit kinds more often."""
+_RAW_PENALTY = 0.2
 """Raw brightness seldom carries over to new images, so it must remove this much more loss."""
 LEAST_REGIONS = 100
-"""Labels in fewer cells than this would only teach a region learner those cells by heart."""
-_HEARD = 0.0005
-"""The least share of the loss that a round of messages alone must remove."""
-_JUDGES = 150_000
+"""With labels in fewer cells than this, a network on region features would only memorise them."""
+_MAX_SCORED = 150_000
+"""The most samples on which a candidate is scored, which bounds the time of the line search."""
 
 
 @dataclass
 class BoostingState:
-    """The log-odds of the training data so far."""
+    """F and G on the training data, after the rounds so far."""
 
     samples: Samples
     F: Floats
     """(N, K) held-out local evidence at the nodes."""
     G: Floats
+    """(N, K) context at the nodes."""
     members: Floats
     """(folds, S, K) local evidence at the samples, as each fold's member has it."""
 
@@ -74,7 +86,7 @@ class BoostingState:
 
 
 @dataclass(frozen=True)
-class Offer:
+class ScoredCandidate:
     """A weak learner, with each class's best step and the loss that it would remove."""
 
     candidate: Candidate
@@ -82,56 +94,65 @@ class Offer:
     gains: Floats
 
 
-class Contest:
-    """Kinds of weak learner, of which only those that might still win are fitted again."""
+class LearnerSearch:
+    """Step (a): finds the best weak learner of a round, among all kinds that the settings allow.
+
+    Fitting is costly, so the search is lazy: a kind is fitted again only if its last gain, raised
+    by `_OPTIMISM` for each round since, exceeds the best of this round.
+    """
 
     def __init__(self, state: BoostingState, settings: Settings) -> None:
-        self._state, self._single = state, settings.schedule == "one"
+        self._state, self._one_class = state, settings.schedule == "one"
         self._rng = np.random.default_rng(settings.seed)
         kinds: list[Reads] = [*state.samples.columns] if settings.networks else []
         if kinds and len(state.samples.places) < LEAST_REGIONS:
             kinds.remove("regions")
-        self._reaches = find_reaches(state.samples) if settings.networks else []
-        self.free = unlimited(self._reaches, state.samples.y.shape[1])
-        """The classes that the fine filters leave open, and that every kind may speak of."""
+        self._limits = find_scale_limits(state.samples) if settings.networks else []
+        self.free = unlimited(self._limits, state.samples.y.shape[1])
+        """(K,) the classes without a scale limit, which every kind of learner may update."""
         if settings.patches:
-            self._search = PatchSearch(state.samples, settings.patches, settings.seed)
+            self._patches = PatchSearch(state.samples, settings.patches, settings.seed)
             kinds.append("patches")
         if not self.free.any():
             kinds = ["pixels"]
-        self._hopes = dict.fromkeys(kinds, np.inf)
+        self._expected = dict.fromkeys(kinds, np.inf)
 
     def _fit(self, kind: Reads) -> Candidate:
         state = self._state
         if kind == "patches":
-            return self._search.fit(state.odds)
+            return self._patches.fit(state.odds)
         odds = state.members + state.samples.spread @ state.G
-        reaches = self._reaches if kind == "pixels" else ()
-        return fit_ensemble(kind, state.samples, odds, int(self._rng.integers(2**31)), reaches)
+        limits = self._limits if kind == "pixels" else ()
+        return fit_ensemble(kind, state.samples, odds, int(self._rng.integers(2**31)), limits)
 
-    def offers(self, first: bool) -> Iterator[Offer | None]:
-        """Fit learners until none could beat the best, and yield the best so far after each."""
+    def best_so_far(self, first: bool) -> Iterator[ScoredCandidate | None]:
+        """Fit one kind after another, and yield the best candidate after each.
+
+        None means that none has lowered the loss enough. The `first` round always finds one.
+        """
         state, samples = self._state, self._state.samples
-        judges = slice(None, None, len(samples.y) // _JUDGES + 1)
-        odds, y, weight = state.odds[judges], samples.y[judges], samples.weight[judges]
-        at_stake = loss(odds, y, weight).mean() if self._single else loss(odds, y, weight).sum()
-        best, bar = None, -np.inf if first else _WORTH * at_stake
-        self._hopes = {kind: hope * _OPTIMISM for kind, hope in self._hopes.items()}
-        for kind in sorted(self._hopes, key=lambda kind: -self._hopes[kind]):
+        scored = slice(None, None, len(samples.y) // _MAX_SCORED + 1)
+        odds, y, weight = state.odds[scored], samples.y[scored], samples.weight[scored]
+        current = loss(odds, y, weight).mean() if self._one_class else loss(odds, y, weight).sum()
+        best, to_beat = None, -np.inf if first else _LEAST_GAIN * current
+        self._expected = {kind: gain * _OPTIMISM for kind, gain in self._expected.items()}
+        for kind in sorted(self._expected, key=lambda kind: -self._expected[kind]):
+            # Raw brightness, and with scale limits all but the filters, sit out the first round.
             waits = kind == "levels" or (kind != "pixels" and not self.free.all())
-            if self._hopes[kind] <= bar or (first and waits):
+            if self._expected[kind] <= to_beat or (first and waits):
                 continue
             candidate = self._fit(kind)
-            change = state.held_out(candidate.at_samples)[judges]
+            change = state.held_out(candidate.at_samples)[scored]
             steps, gains = best_steps(odds, change, y, weight)
             if kind != "pixels":
                 steps, gains = steps * self.free, gains * self.free
-            worth = gains.max() if self._single else gains.sum()
-            worth -= _RAW_HANDICAP * at_stake * (kind == "levels")
-            self._hopes[kind] = max(worth, 1e-5)
-            if worth > bar:
+            gain = gains.max() if self._one_class else gains.sum()
+            gain -= _RAW_PENALTY * current * (kind == "levels")
+            self._expected[kind] = max(gain, 1e-5)
+            if gain > to_beat:
                 # Strokes too unlike each other to pass any held-out test must still be learned.
-                best, bar = Offer(candidate, np.maximum(steps, 0.5 * first), gains), worth
+                steps = np.maximum(steps, 0.5 * first)
+                best, to_beat = ScoredCandidate(candidate, steps, gains), gain
             yield best
 
 
@@ -140,48 +161,67 @@ def boost(
     prior: Floats,
     upright: bool,
     settings: Settings,
-    note: Callable[[RandomField], None],
+    on_round: Callable[[RandomField], None],
 ) -> Work[RandomField]:
-    """Learn `settings.rounds` rounds, starting from `state`. `note` gets the field after each."""
+    """Learn `settings.rounds` rounds, advancing `state` in place.
+
+    `prior` is the (K,) log-odds at which F starts. In `upright` images, context may depend on
+    direction. `on_round` is given the random field after each round.
+    """
     samples, classes = state.samples, len(prior)
-    contest, context = Contest(state, settings), None
+    learners, context = LearnerSearch(state, settings), None
     rounds: list[Round] = []
-    history, quiet, stirred = [], False, True
+    history = []
+    # A search that found nothing would find nothing again, unless the other one has since.
+    found_learner, context_converged = True, False
     for t in range(settings.rounds):
         if t == settings.local_rounds:
-            context = ContextSearch(samples, state.F, upright, settings.seed, contest.free)
+            context = MessageSearch(samples, state.F, upright, settings.seed, learners.free)
         before = state.G
-        if listener := None if quiet else context:
-            state.G = listener.listen(state.F + state.G)
-        offer = None
-        for offer in contest.offers(first=not t) if stirred or listener else ():  # noqa: B007
-            yield Snapshot("Boosting", t, settings.rounds)
+        if search := None if context_converged else context:
+            # (d) without g_t: the earlier messages, on the last round's beliefs.
+            state.G = search.start_round(state.F + state.G)
+
+        # (a) Fit f.
+        best = None
+        if found_learner or search:
+            for best in learners.best_so_far(first=not t):  # noqa: B007
+                yield Snapshot("Boosting", t, settings.rounds)
         odds, gains = state.odds, np.zeros_like(prior)
-        if offer is not None:
-            odds = odds + state.held_out(offer.candidate.at_samples) * offer.steps
-            gains = offer.gains
-        message, more = listener.propose(odds) if listener else (None, 0)
+        if best is not None:
+            odds = odds + state.held_out(best.candidate.at_samples) * best.steps
+            gains = best.gains
+
+        # (b) Fit g, on top of f.
+        message, message_gains = search.fit(odds) if search else (None, 0)
         chosen = np.ones(classes, np.float32)
-        if settings.schedule == "one":
-            chosen = np.eye(classes, dtype=np.float32)[(gains + more).argmax()]
+        if settings.schedule == "one":  # Section 3.2: only the class that gains most.
+            chosen = np.eye(classes, dtype=np.float32)[(gains + message_gains).argmax()]
+
+        # (c) Add f to F.
         step = Round("regions")
-        if offer is not None and (steps := offer.steps * chosen).any():
-            state.add(offer.candidate, steps)
-            step = offer.candidate.as_round(steps)
-        if listener and message:
-            # Without new evidence, a search that found nothing would find nothing again.
-            quiet = offer is None and float(np.sum(more)) < _HEARD * state.loss
-            if quiet:
+        if best is not None and (steps := best.steps * chosen).any():
+            state.add(best.candidate, steps)
+            step = best.candidate.as_round(steps)
+
+        # (d) Add g to G.
+        if search and message:
+            context_converged = (
+                best is None and float(np.sum(message_gains)) < _LEAST_MESSAGE_GAIN * state.loss
+            )
+            if context_converged:
                 state.G = before
             else:
                 step = replace(step, message=message.scaled(chosen))
-                state.G = listener.accept(message.scaled(chosen))
-        stirred = offer is not None
-        quiet &= not stirred
+                state.G = search.add(message.scaled(chosen))
+
+        found_learner = best is not None
+        context_converged &= not found_learner
         rounds.append(step)
         if settings.cascade:
             history.append(_extremes_at_samples(state))
-        note(RandomField(prior, None if context is None else context.fragments, tuple(rounds)))
+        fragments = None if context is None else context.fragments
+        on_round(RandomField(prior, fragments, tuple(rounds)))
         yield Snapshot("Boosting", t + 1, settings.rounds)
     if settings.cascade:
         gates = fit_gates(history[:-1], state.odds > 0, samples.weight)
@@ -190,9 +230,10 @@ def boost(
 
 
 def _extremes_at_samples(state: BoostingState) -> tuple[Floats, Floats]:
+    """The cascade's `extremes` of F + G, at the node of each sample: two (S, K) arrays."""
     odds, samples = state.F + state.G, state.samples
     most, least = (
         np.concatenate([grid.reshape(-1, odds.shape[1]) for grid in side])[samples.node]
-        for side in zip(*(extremes(view.on_grid(odds)) for view in samples.images), strict=True)
+        for side in zip(*(extremes(image.on_grid(odds)) for image in samples.images), strict=True)
     )
     return most, least

@@ -1,4 +1,12 @@
-"""The cascade (section 3.3): cells whose class is settled take no part in later rounds."""
+"""The cascade (section 3.3): cells whose class is settled take no part in later rounds.
+
+After round t, the nodes that are still open for class c are
+
+    R_t = R_{t-1} and (b_t > theta_t)
+
+and a second threshold likewise closes those where the class is surely present. A `Gate` holds both,
+as log-odds. `Inference` keeps the masks, and computes f and g only at open nodes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +17,11 @@ from scipy import ndimage
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 
 MISSES = 0.01
-"""The share of each class's detections that all rounds together may lose."""
+"""The share of each class's detections that all rounds together may lose: the paper's 1%."""
 
 
 def extremes(odds: Floats) -> tuple[Floats, Floats]:
-    """The most and least of (rows, columns, K) log-odds around each node.
+    """The maximum and minimum of (rows, columns, K) log-odds over each node's 3 x 3 neighbours.
 
     A node stands for its whole cell, so it is settled only if its neighbours agree.
     """
@@ -23,7 +31,7 @@ def extremes(odds: Floats) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Gate:
-    """Log-odds for each class: below `reject` it is absent, and above `detect` present."""
+    """(K,) log-odds: below `reject` a class is absent, and above `detect` present."""
 
     reject: Floats
     detect: Floats
@@ -37,8 +45,8 @@ class Gate:
 def fit_gates(rounds: Sequence[tuple[Floats, Floats]], found: Bools, weight: Floats) -> list[Gate]:
     """Gates that spend `MISSES` evenly over the rounds.
 
-    `rounds` holds the `extremes` at N held-out samples after each round, and `found` (N, K) says
-    where the whole field detects each class. Rejections may lose that share of the detections,
+    `rounds` holds the `extremes` at S held-out samples after each round, and `found` (S, K) says
+    where the last round detects each class. Rejections may lose that share of the detections,
     and early detections may add as many.
     """
     classes = found.shape[1]

@@ -7,15 +7,37 @@ import numpy as np
 from scipy import ndimage
 
 from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.features.filters import blur
 
-_FAINT = 0.05
+_LEAST_BELIEF = 0.05
+"""Beliefs below this make no detection. Lower would find more faint objects, and more noise."""
 _LEAST_AREA = 9
+"""Smaller regions, in pixels at the working scale, are taken for noise: 3 x 3."""
 
 
 @dataclass(frozen=True)
 class Detection:
-    """An object's class id, its peak belief, and its box: top, left, one past bottom and right."""
+    """An object that the BRF's beliefs show.
+
+    Attributes
+    ----------
+    class_id : int
+        The object's class.
+    score : float
+        Its highest belief, from 0 to 1.
+    box : tuple of int
+        Its top, left, bottom and right in the image's pixels. Bottom and right are one past the
+        end.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> belief = np.zeros((32, 32), np.float32)
+    >>> belief[8:20, 10:26] = 0.9
+    >>> [(found.class_id, found.box) for found in detect(belief, 2, zoom=(1, 1))]
+    [(2, (8, 10, 20, 26))]
+    """
 
     class_id: int
     score: float
@@ -25,16 +47,20 @@ class Detection:
 def detect(belief: Floats, class_id: int, zoom: tuple[float, float]) -> Iterator[Detection]:
     """The objects in one class's (H, W) beliefs, with boxes scaled by `zoom`.
 
-    An object is a region above one half; where a hill of belief is lower, above half its peak.
+    The smoothed beliefs are split into connected regions above `_LEAST_BELIEF`. In each, the
+    objects are the connected parts above 0.5 or, if the region's peak is at most 0.75, above half
+    that peak.
     """
     smooth = blur(belief, 1.0)
-    hills = ndimage.label(smooth > _FAINT)[0]
-    for hill, (rows, columns) in enumerate(ndimage.find_objects(hills), 1):
-        own = np.where(hills[rows, columns] == hill, smooth[rows, columns], 0)
+    regions = ndimage.label(smooth > _LEAST_BELIEF)[0]
+    for region, around in enumerate(map(Box, ndimage.find_objects(regions)), 1):
+        own = np.where(regions[around] == region, smooth[around], 0)
         objects = ndimage.label(own > (0.5 if own.max() > 0.75 else own.max() / 2))[0]
-        for number, (y, x) in enumerate(ndimage.find_objects(objects), 1):
-            values = own[y, x][objects[y, x] == number]
+        for number, box in enumerate(map(Box, ndimage.find_objects(objects)), 1):
+            values = own[box][objects[box] == number]
             if len(values) >= _LEAST_AREA:
-                top, bottom = (round((rows.start + e) * zoom[0]) for e in (y.start, y.stop))
-                left, right = (round((columns.start + e) * zoom[1]) for e in (x.start, x.stop))
+                (top, bottom), (left, right) = (
+                    (round(span.start * factor), round(span.stop * factor))
+                    for span, factor in zip(box.moved(around.start), zoom, strict=True)
+                )
                 yield Detection(class_id, float(values.max()), (top, left, bottom, right))

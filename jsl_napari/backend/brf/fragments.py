@@ -1,9 +1,9 @@
-"""The dictionary of graph fragments W, cut from label images (section 3.1).
+"""The dictionary of graph fragments W, cut from label images (section 3.1 and figure 3b).
 
-The neighbourhood of a node: its own cell, and rings of eight cells that double in width.
-
-Graph fragments and kernels are constant on these cells, so one summed-area table gives every
-convolution, at a cost that does not depend on the kernel's reach.
+A fragment is a binary kernel, which says from which places and classes a node gets messages. Here
+the places are cells: the node itself, and rings of eight rectangles around it, each ring twice as
+wide as the last. Fragments are constant on these cells, so one summed-area table gives every
+convolution b * W of equation 11, at a cost that does not depend on the kernel's size.
 """
 
 from collections.abc import Sequence
@@ -14,9 +14,18 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import cached_property, kernel
 
+THRESHOLDS = np.array([0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.9], np.float32)
+"""Where a stump may cut a fragment's response, which lies between 0 and 1. They are closer near 0,
+where a small object in a large cell responds. Part of the model format."""
+_COUNT, _SOURCES = 256, 48
+"""About how many windows are cut, and from how many labelings. The paper has 30 fragments; more
+offer more arrangements, and the search for a message takes time in proportion."""
+_UPRIGHT_RINGS, _RINGS = 5, 3
+"""Context reaches 2**rings - 1 nodes: 248 pixels in upright images, and 56 in the others."""
+
 
 def cell_boxes(rings: int) -> Ints:
-    """(1 + 8 rings, 4) offsets in nodes: top, left, and one past bottom and right."""
+    """Each cell's offsets from the node: (1 + 8 rings, 4) top, left, one past bottom and right."""
     boxes = [(0, 0, 1, 1)]
     for ring in range(rings):
         inner, outer = 2**ring - 1, 2 ** (ring + 1) - 1
@@ -26,14 +35,15 @@ def cell_boxes(rings: int) -> Ints:
 
 
 @kernel
-def _box_means(values: Floats, boxes: Ints, reach: int) -> Floats:
+def _box_means(values: Floats, boxes: Ints, radius: int) -> Floats:
+    """The mean in each box around each node, by a summed-area table: (rows, columns, boxes, K)."""
     rows, columns, depth = values.shape
-    table = np.zeros((rows + 2 * reach + 1, (columns + 2 * reach + 1) * depth))
-    for y in range(rows + 2 * reach):
-        source = values[min(max(y - reach, 0), rows - 1)]
+    table = np.zeros((rows + 2 * radius + 1, (columns + 2 * radius + 1) * depth))
+    for y in range(rows + 2 * radius):
+        source = values[min(max(y - radius, 0), rows - 1)]
         running = np.zeros(depth)
-        for x in range(columns + 2 * reach):
-            here, at = min(max(x - reach, 0), columns - 1), (x + 1) * depth
+        for x in range(columns + 2 * radius):
+            here, at = min(max(x - radius, 0), columns - 1), (x + 1) * depth
             for k in range(depth):
                 running[k] += source[here, k]
                 table[y + 1, at + k] = table[y, at + k] + running[k]
@@ -41,7 +51,7 @@ def _box_means(values: Floats, boxes: Ints, reach: int) -> Floats:
     line = np.empty(columns * depth, np.float32)
     for y in range(rows):
         for cell in range(len(boxes)):
-            top, left, bottom, right = boxes[cell] + reach
+            top, left, bottom, right = boxes[cell] + radius
             share = 1 / ((bottom - top) * (right - left))
             a, b = table[y + top, left * depth :], table[y + top, right * depth :]
             c, d = table[y + bottom, left * depth :], table[y + bottom, right * depth :]
@@ -65,22 +75,16 @@ def cell_means(values: Floats, rings: int) -> Floats:
 def as_image(weights: Floats) -> Floats:
     """Spread (cells, ...) weights over their nodes: a (side, side, ...) correlation kernel."""
     rings = len(weights) // 8
-    reach = 2**rings - 1
-    image = np.zeros((2 * reach + 1, 2 * reach + 1, *weights.shape[1:]))
-    for weight, (top, left, bottom, right) in zip(weights, cell_boxes(rings) + reach, strict=True):
+    radius = 2**rings - 1
+    image = np.zeros((2 * radius + 1, 2 * radius + 1, *weights.shape[1:]))
+    for weight, (top, left, bottom, right) in zip(weights, cell_boxes(rings) + radius, strict=True):
         image[top:bottom, left:right] = weight / ((bottom - top) * (right - left))
     return image
 
 
-_COUNT = 256
-_SOURCES = 48
-THRESHOLDS = np.array([0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.9], np.float32)
-"""Where a stump may cut a fragment's response, which lies between 0 and 1."""
-
-
 @dataclass(frozen=True)
 class Fragments:
-    """Binary kernels: `masks[m, cell, c]` says whether fragment m listens to class c there."""
+    """M binary kernels: `masks[m, cell, c]` says whether fragment m reads class c in that cell."""
 
     masks: Bools
 
@@ -103,7 +107,7 @@ def cut_fragments(labelings: Sequence[Floats], upright: bool, seed: int) -> Frag
     special, and they are the only fragments.
     """
     rng = np.random.default_rng(seed)
-    rings, classes = 5 if upright else 3, labelings[0].shape[2]
+    rings, classes = _UPRIGHT_RINGS if upright else _RINGS, labelings[0].shape[2]
     boxes = cell_boxes(rings)
     ring = (np.arange(len(boxes)) + 7) // 8
     one_class = np.eye(classes, dtype=bool)
@@ -125,7 +129,10 @@ def cut_fragments(labelings: Sequence[Floats], upright: bool, seed: int) -> Frag
 
 
 def _window(ring: Ints, side: Ints, rng: np.random.Generator) -> Bools:
-    """The cells of one or two neighbouring rings that lie in some direction."""
+    """A random mask of cells: those of one or two neighbouring rings that lie in some direction.
+
+    `ring` is each cell's ring, and (cells, 2) `side` the sign of its offset down and across.
+    """
     first = rng.integers(1, ring.max() + 1)
     inside = (ring >= first) & (ring <= first + rng.integers(2))
     choices = ((-1,), (0,), (1,), (-1, 0, 1))

@@ -1,6 +1,13 @@
-"""Run-time inference (figure 2): replay the rounds on the grid, then fill in the pixels.
+"""Run-time inference (figure 2).
 
-Messages need beliefs at the nodes only. The full-size maps of any round are made on demand.
+    for t = 1..T:
+        (a) F_t = F_{t-1} + f_t(x)
+        (b) G_t = g_1(b_{t-1}) + ... + g_t(b_{t-1})
+        (c) b_t = s(F_t + G_t)
+
+Messages need beliefs at the nodes only, so `Inference` runs this loop on the grid and keeps every
+round's state. Values at the pixels are made on demand: G and the region learners are interpolated,
+and the other weak learners are evaluated at each pixel.
 """
 
 from collections.abc import Sequence
@@ -13,6 +20,7 @@ from jsl_napari.backend.brf.fragments import cell_means
 from jsl_napari.backend.brf.patches import Patch
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Features
@@ -20,43 +28,51 @@ from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Network
 
 _STRIP = 8192
+"""About how many pixels are evaluated at a time, so that their features stay in the cache."""
 
 
 @dataclass(frozen=True)
 class NodeState:
-    """(rows, columns, K) arrays after one round."""
+    """The state of the grid after one round. All arrays are (rows, columns, K)."""
 
     smooth: Floats
     """The part of F that lives on the grid: the prior, and the region learners."""
     F: Floats
     G: Floats
     rejected: Bools
+    """Where the cascade has decided that a class is absent."""
     detected: Bools
+    """Where it has decided that a class is present."""
 
 
 class Inference:
-    """One image's passage through the rounds of a field.
+    """Runs all rounds of a random field on one image's features, and keeps their `states`.
 
-    `fold` picks one member of each network: the one that never saw that fold of the training data.
+    For a training image, `fold` gives each node's fold, (rows, columns). Each node is then
+    evaluated by the member of each ensemble that never saw it, and not by their mean.
     """
 
     def __init__(self, field: RandomField, features: Features, fold: Ints | None = None) -> None:
         self.field, self.features, self._fold = field, features, fold
         self.states: list[NodeState] = []
+        self._grid = Grid(features.shape)
+        # For each round: the (N, K) entries that f may change, its patches' maps, its networks.
         self._open: list[Bools] = []
         self._votes: dict[int, list[Floats]] = {}
-        self._voices: dict[int, list[tuple[Network, Bools | None]]] = {}
-        self._middles = Grid(features.shape).middles()
+        self._networks: dict[int, list[tuple[Network, Bools | None]]] = {}
+        middles = self._grid.middles()
         grid = (*features.nodes.shape[:2], len(field.prior))
-        regions = features.nodes.reshape(len(self._middles), -1).T
-        details = features.at(self._middles).T
-        nodes = np.arange(len(self._middles), dtype=np.int32)
+        regions = features.nodes.reshape(len(middles), -1).T
+        details = features.at(middles).T
+        nodes = np.arange(len(middles), dtype=np.int32)
         smooth = np.broadcast_to(field.prior, grid).astype(np.float32)
         F, G = smooth, np.zeros(grid, np.float32)
         rejected = detected = np.zeros(grid, bool)
         for t, (step, kernel) in enumerate(zip(field.rounds, field.kernels, strict=True)):
             open_ = ~(rejected | detected)
             self._open.append(open_.reshape(len(nodes), -1) & step.updates(grid[2]))
+
+            # (b) and (c): G, from the last round's beliefs, and so before F changes.
             if kernel is not None and field.fragments is not None:
                 known = field.fragments.masks.shape[2]
                 cells = cell_means(logistic(F + G)[..., :known], field.fragments.rings)
@@ -64,13 +80,17 @@ class Inference:
                 fresh = G.copy()
                 fresh[busy, :known] = kernel(cells if busy.all() else cells[busy.ravel()])
                 G = np.where(open_, fresh, G)
+
+            # (a) Add f to F.
             self._votes[t] = [self._vote(patch, t) for patch in step.patches]
-            self._voices[t] = self._speakers(t)
+            self._networks[t] = self._networks_of(t)
             f = np.zeros((grid[2], len(nodes)), np.float32)
-            self._add(t, regions if step.reads in ON_GRID else details, self._middles, nodes, f)
+            self._add(t, regions if step.reads in ON_GRID else details, middles, nodes, f)
             F = F + f.T.reshape(grid)
             if step.reads in ON_GRID:
                 smooth = smooth + f.T.reshape(grid)
+
+            # Section 3.3: close the nodes that are settled.
             if step.gate is not None:
                 absent, present = step.gate.masks(F + G)
                 rejected, detected = rejected | (absent & open_), detected | (present & open_)
@@ -79,16 +99,16 @@ class Inference:
     def maps(self, t: int = -1) -> tuple[Floats, Floats]:
         """F and G after round `t`, each (K, H, W)."""
         state = self.states[t]
-        return self._detailed(state.smooth, t), Grid(self.features.shape).to_pixels(state.G)
+        return self._at_all_pixels(state.smooth, t), self._grid.to_pixels(state.G)
 
     def odds(self) -> Floats:
         """(K, H, W) F + G after the last round."""
-        return self._detailed(self.states[-1].smooth + self.states[-1].G, -1)
+        return self._at_all_pixels(self.states[-1].smooth + self.states[-1].G, -1)
 
     def at(self, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:
-        """F and G at N flat pixel indices after each of R rounds: (R, N, K), and no whole map."""
-        shape, classes = self.features.shape, len(self.field.prior)
-        spread, nodes = Grid(shape).interpolation(pixels), Grid(shape).node_of(pixels)
+        """F and G at P flat pixel indices after each of R rounds: (R, P, K), and no whole map."""
+        classes = len(self.field.prior)
+        spread, nodes = self._grid.interpolation(pixels), self._grid.node_of(pixels)
         details, fine = self.features.at(pixels).T, np.zeros((classes, len(pixels)), np.float32)
         F, G = {}, {}
         for t in range(max(rounds) + 1):
@@ -99,9 +119,9 @@ class Inference:
                 G[t] = spread @ self.states[t].G.reshape(-1, classes)
         return np.stack([F[t] for t in rounds]), np.stack([G[t] for t in rounds])
 
-    def _detailed(self, smooth: Floats, t: int) -> Floats:
-        """Node values brought to the pixels, plus what the rounds up to `t` see there."""
-        (height, width), out = self.features.shape, Grid(self.features.shape).to_pixels(smooth)
+    def _at_all_pixels(self, smooth: Floats, t: int) -> Floats:
+        """(K, H, W): node values `smooth`, interpolated, plus the per-pixel f up to round `t`."""
+        (height, width), out = self.features.shape, self._grid.to_pixels(smooth)
         rounds = range(t % len(self.states) + 1)
         fine = [n for n in rounds if self.field.rounds[n].reads not in ON_GRID]
         busy = np.any([self._open[n].any(1) for n in fine], 0)
@@ -125,15 +145,18 @@ class Inference:
         return out
 
     def _add(self, t: int, x: Floats, pixels: Ints | slice, nodes: Ints, out: Floats) -> None:
-        """Add round t's f on (D, N) features to (K, N) `out`, where the cascade allows."""
+        """Add round t's f, where the cascade allows, to the (K, P) log-odds `out` of P pixels.
+
+        `x` holds their (D, P) features, `pixels` their flat indices and `nodes` their nodes.
+        """
         step, open_ = self.field.rounds[t], self._open[t]
         for patch, votes in zip(step.patches, self._votes[t], strict=True):
             out[patch.target] += votes.ravel()[pixels] * open_[nodes, patch.target]
-        for network, allowed in self._voices[t]:
+        for network, allowed in self._networks[t]:
             network.add_to(out, x, step.first, allowed, nodes)
 
-    def _speakers(self, t: int) -> list[tuple[Network, Bools | None]]:
-        """Round t's networks, each with the (nodes, K) table of where it counts, or None."""
+    def _networks_of(self, t: int) -> list[tuple[Network, Bools | None]]:
+        """Round t's networks, each with the (N, K) table of where it counts, or None for all."""
         ensemble, open_ = self.field.rounds[t].network, self._open[t]
         if ensemble is None:
             return []
@@ -144,16 +167,12 @@ class Inference:
         return [(ensemble.members[held], open_ & (fold == held)) for held in np.unique(fold)]
 
     def _vote(self, patch: Patch, t: int) -> Floats:
-        """A patch's vote, computed only in boxes around the cells that are still open."""
+        """A patch's (H, W) f, computed only in boxes around the cells that are still open."""
         image = self.features.appearance[..., 0]
         votes = np.zeros(image.shape, np.float32)
         open_ = self._open[t][:, patch.target].reshape(self.features.nodes.shape[:2])
         for box in ndimage.find_objects(ndimage.label(open_, np.ones((3, 3)))[0]):
-            inner = [slice(s.start * STRIDE, s.stop * STRIDE) for s in box]
-            y, x = (slice(max(s.start - patch.reach, 0), s.stop + patch.reach) for s in inner)
-            within = tuple(
-                slice(s.start - o.start, s.stop - o.start)
-                for s, o in zip(inner, (y, x), strict=True)
-            )
-            votes[tuple(inner)] = patch.vote(patch.strength(image[y, x]))[within]
+            inner = Box(box).enlarged(STRIDE)
+            outer = inner.grown(patch.radius, image.shape)
+            votes[inner] = patch.vote(patch.strength(image[outer]))[inner.relative_to(outer)]
         return votes

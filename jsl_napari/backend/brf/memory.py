@@ -1,6 +1,6 @@
-"""What a model remembers of its training data: a few Gaussians, from which no image can be seen.
+"""A summary of the training data, against forgetting: a Gaussian for each class, and no image.
 
-Adapting a model draws from them, and holds its beliefs there steady, so that it does not forget.
+Adapting a model draws samples from them, and trains it to keep its old log-odds on those.
 """
 
 from dataclasses import astuple, dataclass
@@ -12,20 +12,26 @@ from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.numerics.pca import principal_components
 
 _RANK = 24
-_SEEN = 1500
+"""The principal components kept of each covariance. Each adds a row of features to the model."""
+_MAX_ROWS = 1500
+"""The most samples that a Gaussian is fitted to, which bounds the time."""
 
 
 @dataclass(frozen=True)
 class Memory:
-    """Gaussians over (region features, pixel features, log-odds), one for each class seen."""
+    """Gaussians over (region features, pixel features, log-odds), one for each class seen.
+
+    Each covariance is of low rank plus diagonal: factors.T @ factors + diag(rest**2).
+    """
 
     regions: int
     """How many of the entries are region features."""
     means: Floats
+    """(Gaussians, size)."""
     factors: Floats
-    """(Gaussians, rank, size): the main directions of each one's spread."""
+    """(Gaussians, rank, size): principal directions, times their standard deviations."""
     rest: Floats
-    """(Gaussians, size): the spread that those leave over."""
+    """(Gaussians, size): the standard deviations that those leave over."""
 
     @classmethod
     def of(cls, regions: int, rows: Floats, labels: Ints) -> "Memory":
@@ -33,7 +39,7 @@ class Memory:
 
         def gaussian(label: int) -> tuple[Floats, Floats, Floats]:
             x = rows[labels == label]
-            x = x[:: len(x) // _SEEN + 1]
+            x = x[:: len(x) // _MAX_ROWS + 1]
             mean, spread = x.mean(0), x.std(0) + 1e-6
             standard = (x - mean) / spread
             variances, axes = principal_components(standard, _RANK)
@@ -56,7 +62,7 @@ class Memory:
         return Memory(self.regions, *map(np.concatenate, pairs))
 
     def recall(self, count: int, rng: np.random.Generator) -> Floats:
-        """`count` imagined samples from each Gaussian: (Gaussians x count, size)."""
+        """Draw `count` samples from each Gaussian: (Gaussians x count, size)."""
         kinds, rank, size = self.factors.shape
         main = rng.standard_normal((kinds, count, rank), np.float32) @ self.factors
         rest = rng.standard_normal((kinds, count, size), np.float32) * self.rest[:, None]

@@ -1,6 +1,11 @@
-"""Fitting a message function to the residuals, by weighted least squares (equation 7).
+"""Learning the message function g of a round (section 2.2), by weighted least squares.
 
-Learning G: the sum of the messages so far, and the search for the next one.
+For each class, as equation 7 does for f:
+
+    g = argmin sum_i w_i (Y_i - g(b)_i)^2,  where w = b (1 - b) and Y = (y - b) / w
+
+That Y is the paper's S (1 + exp(-S (F + G))). `fit_message` solves this over the terms of
+`messages`, and `MessageSearch` feeds it during boosting.
 """
 
 import numpy as np
@@ -10,19 +15,27 @@ from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cell_means, 
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message, thresholds_passed
 from jsl_napari.backend.brf.samples import SampledImage, Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.numerics.loss import best_steps, logistic
 from jsl_napari.backend.numerics.simd import LANES, load, multiply, multiply_add, splat, store
 
 _SHORTLIST = 96
+"""The terms that enter forward selection, a third of them stumps. Its time grows as the square."""
 _CHOSEN = 16
+"""The terms that a fit takes for each class. The paper's one a round needs hundreds of rounds."""
+_MAX_ROWS = 120_000
+"""The most samples that a message is fitted to, which bounds time and memory."""
+_RIDGE = 0.5
+"""The L2 penalty on a message's terms, in units of the mean weight of a node's samples."""
 
 
 @kernel
 def _binned_sums(responses: Floats, values: Floats, rows: Ints) -> Floats:
-    """Sum (N, V) values, V a multiple of LANES, by each fragment's number of thresholds passed."""
+    """Sum some `rows` of (N, V) values by the thresholds that each fragment's response passes.
+
+    Returns (M, thresholds + 1, V). V is a multiple of the vector's length.
+    """
     bins = len(THRESHOLDS) + 1
     sums = np.zeros((responses.shape[1] * bins, values.shape[1]), np.float32)
     passed, one = np.empty(responses.shape[1], np.int32), splat(1)
@@ -38,7 +51,11 @@ def _binned_sums(responses: Floats, values: Floats, rows: Ints) -> Floats:
 
 @kernel
 def _design(responses: Floats, rows: Ints, terms: tuple[Ints, Floats, Floats], w: Floats) -> Floats:
-    """Some terms at some rows, centred and weighted. A term with a positive cut is a stump."""
+    """The design matrix of some terms at some rows: (term - its mean) sqrt(w).
+
+    `terms` holds each one's fragment, cut and mean. It is a stump if its cut is positive, else
+    linear.
+    """
     fragments, cuts, means = terms
     design = np.empty((len(rows), len(fragments)), np.float32)
     for i, row in enumerate(rows):
@@ -51,7 +68,10 @@ def _design(responses: Floats, rows: Ints, terms: tuple[Ints, Floats, Floats], w
 
 @kernel
 def forward_selection(gram: Floats, target: Floats, count: int) -> Ints:
-    """The `count` terms of a least squares problem that lower its error most, one at a time."""
+    """Greedily choose `count` terms of the least squares problem gram @ x = target.
+
+    Each is the one that lowers the error most, and is then eliminated from the others.
+    """
     left, rest = gram.copy(), target.copy()
     chosen, free = np.empty(min(count, len(target)), np.int64), np.ones(len(target), np.bool_)
     for step in range(len(chosen)):
@@ -71,22 +91,25 @@ def forward_selection(gram: Floats, target: Floats, count: int) -> Ints:
 
 
 def fit_message(responses: Floats, residual: Floats, w: Floats, ridge: float) -> Message:
-    """Weighted least squares of (y - b) / w on a few fragments for each class (equation 7).
+    """Fit a message to (N, M) fragment responses, by equation 7 with a ridge.
 
     `residual` is y - b and `w` is b (1 - b), both (N, K) and both times the samples' weights;
-    their quotient is never formed. Linear terms and stumps compete.
+    their quotient Y is never formed. For each class, every linear term and stump is scored alone,
+    and forward selection chooses among the best.
     """
     count, classes = responses.shape[1], residual.shape[1]
     mass = w.sum(0) + ridge
     level = residual.sum(0) / mass
     centred = residual - w * level
+    # For each (fragment, linear term or stump, class): the sums of residual x term, w x term
+    # and w x term^2. A stump's are cumulative sums over the bins above its threshold.
     values = np.pad(np.hstack([centred, w]), ((0, 0), (0, -2 * classes % LANES)))
     sums = _binned_sums(responses, values, np.flatnonzero(w.any(1)))[..., : 2 * classes]
     sums = sums[:, ::-1].cumsum(1)[:, -2::-1]
     both = np.concatenate([(values.T @ responses).T[:, None, : 2 * classes], sums], 1)
-    pull, first = both[..., :classes], both[..., classes:]
+    correlation, first = both[..., :classes], both[..., classes:]
     second = np.concatenate([(w.T @ responses**2).T[:, None], first[:, 1:]], 1)
-    gains = pull**2 / (np.maximum(second - first**2 / mass, 0) + ridge)
+    gains = correlation**2 / (np.maximum(second - first**2 / mass, 0) + ridge)
     terms, beta = np.zeros((count, len(THRESHOLDS) + 1, classes), np.float32), level.copy()
     for c in range(classes):
         linear = np.argsort(-gains[:, 0, c])[: _SHORTLIST * 2 // 3]
@@ -97,93 +120,89 @@ def fit_message(responses: Floats, residual: Floats, w: Floats, ridge: float) ->
         mean, at = first[m, q, c] / mass[c], np.r_[np.float32(0), THRESHOLDS][q]
         design = _design(responses, rows, (m, at, mean), w[:, c].copy())
         gram = (design.T @ design).astype(float) + ridge * np.eye(len(m))
-        target = pull[m, q, c].astype(float)
+        target = correlation[m, q, c].astype(float)
         best = forward_selection(gram, target, _CHOSEN)
         terms[m[best], q[best], c] = np.linalg.solve(gram[np.ix_(best, best)], target[best])
         beta[c] -= terms[m, q, c] @ mean
     return Message(terms[:, 0].copy(), terms[:, 1:].copy(), beta)
 
 
-_MAX_ROWS = 120_000
-_RIDGE = 0.5
-
-
 def _labelings(samples: Samples, odds: Floats) -> list[Floats]:
     """One-hot labels on each image's grid: the given ones, and predicted ones between them."""
     labelings = []
-    for view in samples.images[:: len(samples.images) // 200 + 1]:
-        predicted = view.on_grid(odds).argmax(2)
-        given = view.labels.ravel()[Grid(view.labels.shape).middles()].reshape(predicted.shape)
+    for image in samples.images[:: len(samples.images) // 200 + 1]:
+        predicted = image.on_grid(odds).argmax(2)
+        given = image.labels.ravel()[image.grid.middles()].reshape(predicted.shape)
         labels = np.where(given == UNKNOWN, predicted, given)
         labelings.append(np.eye(odds.shape[1], dtype=np.float32)[labels])
     return labelings
 
 
-class ContextSearch:
-    """Holds the fragments and the equivalent kernel while boosting runs.
+class MessageSearch:
+    """Holds the fragments and the sum of the messages so far, while boosting runs.
 
-    Only the classes that are `listeners` get messages.
+    A round calls `start_round`, `fit` and, if the message is kept, `add`. The fragments are cut
+    from the labels, and from the (N, K) `odds` where there are none. Only the classes in the (K,)
+    mask `receivers` get messages.
     """
 
     def __init__(
-        self, samples: Samples, odds: Floats, upright: bool, seed: int, listeners: Bools
+        self, samples: Samples, odds: Floats, upright: bool, seed: int, receivers: Bools
     ) -> None:
-        self._listeners = listeners
+        self._receivers = receivers
         self.fragments: Fragments = cut_fragments(_labelings(samples, odds), upright, seed)
         self._samples, self._total = samples, Message.zero(self.fragments)
         self._rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_ROWS + 1)
-        self._places, self._place = np.unique(samples.node[self._rows], return_inverse=True)
-        # Samples of one cell hear the same, so each fold's lesson sums them by node.
-        ends = self._place, np.arange(len(self._rows))
-        self._lessons = [
-            sparse.csr_array((lesson[self._rows] * samples.weight[self._rows], ends))
-            for lesson in samples.training_masks
+        self._nodes, self._node_of_row = np.unique(samples.node[self._rows], return_inverse=True)
+        # Samples of one cell share their responses, so each fold's training set is summed by node.
+        ends = self._node_of_row, np.arange(len(self._rows))
+        self._sums = [
+            sparse.csr_array((mask[self._rows] * samples.weight[self._rows], ends))
+            for mask in samples.training_masks
         ]
 
-    def listen(self, odds: Floats) -> Floats:
-        """Take in the last round's (N, K) log-odds, and return the old kernel's answer."""
+    def start_round(self, odds: Floats) -> Floats:
+        """Take the last round's (N, K) log-odds, and return the G of the messages so far."""
         self._beliefs, kernels = logistic(odds), self.fragments.kernels
         old = EquivalentKernel(self._total, self.fragments)
-        self._responses = np.empty((len(self._places), kernels.shape[1]), np.float32)
+        self._responses = np.empty((len(self._nodes), kernels.shape[1]), np.float32)
 
-        def hear(view: SampledImage) -> Floats:
-            cells = self._cells(view)
-            own = slice(*np.searchsorted(self._places, (view.nodes.start, view.nodes.stop)))
-            self._responses[own] = multiply(cells[self._places[own] - view.nodes.start], kernels)
+        def respond(image: SampledImage) -> Floats:
+            cells = self._cells(image)
+            own = slice(*np.searchsorted(self._nodes, (image.nodes.start, image.nodes.stop)))
+            self._responses[own] = multiply(cells[self._nodes[own] - image.nodes.start], kernels)
             return old(cells)
 
-        return np.concatenate(list(in_threads(hear, self._samples.images)))
+        return np.concatenate(list(in_threads(respond, self._samples.images)))
 
-    def propose(self, odds: Floats) -> tuple[Message, Floats]:
+    def fit(self, odds: Floats) -> tuple[Message, Floats]:
         """The next message given the samples' (S, K) log-odds, and its gain for each class.
 
         It is the mean of one fit for each fold, times the step that the held-out folds allow.
         """
         samples, rows = self._samples, self._rows
         odds, y, weight = odds[rows], samples.y[rows], samples.weight[rows]
-        b, ridge = logistic(odds), _RIDGE * len(rows) / len(self._places)
-        fold, held_out = (
-            samples.node_fold[self._places],
-            np.empty((len(self._places), y.shape[1]), "f4"),
-        )
+        b, ridge = logistic(odds), _RIDGE * len(rows) / len(self._nodes)
+        fold = samples.node_fold[self._nodes]
+        held_out = np.empty((len(self._nodes), y.shape[1]), np.float32)
 
-        def fit(held: int) -> Message:
-            lesson, own = self._lessons[held], fold == held
-            message = fit_message(self._responses, lesson @ (y - b), lesson @ (b * (1 - b)), ridge)
+        def fit_fold(held: int) -> Message:
+            summed, own = self._sums[held], fold == held
+            message = fit_message(self._responses, summed @ (y - b), summed @ (b * (1 - b)), ridge)
             held_out[own] = message.from_responses(self._responses[own])
             return message
 
-        fits = list(in_threads(fit, range(len(self._lessons))))
-        steps, gains = best_steps(odds, held_out[self._place], y, weight)
-        steps, gains = steps * self._listeners, gains * self._listeners
+        fits = list(in_threads(fit_fold, range(len(self._sums))))
+        steps, gains = best_steps(odds, held_out[self._node_of_row], y, weight)
+        steps, gains = steps * self._receivers, gains * self._receivers
         return sum(fits[1:], fits[0]).scaled(steps / len(fits)), gains
 
-    def accept(self, message: Message) -> Floats:
-        """Add `message` to the kernel, and return the new (N, K) context."""
+    def add(self, message: Message) -> Floats:
+        """Add `message` to the sum, and return the new (N, K) G."""
         self._total = self._total + message
         kernel = EquivalentKernel(self._total, self.fragments)
-        views = self._samples.images
-        return np.concatenate(list(in_threads(lambda view: kernel(self._cells(view)), views)))
+        images = self._samples.images
+        return np.concatenate(list(in_threads(lambda image: kernel(self._cells(image)), images)))
 
-    def _cells(self, view: SampledImage) -> Floats:
-        return cell_means(view.on_grid(self._beliefs), self.fragments.rings)
+    def _cells(self, image: SampledImage) -> Floats:
+        return cell_means(image.on_grid(self._beliefs), self.fragments.rings)

@@ -1,8 +1,15 @@
 """Message functions g, and their sum G as one equivalent kernel (equations 8 and 11).
 
-g_c(b) = sum_m alpha[m, c] r_m + sum_m,q heights[m, q, c] [r_m > threshold_q] + beta[c],
-where r_m = sum_c' b_c' * W_m,c' is the response of graph fragment m. Sums of such functions have
-the same form, so evaluating G costs the same however many rounds it adds up.
+The response of graph fragment m is r_m = sum_c' b_c' * W_m,c', where * is convolution. The message
+to class c has the linear terms of equation 11, and the regression stumps of section 2.2:
+
+    g_c(b) = sum_m alpha[m, c] r_m + sum_m,q heights[m, q, c] [r_m > THRESHOLDS[q]] + beta[c]
+
+A sum of such functions has the same form, and its linear terms fold into one kernel (section 3.1):
+
+    G_c = sum_c' b_c' * W'_c',c + beta'[c] + stumps,  where W'_c',c = sum_m alpha[m, c] W_m,c'
+
+This is equation 8. So evaluating G costs the same however many rounds it adds up.
 """
 
 from dataclasses import dataclass
@@ -30,7 +37,7 @@ class Message:
 
     @classmethod
     def zero(cls, fragments: Fragments) -> "Message":
-        """The message that says nothing."""
+        """The message g = 0."""
         count, _, classes = fragments.masks.shape
         shapes = (count, classes), (count, len(THRESHOLDS), classes), (classes,)
         return cls(*(np.zeros(shape, np.float32) for shape in shapes))
@@ -53,7 +60,7 @@ class Message:
 
 
 def _tables(heights: Floats) -> Floats:
-    """What all the stumps on one fragment give, by the number of thresholds passed."""
+    """The sum of each fragment's stumps, by the thresholds passed: (M, Q + 1, padded K)."""
     return np.pad(heights.cumsum(1), ((0, 0), (1, 0), (0, -heights.shape[2] % LANES)))
 
 
@@ -68,6 +75,7 @@ def thresholds_passed(response: float) -> int:
 
 @kernel
 def _add_stumps(responses: Floats, tables: Floats, out: Floats) -> None:
+    """Add the stumps' `_tables`, looked up at (N, M) responses, to (N, K) `out`."""
     rows, passed = tables.reshape(-1, tables.shape[2]), np.empty(len(tables), np.int32)
     sums = np.empty((1, tables.shape[2]), np.float32)
     for i in range(len(responses)):
@@ -83,7 +91,7 @@ def _add_stumps(responses: Floats, tables: Floats, out: Floats) -> None:
 
 
 class EquivalentKernel:
-    """A sum of messages, folded so that it applies straight to cell means."""
+    """A sum of messages, as the kernel W' and the stumps, which apply to `cell_means`."""
 
     def __init__(self, total: Message, fragments: Fragments) -> None:
         kernels, stumped = fragments.kernels, total.heights.any((1, 2))

@@ -1,4 +1,11 @@
-"""The dictionary of patches and masks (section 3.1), and the search for its best entries."""
+"""The dictionary of patches and masks (section 3.1, figure 3a), and the search for the best.
+
+For each class, a patch and its theta, alpha and beta are chosen by weighted least squares:
+
+    f = argmin sum_i w_i (Y_i - f(x_i))^2,  where w = b (1 - b) and Y = (y - b) / w        (7)
+
+That Y is the paper's S (1 + exp(-S (F + G))). With f = alpha v + beta, this is a regression stump.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -16,15 +23,20 @@ from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.numerics.loss import logistic
 
 _SIDES = (9, 13, 19)
+"""The sides of the patches, in pixels. They are odd, so that a patch has a centre."""
 _THETAS = np.linspace(0.2, 0.95, 16, dtype=np.float32)
+"""The thresholds that are tried: from a texture descriptor, near 0, to a template detector."""
 _PROBES = 6000
+"""The samples on which the whole dictionary is scored. The table has this many rows per patch."""
 _FINALISTS = 3
+"""The patches of each class that are run on whole images in a round, which is the costly part."""
 _TRIAL_PIXELS = 1_500_000
+"""About how many pixels of images the finalists are compared on."""
 
 
 @dataclass(frozen=True)
 class PatchCandidate:
-    """A patch for each class, with their votes on the training data."""
+    """A `Candidate`: a patch for each class, with their f on the training data."""
 
     patches: list[Patch]
     at_samples: Floats
@@ -43,50 +55,56 @@ class PatchCandidate:
 
 
 def best_stump(values: Floats, residual: Floats, w: Floats) -> tuple[Floats, ...]:
-    """For each column of (N, M) values, the gain, theta, alpha and beta of its best stump."""
+    """Equation 7 for each column of (S, M) values: (M,) gains, thetas, alphas and betas.
+
+    The stump is alpha [value > theta] + beta. `residual` is y - b and `w` is b (1 - b), both (S,)
+    and times the samples' weights. Each side's output is sum(residual) / sum(w), clipped to +-4.
+    """
     count = len(_THETAS) + 1
     passed = np.searchsorted(_THETAS, values) + np.arange(values.shape[1]) * count
-    pull, mass = (
+    total, mass = (
         np.bincount(passed.ravel(), np.repeat(v, values.shape[1]), values.shape[1] * count)
         .reshape(-1, count)
         .cumsum(1)
         for v in (residual, w)
     )
     ridge = 1e-3 * w.sum() + 1e-9
-    below = pull[:, :-1] / (mass[:, :-1] + ridge)
-    above = (pull[:, -1:] - pull[:, :-1]) / (mass[:, -1:] - mass[:, :-1] + ridge)
-    gains = below * pull[:, :-1] + above * (pull[:, -1:] - pull[:, :-1])
+    below = total[:, :-1] / (mass[:, :-1] + ridge)
+    above = (total[:, -1:] - total[:, :-1]) / (mass[:, -1:] - mass[:, :-1] + ridge)
+    gains = below * total[:, :-1] + above * (total[:, -1:] - total[:, :-1])
     best = np.arange(len(gains)), gains.argmax(1)
     above, below = np.clip(above[best], -4, 4), np.clip(below[best], -4, 4)
     return gains[best], _THETAS[best[1]], above - below, below
 
 
 class PatchSearch:
-    """Cuts the dictionary, and scores it once on a sample of pixels.
+    """Cuts `count` patches, evenly from the classes, and scores them once on a sample of pixels.
 
     Each round, those scores pick a few finalists for each class, and only they run on images.
     """
 
     def __init__(self, samples: Samples, count: int, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        self._samples, views = samples, samples.images
-        self._images = [view.brightness for view in views if view.brightness is not None]
+        self._samples, images = samples, samples.images
+        self._images = [image.brightness for image in images if image.brightness is not None]
         truth = samples.y.argmax(1)
         even = 1 / np.bincount(truth)[truth]
-        self._owner = np.repeat(np.arange(len(views)), [len(view.pixels) for view in views])
-        self._pixel = np.concatenate([view.pixels for view in views])
+        self._owner = np.repeat(np.arange(len(images)), [len(image.pixels) for image in images])
+        self._pixel = np.concatenate([image.pixels for image in images])
         self._sources = rng.choice(len(truth), count, p=even / even.sum())
         self._patches = [self._cut(s, truth[s], rng.choice(_SIDES)) for s in self._sources]
         self._probes = np.sort(rng.choice(len(truth), _PROBES, p=even / even.sum()))
         self._probe_weight = 1 / even[self._probes]
         self._scores = self._probe_scores()
         area = np.cumsum([image.size for image in self._images])
-        self._trial = np.arange(0, len(views), area[-1] // _TRIAL_PIXELS + 1)
+        self._trial = np.arange(0, len(images), area[-1] // _TRIAL_PIXELS + 1)
 
     def _spot(self, sample: int) -> tuple[int, int]:
+        """A sample's row and column in its image."""
         return divmod(int(self._pixel[sample]), self._images[self._owner[sample]].shape[1])
 
     def _cut(self, sample: int, target: int, side: int) -> Patch:
+        """The patch U around a sample, with the mask V of the class `target`."""
         (y, x), owner = self._spot(sample), self._owner[sample]
         inside = (self._samples.images[owner].labels == target).astype(np.uint8)
         template, mask = (
@@ -95,14 +113,17 @@ class PatchSearch:
         return Patch(template.astype(np.float32), mask > 0, int(target))
 
     def _probe_scores(self) -> Floats:
-        """(probes, patches) correlation with the patch centred on the probe, at its best scale."""
-        reach = int(max(_SIDES) * max(SCALES)) // 2 + 1
+        """(probes, patches) correlation with the patch centred on the probe, at its best scale.
+
+        A patch scores -1 in the image that it was cut from, where it would match itself.
+        """
+        radius = int(max(_SIDES) * max(SCALES)) // 2 + 1
         blocks = []
         for owner in np.unique(self._owner[self._probes]):
-            padded = np.pad(self._images[owner], reach, "symmetric")
+            padded = np.pad(self._images[owner], radius, "symmetric")
             pixels = self._pixel[self._probes[self._owner[self._probes] == owner]]
             spots = np.divmod(pixels, self._images[owner].shape[1])
-            blocks.append(sliding_window_view(padded, (2 * reach + 1,) * 2)[spots])
+            blocks.append(sliding_window_view(padded, (2 * radius + 1,) * 2)[spots])
         windows = np.concatenate(blocks)
         scores = np.full((len(windows), len(self._patches)), -1, np.float32)
         sides = np.array([len(patch.template) for patch in self._patches])
@@ -110,7 +131,7 @@ class PatchSearch:
             chosen = np.flatnonzero(sides == side)
             for scale in SCALES:
                 templates = np.stack([rescaled(self._patches[i].template, scale) for i in chosen])
-                span = slice(reach - templates.shape[1] // 2, reach + templates.shape[1] // 2 + 1)
+                span = slice(radius - templates.shape[1] // 2, radius + templates.shape[1] // 2 + 1)
                 product = _unit(windows[:, span, span]) @ _unit(templates).T
                 scores[:, chosen] = np.maximum(scores[:, chosen], product)
         scores[self._owner[self._probes, None] == self._owner[self._sources]] = -1

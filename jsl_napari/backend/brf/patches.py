@@ -1,7 +1,9 @@
-"""The paper's weak learner: a patch, found by normalised correlation, stamps its mask.
+"""The paper's weak learner: a patch U, found by normalised correlation, stamps its mask V.
 
-v(I) = [([NCC(I, U) > theta] * V) > 0], OR-ed over scales (equation 9), and f = alpha v + beta
-(equation 10).
+    v(I) = ([NCC(I, U) > theta] * V) > 0,  where * is convolution        (9)
+    f(I) = alpha (v(I), OR-ed over scales) + beta                        (10)
+
+`correlate` is NCC, `stamp` the convolution, `Patch.strength` the OR and `Patch.vote` f.
 """
 
 from dataclasses import dataclass
@@ -12,8 +14,11 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Bools, Floats
 
 SCALES = (1.0, 0.8, 1.25)
+"""The sizes at which a patch is sought, relative to its own. Part of the model format."""
 FLAT = 0.004
-"""A window with less contrast than this matches nothing: its correlation would be 0 / 0."""
+"""A window whose standard deviation is less than this, one level in 255, matches nothing: its
+correlation would be 0 / 0.
+"""
 
 
 def correlate(image: Floats, template: Floats) -> Floats:
@@ -45,7 +50,7 @@ def stamp(scores: Floats, mask: Bools) -> Floats:
 
 @dataclass(frozen=True)
 class Patch:
-    """A template U with its mask V, which votes for one class."""
+    """A template U with its mask V, and the stump by which it adds to the class `target`."""
 
     template: Floats
     mask: Bools
@@ -55,8 +60,8 @@ class Patch:
     beta: float = 0.0
 
     @property
-    def reach(self) -> int:
-        """How far from a pixel the image bears on the vote there."""
+    def radius(self) -> int:
+        """How far from a pixel the image bears on f there."""
         return int(max(self.template.shape) * max(SCALES)) + 2
 
     def strength(self, image: Floats, ignored: tuple[int, int] | None = None) -> Floats:
@@ -75,5 +80,5 @@ class Patch:
         return strongest
 
     def vote(self, strength: Floats) -> Floats:
-        """f = alpha v + beta."""
+        """Equation 10, f = alpha v + beta, where v = [strength > theta]."""
         return np.where(strength > self.theta, self.alpha + self.beta, self.beta).astype("f4")

@@ -1,4 +1,10 @@
-"""A trained boosted random field: a prior, and what each round added to F and to G."""
+"""A trained boosted random field: a prior, and what each round added to F and to G.
+
+    F_t = prior + f_1(x) + ... + f_t(x)                  (section 2.1)
+    G_t = g_1(b_{t-1}) + ... + g_t(b_{t-1})              (section 2.2)
+
+Every g is applied afresh to the latest beliefs, whereas each f is evaluated once.
+"""
 
 from dataclasses import dataclass
 
@@ -20,13 +26,14 @@ _WORDS = {
     "levels": "raw brightness",
     "patches": "image patches",
 }
+"""What the inspector calls each group of features."""
 
 
 @dataclass(frozen=True)
 class Round:
-    """One weak learner f, which is a network or some patches, and one message function g.
+    """One weak learner f, which is an ensemble or some patches, and one message function g.
 
-    A round learned before some classes were added speaks of the first classes only.
+    A round that was learned before some classes were added has outputs for the first classes only.
     """
 
     reads: Reads
@@ -40,7 +47,7 @@ class Round:
     """The cascade's thresholds after this round."""
 
     def updates(self, classes: int) -> Bools:
-        """Which classes' local evidence the round changes."""
+        """(K,) the classes whose F the round changes."""
         changed = np.isin(np.arange(classes), [patch.target for patch in self.patches])
         if self.network is not None:
             changed[: len(self.network.active)] = self.network.active
@@ -57,7 +64,7 @@ class Round:
 
 @dataclass(frozen=True)
 class RandomField:
-    """F starts at `prior`; round t adds f_t to it, and G applies g_1 + ... + g_t to the beliefs."""
+    """The (K,) log-odds at which F starts, the graph fragments if any, and the rounds."""
 
     prior: Floats
     fragments: Fragments | None

@@ -15,21 +15,32 @@ from jsl_napari.backend.core.threads import cached_property, in_threads
 from jsl_napari.backend.features.extractor import Features, Reads
 
 _MAX_SAMPLES = 500_000
+"""The most labelled pixels that are sampled, which bounds the memory of their features."""
 
 
 @dataclass(frozen=True)
 class SampledImage:
-    """One training image's place among the nodes and samples."""
+    """One training image's part of `Samples`."""
 
     labels: Ints
+    """(h, w) class indices."""
     pixels: Ints
+    """The flat indices of its sampled pixels."""
     nodes: slice
+    """Its rows in the tables of nodes."""
     samples: slice
+    """Its rows in the tables of samples."""
     brightness: Floats | None
+    """The (h, w) plane that patches are matched in, if patches are used."""
+
+    @property
+    def grid(self) -> Grid:
+        """The image's grid."""
+        return Grid(self.labels.shape)
 
     def on_grid(self, values: Array) -> Array:
         """This image's rows of an (N, ...) array, as (rows, columns, ...)."""
-        return values[self.nodes].reshape(*Grid(self.labels.shape).nodes, *values.shape[1:])
+        return values[self.nodes].reshape(*self.grid.nodes, *values.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -38,18 +49,24 @@ class Samples:
 
     images: list[SampledImage]
     regions: Floats
+    """(N, D) region features."""
     node_details: Floats
+    """(N, d) the filter bank at the middle of each node's cell."""
     node_fold: Ints
+    """(N,) each node's fold."""
     details: Floats
+    """(S, d) the filter bank at each sample."""
     node: Ints
+    """(S,) the node whose cell holds each sample."""
     spread: sparse.csr_array
     """(S, N) interpolation from nodes to samples."""
     y: Floats
+    """(S, K) one-hot labels."""
     weight: Floats
-    """How much of the images each sample stands for; the mean is 1."""
+    """(S,) how much of the images each sample stands for; the mean is 1."""
     columns: dict[Reads, tuple[int, int]]
+    """As in `Features`, and so is `scales`."""
     scales: tuple[float, ...]
-    """Of each column of `details`, in pixels."""
 
     @cached_property
     def places(self) -> Ints:
@@ -76,18 +93,26 @@ class Samples:
 
     @cached_property
     def training_masks(self) -> list[Bools]:
-        """For each fold, the samples that may be learned from when it is held out."""
+        """For each fold, the (S,) samples that may be learned from when it is held out.
+
+        A class that lies almost wholly in that fold stays in, since it could not be learned
+        otherwise.
+        """
         classes = self.y.argmax(1)
         return [(self.fold != f) | self._confined[f, classes] for f in range(FOLDS)]
 
     @cached_property
     def _confined(self) -> Bools:
+        """(folds, K): whether a fold has over 80% of a class's samples."""
         inside = np.array([self.y[self.fold == f].sum(0) for f in range(FOLDS)])
         return inside > 0.8 * inside.sum(0)
 
 
 def _chances(counts: Floats) -> Floats:
-    """Each class's chance of being sampled: rare classes get more than their share."""
+    """The chance that a labelled pixel is sampled, for each class, from their (K,) counts.
+
+    About 100 sqrt(total) pixels are drawn, shared out by sqrt(count), which favours rare classes.
+    """
     wanted = np.sqrt(counts) / np.sqrt(counts).sum() * min(_MAX_SAMPLES, 100 * counts.sum() ** 0.5)
     return np.minimum(wanted / np.maximum(counts, 1), 1)
 
@@ -95,46 +120,49 @@ def _chances(counts: Floats) -> Floats:
 def gather(
     examples: Sequence[Example],
     folds: Sequence[Ints],
-    measurer: Callable[[Example], Features],
+    features_of: Callable[[Example], Features],
     classes: int,
     keep_brightness: bool,
     seed: int,
 ) -> Work[Samples]:
-    """Measure every example, whose labels are at the working scale, and sample its labels."""
+    """Compute the features of every example, and sample its labelled pixels.
+
+    `folds` has each example's (rows, columns) folds. Patches need `keep_brightness`.
+    """
     counts = sum(np.bincount(e.labels.ravel() + 1, minlength=classes + 1) for e in examples)
     chances = _chances(np.asarray(counts, float)[1:])
     starts = np.cumsum([0, *(fold.size for fold in folds)])
 
     def measure(i: int) -> tuple[Features, Ints, Floats, Floats]:
-        features, labels = measurer(examples[i]), examples[i].labels.ravel()
+        features, labels = features_of(examples[i]), examples[i].labels.ravel()
         known = np.flatnonzero(labels != UNKNOWN)
         drawn = np.random.default_rng([seed, i]).random(len(known), np.float32)
         pixels = known[drawn < chances[labels[known]]]
         return features, pixels, features.at(pixels), features.at(Grid(features.shape).middles())
 
-    views: list[SampledImage] = []
+    images: list[SampledImage] = []
     details = []
     for i, (features, pixels, here, at_nodes) in enumerate(in_threads(measure, range(len(folds)))):
         if not i:
             regions = np.empty((starts[-1], features.nodes.shape[2]), np.float32)
             node_details = np.empty((starts[-1], here.shape[1]), np.float32)
-        nodes, first = slice(starts[i], starts[i + 1]), views[-1].samples.stop if views else 0
+        nodes, first = slice(starts[i], starts[i + 1]), images[-1].samples.stop if images else 0
         regions[nodes], node_details[nodes] = features.nodes.reshape(len(at_nodes), -1), at_nodes
         details.append(here)
         brightness = features.appearance[..., 0].copy() if keep_brightness else None
         rows = slice(first, first + len(pixels))
-        views.append(SampledImage(examples[i].labels, pixels, nodes, rows, brightness))
+        images.append(SampledImage(examples[i].labels, pixels, nodes, rows, brightness))
         yield Snapshot("Measuring images", i + 1, len(examples))
-    truth = np.concatenate([view.labels.ravel()[view.pixels] for view in views])
+    truth = np.concatenate([image.labels.ravel()[image.pixels] for image in images])
     weight = (1 / chances[truth]).astype(np.float32)
     return Samples(
-        views,
+        images,
         regions,
         node_details,
         np.concatenate([fold.ravel() for fold in folds]),
         np.concatenate(details),
-        np.concatenate([Grid(v.labels.shape).node_of(v.pixels) + v.nodes.start for v in views]),
-        sparse.block_diag([Grid(v.labels.shape).interpolation(v.pixels) for v in views], "csr"),
+        np.concatenate([own.grid.node_of(own.pixels) + own.nodes.start for own in images]),
+        sparse.block_diag([own.grid.interpolation(own.pixels) for own in images], "csr"),
         np.eye(classes, dtype=np.float32)[truth],
         weight / weight.mean(),
         features.columns,

@@ -1,6 +1,7 @@
-"""Networks as weak learners for the local evidence: each reads one group of features.
+"""Networks as weak learners f, beside the paper's patches. Each reads one group of features.
 
-How common each class is: counted in dense labels, and estimated from the images for strokes.
+Where equation 7 fits f to a second-order expansion of the loss, a network is fitted to the loss
+(equation 4) itself. There is one for each fold, so that every training pixel has a held-out output.
 """
 
 from collections.abc import Sequence
@@ -9,9 +10,9 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from jsl_napari.backend.brf.reach import Reach, unlimited
 from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.brf.scale_limits import ScaleLimit, unlimited
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
@@ -19,15 +20,22 @@ from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
 from jsl_napari.backend.numerics.simd import WIDTH
 
-_CHUNK = 4096
-_ENOUGH_PLACES, _COARSE_HANDICAP = 250, 5
+_BATCH = 4096
+"""The nodes that a thread evaluates at a time."""
+_ENOUGH_PLACES, _COARSE_PENALTY = 250, 5
+"""Coarse filters are scaled down until so many nodes have labels, and this is how strongly. More
+gives sharper borders from a few strokes, and less use of texture."""
 _GAP = 2.5
-"""Classes are stretched this far apart, so that jitter centres their border without blurring it."""
+"""Classes with a scale limit are stretched this many standard deviations apart, so that the noise
+of training centres their border without blurring it."""
 _FEW_FILTERS = 120
 """Five channels have more. Most are then apt to be noise, so the features are screened first."""
 _SCREEN, _SCREENED_ON = 0.3, 2000
+"""Screening keeps features with this share of a class's best score, on at most so many samples.
+A lower share lets more noise through, and a higher one drops weak cues."""
 
-Lesson: TypeAlias = tuple[Floats, Floats, Floats]
+
+Targets: TypeAlias = tuple[Floats, Floats, Floats]
 """The log-odds so far, the targets and the weights of some samples."""
 
 
@@ -36,7 +44,7 @@ class Candidate(Protocol):
 
     @property
     def at_samples(self) -> Floats:
-        """(folds, S, K): its output as each fold's member has it."""
+        """(folds, S, K): its output at the samples, from each fold's member."""
 
     def at_nodes(self) -> Floats:
         """(N, K): its held-out output."""
@@ -47,7 +55,7 @@ class Candidate(Protocol):
 
 @dataclass(frozen=True)
 class NetworkCandidate:
-    """A committee, with its outputs on the training data."""
+    """A `Candidate`: an ensemble, with its outputs on the training data."""
 
     reads: Reads
     ensemble: Ensemble
@@ -58,33 +66,37 @@ class NetworkCandidate:
         samples, columns = self.samples, slice(*self.samples.columns[self.reads])
         x = samples.regions if self.reads in ON_GRID else samples.node_details
 
-        def answer(start: int) -> Floats:
-            rows = slice(start, start + _CHUNK)
+        def evaluate(start: int) -> Floats:
+            rows = slice(start, start + _BATCH)
             return self.ensemble.held_out(x[rows], samples.node_fold[rows], columns.start)
 
-        return np.concatenate(list(in_threads(answer, range(0, len(x), _CHUNK))))
+        return np.concatenate(list(in_threads(evaluate, range(0, len(x), _BATCH))))
 
     def as_round(self, steps: Floats) -> Round:
         return Round(self.reads, self.ensemble.scaled(steps), self.samples.columns[self.reads][0])
 
 
 def _recipe(reads: Reads, samples: Samples) -> Recipe:
-    """Size a network by how many distinct places it can learn from."""
-    effort = len(samples.places) ** 0.5
+    """A network's hyperparameters. The effort grows as the root of the number of labelled nodes.
+
+    The bounds keep a few strokes from being memorised, and large training sets from taking long.
+    """
+    root = len(samples.places) ** 0.5
     if reads in ON_GRID:
-        units, steps = np.clip(effort // 64 * 16, 32, 128), np.clip(5 * effort, 60, 2500)
+        units, steps = np.clip(root // 64 * 16, 32, 128), np.clip(5 * root, 60, 2500)
         if reads == "tokens":
             return Recipe(int(units), int(steps), 0.8, rate=0.004)
         return Recipe(int(units), int(steps), 0.4)
-    noise = float(np.clip(4 / effort**0.5, 0.1, 0.55))
-    return Recipe(24, int(np.clip(8 * effort, 150, 1200)), noise, rate=0.02)
+    noise = float(np.clip(4 / root**0.5, 0.1, 0.55))
+    return Recipe(24, int(np.clip(8 * root, 150, 1200)), noise, rate=0.02)
 
 
 def _least_spread(reads: Reads, samples: Samples) -> Floats:
-    """What each feature is divided by, at least: its spread over the images, not just the labels.
+    """The least that each feature is divided by: its spread over the images, not just the labels.
 
     A few strokes, which lie deep inside their regions, differ most at the coarsest scales, and say
-    nothing of where the borders run. The fewer they are, the more the fine scales count.
+    nothing of where the borders run. So the fewer they are, the more coarse filters are scaled
+    down.
     """
     table = samples.regions if reads in ON_GRID else samples.node_details
     columns = slice(*samples.columns[reads])
@@ -94,13 +106,14 @@ def _least_spread(reads: Reads, samples: Samples) -> Floats:
     scarcity = max(1 - len(samples.places) / _ENOUGH_PLACES, 0)
     own = samples.details[:: len(samples.y) // 1000 + 1, columns].std(0)
     coarseness = np.sqrt(np.divide(samples.scales[columns], min(samples.scales))) - 1
-    return np.maximum(spread, own) * (1 + _COARSE_HANDICAP * scarcity * coarseness)
+    return np.maximum(spread, own) * (1 + _COARSE_PENALTY * scarcity * coarseness)
 
 
 def _screened(x: Floats, odds: Floats, y: Floats, weight: Floats) -> Bools:
-    """The columns of (S, D) features that go with some class's errors nearly as well as its best.
+    """The columns of (S, D) features that correlate with some class's residuals.
 
-    Squares count too, for a class that lies in the middle of a feature's range.
+    A column's score is the squared covariance of the residuals with it, plus that with its square,
+    for a class that lies in the middle of its range. Scores near a class's best are kept.
     """
     errors = (y - logistic(odds)) * weight[:, None]
     errors -= errors.mean(0)
@@ -111,50 +124,55 @@ def _screened(x: Floats, odds: Floats, y: Floats, weight: Floats) -> Bools:
 
 
 def _fit_on(
-    used: Bools, x: Floats, rows: Ints, lesson: Lesson, recipe: Recipe, seed: int, least: Floats
+    used: Bools, x: Floats, rows: Ints, targets: Targets, recipe: Recipe, seed: int, least: Floats
 ) -> Network:
     """A network that takes all the columns of `x`, and reads only the `used` ones."""
-    net = fit_network(x[:, used], rows, *lesson, recipe, seed, least_spread=least[used])
+    net = fit_network(x[:, used], rows, *targets, recipe, seed, least_spread=least[used])
     hidden = np.zeros((len(used), recipe.units), np.float32)
     hidden[used] = net.hidden
     return replace(net, hidden=hidden)
 
 
 def fit_ensemble(
-    reads: Reads, samples: Samples, odds: Floats, seed: int, reaches: Sequence[Reach] = ()
+    reads: Reads, samples: Samples, odds: Floats, seed: int, limits: Sequence[ScaleLimit] = ()
 ) -> NetworkCandidate:
     """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`.
 
-    The classes of each of the `reaches` get hidden units of their own, which read only its columns.
+    `odds` is (folds, S, K). The classes of each of the `limits` get hidden units of their own,
+    which read only that limit's columns.
     """
-    recipe, lessons = _recipe(reads, samples), samples.training_masks
+    recipe, masks = _recipe(reads, samples), samples.training_masks
     table = samples.regions if reads in ON_GRID else samples.details
     columns, (near, spread) = slice(*samples.columns[reads]), samples.near
-    least, free = _least_spread(reads, samples), unlimited(reaches, samples.y.shape[1])
+    least, free = _least_spread(reads, samples), unlimited(limits, samples.y.shape[1])
     screening = reads != "tokens" and samples.columns["pixels"][1] > _FEW_FILTERS
     x = table[:, columns]
 
-    def limited(reach: Reach, rows: Ints, lesson: Lesson, seed: int) -> Network:
-        stretch, steps = max(_GAP / reach.gap, 1), max(recipe.steps, 300)
+    def limited(limit: ScaleLimit, rows: Ints, targets: Targets, seed: int) -> Network:
+        stretch, steps = max(_GAP / limit.gap, 1), max(recipe.steps, 300)
         own = replace(recipe, units=WIDTH, steps=steps, rate=0.04, stretch=stretch)
-        return _fit_on(reach.columns, x, rows, lesson, own, seed, reach.spread)
+        return _fit_on(limit.columns, x, rows, targets, own, seed, limit.spread)
 
-    def general(rows: Ints, lesson: Lesson, seed: int) -> Network:
+    def general(rows: Ints, targets: Targets, seed: int) -> Network:
         if not screening:
-            return fit_network(table, rows, *lesson, recipe, seed, columns, least)
+            return fit_network(table, rows, *targets, recipe, seed, columns, least)
         some = slice(None, None, len(rows) // _SCREENED_ON + 1)
-        used = _screened(x[rows[some]], *(part[some] for part in lesson))
-        return _fit_on(used, x, rows, lesson, recipe, seed, least)
+        used = _screened(x[rows[some]], *(part[some] for part in targets))
+        return _fit_on(used, x, rows, targets, recipe, seed, least)
 
     def member(fold: int) -> tuple[Network, Floats]:
-        taught = np.flatnonzero(lessons[fold])
-        rows = samples.node[taught] if reads in ON_GRID else taught
-        given = rows, (odds[fold, taught], samples.y[taught], samples.weight[taught]), seed + fold
-        parts = [limited(reach, *given).scaled(reach.classes) for reach in reaches]
+        training = np.flatnonzero(masks[fold])
+        rows = samples.node[training] if reads in ON_GRID else training
+        given = (
+            rows,
+            (odds[fold, training], samples.y[training], samples.weight[training]),
+            seed + fold,
+        )
+        parts = [limited(limit, *given).scaled(limit.classes) for limit in limits]
         net = Network.sum([*parts, general(*given).scaled(free)] if free.any() else parts)
         if reads not in ON_GRID:
             return net, net(table, columns.start)
         return net, spread @ net(near, columns.start)
 
-    members, outputs = zip(*in_threads(member, range(len(lessons))), strict=True)
+    members, outputs = zip(*in_threads(member, range(len(masks))), strict=True)
     return NetworkCandidate(reads, Ensemble(members), samples, np.stack(outputs))

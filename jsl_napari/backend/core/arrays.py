@@ -10,4 +10,4 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Scalar: TypeAlias = Any
-"""A number in a kernel, of whichever width numba finds."""
+"""A number in a numba kernel, whose precision numba infers."""

@@ -68,7 +68,7 @@ class Box(tuple[slice, ...]):
         return Box([slice(span.start * factor, span.stop * factor) for span in self])
 
     def shrunk(self, factor: int) -> "Box":
-        """The blocks of side `factor` that the box meets."""
+        """The smallest box that covers this one in an image `factor` times as small."""
         return Box([slice(span.start // factor, -(-span.stop // factor)) for span in self])
 
     def moved(self, offset: Sequence[int]) -> "Box":
@@ -80,7 +80,7 @@ class Box(tuple[slice, ...]):
         return self.moved([-span.start for span in frame])
 
     def meets(self, other: "Box") -> bool:
-        """Whether two boxes share a pixel."""
+        """Whether two boxes, neither of them empty, share a pixel."""
         return all(a.start < b.stop and b.start < a.stop for a, b in zip(self, other, strict=True))
 
     def overlap(self, other: "Box") -> "Box":

@@ -1,6 +1,7 @@
-"""From the working scale and class indices back to the user's pixels and class ids.
+"""From the model's working scale and class indices back to the user's pixels and class ids.
 
-From the user's pixels to those of the working scale, without resizing a whole map.
+The model works on (h, w) maps, which may be smaller or larger than the (H, W) image. A `Canvas`
+resizes whole maps; `nearest` and `blended` give the same values at single pixels, without that.
 """
 
 from dataclasses import dataclass
@@ -15,16 +16,19 @@ from jsl_napari.backend.core.resampling import resample
 from jsl_napari.backend.core.threads import in_threads
 
 _STRIP = 100_000
+"""Pixels resized at a time, so that no (K, H, W) array is made just to find its maximum."""
 
 
 @dataclass(frozen=True)
 class Canvas:
-    """The image's shape, the model's class ids, and the imposed classes and pins at full size."""
+    """The image at its own size, on which results are drawn."""
 
     shape: tuple[int, int]
     class_ids: tuple[int, ...]
     marks: Ints | None = None
+    """(H, W) class indices that the user's corrections impose, and UNKNOWN elsewhere."""
     pins: Ints | None = None
+    """(H, W) numbers of the pinned objects, and 0 elsewhere."""
 
     def plane(self, plane: Floats) -> Floats:
         """Resize an (h, w) map of values."""
@@ -41,16 +45,12 @@ class Canvas:
         return resized
 
     def most_probable(self, planes: Floats) -> Ints:
-        """The highest of (K, h, w) maps at each pixel of the image, strip by strip."""
+        """The index of the highest of (K, h, w) maps at each pixel of the image: (H, W)."""
         if planes.shape[1:] == self.shape:
             return most_probable(planes)
-        strips = [
-            rows
-            for rows, _ in Box.whole(self.shape).split((_STRIP // self.shape[1] + 8, self.shape[1]))
-        ]
-        return np.vstack(
-            [*in_threads(lambda rows: most_probable(self.planes(planes, rows)), strips)]
-        )
+        strips = Box.whole(self.shape).split((_STRIP // self.shape[1] + 8, self.shape[1]))
+        parts = in_threads(lambda strip: most_probable(self.planes(planes, strip[0])), strips)
+        return np.vstack(list(parts))
 
     def ids(self, ids: Array) -> Array:
         """Resize an (h, w) map of ids, or a mask."""
@@ -71,19 +71,20 @@ class Canvas:
 
 @lru_cache(16)
 def _sources(full: int, working: int) -> Ints:
+    """For each of `full` positions along an axis, the nearest of the `working` ones."""
     return resize_ids(np.arange(working, dtype=np.int32)[:, None], (full, 1))[:, 0]
 
 
 def nearest(
     canvas: Canvas, working: tuple[int, ...], rows: Ints | int, columns: Ints | int
 ) -> tuple[Ints, Ints]:
-    """The rows and columns of an (h, w) map of ids that `canvas.ids` shows at these ones."""
+    """The rows and columns of a `working` map from which `canvas.ids` takes the given pixels."""
     down, across = map(_sources, canvas.shape, working)
     return down[rows], across[columns]
 
 
 def blended(canvas: Canvas, planes: Floats, row: int, column: int) -> Floats:
-    """(K,) what `canvas.planes` makes of (K, h, w) `planes` at one pixel."""
+    """The (K,) values that `canvas.planes` interpolates from (K, h, w) `planes` at one pixel."""
     if planes.shape[1:] == canvas.shape:
         return planes[:, row, column]
     down, across = (

@@ -18,16 +18,19 @@ _STAIN = re.compile(
 
 @dataclass(frozen=True)
 class ChannelChoice:
-    """The `indices` of some channels `among` so many, and their `names`, which may be empty."""
+    """The channels that a model was trained on."""
 
     indices: tuple[int, ...]
+    """Their positions in the training images."""
     names: tuple[str, ...]
+    """Their names, each of which may be empty."""
     among: int
+    """How many channels the training images had."""
 
     @property
     def named(self) -> bool:
         """Whether a name says what its channel shows."""
-        return any(_telling_words(self.names))
+        return any(_informative_words(self.names))
 
     def places_in(self, names: Sequence[str]) -> tuple[int, ...] | None:
         """Where these channels are in an image whose channels have `names`.
@@ -35,7 +38,7 @@ class ChannelChoice:
         They are found by name and, where either side has none, by position. The result is None if
         the names clearly differ, and empty if neither names nor positions say anything.
         """
-        ours, theirs = _telling_words(self.names), _telling_words(names)
+        ours, theirs = _informative_words(self.names), _informative_words(names)
         if len(names) == len(self.names) == 1:
             # A lone channel is as often named after its file or its layer.
             stains = [set(_STAIN.findall(own[0].casefold())) for own in (self.names, names)]
@@ -59,7 +62,10 @@ class ChannelChoice:
     def _by_name(
         self, names: Sequence[str], ours: list[set[str]], theirs: list[set[str]]
     ) -> dict[int, int]:
-        """Pairs of the same name, and then of which one only adds words, as in "DAPI 405"."""
+        """Match our channels to theirs: by equal names, then where one name only adds words.
+
+        So "DAPI" matches "DAPI 405". `ours` and `theirs` hold each name's informative words.
+        """
         spelled = [[_spelling(name) for name in own] for own in (self.names, names)]
         found = _only_pairs([[bool(a) and a == b for b in spelled[1]] for a in spelled[0]])
         if len(found) < len(ours):
@@ -71,7 +77,7 @@ class ChannelChoice:
 
 
 def _only_pairs(fits: list[list[bool]]) -> dict[int, int]:
-    """The rows and columns that fit each other, and nothing else."""
+    """The (row, column) of each True that is alone in both its row and its column."""
     single = {i: row.index(True) for i, row in enumerate(fits) if sum(row) == 1}
     return {i: j for i, j in single.items() if sum(row[j] for row in fits) == 1}
 
@@ -86,14 +92,14 @@ def _spelling(name: str) -> str:
     return "" if all(map(_NUMBERED.fullmatch, words)) else "".join(words)
 
 
-def _telling_words(names: Sequence[str]) -> list[set[str]]:
-    """The words of each name that say what its channel shows, and the stains among them.
+def _informative_words(names: Sequence[str]) -> list[set[str]]:
+    """For each name, the words and stains that say what its channel shows.
 
-    Those that all the channels share name the image, and so do those of a file's name.
+    Words that all the channels share, and those of a file name, describe the image instead.
     """
     words = [
         {*_STAIN.findall(name), *(() if _FILE.search(name) else _words(name))}
         for name in map(str.casefold, names)
     ]
-    idle = _DISPLAY | (set.intersection(*words) if len(words) > 1 else set())
-    return [{word for word in own - idle if not _NUMBERED.fullmatch(word)} for own in words]
+    ignored = _DISPLAY | (set.intersection(*words) if len(words) > 1 else set())
+    return [{word for word in own - ignored if not _NUMBERED.fullmatch(word)} for own in words]

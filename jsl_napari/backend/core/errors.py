@@ -4,7 +4,19 @@ import logging
 
 
 class JslError(ValueError):
-    """Bad input. The message is a sentence that names the cause and says what to do."""
+    """Bad input. The message is a sentence that names the cause and says what to do.
+
+    It is a `ValueError`. Any other exception from this package is a fault of the package.
+
+    Examples
+    --------
+    >>> import jsl_napari as jsl
+    >>> try:
+    ...     jsl.Settings(rounds=0)
+    ... except jsl.JslError as error:
+    ...     print(error)
+    rounds must be at least 1, not 0.
+    """
 
 
 def explain(error: Exception) -> str:

@@ -1,9 +1,9 @@
-"""A training image, or a window of one, with its labels at the working scale.
+"""Training examples, and their split into folds.
 
-Folds of the training data, so that later stages see beliefs that look like test-time ones.
+Each stage of the model is trained on held-out outputs of the stage before, so that its inputs look
+as they will on a new image. The folds say which labels are held out together.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,20 +17,31 @@ from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.labels import MAX_CLASSES, UNKNOWN
 from jsl_napari.backend.core.pixels import Pixels
 
+FOLDS = 3
+"""A network is fitted for each fold, so more would cost time in training and in prediction."""
+_ENOUGH_IMAGES = 3 * FOLDS
+"""From this many examples on, whole images are held out: three for each fold."""
+_SQUARE = 12
+"""The side, in nodes, of the squares in which dense labels are held out. Smaller ones balance the
+folds better, and share more of their surroundings with the other folds."""
+
 
 @dataclass(frozen=True)
 class Example:
-    """The `window` of the `image` given at place `index`, its class indices, and any objects."""
+    """A window of a training image, with its labels at the working scale."""
 
     index: int
+    """The image's position in the list that the user gave."""
     image: Pixels
     window: Box
     labels: Ints
-    """Negative where unlabelled."""
+    """(h, w) class indices, and UNKNOWN where unlabelled."""
     objects: Ints | None = None
+    """(h, w) object ids, if the user gave any."""
     pins: Ints | None = None
     """Objects that the user pinned. Unlike `objects`, they say nothing where they are 0."""
     mirror: bool = False
+    """Whether the image is to be flipped from left to right, as `labels` already is."""
 
     @property
     def outlines(self) -> Ints | None:
@@ -47,9 +58,11 @@ class Example:
 def richest_boxes(
     examples: Sequence[Example], side: int | None, budget: int
 ) -> list[tuple[int, Box]]:
-    """Boxes of about `side`, or whole examples, that hold most of the classes seen least so far.
+    """Choose the parts of the examples that cover all classes best, up to `budget` pixels.
 
-    They are taken until they have `budget` pixels. Each comes with its example's place.
+    Examples are split into boxes of about `side`, or kept whole if that is None. Greedily, the next
+    box is the one with the greatest sum over classes of sqrt(its labelled pixels) / (1 + the sum of
+    that root over the boxes so far). Returns each box with its example's position in `examples`.
     """
     places, tables = [], []
     for i, example in enumerate(examples):
@@ -66,41 +79,41 @@ def richest_boxes(
         worth = counts @ (1 / seen)
         worth[taken] = -1
         taken.append(best := int(worth.argmax()))
-        seen, budget = seen + counts[best], budget - math.prod(places[best][1].shape)
+        seen, budget = seen + counts[best], budget - places[best][1].size
     return [places[place] for place in sorted(taken)]
 
 
-FOLDS = 3
-_ENOUGH_IMAGES = 9
-_BLOCK = 12
-
-
 def _units(labels: Ints, strokes: bool) -> Ints:
-    """Number the grid's nodes from 0, by their nearest stroke or else by their block."""
-    grid = Grid(labels.shape).nodes
+    """Group the nodes into units that are held out whole: (rows, columns) numbers from 0.
+
+    A unit is the nodes nearest to one stroke or, with dense labels, a square of nodes.
+    """
+    grid = Grid(labels.shape)
     if not strokes:
-        rows, columns = np.indices(grid) // _BLOCK
+        rows, columns = np.indices(grid.nodes) // _SQUARE
         return rows * (columns.max() + 1) + columns
     pixels = np.flatnonzero(labels != UNKNOWN)
-    units = np.zeros(grid, int)
-    units.flat[Grid(labels.shape).node_of(pixels)] = label(labels + 1).flat[pixels]
+    units = np.zeros(grid.nodes, int)
+    units.flat[grid.node_of(pixels)] = label(labels + 1).flat[pixels]
     nearest = ndimage.distance_transform_edt(units == 0, return_indices=True)[1]
     return units[tuple(nearest)] - 1
 
 
 def assign_folds(examples: Sequence[Example], classes: int, strokes: bool, seed: int) -> list[Ints]:
-    """A fold for every node of every image: by image where there are enough, else by part.
+    """The (rows, columns) fold of each node of each example.
 
-    Each unit goes to the fold that has least of its rarest class.
+    Whole images are held out where there are enough, and else strokes or squares. The split is
+    stratified: in random order, each unit goes to the fold that so far has least of its rarest
+    class.
     """
     maps: list[Ints] = []
     tables: list[Ints] = []
     for example in examples:
-        labels = example.labels
+        labels, grid = example.labels, Grid(example.labels.shape)
         whole = len(examples) >= _ENOUGH_IMAGES
-        units = np.zeros(Grid(labels.shape).nodes, int) if whole else _units(labels, strokes)
+        units = np.zeros(grid.nodes, int) if whole else _units(labels, strokes)
         pixels = np.flatnonzero(labels != UNKNOWN)
-        owner = 0 if whole else units.flat[Grid(labels.shape).node_of(pixels)]
+        owner = 0 if whole else units.flat[grid.node_of(pixels)]
         pairs = owner * classes + labels.ravel()[pixels]
         maps.append(units + sum(len(table) for table in tables))
         tables.append(

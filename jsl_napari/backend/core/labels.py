@@ -1,6 +1,8 @@
-"""Maps of ids and class indices: checking, translating and resizing them.
+"""Classes, and the label images that name them.
 
-The classes of a model: the user's ids and names, in the order of the model's outputs.
+Users give each class an id, which is any whole number. Inside the backend a class is its index,
+from 0, in the order of the model's outputs. This module checks, translates and resizes maps of
+both.
 """
 
 from collections.abc import Mapping
@@ -15,6 +17,9 @@ from jsl_napari.backend.core.pixels import Pixels, as_pixels, read
 from jsl_napari.backend.core.threads import kernel
 
 UNKNOWN = -1
+"""The class index of an unlabelled pixel."""
+MAX_CLASSES = 64
+"""Class indices are int8. Labels with more values than this are most likely object ids."""
 
 
 def resize_ids(ids: Array, shape: tuple[int, ...]) -> Array:
@@ -37,7 +42,7 @@ def resize_strokes(labels: Ints, shape: tuple[int, int]) -> Ints:
 
 
 def check_shape(ids: Pixels, shape: tuple[int, ...], what: str) -> None:
-    """Refuse a map that does not fit an image of `shape`, in words that speak of `what`."""
+    """Refuse a map that does not fit an image of `shape`. The message calls the map `what`."""
     if tuple(ids.shape) != tuple(shape[:2]):
         raise JslError(
             f"The {what} are {' x '.join(map(str, ids.shape))}, but the image is "
@@ -46,7 +51,7 @@ def check_shape(ids: Pixels, shape: tuple[int, ...], what: str) -> None:
 
 
 def whole_numbers(ids: Array, what: str) -> Ints:
-    """`ids` as an integer array, or an error that speaks of `what`."""
+    """`ids` as an integer array. If they are not whole, the error calls them `what`."""
     if ids.dtype.kind in "iu":
         return ids.astype(np.int64) if ids.dtype == np.uint64 else ids
     if ids.dtype.kind not in "bf" or not (np.trunc(np.clip(ids, -(2**30), 2**30)) == ids).all():
@@ -62,7 +67,7 @@ def id_map(ids: Pixels, shape: tuple[int, ...], what: str) -> Ints:
 
 
 def values_in(ids: Ints) -> set[int]:
-    """The distinct values of a label image, found at the starts of its runs."""
+    """The distinct values of a label image. Only the first pixel of each run is sorted."""
     flat = ids.ravel()
     return {int(flat[0]), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()}
 
@@ -77,6 +82,7 @@ def class_indices(ids: Ints, index_of: dict[int, int]) -> Ints:
 
 @kernel
 def _highest(planes: Floats) -> Ints:
+    """`planes.argmax(0)` as int8, row by row, so that it reads memory in order."""
     index, best = np.zeros(planes.shape[1:], np.int8), np.empty(planes.shape[2], np.float32)
     for y in range(planes.shape[1]):
         best[:], own = -np.inf, index[y]
@@ -91,9 +97,6 @@ def _highest(planes: Floats) -> Ints:
 def most_probable(planes: Floats) -> Ints:
     """The index of the highest of (K, H, W) planes at each pixel."""
     return _highest(np.ascontiguousarray(planes, np.float32))
-
-
-MAX_CLASSES = 64
 
 
 def check_count(count: int) -> None:
@@ -149,7 +152,7 @@ class ClassMatcher:
 
 @dataclass(frozen=True)
 class Classes:
-    """Ids, and a name for each, which is empty if it has none."""
+    """A model's classes, in the order of its outputs: an id, and a name or "", for each."""
 
     ids: tuple[int, ...] = ()
     names: tuple[str, ...] = ()

@@ -9,11 +9,15 @@ from jsl_napari.backend.core.arrays import Array, Ints
 from jsl_napari.backend.core.box import Box
 
 MAX_UNCHUNKED, CHUNK_SIDE = 2048 * 2048, 1440
-"""A larger micrograph is processed in chunks of at most CHUNK_SIDE by CHUNK_SIDE."""
+"""A micrograph of more than MAX_UNCHUNKED pixels is processed in chunks of at most CHUNK_SIDE
+squared. Both bound the memory that features take; smaller chunks spend more time on margins."""
 CHUNK_MARGIN = 96
-"""How far a part's window reaches beyond the pixels that it answers for."""
-_GLIMPSES, _GLIMPSE = 6, 256
+"""The pixels read around a chunk, so that filters and context near its edge see their surroundings.
+A wider margin costs time, and a narrower one shows more at the seams."""
+_SQUARES, _SQUARE_SIDE = 6, 256
+"""`read_sample` takes this many squares along each axis, of this side: 2.4 megapixels."""
 _PARTS = 5
+"""The spans that `read_parts` takes of a long side: its ends, its middle and its quarters."""
 
 
 class Pixels(Protocol):
@@ -33,7 +37,7 @@ class Pixels(Protocol):
 
 @dataclass(frozen=True)
 class Crop:
-    """A box of some pixels, as pixels that are not yet read."""
+    """A box of an image, as `Pixels` of its own. Nothing is read until it is indexed."""
 
     pixels: Pixels
     box: Box
@@ -61,37 +65,40 @@ def read(pixels: Pixels, box: Box | None = None) -> Array:
 
 
 def read_sample(pixels: Pixels) -> Array:
-    """All of a small image. Of a large one, evenly spread boxes, put together."""
+    """Read a sample of bounded size: all of a small image, or a mosaic of a large one's squares.
+
+    Projects store a checksum of it to recognise an image, so the choice of squares must not change.
+    """
     if pixels.shape[0] * pixels.shape[1] <= MAX_UNCHUNKED:
         return read(pixels)
-    rows, columns = (
-        np.unique((np.arange(0.5, _GLIMPSES) * size / _GLIMPSES // _GLIMPSE).astype(int) * _GLIMPSE)
-        for size in pixels.shape[:2]
-    )
 
-    def at(top: int, left: int) -> Array:
-        box = Box.at((top, left), (_GLIMPSE, _GLIMPSE))
-        return read(pixels, box.grown(0, pixels.shape))
+    def spans(size: int) -> list[slice]:
+        middles = np.arange(0.5, _SQUARES) * size / _SQUARES
+        starts = np.unique((middles // _SQUARE_SIDE).astype(int) * _SQUARE_SIDE).tolist()
+        return [slice(start, min(start + _SQUARE_SIDE, size)) for start in starts]
 
-    return np.vstack([np.hstack([at(y, x) for x in columns.tolist()]) for y in rows.tolist()])
+    return _read_joined(pixels, *map(spans, pixels.shape[:2]))
 
 
 def read_parts(pixels: Pixels, box: Box, most: int) -> tuple[Array, Ints, Ints]:
-    """A box of an image, with the row and the column of each of its pixels.
+    """Read a box, with the image's row of each row read, and the column of each column.
 
-    Of a side longer than `most`, evenly spread parts are put together, both ends among them.
+    Along a side longer than `most`, only a few evenly spread spans are read, the first and the last
+    among them, and are joined.
     """
 
     def parts(span: slice) -> list[slice]:
         if span.stop - span.start <= most:
             return [span]
-        side = min(most // _PARTS, _GLIMPSE)
+        side = min(most // _PARTS, _SQUARE_SIDE)
         starts = np.linspace(span.start, span.stop - side, _PARTS).astype(int).tolist()
         return [slice(start, start + side) for start in starts]
 
     rows, columns = map(parts, box)
-    if len(rows) == len(columns) == 1:
-        values = read(pixels, box)
-    else:
-        values = np.vstack([np.hstack([read(pixels, Box((y, x))) for x in columns]) for y in rows])
-    return values, np.r_[*rows], np.r_[*columns]
+    return _read_joined(pixels, rows, columns), np.r_[*rows], np.r_[*columns]
+
+
+def _read_joined(pixels: Pixels, rows: list[slice], columns: list[slice]) -> Array:
+    """Read the boxes where some spans of rows cross some of columns, as one array."""
+    boxes = [[read(pixels, Box((y, x))) for x in columns] for y in rows]
+    return boxes[0][0] if len(rows) == len(columns) == 1 else np.vstack([*map(np.hstack, boxes)])

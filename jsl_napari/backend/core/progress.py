@@ -23,7 +23,7 @@ Work: TypeAlias = Generator[Snapshot, None, T]
 
 
 def map_snapshots(work: Work[T], change: Callable[[Snapshot], Snapshot]) -> Work[T]:
-    """The same work, with each snapshot changed."""
+    """The same work, with `change` applied to each snapshot that it yields."""
     with closing(work):
         while True:
             try:

@@ -1,6 +1,8 @@
 """Bilinear interpolation of (C, h, w) planes, for strips of rows or for scattered pixels.
 
-`zoom` is the planes' size over the image's, down and across. Pixel centres line up.
+`zoom` is the planes' size over the image's, down and across. Pixel centres line up, so position p
+of the image reads (p + 0.5) zoom - 0.5. Unlike `cv2.resize`, these kernels can make part of the
+result, so that a large map never has to exist whole.
 """
 
 import numpy as np
@@ -19,14 +21,14 @@ def _between(position: int, zoom: float, size: int) -> tuple[np.uint32, np.uint3
 
 @kernel
 def resample(planes: Floats, zoom: tuple[float, float], top: int, out: Floats) -> None:
-    """Fill (C, n, W) `out` with the image's rows from `top` on."""
+    """Interpolate the image's n rows from `top` on, into (C, n, W) `out`."""
     width = out.shape[2]
     lefts, rights = np.empty(width, np.uint32), np.empty(width, np.uint32)
     across, wide = np.empty(width, np.float32), np.empty((2, width), np.float32)
     for x in range(width):
         lefts[x], rights[x], across[x] = _between(x, zoom[1], planes.shape[2])
     for c in range(len(planes)):
-        held = np.full(2, -1)
+        held = np.full(2, -1)  # The two source rows that `wide` holds, already widened.
         for y in range(out.shape[1]):
             target = out[c, y]
             above, below, down = _between(top + y, zoom[0], planes.shape[1])
@@ -49,7 +51,7 @@ def resample(planes: Floats, zoom: tuple[float, float], top: int, out: Floats) -
 
 @kernel
 def sample(planes: Floats, zoom: float, ys: Ints, xs: Ints, out: Floats, first: int) -> None:
-    """Fill the columns of (N, D) `out` from `first` on with the values at N pixels."""
+    """Interpolate at N pixels, into columns `first` to `first` + C of (N, D) `out`."""
     for i in range(len(ys)):
         above, below, down = _between(ys[i], zoom, planes.shape[1])
         left, right, across = _between(xs[i], zoom, planes.shape[2])

@@ -1,6 +1,7 @@
 """How the backend uses the processor: compiled kernels that release the GIL, run on threads.
 
-Attributes that are worked out on first use.
+Results do not depend on the number of threads: `in_threads` keeps the order of its items, and BLAS
+is held to one thread meanwhile.
 """
 
 import functools
@@ -26,7 +27,9 @@ P = ParamSpec("P")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 WORKERS = min(numba.config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
-"""The cores that this process may use, or else NUMBA_NUM_THREADS."""
+"""The cores that this process may use, or else NUMBA_NUM_THREADS; at most 8.
+Each worker holds the arrays of its own item, so the cap bounds the memory.
+"""
 _WORKER_NAME = "jsl-worker"
 
 
@@ -80,7 +83,7 @@ _ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def with_one_blas_thread(work: Callable[P, Work[B]]) -> Callable[P, Work[B]]:
-    """Make `work` give the same result however many threads BLAS would use."""
+    """Hold BLAS to one thread while `work` runs, so that its rounding is repeatable."""
 
     @wraps(work)
     def limited(*args: P.args, **options: P.kwargs) -> Work[B]:
@@ -123,7 +126,7 @@ def in_threads(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
 
 
 def run_in_parallel(*calls: Callable[[], Any]) -> list[Any]:
-    """The results of some calls, made at the same time."""
+    """Call some functions at the same time, and return their results in order."""
     return list(in_threads(lambda call: call(), calls))
 
 
@@ -138,11 +141,11 @@ def map_with_progress(stage: str, function: Callable[[A], B], items: Iterable[A]
     return results
 
 
-T = TypeVar("T")
+class cached_property(functools.cached_property[A], Generic[A]):
+    """`functools.cached_property` without its lock.
 
-
-class cached_property(functools.cached_property[T], Generic[T]):
-    """Python 3.11's holds one lock for all instances, on which our threads would take turns."""
+    Python 3.11's has one lock for all instances of a class, on which our threads would take turns.
+    """
 
     def __set_name__(self, owner: type, name: str) -> None:
         super().__set_name__(owner, name)

@@ -1,8 +1,8 @@
-"""DINOv2's patch tokens as region features, computed by onnxruntime.
+"""The patch tokens of DINOv2-small (Oquab et al., 2023), as region features.
 
-DINOv2-small (Oquab et al., 2023) as an ONNX graph, built from its published weights.
-
-Where DINOv2's weights come from: a folder that the user names, or Hugging Face.
+The published weights come from a folder that the user names, or from Hugging Face. The transformer
+is built from them as an ONNX graph and run by onnxruntime, so that PyTorch is not needed. In
+reading order: `locate_weights`, `encoder_graph`, `Encoder`, and `token_features`.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from functools import lru_cache
-from itertools import pairwise, product
+from itertools import pairwise, product, starmap
 from threading import Lock, Thread
 from typing import Any
 
@@ -26,12 +26,34 @@ from safetensors.numpy import load_file
 from tqdm import tqdm
 
 from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.numerics.simd import multiply
 
-PATCH, WIDTH = 14, 384
-_LAYERS, _HEADS = 12, 6
+REPOSITORY, FILE = "facebook/dinov2-small", "model.safetensors"
+FOLDER_VARIABLE = "JSL_DINOV2"
+ADVICE = (
+    f"Download {FILE} from https://huggingface.co/{REPOSITORY} into a folder, and set the "
+    f"environment variable {FOLDER_VARIABLE} to that folder."
+)
+_MEGABYTES = 88
+"""The size of that file, for the progress bar."""
+
+PATCH, WIDTH, _LAYERS, _HEADS = 14, 384, 12, 6
+"""The architecture, ViT-S/14: a patch's side in pixels, a token's length, layers and heads."""
+_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_STD = np.array([0.229, 0.224, 0.225], np.float32)
+"""ImageNet's mean and standard deviation, by which the network's inputs are normalised."""
+_WINDOW = 37
+"""The most tokens along a window's side, since attention costs the square of their number.
+It is the side of the published position embeddings: 518 pixels."""
+_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")
+"""onnxruntime's devices, in order of preference."""
+_CACHE_BYTES = 2**28
+"""The memory for the tokens of recent images."""
+_LOADING = Lock()
+
 
 _LAYER = """
     a@ = LayerNormalization <epsilon = 1e-6> ({x}, norm1_weight@, norm1_bias@)
@@ -42,8 +64,8 @@ _LAYER = """
     kt@ = Transpose <perm = [0, 2, 1]> (k@)
     affinity@ = MatMul (q@, kt@)
     attention@ = Softmax (affinity@)
-    heard@ = MatMul (attention@, v@)
-    by_token@ = Transpose <perm = [1, 0, 2]> (heard@)
+    attended@ = MatMul (attention@, v@)
+    by_token@ = Transpose <perm = [1, 0, 2]> (attended@)
     joined@ = Reshape (by_token@, by_width)
     mixed@ = Gemm <transB = 1> (joined@, out_weight@, out_bias@)
     y@ = Add ({x}, mixed@)
@@ -53,6 +75,37 @@ _LAYER = """
     narrow@ = Gemm <transB = 1> (active@, fc2_weight@, fc2_bias@)
     x@ = Add (y@, narrow@)
 """
+"""One transformer layer in ONNX's text syntax. `@` stands for its number, and {x} for its input."""
+
+
+def locate_weights() -> Work[str]:
+    """The weights' file name. It is downloaded on first use."""
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        return f"{folder}{os.sep}{FILE}"
+    if isinstance(cached := try_to_load_from_cache(REPOSITORY, FILE), str):
+        return cached
+    received, download = [0], Future[str]()
+
+    class Counter(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(file=io.StringIO())
+
+        def update(self, n: float | None = 1) -> None:
+            received[0] += int(n or 0)
+
+    def fetch() -> None:
+        try:
+            download.set_result(hf_hub_download(REPOSITORY, FILE, tqdm_class=Counter))
+        except Exception as error:
+            download.set_exception(error)
+
+    # A daemon, so that neither Cancel nor Ctrl-C waits for the network.
+    Thread(target=fetch, daemon=True).start()
+    while wait([download], 0.2).not_done:
+        yield Snapshot("Downloading DINOv2 (MB)", min(received[0] // 10**6, _MEGABYTES), _MEGABYTES)
+    if (error := download.exception()) is not None:
+        raise JslError(f"DINOv2 could not be downloaded. Go online, or else: {ADVICE}") from error
+    return download.result()
 
 
 def _layer_weights(weights: Mapping[str, Floats], layer: int) -> dict[str, Floats]:
@@ -97,54 +150,6 @@ def encoder_graph(weights: Mapping[str, Floats]) -> bytes:
     return bytes(model.SerializeToString())
 
 
-REPOSITORY, FILE = "facebook/dinov2-small", "model.safetensors"
-FOLDER_VARIABLE = "JSL_DINOV2"
-ADVICE = (
-    f"Download {FILE} from https://huggingface.co/{REPOSITORY} into a folder, and set the "
-    f"environment variable {FOLDER_VARIABLE} to that folder."
-)
-_MEGABYTES = 88
-
-
-def locate_weights() -> Work[str]:
-    """The weights' file name. It is downloaded on first use."""
-    if folder := os.environ.get(FOLDER_VARIABLE):
-        return f"{folder}{os.sep}{FILE}"
-    if isinstance(cached := try_to_load_from_cache(REPOSITORY, FILE), str):
-        return cached
-    received, download = [0], Future[str]()
-
-    class Counter(tqdm):
-        def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(file=io.StringIO())
-
-        def update(self, n: float | None = 1) -> None:
-            received[0] += int(n or 0)
-
-    def fetch() -> None:
-        try:
-            download.set_result(hf_hub_download(REPOSITORY, FILE, tqdm_class=Counter))
-        except Exception as error:
-            download.set_exception(error)
-
-    # A daemon, so that neither Cancel nor Ctrl-C waits for the network.
-    Thread(target=fetch, daemon=True).start()
-    while wait([download], 0.2).not_done:
-        yield Snapshot("Downloading DINOv2 (MB)", min(received[0] // 10**6, _MEGABYTES), _MEGABYTES)
-    if (error := download.exception()) is not None:
-        raise JslError(f"DINOv2 could not be downloaded. Go online, or else: {ADVICE}") from error
-    return download.result()
-
-
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)
-_WINDOW = 37
-"""The most tokens along a window's side, since attention costs the square of their number."""
-_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")
-_CACHE_BYTES = 2**28
-_LOADING = Lock()
-
-
 def _resized(grid: Floats, rows: int, columns: int, method: int) -> Floats:
     """Resize a (rows, columns, WIDTH) grid, in groups of channels that OpenCV accepts."""
     groups = np.split(grid.astype(np.float32), WIDTH // 64, axis=2)
@@ -152,7 +157,7 @@ def _resized(grid: Floats, rows: int, columns: int, method: int) -> Floats:
 
 
 class Encoder:
-    """The network, loaded from a safetensors file."""
+    """DINOv2 for one window: patch and position embeddings in NumPy, then the ONNX graph."""
 
     def __init__(self, file: str) -> None:
         try:
@@ -181,7 +186,7 @@ class Encoder:
     def __call__(self, rgb: Floats) -> Floats:
         """The (rows, columns, WIDTH) tokens of a window of whole patches, with values in 0 to 1."""
         rows, columns = len(rgb) // PATCH, rgb.shape[1] // PATCH
-        patches = ((rgb - _MEAN) / _SPREAD).reshape(rows, PATCH, columns, PATCH, 3)
+        patches = ((rgb - _MEAN) / _STD).reshape(rows, PATCH, columns, PATCH, 3)
         flat = patches.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
         embedded = multiply(flat, self._project)
         embedded += self._placed(rows, columns)
@@ -210,12 +215,11 @@ def image_tokens(rgb: Floats) -> Floats:
     rgb = cv2.resize(rgb, (counts[1] * PATCH, counts[0] * PATCH), interpolation=cv2.INTER_CUBIC)
     tokens = np.empty((*counts, WIDTH), np.float16)
     edges = [np.linspace(0, n, -(-n // _WINDOW) + 1).round().astype(int) for n in counts]
-    for (top, bottom), (left, right) in product(*map(pairwise, edges)):
-        window = rgb[top * PATCH : bottom * PATCH, left * PATCH : right * PATCH]
-        tokens[top:bottom, left:right] = encoder(window)
+    for window in map(Box, product(*(starmap(slice, pairwise(own)) for own in edges))):
+        tokens[window] = encoder(rgb[window.enlarged(PATCH)])
     return tokens
 
 
 def token_features(rgb: Floats, grid: tuple[int, ...]) -> Floats:
-    """The tokens of an (H, W, 3) image at the nodes of its `grid`."""
+    """The tokens of an (H, W, 3) image, interpolated at its nodes: (*grid, WIDTH)."""
     return _resized(image_tokens(np.ascontiguousarray(rgb)), grid[0], grid[1], cv2.INTER_LINEAR)

@@ -1,4 +1,10 @@
-"""All the features of one image, and the fitted extractor that measures them."""
+"""All the features of one image, and the fitted extractor that computes them.
+
+There are two tables. Region features (`regions`, `textons`, position and `dinov2`) have a row for
+each node of the grid. The filter bank (`filters`) has one for each pixel, and is kept as small maps
+that are interpolated on demand. `Features.columns` names the columns that each kind of weak learner
+reads. A new feature is appended in `Extractor._compute`, and named in the model schema's CONSTANTS.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,13 +30,21 @@ from jsl_napari.backend.features.regions import region_features
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
 
 Reads: TypeAlias = Literal["regions", "tokens", "pixels", "levels", "patches"]
-"""What a weak learner looks at. "levels" is the filter bank with raw brightness added."""
+"""The group of features that a weak learner reads.
+
+"regions" are the built-in region features, "tokens" DINOv2's, "pixels" the filter bank, "levels"
+the filter bank with raw brightness added, and "patches" the brightness plane itself.
+"""
 ON_GRID = ("regions", "tokens")
+"""The groups that exist at the nodes only."""
+_TEXTON_IMAGES, _TEXTON_WINDOWS, _WINDOWS_EACH = 60, 6000, 300
+"""Textons are learned from at most so many images, and from at least so many windows, in all and
+from each image. These bound the time of k-means."""
 
 
 @dataclass(frozen=True)
 class Features:
-    """What was measured in one image, at the working scale."""
+    """The features of one image, at the working scale."""
 
     nodes: Floats
     """(rows, columns, D) region features."""
@@ -39,9 +53,9 @@ class Features:
     appearance: Floats
     """(H, W, C) lightly smoothed planes, brightness first, for segments and patches."""
     columns: dict[Reads, tuple[int, int]]
-    """Where each group of features lies, in `nodes` or in `at`."""
+    """The start and stop of each group's columns: in `nodes` if it is ON_GRID, and else in `at`."""
     scales: tuple[float, ...]
-    """Of each column of `at`, in pixels."""
+    """The scale of the filter in each column of `at`, in pixels."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,12 +69,11 @@ class Features:
 
     def within(self, box: Box) -> "Features":
         """The features of a box whose corner lies on the grid."""
-        rows, columns = cells = Grid(self.shape).cells_of(box)
-        groups = []
-        for group in self.responses:
-            n = group.shape[1] // len(self.nodes)
-            part = group[:, n * rows.start : n * rows.stop, n * columns.start : n * columns.stop]
-            groups.append(np.ascontiguousarray(part))
+        cells = Grid(self.shape).cells_of(box)
+        groups = [
+            np.ascontiguousarray(group[:, *cells.enlarged(group.shape[1] // len(self.nodes))])
+            for group in self.responses
+        ]
         nodes, appearance = map(np.ascontiguousarray, (self.nodes[cells], self.appearance[box]))
         return replace(self, nodes=nodes, responses=tuple(groups), appearance=appearance)
 
@@ -81,6 +94,7 @@ class Features:
 
     @cached_property
     def _groups(self) -> list[tuple[Floats, float, int]]:
+        """Each group of responses, with its size over the image's and its first column."""
         firsts = accumulate(map(len, self.responses), initial=0)
         return [
             (group, group.shape[1] / (len(self.nodes) * STRIDE), first)
@@ -88,12 +102,13 @@ class Features:
         ]
 
 
-def _in_cells(planes: Planes) -> list[list[Floats]]:
+def _padded_to_cells(planes: Planes) -> list[list[Floats]]:
+    """The structure, colour and raw planes, each mirrored out to whole cells."""
     return [[Grid(plane.shape).padded(plane) for plane in kind] for kind in planes[:3]]
 
 
 def _positions(grid: Grid, panels: Sequence[Box]) -> Floats:
-    """Each node's height in its panel, and its distance from the panel's middle."""
+    """Each node's height in its panel, and its distance from the panel's middle: 0 to 1 and 0.5."""
     positions = np.zeros((*grid.nodes, 2), np.float32)
     for cells in map(grid.cells_of, panels):
         y, x = ((np.arange(size) + 0.5) / size for size in cells.shape)
@@ -123,7 +138,7 @@ def _replaced_on(padding: Bools, features: Features, other: Features | None) -> 
 
 
 def _repeated_beyond(box: Box, features: Features) -> Features:
-    """`features`, with the nearest of those in `box` around it, as beliefs repeat past an edge."""
+    """`features`, in which everything outside `box` repeats the nearest value inside it."""
 
     def repeat(maps: Floats, axes: tuple[int, int], step: int) -> Floats:
         for axis, span in zip(axes, box, strict=True):
@@ -142,33 +157,32 @@ def _repeated_beyond(box: Box, features: Features) -> Features:
 
 @dataclass(frozen=True)
 class Extractor:
-    """The built-in features, with or without DINOv2's."""
+    """Computes `Features`. It holds what was learned for that from the training images."""
 
     preprocessor: Preprocessor
     textons: Floats
+    """The (window size, COUNT) filters of `textons`."""
     dinov2: bool
-    steady: bool
-    """Whether texture is measured so that a shift changes little, as tiled fields need."""
+    dense_patterns: bool
+    """Whether patterns are counted at every pixel, so that the chunks of a micrograph agree."""
 
     @classmethod
     def learn(
         cls, images: Sequence[Pixels], scaling: Scaling, dinov2: bool, seed: int
     ) -> "Extractor":
-        """Fit the extractor to some images."""
+        """Fit the preprocessor and the textons to some images. No labels are needed."""
         preprocessor = Preprocessor.learn(images, scaling)
-        chosen = range(0, len(images), len(images) // 60 + 1)
-        count = max(6000 // len(chosen), 300)
+        chosen = range(0, len(images), len(images) // _TEXTON_IMAGES + 1)
+        count = max(_TEXTON_WINDOWS // len(chosen), _WINDOWS_EACH)
 
         def windows_of(i: int) -> Floats:
             calibration = preprocessor.calibration(images[i])
             box = calibration.panels[0].box
             if not scaling.scene:
-                rows, columns = (slice(*[(span.start + span.stop) // 2] * 2) for span in box)
-                box = Box((rows, columns)).grown(
-                    int(CHUNK_SIDE / 2 / max(calibration.zoom)), images[i].shape
-                )
+                middle = Box.at([(span.start + span.stop) // 2 for span in box], (0, 0))
+                box = middle.grown(int(CHUNK_SIDE / 2 / max(calibration.zoom)), images[i].shape)
             planes = preprocessor.planes(Crop(images[i], box), calibration.within(box))
-            structure, colour, _ = _in_cells(planes)
+            structure, colour, _ = _padded_to_cells(planes)
             return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
 
         windows = np.concatenate(list(in_threads(windows_of, chosen)))
@@ -186,10 +200,10 @@ class Extractor:
             yield from _dinov2().loading()
 
     def __call__(self, image: Pixels, calibration: Calibration | None = None) -> Features:
-        """Measure an image, or a window of a larger one with the window's `calibration`."""
+        """The features of an image, or of a window of a larger one with its `calibration`."""
         calibration = calibration or self.preprocessor.calibration(image)
         planes = self.preprocessor.planes(image, calibration)
-        features = self._measured(planes)
+        features = self._compute(planes)
         if planes.boxes == [Box.whole(features.shape)]:
             return features
         if self.scene and len(planes.boxes) == 1:
@@ -200,30 +214,30 @@ class Extractor:
         if not self.preprocessor.padded:
             return _replaced_on(padding, features, None)
         as_it_is = self.preprocessor.planes(image, calibration, mirror=False)
-        return _replaced_on(padding, features, self._measured(as_it_is))
+        return _replaced_on(padding, features, self._compute(as_it_is))
 
-    def _measured(self, planes: Planes) -> Features:
-        structure, colour, raw = _in_cells(planes)
+    def _compute(self, planes: Planes) -> Features:
+        """All groups of features, from the normalised planes."""
+        structure, colour, raw = _padded_to_cells(planes)
         spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
-        grid = Grid(structure[0].shape).nodes
+        grid = Grid(structure[0].shape)
 
         def bank() -> tuple[tuple[float, ...], list[Floats]]:
             scales, responses = zip(*filter_bank(spaces, colour_spaces), strict=True)
             return scales, [np.stack(list(group)) for _, group in groupby(responses, len)]
 
         *nodes, (scales, groups) = run_in_parallel(
-            lambda: region_features(structure, spaces, colour, self.scene, self.steady),
+            lambda: region_features(structure, spaces, colour, self.scene, self.dense_patterns),
             lambda: texton_features(structure + colour, self.textons),
             bank,
         )
         if self.scene:
-            nodes.append(_positions(Grid(structure[0].shape), planes.boxes))
+            nodes.append(_positions(grid, planes.boxes))
         built_in, filters = sum(part.shape[2] for part in nodes), len(scales)
         columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in), "pixels": (0, filters)}
         if self.dinov2:
-            nodes.append(
-                _dinov2().token_features(self.preprocessor.as_rgb(structure + colour), grid)
-            )
+            rgb = self.preprocessor.as_rgb(structure + colour)
+            nodes.append(_dinov2().token_features(rgb, grid.nodes))
             columns = {"tokens": (built_in, built_in + nodes[-1].shape[2]), **columns}
         if raw:
             groups.append(np.stack([shrink(plane, 2) for plane in raw]))

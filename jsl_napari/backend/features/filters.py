@@ -7,8 +7,9 @@ from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.threads import kernel
 
 SCALES = (0.7, 1.5, 3, 6, 12)
-"""Of the octaves, in pixels. The last three are taken on a shrunk image."""
+"""The Gaussian sigma of each octave in pixels, about doubling. Part of the model format."""
 _COLOUR_OCTAVES = (0, 2, 4)
+"""Colour planes give only their smoothed values, and only at these octaves."""
 
 
 def blur(plane: Floats, sigma: float) -> Floats:
@@ -23,7 +24,10 @@ def shrink(plane: Floats, factor: int) -> Floats:
 
 
 def scale_space(plane: Floats) -> list[Floats]:
-    """The plane at each octave; the first two at full size, and each later one at half the last."""
+    """An (H, W) plane smoothed to each of SCALES: a Gaussian pyramid.
+
+    The first two octaves have the plane's size, and each later one half that of the one before.
+    """
     levels = [blur(plane, scale) for scale in SCALES[:2]]
     while len(levels) < len(SCALES):
         levels.append(blur(shrink(levels[-1], 2), 1.28))
@@ -32,7 +36,7 @@ def scale_space(plane: Floats) -> list[Floats]:
 
 @kernel
 def _differences(padded: Floats, out: Floats) -> None:
-    """Fill `out` with the value, the slope and both principal curvatures, compressed by a root."""
+    """The kernel of `differences`, on a plane with a border of one pixel."""
     half, quarter, knee = np.float32(0.5), np.float32(0.25), np.float32(0.003)
     for y in range(out.shape[1]):
         above, row, below = padded[y], padded[y + 1], padded[y + 2]
@@ -52,7 +56,11 @@ def _differences(padded: Floats, out: Floats) -> None:
 
 
 def differences(level: Floats) -> Floats:
-    """Value, slope, and greater and lesser curvature of one octave: (4, h, w)."""
+    """The value, the slope, and the greater and lesser curvature of one octave: (4, h, w).
+
+    From central differences, the slope is sqrt |gradient|, and a curvature is e / sqrt(|e| + 0.003)
+    for an eigenvalue e of the Hessian. The roots keep strong edges from drowning faint ones.
+    """
     out = np.empty((4, *level.shape), np.float32)
     _differences(cv2.copyMakeBorder(level, 1, 1, 1, 1, cv2.BORDER_REPLICATE), out)
     return out
@@ -61,9 +69,11 @@ def differences(level: Floats) -> Floats:
 def filter_bank(
     structure: list[list[Floats]], colour: list[list[Floats]]
 ) -> list[tuple[float, Floats]]:
-    """Each filter's scale in pixels and its response, the largest maps first.
+    """Each filter's scale in pixels, with its (h, w) response, the largest maps first.
 
-    Structure planes get the whole bank on their scale spaces; colour planes are only smoothed.
+    Both arguments hold a `scale_space` for each plane. A structure plane gives its `differences` at
+    each octave and, at the first three, two texture energies: the local means of the slope and of
+    the gap between the curvatures. A colour plane gives only smoothed values.
     """
     bank: list[tuple[float, Floats]] = []
     for levels in structure:

@@ -3,7 +3,7 @@
 The nodes of the training images are summarised by k-means. Each node of a new image is compared
 with its nearest centre, so it does not matter how much of the image each class covers. In an image
 of the same kind the differences point every way, and cancel. In another kind they do not, and the
-Mahalanobis length of their mean is the image's distance. Nodes that show mere noise have no say.
+Mahalanobis length of their mean is the image's distance. Nodes that show mere noise are left out.
 """
 
 from dataclasses import dataclass, replace
@@ -13,23 +13,26 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.threads import cached_property
-from jsl_napari.backend.features.regions import ORIENTATIONS
+from jsl_napari.backend.features.regions import LEAST_SLOPE, ORIENTATIONS
 from jsl_napari.backend.numerics.pca import principal_components
 
 _NODES = 1500
-"""How many nodes are looked at, in training and in an image."""
+"""How many nodes are sampled, in training and in an image, which bounds the time."""
 _CENTRES, _STEPS, _RANK = 24, 5, 24
-"""From 6 centres and from rank 8 upwards, specimens are told apart about as well."""
+"""The centres and steps of k-means, and the rank of the covariance around the centres.
+From 6 centres and from rank 8 upwards, specimens are told apart about as well.
+"""
 _FLOOR = 0.018
 """The least spread of a feature: a seventh of that over many kinds of image."""
 _MICROGRAPH_LIMIT, _SCENE_LIMIT = (11.0, 6.0), (7.5, 10.0)
 """The greatest familiar distance is a + b / images. Set between the distances of held-out images
 and those of other specimens, on the training images of ten tasks."""
 _NOISE = 0.15
-"""A node has no say while its slopes at the third scale are below this share of those of single
-pixels, and its full say at twice as much. White noise gives 0.06, whatever the gain."""
-_ADDED, _FLAT = 0.004, 2e-4
-"""What `region_features` adds to a slope before its logarithm; and a slope of mere rounding."""
+"""A node has weight 0 while its slopes at the third scale are below this share of those of single
+pixels, and weight 1 at twice as much. White noise gives 0.06, whatever the gain.
+"""
+_FLAT = 2e-4
+"""A slope so small that it is mere rounding."""
 _SPARSE = 0.05
 """An image with structure in less than this share of its nodes counts for that much less."""
 _GREY = 0.002
@@ -38,7 +41,7 @@ _GREY = 0.002
 
 @dataclass(frozen=True)
 class Novelty:
-    """How unlike the training some nodes are. The novelties of tiles or planes add up."""
+    """How unlike the training some nodes are. The novelties of chunks or planes add up."""
 
     total: float = 0.0
     """The distance, with 1 for the limit, times `structured`."""
@@ -79,7 +82,7 @@ class _Columns:
 
     def structure(self, nodes: Floats) -> Floats:
         """From 0 to 1, how clearly each of (N, D) nodes shows more than noise in some plane."""
-        fine, coarse = (np.exp(nodes[:, own]) - _ADDED for own in (self.fine, self.coarse))
+        fine, coarse = (np.exp(nodes[:, own]) - LEAST_SLOPE for own in (self.fine, self.coarse))
         return np.clip((coarse / (_NOISE * fine + _FLAT)).max(1) - 1, 0, 1)
 
     def grey_share(self, nodes: Floats) -> float:
@@ -88,14 +91,15 @@ class _Columns:
         return float(weight @ grey / weight.sum()) if weight.any() else 1.0
 
 
-def _some(nodes: Floats) -> Floats:
-    """At most `_NODES` rows. Even steps would meet the same few columns of each image."""
+def _subsample(nodes: Floats) -> Floats:
+    """At most `_NODES` random rows. Even steps would meet the same few columns of each image."""
     if len(nodes) <= _NODES:
         return nodes
     return nodes[np.random.default_rng(0).choice(len(nodes), _NODES, replace=False)]
 
 
 def _nearest(points: Floats, centres: Floats) -> Ints:
+    """For each of (N, D) points, the index of the nearest of (K, D) centres."""
     return ((centres**2).sum(1) - 2 * points @ centres.T).argmin(1)
 
 
@@ -125,7 +129,7 @@ class NoveltyDetector:
     def learn(cls, nodes: Floats, channels: int, scene: bool, images: int) -> Self:
         """Summarise the (N, D) nodes of so many images, whether they are labelled or not."""
         columns = _Columns(channels).compared
-        centres, spread = _k_means(_some(nodes), columns)
+        centres, spread = _k_means(_subsample(nodes), columns)
         variances, axes = principal_components(spread[:, columns], _RANK)
         factors = np.zeros((_RANK, nodes.shape[1]), np.float32)
         factors[:, columns] = (axes * np.sqrt(variances)).T
@@ -134,13 +138,13 @@ class NoveltyDetector:
 
     def extended(self, nodes: Floats) -> Self:
         """The detector to which these (N, D) nodes are familiar too."""
-        more = _k_means(_some(nodes), self._columns.compared)[0]
+        more = _k_means(_subsample(nodes), self._columns.compared)[0]
         return replace(self, centres=np.vstack([self.centres, more]))
 
     def __call__(self, grid: Floats) -> Novelty:
         """The novelty of an image's (rows, columns, D) region features."""
         count, columns = len(grid) * grid.shape[1], self._columns
-        nodes = _some(grid.reshape(count, -1))
+        nodes = _subsample(grid.reshape(count, -1))
         weight = columns.structure(nodes)
         if not weight.any():
             return Novelty(nodes=count)

@@ -1,4 +1,7 @@
-"""Textons: small filters learned by spherical k-means, whose responses describe texture."""
+"""Textons: small filters, learned by spherical k-means, whose responses describe texture.
+
+They apply to contrast-normalised windows of all planes at once, on the image at half its size.
+"""
 
 import cv2
 import numpy as np
@@ -7,23 +10,30 @@ from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.features.filters import blur, shrink
-from jsl_napari.backend.numerics import simd as products
+from jsl_napari.backend.numerics import simd
 
 COUNT = 48
+"""How many textons are learned. Each costs time at every pixel. Part of the model format."""
 _SIDE = 5
+"""The side of a window, in pixels of the halved image. Stored models depend on it."""
 _CELL = STRIDE // 2
+"""The side of a node's cell in the halved image."""
 _WHITENED_TOGETHER = 4
-"""Planes. Whitening them all at once would cost the cube of their number."""
+"""Planes in each group that is whitened. All at once would cost the cube of their number."""
 
 
 def _halved(planes: list[Floats]) -> Floats:
+    """C planes at half their size, with a mirrored border for the windows: (C, h + 4, w + 4)."""
     margin = [_SIDE // 2] * 4
     return np.stack([cv2.copyMakeBorder(shrink(p, 2), *margin, cv2.BORDER_REFLECT) for p in planes])
 
 
 @kernel
 def _windows(padded: Floats, y: int, out: Floats) -> None:
-    """Each window in row y of (C, h, w) planes as a column: no means, and of unit contrast."""
+    """Write the windows along row y into the columns of `out`, which is (window size, >= w).
+
+    Each plane's mean is taken out of a window, which is then divided by its root mean square.
+    """
     width, area = padded.shape[2] - _SIDE + 1, _SIDE * _SIDE
     mean, energy = np.empty(width, np.float32), np.zeros(width, np.float32)
     for c in range(len(padded)):
@@ -47,16 +57,16 @@ def _windows(padded: Floats, y: int, out: Floats) -> None:
 
 @kernel
 def _cells(padded: Floats, filters: Floats) -> Floats:
-    """Sum by cell how far the (COUNT, window size) filters' responses pass one half."""
+    """Sum max(|response| - 0.5, 0) over each cell, for (COUNT, window size) filters."""
     height, width = padded.shape[1] - _SIDE + 1, padded.shape[2] - _SIDE + 1
     cells = np.zeros((height // _CELL, width // _CELL, COUNT), np.float32)
-    windows = np.zeros((filters.shape[1], products.padded(width)), np.float32)
+    windows = np.zeros((filters.shape[1], simd.padded(width)), np.float32)
     responses = np.empty((COUNT, windows.shape[1]), np.float32)
     sums, none = np.zeros_like(responses), np.zeros(COUNT, np.float32)
     flat, total = responses.ravel(), sums.ravel()
     for y in range(height):
         _windows(padded, y, windows)
-        products.product(filters, windows, none, products.NO_FLOOR, responses)
+        simd.product(filters, windows, none, simd.NO_FLOOR, responses)
         for i in range(len(flat)):
             total[i] += max(abs(flat[i]) - np.float32(0.5), np.float32(0))
         if y % _CELL == _CELL - 1:
@@ -78,12 +88,17 @@ def sample_windows(planes: list[Floats], count: int, rng: np.random.Generator) -
 
 
 def _whitening(windows: Floats) -> Floats:
+    """The symmetric (ZCA) whitening matrix, regularised so that it does not amplify noise."""
     variances, axes = np.linalg.eigh(windows.T @ windows / len(windows))
     return (axes / np.sqrt(np.maximum(variances, 0) + 0.03)) @ axes.T
 
 
 def learn_textons(windows: Floats, rng: np.random.Generator) -> Floats:
-    """Whiten the windows and cluster their directions: (window size, COUNT) filters."""
+    """Learn (window size, COUNT) filters from (N, window size) windows.
+
+    The whitened windows are clustered by direction, up to sign, in eight steps of spherical
+    k-means. The whitening is folded into the filters.
+    """
     size = _WHITENED_TOGETHER * _SIDE**2
     parts = [slice(first, first + size) for first in range(0, windows.shape[1], size)]
     blocks = [(part, _whitening(windows[:, part])) for part in parts]
@@ -101,7 +116,7 @@ def learn_textons(windows: Floats, rng: np.random.Generator) -> Floats:
 
 
 def texton_features(planes: list[Floats], textons: Floats) -> Floats:
-    """How strongly each texton answers around each node: (rows, columns, COUNT)."""
+    """The root of each texton's smoothed response at each node: (rows, columns, COUNT)."""
     if textons.shape != (len(planes) * _SIDE**2, COUNT):
         raise ValueError("the textons do not fit the image's planes")
     return np.sqrt(blur(_cells(_halved(planes), np.array(textons.T, "f4", order="C")), 1.3))

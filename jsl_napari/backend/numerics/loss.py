@@ -1,4 +1,11 @@
-"""The per-class logistic loss (equation 4), and the step that lowers it."""
+"""Beliefs and their loss (BRF paper, equations 3 and 4), and a line search on that loss.
+
+    b = s(F + G),  where s(u) = 1 / (1 + exp(-u))        (3)
+    log J = sum of log(1 + exp(-S (F + G)))              (4)
+
+Each class has its own belief, against all the others. `odds` is the log-odds F + G, and the target
+`y` is 0 or 1 where the paper's S is -1 or +1.
+"""
 
 import numpy as np
 
@@ -6,6 +13,7 @@ from jsl_napari.backend.core.arrays import Floats, Scalar
 from jsl_napari.backend.core.threads import kernel
 
 _BLOCK = 1024
+"""Columns that `_shares` normalises at a time, so that they stay in the processor's cache."""
 
 
 def logistic(odds: Floats) -> Floats:
@@ -20,7 +28,10 @@ def log_odds(chances: Floats, floor: float = 1e-4) -> Floats:
 
 @kernel
 def sigmoid(odds: Scalar) -> Scalar:
-    """`logistic` for kernels, in arithmetic that vectorises: exp(u) is exp(u / 32) ** 32."""
+    """`logistic` for kernels, in arithmetic that vectorises.
+
+    exp(u) is computed as exp(u / 32) ** 32: the Taylor series to order 8, squared five times.
+    """
     one, u = np.float32(1), min(max(odds, np.float32(-30)), np.float32(30)) * np.float32(-1 / 32)
     power = one
     for n in range(8, 0, -1):
@@ -32,6 +43,7 @@ def sigmoid(odds: Scalar) -> Scalar:
 
 @kernel
 def _shares(odds: Floats, shares: Floats) -> None:
+    """Write s(odds) / its sum over the K classes into `shares`. Both are (K, N)."""
     totals = np.empty(_BLOCK, np.float32)
     for start in range(0, odds.shape[1], _BLOCK):
         size = min(_BLOCK, odds.shape[1] - start)
@@ -56,15 +68,19 @@ def class_shares(odds: Floats, axis: int) -> Floats:
 
 
 def loss(odds: Floats, y: Floats, weight: Floats) -> Floats:
-    """Each class's weighted mean of -y log b - (1 - y) log(1 - b), for (N, K) log-odds."""
+    """Equation 4 for each class, as a weighted mean: (K,), from (N, K) `odds` and `y`.
+
+    A sample's term is -y log b - (1 - y) log(1 - b), in a form that cannot overflow.
+    """
     terms = np.maximum(odds, 0) - odds * y + np.log1p(np.exp(-np.abs(odds)))
     return (weight @ terms) / weight.sum()
 
 
 def best_steps(odds: Floats, change: Floats, y: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """For each class, the step in [0, 1] along `change` with the least loss, and what it gains.
+    """For each class, the step in [0, 1] along (N, K) `change` with the least loss, and its gain.
 
-    The loss is convex in the step, so the sign of its slope brackets the answer.
+    The loss is convex in the step, so five bisections on the sign of its slope find it to 1 / 31.
+    The lower end is returned, so the gain is never negative.
     """
     low, high = np.zeros(y.shape[1], np.float32), np.full(y.shape[1], 1 + 1 / 31, np.float32)
     for _ in range(5):

@@ -1,4 +1,8 @@
-"""Ridge regression on random Fourier features, which stand in for a Gaussian kernel."""
+"""Ridge regression on random Fourier features, which approximate a Gaussian kernel.
+
+The weights minimise sum_i w_i |y_i - design(x_i) @ weights|^2 + ridge |weights|^2, where the w_i
+sum to 1.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -8,21 +12,24 @@ from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.threads import in_threads
 
 _RIDGES = 10.0 ** np.arange(-4.5, 2, 0.5)
-_CHUNK = 8192
+"""The penalties among which cross-validation chooses, in half decades."""
+_BATCH = 8192
+"""Rows whose features are made at a time, which bounds the memory."""
 
 
 @dataclass(frozen=True)
 class Regressor:
-    """[z, cos(z @ waves + phases), 1] @ weights, where z is the standardised input."""
+    """[z, cos(z @ waves + phases), 1] @ weights, where z = (x - mean) gain, clipped to +-5."""
 
     mean: Floats
     gain: Floats
     waves: Floats
+    """(D, count) random frequencies."""
     phases: Floats
     weights: Floats
 
     def design(self, x: Floats) -> Floats:
-        """The features that the weights apply to."""
+        """The (N, D + count + 1) design matrix of (N, D) inputs."""
         z = np.clip((x - self.mean) * self.gain, -5, 5, dtype=np.float32)
         waves = np.cos(z @ self.waves + self.phases)
         return np.hstack([z, waves, np.ones((len(z), 1), np.float32)])
@@ -35,9 +42,11 @@ class Regressor:
 def fit_regressor(
     x: Floats, y: Floats, weight: Floats, fold: Ints, emphasis: Floats, count: int, seed: int
 ) -> tuple[Regressor, Floats]:
-    """Fit on `count` waves, and return the regressor with its held-out answers for `x`.
+    """Fit (N, outputs) `y` from (N, D) `x`, with `count` random features.
 
-    `emphasis` says how much each input counts in the kernel. The ridge is cross-validated.
+    `weight` and `fold` have an entry for each row, and (D,) `emphasis` says how much each input
+    counts in the kernel's distance. The ridge is cross-validated over the folds. Returns the
+    regressor, fitted on all rows, and each row's prediction from a fit without its fold.
     """
     rng = np.random.default_rng(seed)
     spread = x.std(0)
@@ -47,21 +56,21 @@ def fit_regressor(
     )
     drawn = x.mean(0), gain, directions * rng.uniform(0.5, 1.5, count), rng.uniform(0, 6.283, count)
     mean, gain, waves, phases = (a.astype(np.float32) for a in drawn)
-    blank = Regressor(mean, gain, waves, phases, np.empty(0, np.float32))
-    chunks = [
+    unfitted = Regressor(mean, gain, waves, phases, np.empty(0, np.float32))
+    batches = [
         (held, rows)
         for held, own in enumerate(np.flatnonzero(fold == f) for f in np.unique(fold))
-        for rows in np.array_split(own, len(own) // _CHUNK + 1)
+        for rows in np.array_split(own, len(own) // _BATCH + 1)
     ]
     roots = np.sqrt(weight / max(weight.sum(), 1e-12)).astype(np.float32)[:, None]
 
-    def products(chunk: tuple[int, Ints]) -> Floats:
-        both = np.hstack([blank.design(x[chunk[1]]), y[chunk[1]]], dtype="f4") * roots[chunk[1]]
+    def products(batch: tuple[int, Ints]) -> Floats:
+        both = np.hstack([unfitted.design(x[batch[1]]), y[batch[1]]], dtype="f4") * roots[batch[1]]
         return both.T @ both
 
     size = x.shape[1] + count + 1
-    sums = np.zeros((chunks[-1][0] + 1, size + y.shape[1], size + y.shape[1]))
-    for (held, _), product in zip(chunks, in_threads(products, chunks), strict=True):
+    sums = np.zeros((batches[-1][0] + 1, size + y.shape[1], size + y.shape[1]))
+    for (held, _), product in zip(batches, in_threads(products, batches), strict=True):
         sums[held] += product
     grams, targets = sums[:, :size, :size], sums[:, :size, size:]
     paths = [
@@ -74,12 +83,12 @@ def fit_regressor(
     best = int(np.argmin(errors)) if len(grams) > 1 else len(_RIDGES) // 2
     weights = np.linalg.solve(grams.sum(0) + _RIDGES[best] * np.eye(size), targets.sum(0))
     held_out = np.empty(y.shape, np.float32)
-    for held, rows in chunks:
-        held_out[rows] = blank.design(x[rows]) @ paths[held][best].astype(np.float32)
-    return replace(blank, weights=weights.astype(np.float32)), held_out
+    for held, rows in batches:
+        held_out[rows] = unfitted.design(x[rows]) @ paths[held][best].astype(np.float32)
+    return replace(unfitted, weights=weights.astype(np.float32)), held_out
 
 
 def _path(gram: Floats, target: Floats) -> Floats:
-    """The solution for every ridge: (ridges, features, outputs)."""
+    """Solve (gram + ridge I) w = target for all `_RIDGES`: (ridges, features, outputs)."""
     values, axes = np.linalg.eigh(gram)
     return axes @ ((axes.T @ target) / (np.maximum(values, 0) + _RIDGES[:, None])[..., None])
