@@ -56,7 +56,7 @@ def stages() -> None:
         record("stages", task=name, click=click, **by_stage(model.parameters.predicting(image)))
     model, images = jsl.load("outdoor"), data.task("scenes", "test").images[:9]
     joint = model.parameters.joint
-    zones = [model.predict(i).solved.seen.solutions[0].tiled.problem for i in images]
+    zones = [model.predict(i).solved.interpretation.solutions[0].tiled.problem for i in images]
     took = seconds(
         lambda z=zone: solve(find_tilings(z, joint.search), joint.weights) for zone in zones
     )

@@ -1,4 +1,10 @@
-"""The pipeline: image -> features -> BRF rounds -> bag -> tilings -> labelings -> result."""
+"""A trained model, and prediction with it: the one place that runs the whole pipeline.
+
+    image -> features -> BRF rounds -> superpixels -> bag -> tilings -> labelings -> result
+
+An image is always labelled without corrections first. They then change its beliefs and constrain
+its bag, and only the zones that they reach are solved again.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,24 +25,25 @@ from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.core.threads import run_in_parallel, with_one_blas_thread
 from jsl_napari.backend.corrections.constraints import Constraints, Imposed, read_corrections
 from jsl_napari.backend.corrections.edits import Edit
-from jsl_napari.backend.corrections.evidence import Evidence, Measured
 from jsl_napari.backend.corrections.propagation import correction_odds
+from jsl_napari.backend.corrections.reuse import Evidence, Fingerprints, Measured, Solved
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.normalisation import Calibration
 from jsl_napari.backend.features.novelty import NoveltyDetector
 from jsl_napari.backend.features.planes import channels_of
-from jsl_napari.backend.jsl.joint import Joint, Prints, Solved
+from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.results.beliefs import Beliefs
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.settings import Settings
 
 STAGES = ("brf", "jsl")
+"""Where a prediction may end: at the beliefs, or after the joint model."""
 
 
 @dataclass(frozen=True)
 class TrainedModel:
-    """A trained model."""
+    """All that is learned: features, the boosted random field, and the joint model above it."""
 
     classes: Classes
     settings: Settings
@@ -44,6 +51,7 @@ class TrainedModel:
     field: RandomField
     joint: Joint
     memory: Memory
+    """A summary of the training pixels, which keeps adaptation from forgetting them."""
     detector: NoveltyDetector
     report: Report | None = None
     """None in a model that was adapted."""
@@ -86,14 +94,15 @@ class TrainedModel:
         edits: Sequence[Edit] = (),
         calibration: Calibration | None = None,
     ) -> Work[Result]:
-        """Label an (H, W) or (H, W, C) image. `masks` are added to the bag.
+        """Label an (H, W) or (H, W, C) image, and yield the progress.
 
         In place of the image, an earlier result spares whatever work its model shares with this.
-        If the image is a window of a larger one, `calibration` is the window's.
+        `corrections` are (H, W) class ids, and `masks` are added to the bag. If the image is a
+        chunk of a larger one, `calibration` is the chunk's.
         """
         if stage not in STAGES:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
-        evidence = yield from self._observing(image, calibration, stage)
+        evidence = yield from self._running_brf(image, calibration, stage)
         shape = evidence.measured.image.shape
         canvas = read_corrections(corrections, edits, (shape[0], shape[1]), self.class_ids)
         constraints = Constraints(canvas, edits, masks, evidence.features.shape)
@@ -119,22 +128,24 @@ class TrainedModel:
         keys = constraints.keys
         ids, graph = evidence.partition if keys is None else evidence.partitioned(odds, keys)
         known = (earlier and earlier.solved) or plain.solved
-        solved = yield from self._interpreting(evidence, constraints.on(ids, graph), known)
+        solved = yield from self._running_jsl(evidence, constraints.on(ids, graph), known)
         return Result(self.joint, evidence, beliefs, odds, solved, ids, kept)
 
     def _uncorrected(self, evidence: Evidence, canvas: Canvas, stage: str) -> Work[Result]:
+        """The result for a `canvas` without corrections."""
         beliefs = Beliefs(evidence.inference, canvas, None)
         if stage == "brf":
             return Result(self.joint, evidence, beliefs, evidence.odds)
         yield Snapshot("Proposing segments", 2, 4)
         ids, graph = evidence.partition
         free = Constraints(canvas, (), (), evidence.features.shape).on(ids, graph)
-        solved = yield from self._interpreting(evidence, free, None)
+        solved = yield from self._running_jsl(evidence, free, None)
         return Result(self.joint, evidence, beliefs, evidence.odds, solved, ids)
 
-    def _observing(
+    def _running_brf(
         self, image: Pixels | Result, calibration: Calibration | None, stage: str
     ) -> Work[Evidence]:
+        """Measure the features and run the rounds, unless an earlier result has done so."""
         if isinstance(image, Result):
             if image.evidence.inference.field is self.field and image.joint is self.joint:
                 return image.evidence
@@ -153,15 +164,20 @@ class TrainedModel:
         )
         return Evidence(measured, inference, self.joint.bag_builder, self.detector)
 
-    def _interpreting(
+    def _running_jsl(
         self, evidence: Evidence, imposed: Imposed, earlier: Solved | None
     ) -> Work[Solved]:
-        prints = Prints.of(imposed.graph, imposed.summary)
-        zones = np.ones(len(prints.zones), bool) if earlier is None else earlier.unsolved(prints)
+        """Make, tile and label the bag of each zone that `earlier` has not solved."""
+        fingerprints = Fingerprints.of(imposed.graph, imposed.summary)
+        zones = (
+            np.ones(len(fingerprints.zones), bool)
+            if earlier is None
+            else earlier.unsolved(fingerprints)
+        )
         zones[0] |= not zones.any()
         pool, forced = imposed.bag(self.joint.bag_builder, zones)
         yield Snapshot("Labelling tilings", 3, 4)
-        seen = self.joint.interpret(pool, forced, evidence.features.nodes)
+        interpretation = self.joint.interpret(pool, forced, evidence.features.nodes)
         if earlier is not None and not zones.all():
-            seen = earlier.completing(seen, prints, zones)
-        return Solved(seen, prints)
+            interpretation = earlier.completing(interpretation, fingerprints, zones)
+        return Solved(interpretation, fingerprints)

@@ -126,10 +126,10 @@ def test_zones_kept_from_an_earlier_result_change_nothing(cell_model, cells):
             edits.append(ban(objects == number) if step == 1 else pin(objects == number, 1))
         else:
             corrections[middle(objects == number)] = 1
-        before = result.solved.seen.solutions
+        before = result.solved.interpretation.solutions
         result = model.predict(result, corrections, edits=edits)
         afresh = model.predict(image, corrections, edits=edits)
-        kept = [any(own is old for old in before) for own in result.solved.seen.solutions]
+        kept = [any(own is old for old in before) for own in result.solved.interpretation.solutions]
         assert 0 < sum(kept) < len(kept)
         np.testing.assert_allclose(result.probabilities, afresh.probabilities, atol=1e-4)
         np.testing.assert_array_equal(result.instances, afresh.instances)

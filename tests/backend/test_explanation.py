@@ -149,7 +149,7 @@ def test_rounds_at_some_pixels_match_the_whole_maps(results):
         assert_allclose(beliefs[t].plane("b", 2), beliefs[t].b[2], atol=1e-6)
 
 
-def test_a_rounds_learners_are_the_fields_own(results):
+def test_a_rounds_learners_are_the_random_fields_own(results):
     inference = results["plain"].beliefs.inference
     field = inference.field
     t = next(t for t, step in enumerate(field.rounds) if step.message is not None)

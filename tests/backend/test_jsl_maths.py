@@ -165,13 +165,13 @@ def test_saddle_point_learning_finds_planted_weights_and_stops_by_its_rule():
     rng, start = np.random.default_rng(0), Weights.start(K)
     planted = Weights(start.alpha, start.cooccurrence, rng.normal(0, 0.5, start.beta.shape))
 
-    def lesson():
+    def true_tiling():
         solution = solve(find_tilings(random_problem(rng, 10), start.beta), planted)
         best = int(solution.scores.argmax())
         return GroundTruth(solution.tiled, best, solution.labels[solution.tiled.cliques.span(best)])
 
-    lessons, fresh, seen = [lesson() for _ in range(80)], [lesson() for _ in range(60)], []
-    learned = finish(learn_weights(lessons, start), seen.append)
+    truths, fresh, seen = [true_tiling() for _ in range(80)], [true_tiling() for _ in range(60)], []
+    learned = finish(learn_weights(truths, start), seen.append)
     assert 1 < len(seen) < MAX_ITERATIONS
     assert seen[-1].figures["new"] == 0
     before, after = (

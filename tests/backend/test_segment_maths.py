@@ -84,7 +84,7 @@ def test_touching_discs_part_at_their_neck_and_an_ellipse_does_not():
 
 
 @pytest.fixture
-def bagged(rng):
+def bag(rng):
     image = ndimage.gaussian_filter(rng.normal(size=(70, 90, 3)), (4, 4, 0)).astype("f4") * 3
     beliefs = np.exp(20 * image.transpose(2, 0, 1))
     beliefs = np.ascontiguousarray(beliefs / beliefs.sum(0))
@@ -92,15 +92,13 @@ def bagged(rng):
         True, 999, np.ones(3, bool), 40, ("beliefs", "hierarchy", "cuts"), UNTRAINED
     )
     ids, graph = bag_builder.partition(slic(image), image, beliefs, np.zeros((70, 90), int))
-    pool = bag_builder.select(
-        bag_builder.candidates(graph, np.zeros((0, len(graph)), bool), graph.area > 0)
-    )
+    pool = bag_builder.select(bag_builder.candidates(graph))
     masks = (pool.segments.members.toarray() > 0)[:, ids]
     return ids, beliefs, pool, masks
 
 
-def test_tables_say_what_the_pixels_say(bagged):
-    _, beliefs, pool, masks = bagged
+def test_tables_say_what_the_pixels_say(bag):
+    _, beliefs, pool, masks = bag
     assert len(masks) == 40
     for i, mask in enumerate(masks):
         (region,) = regionprops(mask.astype(int))
@@ -110,8 +108,8 @@ def test_tables_say_what_the_pixels_say(bagged):
     assert max((a & b).sum() / (a | b).sum() for a, b in combinations(masks, 2)) < 0.95
 
 
-def test_the_graph_joins_disjoint_segments_and_measures_their_borders(bagged):
-    _, _, pool, masks = bagged
+def test_the_graph_joins_disjoint_segments_and_measures_their_borders(bag):
+    _, _, pool, masks = bag
     span, graph = slice(0, len(masks)), pool.graph
     cues, table = np.tile(graph.length[:, None], 3), pool.segments.table(span, graph)
     links = consistency_graph(table, pool.shapes, span, graph, 0, cues, True)
@@ -123,8 +121,8 @@ def test_the_graph_joins_disjoint_segments_and_measures_their_borders(bagged):
         assert borders[s, t] == pytest.approx(cracks * links.compatible[s, t], abs=1e-2)
 
 
-def test_overlap_targets_are_intersection_over_union(bagged):
-    ids, _, pool, masks = bagged
+def test_overlap_targets_are_intersection_over_union(bag):
+    ids, _, pool, masks = bag
     labels = (np.indices(ids.shape).sum(0) // 25 % 3).astype(np.int8)
     objects = label(labels + 1, connectivity=1)
     expected = np.zeros((len(masks), 3))

@@ -1,4 +1,8 @@
-"""All that the user has said about one image, and what it leaves of the bag."""
+"""Corrections, pins, bans and supplied masks as constraints on the bag.
+
+`read_corrections` checks them at full size, `Constraints` holds them at the working scale, and
+`Imposed` by superpixel, where it makes the bag that obeys them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,9 +24,10 @@ from jsl_napari.backend.core.labels import (
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.corrections.edits import BANNED_OVERLAP, Edit, pinned
 from jsl_napari.backend.segments.ranking import BagBuilder, Pool
-from jsl_napari.backend.segments.superpixels import Superpixels
+from jsl_napari.backend.segments.superpixels import Superpixels, keys_along, mask_rows
 
 _CLASS_SPAN = MAX_CLASSES + 1
+"""A pin's number times this, plus a class index, holds both in one integer."""
 
 
 def read_corrections(
@@ -31,7 +36,10 @@ def read_corrections(
     shape: tuple[int, int],
     class_ids: tuple[int, ...],
 ) -> Canvas:
-    """Corrections and pins at full size. -1 is free, and so is 0 unless it is a class."""
+    """Check (H, W) class ids and pins, and lay them on a canvas as class indices.
+
+    -1 is free, and so is 0 unless it is a class.
+    """
     if corrections is None and not edits:
         return Canvas(shape, class_ids)
     ids = (
@@ -42,9 +50,9 @@ def read_corrections(
     if 0 not in class_ids:
         ids = np.where(ids == 0, np.int8(UNKNOWN), ids)
     ids, pins = pinned(edits, ids) if edits else (ids, None)
-    if strangers := {value for value in values_in(ids) if value >= 0} - set(class_ids):
+    if unknown := {value for value in values_in(ids) if value >= 0} - set(class_ids):
         raise JslError(
-            f"The corrections use class {min(strangers)}, which the model does not know. "
+            f"The corrections use class {min(unknown)}, which the model does not know. "
             "Retrain with them first."
         )
     marks = class_indices(ids, {class_id: index for index, class_id in enumerate(class_ids)})
@@ -71,6 +79,7 @@ class Constraints:
         self.marks: Ints = np.full(working, UNKNOWN, np.int8)
         """The class index imposed on each pixel."""
         self.pins: Ints = np.zeros(working, np.int32)
+        """The number of the pin on each pixel, or 0."""
         if canvas.marks is not None and canvas.pins is None:
             self.marks = resize_strokes(canvas.marks, working)
         elif canvas.marks is not None and canvas.pins is not None:
@@ -84,11 +93,11 @@ class Constraints:
 
     @property
     def empty(self) -> bool:
-        """Whether the user has said nothing."""
+        """Whether there is no constraint at all."""
         return self._free and not self._masks and not self._bans
 
     def reach(self, added: Floats | None) -> Bools:
-        """The pixels whose labels may change: those spoken of, or whose log-odds are `added` to."""
+        """(h, w) the pixels whose labels may change: constrained ones, and those `added` to."""
         reached = self.marks != UNKNOWN
         if added is not None:
             reached |= added.any(0)
@@ -98,51 +107,49 @@ class Constraints:
 
     @property
     def keys(self) -> Ints | None:
-        """A map whose value changes wherever superpixels must part, if they must anywhere."""
+        """An (h, w) map that changes wherever superpixels must be split; None if nowhere."""
         if self._free and not self._masks:
             return None
-        keys = self.pins * _CLASS_SPAN + self.marks + 1
-        used = keys.max() + 1
-        for pixels in self._masks:
-            old, new = np.unique(keys.flat[pixels], return_inverse=True)
-            keys.flat[pixels], used = new + used, used + len(old)
-        return keys
+        return keys_along(self.pins * _CLASS_SPAN + self.marks + 1, self._masks)
 
     def on(self, ids: Ints, graph: Superpixels) -> "Imposed":
-        """What they say of each superpixel."""
+        """The constraints on each superpixel of the (h, w) map `ids`."""
         pin, classes = np.zeros(len(graph), int), np.zeros(graph.belief.shape, np.float32)
         marked = np.flatnonzero(self.marks != UNKNOWN)
         pin[ids.take(marked)] = self.pins.take(marked)
         classes[ids.take(marked), self.marks.take(marked)] = 1
-        masks = np.zeros((len(self._masks), len(graph)), bool)
-        for row, pixels in zip(masks, self._masks, strict=True):
-            row[ids.flat[pixels]] = True
+        masks = mask_rows(ids, len(graph), self._masks)
         bans = [np.bincount(ids.flat[pixels], minlength=len(graph)) for pixels in self._bans]
         return Imposed(graph, pin, classes, masks, bans)
 
 
 @dataclass(frozen=True)
 class Imposed:
-    """Over n superpixels: pin numbers, (n, K) imposed classes, masks, and each ban's pixels."""
+    """The constraints on n superpixels."""
 
     graph: Superpixels
     pin: Ints
+    """(n,) the number of each one's pin, or 0."""
     classes: Floats
+    """(n, K) 1 for a class that is imposed on any of its pixels."""
     masks: Bools
+    """(M, n) the supplied masks."""
     bans: Sequence[Ints]
+    """For each ban, (n,) how many of its pixels lie in each superpixel."""
 
     @property
     def summary(self) -> Floats:
-        """A row for each superpixel, which changes with whatever is said of it."""
+        """A row for each superpixel's fingerprint, which changes with any constraint on it."""
         said = np.zeros(len(self.pin))
         for number, pixels in enumerate([*self.masks, *self.bans], 2):
             said += pixels * np.sqrt(number + 0.5) * pixels.sum() ** 0.1
         return np.c_[self.pin, self.classes, said]
 
     def bag(self, bag_builder: BagBuilder, zones: Bools) -> tuple[Pool, Ints]:
-        """The bag of some zones that obeys it, and the class imposed on each segment, or -1.
+        """The bag of some `zones`, and the class imposed on each of its segments, or -1.
 
-        A pin overlaps no other segment, so that every maximal clique holds it.
+        No segment holds marks of two classes, or matches a ban. A pin overlaps no other segment, so
+        that every maximal clique holds it.
         """
         pin, classes = self.pin, self.classes
         supplied = np.vstack([pin == np.unique(pin[pin > 0])[:, None], self.masks & (pin == 0)])

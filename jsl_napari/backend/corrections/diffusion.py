@@ -1,12 +1,9 @@
-"""New beliefs for every superpixel of a scene, given some that are marked.
+"""How clicks spread in a scene: new beliefs for every superpixel, given some that are marked.
 
-A marked superpixel gets what its class needs to lead by a margin, in log-beliefs. That diffuses
-and fades, so sure beliefs are not overturned. A network, shared by all classes, adds what else a
-click implies. It learns that from simulated clicks, and so needs densely labelled images.
-
-Carrying values from marked superpixels to neighbours that look alike and are believed alike.
-
-Learning how clicks spread, by simulating a user who corrects held-out beliefs.
+A marked superpixel gets what its class needs to lead by a margin, in log-beliefs. That diffuses to
+neighbours with like colours and beliefs, and fades, so sure beliefs are not overturned. A network,
+shared by all classes, then adds what else a click implies. It is trained by simulating a user who
+corrects held-out beliefs, and so needs densely labelled images.
 """
 
 from collections.abc import Sequence
@@ -28,11 +25,27 @@ from jsl_napari.backend.segments.bag_learning import TrainingGraph
 from jsl_napari.backend.segments.superpixels import Superpixels, boundary_cues
 
 _HELD = 1e6
+"""The weight that ties a marked superpixel to its value: far above any other in the system."""
+_GAIN, _MARGIN = 1.3, 2.1
+"""A mark adds `_GAIN` times what its class needs to lead by `_MARGIN`. More reaches further."""
+_FLOOR = 1e-4
+"""Added to a belief before its logarithm, so that a click can overturn any."""
+_COMPARED = 40
+"""The most marks of one class that every superpixel is compared with, which bounds the time."""
+LEAST_IMAGES = 30
+"""With fewer, the network would learn its images rather than clicks."""
+_MOST_IMAGES, _ROWS = 300, 400
+"""The most images to simulate on, and the examples taken at a time. They bound the time."""
+_CLICKS = (1, 2, 4, 7, 10)
+"""The numbers of simulated clicks after which examples are taken."""
 
 
 @dataclass(frozen=True)
-class Medium:
-    """How much contrast, colour and belief differences hold a value back, and how fast it fades."""
+class Resistance:
+    """The weights of a border's contrast and differences in colour and beliefs, and the leak.
+
+    A border conducts w = length x exp(-weights . cues). Each pixel leaks `leak` x its belief.
+    """
 
     contrast: float
     colour: float
@@ -40,19 +53,28 @@ class Medium:
     leak: float
 
 
+_RESISTANCES = (
+    Resistance(2.8, 8.0, 5.7, 5e-5),
+    Resistance(3.0, 10.0, 0.0, 1e-4),
+    Resistance(1.0, 2.0, 10.0, 1e-5),
+)
+"""The first moves the beliefs. The network also sees diffusion by the image alone, and mostly by
+the beliefs. Stored networks depend on all three."""
+
+
 @dataclass(frozen=True)
 class Diffusion:
     """Minimises sum_ij w_ij |u_i - u_j|^2 + sum_i leak_i |u_i|^2, with u fixed where marked."""
 
     graph: Superpixels
-    medium: Medium
+    resistance: Resistance
 
     @cached_property
     def _system(self) -> sparse.csc_array:
-        graph, medium = self.graph, self.medium
-        resistance = boundary_cues(graph)[:, 1:4] @ (medium.contrast, medium.colour, medium.belief)
-        links = graph.matrix(graph.length * np.exp(-resistance))
-        leak = medium.leak * graph.area * graph.belief.max(1)
+        graph, own = self.graph, self.resistance
+        exponent = boundary_cues(graph)[:, 1:4] @ (own.contrast, own.colour, own.belief)
+        links = graph.matrix(graph.length * np.exp(-exponent))
+        leak = own.leak * graph.area * graph.belief.max(1)
         return (sparse.diags_array(links.sum(1) + leak) - links).tocsc()
 
     def __call__(self, marked: Bools, values: Floats) -> Floats:
@@ -62,28 +84,30 @@ class Diffusion:
         return factors.solve(_HELD * marked[:, None] * values.astype(float)).astype(np.float32)
 
 
-_MEDIA = Medium(2.8, 8.0, 5.7, 5e-5), Medium(3.0, 10.0, 0.0, 1e-4), Medium(1.0, 2.0, 10.0, 1e-5)
-_GAIN, _MARGIN = 1.3, 2.1
-_FLOOR = 1e-4
-_COMPARED = 40
-"""The most marks of one class that every superpixel is compared with."""
-
-
 class Spreader:
     """Spreads marks over one image. Marks are (n, K) shares, and zero where there are none."""
 
-    def __init__(self, graph: Superpixels, looks: Floats) -> None:
-        self._graph, self._looks, self._logs = graph, looks, np.log(graph.belief + _FLOOR)
-        self._diffusions = [Diffusion(graph, medium) for medium in _MEDIA]
+    def __init__(self, graph: Superpixels, descriptors: Floats) -> None:
+        self._graph, self._descriptors, self._logs = (
+            graph,
+            descriptors,
+            np.log(graph.belief + _FLOOR),
+        )
+        self._diffusions = [Diffusion(graph, own) for own in _RESISTANCES]
 
     @cached_property
     def _spaces(self) -> tuple[Floats, ...]:
-        graph, looks = self._graph, self._looks
-        texture = looks / np.sqrt(looks.var(0).sum() + 1e-6) if looks.size else graph.colour
+        """Each superpixel's texture, colour, beliefs and position, to compare with marks in."""
+        graph, descriptors = self._graph, self._descriptors
+        texture = (
+            descriptors / np.sqrt(descriptors.var(0).sum() + 1e-6)
+            if descriptors.size
+            else graph.colour
+        )
         return texture, 5 * graph.colour, np.sqrt(graph.belief), graph.moments[:, :2] / 100
 
     def __call__(self, marks: Floats, network: Network) -> Floats:
-        """(n, K) beliefs."""
+        """(n, K) beliefs after diffusion and the network."""
         diffused = self.diffuse(marks)
         cues = self.cues(marks, diffused)
         change = network(cues.reshape(diffused.size, -1)).reshape(diffused.shape)
@@ -97,12 +121,17 @@ class Spreader:
         return softmax(self._logs + self._diffusions[0](marks.sum(1) > 0, needed * marks), 1)
 
     def cues(self, marks: Floats, diffused: Floats) -> Floats:
-        """(n, K, D): what the network knows of each superpixel and class."""
+        """(n, K, D) the network's inputs for each superpixel and class.
+
+        They are its beliefs before and after diffusion, how much of the class's marks diffuses to
+        it, and how like the nearest such mark it is. The last two come with the best of the other
+        classes.
+        """
         belief, marked = self._graph.belief, marks.sum(1) > 0
         cues = [self._logs, belief, np.log(diffused + _FLOOR), diffused]
         cues += [np.broadcast_to(a.max(1, keepdims=True), a.shape) for a in (belief, diffused)]
-        told = np.hstack([marks, belief * (1 - marks)])
-        for spread in in_threads(lambda diffusion: diffusion(marked, told), self._diffusions):
+        sources = np.hstack([marks, belief * (1 - marks)])
+        for spread in in_threads(lambda diffusion: diffusion(marked, sources), self._diffusions):
             for reached in np.split(np.sqrt(np.abs(spread)), 2, axis=1):
                 cues += [reached, _best_other(reached)]
         near = np.zeros((len(self._spaces) + 1, *belief.shape), np.float32)
@@ -122,13 +151,6 @@ def _best_other(values: Floats) -> Floats:
     return np.where(values == first, second, first)
 
 
-LEAST_IMAGES = 30
-"""With fewer, the network would learn its images rather than clicks."""
-_MOST_IMAGES = 300
-_LESSONS = (1, 2, 4, 7, 10)
-_ROWS = 400
-
-
 def _next_click(graph: Superpixels, wrong: Bools, truth: Ints) -> int:
     """The innermost superpixel of the largest wrong region."""
     alike = wrong[graph.tails] & wrong[graph.heads] & (truth[graph.tails] == truth[graph.heads])
@@ -143,45 +165,45 @@ def _next_click(graph: Superpixels, wrong: Bools, truth: Ints) -> int:
 
 
 def _simulate(
-    study: TrainingGraph, rng: np.random.Generator
+    image: TrainingGraph, rng: np.random.Generator
 ) -> list[tuple[Floats, Floats, Floats]]:
     """Cues, log-odds and true shares of some (superpixel, class) pairs, after a few clicks."""
-    graph, counts = study.graph, study.truth.classes
-    spreader, truth, labelled = Spreader(graph, study.descriptors), counts.argmax(1), counts.sum(1)
-    marks, beliefs, lessons = np.zeros_like(counts), graph.belief, []
-    for clicks in range(1, _LESSONS[-1] + 1):
+    graph, counts = image.graph, image.truth.classes
+    spreader, truth, labelled = Spreader(graph, image.descriptors), counts.argmax(1), counts.sum(1)
+    marks, beliefs, examples = np.zeros_like(counts), graph.belief, []
+    for clicks in range(1, _CLICKS[-1] + 1):
         wrong = (beliefs.argmax(1) != truth) & (labelled > 0)
         if not wrong.any():
             break
         click = _next_click(graph, wrong, truth)
         marks[click, truth[click]] = 1
         beliefs = spreader.diffuse(marks)
-        if clicks in _LESSONS:
+        if clicks in _CLICKS:
             chance = np.repeat(labelled.astype(float), counts.shape[1]) * (beliefs > 1e-3).ravel()
             rows, k = np.divmod(
                 rng.choice(len(chance), _ROWS, p=chance / chance.sum()), counts.shape[1]
             )
             shares = counts[rows, k] / labelled[rows]
-            lessons.append(
+            examples.append(
                 (spreader.cues(marks, beliefs)[rows, k], log_odds(beliefs[rows, k]), shares)
             )
-    return lessons
+    return examples
 
 
-def learn_spreading(studies: Sequence[TrainingGraph], seed: int) -> Work[Network | None]:
+def learn_spreading(images: Sequence[TrainingGraph], seed: int) -> Work[Network | None]:
     """The network that `Spreader` adds to diffusion, if these densely labelled images suffice."""
-    if len(studies) < LEAST_IMAGES:
+    if len(images) < LEAST_IMAGES:
         return None
-    chosen = range(0, len(studies), (len(studies) - 1) // _MOST_IMAGES + 1)
+    chosen = range(0, len(images), (len(images) - 1) // _MOST_IMAGES + 1)
     simulated = yield from map_with_progress(
         "Learning from simulated clicks",
-        lambda i: _simulate(studies[i], np.random.default_rng([seed, i])),
+        lambda i: _simulate(images[i], np.random.default_rng([seed, i])),
         chosen,
     )
-    lessons = [lesson for found in simulated for lesson in found]
-    if len(lessons) < LEAST_IMAGES:
+    examples = [example for found in simulated for example in found]
+    if len(examples) < LEAST_IMAGES:
         return None
-    x, odds, y = map(np.concatenate, zip(*lessons, strict=True))
+    x, odds, y = map(np.concatenate, zip(*examples, strict=True))
     recipe = Recipe(64, int(8 * len(x) ** 0.5), 0.1, batch=512, rate=0.01)
     return fit_network(
         x, np.arange(len(x)), odds[:, None], y[:, None], np.ones_like(y), recipe, seed

@@ -1,6 +1,6 @@
-"""Edits of whole segments. They are stored as pixels, so they outlive the bag they were made on.
+"""Pins and bans of whole segments, and the gestures that make them: accept, split and merge.
 
-From a gesture on a result to the edits that it means.
+An edit is stored as pixels, so it outlives the bag that it was made on.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,14 @@ from skimage.draw import line
 from jsl_napari.backend.core.arrays import Array, Bools, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
+
+BANNED_OVERLAP = 0.8
+"""A segment or pin with a greater intersection over union counts as the one that was banned. Less
+would also ban its parts, and more would let near copies through."""
+_SLIVER = 4
+"""A piece of fewer pixels that a line cuts off is no object, and joins the nearest piece."""
+
+Point = Sequence[float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +71,26 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    """Pins `region` as one object of a class in every tiling or, without a class, bans it."""
+    """A pin or a ban of one segment, as `pin`, `ban` and the methods of `Result` make them.
+
+    It holds pixels, so it applies to the same image under any model that has its class. In a list,
+    later edits override earlier ones.
+
+    Attributes
+    ----------
+    region : Region
+        Its pixels. `region.full(shape)` gives them as a mask of the whole image.
+    class_id : int or None
+        The class of a pin, or None for a ban.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> edit = jsl.pin(np.eye(3), 2)
+    >>> edit.class_id, int(edit.region.full((3, 3)).sum())
+    (2, 3)
+    """
 
     region: Region
     class_id: int | None
@@ -75,12 +102,66 @@ class Edit:
 
 
 def pin(mask: Array, class_id: int) -> Edit:
-    """Make the (H, W) `mask` one segment of this class, in every tiling."""
+    """Make a mask one object of a class, in every tiling.
+
+    Parameters
+    ----------
+    mask : (H, W) array
+        Nonzero on the object. It must have the image's height and width.
+    class_id : int
+        The object's class.
+
+    Returns
+    -------
+    Edit
+        For the `edits` of `Model.predict` or `train`.
+
+    Raises
+    ------
+    JslError
+        If the mask is empty, or does not have two axes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> mask = np.zeros((8, 8), bool)
+    >>> mask[2:5, 3:7] = True
+    >>> edit = jsl.pin(mask, 2)
+    >>> edit.class_id, edit.region.box.shape
+    (2, (3, 4))
+    """
     return Edit(Region.of(mask), int(class_id))
 
 
 def ban(mask: Array) -> Edit:
-    """Keep the (H, W) `mask`, and segments nearly the same, out of the bag."""
+    """Keep a segment, and those nearly the same, out of the bag.
+
+    Nearly the same means an intersection over union above 0.8. An earlier pin that matches so is
+    lifted.
+
+    Parameters
+    ----------
+    mask : (H, W) array
+        Nonzero on the segment. It must have the image's height and width.
+
+    Returns
+    -------
+    Edit
+        For the `edits` of `Model.predict`.
+
+    Raises
+    ------
+    JslError
+        If the mask is empty, or does not have two axes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> jsl.ban(np.eye(8)).class_id is None
+    True
+    """
     return Edit(Region.of(mask), None)
 
 
@@ -94,9 +175,6 @@ def within(edits: Sequence[Edit], box: Box, shape: tuple[int, ...]) -> list[Edit
         if shared.size and (mask := region.mask[shared.relative_to(region.box)]).any():
             kept.append(Edit(Region(shared.relative_to(box).start, mask), edit.class_id))
     return kept
-
-
-BANNED_OVERLAP = 0.8
 
 
 def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
@@ -120,12 +198,8 @@ def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
     return np.where(painted >= 0, painted, ids), objects
 
 
-Point = Sequence[float]
-_SLIVER = 4
-
-
 def pins_of(objects: Ints, labels: Ints) -> list[Edit]:
-    """A pin for each numbered object, and one for what is left of each class."""
+    """A pin for each object of an (H, W) map, and one for what is left of each class."""
     pins = [pin((objects == 0) & (labels == c), c) for c in np.unique(labels[objects == 0])]
     for number, box in enumerate(ndimage.find_objects(objects), 1):
         if box is not None:

@@ -14,10 +14,13 @@ from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _RAYS = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)])
+"""(2, rays) unit steps from the centre. More follow finer outlines, and take longer."""
 _RADII = np.unique(np.geomspace(1, 76, 56).round().astype(int))
+"""The distances in pixels at which an outline may cross a ray."""
 _WIDTHS = (2 + 0.2 * _RADII).astype(int)
 """Contrast at a radius compares so many pixels before it with as many after it."""
 _STEPS = np.arange(_RADII[-1] + _WIDTHS[-1] + 1)
+"""The distances at which a ray reads the image."""
 _BEND = 0.03
 """The cost of moving by one of the radii between two rays. It grows with the square."""
 _INSIDE = 0.4
@@ -44,33 +47,37 @@ _TYPICAL = 0.7
 
 @dataclass(frozen=True)
 class _Outline:
-    """(2, rays) corners; which are visible; the contrast at and beyond each, and per unit looks."""
+    """A closed polygon, with a corner on each ray."""
 
     corners: Floats
+    """(2, rays) rows and columns."""
     visible: Bools
+    """False where a ray ends at the image's edge or at a neighbour."""
     contrast: Floats
     beyond: Floats
+    """How like the object the pixels past each corner are: 1 as it is, and 0 as the background."""
     slope: Floats
+    """(C,) what turns a difference in colour into units of contrast."""
 
 
-def outlined(looks: Floats, background: Bools, click: tuple[int, int]) -> tuple[Ints, float]:
+def outlined(colours: Floats, background: Bools, click: tuple[int, int]) -> tuple[Ints, float]:
     """The flat pixels of a clear object around a click, or none, and the click's depth in it.
 
-    `looks` are (h, w, C), and `background` is where the labels say so. The outline is traced from
+    `colours` are (h, w, C), and `background` is where the labels say so. The outline is traced from
     the click, and again from the middle of what that found.
     """
     (y, x), nothing = click, (np.empty(0, np.int64), 0.0)
     centre = np.array(click, float)
-    clicked = looks[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3].mean((0, 1))
-    if (first := _trace(looks, background, centre, clicked)) is None:
+    clicked = colours[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3].mean((0, 1))
+    if (first := _trace(colours, background, centre, clicked)) is None:
         return nothing
     places = _within(first.corners, background.shape)
-    own = np.median(looks[tuple(places)], 0)
-    if (outline := _trace(looks, background, places.mean(1), own)) is None:
+    own = np.median(colours[tuple(places)], 0)
+    if (outline := _trace(colours, background, places.mean(1), own)) is None:
         return nothing
-    inside = tuple(_within(outline.corners, looks.shape))
+    inside = tuple(_within(outline.corners, colours.shape))
     pixels = np.ravel_multi_index(inside, background.shape)
-    even = np.ptp(np.quantile(looks[inside] @ outline.slope, (0.25, 0.75))) <= _EVEN
+    even = np.ptp(np.quantile(colours[inside] @ outline.slope, (0.25, 0.75))) <= _EVEN
     clear = np.quantile(outline.contrast[outline.visible], _WEAKEST) >= _CLEAR
     typical = 1 + (clicked - own) @ outline.slope >= _TYPICAL
     polygon = outline.corners.T.astype(np.float32, order="C")
@@ -83,11 +90,11 @@ def outlined(looks: Floats, background: Bools, click: tuple[int, int]) -> tuple[
     return pixels, np.hypot(*(outline.corners.T[outline.visible] - centre).T).min() - _SKIRT
 
 
-def _trace(looks: Floats, background: Bools, centre: Floats, own: Floats) -> _Outline | None:
-    """The best outline around `centre` of what looks like `own`, unless most of it is hidden."""
+def _trace(colours: Floats, background: Bools, centre: Floats, own: Floats) -> _Outline | None:
+    """The best outline around `centre` of an object of colour `own`, unless it is mostly hidden."""
     points = (centre[:, None, None] + _RAYS[..., None] * _STEPS).round().astype(int)
     y, x = places = points.clip(0, np.array(background.shape)[:, None, None] - 1)
-    seen, plain, off = looks[y, x], background[y, x], (places != points).any(0)
+    seen, plain, off = colours[y, x], background[y, x], (places != points).any(0)
     if not (around := plain & ~off).any():
         return None
     step = own - np.median(seen[around], 0)
@@ -109,7 +116,10 @@ def _trace(looks: Floats, background: Bools, centre: Floats, own: Floats) -> _Ou
 
 
 def _closed_path(scores: Floats) -> Ints:
-    """The smooth path of the best (rays, radii) scores: the middle turn of Viterbi's over two."""
+    """The radius on each ray that maximises the (rays, radii) `scores`, less the cost of bends.
+
+    Viterbi's algorithm runs over two turns, and the middle one is kept, so that its ends meet.
+    """
     rays, radii = len(scores), np.arange(scores.shape[1])
     bends, totals = _BEND * (radii[:, None] - radii) ** 2, [scores[0]]
     for ray in range(1, 2 * rays):
@@ -121,7 +131,7 @@ def _closed_path(scores: Floats) -> Ints:
 
 
 def _radius(objects: Bools) -> float:
-    """Twice the area of a mask for each pixel's side on its border: about its objects' radius."""
+    """About the mean radius of a mask's objects: twice their area over their perimeter."""
     border = np.count_nonzero(np.diff(objects, axis=0)) + np.count_nonzero(np.diff(objects, axis=1))
     return 2 * np.count_nonzero(objects) / (border + 1)
 

@@ -1,4 +1,8 @@
-"""A correction as evidence: certain at its own pixels, and spread to the region that it means."""
+"""A correction as a change to the log-odds: certain at its pixels, and spread to a region.
+
+Marks spread by `growing`. In a scene whose model has learned how clicks spread, those deep inside
+an error spread by `diffusion` instead.
+"""
 
 import cv2
 import numpy as np
@@ -7,29 +11,31 @@ from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.corrections.diffusion import Spreader
-from jsl_napari.backend.corrections.evidence import Evidence
 from jsl_napari.backend.corrections.growing import Grower
+from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.jsl.meta_features import superpixel_descriptors
 from jsl_napari.backend.numerics.loss import class_shares, log_odds
 from jsl_napari.backend.numerics.mlp import Network
 
 CERTAIN = 12.0
-"""The log-odds of a corrected pixel."""
+"""The log-odds of a corrected pixel: a probability within 1e-5 of 1."""
 _GROWN = 6.0
 """The least log-odds of a pixel that a correction relabels: enough to outweigh the tilings."""
 _BESIDE = 3
 """A mark within so many pixels of its class's labels says only that their border is off."""
 _FLOOR = 1e-4
+"""Added to beliefs, so that a factor can overturn even the surest."""
 _SLIGHT = 0.003
-"""A superpixel whose beliefs would change by less is left as it is."""
-_CHUNK = 16_384
+"""A superpixel whose beliefs would change by less is left as it is, so its zone can be reused."""
+_AT_ONCE = 16_384
+"""The pixels that one thread takes at a time, which keeps its temporary arrays small."""
 
 
 def correction_odds(
     joint: Joint, evidence: Evidence, probabilities: Floats, marks: Ints, pins: Ints
 ) -> Floats:
-    """What to add to the log-odds so that they obey `marks`, an (h, w) map of class indices.
+    """(K, h, w) to add to the log-odds so that they obey `marks`, an (h, w) map of classes.
 
     `probabilities` are those without any correction. Marks do not spread from `pins`: a pinned
     segment has said how far it goes.
@@ -89,7 +95,7 @@ def _add_gains(added: Floats, evidence: Evidence, gains: Floats) -> None:
     def fill(some: Ints) -> None:
         out[:, some] = _change(odds.take(some, 1), gains.take(ids.take(some), 1))
 
-    list(in_threads(fill, np.array_split(pixels, len(pixels) // _CHUNK + 1)))
+    list(in_threads(fill, np.array_split(pixels, len(pixels) // _AT_ONCE + 1)))
 
 
 def _change(odds: Floats, gain: Floats) -> Floats:

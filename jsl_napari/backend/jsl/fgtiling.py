@@ -1,7 +1,8 @@
-"""FGTiling: maximal cliques of the consistency graph with high scores (section 3).
+"""FGTiling: tilings as maximal cliques of the consistency graph with high scores (section 3).
 
-From each segment a clique grows greedily. It then improves by taking in an outsider, evicting what
-that overlaps and filling up again. The first segment stays, so every segment is in some tiling.
+A clique is grown greedily from each segment. Local search then improves it: add a segment from
+outside, remove the members that it overlaps, fill the gaps, and keep the change if the score rose.
+The first segment always stays, so that every segment is in some tiling.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,10 @@ from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import kernel
 
 _TRIES = 12
-"""Outsiders tried in each tiling, the most promising first."""
+"""The moves of local search in each tiling, the most promising first. Time grows with it."""
+_AREA_POWER = 0.9
+"""Cliques are filled in order of score / area ** `_AREA_POWER`. Below 1, a segment goes before its
+own parts where they score the same per pixel."""
 
 
 @dataclass(frozen=True)
@@ -41,32 +45,26 @@ class Cliques:
         return table
 
 
-@kernel
-def _move(state: Floats, effect: Floats, s: int, sign: float) -> float:
-    """Add segment s (sign 1) or evict it (sign -1), and return the change in score.
+def sample_tilings(compatible: Bools, unary: Floats, pairwise: Floats, area: Floats) -> Cliques:
+    """At most S distinct maximal cliques of the (S, S) graph `compatible`.
 
-    The state's rows hold, for every segment: how many members overlap it, what it would add, the
-    unary score of the members that overlap it, and whether it is a member.
+    A clique scores the sum of its `unary` (S,) and `pairwise` (S, S) terms, as in equation 5.
     """
-    change = sign * state[1, s]
-    for row in range(3):
-        for i in range(state.shape[1]):
-            state[row, i] += np.float32(sign) * effect[s, row, i]
-    state[3, s] += sign
-    return change
-
-
-@kernel
-def _fill(state: Floats, effect: Floats, order: Ints) -> float:
-    change = 0.0
-    for s in order:
-        if state[0, s] == 0:
-            change += _move(state, effect, s, 1.0)
-    return change
+    overlap = ~compatible
+    effect = np.stack([overlap, pairwise, overlap * unary[:, None]], 1, dtype=np.float32)
+    order = np.argsort(-unary / area**_AREA_POWER, kind="stable")
+    tilings = _grow(unary.astype(np.float32), effect, order)
+    first = {row.tobytes(): t for t, row in enumerate(np.packbits(tilings, axis=1))}
+    tilings = tilings[list(first.values())]
+    return Cliques(np.r_[0, tilings.sum(1).cumsum()], np.nonzero(tilings)[1].copy())
 
 
 @kernel
 def _grow(unary: Floats, effect: Floats, order: Ints) -> Bools:
+    """(S, S): row s is the tiling that is grown from segment s.
+
+    `effect[s]` is what adding segment s does to the first three rows of the state: see `_move`.
+    """
     size = len(unary)
     tilings, barred = np.zeros((size, size), np.bool_), np.zeros(size, np.bool_)
     state, trial = np.zeros((4, size), np.float32), np.zeros((4, size), np.float32)
@@ -99,12 +97,26 @@ def _grow(unary: Floats, effect: Floats, order: Ints) -> Bools:
     return tilings
 
 
-def sample_tilings(compatible: Bools, unary: Floats, pairwise: Floats, area: Floats) -> Cliques:
-    """At most S distinct maximal cliques, scored by `unary` (S,) and `pairwise` (S, S) terms."""
-    overlap = ~compatible
-    effect = np.stack([overlap, pairwise, overlap * unary[:, None]], 1, dtype=np.float32)
-    order = np.argsort(-unary / area**0.9, kind="stable")
-    tilings = _grow(unary.astype(np.float32), effect, order)
-    first = {row.tobytes(): t for t, row in enumerate(np.packbits(tilings, axis=1))}
-    tilings = tilings[list(first.values())]
-    return Cliques(np.r_[0, tilings.sum(1).cumsum()], np.nonzero(tilings)[1].copy())
+@kernel
+def _move(state: Floats, effect: Floats, s: int, sign: float) -> float:
+    """Add segment s (sign 1) or evict it (sign -1), and return the change in score.
+
+    The state's rows hold, for every segment: how many members overlap it, what it would add, the
+    unary score of the members that overlap it, and whether it is a member.
+    """
+    change = sign * state[1, s]
+    for row in range(3):
+        for i in range(state.shape[1]):
+            state[row, i] += np.float32(sign) * effect[s, row, i]
+    state[3, s] += sign
+    return change
+
+
+@kernel
+def _fill(state: Floats, effect: Floats, order: Ints) -> float:
+    """Add every segment that still fits, in `order`, and return the change in score."""
+    change = 0.0
+    for s in order:
+        if state[0, s] == 0:
+            change += _move(state, effect, s, 1.0)
+    return change

@@ -1,4 +1,8 @@
-"""The consistency graph of one zone's bag, and the features of neighbouring segments."""
+"""The consistency graph of a zone's bag (section 3), and the pairwise features of equation 5.
+
+Two segments are joined if they do not overlap. Those that also share a border are neighbours, N^t
+in the paper, and have the features `PAIR_TERMS`.
+"""
 
 from dataclasses import dataclass
 
@@ -18,6 +22,7 @@ PAIR_TERMS = (
     "one above the other",
     "similar beliefs",
 )
+"""The features of two neighbours: our own, since the paper does not list FGTiling's."""
 
 
 @dataclass(frozen=True)
@@ -32,44 +37,10 @@ class Graph:
     """(P, len(PAIR_TERMS))."""
 
     def weights(self, beta: Floats) -> Floats:
-        """The pairwise potentials of equation 5, as a symmetric (S, S) matrix."""
+        """Psi^t of equation 5 under the pairwise part of `beta`, as a symmetric (S, S) matrix."""
         weights = np.zeros(self.compatible.shape, np.float32)
         weights[self.pairs[:, 0], self.pairs[:, 1]] = self.features @ beta
         return weights + weights.T
-
-
-@kernel
-def _borders(inside: Floats, first: int, starts: Ints, heads: Ints, cues: Floats) -> Floats:
-    """(S, cues + 1, S): arc cues summed along shared borders, and then T-junctions.
-
-    A T-junction is where segment s runs on while its neighbour t ends against a third region. It
-    counts by the strength of that stem, which is the ratio of the first two cues.
-    """
-    count, size = inside.shape
-    out = np.zeros((size, cues.shape[1] + 1, size), np.float32)
-    arc_from = np.full(count, -1)
-    for a in range(count):
-        arcs = range(starts[first + a], starts[first + a + 1])
-        for arc in arcs:
-            if 0 <= heads[arc] - first < count:
-                arc_from[heads[arc] - first] = a
-        for arc in arcs:
-            b = heads[arc] - first
-            if not 0 <= b < count:
-                continue
-            for s in range(size):
-                if inside[a, s] <= inside[b, s]:
-                    continue
-                for k in range(cues.shape[1]):
-                    for t in range(size):
-                        out[s, k, t] += cues[arc, k] * inside[b, t]
-                for stem in range(starts[first + b], starts[first + b + 1]):
-                    c = heads[stem] - first
-                    if b < c < count and arc_from[c] == a and not inside[c, s]:
-                        strength = cues[stem, 1] / cues[stem, 0]
-                        for t in range(size):
-                            out[s, -1, t] += strength * abs(inside[b, t] - inside[c, t])
-    return out
 
 
 def consistency_graph(
@@ -104,3 +75,38 @@ def consistency_graph(
         length * (belief[s] * belief[t]).sum(1),
     )
     return Graph(compatible, np.stack([s, t], 1), np.stack(features, 1, dtype=np.float32))
+
+
+@kernel
+def _borders(inside: Floats, first: int, starts: Ints, heads: Ints, cues: Floats) -> Floats:
+    """(S, cues + 1, S): the arcs' `cues` summed along each two segments' border, then T-junctions.
+
+    `inside` is (m, S): which segments hold each of the zone's superpixels, which begin at `first`.
+    A T-junction is where segment s runs on while its neighbour t ends against a third region. It
+    counts by the boundary strength of that stem, which is the ratio of the first two cues.
+    """
+    count, size = inside.shape
+    out = np.zeros((size, cues.shape[1] + 1, size), np.float32)
+    arc_from = np.full(count, -1)
+    for a in range(count):
+        arcs = range(starts[first + a], starts[first + a + 1])
+        for arc in arcs:
+            if 0 <= heads[arc] - first < count:
+                arc_from[heads[arc] - first] = a
+        for arc in arcs:
+            b = heads[arc] - first
+            if not 0 <= b < count:
+                continue
+            for s in range(size):
+                if inside[a, s] <= inside[b, s]:
+                    continue
+                for k in range(cues.shape[1]):
+                    for t in range(size):
+                        out[s, k, t] += cues[arc, k] * inside[b, t]
+                for stem in range(starts[first + b], starts[first + b + 1]):
+                    c = heads[stem] - first
+                    if b < c < count and arc_from[c] == a and not inside[c, s]:
+                        strength = cues[stem, 1] / cues[stem, 0]
+                        for t in range(size):
+                            out[s, -1, t] += strength * abs(inside[b, t] - inside[c, t])
+    return out

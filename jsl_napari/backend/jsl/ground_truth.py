@@ -1,10 +1,7 @@
-"""Incremental saddle-point learning (section 4, equations 7 and 8).
+"""The true labelled tiling of equation 7, and FGTiling's first weights, from the labels.
 
-The partition function of each image is summed over a set that grows: every iteration adds the
-wrong configurations that the current weights rate most probable. The set holds the truth too, and
-the weights are drawn towards their start, or they would run away.
-
-Targets for learning: how well tilings cover the truth, and FGTiling's weights fitted to that.
+The truth is the sampled tiling that best covers the true objects, with its segments' majority
+labels. The true masks themselves would be told apart by features that no test segment has.
 """
 
 from collections.abc import Sequence
@@ -22,6 +19,10 @@ from jsl_napari.backend.jsl.potentials import (
 from jsl_napari.backend.segments.bag_learning import Truth
 from jsl_napari.backend.segments.ranking import Pool
 
+_PURITY = 5
+"""In choosing a scene's true tiling, rightly labelled pixels count this many times the covering.
+More favours small segments of one class over whole objects."""
+
 
 @dataclass(frozen=True)
 class GroundTruth:
@@ -37,10 +38,6 @@ class GroundTruth:
         return self.tiled.features(self.tiling, self.labels)
 
 
-_PURITY = 5
-"""In choosing a scene's true tiling, pixels rightly labelled count this many times the covering."""
-
-
 @dataclass(frozen=True)
 class Target:
     """What the labels say of one zone's S segments."""
@@ -48,8 +45,9 @@ class Target:
     counts: Floats
     """(S, K) labelled pixels, weighted as in the score."""
     covering: Floats
-    """Known weight times best overlap with an object: a tiling's sum is its covering."""
+    """(S,) labelled weight times best overlap with an object. A tiling's sum is its covering."""
     purity: float
+    """The weight of rightly labelled pixels, beside the covering."""
 
     @classmethod
     def of_zones(cls, pool: Pool, truth: Truth, scene: bool) -> list["Target"]:
@@ -78,7 +76,10 @@ class Target:
 
 
 def pretrain_search(tiled: Sequence[Tiled], targets: Sequence[Target]) -> Floats:
-    """The beta that best tells apart the coverings of a zone's tilings, by least squares."""
+    """The beta under which FGTiling samples: it predicts each tiling's covering within its zone.
+
+    It is a ridge regression, drawn towards `UNTRAINED_SEARCH`.
+    """
     size = len(UNTRAINED_SEARCH)
     gram, pull = (0.02 * len(tiled) + 1) * np.eye(size), np.zeros(size)
     for zone, target in zip(tiled, targets, strict=True):

@@ -1,16 +1,13 @@
-"""The joint model: from an image's beliefs to its bag, labelled tilings and marginals.
+"""The learned joint model, and inference with it: from a bag to labelled tilings and marginals.
 
-After a correction most zones pose the same problem as before, and keep their solution.
+`Joint.interpret` computes the meta-features, poses one `Problem` for each zone, and solves each.
 """
 
-from dataclasses import dataclass, fields, is_dataclass, replace
-from itertools import starmap
-from typing import Any, cast
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.jsl.graph import consistency_graph
 from jsl_napari.backend.jsl.map_inference import Solution, find_tilings, solve
@@ -26,25 +23,6 @@ from jsl_napari.backend.jsl.potentials import (
 )
 from jsl_napari.backend.numerics.mlp import Network
 from jsl_napari.backend.segments.ranking import BagBuilder, Pool
-from jsl_napari.backend.segments.superpixels import Superpixels
-
-
-def problems(pool: Pool, scores: ClassScores, forced: Ints, scene: bool) -> list[Problem]:
-    """One problem for each of `pool.segments.spans()`. `forced` has a class or -1 a segment."""
-    graph, segments = pool.graph, pool.segments
-    cues = np.stack([np.ones_like(graph.length), pool.strength, graph.contrast], 1)
-    cues *= graph.length[:, None]
-    weight = segments.members @ (graph.area * pixel_weights(graph, scene))
-    labelled = label_features(weight, scores.overlap, scores.detector, scores.share)
-    unlabelled = tiling_features(weight, pool.rank, pool.shapes)
-
-    def in_zone(span: slice) -> Problem:
-        table, zone = segments.table(span, graph), segments.zone[span.start]
-        links = consistency_graph(table, pool.shapes, span, graph, zone, cues, scene)
-        area = pool.shapes.area[span]
-        return Problem(labelled[span], unlabelled[span], area, links, forced[span])
-
-    return list(in_threads(in_zone, segments.spans()))
 
 
 @dataclass(frozen=True)
@@ -77,7 +55,7 @@ class Joint:
     weights: Weights
     mixing: Mixing
     spreading: Network | None = None
-    """What a click implies in a scene; learned from dense labels only."""
+    """The network by which a click spreads in a scene; None without enough dense labels."""
 
     @classmethod
     def untrained(cls, bag_builder: BagBuilder, axes: Floats) -> "Joint":
@@ -86,7 +64,7 @@ class Joint:
         return cls(bag_builder, Scorer(axes), UNTRAINED_SEARCH, weights, mixing)
 
     def interpret(self, pool: Pool, forced: Ints, nodes: Floats) -> Interpretation:
-        """Tile and label a bag, given the image's region features."""
+        """Tile and label a bag, given the `forced` classes and the region features on the grid."""
         scores = self.scorer(pool, nodes)
         zones = problems(pool, scores, forced, self.bag_builder.scene)
 
@@ -107,70 +85,22 @@ class Joint:
         return replace(self, weights=weights, bag_builder=replace(self.bag_builder, things=things))
 
 
-@dataclass(frozen=True)
-class Prints:
-    """Fingerprints of each superpixel, and of all that each zone's problem depends on."""
+def problems(pool: Pool, scores: ClassScores, forced: Ints, scene: bool) -> list[Problem]:
+    """The features of equation 3: one problem for each of `pool.segments.spans()`.
 
-    superpixels: Ints
-    zones: list[bytes]
+    `forced` holds the class that a correction imposes on each segment, or -1.
+    """
+    graph, segments = pool.graph, pool.segments
+    cues = np.stack([np.ones_like(graph.length), pool.strength, graph.contrast], 1)
+    cues *= graph.length[:, None]
+    weight = segments.members @ (graph.area * pixel_weights(graph, scene))
+    labelled = label_features(weight, scores.overlap, scores.detector, scores.share)
+    unlabelled = tiling_features(weight, pool.rank, pool.shapes)
 
-    @classmethod
-    def of(cls, graph: Superpixels, imposed: Floats) -> "Prints":
-        """`imposed` has a row for each superpixel: what the user's constraints say of it."""
-        table = np.c_[graph.area, graph.moments, graph.belief, graph.group_areas, imposed]
-        own = _scrambled(table.astype(np.float32).view(np.uint32))
-        a, b = graph.tails, graph.heads
-        ties = 1 + 2 * (graph.whole[a] == graph.whole[b]) + 4 * (graph.part[a] == graph.part[b])
-        around = np.diff(np.r_[0, (own[b] * ties).cumsum()][graph.starts])
-        zones = np.split(np.c_[own, around], graph.zones[1:-1])
-        return cls(own, [zone.tobytes() for zone in zones])
+    def in_zone(span: slice) -> Problem:
+        table, zone = segments.table(span, graph), segments.zone[span.start]
+        links = consistency_graph(table, pool.shapes, span, graph, zone, cues, scene)
+        area = pool.shapes.area[span]
+        return Problem(labelled[span], unlabelled[span], area, links, forced[span])
 
-
-def _scrambled(words: Ints) -> Ints:
-    """A 64-bit hash of each row."""
-    return words.astype(np.int64) @ np.random.default_rng(0).integers(2**62, size=words.shape[1])
-
-
-@dataclass(frozen=True)
-class Solved:
-    """An interpretation, with the prints of what it interprets."""
-
-    seen: Interpretation
-    prints: Prints
-
-    def unsolved(self, prints: Prints) -> Bools:
-        """The zones of `prints` for which this holds no solution."""
-        known = set(self.prints.zones)
-        return np.array([zone not in known for zone in prints.zones])
-
-    def completing(self, fresh: Interpretation, prints: Prints, zones: Bools) -> Interpretation:
-        """`fresh`, which interprets some `zones`, with the other zones from here."""
-        old, place = self.seen, {zone: z for z, zone in enumerate(prints.zones) if not zones[z]}
-        moved = np.array([place.get(zone, -1) for zone in self.prints.zones])
-        zone = np.r_[fresh.pool.segments.zone, moved[old.pool.segments.zone]]
-        rows = np.argsort(zone, kind="stable")[np.count_nonzero(zone < 0) :]
-        order = np.argsort(prints.superpixels)
-        found = np.searchsorted(prints.superpixels[order], self.prints.superpixels)
-        column = order.take(found, mode="clip").astype(np.int32)
-
-        def joined(first: Any, second: Any) -> Any:
-            """The `rows` of two tables, arrays or matrices over superpixels."""
-            if is_dataclass(first):
-                pairs = ((getattr(first, f.name), getattr(second, f.name)) for f in fields(first))
-                return cast(Any, type(first))(*starmap(joined, pairs))
-            if not sparse.issparse(first):
-                return np.concatenate([first, second])[rows]
-            layout = second.data, column.take(second.indices), second.indptr
-            second = sparse.csr_array(layout, (second.shape[0], first.shape[1]))
-            return sparse.vstack([first, second], "csr")[rows]
-
-        pool = replace(
-            fresh.pool,
-            segments=replace(joined(fresh.pool.segments, old.pool.segments), zone=zone[rows]),
-            shapes=joined(fresh.pool.shapes, old.pool.shapes),
-            rank=joined(fresh.pool.rank, old.pool.rank),
-        )
-        homes = np.r_[np.unique(fresh.pool.segments.zone), moved[np.unique(old.pool.segments.zone)]]
-        solutions = [*fresh.solutions, *old.solutions]
-        solutions = [solutions[i] for i in np.argsort(homes) if homes[i] >= 0]
-        return Interpretation(pool, joined(fresh.scores, old.scores), solutions, old.weights)
+    return list(in_threads(in_zone, segments.spans()))

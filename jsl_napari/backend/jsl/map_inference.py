@@ -1,10 +1,9 @@
-"""Inference (section 3): sample tilings, label each, and rank them (equation 6).
+"""The most probable tiling and labeling (equation 6), found as in section 3.
 
-Mean field over the labels of each tiling, which starts from its best labeling.
+    (l*, t*) = argmax_{l, t} F(l, t)                                                 (6)
 
-The distribution of equation 2 beyond its mode: log Z and samples.
-
-Within a tiling, labels are approximated by mean field.
+`find_tilings` samples at most S tilings with FGTiling. `solve` labels each with TRW-S and scores
+it. The one with the highest score is the answer.
 """
 
 from dataclasses import dataclass, field
@@ -25,16 +24,18 @@ class Solution:
 
     tiled: Tiled
     unary: Floats
+    """(S, K) Phi^l."""
     cooccurrence: Floats
     labels: Ints
     """A class index for each entry of the cliques' members."""
     scores: Floats
+    """F of each tiling with that labeling."""
     bounds: Floats
     """No labeling of the tiling scores more than this."""
     _marginals: dict[float, Floats] = field(default_factory=dict)
 
     def probabilities(self, temperature: float) -> Floats:
-        """Equation 2 over these configurations alone."""
+        """Equation 2 over these labelled tilings alone, with F divided by `temperature`."""
         chances = np.exp((self.scores - self.scores.max()) / temperature)
         return chances / chances.sum()
 
@@ -61,16 +62,8 @@ def find_tilings(problem: Problem, search: Floats) -> Tiled:
 
 def solve(tiled: Tiled, weights: Weights) -> Solution:
     """Label every tiling, and score it by equation 3."""
-    unary, cliques = tiled.problem.unary(weights), tiled.cliques
-    labels, scores, bounds = label_tilings(
-        unary, weights.cooccurrence, cliques.bounds, cliques.members
-    )
-    layout = tiled.tiling_terms @ weights.beta
-    return Solution(
-        tiled,
-        unary,
-        weights.cooccurrence,
-        labels,
-        scores + layout,
-        np.maximum(bounds, scores) + layout,
-    )
+    unary, pairwise, cliques = tiled.problem.unary(weights), weights.cooccurrence, tiled.cliques
+    labels, scores, bounds = label_tilings(unary, pairwise, cliques.bounds, cliques.members)
+    tiling_scores = tiled.tiling_terms @ weights.beta
+    bounds = np.maximum(bounds, scores) + tiling_scores
+    return Solution(tiled, unary, pairwise, labels, scores + tiling_scores, bounds)

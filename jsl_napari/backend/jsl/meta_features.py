@@ -1,6 +1,9 @@
-"""The meta-features of equation 4: overlap regressors, a classifier, and the BRF as detector.
+"""The meta-features of Phi^l (section 5): a score for each segment and class.
 
-What the class regressors see of a segment: beliefs, shape and appearance, in and around it.
+As in the paper, one is a regressor of the segment's overlap with an object of the class, on random
+Fourier features, and one is a detector: here the BRF's mean belief. A third is a classifier of the
+class's share of the segment. The regressor and the classifier see beliefs, shape and appearance, in
+and around the segment, and learn corrections to what the beliefs alone would predict.
 """
 
 from collections.abc import Sequence
@@ -20,56 +23,20 @@ from jsl_napari.backend.segments.bag_learning import Truth
 from jsl_napari.backend.segments.ranking import Pool
 from jsl_napari.backend.segments.superpixels import Superpixels
 
-_AXES = 32
-_AXES_AROUND = 8
-
-
-def principal_axes(regions: Floats) -> Floats:
-    """(D, _AXES) directions in which standardised region features vary most."""
-    some = regions[:: len(regions) // 5000 + 1]
-    gain = 1 / np.maximum(some.std(0), 1e-3)
-    standard = (some - some.mean(0)) * gain
-    axes = principal_components(standard, _AXES)[1][:, ::-1]
-    return (gain[:, None] * axes).astype(np.float32)
-
-
-def superpixel_descriptors(graph: Superpixels, nodes: Floats, axes: Floats) -> Floats:
-    """Each superpixel's histograms of gradients, colour and texture, along the principal axes."""
-    y, x = graph.moments[:, :2].round().astype(int).T
-    projected = nodes.reshape(-1, len(axes)) @ axes
-    return Grid(graph.shape).interpolation(y * graph.shape[1] + x) @ projected
-
-
-def describe(pool: Pool, looks: Floats, classes: int) -> tuple[Floats, Floats]:
-    """A row of inputs for each segment, and how much each input counts in a kernel."""
-    graph, shapes, area = pool.graph, pool.shapes, pool.graph.area[:, None]
-    beliefs, own = graph.belief[:, :classes], shapes.belief[:, :classes]
-    mass, extent = (np.add.reduceat(a, graph.zones[:-1]) for a in (beliefs * area, area))
-    groups = [
-        (np.sqrt(own), 1.0),
-        (np.c_[own * pool.rank[:, None], pool.rank], 0.7),
-        (np.sqrt(shapes.around @ beliefs), 0.5),
-        (np.sqrt(mass / extent)[pool.segments.zone], 0.4),
-        (shapes.features, 0.7),
-        (pool.segments.members @ (looks * area) / shapes.area[:, None], 0.5),
-        (shapes.around @ looks[:, :_AXES_AROUND], 0.3),
-    ]
-    emphasis = [np.full(g.shape[1], e / max(g.shape[1], 1) ** 0.5) for g, e in groups]
-    return np.hstack([g for g, _ in groups], dtype=np.float32), np.concatenate(emphasis)
-
-
+_AXES, _AXES_AROUND = 32, 8
+"""The principal components of the region features that describe a segment, and its surroundings.
+More keep finer texture, and need more labels."""
 _FLOOR = 1e-3
+"""The least belief that counts, so that the classifier can overturn a sure one."""
 _TRUSTED_IMAGES = 50
-"""With this many images' worth of labels, the classifier's step is at least one half.
-
-Its held-out step is too timid: each member is judged on top of beliefs that have already learned
-from the same folds, so it seems to count their evidence twice.
-"""
+"""With this many images' worth of labels, the classifier's step is at least one half. Its held-out
+step is too small: each member is judged on top of beliefs that have learned from the same folds, so
+it seems to count their evidence twice."""
 
 
 @dataclass(frozen=True)
 class ClassScores:
-    """(S, K) each."""
+    """The three meta-features, each (S, K)."""
 
     overlap: Floats
     """Predicted best overlap with an object of the class."""
@@ -79,49 +46,40 @@ class ClassScores:
     """Predicted share of the segment's pixels."""
 
 
-def _scores(pool: Pool, more_overlap: Floats, more_odds: Floats) -> ClassScores:
-    """Add what was learned to what the beliefs and the rank alone would predict.
-
-    Classes that were added later have no outputs, and where they prevail the others' count less.
-    """
-    belief, known = pool.shapes.belief, more_odds.shape[1]
-    overlap, odds = belief * pool.rank[:, None], log_odds(belief, _FLOOR)
-    familiar = belief[:, :known].sum(1, keepdims=True)
-    overlap[:, :known] += familiar * more_overlap
-    odds[:, :known] += familiar * more_odds
-    return ClassScores(np.clip(overlap, 0, 1), belief, class_shares(odds, 1))
-
-
 @dataclass(frozen=True)
 class Scorer:
     """Predicts each class's overlap with a segment, and its share of the segment."""
 
     axes: Floats
+    """The `principal_axes` of the region features."""
     regressor: Regressor | None = None
     classifier: Ensemble | None = None
 
     def __call__(self, pool: Pool, nodes: Floats) -> ClassScores:
-        """Score the bag of an image with these region features."""
+        """Score a bag, given its image's (rows, columns, D) region features on the grid."""
         if self.regressor is None or self.classifier is None:
             return _scores(pool, *np.zeros((2, len(pool.segments), 0), np.float32))
         known = len(self.classifier.active)
-        x = describe(pool, superpixel_descriptors(pool.graph, nodes, self.axes), known)[0]
+        x = _inputs(pool, superpixel_descriptors(pool.graph, nodes, self.axes), known)[0]
         return _scores(pool, self.regressor(x), self.classifier(x))
 
 
 def fit_scorer(
     axes: Floats,
     pools: Sequence[Pool],
-    looks: Sequence[Floats],
+    descriptors: Sequence[Floats],
     truths: Sequence[Truth],
     folds: Sequence[Ints],
     seed: int,
 ) -> tuple[Scorer, list[ClassScores]]:
-    """Fit on every bag, and return the scorer with its held-out scores for each."""
+    """Fit on all the training bags, and return the scorer with each bag's held-out scores.
+
+    `descriptors` are each image's `superpixel_descriptors`, and `folds` give each segment's fold.
+    """
 
     def table(i: int) -> tuple[Floats, ...]:
         pool, truth, shapes = pools[i], truths[i], pools[i].shapes
-        x, emphasis = describe(pool, looks[i], shapes.belief.shape[1])
+        x, emphasis = _inputs(pool, descriptors[i], shapes.belief.shape[1])
         overlap = truth.class_overlaps(pool.segments) - shapes.belief * pool.rank[:, None]
         counts = pool.segments.members @ truth.classes
         weight = counts.sum(1) / np.sqrt(shapes.area) * (pool.rank + 0.1)
@@ -138,15 +96,65 @@ def fit_scorer(
     recipe = Recipe(int(np.clip(effort // 2, 8, 128)), int(4 * effort) + 20, 0.3)
 
     def member(held: int) -> Network:
-        taught = rows[fold[rows] != held] if (fold[rows] != held).any() else np.arange(len(x))
-        lesson = odds[taught], y[taught], weight[taught]
-        return fit_network(x, taught, *lesson, recipe, seed + held)
+        train = rows[fold[rows] != held] if (fold[rows] != held).any() else np.arange(len(x))
+        examples = odds[train], y[train], weight[train]
+        return fit_network(x, train, *examples, recipe, seed + held)
 
     classifier = Ensemble(tuple(in_threads(member, range(FOLDS))))
     change = classifier.held_out(x, fold)
     steps = best_steps(odds, change, y, weight + 1e-12)[0]
     ends = np.cumsum([len(pool.segments) for pool in pools])[:-1]
     parts = zip(pools, np.split(more_overlap, ends), np.split(change * steps, ends), strict=True)
-    worth = sum(t.classes.sum() / p.graph.area.sum() for t, p in zip(truths, pools, strict=True))
-    classifier = classifier.scaled(np.maximum(steps, worth / (worth + _TRUSTED_IMAGES)))
+    labelled = sum(t.classes.sum() / p.graph.area.sum() for t, p in zip(truths, pools, strict=True))
+    classifier = classifier.scaled(np.maximum(steps, labelled / (labelled + _TRUSTED_IMAGES)))
     return Scorer(axes, regressor, classifier), [_scores(*part) for part in parts]
+
+
+def principal_axes(regions: Floats) -> Floats:
+    """(D, _AXES) directions in which standardised region features vary most."""
+    some = regions[:: len(regions) // 5000 + 1]
+    gain = 1 / np.maximum(some.std(0), 1e-3)
+    standard = (some - some.mean(0)) * gain
+    axes = principal_components(standard, _AXES)[1][:, ::-1]
+    return (gain[:, None] * axes).astype(np.float32)
+
+
+def superpixel_descriptors(graph: Superpixels, nodes: Floats, axes: Floats) -> Floats:
+    """(n, A) the grid's region features at each superpixel's centre, along (D, A) `axes`."""
+    y, x = graph.moments[:, :2].round().astype(int).T
+    projected = nodes.reshape(-1, len(axes)) @ axes
+    return Grid(graph.shape).interpolation(y * graph.shape[1] + x) @ projected
+
+
+def _inputs(pool: Pool, descriptors: Floats, classes: int) -> tuple[Floats, Floats]:
+    """The (S, D) inputs of the regressor and the classifier, and (D,) their weights in the kernel.
+
+    Each group of inputs has one weight, whatever its number of columns.
+    """
+    graph, shapes, area = pool.graph, pool.shapes, pool.graph.area[:, None]
+    beliefs, own = graph.belief[:, :classes], shapes.belief[:, :classes]
+    mass, extent = (np.add.reduceat(a, graph.zones[:-1]) for a in (beliefs * area, area))
+    groups = [
+        (np.sqrt(own), 1.0),
+        (np.c_[own * pool.rank[:, None], pool.rank], 0.7),
+        (np.sqrt(shapes.around @ beliefs), 0.5),
+        (np.sqrt(mass / extent)[pool.segments.zone], 0.4),
+        (shapes.features, 0.7),
+        (pool.segments.members @ (descriptors * area) / shapes.area[:, None], 0.5),
+        (shapes.around @ descriptors[:, :_AXES_AROUND], 0.3),
+    ]
+    emphasis = [np.full(g.shape[1], e / max(g.shape[1], 1) ** 0.5) for g, e in groups]
+    return np.hstack([g for g, _ in groups], dtype=np.float32), np.concatenate(emphasis)
+
+
+def _scores(pool: Pool, more_overlap: Floats, more_odds: Floats) -> ClassScores:
+    """Add what was learned to what the beliefs and the rank alone would predict.
+
+    Classes that were added later have no outputs, and where they prevail the others' count less.
+    """
+    belief, known = pool.shapes.belief, more_odds.shape[1]
+    overlap, odds = belief * pool.rank[:, None], log_odds(belief, _FLOOR)
+    familiar = belief[:, :known].sum(1, keepdims=True)
+    overlap[:, :known] += familiar * more_overlap
+    odds[:, :known] += familiar * more_odds
+    return ClassScores(np.clip(overlap, 0, 1), belief, class_shares(odds, 1))

@@ -1,7 +1,9 @@
 """Pixel probabilities: the marginal over labelled tilings, mixed with the beliefs.
 
-p is proportional to marginal ** tiling_weight x belief ** belief_weight. Both weights, and the
-temperature over tilings, are fitted on held-out labels, which also calibrates p.
+    p(k) proportional to marginal(k) ** tiling_weight x belief(k) ** belief_weight
+
+This step is not in the paper. Both weights, and the temperature over tilings, are fitted on
+held-out labels, which also calibrates p.
 """
 
 from collections.abc import Mapping
@@ -13,13 +15,15 @@ import scipy
 from jsl_napari.backend.core.arrays import Floats, Ints
 
 TEMPERATURES = (0.3, 1.0, 3.0)
+"""Those that training tries: equation 2 as it stands, and about three times sharper or flatter."""
 _SOFTENING = np.float32(0.02)
 """Added to the marginal, so that tilings that agree on a mistake cannot veto the beliefs."""
 _USUAL = np.array([0.5, 0.5])
+"""The weights of a geometric mean, towards which the fit is drawn where labels are few."""
 
 
 def _logs(covered: Floats, beliefs: Floats) -> tuple[Floats, Floats]:
-    """The logarithms of the marginal, whose residual share goes to the beliefs, and of those."""
+    """log(marginal) and log(belief). In a residual region, the marginal is the belief."""
     marginal = covered + np.maximum(1 - covered.sum(0), 0) * beliefs
     return np.log(marginal + _SOFTENING), np.log(beliefs + np.float32(1e-6))
 
@@ -42,7 +46,10 @@ class Mixing:
 def fit_mixing(
     covered: Mapping[float, Floats], beliefs: Floats, truth: Ints, weight: Floats
 ) -> Mixing:
-    """The mixing with the least log-loss at some pixels; `covered` is (K, N) by temperature."""
+    """The mixing with the least weighted log-loss at N pixels, whose class indices are `truth`.
+
+    `beliefs` is (K, N), and so is `covered` at each temperature.
+    """
     weight, every = weight / weight.sum(), np.arange(len(truth))
     pull = 0.002 + 30 / len(truth)
 

@@ -1,4 +1,12 @@
-"""The joint score F(l, t) = F^l_alpha(l) + F^t_beta(t) (equations 3 to 5), linear in theta."""
+"""The score of a tiling t with a labeling l (equations 3 to 5), linear in theta = (alpha, beta).
+
+    F(l, t) = F^l(l) + F^t(t)                                                        (3)
+    F^l(l)  = sum_i Phi^l(s_i, l_i) + sum_{i < j} Psi^l(l_i, l_j)                    (4)
+    F^t(t)  = sum_i Phi^t(s_i)      + sum_{i < j that touch} Psi^t(s_i, s_j)         (5)
+
+Phi^l is alpha[l_i] . `label_features`, and Psi^l is the co-occurrence weight of two classes. Phi^t
+is beta . `tiling_features`, and Psi^t is beta . the pairwise features of `graph`.
+"""
 
 from dataclasses import dataclass
 
@@ -12,12 +20,19 @@ from jsl_napari.backend.segments.gestalt import Shapes
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 LABEL_TERMS = ("overlap", "detector", "class share", "log share", "bias")
+"""The features of Phi^l. The paper has overlap, detector and bias. We add a classifier's shares."""
 TILING_TERMS = ("ranked overlap", "area", "outline strength", "inner strength", "size", "count")
+"""The features of Phi^t: our own, since the paper does not list FGTiling's."""
 UNTRAINED_SEARCH = np.eye(len(TILING_TERMS + PAIR_TERMS))[TILING_TERMS.index("ranked overlap")]
+"""The beta under which tilings are sampled until one is learned: the ranker's score alone."""
 _SCENE_WEIGHT = 10.0
+"""What all of a scene's pixels weigh together, beside the terms that count each segment once."""
 _UNIT_OBJECT = 400
+"""The area in pixels of an object that weighs 1 in a micrograph."""
 PAIR_WEIGHT = 0.1
+"""The feature of a pair of labels, 1 in the paper. Less holds co-occurrence closer to zero."""
 FORBIDDEN = -1e3
+"""Phi^l of a label that a correction rules out: finite, so that sums and differences stay so."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +46,8 @@ class Weights:
     """TILING_TERMS, then PAIR_TERMS."""
 
     def __post_init__(self) -> None:
-        classes, shapes = (
-            len(self.alpha),
-            (self.alpha.shape, self.cooccurrence.shape, self.beta.shape),
-        )
+        classes = len(self.alpha)
+        shapes = self.alpha.shape, self.cooccurrence.shape, self.beta.shape
         if shapes != ((classes, len(LABEL_TERMS)), (classes, classes), UNTRAINED_SEARCH.shape):
             raise ValueError("the joint weights do not fit together")
 
@@ -46,7 +59,7 @@ class Weights:
 
     @cached_property
     def vector(self) -> Floats:
-        """The weights in the order of `Problem.features`."""
+        """The weights in the order of `Tiled.features`."""
         upper = self.cooccurrence[np.triu_indices(len(self.alpha), 1)] / PAIR_WEIGHT
         return np.concatenate([self.alpha.ravel(), upper, self.beta])
 
@@ -59,10 +72,10 @@ class Weights:
 
 
 def pixel_weights(graph: Superpixels, scene: bool) -> Floats:
-    """What a pixel of each superpixel counts for in the terms that go by area.
+    """(n,) what a pixel of each superpixel counts for in the terms that go by area.
 
-    In a scene all count alike. In a field an object counts by its width, not its area, or the
-    background would drown every small one.
+    In a scene all count alike. In a micrograph an object counts by the square root of its area, or
+    the background would outweigh every small one.
     """
     if scene:
         return np.full(len(graph), _SCENE_WEIGHT / graph.area.sum())
@@ -88,10 +101,12 @@ def tiling_features(weight: Floats, rank: Floats, shapes: Shapes) -> Floats:
 
 @dataclass(frozen=True)
 class Problem:
-    """One zone's bag, with all that its score depends on."""
+    """One zone's bag of S segments, with all that equation 3 needs."""
 
     labelled: Floats
+    """(S, K, LABEL_TERMS) the `label_features`."""
     unlabelled: Floats
+    """(S, TILING_TERMS) the `tiling_features`."""
     area: Floats
     graph: Graph
     forced: Ints
@@ -129,7 +144,7 @@ class Tiled:
         )
 
     def features(self, t: int, labels: Ints) -> Floats:
-        """One configuration's summed features, so that F = features @ weights.vector."""
+        """The summed features of tiling t with `labels`, so that F = features @ weights.vector."""
         members = self.cliques.members[self.cliques.span(t)]
         own = _label_terms(self.problem.labelled, members, labels.astype(np.int64))
         return np.concatenate([own, self.tiling_terms[t]])
@@ -137,7 +152,7 @@ class Tiled:
 
 @kernel
 def _label_terms(labelled: Floats, members: Ints, labels: Ints) -> Floats:
-    """Each class's summed LABEL_TERMS, and then the pairs of segments of each two classes."""
+    """Each class's summed LABEL_TERMS, then the number of segment pairs for each two classes."""
     _, classes, terms = labelled.shape
     sums, counts = np.zeros(classes * terms + classes * (classes - 1) // 2), np.zeros(classes)
     for i, label in enumerate(labels):

@@ -1,4 +1,4 @@
-"""The maps b, F and G after each round."""
+"""The BRF round by round: the maps b, F and G after each, and what each one learned."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,21 @@ from jsl_napari.backend.numerics.loss import logistic
 
 @dataclass(frozen=True)
 class RoundMaps:
-    """(K, H, W) maps after one round, each class against the rest."""
+    """The BRF's state after one round, with each class against the rest.
+
+    Maps have the image's full size, and are made when first asked for.
+
+    Attributes
+    ----------
+    F, G : (K, H, W) arrays
+        Local evidence and context, in log-odds.
+    b : (K, H, W) array
+        The beliefs, 1 / (1 + exp(-F - G)).
+    rejected, detected : (K, H, W) bool arrays
+        Where the cascade has ruled a class out, and where it has accepted one.
+    description : str
+        What the round learned, in a few words.
+    """
 
     inference: Inference
     canvas: Canvas
@@ -77,11 +91,24 @@ class RoundMaps:
 
 @dataclass(frozen=True)
 class Beliefs(Sequence[RoundMaps]):
-    """One entry for each round, and a last one for the corrections if there are any."""
+    """A sequence of `RoundMaps`: one for each round, and a last one for any corrections.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.special import expit
+    >>> import jsl_napari as jsl
+    >>> from jsl_napari.synthetic import desk_scene
+    >>> result = jsl.load("desk").predict(desk_scene(0)[0])
+    >>> last = result.beliefs[-1]
+    >>> np.allclose(last.b, expit(last.F + last.G), atol=1e-3)
+    True
+    """
 
     inference: Inference
     canvas: Canvas
     corrections: Floats | None
+    """(K, h, w) what corrections add to F."""
 
     def __len__(self) -> int:
         return len(self.inference.states) + (self.corrections is not None)
@@ -101,7 +128,7 @@ class Beliefs(Sequence[RoundMaps]):
         return np.ravel(y * shape[1] + x)
 
     def at(self, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:
-        """F and G at N `working` pixels after each of R entries: (R, N, K), and no whole map."""
+        """(R, N, K) F and G at N `working` pixels after each of R entries, without whole maps."""
         last = len(self.inference.states) - 1
         F, G = self.inference.at(pixels, [min(t, last) for t in rounds])
         if self.corrections is not None:
@@ -118,7 +145,7 @@ def total_message(field: RandomField, t: int) -> Message | None:
 
 @dataclass(frozen=True)
 class Feature:
-    """The input that a network leans on most: its place among `count`, and its (N,) values."""
+    """A network's most influential input: its `number` among `count`, and its (N,) values."""
 
     number: int
     count: int
@@ -134,9 +161,9 @@ class Fragment:
 
 
 def strongest_feature(inference: Inference, t: int, k: int, pixels: Ints) -> Feature | None:
-    """The feature with the most sway over class k in round t's network, at N working pixels.
+    """The feature with the most influence over class k in round t's network, at N working pixels.
 
-    Sway is a feature's spread over those pixels, times the size of its weights to that class.
+    Influence is a feature's spread over those pixels, times the size of its weights to that class.
     """
     step, features = inference.field.rounds[t], inference.features
     if step.network is None or not step.updates(len(inference.field.prior))[k]:

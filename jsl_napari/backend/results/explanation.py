@@ -1,15 +1,14 @@
-"""Why a pixel has its label: the parts of its lead over another class.
+"""Why a pixel has its label: an exact split of its lead over another class.
 
 The lead is log p(label) - log p(rival), and p is proportional to marginal^a x belief^c. So it is
 the tilings' part plus the beliefs' part. The beliefs' part is c log s(F + G) of the label less that
 of the rival. Along the straight line between those two log-odds that is a constant times their
 difference, which shares it out exactly over the terms of F and G.
 
-The context G at one pixel, split by the class whose beliefs sent it (equation 11).
-
-A linear term is a sum over the sending classes already. A stump fires on a fragment's whole
-response, so its height is shared out by what each class gave to that response. Each class is
-credited with what it sent beyond the baseline, in which every belief is at its prior.
+G is split further by the class whose beliefs sent it (equation 11 of the BRF paper). A linear term
+is a sum over the senders already. A stump fires on a fragment's whole response, so its height is
+shared out by what each class gave to that response. Each class is credited with what it sent beyond
+the baseline, in which every belief is at its prior.
 """
 
 from dataclasses import dataclass, replace
@@ -30,76 +29,41 @@ from jsl_napari.backend.results.beliefs import Beliefs, total_message
 from jsl_napari.backend.results.tilings import Tilings
 
 
-def context_by_sender(inference: Inference, pixel: Ints) -> Floats:
-    """(K + 1, K): what each class's beliefs, and last the baseline, gave to each class's final G.
-
-    `pixel` holds one flat index at the working scale.
-    """
-    classes = len(inference.field.prior)
-    sent, corners = (
-        np.zeros((classes + 1, classes)),
-        Grid(inference.features.shape).interpolation(pixel),
-    )
-    for node, weight in zip(corners.indices, corners.data, strict=True):
-        y, x = divmod(int(node), inference.states[0].G.shape[1])
-        heard = _last_heard(inference, y, x)
-        for t in set(heard[heard > 0].tolist()):
-            sent += weight * _sent(inference, t, y, x) * (heard == t)
-    return sent
-
-
-def _last_heard(inference: Inference, y: int, x: int) -> Ints:
-    """(K,) the last round that set G at a node, or 0. The cascade stops each class on its own."""
-    heard = np.zeros(len(inference.field.prior), int)
-    for t, before in enumerate(inference.states[:-1], 1):
-        if inference.field.rounds[t].message is not None:
-            heard[~(before.rejected[y, x] | before.detected[y, x])] = t
-    return heard
-
-
-def _sent(inference: Inference, t: int, y: int, x: int) -> Floats:
-    """`context_by_sender` at one node, as round t worked it out from the round before."""
-    fragments, total = inference.field.fragments, total_message(inference.field, t)
-    assert fragments is not None
-    assert total is not None
-    before, known = inference.states[t - 1], fragments.masks.shape[2]
-    steps = np.arange(1 - 2**fragments.rings, 2**fragments.rings)
-    height, width, classes = before.G.shape
-    around = np.ix_(np.clip(y + steps, 0, height - 1), np.clip(x + steps, 0, width - 1))
-    means = cell_means(logistic(before.F[around] + before.G[around])[..., :known], fragments.rings)
-    usual = np.tile(logistic(inference.field.prior[:known]), fragments.masks.shape[1])
-    actual, baseline = (_split(total, fragments, m) for m in (means[len(means) // 2], usual))
-    sent = np.zeros((classes + 1, classes))
-    sent[:known, :known] = actual - baseline
-    sent[-1, :known] = total.beta + baseline.sum(0)
-    return sent
-
-
-def _split(message: Message, fragments: Fragments, means: Floats) -> Floats:
-    """(senders, receivers): a message without its offset, given one node's cell means."""
-    given = (means[:, None] * fragments.kernels).reshape(*fragments.masks.shape[1:], -1)
-    given = given.sum(0, dtype=float)
-    responses = given.sum(0).astype(np.float32)  # Rounded as the stumps saw them.
-    stumps = np.einsum("mq,mqk->mk", responses[:, None] > THRESHOLDS, message.heights)
-    return given @ message.alpha + given / np.maximum(responses, 1e-12) @ stumps
-
-
 @dataclass(frozen=True)
 class Part:
-    """One term of a lead. Positive values speak for the label, and negative ones for its rival."""
+    """One term of an explanation's lead.
+
+    Attributes
+    ----------
+    name : str
+        "prior", "local evidence", "corrections", "context", "tilings" or "resizing".
+    value : float
+        Positive if it speaks for the label, and negative if for the rival.
+    sender : int or None
+        For context, the id of the class that sent it; None for the baseline.
+    odds : (float, float) or None
+        For a term of F or G, what it added to the log-odds of the label and of the rival.
+    """
 
     name: str
-    """"prior", "local evidence", "corrections", "context", "tilings" or "resizing"."""
     value: float
     sender: int | None = None
-    """For context, the id of the class that sent it; None for the baseline."""
     odds: tuple[float, float] | None = None
-    """For a term of F or G, what it added to the log-odds of the label and of the rival."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What one tiling makes of the pixel. A residual region has no segment and no class."""
+    """What one tiling makes of a pixel.
+
+    Attributes
+    ----------
+    tiling : int
+        Its rank in `Result.tilings`.
+    probability : float
+        The tiling's.
+    segment, class_id : int or None
+        The bag index and the class of the segment there; None in a residual region.
+    """
 
     tiling: int
     probability: float
@@ -109,20 +73,43 @@ class Reading:
 
 @dataclass(frozen=True)
 class Explanation:
-    """One pixel's label against a rival class. The values of `parts` add up to `lead`."""
+    """One pixel's label against a rival class, as `Result.explain` gives it.
+
+    Attributes
+    ----------
+    label, rival : int
+        The two class ids.
+    probabilities : (K,) array
+        As in the result, except that an imposed label is not yet certain here.
+    imposed : bool
+        Whether a correction on this very pixel sets its label, whatever the lead.
+    lead : float
+        log p(label) - log p(rival).
+    parts : tuple of Part
+        Their values add up to `lead`.
+    winner : Reading or None
+        The best tiling; None where there are no tilings.
+    runner_up : Reading or None
+        The best tiling that gives the pixel another class, or else another segment.
+
+    Examples
+    --------
+    >>> import jsl_napari as jsl
+    >>> from jsl_napari.synthetic import desk_scene
+    >>> result = jsl.load("desk").predict(desk_scene(0)[0])
+    >>> why = result.explain(40, 50)
+    >>> abs(sum(part.value for part in why.parts) - why.lead) < 1e-3
+    True
+    """
 
     label: int
     rival: int
     probabilities: Floats
-    """(K,) as in the result, except that an `imposed` label is not yet certain here."""
     imposed: bool
-    """Whether a correction on this very pixel sets its label, whatever the lead."""
     lead: float
     parts: tuple[Part, ...]
     winner: Reading | None
-    """The best tiling; None where there are no tilings."""
     runner_up: Reading | None
-    """The best tiling that gives the pixel another class; or else another segment; or None."""
 
 
 def explain(
@@ -203,6 +190,7 @@ def _terms(beliefs: Beliefs, pixel: Ints) -> list[tuple[str, int | None, Floats]
 def _readings(
     tilings: Tilings, pixel: tuple[int, int], ids: tuple[int, ...]
 ) -> tuple[Reading | None, Reading | None]:
+    """The winner and the runner-up at a pixel."""
     segments, classes = tilings.covering(pixel)
 
     def reading(t: int) -> Reading:
@@ -216,3 +204,57 @@ def _readings(
         *np.flatnonzero(segments != segments[0])[:1],
     ]
     return reading(0), reading(int(others[0])) if others else None
+
+
+def context_by_sender(inference: Inference, pixel: Ints) -> Floats:
+    """(K + 1, K): what each class's beliefs, and last the baseline, gave to each class's final G.
+
+    `pixel` holds one flat index at the working scale.
+    """
+    classes = len(inference.field.prior)
+    sent, corners = (
+        np.zeros((classes + 1, classes)),
+        Grid(inference.features.shape).interpolation(pixel),
+    )
+    for node, weight in zip(corners.indices, corners.data, strict=True):
+        y, x = divmod(int(node), inference.states[0].G.shape[1])
+        updated = _last_update(inference, y, x)
+        for t in set(updated[updated > 0].tolist()):
+            sent += weight * _sent(inference, t, y, x) * (updated == t)
+    return sent
+
+
+def _last_update(inference: Inference, y: int, x: int) -> Ints:
+    """(K,) the last round that set G at a node, or 0. The cascade stops each class on its own."""
+    updated = np.zeros(len(inference.field.prior), int)
+    for t, before in enumerate(inference.states[:-1], 1):
+        if inference.field.rounds[t].message is not None:
+            updated[~(before.rejected[y, x] | before.detected[y, x])] = t
+    return updated
+
+
+def _sent(inference: Inference, t: int, y: int, x: int) -> Floats:
+    """`context_by_sender` at one node, as round t worked it out from the round before."""
+    fragments, total = inference.field.fragments, total_message(inference.field, t)
+    assert fragments is not None
+    assert total is not None
+    before, known = inference.states[t - 1], fragments.masks.shape[2]
+    steps = np.arange(1 - 2**fragments.rings, 2**fragments.rings)
+    height, width, classes = before.G.shape
+    around = np.ix_(np.clip(y + steps, 0, height - 1), np.clip(x + steps, 0, width - 1))
+    means = cell_means(logistic(before.F[around] + before.G[around])[..., :known], fragments.rings)
+    usual = np.tile(logistic(inference.field.prior[:known]), fragments.masks.shape[1])
+    actual, baseline = (_split(total, fragments, m) for m in (means[len(means) // 2], usual))
+    sent = np.zeros((classes + 1, classes))
+    sent[:known, :known] = actual - baseline
+    sent[-1, :known] = total.beta + baseline.sum(0)
+    return sent
+
+
+def _split(message: Message, fragments: Fragments, means: Floats) -> Floats:
+    """(senders, receivers): a message without its offset, given one node's cell means."""
+    given = (means[:, None] * fragments.kernels).reshape(*fragments.masks.shape[1:], -1)
+    given = given.sum(0, dtype=float)
+    responses = given.sum(0).astype(np.float32)  # Rounded as the stumps saw them.
+    stumps = np.einsum("mq,mqk->mk", responses[:, None] > THRESHOLDS, message.heights)
+    return given @ message.alpha + given / np.maximum(responses, 1e-12) @ stumps

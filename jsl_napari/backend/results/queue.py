@@ -1,8 +1,9 @@
 """The places most worth labelling next.
 
-A place is worth much where the model wavers over a whole patch rather than along an outline. The
-queue takes the best place of each likely class in turn, so that rare classes get their strokes.
-A seeded luck scales each worth, since the very most doubtful places are mostly oddities.
+A place is worth much where the model is uncertain over a whole patch rather than along an outline.
+The queue takes the best place of each likely class in turn, so that rare classes get their strokes.
+A seeded random factor scales each worth, since the most uncertain places of all are mostly
+oddities.
 """
 
 from collections.abc import Sequence
@@ -15,17 +16,42 @@ from scipy import ndimage
 from jsl_napari.backend.core.arrays import Bools, Floats
 
 _APART = 24
+"""Places are so many pixels apart at the working scale, so that one stroke does not serve two."""
 _PER_CLASS = 8
+"""The most places for each class in one image, which keeps the queue short."""
 _PATCH = 3.0
-_CURIOSITY = 0.3
-"""The worth of a sure place. Strokes on doubtful ones alone would never show a typical pixel."""
+"""The sigma over which uncertainty is averaged, in pixels. More hides outlines, and small
+objects."""
+_SURE_WORTH = 0.3
+"""The worth of a sure place. Strokes on uncertain ones alone would never show a typical pixel."""
 _CLASS_TURN, _IMAGE_TURN = 0.5, 0.85
 """What is left of the worth of a class's and an image's other places once one is queued."""
 
 
 @dataclass(frozen=True)
 class Place:
-    """A pixel of one image, the class that the model leans to there, and its worth from 0 to 1."""
+    """A pixel that is worth labelling, as `queue` lists them.
+
+    Attributes
+    ----------
+    row, column : int
+        Where it lies.
+    class_id : int
+        The class that the model leans to there.
+    worth : float
+        From 0 to 1.
+    image : int
+        An index into the results that `queue` was given.
+
+    Examples
+    --------
+    >>> import jsl_napari as jsl
+    >>> from jsl_napari.synthetic import desk_scene
+    >>> result = jsl.load("desk").predict(desk_scene(0)[0])
+    >>> place = jsl.queue([result])[0]
+    >>> place.image, 0 < place.worth <= 1
+    (0, True)
+    """
 
     row: int
     column: int
@@ -46,11 +72,14 @@ def uncertainty(probabilities: Floats) -> Floats:
 def find_places(
     probabilities: Floats, labelled: Bools, class_ids: tuple[int, ...], zoom: Floats
 ) -> list[Place]:
-    """Each class's most doubtful places, apart from each other and from `labelled` pixels."""
-    doubt = (uncertainty(probabilities) + _CURIOSITY) / (1 + _CURIOSITY)
+    """Each class's most uncertain places, apart from each other and from `labelled` pixels.
+
+    `probabilities` are (K, h, w), and `zoom` takes their rows and columns to the image's.
+    """
+    doubt = (uncertainty(probabilities) + _SURE_WORTH) / (1 + _SURE_WORTH)
     fresh = ~ndimage.maximum_filter(labelled, _APART)
-    luck = np.random.default_rng(int(doubt.sum())).random([n // _APART + 1 for n in doubt.shape])
-    fresh = fresh * cv2.resize(luck**2, doubt.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    factors = np.random.default_rng(int(doubt.sum())).random([n // _APART + 1 for n in doubt.shape])
+    fresh = fresh * cv2.resize(factors**2, doubt.shape[::-1], interpolation=cv2.INTER_NEAREST)
     places = []
     for class_id, plane in zip(class_ids, probabilities, strict=True):
         worth = (

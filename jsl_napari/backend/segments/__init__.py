@@ -1,1 +1,5 @@
-"""From beliefs and edges to superpixels, and from those to a ranked bag of segments."""
+"""The bag S of the JSL paper: overlapping candidate segments, each a set of superpixels.
+
+`superpixels` -> `proposers` (which use `connected`, `hierarchy` and `cuts`) -> `gestalt` features
+-> `ranking`, whose `BagBuilder` runs these steps. `bag_learning` fits it.
+"""

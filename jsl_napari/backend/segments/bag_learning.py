@@ -1,6 +1,7 @@
-"""Fitting the bag: boundary strength, and the ranker that predicts a candidate's best overlap.
+"""Learning the bag from labels: the boundary strength, and the ranker.
 
-What the labels say of each superpixel, and so of any segment.
+The labels are first counted by superpixel. Any segment's overlap with the true objects, their
+intersection over union, is then a matrix product.
 """
 
 from collections.abc import Sequence
@@ -20,10 +21,17 @@ from jsl_napari.backend.segments.proposers import Segments
 from jsl_napari.backend.segments.ranking import BagBuilder, Pool
 from jsl_napari.backend.segments.superpixels import Superpixels, boundary_cues, fit_boundaries
 
+_RANKED_IMAGES = 150
+"""The ranker learns from at most so many images, evenly spread, which bounds its time and
+memory."""
+_SEGMENTS_PER_WAVE, _FEWEST_WAVES, _MOST_WAVES = 30, 32, 256
+"""The ranker has a random Fourier feature for so many labelled segments, within these limits. More
+fit finer detail, and need more labels and time."""
+
 
 @dataclass(frozen=True)
 class Truth:
-    """Pixel counts by superpixel. An object that spans zones counts as one in each."""
+    """An image's labels, counted by superpixel. An object that spans zones is one in each."""
 
     classes: Floats
     """(n, K) labelled pixels."""
@@ -51,7 +59,8 @@ class Truth:
 def _tabulate(
     graph: Superpixels, classes: Floats, owner: Ints, thing: Ints, kind: Ints, count: Floats
 ) -> Truth:
-    zone = np.searchsorted(graph.zones, owner, "right")
+    """A `Truth` from entries: `count` pixels of superpixel `owner`, in a `thing` of a `kind`."""
+    zone = graph.zone[owner]
     keys = (thing.astype(np.int64) * (len(graph.zones) + 1) + zone) * classes.shape[1] + kind
     distinct, column = np.unique(keys, return_inverse=True)
     objects = sparse.csr_array((count, (owner, column)), (len(graph), max(len(distinct), 1)))
@@ -59,13 +68,17 @@ def _tabulate(
 
 
 def _class_counts(ids: Ints, labels: Ints, count: int, classes: int) -> Floats:
+    """(count, classes) the labelled pixels of each superpixel of the map `ids`."""
     pairs = ids.ravel() * (classes + 1) + labels.ravel() + 1
     counts = np.bincount(pairs, minlength=count * (classes + 1))
     return counts.reshape(count, -1)[:, 1:].astype(np.float32)
 
 
 def dense_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | None) -> Truth:
-    """From dense labels. Without `objects`, each connected region of a class is one."""
+    """Count dense (h, w) labels over the superpixels `ids`.
+
+    Without `objects`, each connected region of a class is one.
+    """
     things = pieces(labels, np.zeros_like(labels) if objects is None else objects, 0)
     keys = np.where(labels == UNKNOWN, -1, things.astype(np.int64) * len(graph) + ids).ravel()
     runs = np.flatnonzero(np.diff(keys, prepend=-2))
@@ -92,12 +105,9 @@ def stroke_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | No
     return _tabulate(graph, counts, owner, thing[owner], kind[owner], graph.area[owner])
 
 
-_RANKED_IMAGES = 150
-
-
 @dataclass(frozen=True)
 class Probes:
-    """N labelled pixels: their superpixel, (K, N) beliefs, true class and weight."""
+    """A sample of N labelled pixels: their superpixel, (K, N) beliefs, true class and weight."""
 
     owner: Ints
     beliefs: Floats
@@ -111,56 +121,57 @@ class TrainingGraph:
 
     graph: Superpixels
     descriptors: Floats
+    """(n, D) the `superpixel_descriptors`."""
     truth: Truth
     folds: Ints
-    """(rows, columns) of the grid."""
+    """(rows, columns) the cross-validation fold of each node of the grid."""
     probes: Probes
+    """The pixels at which the final probabilities are calibrated."""
 
     def fold_of(self, pool: Pool) -> Ints:
         """The fold in which each segment's centre lies."""
         return self.folds[tuple((pool.shapes.centre // STRIDE).astype(int).T)]
 
 
-def _boundary_examples(study: TrainingGraph) -> tuple[Floats, Floats, Floats]:
-    graph, objects = study.graph, study.truth.objects
+def _boundary_examples(image: TrainingGraph) -> tuple[Floats, Floats, Floats]:
+    """Cues, targets and weights for `fit_boundaries`, at arcs whose two ends are labelled."""
+    graph, objects = image.graph, image.truth.objects
     main, known = objects.argmax(1), objects.sum(1) > graph.area / 2
-    zone = np.searchsorted(graph.zones, np.arange(len(graph)), "right")
     a, b = graph.tails, graph.heads
-    arcs = (a < b) & known[a] & known[b] & (zone[a] == zone[b])
+    arcs = (a < b) & known[a] & known[b] & (graph.zone[a] == graph.zone[b])
     return boundary_cues(graph)[arcs], (main[a] != main[b])[arcs], graph.length[arcs] / 10
 
 
 def learn_bag_builder(
-    studies: Sequence[TrainingGraph], bag_builder: BagBuilder, outlined: bool, seed: int
+    images: Sequence[TrainingGraph], bag_builder: BagBuilder, outlined: bool, seed: int
 ) -> Work[tuple[BagBuilder, list[Pool]]]:
-    """Train `bag_builder`, and return it with the bag of each study."""
-    every = len(studies) // _RANKED_IMAGES + 1
+    """Train `bag_builder`, and return it with the bag of each image.
+
+    The boundary strength is fitted only if the labels are `outlined`, which strokes are not.
+    """
+    every = len(images) // _RANKED_IMAGES + 1
     if outlined:
-        examples = zip(*map(_boundary_examples, studies[:: 2 * every]), strict=True)
+        examples = zip(*map(_boundary_examples, images[:: 2 * every]), strict=True)
         bag_builder = replace(bag_builder, boundary=fit_boundaries(*map(np.concatenate, examples)))
 
-    def candidates(study: TrainingGraph) -> Pool:
-        return bag_builder.candidates(
-            study.graph, np.zeros((0, len(study.graph)), bool), study.graph.area > 0
-        )
-
-    def lesson(study: TrainingGraph) -> tuple[Pool, Floats, Floats]:
-        pool, truth = candidates(study), study.truth
+    def ranking_examples(image: TrainingGraph) -> tuple[Pool, Floats, Floats]:
+        pool, truth = bag_builder.candidates(image.graph), image.truth
         known = pool.segments.members @ truth.objects.sum(1) / pool.shapes.area
         return pool, truth.class_overlaps(pool.segments).max(1, keepdims=True), known
 
-    taught = yield from map_with_progress("Proposing segments", lesson, studies[::every])
-    pools, overlaps, weights = zip(*taught, strict=True)
+    found = yield from map_with_progress("Proposing segments", ranking_examples, images[::every])
+    pools, overlaps, weights = zip(*found, strict=True)
     x, weight = np.concatenate([p.shapes.features for p in pools]), np.concatenate(weights)
-    fold = np.concatenate([s.fold_of(p) for s, p in zip(studies[::every], pools, strict=True)])
-    waves = int(np.clip(weight.sum() // 30, 32, 256))
-    ranker = fit_regressor(x, np.vstack(overlaps), weight, fold, np.ones(x.shape[1]), waves, seed)[
-        0
-    ]
+    fold = np.concatenate([s.fold_of(p) for s, p in zip(images[::every], pools, strict=True)])
+    waves = int(np.clip(weight.sum() // _SEGMENTS_PER_WAVE, _FEWEST_WAVES, _MOST_WAVES))
+    ranker, _ = fit_regressor(
+        x, np.vstack(overlaps), weight, fold, np.ones(x.shape[1]), waves, seed
+    )
     bag_builder = replace(bag_builder, ranker=ranker)
 
     def bag(i: int) -> Pool:
-        return bag_builder.select(candidates(studies[i]) if i % every else pools[i // every])
+        pool = bag_builder.candidates(images[i].graph) if i % every else pools[i // every]
+        return bag_builder.select(pool)
 
-    bags = yield from map_with_progress("Ranking segments", bag, range(len(studies)))
+    bags = yield from map_with_progress("Ranking segments", bag, range(len(images)))
     return bag_builder, bags

@@ -1,6 +1,7 @@
-"""The beliefs' own segmentation: connected components of one class, and their parts at necks.
+"""Connected components of a label map, and their parts: the lobes between narrow necks.
 
-Connected pieces of a map, found by joining its runs.
+Components are found by joining the runs of equal values in adjacent rows. Parts are the basins of
+each component's distance transform, merged unless they meet at a neck.
 """
 
 from dataclasses import dataclass
@@ -10,6 +11,53 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import kernel
+
+_SPECK = 6
+"""A component or part of fewer pixels joins a neighbour. More would lose small objects."""
+_NECK, _DIP = 0.85, 0.4
+"""Two lobes are separate parts if the neck between them is less deep than `_NECK` of the lesser
+lobe, and by `_DIP` pixels or more. A laxer test parts more touching objects, and more single
+ones."""
+_SHALLOW = 2.5
+"""A lobe that is less deep, in pixels, is a bump on the outline and no part of its own."""
+
+
+@dataclass(frozen=True)
+class Components:
+    """(H, W) maps numbered from 0: the `whole` components, and the `parts` within them."""
+
+    whole: Ints
+    parts: Ints
+
+
+def components(labels: Ints, splittable: Bools) -> Components:
+    """The components of an (H, W) map of class indices.
+
+    Those of the classes that are `splittable`, a (K,) mask, are cut into parts at their necks.
+    """
+    whole = pieces(labels, np.zeros(labels.shape, np.int32), _SPECK)
+    if not splittable.any():
+        return Components(whole, whole)
+    depth = cv2.distanceTransform(_interior(labels, whole, splittable), cv2.DIST_L2, 5)
+    depth = cv2.GaussianBlur(np.minimum(depth, 1000, out=depth), (0, 0), 1.0)
+    if not splittable.all():
+        depth[~splittable.take(labels)] = -1
+    depth, framed = (cv2.copyMakeBorder(a, 1, 1, 1, 1, 0, value=-1) for a in (depth, whole))
+    peak = _peaks(depth, framed)
+    pairs, heights = _saddles(depth.ravel(), framed.ravel(), peak, framed.shape[1])
+    order = np.argsort((heights * -32).astype(np.int16), kind="stable")
+    _merge_lobes(depth.ravel(), peak, pairs[order], heights[order])
+    return Components(whole, pieces(peak.reshape(framed.shape)[1:-1, 1:-1], whole, _SPECK))
+
+
+def pieces(soft: Ints, hard: Ints, least: int) -> Ints:
+    """Number, from 0, the 4-connected pieces on which both (H, W) maps are constant.
+
+    A piece of fewer than `least` pixels joins a neighbour, but never across a change in `hard`.
+    """
+    return _pieces(
+        np.ascontiguousarray(soft, np.int32), np.ascontiguousarray(hard, np.int32), least
+    )
 
 
 @kernel
@@ -23,7 +71,10 @@ def root(parent: Ints, node: int) -> int:
 
 @kernel
 def runs_of(soft: Ints, hard: Ints) -> tuple[Ints, Ints]:
-    """Where each run on which both maps are constant ends, and the first run of each row."""
+    """Run-length code two (H, W) maps, with a new run wherever either changes.
+
+    Returns the column at which each run ends, and (H + 1,) the number of each row's first run.
+    """
     height, width = soft.shape
     ends, firsts, count = np.empty(soft.size + 1, np.int32), np.zeros(height + 1, np.int32), 0
     for y in range(height):
@@ -65,6 +116,7 @@ def _first_runs(soft: Ints, hard: Ints, ends: Ints, firsts: Ints) -> tuple[Ints,
 
 @kernel
 def _paint(ids: Ints, ends: Ints, firsts: Ints, values: Ints) -> None:
+    """Fill the (H, W) `ids` with one of `values` for each run."""
     for y in range(len(ids)):
         start, row = 0, ids[y]
         for run in range(firsts[y], firsts[y + 1]):
@@ -73,8 +125,12 @@ def _paint(ids: Ints, ends: Ints, firsts: Ints, values: Ints) -> None:
 
 
 @kernel
-def _host(ids: Ints, hard: Ints, top: int, left: int, queue: Ints) -> int:
-    """The earlier piece that a search from the small piece's first pixel meets last, or -1."""
+def _neighbour_to_join(ids: Ints, hard: Ints, top: int, left: int, queue: Ints) -> int:
+    """The piece that the small piece whose first pixel is (top, left) joins, or -1.
+
+    It is the last earlier piece with the same `hard` value that a breadth-first search of the small
+    piece meets.
+    """
     own, host, size, done = ids[top, left], -1, 1, 0
     queue[0, 0], queue[0, 1], ids[top, left] = top, left, ids.size
     while done < size:
@@ -102,34 +158,11 @@ def _pieces(soft: Ints, hard: Ints, least: int) -> Ints:
         for run in range(firsts[y], firsts[y + 1]):
             joins = first[run] if first[run] != run else -1
             if joins < 0 and size[run] < least:
-                joins = _host(ids, hard, y, ends[run - 1] * (run > firsts[y]), queue)
+                joins = _neighbour_to_join(ids, hard, y, ends[run - 1] * (run > firsts[y]), queue)
             number[run] = count if joins < 0 else number[joins]
             count += joins < 0
     _paint(ids, ends, firsts, number)
     return ids
-
-
-def pieces(soft: Ints, hard: Ints, least: int) -> Ints:
-    """Number, from 0, the connected pieces on which both maps are constant.
-
-    A piece of fewer than `least` pixels joins a neighbour, but never across a change in `hard`.
-    """
-    return _pieces(
-        np.ascontiguousarray(soft, np.int32), np.ascontiguousarray(hard, np.int32), least
-    )
-
-
-_SPECK = 6
-_NECK = 0.85
-"""Two lobes are separate parts where their neck is under this share of either's width."""
-
-
-@dataclass(frozen=True)
-class Components:
-    """(H, W) maps numbered from 0. Every part lies within one component."""
-
-    whole: Ints
-    parts: Ints
 
 
 @kernel
@@ -147,15 +180,15 @@ def _interior(labels: Ints, whole: Ints, splittable: Bools) -> Ints:
 
 
 @kernel
-def _summits(depth: Floats, whole: Ints) -> Ints:
-    """The pixel at which the steepest way up from each one ends, within its component.
+def _peaks(depth: Floats, whole: Ints) -> Ints:
+    """The flat pixel at which steepest ascent from each pixel ends, within its component.
 
     Both maps have a border of one pixel. Pixels of a negative depth are left at -1.
     """
     width, depth, whole = whole.shape[1], depth.ravel(), whole.ravel()
-    summit = np.empty(len(depth), np.int32)
-    summit[:width] = summit[-width:] = -1
-    own, mine, inner = depth[width:-width], whole[width:-width], summit[width:-width]
+    peak = np.empty(len(depth), np.int32)
+    peak[:width] = peak[-width:] = -1
+    own, mine, inner = depth[width:-width], whole[width:-width], peak[width:-width]
     highest = own.copy()
     for i in range(len(inner)):
         inner[i] = i + width if own[i] >= 0 else -1
@@ -168,54 +201,37 @@ def _summits(depth: Floats, whole: Ints) -> Ints:
             highest[i] = theirs[i] if higher else highest[i]
             inner[i] = np.int32(i + width + step) if higher else inner[i]
     for pixel in range(len(depth) - width):
-        if summit[pixel] >= 0:
-            top = summit[pixel]
-            while summit[top] != top:
-                top = summit[top]
+        if peak[pixel] >= 0:
+            top = peak[pixel]
+            while peak[top] != top:
+                top = peak[top]
             here = pixel
-            while summit[here] != top:
-                summit[here], here = top, summit[here]
-    return summit
+            while peak[here] != top:
+                peak[here], here = top, peak[here]
+    return peak
 
 
 @kernel
-def _passes(depth: Floats, whole: Ints, summit: Ints, width: int) -> tuple[Ints, Floats]:
-    """Each two adjacent pixels of one component that lead to different summits, and their depth."""
+def _saddles(depth: Floats, whole: Ints, peak: Ints, width: int) -> tuple[Ints, Floats]:
+    """(N, 2) different peaks that two adjacent pixels of a component lead to, and the depth."""
     pairs, heights = np.empty((2 * len(depth), 2), np.int32), np.empty(2 * len(depth), np.float32)
     count = 0
     for a in range(len(depth) - width):
         for b in (a + 1, a + width):
-            if summit[a] != summit[b] and whole[a] == whole[b] and min(summit[a], summit[b]) >= 0:
-                pairs[count, 0], pairs[count, 1] = summit[a], summit[b]
+            if peak[a] != peak[b] and whole[a] == whole[b] and min(peak[a], peak[b]) >= 0:
+                pairs[count, 0], pairs[count, 1] = peak[a], peak[b]
                 heights[count], count = min(depth[a], depth[b]), count + 1
     return pairs[:count], heights[:count]
 
 
 @kernel
-def _flood(depth: Floats, summit: Ints, pairs: Ints, heights: Floats) -> None:
-    """Take the passes from the highest down: two lobes merge unless they meet at a neck."""
+def _merge_lobes(depth: Floats, peak: Ints, pairs: Ints, heights: Floats) -> None:
+    """Join the peaks across each saddle, deepest first, unless it is a neck. Works in `peak`."""
     for i in range(len(pairs)):
-        one, other = root(summit, pairs[i, 0]), root(summit, pairs[i, 1])
+        one, other = root(peak, pairs[i, 0]), root(peak, pairs[i, 1])
         low, high = (one, other) if depth[one] < depth[other] else (other, one)
-        if heights[i] > min(_NECK * depth[low], depth[low] - 0.4) or depth[low] < 2.5:
-            summit[low] = high
-    for pixel in range(len(summit)):
-        if summit[pixel] >= 0:
-            summit[pixel] = root(summit, summit[pixel])
-
-
-def components(labels: Ints, splittable: Bools) -> Components:
-    """The components of a map of class indices; those of `splittable` classes are cut at necks."""
-    whole = pieces(labels, np.zeros(labels.shape, np.int32), _SPECK)
-    if not splittable.any():
-        return Components(whole, whole)
-    depth = cv2.distanceTransform(_interior(labels, whole, splittable), cv2.DIST_L2, 5)
-    depth = cv2.GaussianBlur(np.minimum(depth, 1000, out=depth), (0, 0), 1.0)
-    if not splittable.all():
-        depth[~splittable.take(labels)] = -1
-    depth, framed = (cv2.copyMakeBorder(a, 1, 1, 1, 1, 0, value=-1) for a in (depth, whole))
-    summit = _summits(depth, framed)
-    pairs, heights = _passes(depth.ravel(), framed.ravel(), summit, framed.shape[1])
-    order = np.argsort((heights * -32).astype(np.int16), kind="stable")
-    _flood(depth.ravel(), summit, pairs[order], heights[order])
-    return Components(whole, pieces(summit.reshape(framed.shape)[1:-1, 1:-1], whole, _SPECK))
+        if heights[i] > min(_NECK * depth[low], depth[low] - _DIP) or depth[low] < _SHALLOW:
+            peak[low] = high
+    for pixel in range(len(peak)):
+        if peak[pixel] >= 0:
+            peak[pixel] = root(peak, peak[pixel])

@@ -1,7 +1,10 @@
-"""Constrained parametric min-cuts (Carreira and Sminchisescu, 2010).
+"""Constrained parametric min-cuts (CPMC: Carreira and Sminchisescu, 2010).
 
-The figure X maximises sum_{i in X} (gain_i + bias area_i) - sum_{i in X, j not in X} w_ij.
-Figures are nested in the bias, so each cut starts from the flow of the last.
+The figure X maximises
+
+    sum_{i in X} (gain_i + bias area_i) - sum_{i in X, j not in X} w_ij
+
+Figures are nested as the bias rises, so each cut starts from the flow of the last.
 """
 
 import numpy as np
@@ -9,20 +12,77 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import in_threads, kernel
 
-BIASES = 21
+_BIASES = 21
+"""The cuts from each seed. More give finer steps in size, and take longer."""
+_UNIFORM_BIASES = np.geomspace(0.05, 15, _BIASES)
+_COLOUR_BIASES = np.geomspace(2, 40, _BIASES)
+"""The biases under uniform and under colour unaries, in units of 1 / sqrt(the zone's area). Their
+range sets the least and the largest figure."""
+_COLOUR_COST = 60
+"""What a pixel loses for each unit of difference from its seed, in the same units."""
+_EDGE, _FAR = 0.08, 0.4
+"""The ground is seeded within `_EDGE` of a side that is over `_FAR` from the figure's seed. Both
+are shares of the zone's extent."""
 _FORCED = 1e12
+"""A gain that no cut can outweigh."""
 _NOTHING = 1e-9
+"""A smaller capacity or excess is rounding error."""
+
+
+def seeded_figures(
+    weights: Floats, area: Floats, colours: Floats, centres: Floats, side: int
+) -> Bools:
+    """(figures, n) connected figures, from `side` x `side` seeds among n regions.
+
+    `weights` is (n, n), `colours` (n, C) and `centres` (n, 2). Each seed is cut under two kinds of
+    unaries. With uniform ones, the ground is seeded along the far sides. With colour unaries, a
+    region loses by differing from the seed.
+    """
+    low, span = centres.min(0), np.ptp(centres, axis=0) + 1e-6
+    place = (centres - low) / span
+    grid = (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
+    seeds = np.unique(np.linalg.norm(grid[:, None] - place, axis=2).argmin(1))
+    reach = np.abs(place - place[seeds, None])
+    far = (np.minimum(place, 1 - place) < _EDGE) & (reach > _FAR)
+    unlike = np.linalg.norm(colours - colours[seeds, None], axis=2)
+    unit = 1 / np.sqrt(area.sum())
+    gains = np.concatenate([-_FORCED * far.any(2), -_COLOUR_COST * unit * unlike * area])
+    seeds = np.tile(seeds, 2)
+    gains[np.arange(len(seeds)), seeds] = _FORCED
+    biases = np.repeat((_UNIFORM_BIASES, _COLOUR_BIASES), len(seeds) // 2, axis=0) * unit
+    figures = parametric_cuts(weights, gains, area, biases)
+    fresh = np.diff(figures.sum(2), axis=1, prepend=0) > 0
+    return _around_seed(*_arcs(weights), figures[fresh], seeds[np.nonzero(fresh)[0]])
+
+
+def parametric_cuts(weights: Floats, gains: Floats, area: Floats, biases: Floats) -> Bools:
+    """The best figure for each row of `gains` and each of its rising `biases`: (rows, biases, n).
+
+    `weights` is a symmetric (n, n) matrix.
+    """
+    weights, gains, area, biases = (a.astype(float) for a in (weights, gains, area, biases))
+    arcs, parts = _arcs(weights), np.array_split(np.arange(len(gains)), len(gains) // 10 + 1)
+    found = in_threads(lambda rows: _nested(arcs, weights, gains[rows], area, biases[rows]), parts)
+    return np.concatenate(list(found))
+
+
+def _arcs(weights: Floats) -> tuple[Ints, Ints]:
+    """The nonzero entries of an (n, n) matrix in CSR form: each row's start, and the columns."""
+    tails, heads = np.nonzero(weights)
+    return np.searchsorted(tails, np.arange(len(weights) + 1)), np.ascontiguousarray(heads)
 
 
 @kernel
 def _saturate(
-    arcs: tuple[Ints, Ints], left: Floats, excess: Floats, free: Ints, figure: Bools, room: Ints
+    arcs: tuple[Ints, Ints], left: Floats, excess: Floats, free: Ints, figure: Bools, scratch: Ints
 ) -> None:
-    """Push all the excess that can reach a deficit, and mark what the rest still reaches.
+    """Maximum flow by augmenting paths, in place. `figure` becomes the source's side of the cut.
 
-    Only the `free` nodes take part. No flow can leave the others, which are in the figure.
+    `left` holds the (n, n) residual capacities, and `excess` each node's supply or, if negative,
+    its demand. Only the `free` nodes take part: the others are in the figure, and no flow can leave
+    them.
     """
-    (starts, heads), queue, came_from = arcs, room[0], room[1]
+    (starts, heads), queue, came_from = arcs, scratch[0], scratch[1]
     pushed = True
     while pushed:
         size, done, pushed = 0, 0, False
@@ -56,7 +116,7 @@ def _nested(
 ) -> Bools:
     count = len(area)
     figures = np.zeros((len(gains), biases.shape[1], count), np.bool_)
-    room, left = np.empty((2, count + 1), np.int64), np.empty_like(weights)
+    scratch, left = np.empty((2, count + 1), np.int64), np.empty_like(weights)
     for row in range(len(gains)):
         excess, figure, last = gains[row].copy(), np.zeros(count, np.bool_), 0.0
         free, size = np.arange(count), count
@@ -66,28 +126,12 @@ def _nested(
         for k, bias in enumerate(biases[row]):
             for i in free[:size]:
                 excess[i] += (bias - last) * area[i]
-            _saturate(arcs, left, excess, free[:size], figure, room)
+            _saturate(arcs, left, excess, free[:size], figure, scratch)
             last, size = bias, 0
             for i in range(count):
                 figures[row, k, i], free[size] = figure[i], i
                 size += not figure[i]
     return figures
-
-
-def _arcs(weights: Floats) -> tuple[Ints, Ints]:
-    tails, heads = np.nonzero(weights)
-    return np.searchsorted(tails, np.arange(len(weights) + 1)), np.ascontiguousarray(heads)
-
-
-def parametric_cuts(weights: Floats, gains: Floats, area: Floats, biases: Floats) -> Bools:
-    """The best figure for each row of `gains` and each of its rising `biases`: (rows, biases, n).
-
-    `weights` is a symmetric (n, n) matrix.
-    """
-    weights, gains, area, biases = (a.astype(float) for a in (weights, gains, area, biases))
-    arcs, parts = _arcs(weights), np.array_split(np.arange(len(gains)), len(gains) // 10 + 1)
-    found = in_threads(lambda rows: _nested(arcs, weights, gains[rows], area, biases[rows]), parts)
-    return np.concatenate(list(found))
 
 
 @kernel
@@ -102,29 +146,3 @@ def _around_seed(starts: Ints, heads: Ints, figures: Bools, seeds: Ints) -> Bool
                 if figures[row, j] and not kept[row, j]:
                     kept[row, j], stack[size], size = True, j, size + 1
     return kept
-
-
-def seeded_figures(
-    weights: Floats, area: Floats, looks: Floats, centres: Floats, side: int
-) -> Bools:
-    """Figures grown from `side` x `side` seeds, as rows over the n regions.
-
-    Each seed is cut twice. With uniform unaries the ground is seeded at the farthest corner and
-    edges; with colour unaries, regions gain by looking like the seed.
-    """
-    low, span = centres.min(0), np.ptp(centres, axis=0) + 1e-6
-    place = (centres - low) / span
-    grid = (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
-    seeds = np.unique(np.linalg.norm(grid[:, None] - place, axis=2).argmin(1))
-    reach = np.abs(place - place[seeds, None])
-    far = (np.minimum(place, 1 - place) < 0.08) & (reach > 0.4)
-    unlike = np.linalg.norm(looks - looks[seeds, None], axis=2)
-    unit = 1 / np.sqrt(area.sum())
-    gains = np.concatenate([-_FORCED * far.any(2), -60 * unit * unlike * area])
-    seeds = np.tile(seeds, 2)
-    gains[np.arange(len(seeds)), seeds] = _FORCED
-    ladders = np.geomspace(0.05, 15, BIASES), np.geomspace(2, 40, BIASES)
-    biases = np.repeat(ladders, len(seeds) // 2, axis=0) * unit
-    figures = parametric_cuts(weights, gains, area, biases)
-    fresh = np.diff(figures.sum(2), axis=1, prepend=0) > 0
-    return _around_seed(*_arcs(weights), figures[fresh], seeds[np.nonzero(fresh)[0]])

@@ -1,4 +1,8 @@
-"""Class-independent measures of a segment: graph, region and Gestalt features."""
+"""Class-independent features of segments, from which the ranker predicts their quality.
+
+As in CPMC, they describe the cut around a segment, its region, and Gestalt properties such as
+homogeneity. The choice of features is our own.
+"""
 
 from dataclasses import dataclass
 
@@ -8,59 +12,26 @@ from scipy import sparse
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.numerics.simd import LANES, load, multiply_add, splat, store
-from jsl_napari.backend.segments.proposers import SOURCES, Segments
+from jsl_napari.backend.segments.proposers import Segments
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 
 @dataclass(frozen=True)
 class Shapes:
-    """A row for each of S segments."""
+    """What is measured of each of S segments."""
 
     area: Floats
     centre: Floats
+    """(S, 2) row and column."""
     belief: Floats
+    """(S, K) mean beliefs."""
     around: sparse.csr_array
     """(S, n): the share of each segment's outline that it has with each superpixel outside."""
     features: Floats
-    """Led by the mean boundary strength along the outline, and the mean within."""
+    """(S, D) the ranker's inputs. First come the mean boundary strengths around and within."""
 
     def __getitem__(self, rows: Ints) -> "Shapes":
         return Shapes(*(getattr(self, name)[rows] for name in self.__dataclass_fields__))
-
-
-@kernel
-def _walk(
-    bounds: Ints, members: Ints, starts: Ints, heads: Ints, cues: Floats, box: Ints
-) -> tuple[Floats, Ints, Ints, Ints, Floats]:
-    """Sum (arcs, LANES) `cues` across and within each segment; find its box and outward arcs."""
-    count = len(bounds) - 1
-    sums, boxes = np.zeros((count, 2, cues.shape[1]), np.float32), np.empty((count, 4), np.int32)
-    inside = np.full(len(starts) - 1, -1)
-    ends, most = np.zeros(count + 1, np.int32), 1
-    for i in members:
-        most += starts[i + 1] - starts[i]
-    outside, lengths, size = np.empty(most, np.int32), np.empty(most, np.float32), 0
-    for s in range(count):
-        own = members[bounds[s] : bounds[s + 1]]
-        for i in own:
-            inside[i] = s
-        for side in range(4):
-            boxes[s, side] = box[own[0], side]
-        across, within = splat(0), splat(0)
-        for i in own:
-            for side in range(2):
-                boxes[s, side] = min(boxes[s, side], box[i, side])
-                boxes[s, side + 2] = max(boxes[s, side + 2], box[i, side + 2])
-            for arc in range(starts[i], starts[i + 1]):
-                leaves, lanes = inside[heads[arc]] != s, load(cues, arc, 0)
-                across = multiply_add(splat(leaves), lanes, across)
-                within = multiply_add(splat(not leaves), lanes, within)
-                outside[size], lengths[size] = heads[arc], cues[arc, 0]
-                size += leaves
-        store(sums[s], 0, 0, across)
-        store(sums[s], 1, 0, within)
-        ends[s + 1] = size
-    return sums, boxes, ends, outside[:size].copy(), lengths[:size]
 
 
 def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: bool) -> Shapes:
@@ -70,7 +41,7 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
     cues = (np.ones_like(strength), strength, strength**2, graph.contrast, same, neck)
     arcs = np.zeros((len(strength), LANES), np.float32)
     arcs[:, : len(cues)] = np.stack(cues, 1) * graph.length[:, None]
-    sums, box, ends, outside, lengths = _walk(
+    sums, box, ends, outside, lengths = _border_sums(
         members.indptr, members.indices, graph.starts, graph.heads, arcs, graph.box
     )
     outline = np.maximum(sums[:, 0, 0], 1)
@@ -108,10 +79,49 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
         belief.max(1),
         (belief * nearby).sum(1),
         *np.minimum(mean(1 / graph.group_areas) * area[:, None], 3).T,
-        segments.source <= SOURCES.index("beliefs"),
+        segments.believed,
     ]
     if scene:
         height, width = graph.shape
         features += [y / height, np.abs(x / width - 0.5), box[:, 0] / height, box[:, 2] / height]
         features += [extent[:, 1] / width, np.log(yy / xx), area / (height * width)]
     return Shapes(area, np.stack([y, x], 1), belief, around, np.stack(features, 1, dtype="f4"))
+
+
+@kernel
+def _border_sums(
+    bounds: Ints, members: Ints, starts: Ints, heads: Ints, cues: Floats, box: Ints
+) -> tuple[Floats, Ints, Ints, Ints, Floats]:
+    """Sum the (arcs, LANES) `cues` over the arcs that leave each segment, and those within it.
+
+    Segment s holds the superpixels `members[bounds[s]:bounds[s + 1]]`. Returns the (S, 2, LANES)
+    sums, the (S, 4) boxes, and in CSR form the head and length of each arc that leaves.
+    """
+    count = len(bounds) - 1
+    sums, boxes = np.zeros((count, 2, cues.shape[1]), np.float32), np.empty((count, 4), np.int32)
+    inside = np.full(len(starts) - 1, -1)
+    ends, most = np.zeros(count + 1, np.int32), 1
+    for i in members:
+        most += starts[i + 1] - starts[i]
+    outside, lengths, size = np.empty(most, np.int32), np.empty(most, np.float32), 0
+    for s in range(count):
+        own = members[bounds[s] : bounds[s + 1]]
+        for i in own:
+            inside[i] = s
+        for side in range(4):
+            boxes[s, side] = box[own[0], side]
+        across, within = splat(0), splat(0)
+        for i in own:
+            for side in range(2):
+                boxes[s, side] = min(boxes[s, side], box[i, side])
+                boxes[s, side + 2] = max(boxes[s, side + 2], box[i, side + 2])
+            for arc in range(starts[i], starts[i + 1]):
+                leaves, values = inside[heads[arc]] != s, load(cues, arc, 0)
+                across = multiply_add(splat(leaves), values, across)
+                within = multiply_add(splat(not leaves), values, within)
+                outside[size], lengths[size] = heads[arc], cues[arc, 0]
+                size += leaves
+        store(sums[s], 0, 0, across)
+        store(sums[s], 1, 0, within)
+        ends[s + 1] = size
+    return sums, boxes, ends, outside[:size].copy(), lengths[:size]

@@ -9,12 +9,20 @@ from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.segments.connected import root
 
 _SMALL = 60.0
-"""Boundaries of regions with about this area or less count for less, so that specks go first."""
+"""A boundary costs its strength times area / (area + _SMALL), by the lesser region's area in
+pixels, so that specks merge first."""
+_STALE = 0.02
+"""An edge is queued again once its cost has changed by this share. Less is more exact, and
+slower."""
 
 
 @kernel
 def merge_order(a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats) -> Ints:
-    """Average linkage over edges (a, b): the pair that merge m turns into region n + m."""
+    """Average-linkage clustering of n regions of some `area`, over the edges (a, b).
+
+    Each edge has a border `length` and a boundary `strength`. Returns (merges, 2): the pair that
+    merge m turns into region n + m.
+    """
     count, edges = len(area), len(a)
     size, parent = np.zeros(2 * count), np.arange(2 * count)
     total, mass, cost = np.empty(edges), np.empty(edges), np.empty(edges)
@@ -58,7 +66,7 @@ def merge_order(a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats
             edge = end // 2
             least = min(size[new], size[root(parent, b[edge] if end % 2 else a[edge])])
             fresh = mass[edge] / total[edge] * least / (least + _SMALL)
-            if abs(fresh - cost[edge]) > 0.02 * cost[edge]:
+            if abs(fresh - cost[edge]) > _STALE * cost[edge]:
                 cost[edge] = fresh
                 heapq.heappush(heap, (fresh, edge))
             end = following[end]
@@ -67,10 +75,10 @@ def merge_order(a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats
 
 @kernel
 def top_regions(merges: Ints, count: int, last: int) -> tuple[Ints, Bools]:
-    """Undo the `last` merges.
+    """The top of a hierarchy over `count` superpixels: the L regions before its `last` merges.
 
-    Returns the region that each of `count` superpixels is then in, and a row over those regions
-    for each of them and for each later merge.
+    Returns (count,) each superpixel's region, and a (L + last, L) mask over those regions for each
+    of them and for each later merge.
     """
     early = max(len(merges) - last, 0)
     home = np.arange(count + len(merges))

@@ -1,6 +1,10 @@
-"""The bag of one image: superpixels, candidates, their ranking, and the diverse best of them.
+"""The bag of an image: propose candidates, rank them, and keep a diverse set of the best.
 
-From scored candidates to a bag: drop near-duplicates, and prefer what is not yet covered.
+Training and prediction both make their bags here, by `BagBuilder.partition`, `candidates` and
+`select`. A regressor ranks each candidate by its expected overlap with an object. The bag is then
+filled by maximal marginal relevance: the next segment is the one with the greatest
+
+    _RELEVANCE x rank - (1 - _RELEVANCE) x its greatest overlap with a segment in the bag
 """
 
 from dataclasses import dataclass, replace
@@ -13,63 +17,42 @@ from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.numerics.ridge import Regressor
 from jsl_napari.backend.segments.connected import components
 from jsl_napari.backend.segments.gestalt import Shapes, measure
-from jsl_napari.backend.segments.partition import superpixels
-from jsl_napari.backend.segments.proposers import SOURCES, Segments, propose
+from jsl_napari.backend.segments.proposers import Segments, propose, proposers_of
 from jsl_napari.backend.segments.superpixels import (
-    PLAIN,
+    IMAGE_ONLY,
     Superpixels,
     boundary_cues,
     boundary_strength,
+    keys_along,
+    mask_rows,
+    superpixels,
 )
 
-_DUPLICATE = 0.95
-_RELEVANCE = 0.75
-
-
-@kernel
-def _marginal_relevance(shared: Floats, scores: Floats, size: int) -> Ints:
-    nearest = np.zeros(len(scores))
-    taken, count = np.empty(size, np.int64), 0
-    while count < size:
-        best, most = -1, -np.inf
-        for i in range(len(scores)):
-            value = _RELEVANCE * scores[i] - (1 - _RELEVANCE) * nearest[i]
-            if value > most and nearest[i] < (1 if scores[i] > 2 else _DUPLICATE):
-                best, most = i, value
-        if best < 0:
-            break
-        taken[count], count = best, count + 1
-        for i in range(len(scores)):
-            union = shared[i, i] + shared[best, best] - shared[best, i]
-            nearest[i] = max(nearest[i], shared[best, i] / union)
-        nearest[best] = 1
-    return taken[:count]
-
-
-def diversify(segments: Segments, graph: Superpixels, scores: Floats, sizes: Ints) -> Ints:
-    """The rows of each zone's bag, by maximal marginal relevance. Supplied masks come first."""
-    scores = np.where(segments.source == 0, 9, np.clip(scores, 0, 1)).astype(np.float32)
-
-    def in_zone(span: slice) -> Ints:
-        zone = segments.zone[span.start]
-        table = segments.table(span, graph) * np.sqrt(graph.area[slice(*graph.zones[zone:][:2])])
-        size = max(sizes[zone], (scores[span] > 2).sum())
-        return _marginal_relevance(table @ table.T, scores[span], size) + span.start
-
-    return np.concatenate([np.empty(0, int), *in_threads(in_zone, segments.spans())])
-
-
 WHOLE_IMAGE = 2**20
-_PER_PART = 3
-_MOST = 400
+"""A zone's side, in pixels, that leaves any image in one zone."""
+_RELEVANCE = 0.75
+"""The weight of a segment's rank against its redundancy. Less gives a more varied bag."""
+_DUPLICATE = 0.95
+"""A segment with this intersection over union with one in the bag adds nothing."""
+_SUPPLIED = 9
+"""The score of a supplied mask: so far above any rank that it is taken first."""
+_PER_PART, _MOST = 3, 400
+"""A micrograph's zone gets so many segments for each part of the beliefs, up to `_MOST`. More make
+it likelier that the bag holds each object, and tiling them takes longer."""
+_FULL_AREA = 320**2
+"""A micrograph's zone of this area or more gets at least the bag of a scene."""
+_SCENE_PARTS, _LEAST_PIXELS = 1000, 10
+"""A candidate covers at least 1 / `_SCENE_PARTS` of a scene, or `_LEAST_PIXELS` of a micrograph, so
+that specks do not crowd the bag."""
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Segments of one image, with what is known of them regardless of class."""
+    """The candidates of one image, or its bag, with what is known of them regardless of class."""
 
     graph: Superpixels
     strength: Floats
+    """The boundary strength at each arc of the graph."""
     segments: Segments
     shapes: Shapes
     rank: Floats
@@ -86,42 +69,62 @@ class BagBuilder:
     """How a model turns an image and its beliefs into segments."""
 
     scene: bool
+    """Whether images are scenes, and not micrographs."""
     block: int
     """The side of a zone in pixels."""
     things: Bools
-    """The classes that form objects, unlike a background."""
+    """(K,) the classes that form objects, unlike a background."""
     size: int
+    """How many segments a scene's bag holds."""
     sources: tuple[str, ...]
+    """The names of its proposers."""
     boundary: Floats
+    """The weights of the `boundary_cues`."""
     ranker: Regressor | None = None
+    """Predicts overlap from `Shapes.features`. Without one, the beliefs' confidence ranks."""
 
     def __post_init__(self) -> None:
         if min(self.block, self.size) < 1 or self.things.dtype != bool or self.things.ndim != 1:
-            raise ValueError("this bagger can make no bag")
+            raise ValueError("the settings of the bag are out of range")
+        proposers_of(self.sources)
 
     def partition(
         self, cells: Ints, appearance: Floats, beliefs: Floats, keys: Ints | None = None
     ) -> tuple[Ints, Superpixels]:
-        """Superpixels that cross no border of the (K, H, W) beliefs, and no change in `keys`."""
-        found = components(most_probable(beliefs), self.things & (not self.scene))
-        return superpixels(cells, appearance, beliefs, found, keys, self.block)
+        """The (h, w) map of superpixels, and their graph.
 
-    def _sizes(self, graph: Superpixels) -> Ints:
-        """A scene's bag has a fixed size. A field's grows with each zone's area and objects."""
-        if self.scene:
-            return np.full(len(graph.zones) - 1, self.size)
-        zone = np.repeat(np.arange(len(graph.zones) - 1), np.diff(graph.zones))
-        parts = np.bincount(np.unique(zone * len(graph) + graph.part) // len(graph))
-        by_area = self.size * np.minimum(np.add.reduceat(graph.area, graph.zones[:-1]) / 320**2, 1)
-        return np.clip(_PER_PART * parts, by_area + 4, max(_MOST, self.size)).astype(int)
+        They are the SLIC `cells` of the (h, w, C) `appearance`, split along the borders of the
+        (K, h, w) `beliefs`, along the proposers' masks, and wherever the (h, w) `keys` change.
+        """
+        found = components(most_probable(beliefs), self.things & (not self.scene))
+        masks = {
+            proposer.name: [np.flatnonzero(mask) for mask in proposer.masks(appearance, beliefs)]
+            for proposer in proposers_of(self.sources).values()
+        }
+        if drawn := [pixels for own in masks.values() for pixels in own]:
+            keys = keys_along(np.zeros_like(cells) if keys is None else keys, drawn)
+        ids, graph = superpixels(cells, appearance, beliefs, found, keys, self.block)
+        rows = {name: mask_rows(ids, len(graph), own) for name, own in masks.items()}
+        return ids, replace(graph, masks=rows)
 
     def candidates(
-        self, graph: Superpixels, supplied: Bools, free: Bools, zones: Bools | bool = True
+        self,
+        graph: Superpixels,
+        supplied: Bools | None = None,
+        free: Bools | None = None,
+        zones: Bools | bool = True,
     ) -> Pool:
-        """Every proposal in some zones: the `supplied` rows, and others on `free` superpixels."""
+        """Every source's candidates in some `zones`, measured but not yet ranked.
+
+        `supplied` holds the user's masks as (M, n) rows. Other candidates hold only the superpixels
+        that are `free`, which by default are all.
+        """
+        supplied = np.zeros((0, len(graph)), bool) if supplied is None else supplied
+        free = np.ones(len(graph), bool) if free is None else free
         cues = boundary_cues(graph)
-        strengths = boundary_strength(cues, self.boundary), boundary_strength(cues, PLAIN)
-        least = graph.area.sum() / 1000 if self.scene else min(10, graph.area.sum())
+        strengths = boundary_strength(cues, self.boundary), boundary_strength(cues, IMAGE_ONLY)
+        area = graph.area.sum()
+        least = area / _SCENE_PARTS if self.scene else min(_LEAST_PIXELS, area)
         segments = propose(
             graph, strengths, self.sources, self._sizes(graph) * zones, least, supplied, free
         )
@@ -131,9 +134,52 @@ class BagBuilder:
     def select(self, pool: Pool) -> Pool:
         """The bag: the best ranked and most diverse of the candidates."""
         if self.ranker is None:
-            believed = pool.segments.source <= SOURCES.index("beliefs")
+            believed = pool.segments.believed
             rank = pool.shapes.belief.max(1) * np.where(believed, 1, 0.5).astype(np.float32)
         else:
             rank = np.clip(self.ranker(pool.shapes.features)[:, 0], 0, 1)
         pool = replace(pool, rank=rank)
-        return pool[diversify(pool.segments, pool.graph, pool.rank, self._sizes(pool.graph))]
+        return pool[_diversify(pool.segments, pool.graph, pool.rank, self._sizes(pool.graph))]
+
+    def _sizes(self, graph: Superpixels) -> Ints:
+        """Each zone's bag size. In a micrograph it grows with the zone's area and objects."""
+        if self.scene:
+            return np.full(len(graph.zones) - 1, self.size)
+        parts = np.bincount(np.unique(graph.zone * len(graph) + graph.part) // len(graph))
+        areas = np.add.reduceat(graph.area, graph.zones[:-1])
+        by_area = self.size * np.minimum(areas / _FULL_AREA, 1)
+        return np.clip(_PER_PART * parts, by_area + 4, max(_MOST, self.size)).astype(int)
+
+
+def _diversify(segments: Segments, graph: Superpixels, scores: Floats, sizes: Ints) -> Ints:
+    """The rows of each zone's bag, by maximal marginal relevance. Supplied masks come first."""
+    scores = np.where(segments.supplied, _SUPPLIED, np.clip(scores, 0, 1)).astype(np.float32)
+
+    def in_zone(span: slice) -> Ints:
+        zone = segments.zone[span.start]
+        table = segments.table(span, graph) * np.sqrt(graph.area[graph.span(zone)])
+        size = max(sizes[zone], (scores[span] == _SUPPLIED).sum())
+        return _marginal_relevance(table @ table.T, scores[span], size) + span.start
+
+    return np.concatenate([np.empty(0, int), *in_threads(in_zone, segments.spans())])
+
+
+@kernel
+def _marginal_relevance(shared: Floats, scores: Floats, size: int) -> Ints:
+    """Pick up to `size` of S segments in turn, given the (S, S) areas that each two share."""
+    nearest = np.zeros(len(scores))
+    taken, count = np.empty(size, np.int64), 0
+    while count < size:
+        best, most = -1, -np.inf
+        for i in range(len(scores)):
+            value = _RELEVANCE * scores[i] - (1 - _RELEVANCE) * nearest[i]
+            if value > most and nearest[i] < (1 if scores[i] == _SUPPLIED else _DUPLICATE):
+                best, most = i, value
+        if best < 0:
+            break
+        taken[count], count = best, count + 1
+        for i in range(len(scores)):
+            union = shared[i, i] + shared[best, best] - shared[best, i]
+            nearest[i] = max(nearest[i], shared[best, i] / union)
+        nearest[best] = 1
+    return taken[:count]
