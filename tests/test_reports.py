@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 import jsl_napari as jsl
-from jsl_napari.batch.chunk_tasks import Order
+from jsl_napari.backend.chunks import ChunkTask
 from jsl_napari.cli import main
 
 
@@ -95,7 +95,7 @@ def test_unfamiliar_images_are_named(run, cells, write_png, monkeypatch):
     assert model.predict_batch("in", "out").unfamiliar == [Path("in/weave.png")]
 
     tiled = [model.predict(image, tile=64) for image in (cells(5)[0], weave)]
-    monkeypatch.delattr(Order, "filling")
+    monkeypatch.delattr(ChunkTask, "labelling")
     assert [pickle.loads(pickle.dumps(result)).unfamiliar for result in tiled] == [False, True]
 
 

@@ -24,9 +24,9 @@ from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.features.normalisation import Calibration
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.result import Result
-from jsl_napari.batch.chunk_tasks import PlannedPlane
 from jsl_napari.batch.labeller import Labeller
 from jsl_napari.batch.options import Options
+from jsl_napari.batch.planned_plane import PlannedPlane
 from jsl_napari.batch.sources import Index, Source
 from jsl_napari.batch.stitching import Mosaic, unfamiliar
 from jsl_napari.files.lazy import Lazy, Mapped, chunk_boxes
@@ -102,8 +102,10 @@ class LargeResult:
         area = math.prod((*stack.planes, *stack.shape))
         small = area * labeller.bytes_per_pixel(self.source, _MAPS) <= _KEPT_BYTES
         kept = _MAPS if small and _MAPS.issuperset(layers) else frozenset(layers)
-        work = partial(labeller.mosaics, self.source, kept, self._shelf.path)
-        self._passes[kept] = yield from labeller.running(work)
+        label = partial(labeller.mosaics, layers=kept, workplace=self._shelf.path)
+        with labeller:
+            yield from labeller.starting()
+            (self._passes[kept],) = yield from labeller.executor.each(label, [self.source])
         return self._passes[kept]
 
     @cached_property
@@ -180,7 +182,7 @@ class LargeResult:
         at, options = plane_index(plane, self.source.stack), self._options
         planned = PlannedPlane.of(self._model, self.source, at, options.tile, shrink=False)
         chunk = planned.plan.chunk_at(row, column)
-        return finish(planned.order(chunk, options.stage).labelling(self._model)), chunk.window
+        return finish(planned.task(chunk, options.stage).labelling(self._model)), chunk.window
 
     @cached_property
     def detections(self) -> list[Detection]:

@@ -1,25 +1,29 @@
-"""Labelling tiles on Dask distributed. Pixels travel with each order, so workers open no file."""
+"""Labelling chunks on Dask distributed. Pixels travel with each task, so workers open no file."""
 
 import asyncio
 import logging
 import pickle
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError, wait
 from contextlib import closing, contextmanager
 from typing import Any
 
+from jsl_napari.backend.chunks import ChunkTask
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.model import TrainedModel
-from jsl_napari.batch.chunk_tasks import Order, Piece
 from jsl_napari.batch.resuming import VERSION
+from jsl_napari.batch.stitching import Piece, piece_of
 
 CONNECT_SECONDS = 10
+"""How long a scheduler may take to answer. Longer only delays the news of a mistyped address."""
 _PAUSES = (1, 2, 4, 8)
-"""Seconds before each further try of an order. They outlast a worker's shutdown."""
-_TICK = 0.25
+"""Seconds before each further try of a task. They outlast a worker's shutdown."""
+_CHECK_SECONDS = 0.25
+"""How often a thread that waits for the cluster looks whether the run has been stopped."""
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+"""Dask warns of tasks that carry much data, which ours do by design."""
 
 
 class ClusterError(JslError):
@@ -38,19 +42,19 @@ class Cluster:
         """Whether any worker has joined, as far as was last heard."""
         return self._model.done()
 
-    def label(self, order: Order, check: Callable[[], object]) -> Piece:
-        """Have a worker fill `order`. `check` is called while waiting, and may raise.
+    def label(self, task: ChunkTask, layers: Collection[str], check: Callable[[], object]) -> Piece:
+        """Have a worker make a chunk's piece. `check` is called while waiting, and may raise.
 
-        A worker that is shutting down, or a connection that breaks, can fail an order in any way.
-        So only bad input is believed at once, and after any other failure the order is sent again.
+        A worker that is shutting down, or a connection that breaks, can fail a task in any way.
+        So only bad input is believed at once, and after any other failure the task is sent again.
         """
         from distributed import KilledWorker
 
-        # As bytes, the order is not searched for futures, nor taken apart on the way.
-        sent, pauses = pickle.dumps(order), iter(_PAUSES)
+        # As bytes, the task is not searched for futures, nor taken apart on the way.
+        sent, pauses = pickle.dumps((task, layers)), iter(_PAUSES)
         while True:
             try:
-                outcome = self._filled(sent, check)
+                outcome = self._attempt(sent, check)
             except KilledWorker as error:
                 raise JslError("Each worker that tried it died. Give them more memory.") from error
             except ImportError as error:
@@ -65,17 +69,17 @@ class Cluster:
                 return outcome
             if type(outcome) is JslError or (pause := next(pauses, None)) is None:
                 raise outcome
-            for _ in range(round(pause / _TICK)):
+            for _ in range(round(pause / _CHECK_SECONDS)):
                 check()
-                time.sleep(_TICK)
+                time.sleep(_CHECK_SECONDS)
 
-    def _filled(self, order: bytes, check: Callable[[], object]) -> Piece | Exception:
+    def _attempt(self, sent: bytes, check: Callable[[], object]) -> Piece | Exception:
         """Fetch the outcome once, however long that takes: a fetch that times out starts anew."""
         client = self._client
-        future = client.submit(_fill, self._model, order, VERSION, pure=False)
+        future = client.submit(_label_chunk, self._model, sent, VERSION, pure=False)
         fetch = client.gather(future, asynchronous=True)
         fetched = asyncio.run_coroutine_threadsafe(fetch, client.loop.asyncio_loop)
-        while wait([fetched], _TICK).not_done:
+        while wait([fetched], _CHECK_SECONDS).not_done:
             check()
             if client.status != "running":
                 raise CancelledError
@@ -88,12 +92,13 @@ class Cluster:
         )
 
 
-def _fill(model: TrainedModel, order: bytes, wanted: str) -> Piece | Exception:
+def _label_chunk(model: TrainedModel, sent: bytes, wanted: str) -> Piece | Exception:
     """Runs on a worker. An image's own failure is returned, to tell it from the cluster's."""
     if wanted != VERSION:
         raise ImportError(f"jsl-napari {wanted} is needed")
     try:
-        return finish(pickle.loads(order).filling(model))
+        task, layers = pickle.loads(sent)
+        return piece_of(finish(task.labelling(model)), task.chunk, layers)
     except Exception as error:
         return error
 

@@ -1,6 +1,6 @@
-"""How images are labelled, declared once. Flags and keywords derive from it.
+"""What a user chooses for a batch: how images are labelled, and which kinds of output are written.
 
-The kinds of output. Flags, menus and the names of files all derive from this table.
+Each is declared here once. Flags, keywords, menus and the names of files derive from it.
 """
 
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from jsl_napari.backend.core.errors import JslError
 Stage = Literal["brf", "jsl"]
 STAGE = "brf: the beliefs alone. jsl: the whole model."
 _LEAST_TILE = 64
+"""The smallest side of a chunk. One of this size already spends most of its work on its margin."""
 
 
 def _option(default: Any, text: str, metavar: str | None = None) -> Any:
@@ -19,7 +20,7 @@ def _option(default: Any, text: str, metavar: str | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    """`stage` and `tile` bear on the labels. The others only say where the work is done."""
+    """How a batch labels. `stage` and `tile` bear on the labels, and the others do not."""
 
     stage: Stage = field(default="jsl", metadata={"help": STAGE})
     scheduler: str | None = _option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
@@ -41,7 +42,10 @@ class Options:
 
 @dataclass(frozen=True)
 class Kind:
-    """`layers` of the result are needed to write it. Without a `suffix`, it is a PNG or a TIFF."""
+    """A kind of output, with its `title` in menus and the `help` of its flag.
+
+    These `layers` of the result are needed to write it. Without a `suffix`, it is a PNG or a TIFF.
+    """
 
     title: str
     help: str

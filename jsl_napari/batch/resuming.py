@@ -25,7 +25,9 @@ from jsl_napari.files.access import replacing
 from jsl_napari.files.lazy import chunk_boxes
 
 HIDDEN = ".jsl"
+"""The subfolder of records and unfinished work."""
 REPLACED = Path(HIDDEN, "replaced")
+"""Where files go that were in an output's way, and that no batch could make again."""
 VERSION = version("jsl-napari")
 
 
@@ -69,7 +71,7 @@ def _values(array: Any) -> str:
 
 @dataclass
 class Facts:
-    """What a record holds."""
+    """What a record stores, as JSON, about one image and its outputs."""
 
     outputs: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
     """For each kind of output, what it was made from, and the digest of each of its files."""
@@ -142,10 +144,6 @@ class Record:
         files = self.files(kind)
         return bool(files) and all(_holds(self._folder / n, digest) for n, digest in files.items())
 
-    def finished(self, kind: str, key: str) -> bool:
-        """Whether this kind of output was made under `key`, and is intact."""
-        return self.key(kind) == key and self.intact(kind)
-
     def wrote(self, path: Path) -> bool:
         """Whether `path`, which lies in the folder itself, is the labels that were written."""
         digest = self.files("labels").get(path.name)
@@ -159,20 +157,20 @@ class Record:
         aside: Path,
         precious: Collection[str] = (),
     ) -> list[Path]:
-        """Have `write(kind, folder)` make drafts, and move them into place once all are whole.
+        """Have `write(kind, folder)` stage each kind, and move them into place once all are whole.
 
         Files that lay there go below `aside` if no batch wrote them, or if their kind is
         `precious`. Return their new paths.
         """
-        drafts, made = self.workplace / secrets.token_hex(4), {}
+        staging, made = self.workplace / secrets.token_hex(4), {}
         try:
             for kind in kinds:
                 try:
-                    write(kind, drafts / kind)
-                except JslError as error:  # Speak of the output, not of its draft.
-                    text = str(error).replace(str(drafts / kind), str(self._folder))
+                    write(kind, staging / kind)
+                except JslError as error:  # Speak of the output, not of its temporary place.
+                    text = str(error).replace(str(staging / kind), str(self._folder))
                     raise JslError(text) from error
-                made[kind] = _digests(drafts / kind)
+                made[kind] = _digests(staging / kind)
             kept = [
                 path
                 for kind in kinds
@@ -182,10 +180,10 @@ class Record:
             self.save()
             for kind in kinds:
                 for name in made[kind]:
-                    _move(drafts / kind / name, self._folder / name)
+                    _move(staging / kind / name, self._folder / name)
             return kept
         finally:
-            shutil.rmtree(drafts, ignore_errors=True)
+            shutil.rmtree(staging, ignore_errors=True)
             with suppress(OSError):  # It stays if it holds pieces to carry on from.
                 self.workplace.rmdir()
 
@@ -214,7 +212,7 @@ def _digests(folder: Path) -> dict[str, str]:
 
 
 def _move(file: Path, place: Path) -> None:
-    """In two steps, since a link may lead to another disk, where a move is a copy."""
+    """Replace `place` atomically. A link may lead to another disk, so `file` goes near it first."""
     target = place.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     near = target.with_name(f".{secrets.token_hex(8)}.partial")
@@ -226,6 +224,7 @@ def _move(file: Path, place: Path) -> None:
 
 
 def _holds(path: Path, digest: str) -> bool:
+    """Whether there is a file at `path` with the content of that digest."""
     try:
         return path.is_file() and fingerprint(path) == digest
     except OSError:

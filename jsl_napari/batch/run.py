@@ -1,6 +1,8 @@
-"""A batch: labelling sources into a folder, carrying on past the bad ones, and resuming.
+"""A batch: labelling many images into a folder, carrying on past the bad ones, and resuming.
 
-Batches of what users name: files and folders, or a project.
+The work flows one way. `labelling_files` opens the images, and `labelling` hands them to the
+executor's threads. There, `_Batch.update` has the `Labeller` label an image's chunks, and the
+`Destination` write its files. At the end, `_Batch.conclude` writes the files for all images.
 """
 
 import errno
@@ -8,10 +10,8 @@ import math
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch import writing
 from jsl_napari.batch.channel_matching import seen_by
 from jsl_napari.batch.destination import Destination, replaced_notice
-from jsl_napari.batch.labeller import BoundedExecutor, Labeller
+from jsl_napari.batch.labeller import Labeller
 from jsl_napari.batch.options import KINDS, Options
 from jsl_napari.batch.resuming import Record, fingerprint
 from jsl_napari.batch.sources import Source
@@ -34,29 +34,55 @@ from jsl_napari.files.scale import Spacing, spacing_scale
 from jsl_napari.files.stack import Channels, kept_sizes
 
 _OPEN_BYTES = 400e6
-"""For the pixels and results of the images in progress. A larger image is taken alone."""
+"""The budget for the pixels and results of the images in progress, besides `--memory` for their
+chunks. A larger image is taken alone."""
 _NAMED = 5
 """The most images that one sentence names."""
 
 
 @dataclass
 class Outcome:
-    """The images that were labelled, those whose outputs were up to date, and those that failed."""
+    """How a batch went. Each image is given by its path, or by its name if it has no file.
+
+    Attributes
+    ----------
+    labelled : list of Path
+        The images whose outputs were written.
+    kept : list of Path
+        The images whose outputs were up to date already.
+    failed : dict of Path to str
+        The images that could not be labelled, each with the reason.
+    unfamiliar : list of Path
+        Those of the labelled and kept images that are unlike the training.
+    outdated : list of Path
+        Those of the failed images whose files from an earlier run still lie in the folder.
+    earlier : list of Path
+        Other images in the folder, whose results are those of another model or other options.
+    renewed : list of str
+        Kinds of output that were not asked for, but lay in the folder and would have been stale.
+    replaced : list of Path
+        Where the files are now that lay in the outputs' places, and could not be made again.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> model, images = jsl.load("outdoor"), {"grey": np.full((48, 64, 3), 128, np.uint8)}
+    >>> [path.name for path in model.predict_batch(images, "out").labelled]
+    ['grey']
+    >>> again = model.predict_batch(images, "out")
+    >>> again.labelled, len(again.kept), again.failed
+    ([], 1, {})
+    """
 
     labelled: list[Path] = field(default_factory=list)
     kept: list[Path] = field(default_factory=list)
     failed: dict[Path, str] = field(default_factory=dict)
-    """Each with its message."""
     replaced: list[Path] = field(default_factory=list)
-    """Where the files are now that lay in the outputs' places, and that it could not make again."""
     unfamiliar: list[Path] = field(default_factory=list)
-    """Those of the labelled and kept images that are unlike the training."""
     renewed: list[str] = field(default_factory=list)
-    """Kinds of output that were not asked for, but lay in the folder and would have been stale."""
     outdated: list[Path] = field(default_factory=list)
-    """Those of the failed images whose files from an earlier run still lie in the folder."""
     earlier: list[Path] = field(default_factory=list)
-    """Other images in the folder, whose results are those of another model or other options."""
 
     def summary(self, folder: Path) -> str:
         """One line on how the batch into `folder` went."""
@@ -82,136 +108,6 @@ class Outcome:
 def _some(images: Sequence[Path]) -> str:
     more = f" and {len(images) - _NAMED} more" * (len(images) > _NAMED)
     return ", ".join(map(str, images[:_NAMED])) + more
-
-
-def labelling(
-    model: TrainedModel,
-    sources: Sequence[Source],
-    folder: Path,
-    *,
-    complain: Callable[[str], object],
-    kinds: Sequence[str] = ("labels",),
-    options: Options | None = None,
-    legend: Legend | None = None,
-    protected: Iterable[Path] = (),
-    failed: Mapping[Path, str] | None = None,
-) -> Work[Outcome]:
-    """Write each of the `kinds` of output for each source, unless it is up to date.
-
-    Whatever other kinds the folder holds of a source are renewed with them.
-    Each failure goes to `complain`, from any thread. `legend` gives the model's classes other names
-    and colours. No file of the sources is replaced, and none that is `protected`. `failed` are
-    further inputs, which could not be opened, with the messages that say why.
-    """
-    failed, given, sources = dict(failed or {}), sources, []
-    for source in given:
-        try:
-            with about(source.title):
-                sources.append(replace(source, stack=seen_by(model, source.stack)))
-        except JslError as error:
-            failed[source.title] = str(error)
-    for text in failed.values():
-        complain(text)
-    writing.layers_for(kinds)
-    if not sources:
-        return Outcome(failed=failed)
-    labeller = Labeller(model, options or Options(), sum(map(_planes, sources)))
-    inputs = [*protected, *failed, *(file for source in given for file in source.files)]
-    legend = legend or writing.legend_of(model)
-    destination = Destination(folder, kinds, legend, inputs, fingerprint(labeller.key, legend))
-    batch = _Batch(labeller, destination, complain)
-    return (yield from labeller.running(partial(batch.run, destination.named(sources), failed)))
-
-
-def _planes(source: Source) -> int:
-    return math.prod(source.stack.planes)
-
-
-def _out_of_room(error: BaseException | None) -> bool:
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-    return full or (error is not None and _out_of_room(error.__cause__))
-
-
-class _Done(NamedTuple):
-    """A source under the name that it got, and whether it had to be labelled."""
-
-    source: Source
-    labelled: bool
-    unfamiliar: bool
-
-
-@dataclass
-class _Batch:
-    labeller: Labeller
-    destination: Destination
-    complain: Callable[[str], object]
-
-    def run(self, sources: Sequence[Source], unread: Mapping[Path, str]) -> Outcome:
-        destination, futures = self.destination, []
-        try:
-            with BoundedExecutor(self.labeller.threads + 1, lambda: _OPEN_BYTES) as executor:
-                for source in sources:
-                    self.labeller.check()
-                    layers = writing.layers_for(destination.kinds(source))
-                    need = math.prod(source.stack.shape) * self.labeller.bytes_per_pixel(
-                        source, layers
-                    )
-                    futures.append(executor.submit(partial(self._attempt, source), need))
-            self.labeller.check()
-        except CancelledError:
-            with suppress(JslError, OSError):  # The rows of the finished images must not be stale.
-                destination.merge([], create=False)
-            raise
-        outcome, good = Outcome(failed=dict(unread), replaced=destination.replaced), []
-        failed = [(file, name) for file in unread for name in destination.names_of_unread(file)]
-        for source, future in zip(sources, futures, strict=True):
-            if isinstance(done := future.result(), str):
-                outcome.failed[source.title] = done
-                failed.append((source.title, source.name))
-            else:
-                (outcome.labelled if done.labelled else outcome.kept).append(source.title)
-                outcome.unfamiliar += [source.title] * done.unfamiliar
-                good.append(done.source)
-        if good:
-            outcome.outdated = [title for title, name in failed if destination.give_up(name)]
-            destination.merge(good)
-            outcome.earlier = destination.of_other_models()
-        outcome.renewed = [kind for kind in KINDS if kind in destination.renewed]
-        return outcome
-
-    def _attempt(self, source: Source) -> _Done | str:
-        """What `_update` returns, or else the message that says why it failed."""
-        try:
-            with about(source.title):
-                return self._update(source)
-        except Exception as error:
-            if _out_of_room(error):
-                advice = "Make room, and run this again to carry on."
-                self.labeller.stop(
-                    JslError(f"{self.destination.folder}: The disk is full. {advice}")
-                )
-            self.labeller.check()
-            if isinstance(error, OSError) and error.strerror:
-                text = f"{error.filename or source.title}: {error.strerror}."
-            else:  # A JslError has been given the name of its file.
-                text = f"{source.title}: " * (not isinstance(error, JslError)) + explain(error)
-            self.complain(text)
-            return text
-
-    def _update(self, source: Source) -> _Done:
-        """Bring the outputs of one source up to date."""
-        destination = self.destination
-        key = fingerprint(self.labeller.key, destination.legend, source.fingerprint())
-        with destination.claiming(source) as (source, record):
-            if kinds := destination.due(source, record, key):
-                writing.check_fits(kinds, source, destination.legend)
-                planes = self.labeller.mosaics(source, writing.layers_for(kinds), record.workplace)
-                destination.publish(source, record, kinds, key, planes)
-                shutil.rmtree(record.workplace, ignore_errors=True)
-            else:
-                destination.keep(source, record)
-                self.labeller.count(done=_planes(source))
-        return _Done(source, bool(kinds), record.facts.unfamiliar)
 
 
 def labelling_files(
@@ -264,6 +160,144 @@ def labelling_files(
     return (
         yield from labelling(model, sources, folder, protected=protected, failed=failed, **more)
     )
+
+
+def labelling(
+    model: TrainedModel,
+    sources: Sequence[Source],
+    folder: Path,
+    *,
+    complain: Callable[[str], object],
+    kinds: Sequence[str] = ("labels",),
+    options: Options | None = None,
+    legend: Legend | None = None,
+    protected: Iterable[Path] = (),
+    failed: Mapping[Path, str] | None = None,
+) -> Work[Outcome]:
+    """Write each of the `kinds` of output for each source, unless it is up to date.
+
+    Whatever other kinds the folder holds of a source are renewed with them.
+    Each failure goes to `complain`, from any thread. `legend` gives the model's classes other names
+    and colours. No file of the sources is replaced, and none that is `protected`. `failed` are
+    further inputs, which could not be opened, with the messages that say why.
+    """
+    failed, given, sources = dict(failed or {}), sources, []
+    for source in given:
+        try:
+            with about(source.title):
+                sources.append(replace(source, stack=seen_by(model, source.stack)))
+        except JslError as error:
+            failed[source.title] = str(error)
+    for text in failed.values():
+        complain(text)
+    writing.layers_for(kinds)
+    if not sources:
+        return Outcome(failed=failed)
+    labeller = Labeller(model, options or Options(), sum(map(_planes, sources)))
+    inputs = [*protected, *failed, *(file for source in given for file in source.files)]
+    legend = legend or writing.legend_of(model)
+    destination = Destination(folder, kinds, legend, inputs, fingerprint(labeller.key, legend))
+    batch, sources = _Batch(labeller, destination, complain, failed), destination.named(sources)
+    try:
+        with labeller:
+            yield from labeller.starting()
+            updates = yield from labeller.executor.each(
+                batch.update, sources, batch.need, _OPEN_BYTES
+            )
+            (outcome,) = yield from labeller.executor.each(batch.conclude, [updates])
+    except BaseException:
+        with suppress(JslError, OSError):  # The rows of the finished images must not be stale.
+            destination.merge([], create=False)
+        raise
+    return outcome
+
+
+class _Update(NamedTuple):
+    """What became of a source, which is given under the name that it got."""
+
+    source: Source
+    labelled: bool = False
+    unfamiliar: bool = False
+    failure: str | None = None
+
+
+@dataclass
+class _Batch:
+    """The steps of one run. `unread` are the inputs that could not be opened, with the reasons."""
+
+    labeller: Labeller
+    destination: Destination
+    complain: Callable[[str], object]
+    unread: Mapping[Path, str]
+
+    def need(self, source: Source) -> int:
+        """The bytes of one plane of `source` and of its results."""
+        layers = writing.layers_for(self.destination.kinds(source))
+        return math.prod(source.stack.shape) * self.labeller.bytes_per_pixel(source, layers)
+
+    def update(self, given: Source) -> _Update:
+        """Bring the outputs of one source up to date. If that fails, the others go on."""
+        labeller, destination = self.labeller, self.destination
+        try:
+            with about(given.title):
+                labeller.executor.check()
+                key = fingerprint(labeller.key, destination.legend, given.fingerprint())
+                with destination.claiming(given) as (source, record):
+                    if kinds := destination.due(source, record, key):
+                        writing.check_fits(kinds, source, destination.legend)
+                        layers = writing.layers_for(kinds)
+                        planes = labeller.mosaics(source, layers, record.workplace)
+                        destination.publish(source, record, kinds, key, planes)
+                        shutil.rmtree(record.workplace, ignore_errors=True)
+                    else:
+                        destination.keep(source, record)
+                        labeller.count(done=_planes(source))
+        except Exception as error:
+            return _Update(given, failure=self._report(given, error))
+        return _Update(source, bool(kinds), record.facts.unfamiliar)
+
+    def _report(self, source: Source, error: Exception) -> str:
+        """Tell the user why a source failed, and return that. A full disk stops the whole run."""
+        executor = self.labeller.executor
+        if _out_of_room(error):
+            advice = "Make room, and run this again to carry on."
+            executor.stop(JslError(f"{self.destination.folder}: The disk is full. {advice}"))
+        executor.check()
+        if isinstance(error, OSError) and error.strerror:
+            text = f"{error.filename or source.title}: {error.strerror}."
+        else:  # A JslError has been given the name of its file.
+            text = f"{source.title}: " * (not isinstance(error, JslError)) + explain(error)
+        self.complain(text)
+        return text
+
+    def conclude(self, updates: Sequence[_Update]) -> Outcome:
+        """Write the files for all images, and say how the run went."""
+        destination, unread = self.destination, self.unread
+        outcome, good = Outcome(failed=dict(unread), replaced=destination.replaced), []
+        failed = [(file, name) for file in unread for name in destination.names_of_unread(file)]
+        for source, labelled, unfamiliar, failure in updates:
+            if failure is not None:
+                outcome.failed[source.title] = failure
+                failed.append((source.title, source.name))
+            else:
+                (outcome.labelled if labelled else outcome.kept).append(source.title)
+                outcome.unfamiliar += [source.title] * unfamiliar
+                good.append(source)
+        if good:
+            outcome.outdated = [title for title, name in failed if destination.give_up(name)]
+            destination.merge(good)
+            outcome.earlier = destination.of_other_models()
+        outcome.renewed = [kind for kind in KINDS if kind in destination.renewed]
+        return outcome
+
+
+def _planes(source: Source) -> int:
+    return math.prod(source.stack.planes)
+
+
+def _out_of_room(error: BaseException | None) -> bool:
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return full or (error is not None and _out_of_room(error.__cause__))
 
 
 def _without_results(images: list[Path], folder: Path) -> list[Path]:

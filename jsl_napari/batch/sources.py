@@ -70,6 +70,9 @@ class Source:
 
 
 def _content(stack: Stack) -> str:
-    """A plane that was taken from a stack is measured with the others, so they count too."""
+    """A digest of a stack's files or pixels.
+
+    A plane that was taken from a stack is measured with the others, so they count too.
+    """
     first = stack.plane([0] * len(stack.planes))
     return fingerprint(stack.files or [first.index, *first.planes_of_stack])

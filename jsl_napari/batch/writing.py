@@ -8,15 +8,11 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.sources import Source
 from jsl_napari.batch.stitching import Mosaic
-from jsl_napari.files.exports import coco_writer as coco
-from jsl_napari.files.exports import coco_writer as detections
-from jsl_napari.files.exports import geojson_writer as geojson
-from jsl_napari.files.exports import rasters, table, voc
-from jsl_napari.files.exports import rasters as overlay
+from jsl_napari.files.exports import coco_writer, geojson_writer, rasters, table, voc
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import MeasuredRegion, find_regions
 
-MERGERS = {"coco": coco.merge_coco, "table": table.merge_tables}
+MERGERS = {"coco": coco_writer.merge_coco, "table": table.merge_tables}
 """The kinds of which a batch also writes one file for all its images."""
 
 
@@ -26,7 +22,7 @@ def legend_of(model: TrainedModel) -> Legend:
 
 
 def layers_for(kinds: Sequence[str]) -> set[str]:
-    """What must be kept of each tile to write these kinds."""
+    """What must be kept of each chunk to write these kinds."""
     if not kinds or set(kinds) - KINDS.keys():
         raise JslError(f"The outputs must be a list of some of {', '.join(KINDS)}, not {kinds!r}.")
     return {layer for kind in kinds for layer in KINDS[kind].layers}
@@ -82,19 +78,19 @@ def write(
         case "uncertainty":
             rasters.write_map(path, [plane.uncertainty for plane in planes], like)
         case "overlays":
-            overlay.write_overlay(path, [plane.labels for plane in planes], like, legend)
+            rasters.write_overlay(path, [plane.labels for plane in planes], like, legend)
         case "table":
             unfamiliar = {plane.plane.index for plane in planes if plane.novelty.unfamiliar}
             table.write_table(path, _regions(source, planes), like, legend, name, unfamiliar)
         case "coco":
-            coco.write_coco(path, _regions(source, planes), like, legend, name)
+            coco_writer.write_coco(path, _regions(source, planes), like, legend, name)
         case "geojson":
-            geojson.write_geojson(path, _regions(source, planes), like, legend)
+            geojson_writer.write_geojson(path, _regions(source, planes), like, legend)
         case "voc":
             labels, objects = planes[0].labels, planes[0].instances
             voc.write_voc(folder / kind, source.name, labels, objects, like, legend, name)
         case "detections":
-            detections.write_detections(path, [plane.detections for plane in planes], like, legend)
+            coco_writer.write_detections(path, [plane.detections for plane in planes], like, legend)
 
 
 def _regions(source: Source, planes: Sequence[Mosaic]) -> Iterator[MeasuredRegion]:

@@ -1,4 +1,4 @@
-"""Large fields: tiles that leave no seam, and training that reads only what is labelled."""
+"""Large micrographs: chunks that leave no seam, and training that reads only what is labelled."""
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ def stitched(model, image, side, **options):
 
 
 @pytest.mark.parametrize("shift", [(0, 0), (5, 37)])
-def test_tiles_agree_with_one_piece_wherever_the_picture_lies(cell_model, cells, shift):
+def test_chunks_agree_with_one_piece_wherever_the_picture_lies(cell_model, cells, shift):
     image = cells(4, (300, 330))[0]
     image[:, 170:] = cells(5, (300, 160), gain=0)[0]
     box = np.s_[shift[0] :, shift[1] :]
@@ -41,7 +41,7 @@ def test_tiles_agree_with_one_piece_wherever_the_picture_lies(cell_model, cells,
     assert differing.mean() < 0.01
 
 
-def test_a_pin_across_tiles_holds_in_each(cell_model, cells):
+def test_a_pin_across_chunks_holds_in_each(cell_model, cells):
     image, mask = cells(4, (200, 300))[0], np.zeros((200, 300), bool)
     mask[2:8, 20:280] = True
     assert (stitched(cell_model, image, 150, edits=[pin(mask, 2)])[mask] == 2).all()

@@ -4,7 +4,7 @@ import pytest
 import tifffile
 
 import jsl_napari as jsl
-from jsl_napari.batch.chunk_tasks import Order
+from jsl_napari.backend.chunks import ChunkTask
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +13,7 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def field_model(cell_model):
+def micrograph_model(cell_model):
     return jsl.Model(cell_model)
 
 
@@ -25,7 +25,7 @@ def photos(write_png, scene):
 
 @pytest.fixture
 def wide(cells):
-    """The true objects of wide.tif, which tiles of 96 pixels cut in eight, through some cells."""
+    """The true objects of wide.tif, which chunks of 96 pixels cut in eight, through some cells."""
     image, _, objects = cells(7, (170, 380))
     scale = {"resolution": (2, 2), "metadata": {"unit": "um"}}
     tifffile.imwrite("wide.tif", image, imagej=True, **scale)
@@ -33,15 +33,15 @@ def wide(cells):
 
 
 @pytest.fixture
-def filled(monkeypatch):
-    """The core of each tile that is labelled in this process."""
-    cores, filling = [], Order.filling
+def labelled_cores(monkeypatch):
+    """The core of each chunk that is labelled in this process."""
+    cores, labelling = [], ChunkTask.labelling
 
-    def noting(order, model):
-        cores.append(order.plan.chunks[0].core)
-        return filling(order, model)
+    def noting(task, model):
+        cores.append(task.chunk.core)
+        return labelling(task, model)
 
-    monkeypatch.setattr(Order, "filling", noting)
+    monkeypatch.setattr(ChunkTask, "labelling", noting)
     return cores
 
 

@@ -16,9 +16,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
+from jsl_napari.backend.chunks import ChunkTask
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.batch import cluster
-from jsl_napari.batch.chunk_tasks import Order
 from jsl_napari.batch.options import Options
 from jsl_napari.batch.run import labelling_files
 from jsl_napari.cli import main
@@ -50,7 +50,7 @@ def wait_for_address(process, file):
 
 @pytest.mark.usefixtures("wide")
 def test_cluster_gives_the_local_results(
-    dask, field_model, cells, write_png, contents, filled, monkeypatch
+    dask, micrograph_model, cells, write_png, contents, labelled_cores, monkeypatch
 ):
     from distributed import Client
 
@@ -61,12 +61,12 @@ def test_cluster_gives_the_local_results(
     write_png("small.png", cells(1)[0])
     write_png("colour.png", np.dstack([cells(i)[0] for i in range(3)]))
     files = [Path("small.png"), Path("colour.png"), Path("wide.tif")]
-    local = field_model.predict_batch(files, "local", KINDS, tile=96)
-    filled.clear()
+    local = micrograph_model.predict_batch(files, "local", KINDS, tile=96)
+    labelled_cores.clear()
 
     def batch(folder):
         common = {"kinds": KINDS, "options": Options(scheduler=address, tile=96), "complain": print}
-        return labelling_files(field_model.parameters, files, Path(folder), **common)
+        return labelling_files(micrograph_model.parameters, files, Path(folder), **common)
 
     with Client(address, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=120)
@@ -85,9 +85,9 @@ def test_cluster_gives_the_local_results(
         assert [process.poll() is None for process in workers].count(True) == 1
         assert contents("survived") == contents("local")
 
-    result = field_model.predict("wide.tif", tile=96, scheduler=address)
+    result = micrograph_model.predict("wide.tif", tile=96, scheduler=address)
     assert_array_equal(result.instances, jsl.read_image("local/instances/wide.png"))
-    assert not filled
+    assert not labelled_cores
 
     with monkeypatch.context() as patch:
         patch.setattr(cluster, "VERSION", "0.0")
@@ -124,13 +124,13 @@ def scheduler(tmp_path):
 
 
 @pytest.mark.usefixtures("wide")
-def test_a_slow_transfer_is_made_once(scheduler, field_model, contents, monkeypatch):
+def test_a_slow_transfer_is_made_once(scheduler, micrograph_model, contents, monkeypatch):
     from distributed import Worker
 
     fetches, get_data = Counter(), Worker.get_data
 
     async def slowly(worker, comm, keys, who=None, serializers=None):
-        pieces = [key for key in keys if "fill" in key]
+        pieces = [key for key in keys if "label_chunk" in key]
         delay = any(key not in fetches for key in pieces)
         fetches.update(pieces)
         await asyncio.sleep(delay)
@@ -138,26 +138,29 @@ def test_a_slow_transfer_is_made_once(scheduler, field_model, contents, monkeypa
 
     for worker in Worker._instances:
         monkeypatch.setitem(worker.handlers, "get_data", MethodType(slowly, worker))
-    assert field_model.predict_batch(
+    assert micrograph_model.predict_batch(
         "wide.tif", "far", KINDS, tile=200, scheduler=scheduler
     ).labelled
-    field_model.predict_batch("wide.tif", "near", KINDS, tile=200)
+    micrograph_model.predict_batch("wide.tif", "near", KINDS, tile=200)
     assert contents("far") == contents("near")
     assert [*fetches.values()] == [1, 1]
 
 
 @pytest.mark.usefixtures("wide")
-def test_an_order_that_a_dying_worker_fails_is_sent_again(scheduler, field_model, monkeypatch):
-    failures, filling = [RuntimeError("cannot schedule new futures after shutdown")], Order.filling
+def test_a_task_that_a_dying_worker_fails_is_sent_again(scheduler, micrograph_model, monkeypatch):
+    failures, labelling = (
+        [RuntimeError("cannot schedule new futures after shutdown")],
+        ChunkTask.labelling,
+    )
 
-    def dying(order, model):
+    def dying(task, model):
         if failures:
             raise failures.pop()
-        return filling(order, model)
+        return labelling(task, model)
 
-    monkeypatch.setattr(Order, "filling", dying)
+    monkeypatch.setattr(ChunkTask, "labelling", dying)
     monkeypatch.setattr(cluster, "_PAUSES", (0, 0))
-    assert field_model.predict_batch("wide.tif", "out", scheduler=scheduler).labelled
+    assert micrograph_model.predict_batch("wide.tif", "out", scheduler=scheduler).labelled
     failures += 3 * [ZeroDivisionError("a fault of ours")]
-    outcome = field_model.predict_batch("wide.tif", "other", scheduler=scheduler)
+    outcome = micrograph_model.predict_batch("wide.tif", "other", scheduler=scheduler)
     assert "a fault of ours" in outcome.failed[Path("wide.tif")]

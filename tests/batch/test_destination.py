@@ -26,10 +26,10 @@ SHARED = ["labels", "table", "coco"]
 
 
 @pytest.fixture
-def model(field_model, write_png, cells):
+def model(micrograph_model, write_png, cells):
     for seed, name in enumerate("abc"):
         write_png(f"in/{name}.png", cells(seed, (64, 96))[0])
-    return field_model
+    return micrograph_model
 
 
 def rows(path="out/table.csv"):
@@ -153,8 +153,8 @@ def test_a_stopped_run_leaves_no_stale_rows(model, write_png, cells, monkeypatch
 def stopping_at(name, mosaics):
     def stopping(labeller, source, *more):
         if source.name.name == name:
-            labeller.stop(CancelledError())
-        labeller.check()
+            labeller.executor.stop(CancelledError())
+        labeller.executor.check()
         return mosaics(labeller, source, *more)
 
     return stopping
@@ -192,15 +192,15 @@ def test_commands_that_start_together_do_not_share_a_name(model, wells):
         )
 
     first = batch(wells[0])
-    named = Labeller.running
+    starting = Labeller.starting
 
-    def overtaken(labeller, run):
+    def overtaken(labeller):
         patch.undo()
         finish(batch(wells[1]))
-        return named(labeller, run)
+        return starting(labeller)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Labeller, "running", overtaken)
+        patch.setattr(Labeller, "starting", overtaken)
         finish(first)
     assert [*rows()] == ["0", "1/0"]
 
@@ -242,11 +242,11 @@ def write_member(z, pixels, **options):
     tifffile.imwrite(f"set/z{z}.ome.tif", pixels, description=description, metadata=None, **options)
 
 
-def test_a_set_of_files_is_one_image(model, cells, filled):
+def test_a_set_of_files_is_one_image(model, cells, labelled_cores):
     for z in range(3):
         write_member(z, cells(z, (64, 96))[0])
     assert model.predict_batch("set", "out").labelled == [Path("set/z0.ome.tif")]
-    assert len(filled) == 3
+    assert len(labelled_cores) == 3
     assert model.predict_batch("set", "out").kept
 
     image, truth, _ = cells(9, (64, 96))

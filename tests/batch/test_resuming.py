@@ -23,11 +23,13 @@ def stems(paths):
     return "".join(path.stem for path in paths)
 
 
-def test_second_run_does_only_what_is_missing(small_model, write_png, scene, contents, filled):
+def test_second_run_does_only_what_is_missing(
+    small_model, write_png, scene, contents, labelled_cores
+):
     assert stems(small_model.predict_batch("photos", "out").labelled) == "012"
     write_png("photos/3.png", scene(3)[0])
     outcome = small_model.predict_batch("photos", "out")
-    assert (stems(outcome.kept), stems(outcome.labelled), len(filled)) == ("012", "3", 4)
+    assert (stems(outcome.kept), stems(outcome.labelled), len(labelled_cores)) == ("012", "3", 4)
 
     before = Path("out/0.png").stat()
     small_model.predict_batch("photos", "out", ["labels", "coco"])
@@ -117,14 +119,14 @@ def test_full_disk_stops_the_batch_and_loses_nothing(small_model, contents, monk
 _STOPPING = """
 import itertools, os, signal, sys
 from jsl_napari.cli import main
-from jsl_napari.project.batch import labeller
-store, count, number = labeller.store, itertools.count(1), signal.Signals[sys.argv.pop()]
+from jsl_napari.batch import labeller
+store, count, number = labeller.write_piece, itertools.count(1), signal.Signals[sys.argv.pop()]
 def stopping(*arguments):
     store(*arguments)
     if next(count) == 3:
         os.kill(os.getpid(), number)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
-labeller.store = stopping
+labeller.write_piece = stopping
 main()
 """
 
@@ -132,8 +134,8 @@ main()
 @pytest.mark.usefixtures("wide")
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
-def test_stopped_image_carries_on_from_its_tiles(field_model, contents, filled, name):
-    field_model.save("cells.jsl")
+def test_stopped_image_carries_on_from_its_chunks(micrograph_model, contents, labelled_cores, name):
+    micrograph_model.save("cells.jsl")
     line = "predict cells.jsl wide.tif -o out --instances --tile 96 --memory 0.001"
     command = [sys.executable, "-c", _STOPPING, *line.split(), name]
     stopped = subprocess.run(command, capture_output=True, text=True)
@@ -144,9 +146,9 @@ def test_stopped_image_carries_on_from_its_tiles(field_model, contents, filled, 
 
     cut, *whole = Path("out/.jsl").glob("*/[!.]*")
     cut.write_bytes(cut.read_bytes()[:-9])
-    field_model.predict_batch("wide.tif", "out", ["labels", "instances"], tile=96)
-    assert len(filled) == 8 - len(whole) <= 6
-    field_model.predict_batch("wide.tif", "fresh", ["labels", "instances"], tile=96)
+    micrograph_model.predict_batch("wide.tif", "out", ["labels", "instances"], tile=96)
+    assert len(labelled_cores) == 8 - len(whole) <= 6
+    micrograph_model.predict_batch("wide.tif", "fresh", ["labels", "instances"], tile=96)
     assert contents("out") == contents("fresh")
 
 

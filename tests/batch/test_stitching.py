@@ -15,7 +15,7 @@ from skimage.measure import label, regionprops
 import jsl_napari as jsl
 from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.box import Box
-from jsl_napari.batch import chunk_tasks as zooming
+from jsl_napari.batch import planned_plane
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.stitching import joined_boxes, object_ids
 
@@ -26,9 +26,9 @@ def pairs(first, second):
 
 def test_seams_join_what_is_one_object_and_nothing_else():
     truth = np.zeros((200, 200), int)
-    truth[40:60, 40:60] = 1  # on a corner of four tiles
+    truth[40:60, 40:60] = 1  # on a corner of four chunks
     truth[80:90, 30:50], truth[80:90, 50:70] = 2, 3  # touching exactly at a seam
-    truth[110:140, 10:190] = 4  # a U, whose arms are apart in most tiles
+    truth[110:140, 10:190] = 4  # a U, whose arms are apart in most chunks
     truth[120:130, 20:190] = 0
     truth[160:170, 99:120] = 5  # one pixel past a seam
     chunks = [
@@ -63,11 +63,11 @@ def test_boxes_are_whole_across_seams():
     assert found == sorted((7, 0.5, *region.bbox) for region in regionprops(truth))
 
 
-def test_objects_keep_one_id_in_every_output(field_model, wide, filled):
-    field_model.predict_batch("wide.tif", "out", [*KINDS], tile=96)
+def test_objects_keep_one_id_in_every_output(micrograph_model, wide, labelled_cores):
+    micrograph_model.predict_batch("wide.tif", "out", [*KINDS], tile=96)
     labels, objects = (jsl.read_image(f"out/{kind}/wide.png") for kind in (".", "instances"))
-    assert len(filled) == 8
-    whole = field_model.predict("wide.tif")
+    assert len(labelled_cores) == 8
+    whole = micrograph_model.predict("wide.tif")
     assert (labels == whole.labels).mean() > 0.995
 
     count, crossing = objects.max(), np.intersect1d(objects[:, 95::96], objects[:, 96::96])
@@ -88,25 +88,27 @@ def test_objects_keep_one_id_in_every_output(field_model, wide, filled):
 
 
 @pytest.mark.usefixtures("wide")
-def test_predict_gives_and_exports_what_a_batch_writes(field_model, contents):
-    field_model.predict_batch("wide.tif", "batch", [*KINDS], tile=96)
-    result = field_model.predict("wide.tif", tile=96)
+def test_predict_gives_and_exports_what_a_batch_writes(micrograph_model, contents):
+    micrograph_model.predict_batch("wide.tif", "batch", [*KINDS], tile=96)
+    result = micrograph_model.predict("wide.tif", tile=96)
     assert_array_equal(result.labels, jsl.read_image("batch/wide.png"))
     assert_array_equal(result.instances, jsl.read_image("batch/instances/wide.png"))
     assert_array_equal(result.probabilities, tifffile.imread("batch/probabilities/wide.tif"))
-    field_model.export(result, "own", [*KINDS])
+    micrograph_model.export(result, "own", [*KINDS])
     assert contents("batch").items() - contents("own").items() == {
         (name, Path("batch", name).read_bytes()) for name in ("coco.json", "table.csv")
     }
 
 
 @pytest.mark.usefixtures("wide")
-def test_lazy_image_is_read_in_windows_and_maps_come_lazily(field_model, monkeypatch, filled):
+def test_lazy_image_is_read_in_windows_and_maps_come_lazily(
+    micrograph_model, monkeypatch, labelled_cores
+):
     monkeypatch.setattr("jsl_napari.api.large_result._KEPT_BYTES", 0)
     image = jsl.read_image("wide.tif")
-    result = field_model.predict(dask.array.from_array(image, 64), tile=96)
+    result = micrograph_model.predict(dask.array.from_array(image, 64), tile=96)
     labels, lazy = result.labels, result.lazy("instances")
-    assert len(filled) == 8
+    assert len(labelled_cores) == 8
     probabilities = result.lazy("probabilities")
     del result
     assert_array_equal(probabilities[:, 90:99, ::7].argmax(0) + 1, labels[90:99, ::7])
@@ -114,8 +116,8 @@ def test_lazy_image_is_read_in_windows_and_maps_come_lazily(field_model, monkeyp
 
 
 @pytest.mark.usefixtures("wide")
-def test_tiled_result_has_all_that_a_result_has(field_model, filled):
-    result = field_model.predict("wide.tif", tile=96)
+def test_large_result_has_all_that_a_result_has(micrograph_model, labelled_cores):
+    result = micrograph_model.predict("wide.tif", tile=96)
     assert result.bag.mask(0).shape == result.tilings[0].labels.shape == result.labels.shape
     assert result.graph.shape == (len(result.bag),) * 2
     assert result.beliefs[-1].b.shape == result.probabilities.shape
@@ -125,57 +127,57 @@ def test_tiled_result_has_all_that_a_result_has(field_model, filled):
     assert part.labels[100 - window[0].start, 300 - window[1].start] == result.labels[100, 300]
 
     first, second = (tuple(np.argwhere(result.instances == id_)[0]) for id_ in (1, 2))
-    filled.clear()
-    merged = field_model.predict(result, edits=[result.merge(first, second)], tile=96)
+    labelled_cores.clear()
+    merged = micrograph_model.predict(result, edits=[result.merge(first, second)], tile=96)
     assert merged.instances[first] == merged.instances[second]
-    assert 0 < len(filled) < 8
+    assert 0 < len(labelled_cores) < 8
     clicks = np.zeros_like(result.labels)
     clicks[0, -1] = 2
-    assert field_model.predict(merged, clicks).labels[0, -1] == 2
+    assert micrograph_model.predict(merged, clicks).labels[0, -1] == 2
 
 
 @pytest.mark.usefixtures("wide")
-def test_arrays_may_be_reused_after_predict(field_model):
+def test_arrays_may_be_reused_after_predict(micrograph_model):
     image = jsl.read_image("wide.tif")
     clicks = np.zeros(image.shape, int)
-    expected = field_model.predict(image).tilings[0].labels
-    result = field_model.predict(image, clicks, tile=96)
+    expected = micrograph_model.predict(image).tilings[0].labels
+    result = micrograph_model.predict(image, clicks, tile=96)
     image[:], clicks[:] = 0, 2
     assert_array_equal(result.tilings[0].labels, expected)
 
 
-def test_stack_gets_labels_for_every_plane(field_model, cells):
+def test_stack_gets_labels_for_every_plane(micrograph_model, cells):
     stack = np.array([cells(seed, (48, 64))[0] for seed in range(6)]).reshape(2, 3, 48, 64)
     tifffile.imwrite("stack.tif", stack, imagej=True, metadata={"axes": "TZYX"})
-    outcome = field_model.predict_batch("stack.tif", "out", sorted(KINDS.keys() - {"voc"}))
+    outcome = micrograph_model.predict_batch("stack.tif", "out", sorted(KINDS.keys() - {"voc"}))
     assert not outcome.failed
-    result = field_model.predict(stack, axes="TZYX")
+    result = micrograph_model.predict(stack, axes="TZYX")
     assert_array_equal(tifffile.imread("out/stack.tif"), result.labels)
     with tifffile.TiffFile("out/probabilities/stack.tif") as file:
         assert file.series[0].axes == "TZCYX"
         assert_array_equal(file.asarray(), result.probabilities)
-    for own in (field_model.predict(stack[1, 2]), result.plane((1, -1))):
+    for own in (micrograph_model.predict(stack[1, 2]), result.plane((1, -1))):
         assert_array_equal(own.instances, result.instances[1, 2])
     with pytest.raises(jsl.JslError, match=r"result\.plane"):
         len(result.bag)
 
     clicks = np.zeros_like(stack)
     clicks[0, 1, 0, 0] = 2
-    fixed = field_model.predict(result, clicks, edits={(1, 0): [jsl.pin(np.eye(48, 64), 2)]})
+    fixed = micrograph_model.predict(result, clicks, edits={(1, 0): [jsl.pin(np.eye(48, 64), 2)]})
     assert fixed.labels[..., 0, 0].tolist() == [[1, 2, 1], [2, 1, 1]]
 
 
-def test_voc_refuses_a_stack_before_labelling_it(field_model, filled):
+def test_voc_refuses_a_stack_before_labelling_it(micrograph_model, labelled_cores):
     stack = jsl.Stack.of(np.zeros((2, 9, 9), np.uint8), "ZYX")
-    (message,) = field_model.predict_batch({"s": stack}, "out", ["voc"]).failed.values()
+    (message,) = micrograph_model.predict_batch({"s": stack}, "out", ["voc"]).failed.values()
     assert "one plane" in message
-    assert not filled
+    assert not labelled_cores
 
 
 def test_huge_scene_is_labelled_shrunk_and_comes_back_whole(small_model, scene, monkeypatch):
     image, truth = scene(9, (145, 193))
-    monkeypatch.setattr(zooming, "FULL_SIZE_PIXELS", 8000)
-    monkeypatch.setattr(zooming, "_BAND_PIXELS", 2000)
+    monkeypatch.setattr(planned_plane, "FULL_SIZE_PIXELS", 8000)
+    monkeypatch.setattr(planned_plane, "_BAND_PIXELS", 2000)
     result = small_model.predict(image)
     assert isinstance(result, jsl.LargeResult)
     assert (result.labels == truth).mean() > 0.9

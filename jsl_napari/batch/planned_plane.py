@@ -1,0 +1,107 @@
+"""One plane of a source as a batch labels it: its plan of chunks, and the task for each.
+
+A scene model looks at a small copy of an image in any case, and the maps of a huge one would take
+gigabytes at full size. So that is labelled shrunk, and its maps are enlarged as they are read.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import cv2
+import numpy as np
+
+from jsl_napari.backend.chunks import Chunk, ChunkPlan, ChunkTask, plan
+from jsl_napari.backend.core.arrays import Array
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.labels import whole_numbers
+from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.batch.sources import Index, Source
+from jsl_napari.files.lazy import Lazy
+
+FULL_SIZE_PIXELS = 50_000_000
+"""A larger scene is shrunk, to at most half as many pixels. Each of its maps would pass 200 MB."""
+_BAND_PIXELS = 2**22
+"""How many pixels are read at a time for shrinking: 16 MB a channel, as floats."""
+
+
+@dataclass(frozen=True)
+class PlannedPlane:
+    """The plane `index` of a source: its `pixels`, shrunk by `zoom`, and their `plan`."""
+
+    model: TrainedModel
+    source: Source
+    index: Index
+    zoom: int
+    pixels: Pixels
+    plan: ChunkPlan
+
+    @classmethod
+    def of(
+        cls,
+        model: TrainedModel,
+        source: Source,
+        index: Index,
+        side: int | None,
+        shrink: bool = True,
+    ) -> Self:
+        """Plan the chunks of a plane, whose cores are about `side` pixels wide."""
+        zoom, full = _zoom_for(model, source, index) if shrink else 1, source.stack.plane(index)
+        pixels = full if zoom == 1 else Shrunk(full, zoom)
+        return cls(model, source, index, zoom, pixels, plan(model, pixels, side))
+
+    def task(self, chunk: Chunk, stage: str) -> ChunkTask:
+        """Read all that one chunk needs, so that its task can be sent to another machine.
+
+        Corrections elsewhere in the plane leave no trace in it, so its stored piece stays valid.
+        """
+        source, index = self.source, self.index
+        corrections, edits = source.corrections.get(index), source.edits.get(index, ())
+        masks = [masks.plane(index) for masks in source.masks]
+        task = self.plan.task(chunk, self.pixels, corrections, edits, stage, masks)
+        marks = None
+        if task.corrections is not None:
+            ids = whole_numbers(read(task.corrections), "corrections")
+            marks = ids if ids.max() >= (0 if 0 in self.model.class_ids else 1) else None
+        return replace(task, pixels=read(task.pixels), corrections=marks)
+
+
+def _zoom_for(model: TrainedModel, source: Source, index: Index) -> int:
+    """By how much a plane is shrunk. Corrections, edits and masks need every pixel."""
+    area = math.prod(source.stack.shape)
+    marked = source.corrections.get(index) is not None or source.edits.get(index) or source.masks
+    if marked or not model.extractor.scene or area <= FULL_SIZE_PIXELS:
+        return 1
+    return math.ceil(math.sqrt(2 * area / FULL_SIZE_PIXELS))
+
+
+class Shrunk(Lazy):
+    """The mean of each `zoom` x `zoom` block of some pixels."""
+
+    def __init__(self, pixels: Pixels, zoom: int) -> None:
+        self._pixels, self._zoom, self.dtype = pixels, zoom, np.dtype(pixels.dtype)
+        self.shape = (*(-(-size // zoom) for size in pixels.shape[:2]), *pixels.shape[2:])
+
+    def read(self, box: Box) -> Array:
+        shrunk = np.empty((*box.shape, *self.shape[2:]), self.dtype)
+        rows = _BAND_PIXELS // (shrunk.shape[1] * self._zoom**2) + 1
+        for band in Box.whole(shrunk.shape).split((rows, shrunk.shape[1])):
+            full = band.moved(box.start).enlarged(self._zoom)
+            values = read(self._pixels, full.grown(0, self._pixels.shape)).astype(np.float32)
+            means = cv2.resize(values, band.shape[::-1], interpolation=cv2.INTER_AREA)
+            means = means if self.dtype.kind == "f" else means.round()
+            shrunk[band] = means.reshape(shrunk[band].shape)
+        return shrunk
+
+
+class Enlarged(Lazy):
+    """(H, W) pixels of `shape`, in which each one of a small map fills `zoom` x `zoom`."""
+
+    def __init__(self, small: Lazy, zoom: int, shape: tuple[int, int]) -> None:
+        self._small, self._zoom, self.shape, self.dtype = small, zoom, shape, small.dtype
+
+    def read(self, box: Box) -> Array:
+        zoom, small = self._zoom, box.shrunk(self._zoom)
+        large = self._small[small].repeat(zoom, 1).repeat(zoom, 0)
+        return large[box.relative_to(small.enlarged(zoom))]
