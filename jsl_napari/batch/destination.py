@@ -28,12 +28,15 @@ from jsl_napari.batch.resuming import (
 )
 from jsl_napari.batch.sources import Source
 from jsl_napari.batch.stitching import Mosaic, unfamiliar
-from jsl_napari.files.access import check_outputs
+from jsl_napari.files.access import check_outputs, read_lines
+from jsl_napari.files.exports import voc
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.folders import output_names
+from jsl_napari.files.folders import VOC_CLASSES, VOC_NAMES, output_names
 
 _EXPORTED = ""
 """The key of a result that a program made, and that no batch could make again."""
+_VOC_LIST = "voc names"
+"""What the shared record calls VOC's list of class names."""
 _MERGES = 5
 """How often a file for all images is made anew, while other commands go on adding images."""
 
@@ -67,12 +70,15 @@ class Destination:
         """The kinds that were not asked for, and were written since they would be stale."""
         self._inputs, self._model, self._aside = inputs, model, place_for_replaced(folder)
         self._names = Names(folder, (record.facts for record in self._records()))
-        self._naming = threading.Lock()
+        self._naming, self._listing = threading.Lock(), threading.Lock()
+        self._own: list[Path] = []
+        self._voc_ids: dict[int, int] = {}
         self._shared = self._shared_record().present
 
     def named(self, sources: Sequence[Source]) -> list[Source]:
         """The sources under their names here. Refuse outputs that clash or would hit an input."""
         sources = self._names.given(sources)
+        self._own += [source.name for source in sources]
         names = [writing.merged_path(kind) for kind in writing.MERGERS if kind in self.asked]
         for source in sources:
             names += [
@@ -125,6 +131,8 @@ class Destination:
 
     def keep(self, source: Source, record: Record) -> None:
         """Note that the outputs are up to date, and where their image lies now."""
+        if "voc" in self.asked:
+            self._list_voc_classes()
         origin = places(source.origin, self.folder) if source.origin else record.facts.origin
         if record.facts.outdated or record.facts.origin != origin:
             record.facts.outdated, record.facts.origin = False, origin
@@ -143,6 +151,8 @@ class Destination:
             names = writing.paths_of("instances", source, self.legend, objects)
             if names != writing.paths_of("instances", source, self.legend):
                 check_outputs([self.folder / name for name in names], self._inputs)
+        if "voc" in kinds:
+            self._list_voc_classes()
         facts = record.facts
         precious = [kind for kind in kinds if record.key(kind) == _EXPORTED != key]
         if source.origin is not None:
@@ -155,9 +165,42 @@ class Destination:
         facts.content = "" if key == _EXPORTED else source.content
         facts.model, facts.outdated = self._model, False
         facts.unfamiliar = unfamiliar(planes)
-        write = partial(writing.write, source=source, planes=planes, legend=self.legend)
+        write = partial(
+            writing.write, source=source, planes=planes, legend=self.legend, voc_ids=self._voc_ids
+        )
         self.replaced.extend(record.publish(kinds, key, write, self._aside, precious))
         self.renewed |= {*kinds} - {*self.asked}
+
+    def _list_voc_classes(self) -> None:
+        """Add this run's classes to VOC's list of names, once, before any image relies on it.
+
+        The list begins anew only if every image that relies on it is about to be replaced.
+        """
+        with self._listing:
+            if self._voc_ids:
+                return
+            folder, shared = self.folder / "voc", self._shared_record()
+            going = {
+                voc.voc_paths(folder, name)[0]
+                for name in self._own
+                if not self._model or Record.of(self.folder, name).facts.model != self._model
+            }
+            staying = any(file not in going for file in (folder / VOC_CLASSES).rglob("*.png"))
+            before, stored = shared.facts.parts.get(_VOC_LIST, []), None
+            with (
+                suppress(FileNotFoundError, UnicodeError),
+                (folder / VOC_NAMES).open("rb") as stream,
+            ):
+                before = stored = read_lines(stream)
+            lines, ids = voc.join_class_list(before if staying else [], self.legend)
+            if lines != stored:
+                shared.facts.parts[_VOC_LIST] = lines
+
+                def write(_: str, staging: Path) -> None:
+                    voc.write_class_list(staging / "voc", lines)
+
+                self.replaced += shared.publish([_VOC_LIST], "", write, self._aside)
+            self._voc_ids = ids
 
     def export(self, source: Source, label: Callable[[set[str]], Sequence[Mosaic]]) -> list[Path]:
         """Write a result that `label(layers)` gives, and return the files that were asked for."""

@@ -87,7 +87,8 @@ class Facts:
     outdated: bool = False
     """Whether the image or the model has changed since, and labelling it again failed."""
     parts: dict[str, list[str]] = field(default_factory=dict)
-    """In the record of the files for all images: the images' own files that each one joins."""
+    """In the record of the files for all images: the images' own files that each one joins. For
+    VOC's list of names, its lines."""
 
 
 class Record:

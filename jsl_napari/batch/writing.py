@@ -1,6 +1,6 @@
 """Where each kind of output goes below the folder, and which writer makes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jsl_napari.backend.core.errors import JslError
@@ -62,9 +62,17 @@ def title_of(source: Source) -> str:
 
 
 def write(
-    kind: str, folder: Path, source: Source, planes: Sequence[Mosaic], legend: Legend
+    kind: str,
+    folder: Path,
+    source: Source,
+    planes: Sequence[Mosaic],
+    legend: Legend,
+    voc_ids: Mapping[int, int],
 ) -> None:
-    """Write one kind of output for the labelled `planes` of a source."""
+    """Write one kind of output for the labelled `planes` of a source.
+
+    `voc_ids` has the id under which the folder's VOC files hold each class.
+    """
     like, name = source.stack, title_of(source)
     path = folder / paths_of(kind, source, legend, count_objects([kind], planes))[0]
     match kind:
@@ -88,7 +96,7 @@ def write(
             geojson_writer.write_geojson(path, _regions(source, planes), like, legend)
         case "voc":
             labels, objects = planes[0].labels, planes[0].instances
-            voc.write_voc(folder / kind, source.name, labels, objects, like, legend, name)
+            voc.write_voc(folder / kind, source.name, labels, objects, like, legend, name, voc_ids)
         case "detections":
             coco_writer.write_detections(path, [plane.detections for plane in planes], like, legend)
 

@@ -13,6 +13,7 @@ import pytest
 import tifffile
 import zarr
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import jsl_napari as jsl
 from jsl_napari.backend.core.labels import Classes
@@ -262,3 +263,47 @@ def test_bio_formats_set_is_one_image(model, formats):
         model.parameters, [formats / "faults/multi"], Path("out"), complain=print
     )
     assert [path.name for path in finish(work).labelled] == ["a_z0.ome.tif"]
+
+
+def renamed(model, ids, names):
+    return jsl.Model(replace(model.parameters, classes=Classes(ids, names)))
+
+
+def voc_names():
+    return Path("out/voc/class_names.txt").read_text().splitlines()[1:]
+
+
+def voc_cell(stem):
+    """What VOC's list calls the class of the brightest pixel of an image."""
+    with Image.open(f"out/voc/SegmentationClass/{stem}.png") as ids:
+        return voc_names()[np.asarray(ids).flat[jsl.read_image(f"in/{stem}.png").argmax()] - 1]
+
+
+@pytest.mark.parametrize("export", [False, True])
+@pytest.mark.parametrize(
+    ("ids", "names", "listed", "cell"),
+    [
+        ((1, 4), ("ground", "bead"), ["ground", "cell", "class 3", "bead"], "bead"),
+        ((1, 2), ("ground", "bead"), ["ground", "cell", "bead"], "bead"),
+        ((2, 1), ("Ground", "cell"), ["ground", "cell"], "cell"),
+        ((1, 2), ("", ""), ["ground", "cell"], "cell"),
+        ((2, 1), ("", "cell"), ["ground", "cell", "class 3"], "cell"),
+    ],
+)
+def test_voc_list_names_the_classes_of_every_run(model, ids, names, listed, cell, export):
+    model.predict_batch("in/a.png", "out", ["voc"])
+    other = renamed(model, ids, names)
+    if export:
+        other.export(other.predict("in/b.png"), "out", ["voc"])
+    else:
+        assert not other.predict_batch("in/b.png", "out", ["voc"]).replaced
+    assert (voc_names(), voc_cell("a"), voc_cell("b")) == (listed, "cell", cell)
+    Path("out/voc/class_names.txt").unlink()
+    assert model.predict_batch("in/a.png", "out", ["voc"]).kept
+    assert voc_names() == listed
+
+
+def test_voc_list_begins_anew_when_every_image_is_labelled_again(model):
+    model.predict_batch("in", "out", ["voc"])
+    outcome = renamed(model, (1, 2), ("glass", "nucleus")).predict_batch("in", "out", ["voc"])
+    assert (voc_names(), voc_cell("c"), outcome.replaced) == (["glass", "nucleus"], "nucleus", [])

@@ -29,7 +29,7 @@ from jsl_napari.files.exports.rasters import (
     write_probabilities,
 )
 from jsl_napari.files.exports.table import as_text, merge_tables, write_table
-from jsl_napari.files.exports.voc import voc_paths, write_voc
+from jsl_napari.files.exports.voc import join_class_list, voc_paths, write_class_list, write_voc
 from jsl_napari.files.images.opening import open_image, read_image
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
@@ -158,6 +158,7 @@ def test_voc_reads_back_the_same(tmp_path, ids):
     assert found.names == legend.names
     assert_array_equal(found.labels.plane(), labels)
     assert_array_equal(found.objects.plane(), objects)
+    write_class_list(tmp_path, join_class_list([], legend)[0])
     assert (tmp_path / "class_names.txt").read_text().splitlines()[ids[2]] == "<dog>"
     first = ElementTree.parse(boxes).find("object")
     top, left, bottom, right = regionprops(objects)[0].bbox

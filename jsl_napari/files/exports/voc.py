@@ -1,13 +1,16 @@
-"""One image's results in the folders of PASCAL VOC."""
+"""Results in the folders of PASCAL VOC: each image's files, and the list of their classes."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import ClassMatcher
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import replacing
+from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import find_regions
 from jsl_napari.files.exports.rasters import note_of, raster_suffix, write_labels, write_png
@@ -36,8 +39,14 @@ def write_voc(
     like: Stack,
     legend: Legend,
     name: str,
+    ids: Mapping[int, int] | None = None,
 ) -> None:
-    """Write the files of `voc_paths` for the image `name`, and the list of class names."""
+    """Write the files of `voc_paths` for the image `name`, with the `ids` of `join_class_list`."""
+    if ids and any(old != new for old, new in ids.items()):
+        table = np.array([ids.get(id_, 0) for id_ in range(max(ids) + 1)])
+        labels = table[read(labels)]
+        names = {ids[id_]: own for id_, own in legend.names.items()}
+        legend = Legend(names, dict(zip(names, legend.colours, strict=True)))
     check_fits(like, legend)
     classes, objects, boxes = voc_paths(folder, stem)
     _write_ids(classes, labels, like, legend)
@@ -55,7 +64,29 @@ def write_voc(
     ElementTree.indent(root)
     with replacing(boxes) as stream:
         ElementTree.ElementTree(root).write(stream, "utf-8", xml_declaration=True)
-    lines = ["_background_", *(legend.title(id_) for id_ in range(1, max(legend.names) + 1))]
+
+
+def join_class_list(lines: Sequence[str], legend: Legend) -> tuple[list[str], dict[int, int]]:
+    """The `lines` of a list of names with the classes of `legend`, and the id of each of those.
+
+    Line n names id n, from 0, and no name in it changes. A class takes the id of its namesake, or
+    else keeps its own. If another class has that, it gets a new one.
+    """
+    unnamed = Legend({}).title
+    listed = {id_: "" if line == unnamed(id_) else line for id_, line in enumerate(lines) if id_}
+    known, names = ClassMatcher(listed), {i: tidy_name(own) for i, own in legend.names.items()}
+    ids = {i: i for i, name in names.items() if i == 0 or (name and listed.get(i) == name)}
+    for id_ in sorted(names.keys() - ids.keys(), key=lambda i: (not known.named(names[i]), i)):
+        found = known.match(id_, names[id_]) or (None if id_ in listed else id_)
+        if found is None or found in ids.values():
+            found = max(*listed, *names) + 1
+        ids[id_], listed[found] = found, listed.get(found) or names[id_]
+    titles = map(Legend(listed).title, range(1, max(listed, default=0) + 1))
+    return ["_background_", *titles], ids
+
+
+def write_class_list(folder: Path, lines: Sequence[str]) -> None:
+    """Write the list of names, as labelme does."""
     with replacing(folder / VOC_NAMES) as stream:
         stream.write("".join(f"{line}\n" for line in lines).encode())
 
