@@ -42,6 +42,8 @@ def kernel(function: Function) -> Function:
         "fastmath": {"reassoc", "contract", "nsz", "arcp"},
         "error_model": "numpy",
         "no_cfunc_wrapper": True,
+        # Without it, a run that compiles a kernel rounds differently from one that loads it.
+        "forceinline": True,
     }
     return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
 
