@@ -114,6 +114,16 @@ def test_a_split_covers_each_pixel_once_and_in_order(cases):
         assert [part.start for part in parts] == sorted(part.start for part in parts)
 
 
+def test_a_box_is_stitched_from_the_cells_that_it_meets(cases):
+    for rng, shape in cases:
+        image, box = rng.uniform(1, 2, shape), random_box(rng, shape)
+        cell, stitched = rng.integers(1, 9, len(shape)).tolist(), np.zeros(box.shape)
+        for index, in_cell, in_box in box.over_grid(cell):
+            assert in_box.size
+            stitched[in_box] += image[Box.at(np.multiply(index, cell), cell)][in_cell]
+        np.testing.assert_array_equal(stitched, image[box])
+
+
 def test_cells_are_as_nearly_cubes_as_whole_pixels_allow(cases):
     for rng, shape in cases:
         grid, sides = random_grid(rng, shape), np.arange(1, 2 * STRIDE)
