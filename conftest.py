@@ -1,4 +1,10 @@
-"""Runs the examples in the package's docstrings as tests, each in an empty folder."""
+"""Runs the examples in the package's docstrings as tests.
+
+Each runs in a folder of its own, which holds only `my-project`, as the window would have saved it.
+"""
+
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,4 +18,6 @@ collect_ignore = ["jsl_napari/ui"]  # Its modules need a window, and tests/ui dr
 def _example_in_own_folder(request):
     if isinstance(request.node, pytest.DoctestItem):
         request.getfixturevalue("doctest_namespace").update(np=np, jsl=jsl)
-        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+        folder = request.getfixturevalue("tmp_path")
+        shutil.copytree(Path(__file__).parent / "tests/data/project", folder / "my-project")
+        request.getfixturevalue("monkeypatch").chdir(folder)

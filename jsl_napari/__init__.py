@@ -1,9 +1,13 @@
 """Label images with a boosted random field and joint segmentation and labeling.
 
-import jsl_napari as jsl
+`train` or `load` gives a `Model`, whose `predict` gives a `Result`.
 
-model = jsl.train(images, labels)
-model.predict(image).labels
+Examples
+--------
+>>> import numpy as np
+>>> import jsl_napari as jsl
+>>> jsl.load("outdoor").predict(np.zeros((48, 64, 3), np.uint8)).labels.shape
+(48, 64)
 """
 
 from importlib import import_module

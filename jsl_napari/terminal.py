@@ -14,6 +14,7 @@ from jsl_napari.backend.core.progress import Snapshot, Work, finish
 T = TypeVar("T")
 
 _LOG_SECONDS = 30
+"""The time between two lines of progress in a log file: enough to show life, and not to flood."""
 _stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 

@@ -4,6 +4,7 @@ A block after the comment `<!-- not run: why -->` is only parsed. A line of `jsl
 capitals is a synopsis, and `jsl view` stops short of the window.
 """
 
+import inspect
 import re
 import shlex
 import shutil
@@ -78,3 +79,8 @@ def test_every_public_name_is_documented():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert [name for name in jsl.__all__ if not re.search(rf"(?i)\b{name}\b", text)] == []
     assert all(getattr(jsl, name) for name in jsl.__all__)
+
+
+@pytest.mark.parametrize("name", jsl.__all__)
+def test_every_public_name_has_an_example(name):
+    assert re.search(r"^Examples\n-+\n(?s:.*)>>> ", inspect.getdoc(getattr(jsl, name)), re.M)

@@ -34,7 +34,9 @@ Edits: TypeAlias = Sequence[Edit] | Mapping[int | Index, Sequence[Edit]]
 """An image's edits or, for a stack, each plane's."""
 
 _COPIED_BYTES = 2**29
+"""A budget: `detached` copies no larger array, so that a huge image is not held twice."""
 _NOT_RGB = ("P", "PA", "CMYK", "YCbCr", "HSV")
+"""The modes of Pillow whose values are neither grey nor red, green and blue."""
 
 
 def run(work: Work[T], progress: bool) -> T:
@@ -154,7 +156,33 @@ def _nonzero(values: np.ndarray) -> np.ndarray:
 
 
 def read_annotation(path: File, image: Image, axes: str | None = None) -> Annotation:
-    """Read the annotation of `image` from a file of any format, or from a folder of masks."""
+    """Read the annotation of an image, and print what it leaves out.
+
+    Parameters
+    ----------
+    path : path
+        A file of any annotation format, or a folder of masks.
+    image : array, Stack or path
+        The image that it annotates, which gives shapes their canvas.
+    axes : str, optional
+        The image's axes, as in `train`.
+
+    Returns
+    -------
+    Annotation
+        It has `labels` (a `Stack` of class ids), `objects` (a `Stack` of object ids, or None),
+        `names` by id, and `notices`. `train` takes it in place of an array of labels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> import tifffile
+    >>> tifffile.imwrite("labels.tif", np.array([[1, 1, 2], [1, 2, 2]], np.uint8))
+    >>> annotation = jsl.read_annotation("labels.tif", np.zeros((2, 3)))
+    >>> annotation.labels.plane()[:, :].tolist()
+    [[1, 1, 2], [1, 2, 2]]
+    """
     found = reading.read_annotation(Path(path), as_stack(image, axes))
     for notice in notices_of([found]):
         tell(notice)

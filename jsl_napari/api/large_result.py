@@ -1,10 +1,10 @@
-"""The result for a stack, or for an image that is labelled in tiles."""
+"""The result for a stack, or for an image that is labelled in chunks, and when one is needed."""
 
 import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,11 +19,15 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import CHUNK_SIDE
 from jsl_napari.backend.core.progress import Work, finish
-from jsl_napari.backend.corrections import edits as gestures
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.features.normalisation import Calibration
 from jsl_napari.backend.model import TrainedModel
-from jsl_napari.backend.results.result import Result
+from jsl_napari.backend.results.bag import Bag
+from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.explanation import Explanation
+from jsl_napari.backend.results.queue import Place
+from jsl_napari.backend.results.result import ObjectEditing, Result
+from jsl_napari.backend.results.tilings import Tilings
 from jsl_napari.batch.labeller import Labeller
 from jsl_napari.batch.options import Options
 from jsl_napari.batch.planned_plane import PlannedPlane
@@ -36,11 +40,13 @@ Map = Literal["labels", "instances", "probabilities", "uncertainty"]
 _IDS = frozenset({"labels", "instances"})
 _MAPS = _IDS | {"probabilities", "confidence", "uncertainty"}
 _KEPT_BYTES = 2**30
-"""Past this, all but the ids wait until they are asked for, and take a second pass."""
-_OF_THE_WHOLE = (
-    *("bag", "graph", "tilings", "beliefs", "belief_weight", "tiling_weight"),
-    *("places", "explain", "accept", "plain"),
-)
+"""A budget for the temporary files. Past it, all but the ids wait until they are asked for, and
+take a second pass."""
+_LABELS_AGAIN = {
+    *("whole", "bag", "graph", "tilings", "beliefs", "belief_weight", "tiling_weight"),
+    *("places", "plain"),
+}
+"""The attributes that come from labelling the plane again, in one piece."""
 
 
 def predicting(
@@ -49,16 +55,17 @@ def predicting(
     options: Options,
     earlier: "Result | LargeResult | None" = None,
 ) -> Work["Result | LargeResult"]:
-    """Label `source`: in one piece, here, if it is one plane of one tile."""
-    if not isinstance(earlier, Result):
-        plane = None if source.stack.planes else PlannedPlane.of(model, source, (), options.tile)
-        if not plane or len(plane.plan.chunks) * plane.zoom > 1 or options.scheduler is not None:
-            result = LargeResult(model, source, options, earlier)
-            yield from result.filling(_IDS)
-            return result
-        calibration = plane.plan.calibration
-        return (yield from _in_one_piece(model, source, options.stage, None, calibration))
-    return (yield from _in_one_piece(model, source, options.stage, earlier))
+    """Label `source`. One chunk, at full size and on this machine, gives a plain `Result`."""
+    if isinstance(earlier, Result):
+        return (yield from _in_one_piece(model, source, options.stage, earlier))
+    if not source.stack.planes and options.scheduler is None:
+        plane = PlannedPlane.of(model, source, (), options.tile)
+        if len(plane.plan.chunks) == plane.zoom == 1:
+            calibration = plane.plan.calibration
+            return (yield from _in_one_piece(model, source, options.stage, None, calibration))
+    result = LargeResult(model, source, options, earlier)
+    yield from result.labelling(_IDS)
+    return result
 
 
 def _in_one_piece(
@@ -73,7 +80,7 @@ def _in_one_piece(
     return model.predicting(image, source.corrections.get(()), stage, masks, edits, calibration)
 
 
-class _Shelf:
+class _TemporaryFolder:
     """A temporary folder that lasts for as long as anything refers to it."""
 
     def __init__(self) -> None:
@@ -81,32 +88,67 @@ class _Shelf:
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
-class LargeResult:
-    """Its maps have the stack's axes in front. They lie in temporary files until they are read."""
+class LargeResult(ObjectEditing):
+    """The result for a stack, or for an image that is labelled in chunks. `predict` makes it.
+
+    Its maps have the stack's axes in front, and lie in temporary files until they are read.
+
+    Attributes
+    ----------
+    labels, instances, uncertainty : (..., H, W) array
+        As in `Result`. Each plane numbers its objects from 1.
+    probabilities : (..., K, H, W) array
+        As in `Result`.
+    unfamiliar : bool
+        Whether the image, over all its chunks and planes, is unlike the training.
+    detections : list of Detection
+        For one plane only. They take another pass over the image.
+    whole : Result
+        For one plane only: the plane labelled again in one piece, on first use.
+    bag, graph, tilings, beliefs, belief_weight, tiling_weight, places, plain
+        Those of `whole`, so the first use of one labels the plane again. `part` is cheaper.
+
+    Notes
+    -----
+    `dir` lists an attribute only once reading it would start no labelling.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+    >>> image = 100 * labels
+    >>> model = jsl.train([image], [labels], rounds=2)
+    >>> result = model.predict(np.stack([image] * 3), axes="ZYX")
+    >>> result.labels.shape, result.probabilities.shape
+    ((3, 48, 48), (3, 2, 48, 48))
+    """
 
     def __init__(
         self, model: TrainedModel, source: Source, options: Options, earlier: "LargeResult | None"
     ) -> None:
         self.source, self._model, self._options = source, model, options
         self.class_ids = model.class_ids
-        self._shelf: _Shelf = earlier._shelf if earlier else _Shelf()
+        self._folder: _TemporaryFolder = earlier._folder if earlier else _TemporaryFolder()
         self._passes: dict[frozenset[str], list[Mosaic]] = {}
 
-    def filling(self, layers: Collection[str]) -> Work[list[Mosaic]]:
-        """A mosaic for each plane that has these layers."""
-        for kept, mosaics in self._passes.items():
-            if kept.issuperset(layers):
-                return mosaics
+    def labelling(self, layers: Collection[str]) -> Work[list[Mosaic]]:
+        """A mosaic with these layers for each plane: from an earlier pass, or else a new one."""
+        if mosaics := self._at_hand(layers):
+            return mosaics
         stack = self.source.stack
         labeller = Labeller(self._model, self._options, math.prod(stack.planes))
         area = math.prod((*stack.planes, *stack.shape))
         small = area * labeller.bytes_per_pixel(self.source, _MAPS) <= _KEPT_BYTES
         kept = _MAPS if small and _MAPS.issuperset(layers) else frozenset(layers)
-        label = partial(labeller.mosaics, layers=kept, workplace=self._shelf.path)
+        label = partial(labeller.mosaics, layers=kept, workplace=self._folder.path)
         with labeller:
             yield from labeller.starting()
             (self._passes[kept],) = yield from labeller.executor.each(label, [self.source])
         return self._passes[kept]
+
+    def _at_hand(self, layers: Collection[str]) -> list[Mosaic] | None:
+        return next((own for kept, own in self._passes.items() if kept.issuperset(layers)), None)
 
     @cached_property
     def labels(self) -> NDArray:
@@ -130,16 +172,37 @@ class LargeResult:
 
     @cached_property
     def unfamiliar(self) -> bool:
-        """Whether the image, over all its tiles and planes, is unlike the training."""
-        return unfamiliar(finish(self.filling([])))
+        """Whether the image, over all its chunks and planes, is unlike the training."""
+        return unfamiliar(finish(self.labelling([])))
 
     def lazy(self, name: Map) -> Any:
-        """One of the four maps as a Dask array, which takes memory only for what is read."""
+        """One of the four maps, as an array that takes memory only for what is read.
+
+        Parameters
+        ----------
+        name : {"labels", "instances", "probabilities", "uncertainty"}
+            Where all maps together pass 1 GiB, the last two each take another pass over the image.
+
+        Returns
+        -------
+        dask.array.Array
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> result = model.predict(np.tile(image, (1, 3)), tile=72)
+        >>> result.lazy("labels")[24, 24::48].compute().tolist()
+        [2, 2, 2]
+        """
         import dask.array
 
         maps, counts, dtype = self._maps(name)
 
-        def typed(values: NDArray, _files_to_keep: object = self._shelf) -> NDArray:
+        def typed(values: NDArray, _files_to_keep: object = self._folder) -> NDArray:
             return values.astype(dtype, copy=False)
 
         options = {"name": False, "fancy": False, "meta": np.empty((0, 0), dtype)}
@@ -158,7 +221,7 @@ class LargeResult:
         """Each (H, W) map in order, the lengths of the axes that they lie along, and their type."""
         if name not in get_args(Map):
             raise JslError(f"Choose labels, instances, probabilities or uncertainty, not {name!r}.")
-        maps = [getattr(mosaic, name) for mosaic in finish(self.filling([name]))]
+        maps = [getattr(mosaic, name) for mosaic in finish(self.labelling([name]))]
         counts = self.source.stack.planes
         if name == "probabilities":
             maps, counts = [m for own in maps for m in own], (*counts, len(maps[0]))
@@ -166,7 +229,29 @@ class LargeResult:
         return maps, counts, dtype
 
     def plane(self, index: int | Index) -> "Result | LargeResult":
-        """One plane's own result, which is worked out again."""
+        """Label one plane of a stack again, on its own.
+
+        Parameters
+        ----------
+        index : int or tuple of int
+            The plane's place along each of the stack's axes.
+
+        Returns
+        -------
+        Result or LargeResult
+            The latter if the plane is large.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> result = model.predict(np.stack([image] * 3), axes="ZYX")
+        >>> result.plane(-1).bag.mask(0).shape
+        (48, 48)
+        """
         source, at = self.source, plane_index(index, self.source.stack)
         own = Source(
             source.name,
@@ -178,7 +263,34 @@ class LargeResult:
         return finish(predicting(self._model, own, replace(self._options, scheduler=None)))
 
     def part(self, row: int, column: int, plane: int | Index = ()) -> tuple[Result, Box]:
-        """The result for the tile that holds a pixel, and the rows and columns that it covers."""
+        """Label one chunk again, to see its bag, tilings and beliefs.
+
+        Parameters
+        ----------
+        row, column : int
+            A pixel of the chunk.
+        plane : int or tuple of int
+            In a stack, the index of the pixel's plane.
+
+        Returns
+        -------
+        result : Result
+            For the chunk and its margin.
+        window : (slice, slice)
+            The rows and columns of the image that `result` covers.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> result = model.predict(np.tile(image, (1, 6)), tile=96)
+        >>> part, (rows, columns) = result.part(24, 264)
+        >>> columns.start, int(part.labels[24, 264 - columns.start])
+        (96, 2)
+        """
         at, options = plane_index(plane, self.source.stack), self._options
         planned = PlannedPlane.of(self._model, self.source, at, options.tile, shrink=False)
         chunk = planned.plan.chunk_at(row, column)
@@ -188,36 +300,71 @@ class LargeResult:
     def detections(self) -> list[Detection]:
         """Scored boxes from the beliefs, surest first."""
         self._one_plane()
-        return finish(self.filling(["detections"]))[0].detections
+        return finish(self.labelling(["detections"]))[0].detections
 
-    def accept_all(self, tiling: int | None = None) -> list[Edit]:
-        """Pin every object and label as it stands, or as one of the tilings has it."""
-        if tiling is None:
-            return self._gesture(gestures.pins_of)
-        return self.whole.accept_all(tiling)
-
-    def split(self, points: Sequence[gestures.Point]) -> list[Edit]:
-        """Cut the object that a line through these (row, column) points crosses."""
-        return self._gesture(gestures.split, points)
-
-    def merge(self, first: gestures.Point, second: gestures.Point) -> Edit:
-        """Join the objects at two (row, column) points, under the first one's class."""
-        return self._gesture(gestures.merge, first, second)
-
-    def _gesture(self, gesture: Callable[..., Any], *points: object) -> Any:
+    def _objects(self) -> tuple[NDArray, NDArray]:
         self._one_plane()
-        return gesture(self.instances, self.labels, *points)
+        return self.instances, self.labels
 
     @cached_property
     def whole(self) -> Result:
-        """The plane labelled in one piece, from which the bag, tilings and beliefs come."""
+        """The plane labelled again in one piece, on first use. That takes time and memory."""
         self._one_plane()
         return finish(_in_one_piece(self._model, self.source, self._options.stage, None))
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in _OF_THE_WHOLE:
-            raise AttributeError(f"A result has no attribute {name!r}.")
-        return getattr(self.whole, name)
+    @property
+    def bag(self) -> Bag:
+        """The segments of `whole`, best first."""
+        return self.whole.bag
+
+    @property
+    def graph(self) -> NDArray:
+        """(S, S), True where two segments of `bag` do not overlap."""
+        return self.whole.graph
+
+    @property
+    def tilings(self) -> Tilings:
+        """The labelled tilings of `whole`, best first."""
+        return self.whole.tilings
+
+    @property
+    def beliefs(self) -> Beliefs:
+        """The beliefs of `whole`, after each round."""
+        return self.whole.beliefs
+
+    @property
+    def belief_weight(self) -> float:
+        """The exponent of the beliefs in the probabilities of `whole`."""
+        return self.whole.belief_weight
+
+    @property
+    def tiling_weight(self) -> float:
+        """The exponent of the tilings' marginal in the probabilities of `whole`."""
+        return self.whole.tiling_weight
+
+    @property
+    def places(self) -> list[Place]:
+        """The most doubtful places of `whole`, which `queue` puts in order."""
+        return self.whole.places
+
+    @property
+    def plain(self) -> Result:
+        """`whole` without any correction, edit or supplied mask."""
+        return self.whole.plain
+
+    def explain(self, row: int, column: int, rival: int | None = None) -> Explanation:
+        """Why a pixel has its label in `whole`. See `Result.explain`."""
+        return self.whole.explain(row, column, rival)
+
+    def accept(self, segment: int) -> Edit:
+        """Pin a segment of `bag`. See `Result.accept`."""
+        return self.whole.accept(segment)
+
+    def __dir__(self) -> list[str]:
+        """Leave out what would start labelling, since debuggers read every name that is listed."""
+        costly = {name for name in (*get_args(Map), "detections") if not self._at_hand([name])}
+        costly |= set() if "whole" in vars(self) else _LABELS_AGAIN
+        return [name for name in super().__dir__() if name not in costly or name in vars(self)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The temporary files stay behind, so a copy works out again all but these."""

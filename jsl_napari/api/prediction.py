@@ -1,4 +1,4 @@
-"""A trained model, as programs use it."""
+"""A trained model as programs use it: loading it, labelling with it, and writing its results."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -42,7 +42,33 @@ from jsl_napari.terminal import complain, tell
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A trained model. `parameters` holds all that it learned, and is no stable interface."""
+    """A trained model. `train`, `train_files` and `load` make one.
+
+    Attributes
+    ----------
+    class_ids : tuple of int
+        The classes, in the order of `Result.probabilities`.
+    class_names : tuple of str
+        The name of each, or "" where it has none.
+    settings : Settings
+        What it was trained with.
+    layout : {"scene", "micrograph"}
+        What it takes its images for.
+    report : Report or None
+        Scores on the labels that were held out. None if the model was adapted.
+    parameters
+        All that it learned. This is no stable interface.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+    >>> image = 100 * labels
+    >>> model = jsl.train([image], [labels], rounds=2)
+    >>> model.class_ids, model.settings.rounds
+    ((1, 2), 2)
+    """
 
     parameters: backend.TrainedModel
 
@@ -85,14 +111,49 @@ class Model:
         progress: bool = False,
         **options: Any,
     ) -> Result | LargeResult:
-        """Label an (H, W) or (H, W, C) array, or a file. `axes` names other layouts, as "ZYX".
+        """Label an image.
 
-        `corrections` is an array of class ids that the result obeys. In it -1 is free, and so is 0
-        unless it is a class. `masks` are further segments for the bag, and `edits` are pins and
-        bans, oldest first. In place of the image, an earlier result spares work that is the same;
-        its own corrections do not carry over. With `stage="brf"` the beliefs alone decide.
-        `spacing` is the size of a pixel in µm along (Z,) Y and X, for an image that states none.
-        Further keywords are `scheduler`, `memory` and `chunk`.
+        Parameters
+        ----------
+        image : array, Stack, path, Result or LargeResult
+            (H, W) or (H, W, C), unless `axes` names another layout. An earlier result spares the
+            work that is the same. Its corrections do not carry over.
+        corrections : array or path, optional
+            (H, W) class ids that the result obeys. -1 is free, and so is 0 unless it is a class.
+        stage : {"jsl", "brf"}
+            "brf" labels from the beliefs alone, and leaves the bag and the tilings empty.
+        edits : list of Edit
+            Pins and bans, oldest first. For a stack, a dict from a plane's index to its list.
+        masks : list of array
+            Further (H, W) segments for the bag.
+        axes, channels, spacing, progress
+            As in `train`.
+        **options
+            `tile` is the side of a large image's chunks in pixels, `memory` the gigabytes for the
+            chunks in progress, and `scheduler` the address of a Dask scheduler to label on.
+
+        Returns
+        -------
+        Result or LargeResult
+            A `LargeResult` for a stack, for a large image, and from a scheduler.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> result = model.predict(image)
+        >>> result.labels[24, [2, 24]].tolist()
+        [1, 2]
+
+        One pixel of corrections is a click:
+
+        >>> click = np.zeros_like(labels)
+        >>> click[24, 24] = 1
+        >>> int(model.predict(result, click).labels[24, 24])
+        1
         """
         earlier = image if isinstance(image, Result | LargeResult) else None
         if isinstance(image, Result | LargeResult):
@@ -112,10 +173,38 @@ class Model:
         outputs: Sequence[str] = ("labels",),
         name: str | None = None,
     ) -> list[Path]:
-        """Write one of this model's results as a batch would, and return the files.
+        """Write one of this model's results as a batch would.
 
-        They are called `name`, or else after the image's file. Whatever else the folder holds of
-        the image is renewed, and so are its rows in a batch's table and COCO file.
+        Whatever else the folder holds of the image is renewed, and so are its rows in a batch's
+        table and COCO file.
+
+        Parameters
+        ----------
+        result : Result or LargeResult
+            What `predict` returned.
+        folder : path
+            Where the files go. It is made if need be.
+        outputs : list of str
+            Some of "labels", "instances", "probabilities", "uncertainty", "overlays", "table",
+            "coco", "geojson", "voc" and "detections".
+        name : str, optional
+            The stem of the files. By default that of the image's file, or "image".
+
+        Returns
+        -------
+        list of Path
+            The files of these `outputs`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> files = model.export(model.predict(image), "out", ["labels", "table"], name="square")
+        >>> [file.as_posix() for file in files]
+        ['out/square.png', 'out/table/square.csv']
         """
         layers_for(outputs)
         ids = result.beliefs.canvas.class_ids if isinstance(result, Result) else result.class_ids
@@ -128,7 +217,7 @@ class Model:
         def planes(layers: set[str]) -> list[Mosaic]:
             if isinstance(result, Result):
                 return [Mosaic.of(result, self.parameters, source, layers)]
-            return finish(result.filling(layers))
+            return finish(result.labelling(layers))
 
         destination = Destination(Path(folder), outputs, legend_of(self.parameters), source.files)
         written = destination.export(source, planes)
@@ -150,9 +239,39 @@ class Model:
         progress: bool = False,
         **options: Any,
     ) -> Outcome:
-        """Do what `jsl predict` does: for files and folders, or for a mapping of named images.
+        """Label many images into a folder, as `jsl predict` does.
 
-        Further keywords are `stage`, `scheduler`, `memory` and `chunk`.
+        A bad image is reported, and the others are labelled. Outputs that are up to date are kept,
+        so a second call carries on where the first stopped.
+
+        Parameters
+        ----------
+        images : path, list of path, or dict of str to image
+            Files and folders, or images by the name that their outputs get.
+        folder, outputs
+            As in `export`.
+        masks : path, optional
+            A folder of label images, paired with the files by stem. Each id above 0 is one further
+            segment for the bag.
+        axes, channels, spacing, progress
+            As in `train`.
+        **options
+            `stage`, `tile`, `memory` and `scheduler`, as in `predict`.
+
+        Returns
+        -------
+        Outcome
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> outcome = model.predict_batch({"a": image, "b": image[:, 8:]}, "out")
+        >>> len(outcome.labelled), jsl.read_image("out/b.png").shape
+        (2, (48, 40))
         """
         common: dict[str, Any] = {
             "kinds": outputs,
@@ -179,7 +298,24 @@ class Model:
         return run_batch(work, folder, progress)
 
     def save(self, path: File) -> None:
-        """Write the model to one file. If that fails, an earlier file is left as it was."""
+        """Write the model to one file. If that fails, an earlier file is left as it was.
+
+        Parameters
+        ----------
+        path : path
+            The file, whose name usually ends in ".jsl".
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> model.save("squares.jsl")
+        >>> jsl.load("squares.jsl").class_ids
+        (1, 2)
+        """
         write_model(self.parameters, Path(path))
 
     def __repr__(self) -> str:
@@ -187,7 +323,23 @@ class Model:
 
 
 def load(path: File) -> Model:
-    """Read a model file, or a bundled model by its name: "outdoor" or "desk"."""
+    """Read a model.
+
+    Parameters
+    ----------
+    path : path or {"outdoor", "desk"}
+        A model file, or the name of a bundled model.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import jsl_napari as jsl
+    >>> "sky" in jsl.load("outdoor").class_names
+    True
+    """
     return Model(read_model(Path(path)))
 
 
@@ -199,5 +351,28 @@ def parameters_of(start: Model | File | None) -> backend.TrainedModel | None:
 
 
 def queue(results: Iterable[Result | LargeResult]) -> list[Place]:
-    """The places most worth labelling next, best first. A place's `image` indexes `results`."""
+    """List the places most worth labelling next, taking turns over classes and images.
+
+    Parameters
+    ----------
+    results : list of Result or LargeResult
+        The results for some images.
+
+    Returns
+    -------
+    list of Place
+        Best first. A place's `image` is an index into `results`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+    >>> image = 100 * labels
+    >>> model = jsl.train([image], [labels], rounds=2)
+    >>> noisy = image + np.random.default_rng(0).normal(0, 40, image.shape)
+    >>> best = jsl.queue([model.predict(noisy)])[0]
+    >>> best.image, best.class_id in model.class_ids
+    (0, True)
+    """
     return in_order([result.places for result in results])

@@ -16,7 +16,25 @@ from jsl_napari.terminal import complain, tell
 
 
 class Project:
-    """A project as it stood when it was opened. Nothing here writes to it."""
+    """A project that the window saved, as it stood when it was opened. Nothing here writes to it.
+
+    Parameters
+    ----------
+    path : path
+        The project's folder.
+
+    Attributes
+    ----------
+    model : Model
+        The model that was last trained or loaded in the window.
+
+    Examples
+    --------
+    >>> import jsl_napari as jsl
+    >>> project = jsl.open_project("my-project")
+    >>> project.model
+    Model(classes={1: 'sky', 2: 'grass', 3: 'ball'})
+    """
 
     def __init__(self, path: File) -> None:
         self._stored = StoredProject(Path(path))
@@ -29,7 +47,28 @@ class Project:
     def train(
         self, start: Model | File | None = None, *, progress: bool = False, **settings: Any
     ) -> Model:
-        """Train on all the strokes and edits. Keywords override the project's `Settings`."""
+        """Train a model on all the project's strokes and edits.
+
+        Parameters
+        ----------
+        start : Model or path, optional
+            A model to adapt. By default, the one that the project starts from, if any.
+        progress : bool
+            Show a progress bar on stderr.
+        **settings
+            Fields of `Settings`, which override the project's.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> import jsl_napari as jsl
+        >>> project = jsl.open_project("my-project")
+        >>> project.train(seed=1).settings.seed
+        1
+        """
         chosen = from_keywords(Settings, asdict(self._stored.settings) | settings)
         return Model(run(self._stored.training(chosen, parameters_of(start)), progress))
 
@@ -44,6 +83,22 @@ class Project:
         """Label every image with the project's model and corrections, as `jsl predict` does.
 
         If a painted class is new to that model, one is trained first, and serves this batch alone.
+
+        Parameters
+        ----------
+        folder, outputs, progress, **options
+            As in `Model.predict_batch`.
+
+        Returns
+        -------
+        Outcome
+
+        Examples
+        --------
+        >>> import jsl_napari as jsl
+        >>> project = jsl.open_project("my-project")
+        >>> project.predict_batch("results", ["labels", "overlays"]).failed
+        {}
         """
         chosen = from_keywords(Options, options)
         work = labelling_project(
@@ -58,5 +113,21 @@ class Project:
 
 
 def open_project(path: File) -> Project:
-    """Read a project folder. A window may have it open."""
+    """Read a project. A window may have it open meanwhile.
+
+    Parameters
+    ----------
+    path : path
+        The project's folder.
+
+    Returns
+    -------
+    Project
+
+    Examples
+    --------
+    >>> import jsl_napari as jsl
+    >>> project = jsl.open_project("my-project")
+    >>> project.model.save("mine.jsl")
+    """
     return Project(path)

@@ -47,13 +47,61 @@ def train(
     progress: bool = False,
     **settings: Any,
 ) -> Model:
-    """Train a model on a list of images or stacks, and a list of their labels, dense or strokes.
+    """Train a model on images and their labels, which may be dense or a few strokes.
 
-    Each is an array, which may be lazy, or a file. Pixels that are negative or equal to
-    `unlabelled` teach nothing. `classes` maps ids to names, `instances` holds object ids for each
-    image, and `start` is a model to adapt. `edits` holds the pins and bans of each image.
-    `spacing` is the size of a pixel in µm along (Z,) Y and X, for images that state none. Further
-    keywords are fields of `Settings`.
+    Parameters
+    ----------
+    images : list of array, Stack or path
+        Each is (H, W) or (H, W, C), unless `axes` names another layout. Arrays may be lazy.
+    labels : list of array, Annotation or path
+        The class ids of each image: (H, W), with any planes in front. Negative is unlabelled.
+    unlabelled : int or None
+        The value that teaches nothing. None makes every value a class, as in a 0/255 mask.
+    classes : dict of int to str, optional
+        The name of each class id.
+    instances : list of array, path or None, optional
+        The object ids of each image, or None for those of its annotation.
+    features : {"builtin", "dinov2"}
+        "dinov2" adds the features of a pretrained network.
+    start : Model or path, optional
+        A model to adapt. Classes match by name where both have one, and else by id.
+    seed : int
+        The same seed gives the same model.
+    edits : list of list of Edit, optional
+        The pins and bans of each image. For a stack, a dict from a plane's index to its list.
+    axes : str, optional
+        A letter for each axis: Y and X, C for channels, and any other for planes, as in "ZCYX".
+    channels : int, str or list of them, optional
+        The channels to use, by number from 0 or by name.
+    spacing : tuple of float, optional
+        The size of a pixel in µm along (Z,) Y and X, for images that state none.
+    progress : bool
+        Show a progress bar on stderr.
+    **settings
+        Fields of `Settings`.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    JslError
+        If the inputs do not fit each other, or fewer than two classes are labelled.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+    >>> image = 100 * labels
+    >>> strokes = np.zeros_like(labels)
+    >>> strokes[[4, 24]] = labels[[4, 24]]
+    >>> model = jsl.train([image], [strokes], classes={1: "ground", 2: "cell"}, rounds=2)
+    >>> model
+    Model(classes={1: 'ground', 2: 'cell'})
+    >>> model.predict(image).labels[20, [2, 20]].tolist()
+    [1, 2]
     """
     chosen = from_keywords(Settings, {"features": features, "seed": seed, **settings})
     if getattr(labels, "ndim", None) == 2 or isinstance(images, str | PathLike | Stack):
@@ -127,7 +175,39 @@ def train_files(
     progress: bool = False,
     **settings: Any,
 ) -> Model:
-    """Do what `jsl train` does, for two folders or files. Further keywords are `Settings`."""
+    """Train a model on files, as `jsl train` does.
+
+    Parameters
+    ----------
+    images : path
+        A folder of images, or one image.
+    labels : path
+        Their labels or annotations: a folder whose files pair up with them by stem, or one file.
+    classes : path, optional
+        A text file of class names. Line n names id n, from 1.
+    zero : {"background", "unlabelled"}, optional
+        What 0 means in the labels. By default, the files decide.
+    instances : path, optional
+        Label images with one id for each object, paired in the same way.
+    start, axes, channels, spacing, progress, **settings
+        As in `train`.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import jsl_napari as jsl
+    >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+    >>> image = 100 * labels
+    >>> import tifffile
+    >>> tifffile.imwrite("image.tif", image)
+    >>> tifffile.imwrite("labels.tif", labels)
+    >>> jsl.train_files("image.tif", "labels.tif", zero="unlabelled", rounds=2).class_ids
+    (1, 2)
+    """
     chosen, base = from_keywords(Settings, settings), parameters_of(start)
     reading = reading_dataset(
         Path(images),

@@ -25,9 +25,9 @@ class Options:
     stage: Stage = field(default="jsl", metadata={"help": STAGE})
     scheduler: str | None = _option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
     memory: float = _option(
-        2.0, "Memory for the tiles in progress. More keeps more cores busy.", "GB"
+        2.0, "Memory for the chunks in progress. More keeps more cores busy.", "GB"
     )
-    tile: int | None = _option(None, "The side of the tiles of a large micrograph.", "PIXELS")
+    tile: int | None = _option(None, "The side of the chunks of a large micrograph.", "PIXELS")
 
     def __post_init__(self) -> None:
         if self.stage not in get_args(Stage):

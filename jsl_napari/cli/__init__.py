@@ -22,6 +22,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _INTERRUPTED = 130
+"""The exit status after Ctrl-C, by the shells' convention: 128 plus the number of SIGINT."""
+_GC_THRESHOLD = 50_000
+"""New objects between two searches for cycles. Python's own is at most 2,000."""
 
 
 @app.callback(invoke_without_command=True)
@@ -58,10 +61,11 @@ def _interrupt(*_: object) -> None:
 
 
 def _own_the_process() -> None:
+    """Settings for the whole process, which only the `jsl` command itself may make."""
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     # Numba and SciPy make many lasting objects. Searching them for cycles slows start and exit.
-    gc.set_threshold(50_000)
+    gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)
 
 

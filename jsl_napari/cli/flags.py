@@ -95,6 +95,8 @@ def _flag(name: str, kind: Any, default: object, option: object) -> inspect.Para
 def _gathering(
     name: str, flags: Sequence[inspect.Parameter], gather: Callable[[dict[str, Any]], object]
 ) -> Callable[[Command], Command]:
+    """Show Typer the `flags` in place of the argument `name`, and pass it `gather` of them."""
+
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:

@@ -1,4 +1,4 @@
-"""`jsl predict`."""
+"""`jsl predict`: from its arguments to a batch, over files or over a project's images."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -59,18 +59,18 @@ def train(
 
     base = read_model(start) if start else None
     reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
-    taught: Dataset | StoredProject
+    training_data: Dataset | StoredProject
     if labels is not None:
-        taught = _dataset(images, labels, channels, pixel_size, **reading)
+        training_data = _dataset(images, labels, channels, pixel_size, **reading)
     elif project_folder(images):
         refuse("a project", channels=channels, pixel_size=pixel_size, **reading)
-        taught = StoredProject(images)
+        training_data = StoredProject(images)
         given = {name: value for name, value in asdict(settings).items() if _typed(context, name)}
-        settings = replace(taught.settings, **given)
+        settings = replace(training_data.settings, **given)
     else:
         raise JslError(f"{images}: This is no project. After images, name their labels.")
-    check_outputs([output], [*taught.files, *([locate_model(start)] if start else [])])
-    model = with_progress(taught.training(settings, base))
+    check_outputs([output], [*training_data.files, *([locate_model(start)] if start else [])])
+    model = with_progress(training_data.training(settings, base))
     write_model(model, output)
     adapted = model.report is None
     for sentence in (*_inputs(model, settings.layout == "auto" and not adapted), *_scores(model)):
@@ -117,6 +117,7 @@ def _scores(model: "TrainedModel") -> Iterator[str]:
 
 
 def _typed(context: Context, name: str) -> bool:
+    """Whether the user gave this flag, even if with its default value."""
     source = context.get_parameter_source(name)
     return source is not None and source.name == "COMMANDLINE"
 

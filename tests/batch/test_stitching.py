@@ -1,6 +1,7 @@
 """Large images and stacks: on the command line's path, and through `predict`."""
 
 import csv
+import inspect
 import json
 import pickle
 from pathlib import Path
@@ -15,6 +16,7 @@ from skimage.measure import label, regionprops
 import jsl_napari as jsl
 from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch import planned_plane
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.stitching import joined_boxes, object_ids
@@ -184,3 +186,20 @@ def test_huge_scene_is_labelled_shrunk_and_comes_back_whole(small_model, scene, 
     assert_array_equal(result.lazy("labels")[7:100, 50:], result.labels[7:100, 50:])
     top, left, bottom, right = next(d.box for d in result.detections if d.class_id == 300)
     assert (truth[top:bottom, left:right] == 300).mean() > 0.6
+
+
+@pytest.mark.usefixtures("wide")
+@pytest.mark.parametrize("kept_bytes", [0, 2**30])
+def test_looking_at_a_large_result_starts_no_labelling(micrograph_model, monkeypatch, kept_bytes):
+    monkeypatch.setattr("jsl_napari.api.large_result._KEPT_BYTES", kept_bytes)
+    result = micrograph_model.predict("wide.tif", tile=200)
+    copy = pickle.loads(pickle.dumps(result))
+    with monkeypatch.context() as patch:
+        patch.setattr(TrainedModel, "predicting", lambda *_: 1 / 0)
+        for own in (result, copy):
+            assert {"labels", "split", "explain", "accept"} <= dict(inspect.getmembers(own)).keys()
+            assert not hasattr(own, "_repr_html_")
+    assert ("probabilities" in dir(result)) == bool(kept_bytes)
+    assert result.explain(5, 5).label == result.plain.labels[5, 5]
+    assert result.accept(0).class_id in micrograph_model.class_ids
+    assert {"bag", "tilings", "belief_weight"} <= dict(inspect.getmembers(result)).keys()
