@@ -175,7 +175,7 @@ def test_any_image_layer_can_be_input(user, scene, model_file, write_png, tmp_pa
 def test_opening_in_a_viewer_that_is_in_use(user, scene, model_file, write_png):
     viewer, window, interval = user.viewer, user.viewer.window, sys.getswitchinterval()
     window.remove_dock_widget(user.dock)
-    assert sys.getswitchinterval() > interval
+    assert sys.getswitchinterval() == interval
     assert not gc.get_freeze_count()
     stack = viewer.add_image(np.stack([scene(9)[0]] * 7), name="stack")
     own = viewer.add_labels(np.ones((7, 48, 64), np.uint8))
