@@ -37,7 +37,8 @@ class BoundedExecutor:
     one large one both fill the cores, and no thread ever waits for work that has not begun.
 
     At most `chunks` calls of `map` run at once. Together they need at most `budget()` bytes, unless
-    one runs alone. There is one thread more than that, to read or write files meanwhile.
+    one runs alone. One image more is open than chunks fit, to be read or written meanwhile, and no
+    further one: each thread that has labelled keeps some of the memory that it freed.
     `progress` makes the snapshots that `each` yields.
     """
 
@@ -45,8 +46,9 @@ class BoundedExecutor:
         self, chunks: int, budget: Callable[[], float], progress: Callable[[], Snapshot]
     ) -> None:
         self._chunks, self._budget, self._progress = chunks, budget, progress
-        self._threads = chunks + 1
-        self._pool = ThreadPoolExecutor(self._threads, "jsl-batch")
+        self._pool = ThreadPoolExecutor(chunks + 1, "jsl-batch")
+        self._fitting = 1
+        """How many chunks of the latest one's size may run at once."""
         self._turn, self._change = threading.Lock(), threading.Condition()
         self._running = self._held = 0
         self._reason: Exception | None = None
@@ -84,7 +86,7 @@ class BoundedExecutor:
         running: dict[Future[B], int] = {}
         for item in items:
             size = need(item)
-            while len(running) == self._threads or (
+            while len(running) > self._fitting or (
                 running and sum(running.values()) + size > budget
             ):
                 yield self._wait(running)
@@ -144,6 +146,7 @@ class BoundedExecutor:
         with self._turn, self._change:
             self._change.wait_for(lambda: not self._running or self._has_room(need))
             self._running, self._held = self._running + 1, self._held + need
+            self._fitting = max(int(min(self._budget() / need, self._chunks)), 1)
         try:
             yield
         finally:

@@ -37,10 +37,13 @@ def test_as_many_chunks_run_as_the_budget_and_the_threads_allow(images, threads,
     assert call.counts == {together}
 
 
-@pytest.mark.parametrize(("need", "together"), [(1, 4), (40, 2), (500, 1)])
-def test_as_many_images_are_open_as_their_budget_allows(need, together):
+@pytest.mark.parametrize(
+    ("chunk", "need", "together"), [(1, 1, 4), (1, 40, 2), (1, 500, 1), (40, 1, 3), (500, 1, 2)]
+)
+def test_as_many_images_are_open_as_both_budgets_allow(chunk, need, together):
     call = Meeting(together)
     with executor_for(3) as executor:
+        executor.map(abs, [0], lambda _: chunk)
         assert finish(executor.each(call, range(12), lambda _: need, 100)) == [*range(12)]
     assert call.counts == {together}
 
@@ -73,6 +76,7 @@ def test_closing_the_work_stops_the_threads():
             yield from executor.each(endless, range(9))
 
     executor = executor_for(2)
+    executor.map(abs, [0], lambda _: 1)
     work = working()
     next(work)
     work.close()
