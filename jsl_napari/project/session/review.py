@@ -16,7 +16,7 @@ from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.session.labelling import Labelled, Task
 
 _NEAR = 12
-"""A place counts as answered once there is a mark within this many pixels of it. Set by eye."""
+"""A mark within this many pixels answers a place. Fewer would ask again beside a stroke."""
 _PICTURES = 8
 """The most pictures that one queue looks into, so that Next answers in seconds."""
 

@@ -25,7 +25,7 @@ from jsl_napari.ui.napari_compat import before_insertion
 _FILLED = 0.95
 """The share of the canvas that a fitted image fills, as in napari's own fit."""
 _CLOSE_UP = 400
-"""The most pixels across the canvas when the camera is sent to a place. Set by eye."""
+"""The most pixels across the canvas when it is sent to a place. More context, less detail."""
 _EVENTS = ("name", "scale", "translate", "rotate", "shear", "affine", "units")
 """The events of an image layer that the project or our layers must follow."""
 

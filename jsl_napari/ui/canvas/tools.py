@@ -19,9 +19,9 @@ from jsl_napari.ui.canvas.image_sync import ImageSync
 from jsl_napari.ui.canvas.overlays import OBJECTS, STROKES, Overlays
 
 _SLIP = 4
-"""Screen pixels that the mouse may move while pressed, and still make a click. Set by eye."""
+"""Screen pixels that a click may slip. More forgives a shaky hand, but takes drags for clicks."""
 _REACH = 8
-"""Screen pixels by which a click may miss the dot that it is to remove. Set by eye."""
+"""Screen pixels by which a click may miss the dot that it removes. More risks a neighbour."""
 _RIGHT_BUTTON = 2
 """vispy's number for it."""
 
