@@ -29,7 +29,7 @@ from jsl_napari.ui.canvas.tools import Mouse, Tool, Tools
 from jsl_napari.ui.napari_compat import guard_layer_removal, unwrapped
 
 _RING = 36
-"""The diameter of the ring that marks a pixel, in screen pixels: easy to spot, and hiding little."""
+"""The diameter of the ring that marks a pixel, in screen pixels. A larger one hides more."""
 
 
 class Controller:
