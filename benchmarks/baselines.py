@@ -19,22 +19,22 @@ Step = tuple[Weights, int]
 
 
 def saddle_point(
-    lessons: Sequence[GroundTruth], start: Weights, incremental: bool, iterations: int
+    examples: Sequence[GroundTruth], start: Weights, incremental: bool, iterations: int
 ) -> Iterator[Step]:
     """Equation 8's iterations. Unless `incremental`, each forgets what the earlier ones found."""
-    weights, prior = start, Prior.around(start, len(lessons))
-    sets = truths = [np.zeros((1, len(start.vector)))] * len(lessons)
+    weights, prior = start, Prior.around(start, len(examples))
+    sets = truths = [np.zeros((1, len(start.vector)))] * len(examples)
     for _ in range(iterations):
         sets = sets if incremental else truths
-        found = list(map(partial(offenders, weights), lessons, sets))
+        found = list(map(partial(offenders, weights), examples, sets))
         sets = [np.vstack(pair) for pair in zip(sets, found, strict=True)]
         weights = start.like(fit(sets, prior, weights.vector))
         yield weights, sum(map(len, found))
 
 
-def pseudo_likelihood(weights: Weights, lesson: GroundTruth) -> tuple[float, Floats]:
-    """Minus one lesson's log-likelihood and its gradient, with mean-field marginals for Z."""
-    tiled, solution = lesson.tiled, solve(lesson.tiled, weights)
+def pseudo_likelihood(weights: Weights, example: GroundTruth) -> tuple[float, Floats]:
+    """Minus one example's log-likelihood and its gradient, with mean-field marginals for Z."""
+    tiled, solution = example.tiled, solve(example.tiled, weights)
     cliques, q = tiled.cliques, solution.q
     logs = log_partitions(tiled, weights, q)
     chances = softmax(logs)
@@ -42,14 +42,14 @@ def pseudo_likelihood(weights: Weights, lesson: GroundTruth) -> tuple[float, Flo
     unary = np.einsum("ik,ikm->km", weighted, tiled.problem.labelled[cliques.members])
     pairs = ((counts.T * chances) @ counts - weighted.T @ q)[np.triu_indices(q.shape[1], 1)]
     expected = np.concatenate([unary.ravel(), pairs * PAIR_WEIGHT, chances @ tiled.tiling_terms])
-    return float(logsumexp(logs) - lesson.truth @ weights.vector), expected - lesson.truth
+    return float(logsumexp(logs) - example.truth @ weights.vector), expected - example.truth
 
 
-def pseudo_marginal(lessons: Sequence[GroundTruth], start: Weights) -> Weights:
+def pseudo_marginal(examples: Sequence[GroundTruth], start: Weights) -> Weights:
     """The pseudo-marginal approximation: inference in every tiling at every step of L-BFGS."""
 
     def cost(theta: Floats) -> tuple[float, Floats]:
-        terms = list(in_threads(partial(pseudo_likelihood, start.like(theta)), lessons))
+        terms = list(in_threads(partial(pseudo_likelihood, start.like(theta)), examples))
         return sum(value for value, _ in terms), np.sum([slope for _, slope in terms], 0)
 
-    return start.like(Prior.around(start, len(lessons)).minimise(cost, start.vector))
+    return start.like(Prior.around(start, len(examples)).minimise(cost, start.vector))

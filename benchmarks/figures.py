@@ -41,11 +41,11 @@ def learning() -> None:
     """JSL's figure 3, on Stanford: half of the zones learn, and the other half is scored."""
     stage = boosted(data.tuning(data.stanford())[0][::3])
     cases, start = finish(stage.pretraining()).cases, Weights.start(8)
-    lessons = [lesson for case in cases[::2] for lesson in case.ground_truths]
+    examples = [example for case in cases[::2] for example in case.ground_truths]
 
     def judge(weights: Weights) -> tuple[float, float]:
-        """Minus log Z at the mode on the lessons, and the best tiling's held-out accuracy."""
-        modes = [solve(x.tiled, weights).scores.max() - x.truth @ weights.vector for x in lessons]
+        """Minus log Z at the mode on the examples, and the best tiling's held-out accuracy."""
+        modes = [solve(x.tiled, weights).scores.max() - x.truth @ weights.vector for x in examples]
         right = total = 0.0
         for case in cases[1::2]:
             solution, cliques = solve(case.tiled[0], weights), case.tiled[0].cliques
@@ -58,7 +58,7 @@ def learning() -> None:
     figure, axes = plt.subplots(1, 3, figsize=(11, 3))
     for name, incremental in (("plain saddle point", False), ("incremental", True)):
         began = time.process_time()
-        weights, new = zip(*baselines.saddle_point(lessons, start, incremental, 8), strict=True)
+        weights, new = zip(*baselines.saddle_point(examples, start, incremental, 8), strict=True)
         seconds, curves = time.process_time() - began, np.array([*map(judge, (start, *weights))])
         for panel, curve in zip(axes, curves.T, strict=False):
             panel.plot(curve, "o-", label=name)
@@ -66,7 +66,7 @@ def learning() -> None:
     axes[2].plot(range(1, 9), np.cumsum(new), "o-C1", label="in all")
     axes[2].plot(range(1, 9), new, "o--C1", label="new")
     began = time.process_time()
-    pseudo = baselines.pseudo_marginal(lessons, start)
+    pseudo = baselines.pseudo_marginal(examples, start)
     seconds, accuracy = round(time.process_time() - began, 1), round(judge(pseudo)[1], 2)
     record("learning", method="pseudo-marginal", seconds=seconds, accuracy=accuracy)
     axes[1].axhline(accuracy, color="C2", label="pseudo-marginal")
