@@ -6,7 +6,7 @@ that are interpolated on demand. `Features.columns` names the columns that each 
 reads. A new feature is appended in `Extractor._compute`, and named in the model schema's CONSTANTS.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import accumulate, groupby
@@ -25,7 +25,6 @@ from jsl_napari.backend.core.resampling import resample, sample
 from jsl_napari.backend.core.threads import cached_property, in_threads, run_in_parallel
 from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
 from jsl_napari.backend.features.normalisation import Calibration, Planes, Preprocessor
-from jsl_napari.backend.features.planes import Scaling
 from jsl_napari.backend.features.regions import region_features
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
 
@@ -37,7 +36,7 @@ the filter bank with raw brightness added, and "patches" the brightness plane it
 """
 ON_GRID = ("regions", "tokens")
 """The groups that exist at the nodes only."""
-_TEXTON_IMAGES, _TEXTON_WINDOWS, _WINDOWS_EACH = 60, 6000, 300
+TEXTON_IMAGES, _TEXTON_WINDOWS, _WINDOWS_EACH = 60, 6000, 300
 """Textons are learned from at most so many images, and from at least so many windows, in all and
 from each image. These bound the time of k-means."""
 
@@ -168,15 +167,19 @@ class Extractor:
 
     @classmethod
     def learn(
-        cls, images: Sequence[Pixels], scaling: Scaling, dinov2: bool, seed: int
+        cls,
+        preprocessor: Preprocessor,
+        images: Sequence[Pixels],
+        calibrations: Mapping[int, Calibration],
+        dinov2: bool,
+        seed: int,
     ) -> "Extractor":
-        """Fit the preprocessor and the textons to some images. No labels are needed."""
-        preprocessor = Preprocessor.learn(images, scaling)
-        chosen = range(0, len(images), len(images) // _TEXTON_IMAGES + 1)
-        count = max(_TEXTON_WINDOWS // len(chosen), _WINDOWS_EACH)
+        """Fit the textons to those images that have `calibrations`. No labels are needed."""
+        scaling = preprocessor.scaling
+        count = max(_TEXTON_WINDOWS // len(calibrations), _WINDOWS_EACH)
 
         def windows_of(i: int) -> Floats:
-            calibration = preprocessor.calibration(images[i])
+            calibration = calibrations[i]
             box = calibration.panels[0].box
             if not scaling.scene:
                 middle = Box.at([(span.start + span.stop) // 2 for span in box], (0, 0))
@@ -185,7 +188,7 @@ class Extractor:
             structure, colour, _ = _padded_to_cells(planes)
             return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
 
-        windows = np.concatenate(list(in_threads(windows_of, chosen)))
+        windows = np.concatenate(list(in_threads(windows_of, calibrations)))
         textons = learn_textons(windows, np.random.default_rng(seed))
         return cls(preprocessor, textons, dinov2, not scaling.scene)
 

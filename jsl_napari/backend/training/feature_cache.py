@@ -6,8 +6,9 @@ from threading import Lock
 
 from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.pixels import Crop, Pixels, read
-from jsl_napari.backend.features.extractor import Extractor, Features
-from jsl_napari.backend.features.normalisation import Calibration
+from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.features.extractor import TEXTON_IMAGES, Extractor, Features
+from jsl_napari.backend.features.normalisation import Calibration, Preprocessor
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.training_set import TrainingSet
@@ -31,13 +32,25 @@ class FeatureCache:
 
     @classmethod
     def for_training(
-        cls, training_set: TrainingSet, start: TrainedModel | None, settings: Settings
+        cls,
+        training_set: TrainingSet,
+        start: TrainedModel | None,
+        settings: Settings,
+        keys: Sequence[Hashable] = (),
     ) -> "FeatureCache":
         """An empty cache with the extractor of `start`, or else one fitted to the images."""
         images = {example.index: example.image for example in training_set.examples}
-        options = training_set.scaling, settings.features == "dinov2", settings.seed
-        extractor = start.extractor if start else Extractor.learn([*images.values()], *options)
-        return cls(extractor, range(max(images) + 1))
+        keys, pixels = keys or range(max(images) + 1), [*images.values()]
+        if start is not None:
+            return cls(start.extractor, keys)
+        preprocessor = Preprocessor.learn(pixels, training_set.scaling)
+        some = range(0, len(pixels), len(pixels) // TEXTON_IMAGES + 1)
+        measured = in_threads(preprocessor.calibration, pixels[:: some.step])
+        calibrations = dict(zip(some, measured, strict=True))
+        options = settings.features == "dinov2", settings.seed
+        cache = cls(Extractor.learn(preprocessor, pixels, calibrations, *options), keys)
+        cache._calibrations = {keys[i]: calibrations[n] for n, i in enumerate(images) if n in some}
+        return cache
 
     def key_of(self, example: Example) -> Hashable:
         """What identifies an example's pixels, from one training to the next."""

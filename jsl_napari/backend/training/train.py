@@ -136,7 +136,7 @@ class Trainer:
         inputs = (used, training_set.scaling, kind) if start is None else id(start.extractor)
         if self._cache is None or inputs != self._extractor_inputs:
             self._last = self._cache = last = None  # Free the old features first.
-            self._cache = FeatureCache.for_training(training_set, start, settings)
+            self._cache = FeatureCache.for_training(training_set, start, settings, keys)
             self._extractor_inputs = inputs
         (cache := self._cache).keep_only(keys, examples)
         model = yield from _full_training(training_set, cache, start, settings)
