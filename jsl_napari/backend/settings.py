@@ -43,6 +43,8 @@ class Settings:
         Whether parametric min-cuts also propose segments.
     appearance : bool, default True
         Whether segment scores use texture, besides beliefs and shape.
+    effort : {"quick", "thorough"}, default "quick"
+        "thorough" goes on to train a small convolutional network, for up to a minute.
 
     Raises
     ------
@@ -78,6 +80,9 @@ class Settings:
     cuts: bool = _setting(True, "Also propose segments by parametric min-cuts.")
     appearance: bool = _setting(
         True, "Let segment scores use texture, not beliefs and shape alone."
+    )
+    effort: Literal["quick", "thorough"] = _setting(
+        "quick", "thorough also trains a small convolutional network, for up to a minute."
     )
 
     def __post_init__(self) -> None:

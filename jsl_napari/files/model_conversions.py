@@ -35,7 +35,7 @@ _CONSTANTS_OF_2 = {
 
 def convert(document: Tree) -> None:
     """Change a document of any format into one of the present format."""
-    for version, step in ((1, _from_1), (2, _from_2)):
+    for version, step in ((1, _from_1), (2, _from_2), (3, _from_3)):
         if document["version"] == version:
             step(document)
             document["version"] = version + 1
@@ -91,6 +91,14 @@ def _from_2(document: Tree) -> None:
             "strokes": np.count_nonzero(model["joint"]["search"]) == 1,
             "earlier": False,
         }
+
+
+def _from_3(document: Tree) -> None:
+    """Format 3 had no effort, and no messages between pixels."""
+    model = document["model"]
+    model["settings"]["effort"] = "quick"
+    for step in model["brf"]["rounds"]:
+        step["fine"] = None
 
 
 def _novelty_of_2(model: Tree) -> Tree:

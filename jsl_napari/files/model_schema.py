@@ -33,7 +33,7 @@ from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.settings import Settings
 
-VERSION = 3
+VERSION = 4
 
 
 def _keys(same: str, **other: str) -> dict[str, str]:
@@ -53,7 +53,7 @@ RECORDS: dict[type, dict[str, str]] = {
     ChannelChoice: _keys("indices names among"),
     Settings: _keys(
         "seed features layout rounds local_rounds schedule networks patches cascade segments cuts "
-        "appearance"
+        "appearance effort"
     ),
     Extractor: _keys("preprocessor textons dinov2 dense_patterns"),
     Preprocessor: _keys("channels scaling white profiles smoothing padded seamed tolerances"),
@@ -62,7 +62,7 @@ RECORDS: dict[type, dict[str, str]] = {
     Tolerances: _keys("misfit shading gain dimmest"),
     RandomField: _keys("prior fragments rounds"),
     Fragments: _keys("masks"),
-    Round: _keys("reads patches message gate", ensemble="network", first_column="first"),
+    Round: _keys("reads patches message gate fine", ensemble="network", first_column="first"),
     Ensemble: _keys("members"),
     Network: _keys("hidden shift output bias"),
     patches.Patch: _keys("template mask target theta alpha beta"),

@@ -5,9 +5,9 @@
         (b) G_t = g_1(b_{t-1}) + ... + g_t(b_{t-1})
         (c) b_t = s(F_t + G_t)
 
-Messages need beliefs at the nodes only, so `Inference` runs this loop on the grid and keeps every
-round's state. Values at the pixels are made on demand: G and the region learners are interpolated,
-and the other weak learners are evaluated at each pixel.
+Most messages need beliefs at the nodes only, so `Inference` runs this loop on the grid and keeps
+every round's state. Values at the pixels are made on demand: G and the region learners are
+interpolated, and the other weak learners and the fine messages are evaluated at each pixel.
 """
 
 from collections.abc import Sequence
@@ -39,6 +39,7 @@ class NodeState:
     """The part of F that lives on the grid: the prior, and the region learners."""
     F: Floats
     G: Floats
+    """Without the fine messages."""
     rejected: Bools
     """Where the cascade has decided that a class is absent."""
     detected: Bools
@@ -60,6 +61,9 @@ class Inference:
         self._open: list[Bools] = []
         self._votes: dict[int, list[Floats]] = {}
         self._networks: dict[int, list[tuple[Network, Bools | None]]] = {}
+        # What each fine message has added to G, and the latest round's log-odds at all pixels.
+        self._fine: dict[int, Floats] = {}
+        self._latest: tuple[int, Floats] | None = None
         middles = self._grid.middles()
         grid = (*features.nodes.shape[:2], len(field.prior))
         regions = features.nodes.reshape(len(middles), -1).T
@@ -98,31 +102,60 @@ class Inference:
 
     def maps(self, t: int = -1) -> tuple[Floats, Floats]:
         """F and G after round `t`, each (K, H, W)."""
-        state = self.states[t]
-        return self._at_all_pixels(state.smooth, t), self._grid.to_pixels(state.G)
+        state, rounds = self.states[t], range(t % len(self.states) + 1)
+        G = self._grid.to_pixels(state.G)
+        for sent in self.fine_messages(rounds[-1]).values():
+            G[: len(sent)] += sent
+        return self._at_all_pixels(state.smooth, rounds), G
 
     def odds(self) -> Floats:
-        """(K, H, W) F + G after the last round."""
-        return self._at_all_pixels(self.states[-1].smooth + self.states[-1].G, -1)
+        """(K, H, W) F + G after the last round. It is shared, and must not be changed."""
+        return self._odds_after(len(self.states) - 1)
+
+    def fine_messages(self, last: int) -> dict[int, Floats]:
+        """The (K, H, W) message between pixels of each round up to `last` that has one."""
+        rounds = [t for t in range(last + 1) if self.field.rounds[t].fine is not None]
+        for t in rounds:
+            if t not in self._fine and (message := self.field.rounds[t].fine) is not None:
+                self._fine[t] = message(self.features, self._odds_after(t - 1), self._fold)
+        return {t: self._fine[t] for t in rounds}
+
+    def _odds_after(self, t: int) -> Floats:
+        """(K, H, W) F + G after round `t`, going on from the latest round that was worked out."""
+        messages, latest = self.fine_messages(t), self._latest
+        done, odds = latest if latest is not None and latest[0] <= t else (-1, None)
+        if odds is not None and done == t:
+            return odds
+        smooth = self.states[t].smooth + self.states[t].G
+        if odds is not None:
+            smooth -= self.states[done].smooth + self.states[done].G
+        out = self._at_all_pixels(smooth, range(done + 1, t + 1))
+        for sent in (odds, *(messages[n] for n in messages if n > done)):
+            if sent is not None:
+                out[: len(sent)] += sent
+        self._latest = t, out
+        return out
 
     def at(self, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:
         """F and G at P flat pixel indices after each of R rounds: (R, P, K), and no whole map."""
         classes = len(self.field.prior)
         spread, nodes = self._grid.interpolation(pixels), self._grid.node_of(pixels)
         details, fine = self.features.at(pixels).T, np.zeros((classes, len(pixels)), np.float32)
-        F, G = {}, {}
+        F, G, messages = {}, {}, self.fine_messages(max(rounds))
+        sent = np.zeros_like(fine)
         for t in range(max(rounds) + 1):
             if self.field.rounds[t].reads not in ON_GRID:
                 self._add(t, details, pixels, nodes, fine)
+            if t in messages:
+                sent[: len(messages[t])] += messages[t].reshape(len(messages[t]), -1)[:, pixels]
             if t in rounds:
                 F[t] = spread @ self.states[t].smooth.reshape(-1, classes) + fine.T
-                G[t] = spread @ self.states[t].G.reshape(-1, classes)
+                G[t] = spread @ self.states[t].G.reshape(-1, classes) + sent.T
         return np.stack([F[t] for t in rounds]), np.stack([G[t] for t in rounds])
 
-    def _at_all_pixels(self, smooth: Floats, t: int) -> Floats:
-        """(K, H, W): node values `smooth`, interpolated, plus the per-pixel f up to round `t`."""
+    def _at_all_pixels(self, smooth: Floats, rounds: range) -> Floats:
+        """(K, H, W): node values `smooth`, interpolated, plus the per-pixel f of some rounds."""
         (height, width), out = self.features.shape, self._grid.to_pixels(smooth)
-        rounds = range(t % len(self.states) + 1)
         fine = [n for n in rounds if self.field.rounds[n].reads not in ON_GRID]
         busy = np.any([self._open[n].any(1) for n in fine], 0)
         grid = np.arange(smooth[..., 0].size, dtype=np.int32).reshape(smooth.shape[:2])

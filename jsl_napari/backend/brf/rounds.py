@@ -3,7 +3,8 @@
     F_t = prior + f_1(x) + ... + f_t(x)                  (section 2.1)
     G_t = g_1(b_{t-1}) + ... + g_t(b_{t-1})              (section 2.2)
 
-Every g is applied afresh to the latest beliefs, whereas each f is evaluated once.
+Every g on the grid is applied afresh to the latest beliefs. Each f is evaluated once, and so is
+each message between pixels.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jsl_napari.backend.brf.cascade import Gate
+from jsl_napari.backend.brf.fine_context import FineMessage
 from jsl_napari.backend.brf.fragments import Fragments
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message
 from jsl_napari.backend.brf.patches import Patch
@@ -45,6 +47,8 @@ class Round:
     """None where the round leaves G as it was."""
     gate: Gate | None = None
     """The cascade's thresholds after this round."""
+    fine: FineMessage | None = None
+    """A message between pixels. Such rounds come after those with a `message`."""
 
     def updates(self, classes: int) -> Bools:
         """(K,) the classes whose F the round changes."""
@@ -59,6 +63,8 @@ class Round:
         learned = [_WORDS[self.reads]] if self.network is not None or self.patches else []
         if self.message is not None and self.message.beta.any():
             learned.append("context")
+        if self.fine is not None:
+            learned.append(self.fine.description)
         return " and ".join(learned) or "nothing new"
 
 
