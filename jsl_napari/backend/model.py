@@ -149,9 +149,10 @@ class TrainedModel:
         if isinstance(image, Result):
             if image.evidence.inference.field is self.field and image.joint is self.joint:
                 return image.evidence
-            measured, image = image.evidence.measured, image.evidence.measured.image
+            measured, earlier = image.evidence.measured, image.evidence.inference
+            image = measured.image
         else:
-            measured, image = None, as_pixels(image)
+            measured, earlier, image = None, None, as_pixels(image)
         if measured is None or measured.extractor is not self.extractor:
             channels_of(image)
             yield from self.extractor.preparing()
@@ -159,7 +160,7 @@ class TrainedModel:
             measured = Measured(image, self.extractor, self.extractor(image, calibration))
         yield Snapshot("Passing messages", 1, 4)
         inference, _ = run_in_parallel(
-            lambda: Inference(self.field, measured.features),
+            lambda: Inference(self.field, measured.features, earlier=earlier),
             lambda: measured.cells if stage == "jsl" else None,
         )
         return Evidence(measured, inference, self.joint.bag_builder, self.detector)

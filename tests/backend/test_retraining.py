@@ -1,9 +1,13 @@
 """Checkpoints, reports, quick updates and the memory budget of training."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.ndimage import uniform_filter
 from scipy.stats import mannwhitneyu
 
+from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.results.report import areas_under_roc
 from jsl_napari.backend.settings import Settings
@@ -78,3 +82,27 @@ def test_past_the_budget_every_class_is_still_learned(monkeypatch, cells, stroke
     model = finish(training(images, labels, settings=SETTINGS))
     assert 0.2 < model.report.share < 0.4
     assert (model.predict(images[7]).labels == 9).any()
+
+
+class _Blur:
+    """A message between pixels that counts how often it is sent."""
+
+    description, calls = "a blur", 0
+
+    def __call__(self, features, odds, folds):
+        self.calls += 1
+        return 0.1 * uniform_filter(odds, (0, 5, 5))
+
+
+def test_shared_rounds_are_not_run_again_and_give_the_same_beliefs(cell_model, cells):
+    image, blur, field = cells(5)[0], _Blur(), cell_model.field
+    base = (*field.rounds, Round("pixels", fine=blur))
+    learners = [step for step in field.rounds if step.network and not step.message]
+    result = image
+    for more in ([learners[0]], learners[-2:], [], [learners[-1]]):
+        model = replace(cell_model, field=replace(field, rounds=(*base, *more)))
+        result, sent = model.predict(result, stage="brf"), blur.calls
+        afresh, blur.calls = model.predict(image, stage="brf"), sent
+        np.testing.assert_allclose(result.evidence.odds, afresh.evidence.odds, atol=1e-4)
+        np.testing.assert_allclose(result.beliefs[-1].G, afresh.beliefs[-1].G, atol=1e-4)
+    assert blur.calls == 1

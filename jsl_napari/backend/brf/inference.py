@@ -10,8 +10,11 @@ every round's state. Values at the pixels are made on demand: G and the region l
 interpolated, and the other weak learners and the fine messages are evaluated at each pixel.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
@@ -26,6 +29,8 @@ from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Features
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Network
+
+T = TypeVar("T")
 
 _STRIP = 8192
 """About how many pixels are evaluated at a time, so that their features stay in the cache."""
@@ -51,9 +56,17 @@ class Inference:
 
     For a training image, `fold` gives each node's fold, (rows, columns). Each node is then
     evaluated by the member of each ensemble that never saw it, and not by their mean.
+
+    The first rounds that `field` shares with that of an `earlier` inference are not run again.
     """
 
-    def __init__(self, field: RandomField, features: Features, fold: Ints | None = None) -> None:
+    def __init__(
+        self,
+        field: RandomField,
+        features: Features,
+        fold: Ints | None = None,
+        earlier: "Inference | None" = None,
+    ) -> None:
         self.field, self.features, self._fold = field, features, fold
         self.states: list[NodeState] = []
         self._grid = Grid(features.shape)
@@ -61,9 +74,11 @@ class Inference:
         self._open: list[Bools] = []
         self._votes: dict[int, list[Floats]] = {}
         self._networks: dict[int, list[tuple[Network, Bools | None]]] = {}
-        # What each fine message has added to G, and the latest round's log-odds at all pixels.
+        # What each fine message has added to G; and the log-odds at all pixels after the latest
+        # round that was worked out, and after the last of the `_shared` ones.
         self._fine: dict[int, Floats] = {}
-        self._latest: tuple[int, Floats] | None = None
+        self._odds: dict[int, Floats] = {}
+        self._shared = 0 if earlier is None else self._take_over(earlier)
         middles = self._grid.middles()
         grid = (*features.nodes.shape[:2], len(field.prior))
         regions = features.nodes.reshape(len(middles), -1).T
@@ -72,8 +87,10 @@ class Inference:
         smooth = np.broadcast_to(field.prior, grid).astype(np.float32)
         F, G = smooth, np.zeros(grid, np.float32)
         rejected = detected = np.zeros(grid, bool)
-        for t, (step, kernel) in enumerate(zip(field.rounds, field.kernels, strict=True)):
-            open_ = ~(rejected | detected)
+        if self.states:
+            smooth, F, G, rejected, detected = vars(self.states[-1]).values()
+        for t in range(self._shared, len(field.rounds)):
+            step, kernel, open_ = field.rounds[t], field.kernels[t], ~(rejected | detected)
             self._open.append(open_.reshape(len(nodes), -1) & step.updates(grid[2]))
 
             # (b) and (c): G, from the last round's beliefs, and so before F changes.
@@ -100,6 +117,27 @@ class Inference:
                 rejected, detected = rejected | (absent & open_), detected | (present & open_)
             self.states.append(NodeState(smooth, F, G, rejected, detected))
 
+    def _take_over(self, earlier: "Inference") -> int:
+        """Take what `earlier` has of the rounds that both fields begin with, and count those."""
+        old, new = earlier.field, self.field
+        if not (
+            earlier.features is self.features
+            and earlier._fold is self._fold
+            and old.fragments is new.fragments
+            and np.array_equal(old.prior, new.prior)
+        ):
+            return 0
+        count = sum(takewhile(bool, map(operator.is_, old.rounds, new.rounds)))
+
+        def shared(by_round: dict[int, T]) -> dict[int, T]:
+            # A copy, since another thread may be adding to it.
+            return {t: value for t, value in by_round.copy().items() if t < count}
+
+        self.states, self._open = earlier.states[:count], earlier._open[:count]
+        self._votes, self._networks = shared(earlier._votes), shared(earlier._networks)
+        self._fine, self._odds = shared(earlier._fine), shared(earlier._odds)
+        return count
+
     def maps(self, t: int = -1) -> tuple[Floats, Floats]:
         """F and G after round `t`, each (K, H, W)."""
         state, rounds = self.states[t], range(t % len(self.states) + 1)
@@ -110,6 +148,8 @@ class Inference:
 
     def odds(self) -> Floats:
         """(K, H, W) F + G after the last round. It is shared, and must not be changed."""
+        if self._shared:  # The next field is likely to share the same rounds.
+            self._odds_after(self._shared - 1)
         return self._odds_after(len(self.states) - 1)
 
     def fine_messages(self, last: int) -> dict[int, Floats]:
@@ -122,9 +162,9 @@ class Inference:
 
     def _odds_after(self, t: int) -> Floats:
         """(K, H, W) F + G after round `t`, going on from the latest round that was worked out."""
-        messages, latest = self.fine_messages(t), self._latest
-        done, odds = latest if latest is not None and latest[0] <= t else (-1, None)
-        if odds is not None and done == t:
+        messages, known = self.fine_messages(t), self._odds
+        done = max((n for n in known if n <= t), default=-1)
+        if (odds := known.get(done)) is not None and done == t:
             return odds
         smooth = self.states[t].smooth + self.states[t].G
         if odds is not None:
@@ -133,7 +173,7 @@ class Inference:
         for sent in (odds, *(messages[n] for n in messages if n > done)):
             if sent is not None:
                 out[: len(sent)] += sent
-        self._latest = t, out
+        self._odds = {n: kept for n, kept in known.items() if n == self._shared - 1} | {t: out}
         return out
 
     def at(self, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:

@@ -97,7 +97,7 @@ def adapting(
     prior = np.pad(
         start.field.prior, (0, count - len(start.field.prior)), constant_values=_NEW_CLASS
     )
-    rounds = [replace(step, gate=None) for step in start.field.rounds]
+    rounds = [replace(step, gate=None) if step.gate else step for step in start.field.rounds]
     field = replace(start.field, prior=prior, rounds=tuple(rounds))
     yield from start.extractor.preparing()
 
