@@ -40,7 +40,7 @@ import napari, os
 from qtpy.QtTest import QTest
 viewer = napari.Viewer()
 if {ours}:
-    from jsl_napari.ui.launch import open_in
+    from jsl_napari.ui.contributions.launch import open_in
     session = open_in(viewer, []).session
     while session.result is None:
         QTest.qWait(5)

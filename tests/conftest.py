@@ -1,7 +1,11 @@
 """Small synthetic scenes and fields of cells, and models trained on them once."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
+from threading import Event
+from types import SimpleNamespace
+from uuid import uuid4
 
 import numpy as np
 import pytest
@@ -10,9 +14,9 @@ from scipy import ndimage
 from skimage.draw import disk
 
 import jsl_napari as jsl
-from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.core.progress import Snapshot, finish
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training.train import training
+from jsl_napari.backend.training import train
 
 SHARED = Path(os.environ.get("JSL_SHARED", Path(__file__).parents[2] / "shared")) / "data"
 
@@ -27,6 +31,76 @@ def make_scene(seed, shape=(48, 64), ids=(1, 2, 300)):
     colours = np.array([(90, 140, 220), (60, 160, 70), (210, 60, 50)])
     image = colours[index] + random.normal(0, 8, (*shape, 3))
     return image.clip(0, 255).astype(np.uint8), np.array(ids, np.uint16)[index]
+
+
+def _offline():
+    yield Snapshot("Loading DINOv2", 0, 0)
+    raise jsl.JslError("DINOv2 could not be downloaded.")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_machine(monkeypatch, tmp_path_factory):
+    """A window finds no preferences, no DINOv2 and no network, and no pause is long enough."""
+    data, project = tmp_path_factory.getbasetemp() / str(uuid4()), "jsl_napari.project"
+    monkeypatch.setattr(f"{project}.storage.recovery.user_data_path", lambda *_, **__: data)
+    monkeypatch.setattr(f"{project}.session.dinov2_choice._has_weights", lambda: False)
+    monkeypatch.setattr(f"{project}.session.dinov2_choice._loading", _offline)
+    monkeypatch.setattr(f"{project}.session.pauses.THOROUGH_PAUSE", np.inf)
+
+
+@pytest.fixture
+def thorough(monkeypatch):
+    """Every pause starts a thorough training. It lasts until `may_end`, and adds no network."""
+    state, full = SimpleNamespace(may_end=Event(), started=0, problem=None), train._full_training
+
+    def stand_in(training_set, cache, start, settings):
+        if settings.effort == "thorough":
+            state.started += 1
+            while not state.may_end.wait(0.005):
+                yield Snapshot("Training the network", 1, 2)
+            if state.problem:
+                raise jsl.JslError(state.problem)
+        model = yield from full(training_set, cache, start, replace(settings, effort="quick"))
+        return model if start else replace(model, settings=settings)
+
+    monkeypatch.setattr(train, "_full_training", stand_in)
+    monkeypatch.setattr("jsl_napari.project.session.learner.PAUSE", 0)
+    monkeypatch.setattr("jsl_napari.project.session.pauses.THOROUGH_PAUSE", 0)
+    yield state
+    state.may_end.set()
+
+
+@pytest.fixture
+def dinov2(monkeypatch):
+    """A stand-in for DINOv2. Its download lasts until `arrived`. It works only while `seeing`."""
+    from jsl_napari.backend.features import dinov2 as real
+
+    state = SimpleNamespace(arrived=Event(), seeing=Event(), online=True, downloads=0)
+    projection = np.random.default_rng(0).normal(size=(3, real.WIDTH))
+
+    def encoder(rgb):
+        state.seeing.wait()
+        return np.tanh(
+            rgb[real.PATCH // 2 :: real.PATCH, real.PATCH // 2 :: real.PATCH] @ projection
+        )
+
+    def loading():
+        yield from ()
+        return encoder
+
+    def download():
+        state.downloads += 1
+        while state.online and not state.arrived.wait(0.005):
+            yield Snapshot("Downloading DINOv2 (MB)", 30, 88)
+        return (yield from loading() if state.online else _offline())
+
+    monkeypatch.setattr(real, "loading", loading)
+    monkeypatch.setattr("jsl_napari.project.session.dinov2_choice._loading", download)
+    state.seeing.set()
+    yield state
+    state.arrived.set()
+    state.seeing.set()
+    real.image_tokens.cache_clear()
 
 
 @pytest.fixture(scope="session")
@@ -95,7 +169,9 @@ def cells():
 @pytest.fixture(scope="session")
 def fit():
     def run(images, labels, *, settings=None, **options):
-        return finish(training(images, labels, settings=Settings(**settings or {}), **options))
+        return finish(
+            train.training(images, labels, settings=Settings(**settings or {}), **options)
+        )
 
     return run
 

@@ -90,6 +90,8 @@ class ProjectRecord:
     pixel_size: tuple[float, ...] | None
     outputs: OutputsRecord
     revisions: dict[str, int]
+    learns_in_pauses: bool | None = None
+    """None in a project from before there was thorough training."""
 
     @property
     def parts(self) -> set[str]:

@@ -150,6 +150,11 @@ class JobQueue:
         """The oldest job whose outcome is still wanted."""
         return next(iter(self._waiting), None)
 
+    @property
+    def busy(self) -> bool:
+        """Whether there is such a job. Any thread may ask."""
+        return bool(self._waiting)
+
     def append(self, work: Work[T], then: Callable[[T], object]) -> None:
         """Run `work` after the jobs that are waiting, and pass its result to `then`."""
         self._last = Job(

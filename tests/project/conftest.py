@@ -44,6 +44,11 @@ class Worker:
             self.session.events.drain()
         self.session.events.drain()
 
+    def rest(self):
+        """Pause until the window has nothing left to learn, and shows the outcome."""
+        self.wait(lambda: self.session.idle and not self.session.pauses.due)
+        self.wait()
+
     def show(self, pixels, axes=None, name="image"):
         self.project.add([entry := Entry(name, Stack.of(pixels, axes))])
         self.turn_to(Picture.first(entry))

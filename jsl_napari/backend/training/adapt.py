@@ -3,15 +3,14 @@
 More rounds of local evidence are boosted on top of the old ones. Besides the new labels, they are
 fitted to anchors, whose targets are the old beliefs: unlabelled pixels of the new images, lightly,
 and samples drawn from the model's `Memory`. So the model changes only where the labels ask for it.
-
-A quick update is the same with smaller rounds, for the strokes added since a full training.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from skimage.measure import label
 
 from jsl_napari.backend.brf.boosting import LEAST_REGIONS
 from jsl_napari.backend.brf.inference import Inference
@@ -21,7 +20,7 @@ from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.grid import Grid
-from jsl_napari.backend.core.labels import UNKNOWN
+from jsl_napari.backend.core.labels import MAX_CLASSES, UNKNOWN
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import in_threads, map_with_progress
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
@@ -29,15 +28,16 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.loss import best_steps, logistic
 from jsl_napari.backend.numerics.mlp import Ensemble, Recipe, fit_network
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training.feature_cache import FeatureCache
 from jsl_napari.backend.training.training_set import TrainingSet
 
+Infer = Callable[[RandomField, Example], Inference]
+"""Runs a field on the features of an example."""
 _Schedule = tuple[tuple[Reads, Recipe], ...]
 """For each new round, the features that its network reads, and how that is fitted."""
 
 
 @dataclass(frozen=True)
-class Effort:
+class Plan:
     """How much an adaptation computes, and how firmly it holds the old beliefs."""
 
     samples: int
@@ -51,24 +51,14 @@ class Effort:
 
 # The sizes below trade accuracy against waiting, and the weights trade learning the new labels
 # against forgetting the old.
-THOROUGH = Effort(
+_FULL = Plan(
     40_000,
     (("regions", Recipe(48, 500, 0.5, rate=0.015)), ("pixels", Recipe(24, 400, 0.3, rate=0.03))),
     1.5,
 )
 """For a model that is adapted and kept."""
-_QUICK = Effort(
-    3000,
-    (
-        ("regions", Recipe(16, 60, 0.6, batch=128, rate=0.015)),
-        ("pixels", Recipe(12, 120, 0.3, batch=128, rate=0.03)),
-    ),
-    3.0,
-    remembers=False,
-)
-"""For a stroke in live mode. Its `memory_weight` is multiplied by sqrt(old labels / new ones)."""
-_MOST_ADDED = 0.5
-"""Once the new labels pass this share of the old ones, a full training replaces a quick update."""
+_LONG_STROKE = 1000
+"""The pixels of a long stroke: 100 of them with napari's brush of 10."""
 _UNLABELLED_WEIGHT = 0.05
 """What the unlabelled anchors weigh in all, where the new labels weigh 1."""
 _NEW_CLASS = -5.0
@@ -82,9 +72,9 @@ _TABLE_VALUES = 60_000_000
 def adapting(
     start: TrainedModel,
     training_set: TrainingSet,
-    cache: FeatureCache,
+    infer: Infer,
     settings: Settings,
-    effort: Effort = THOROUGH,
+    plan: Plan = _FULL,
 ) -> Work[TrainedModel]:
     """The model `start`, adapted to the examples. Its context and joint model are kept."""
     if settings.features == "dinov2" and not start.extractor.dinov2:
@@ -102,12 +92,14 @@ def adapting(
     yield from start.extractor.preparing()
 
     # One table of (region features, pixel features, old log-odds): the images', then the memory's.
-    samples = min(effort.samples, _TABLE_VALUES // start.memory.means.shape[1])
-    sample = partial(_sample, cache, field, samples // len(examples) + 8, seed)
+    samples = min(plan.samples, _TABLE_VALUES // start.memory.means.shape[1])
+    dense = not training_set.strokes and all(example.pins is None for example in examples)
+    sample = partial(_sample, infer, field, samples // len(examples) + 8, dense, seed)
     sampled = yield from map_with_progress("Measuring images", sample, examples)
-    rows, labels = (np.concatenate(part) for part in zip(*sampled, strict=True))
+    rows, labels, counts = (np.concatenate(part) for part in zip(*sampled, strict=True))
     regions = start.memory.regions
     detector = start.detector.extended(rows[:, :regions])
+    counts = counts[labels != UNKNOWN]
     rows, labels = _without_look_alikes(rows, labels, count)
     memory = start.memory.widened(rows.shape[1], _NEW_CLASS)
     recalled = memory.recall(samples // (2 * len(memory.means)) + 1, np.random.default_rng(seed))
@@ -116,14 +108,14 @@ def adapting(
     odds, known = table[:, -count:].copy(), np.flatnonzero(labels != UNKNOWN)
     y = logistic(odds)
     y[known] = np.eye(count, dtype=np.float32)[labels[known]]
-    weight = _weights(labels, len(recalled), effort.memory_weight)
+    weight = _weights(labels, counts, len(recalled), plan.memory_weight)
 
     # The networks are fitted to rows drawn by weight, which then all count alike.
     drawn = np.random.default_rng(seed).choice(
         len(y), samples * 3 // 2, p=weight / weight.sum(dtype=float)
     )
     even = np.ones(len(drawn), np.float32)
-    schedule = _schedule(effort, start.field, examples)
+    schedule = _schedule(plan, start.field, examples)
     for done, (reads, recipe) in enumerate(schedule):
         yield Snapshot("Adapting", done, len(schedule))
         fit = partial(fit_network, features[reads], drawn, odds[drawn], y[drawn], even, recipe)
@@ -132,7 +124,7 @@ def adapting(
         steps = best_steps(odds, change, y, weight)[0]
         odds += change * steps
         rounds.append(Round(reads, ensemble.scaled(steps)))
-    if effort.remembers:
+    if plan.remembers:
         memory += Memory.of(regions, np.c_[table[known, :-count], odds[known]], labels[known])
     field = replace(field, rounds=tuple(rounds))
     joint = start.joint.widened(count)
@@ -148,72 +140,40 @@ def adapting(
     )
 
 
-@dataclass(frozen=True)
-class AddedLabels:
-    """The examples that gained labels since a full training, each with only its new labels."""
+def gesture_weights(example: Example) -> tuple[Ints, Floats]:
+    """The flat indices of the labelled pixels, and how much each counts, up to 1.
 
-    examples: list[Example]
-    new: int
-    """How many pixels those label."""
-    old: int
-    """How many pixels the full training had labels for."""
-
-
-def added_labels(
-    before: Mapping[Hashable, Ints], now: Mapping[Hashable, Example]
-) -> AddedLabels | None:
-    """Compare the labels that a full training had with the present examples, key by key.
-
-    Return None if a quick update cannot do: an old label is gone or changed, or too many are new.
+    A gesture counts as its pixels, but as no more than `_LONG_STROKE` of them. It is a stroke, or
+    all the pins of one class, since one click accepts any number of those.
     """
-    if not before.keys() <= now.keys():
-        return None
-    added = []
-    for key, example in now.items():
-        earlier = before.get(key, np.int8(UNKNOWN))
-        changed = example.labels != earlier
-        if (changed & (earlier != UNKNOWN)).any():
-            return None
-        if changed.any():
-            added.append(replace(example, labels=np.where(changed, example.labels, UNKNOWN)))
-    new = sum(np.count_nonzero(example.labels != UNKNOWN) for example in added)
-    old = sum(np.count_nonzero(labels != UNKNOWN) for labels in before.values())
-    return None if new > _MOST_ADDED * old else AddedLabels(added, int(new), int(old))
-
-
-def quick_update(
-    model: TrainedModel, training_set: TrainingSet, added: AddedLabels, cache: FeatureCache
-) -> Work[TrainedModel]:
-    """A fully trained model, adapted to the labels added since. It keeps its earlier report."""
-    if not added.examples:
-        return replace(model, classes=training_set.classes)
-    effort = replace(_QUICK, memory_weight=_QUICK.memory_weight * (added.old / added.new) ** 0.5)
-    only_added = replace(training_set, examples=added.examples)
-    updated = yield from adapting(model, only_added, cache, model.settings, effort)
-    return replace(updated, report=model.report and replace(model.report, earlier=True))
+    pixels = np.flatnonzero(example.labels != UNKNOWN)
+    pinned = np.zeros(example.labels.shape, bool) if example.pins is None else example.pins > 0
+    strokes = label(np.where(pinned, UNKNOWN, example.labels), background=UNKNOWN).take(pixels)
+    gesture = np.where(strokes, strokes + MAX_CLASSES, example.labels.take(pixels))
+    return pixels, np.minimum(_LONG_STROKE / np.bincount(gesture)[gesture], 1)
 
 
 def _sample(
-    cache: FeatureCache, field: RandomField, count: int, seed: int, example: Example
-) -> tuple[Floats, Ints]:
+    infer: Infer, field: RandomField, count: int, dense: bool, seed: int, example: Example
+) -> tuple[Floats, Ints, Floats]:
     """Draw up to `count` labelled pixels, and an eighth as many unlabelled ones.
 
-    Return a row of (region features, pixel features, log-odds) for each, and its label.
+    Return a row of (region features, pixel features, log-odds) for each, its label, and how much
+    it counts. Unless labels are `dense`, a large gesture gets fewer rows, or lighter ones.
     """
-    features, rng = cache(example), np.random.default_rng(seed)
-    labels = example.labels.ravel()
-    drawn = [
-        rng.choice(where, min(most, len(where)), replace=False)
-        for where, most in (
-            (np.flatnonzero(labels != UNKNOWN), count),
-            (np.flatnonzero(labels == UNKNOWN), count // 8),
-        )
-    ]
-    pixels = np.concatenate(drawn)
-    odds = np.add(*Inference(field, features).at(pixels, [len(field.rounds) - 1]))[0]
+    inference, rng = infer(field, example), np.random.default_rng(seed)
+    features, labels = inference.features, example.labels.ravel()
+    known, free = np.flatnonzero(labels != UNKNOWN), np.flatnonzero(labels == UNKNOWN)
+    weight = np.ones(len(known)) if dense else gesture_weights(example)[1]
+    if len(known) > count:
+        known = rng.choice(known, count, replace=False, p=None if dense else weight / weight.sum())
+        weight = np.full(count, min(weight.sum() / count, 1))
+    pixels = np.r_[known, rng.choice(free, min(count // 8, len(free)), replace=False)]
+    odds = np.add(*inference.at(pixels, [len(field.rounds) - 1]))[0]
     nodes = Grid(features.shape).node_of(pixels)
     regions = features.nodes.reshape(-1, features.nodes.shape[2])[nodes]
-    return np.hstack([regions, features.at(pixels), odds]), labels[pixels]
+    rows = np.hstack([regions, features.at(pixels), odds])
+    return rows, labels[pixels], np.pad(weight, (0, len(pixels) - len(known)))
 
 
 def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floats, Ints]:
@@ -233,31 +193,32 @@ def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floa
     return rows[kept], labels[kept]
 
 
-def _weights(labels: Ints, recalled: int, memory_weight: float) -> Floats:
+def _weights(labels: Ints, counts: Floats, recalled: int, memory_weight: float) -> Floats:
     """The weight of each row of the images, and then of the `recalled` rows of the memory.
 
     The labelled rows weigh 1 in all, which the classes share by the square roots of their sizes.
+    `counts` has what each of those rows adds to its class's size.
     """
     known = np.flatnonzero(labels != UNKNOWN)
     weight = np.full(len(labels) + recalled, memory_weight / recalled, np.float32)
     weight[: len(labels)] = _UNLABELLED_WEIGHT / max(len(labels) - len(known), 1)
-    sizes = np.bincount(labels[known]) ** 0.5
-    weight[known] = 1 / (sizes * sizes.sum())[labels[known]]
+    sizes = np.bincount(labels[known], counts) ** 0.5
+    weight[known] = counts / (sizes * sizes.sum())[labels[known]]
     return weight
 
 
-def _schedule(effort: Effort, field: RandomField, examples: list[Example]) -> _Schedule:
-    """The effort's rounds, but all on pixel features if region features would be overfitted.
+def _schedule(plan: Plan, field: RandomField, examples: list[Example]) -> _Schedule:
+    """The plan's rounds, but all on pixel features if region features would be overfitted.
 
     That is so if the model did without regions, and the new labels lie in few cells. A quick
     update keeps them: it must show a stroke's effect at once, and a full training follows it.
     """
-    if not effort.remembers or any(r.network and r.reads in ON_GRID for r in field.rounds):
-        return effort.rounds
+    if not plan.remembers or any(r.network and r.reads in ON_GRID for r in field.rounds):
+        return plan.rounds
     cells = sum(
         len(np.unique(Grid(own.labels.shape).node_of(np.flatnonzero(own.labels != UNKNOWN))))
         for own in examples
     )
     if cells >= LEAST_REGIONS:
-        return effort.rounds
-    return (("pixels", dict(effort.rounds)["pixels"]),) * len(effort.rounds)
+        return plan.rounds
+    return (("pixels", dict(plan.rounds)["pixels"]),) * len(plan.rounds)

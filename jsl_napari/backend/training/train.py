@@ -8,25 +8,29 @@ Both take the same steps, each in its own file:
     learn_joint      -> JSL's bag, scores and weights                  jsl_stage.py
 
 With a model to start from, `adapting` takes the place of the last two. After a stroke, a `Trainer`
-may make a `quick_update` in their place. Both are in adapt.py.
+may make a quick update in their place. They are in adapt.py and quick_update.py.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import replace
 
-from jsl_napari.backend.core.arrays import Ints
+from jsl_napari.backend.brf.inference import Inference
+from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import with_one_blas_thread
 from jsl_napari.backend.corrections.edits import Edit
+from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training.adapt import adapting, added_labels, quick_update
+from jsl_napari.backend.training.adapt import adapting
 from jsl_napari.backend.training.annotated_images import AnnotatedImage, Thumbnail, annotated
 from jsl_napari.backend.training.brf_stage import learn_brf
 from jsl_napari.backend.training.checkpoints import TrainingLog
 from jsl_napari.backend.training.feature_cache import FeatureCache
 from jsl_napari.backend.training.jsl_stage import learn_joint
+from jsl_napari.backend.training.quick_update import FullyTrained
 from jsl_napari.backend.training.training_set import TrainingSet, reading_labels
 
 
@@ -48,10 +52,19 @@ def training(
     object ids in `instances`, and pins and bans in `edits`. Labels that are negative or equal to
     `unlabelled` teach nothing. `classes` gives the names of ids.
     """
+    _check_effort(start, settings)
     annotations = annotated(images, labels, instances, unlabelled, edits)
     training_set = yield from reading_labels(annotations, classes or {}, start, settings)
     cache = FeatureCache.for_training(training_set, start, settings)
     return (yield from _full_training(training_set, cache, start, settings))
+
+
+def _check_effort(start: TrainedModel | None, settings: Settings) -> None:
+    if start is not None and settings.effort == "thorough":
+        raise JslError(
+            "Thorough effort is for training a new model, not for adapting one. "
+            "Use quick effort, or start from no model."
+        )
 
 
 def _full_training(
@@ -59,7 +72,10 @@ def _full_training(
 ) -> Work[TrainedModel]:
     """Boost the random field and learn JSL on its held-out beliefs, or else adapt `start`."""
     if start is not None:
-        return (yield from adapting(start, training_set, cache, settings))
+        adapted = adapting(
+            start, training_set, lambda field, example: Inference(field, cache(example)), settings
+        )
+        return (yield from adapted)
     log = TrainingLog(training_set)
     brf = yield from log.following(learn_brf(training_set, cache, settings, log))
     pretrained = yield from log.following(brf.pretraining())
@@ -68,25 +84,11 @@ def _full_training(
     return replace(brf.model(joint), report=log.checkpoint.report)
 
 
-@dataclass(frozen=True)
-class _FullyTrained:
-    """A fully trained model, with what a quick update must know of its training."""
-
-    model: TrainedModel
-    start: TrainedModel | None
-    """Held so that no other model can take the `id` in `conditions`."""
-    conditions: object
-    """All besides the labels that must be unchanged for a quick update."""
-    labels: dict[Hashable, Ints]
-    """The class indices of each example, by `FeatureCache.key_of`."""
-
-
 class Trainer:
     """Trains on one project again and again, keeping thumbnails, features and the last model.
 
-    A full training gives the same model whatever came before it. A quick update builds on the last
-    full training, never on another quick update, so errors do not pile up. Trainings must run one
-    after another.
+    A full training gives the same model whatever came before it. Trainings must run one after
+    another, except on a `fork`.
     """
 
     def __init__(self) -> None:
@@ -95,7 +97,20 @@ class Trainer:
         self._thumbnails: dict[Hashable, Thumbnail] = {}
         self._cache: FeatureCache | None = None
         self._extractor_inputs: object = None
-        self._last: _FullyTrained | None = None
+        self._last: FullyTrained | None = None
+        self._conditions: object = None  # All besides the labels that `_last` depends on.
+        self._start: TrainedModel | None = None  # Held, so that no other can take its ids.
+
+    @property
+    def can_update(self) -> bool:
+        """Whether there is a full training for a quick update to build on."""
+        return self._last is not None
+
+    def fork(self) -> "Trainer":
+        """A trainer with the same features and model, which may train while this one does."""
+        other = copy(self)
+        other._cache = copy(self._cache)  # Each training first gives it a table of its own.
+        return other
 
     @with_one_blas_thread
     def training(
@@ -110,38 +125,44 @@ class Trainer:
         edits: Sequence[Sequence[Edit]] | None = None,
         start: TrainedModel | None = None,
         settings: Settings = Settings(),  # noqa: B008
+        shown: Mapping[Hashable, Evidence] | None = None,
+        outcome: TrainedModel | None = None,
     ) -> Work[TrainedModel]:
         """Do what the function `training` does. Equal `keys` must mean equal pixels in an image.
 
-        With `quick`, a few labels that were added since the last full training are learned by a
-        quick update. Any other change still gets a full training.
+        With `quick`, labels that were added since the last full training, of either effort, are
+        learned by a quick update. Any other change still gets a full training. The update is spared
+        some work by the evidence of any whole images that are `shown`, by their keys.
+
+        If the `outcome` is known, as from a file, it is taken for that of a full training.
         """
+        _check_effort(start, settings)
         annotations = self._with_thumbnails(
             annotated(images, labels, None, unlabelled, edits), keys
         )
         training_set = yield from reading_labels(annotations, classes or {}, start, settings)
-        examples, last = training_set.examples, self._last
-        kind = training_set.scaling.scene, settings, start and id(start.field)
-        conditions = training_set.classes.ids, kind
+        examples = training_set.examples
+        kind = replace(settings, effort="quick"), start and id(start.field)
+        conditions = training_set.classes.ids, training_set.scaling.scene, kind
 
-        if quick and self._cache and last and last.conditions == conditions:
+        if quick and self._cache and self._last and self._conditions == conditions:
             self._cache.keep_only(keys, examples)
-            now = {self._cache.key_of(example): example for example in examples}
-            if (added := added_labels(last.labels, now)) is not None:
-                model = yield from quick_update(last.model, training_set, added, self._cache)
-                self.settled = False
+            if model := (yield from self._last.updating(training_set, self._cache, shown or {})):
+                self.settled = self._last.has_learned(examples)
                 return model
 
         used = [*dict.fromkeys(keys[example.index] for example in examples)]
         inputs = (used, training_set.scaling, kind) if start is None else id(start.extractor)
-        if self._cache is None or inputs != self._extractor_inputs:
-            self._last = self._cache = last = None  # Free the old features first.
+        if outcome is not None:
+            self._cache, self._extractor_inputs = FeatureCache(outcome.extractor, keys), None
+        elif self._cache is None or inputs != self._extractor_inputs:
+            self._last = self._cache = None  # Free the old features first.
             self._cache = FeatureCache.for_training(training_set, start, settings, keys)
             self._extractor_inputs = inputs
         (cache := self._cache).keep_only(keys, examples)
-        model = yield from _full_training(training_set, cache, start, settings)
-        learned = {cache.key_of(example): example.labels for example in examples}
-        self._last, self.settled = _FullyTrained(model, start, conditions, learned), True
+        model = outcome or (yield from _full_training(training_set, cache, start, settings))
+        self._last, self._start = FullyTrained(model, examples, cache), start
+        self._conditions, self.settled = (model.class_ids, model.extractor.scene, kind), True
         return model
 
     def _with_thumbnails(

@@ -90,6 +90,11 @@ class ProjectDocument:
         self.state = state or State()
         self.history = History[_UndoStep]()
         self.settings = Settings()
+        """Their effort is quick: a window is thorough only by `learns_in_pauses`."""
+        self.own_features: Literal["builtin", "dinov2"] | None = None
+        """The features for a model with no base. None in a new project, until they are chosen."""
+        self.learns_in_pauses = True
+        """Whether a window goes on to a thorough training, once the user pauses."""
         self.channels: tuple[str, ...] = ()
         """The channels to use, by number or name, in each image that has them. () is all."""
         self.pixel_size: tuple[float, ...] | None = None
@@ -100,6 +105,10 @@ class ProjectDocument:
         """The request that `model` was trained on."""
         self.learned_unread = False
         """Whether `model` is the stored one, and has learned the unread parts too."""
+        self.kept: TrainedModel | None = None
+        """A model that no pause replaces, such as one whose labels have been written."""
+        self.builtin: tuple[TrainedModel, TrainingRequest] | None = None
+        """The latest model without DINOv2, and what it learned. It labels a new image at once."""
         self.trainer = Trainer()
         self._unread: list[Unread] = []
         self._late: list[Callable[[State], State]] = []  # What each late part adds to a state.
@@ -114,6 +123,35 @@ class ProjectDocument:
     def reserved(self) -> tuple[int, ...]:
         """Ids that no new class may take, since the model uses them for its own."""
         return self.model.class_ids if self.model else ()
+
+    @property
+    def has_dinov2(self) -> bool:
+        """Whether the model is the project's own, and reads DINOv2's features."""
+        return self.state.base is None and self.model is not None and self.model.extractor.dinov2
+
+    @property
+    def is_thorough(self) -> bool:
+        """Whether the model is the project's own thorough one, or a quick update of that."""
+        own = self.model if self.state.base is None else None
+        return own is not None and own.settings.effort == "thorough"
+
+    @property
+    def stays_thorough(self) -> bool:
+        """Whether the model is thorough, and a pause brings another: no quick one need follow."""
+        return self.is_thorough and self.learns_in_pauses
+
+    @property
+    def is_updated(self) -> bool:
+        """Whether the model is a quick update of one that the project has trained."""
+        return bool(self.model and self.model.report and self.model.report.earlier)
+
+    @property
+    def settled(self) -> bool:
+        """False if a full training is to follow the last quick update, before the model is used.
+
+        An update of a model that is slow to train stays, until a pause brings the next such model.
+        """
+        return self.trainer.settled or self.stays_thorough or self.has_dinov2
 
     @property
     def files(self) -> list[Path]:
@@ -267,12 +305,31 @@ class ProjectDocument:
 
     def configure(self, settings: Settings, channels: tuple[str, ...]) -> None:
         """Set how the next model is trained."""
+        if settings.features != self.settings.features and self.state.base is None:
+            self.own_features = settings.features
         self.settings, self.channels = settings, channels
+        self.changed.emit()
+
+    def add_dinov2(self) -> None:
+        """Use DINOv2 from now on. A model without it counts as its first step, so is not behind."""
+        self.learned = self.learned and self.learned.with_settings(features="dinov2")
+        self.configure(replace(self.settings, features="dinov2"), self.channels)
+
+    def learn_in_pauses(self, wanted: bool) -> None:
+        """Set whether a thorough training follows the quick one."""
+        self.learns_in_pauses = wanted
         self.changed.emit()
 
     def take(self, model: TrainedModel | None, request: TrainingRequest | None) -> None:
         """Use a model that was trained on `request`."""
         self._use(model, request)
+        if model and request and self.state.base is None and not model.extractor.dinov2:
+            self.builtin = model, request
+        self.changed.emit()
+
+    def take_builtin(self, model: TrainedModel, request: TrainingRequest) -> None:
+        """Keep a model without DINOv2, which was trained on `request`, beside the one in use."""
+        self.builtin = model, request
         self.changed.emit()
 
     def receive(self, part: Unread, value: Marks | TrainedModel | Stack) -> None:
@@ -333,7 +390,9 @@ class ProjectDocument:
         self.settings, self.channels = newer.settings, newer.channels
         self.pixel_size, self.outputs = newer.pixel_size, newer.outputs
         self.model, self.learned = newer.model, self.training_request() if newer.learned else None
-        self.learned_unread = newer.learned_unread
+        self.learned_unread, self.kept = newer.learned_unread, newer.model
+        self.own_features, self.learns_in_pauses = newer.own_features, newer.learns_in_pauses
+        self.trainer = Trainer()
         self.unread = [replace(u, picture=u.picture and moved(u.picture)) for u in newer.unread]
         self.exporting(exported)(exported)
 
@@ -341,7 +400,9 @@ class ProjectDocument:
         """Move to another state. With a `title`, such as "stroke", the step can be undone."""
         if title is not None:
             self.history.record(title, self._present)
-        settings = state.base.settings if state.base else Settings()
+        settings = Settings(features=self.own_features or "builtin")
+        if state.base is not None:
+            settings = replace(state.base.settings, effort="quick")
         self._enter(_UndoStep(state, state.base, settings, len(self._late)))
 
     def mark(self, title: str, picture: Picture, change: Callable[[Marks], Marks]) -> None:

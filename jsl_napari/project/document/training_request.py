@@ -1,9 +1,12 @@
 """What one training of a project learns from, and how that is handed to the backend."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import Work
+from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.train import Trainer
@@ -37,10 +40,19 @@ class TrainingRequest:
         """Whether enough classes are painted: two, or one if there is a model to start from."""
         return len(self.painted) >= (2 if self.start is None else 1)
 
-    def training(self, trainer: Trainer, quick: bool = False) -> Work[TrainedModel]:
+    def with_settings(self, **changes: Any) -> "TrainingRequest":
+        """The same marks, with some other settings."""
+        return replace(self, settings=replace(self.settings, **changes))
+
+    def training(
+        self,
+        trainer: Trainer,
+        quick: bool = False,
+        shown: Mapping[ModelInput, Evidence] | None = None,
+    ) -> Work[TrainedModel]:
         """The work of training on it. If too little is painted, this call itself raises.
 
-        `quick` allows a quick update, in place of a full training.
+        `quick` allows a quick update, in place of a full training. What is `shown` speeds it up.
         """
         if not self.enough:
             raise JslError(
@@ -48,7 +60,11 @@ class TrainingRequest:
                 if self.start is None
                 else "Paint over a mistake first: choose the right class, and draw a stroke."
             )
-        return self._training(trainer, quick)
+        return self._training(trainer, shown or {}, quick=quick)
+
+    def resuming(self, trainer: Trainer, model: TrainedModel) -> Work[TrainedModel]:
+        """Have the trainer build on a `model` that learned this request in an earlier run."""
+        return self._training(trainer, {}, outcome=model)
 
     def finished(self, model: TrainedModel) -> TrainedModel:
         """A model that was trained on this request, with the channels of its images recorded."""
@@ -57,19 +73,23 @@ class TrainingRequest:
     def _stacks(self) -> list[Stack]:
         return for_training([plane.stack for plane in self.marks], self.start)
 
-    def _training(self, trainer: Trainer, quick: bool) -> Work[TrainedModel]:
+    def _training(
+        self, trainer: Trainer, shown: Mapping[ModelInput, Evidence], **options: Any
+    ) -> Work[TrainedModel]:
         table = self.classes.id_table()
         labels, edits = zip(*(marks.as_ids(table) for marks in self.marks.values()), strict=True)
         planes = [*zip(self.marks, self._stacks(), strict=True)]
+        keys = {plane: (plane, stack.chosen) for plane, stack in planes}
         model = yield from trainer.training(
             [stack.plane(plane.picture.plane) for plane, stack in planes],
             labels,
-            keys=[(plane, stack.chosen) for plane, stack in planes],
-            quick=quick,
+            keys=[*keys.values()],
+            shown={keys[plane]: evidence for plane, evidence in shown.items() if plane in keys},
             unlabelled=None,
             classes={c.id: c.name for c in self.painted if c.name},
             edits=edits,
             start=self.start,
             settings=self.settings,
+            **options,
         )
         return self.finished(model)

@@ -53,7 +53,7 @@ class Exporter:
             session.with_file("Saving", write, lambda _: session.say(f"Saved {path.name}."))
 
     def _with_model(self, use: Callable[[ProjectDocument, TrainedModel], None]) -> None:
-        """Wait for any training that is under way or due, so that the latest strokes count."""
+        """Wait until the latest strokes are learned, but for no training of a pause."""
         session, project = self._session, self._session.project
 
         def go() -> None:
@@ -106,4 +106,6 @@ class Exporter:
             protected=session.library.files,
         )
         session.say("")
+        project.kept = project.model  # The window goes on showing what was written.
         session.exporting.append(work, written)
+        session.pauses.follow()

@@ -4,7 +4,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from psygnal import Signal
+
 from jsl_napari.backend.core.errors import counted
+from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.training.checkpoints import Checkpoint, checkpoint_of
 from jsl_napari.project.document.project import ProjectDocument
@@ -27,7 +30,14 @@ class Learner:
     Live, each new request cancels the training of the last, so that the newest edit wins. It waits
     until `labels` show the edit, since the user sees that first. A request that has failed, or was
     stopped, is not tried again until the user asks.
+
+    These trainings have quick effort, and DINOv2 only once the model has it: see `PauseLearner`.
     """
+
+    advanced = Signal()
+    """It has started or ended some work, or found none to do."""
+    retrained = Signal()
+    """The user has asked for a training."""
 
     def __init__(self, events: EventQueue, status: Status, labels: LabelsInView) -> None:
         self.behind = False
@@ -39,14 +49,16 @@ class Learner:
         """The request that is being learned."""
         self.waiting: deque[Callable[[], object]] = deque()
         """The calls that were passed to `when_trained`."""
+        self.project = ProjectDocument()
+        self.request: TrainingRequest | None = None
+        """What there is to learn."""
         self._events, self._status, self._labels = events, status, labels
         self._live = True
-        self._project = ProjectDocument()
-        self._request: TrainingRequest | None = None
-        self._given_up = False
+        self._given_up = self._asked = False
         self._changed_at = 0.0
         self.jobs.ended.connect(self._wake)
         labels.jobs.ended.connect(self._wake)
+        labels.measuring.ended.connect(self._wake)
 
     @property
     def live(self) -> bool:
@@ -55,7 +67,7 @@ class Learner:
 
     @live.setter
     def live(self, live: bool) -> None:
-        self._live = live
+        self._live, self._asked = live, False
         self._wake()
 
     @property
@@ -66,22 +78,32 @@ class Learner:
     @property
     def due(self) -> bool:
         """Whether live mode is about to train."""
-        wanted = self.behind or not self._project.trainer.settled
+        wanted = self.behind or not self.project.settled
         return self.live and wanted and self.can_learn and not self._given_up
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether all is learned here, and the user wants it learned better: live, or by asking."""
+        done = not (self.behind or self.due or self.jobs.busy or self._given_up)
+        return done and (self.live or self._asked)
+
+    def pause_left(self, pause: float | None = None) -> float:
+        """The seconds until there has been no edit for as long as `pause`, or else `PAUSE`."""
+        return self._changed_at + (PAUSE if pause is None else pause) - time.monotonic()
 
     def follow(self, project: ProjectDocument, request: TrainingRequest | None) -> None:
         """Note what there is to learn now."""
         self._wake()
-        if project is not self._project or request is None:
+        if project is not self.project or request is None:
             if self.waiting and (self.running or self.due):
                 self._status.complain(f"The training was cut short.{self._drop_waiting()}")
             self.cancel()
             self._given_up = False
-        elif request != self._request:
-            self._changed_at, self._given_up = time.monotonic(), False
+        elif request != self.request:
+            self._changed_at, self._given_up, self._asked = time.monotonic(), False, False
             if self.live:
                 self.cancel()
-        self._project, self._request = project, request
+        self.project, self.request = project, request
         self.behind = request is not None and not project.has_learned(request)
         self.can_learn = request is not None and request.enough
         base = project.state.base
@@ -100,16 +122,32 @@ class Learner:
         self._wake()
 
     def retrain(self) -> None:
-        """Train in full, now."""
+        """Train in full, now. A thorough model is only updated, if another is going to follow."""
+        update = self.project.stays_thorough
         self._status.say("")
+        self.go_on()
+        if update and self.request is not None and not self.behind:
+            self._status.say("The model has learned all your strokes.")
+            return
         with self._status.reporting():
-            self._train(quick=False, report=True)
+            self._train(quick=update, report=True)
+
+    def go_on(self) -> None:
+        """Let the pause improve the present model, even if it is kept or live mode is off."""
+        self._asked, self._given_up, self.project.kept = True, False, None
+        self.retrained.emit()
+        self._wake()
+
+    def give_up(self) -> None:
+        """Learn nothing more until the next edit, or until the user asks."""
+        self._given_up = True
+        self._wake()
 
     def stop(self) -> None:
         """End the training, and keep what it has learned."""
         if (request := self.running) is None:
             return
-        checkpoint, project, dropped = self.checkpoint, self._project, self._drop_waiting()
+        checkpoint, project, dropped = self.checkpoint, self.project, self._drop_waiting()
         self.cancel()
         self._given_up = True
         if checkpoint is None:
@@ -137,19 +175,17 @@ class Learner:
         """Make the calls that wait for the model, or else start the live training that is due."""
         while self.waiting and self.jobs.job is None and not self.due:
             self.waiting.popleft()()
-        labelling = self._labels.outdated and self._labels.jobs.job is not None
-        if labelling or self.jobs.job is not None or not self.due:
-            return
-        pause = self._changed_at + PAUSE - time.monotonic()
-        if self.behind:
-            self._train(quick=True)
-        elif self.waiting or pause <= 0:
-            self._train(quick=False)
-        else:
-            self._events.call_later(pause, self._advance)
+        if self.due and not (self._labels.awaited or self.jobs.busy):
+            if self.behind:
+                self._train(quick=True)
+            elif self.waiting or self.pause_left() <= 0:
+                self._train(quick=False)
+            else:
+                self._events.call_later(self.pause_left(), self._advance)
+        self.advanced.emit()
 
     def _train(self, quick: bool, report: bool = False) -> None:
-        project, request = self._project, self._request
+        project, request = self.project, self.request
         if request is None:
             self._status.complain("Open an image first.")
             return
@@ -167,8 +203,27 @@ class Learner:
                     f"Trained on the strokes of {counted(len(request.marks), 'image')}."
                 )
 
-        self.jobs.replace(request.training(project.trainer, quick), trained)
+        self.jobs.replace(self._training(request, quick), trained)
         self.running, self._given_up = request, False
+
+    def _training(self, request: TrainingRequest, quick: bool) -> Work[TrainedModel]:
+        """The work of learning `request`. A slow model from an earlier run is built on, too."""
+        project, focused = self.project, self._labels.focused
+        model, learned, trainer = project.model, project.learned, project.trainer
+        changes = {"effort": "quick"}
+        if request.start is None and not project.has_dinov2:
+            changes["features"] = "builtin"
+        shown = {focused.task.plane: focused.result.evidence} if focused else {}
+        work = request.with_settings(**changes).training(trainer, quick, shown)
+        resumed = quick and (project.is_thorough or project.has_dinov2) and not trainer.can_update
+        if not (resumed and model and learned and learned.marks.keys() <= request.marks.keys()):
+            return work
+
+        def both() -> Work[TrainedModel]:
+            yield from learned.with_settings(**changes).resuming(trainer, model)
+            return (yield from work)
+
+        return both()
 
     def _fail(self, problem: str) -> None:
         self._given_up, self.running = True, None

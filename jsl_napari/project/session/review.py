@@ -1,7 +1,7 @@
 """Where the user should look next: places that the model doubts, and unfamiliar images."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -13,7 +13,7 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.queue import Place, in_order
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
-from jsl_napari.project.session.labelling import Labelled, Task
+from jsl_napari.project.session.labelling import Labelled, LabelsInView, Task
 
 _NEAR = 12
 """A mark within this many pixels answers a place. Fewer would ask again beside a stroke."""
@@ -45,9 +45,13 @@ class PlaceQueue:
 
 
 def finding_places(
-    project: ProjectDocument, model: TrainedModel, shown: Picture, at_hand: Labelled | None
+    project: ProjectDocument, model: TrainedModel, shown: Picture, labels: LabelsInView
 ) -> Work[PlaceQueue]:
-    """Search the picture on show and a few random others; of a large one, a random chunk."""
+    """Search the picture on show and a few random others; of a large one, a random chunk.
+
+    Where DINOv2 has not looked yet, the built-in model's doubts serve.
+    """
+    at_hand = labels.focused
     chance = random.Random(len(project.history))
     entries = [entry for entry in project.entries if not entry.missing]
     others = [
@@ -63,7 +67,7 @@ def finding_places(
         for done, task in enumerate(tasks):
             yield Snapshot("Looking for doubtful places", done, len(tasks))
             try:
-                places.append(_places(task, at_hand if done == 0 else None, chance))
+                places.append(_places(task, labels.at_once, at_hand if done == 0 else None, chance))
             except JslError:  # An image that the model cannot read has none.
                 places.append([])
         return PlaceQueue(model, pictures, in_order(places))
@@ -71,9 +75,16 @@ def finding_places(
     return work()
 
 
-def _places(task: Task, at_hand: Labelled | None, chance: random.Random) -> list[Place]:
+def _places(
+    task: Task,
+    at_once: Callable[[Task, chunks.Chunk], Task],
+    at_hand: Labelled | None,
+    chance: random.Random,
+) -> list[Place]:
     plan = chunks.plan(task.model, task.pixels)
     chunk = chance.choice(plan.chunks)
+    if (now := at_once(task, chunk)) is not task:
+        task, plan = now, chunks.plan(now.model, now.pixels)
     top, left = chunk.window.start
     found = finish(task.labelling(plan, chunk, at_hand)).result.places
     return [replace(place, row=place.row + top, column=place.column + left) for place in found]

@@ -15,9 +15,11 @@ from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.jobs import NOTICE, EventQueue, Job, JobQueue, in_one_step
+from jsl_napari.project.session.dinov2_choice import Dinov2Choice
 from jsl_napari.project.session.labelling import LabelsInView, Task
 from jsl_napari.project.session.learner import Learner
 from jsl_napari.project.session.library import Library
+from jsl_napari.project.session.pauses import PauseLearner, Step
 from jsl_napari.project.session.review import PlaceQueue, Unfamiliar, finding_places
 from jsl_napari.project.status import Status
 
@@ -50,6 +52,9 @@ class Session(Status):
         self.editing, self.exporting, self.files, self._seeking = (
             JobQueue(events, self.complain) for _ in range(4)
         )
+        self.dinov2 = Dinov2Choice(events, self)
+        urgent = self.labels.jobs, self.labels.measuring, self._seeking, self.editing
+        self.pauses = PauseLearner(events, self, self.learner, self.dinov2, urgent, self.exporting)
         self._places: PlaceQueue | None = None
         self._state = self.project.state
         self.labels.labels_changed.connect(self._note_verdict)
@@ -105,8 +110,9 @@ class Session(Status):
 
     @property
     def idle(self) -> bool:
-        """Whether all work is done and saved."""
-        return not (self.job or self.learner.due or self.learner.waiting or self.library.busy)
+        """Whether all work is done and saved, but for that of `pauses`, which nobody waits for."""
+        working = self.job or self.labels.measuring.job or self.library.busy
+        return not (working or self.learner.due or self.learner.waiting)
 
     def show(self, project: ProjectDocument, picture: Picture | None) -> None:
         """Turn to another picture, and label it."""
@@ -156,7 +162,7 @@ class Session(Status):
 
         if not go(self._places):
             self.say("")
-            work = finding_places(project, model, self.picture, self.labels.focused)
+            work = finding_places(project, model, self.picture, self.labels)
             self._seeking.replace(work, go)
 
     def stop(self) -> None:
@@ -177,6 +183,7 @@ class Session(Status):
     def pause(self) -> None:
         """Drop all work that the user is not going to see. `relabel` takes it up again."""
         self.learner.follow(self.project, None)
+        self.pauses.cancel()
         self.labels.halt()
         self._seeking.cancel()
 
@@ -191,7 +198,7 @@ class Session(Status):
         return [*long, self.editing, self.files]
 
     def _note_verdict(self) -> None:
-        if (coverage := self.labels.coverage) is not None and self.picture is not None:
+        if (coverage := self.labels.coverage) and coverage.novelties and self.picture is not None:
             self.unfamiliar.note(self.picture.entry, coverage.unfamiliar, self.picture.plane)
 
     def _follow(self) -> None:
@@ -208,6 +215,8 @@ class Session(Status):
         self.unfamiliar.follow(project)
         self.labels.follow(Task.of(project, picture, model) if picture and model else None, rebased)
         self.learner.follow(project, project.training_request(picture) if picture else None)
+        self.dinov2.follow(project)
+        self.pauses.follow()
         self.changed.emit()
 
 
@@ -253,9 +262,36 @@ def advice(session: Session) -> str:
         return "The labels are out of date." * (session.result is not None)
     if learner.behind and not learner.can_learn:
         return "The labels are out of date. Paint at least two classes to train again."
-    if learner.behind:
+    if learner.behind and not session.labels.provisional:
         return "The model has not learned your latest corrections. Press Retrain."
-    return f"Paint over any mistake with the right class. {layout(project)}".strip()
+    return f"Paint over any mistake with the right class. {remark(session)}".strip()
+
+
+def remark(session: Session) -> str:
+    """What goes on in the background, or else what kind of model there is."""
+    project = session.project
+    thorough = project.is_thorough and not project.is_updated
+    lacking = project.settings.features == "dinov2" and not (
+        project.has_dinov2 or project.state.base
+    )
+    if lacking and session.dinov2.failed and not session.message_is_problem:
+        return "DINOv2 could not be loaded. Retrain tries again."
+    return meanwhile(session) or "Trained thoroughly. " * thorough + layout(project)
+
+
+def meanwhile(session: Session) -> str:
+    """What goes on without the user's waiting for it, and is going to change the labels."""
+    project, step, download = session.project, session.pauses.step, session.dinov2.jobs.job
+    if session.labels.provisional:
+        return "These labels are the built-in model's, until DINOv2 has looked here."
+    if download is not None and download.snapshot.total:
+        done, total = download.snapshot.done, download.snapshot.total
+        return f"Meanwhile DINOv2 is downloading: {done} of {total} MB."
+    if session.pauses.due is Step.DINOV2 and not project.has_dinov2:
+        return "Meanwhile a model with DINOv2 is learning, to take this one's place."
+    if step is Step.THOROUGH:
+        return "Meanwhile the model goes on learning. No need to wait."
+    return ""
 
 
 def layout(project: ProjectDocument) -> str:

@@ -70,6 +70,7 @@ class Contents:
     model: TrainedModel | None
     model_is_current: bool
     unread: list[Unread]
+    learns_in_pauses: bool
 
     @classmethod
     def of(cls, project: ProjectDocument) -> "Contents":
@@ -84,17 +85,17 @@ class Contents:
             project.pixel_size,
             project.outputs,
             project.model,
-            learned_all
-            and project.has_learned(project.training_request())
-            and project.trainer.settled,
+            learned_all and project.has_learned(project.training_request()) and project.settled,
             unread,
+            project.learns_in_pauses,
         )
 
     @property
     def work(self) -> list[object]:
         """What the user has made, to compare. The model is left out: it can be trained again."""
         entries = [(e, own.name, own.origin, own.given_scale) for e, own in self.entries.items()]
-        return [self.state, entries, self.settings, self.channels, self.pixel_size]
+        choices = self.settings, self.channels, self.pixel_size, self.learns_in_pauses
+        return [self.state, entries, *choices]
 
     @property
     def has_marks(self) -> bool:
@@ -181,6 +182,7 @@ class Folder:
             contents.pixel_size,
             OutputsRecord(outputs.kinds, self._stored_paths(*filter(None, [outputs.folder]))),
             self._revisions | ({self._window: count} if edited else {}),
+            contents.learns_in_pauses,
         )
         if self.changed:  # Writing the parts may have taken long.
             raise NotOurs(f"{self.path.name} has been changed by another program.")

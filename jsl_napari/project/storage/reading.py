@@ -164,6 +164,10 @@ def _read(folder: Path, record: ProjectRecord) -> Stored:
         project.model, project.learned, project.learned_unread = model, request, request is not None
     exported = [e for e, own in zip(project.entries, record.images, strict=True) if own.exported]
     project.exporting(exported)(exported)
+    project.own_features = None if record.base_name else record.settings.features
+    project.learns_in_pauses = record.learns_in_pauses is not False
+    if exported or record.learns_in_pauses is None:
+        project.kept = project.model
     return stored
 
 

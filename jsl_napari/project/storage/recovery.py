@@ -28,9 +28,14 @@ class Unnamed:
         return f"{self.images[0]:.40}{more}, {self.saved:%d %b %H:%M}"
 
 
+def user_folder() -> Path:
+    """Our folder among the user's data."""
+    return user_data_path("jsl-napari", appauthor=False).resolve()
+
+
 def recovery_folder() -> Path:
-    """The folder of unnamed projects, among the user's data."""
-    return user_data_path("jsl-napari", appauthor=False).resolve() / "unnamed"
+    """The folder of unnamed projects."""
+    return user_folder() / "unnamed"
 
 
 def new_folder() -> Folder:

@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
 from jsl_napari.ui.canvas.controller import controller_of
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.docks.class_panel import ClassPanel
+from jsl_napari.ui.docks.dinov2_offer import Dinov2Offer
 from jsl_napari.ui.docks.images_panel import ImagesPanel
 from jsl_napari.ui.docks.project_panel import ProjectPanel
 from jsl_napari.ui.docks.results_panel import ResultsPanel
@@ -44,7 +45,7 @@ class MainDock(Panel):
         self.project, self.images = ProjectPanel(controller), ImagesPanel(controller)
         self.classes, self.tools = ClassPanel(controller), ToolPanel(controller)
         self.training, self.results = TrainingPanel(controller), ResultsPanel(controller)
-        self.why = self.results.why
+        self.offer, self.why = Dinov2Offer(controller), self.results.why
         self.inspector: Inspector | None = None
         self.column.setContentsMargins(6, 6, 6, 4)
         self.column.setSpacing(8)
@@ -55,6 +56,7 @@ class MainDock(Panel):
             self.tools,
             self.training,
             self.results,
+            self.offer,
         ):
             self.column.addWidget(widget, {self.images: 4, self.classes: 5}.get(widget, 0))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)

@@ -81,8 +81,9 @@ class ResultsPanel(Panel):
         home = self.session.library.autosaves[project].path or project.home
         last = project.outputs
         dialog = ExportDialog(len(entries), last.folder or home / "results", last.kinds, self)
-        if dialog.exec():
-            self.controller.exporter.label(entries, dialog.folder, dialog.kinds)
+        with self.session.pauses.holding():
+            if dialog.exec():
+                self.controller.exporter.label(entries, dialog.folder, dialog.kinds)
         dialog.deleteLater()
 
     def _strokes(self, entry: Entry) -> None:

@@ -19,7 +19,7 @@ from qtpy.QtWidgets import (
 )
 
 from jsl_napari.backend.settings import Settings
-from jsl_napari.project.session.session import activity, advice, layout, warning
+from jsl_napari.project.session.session import activity, advice, meanwhile, remark, warning
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.controls import (
@@ -38,6 +38,11 @@ _MODELS = {"": "My strokes alone", "outdoor": "outdoor (photographs)", "desk": "
 _DINOV2_TIP = (
     "Add a pretrained network: slower, and often more accurate. "
     "It is downloaded once (88 MB). A loaded model keeps the features that it has."
+)
+_NEW_PROJECTS_TIP = "Each new project starts with DINOv2 features. Others keep their setting."
+_PAUSES_TIP = (
+    "When you pause, train a more accurate model, which takes up to a minute of all cores. "
+    "Any edit interrupts it. Turn it off to spare a battery. A loaded model is only adapted."
 )
 _LAYOUTS = {
     "auto": ("Decide from the strokes", "A scene only where the classes clearly keep their places"),
@@ -127,11 +132,11 @@ class TrainingPanel(Panel):
             return f"{session.message} {unfamiliar}".strip()
         if session.result is not None and not session.stale and not session.message:
             if tool.outlines:
-                return f"{tool.tip} Shift+wheel shows other outlines."
+                return f"{tool.tip} {meanwhile(session) or 'Shift+wheel shows other outlines.'}"
             if tool in (Tool.POINT, Tool.SPLIT, Tool.MERGE):
-                return tool.tip
+                return f"{tool.tip} {meanwhile(session)}".strip()
         if session.message and session.result is not None and not session.stale:
-            return f"{session.message} {layout(session.project)}".strip()
+            return f"{session.message} {remark(session)}".strip()
         return f"{session.message} {advice(session)}".strip()
 
     def _press(self) -> None:
@@ -154,6 +159,12 @@ class TrainingPanel(Panel):
         add_action(menu, "Use DINOv2 features", toggle, pretrained, _DINOV2_TIP).setEnabled(
             base is None
         )
+        always = bool(self.session.dinov2.in_new_projects)
+        answer = partial(self.session.dinov2.answer, not always)
+        add_action(menu, "Use DINOv2 in new projects", answer, always, _NEW_PROJECTS_TIP)
+        on = project.learns_in_pauses and base is None
+        toggle = partial(self._learn_in_pauses, not on)
+        add_action(menu, "Go on learning in pauses", toggle, on, _PAUSES_TIP).setEnabled(not base)
         self._fill_layouts(menu)
         add_action(menu, "Settings…", self._edit_settings)
 
@@ -166,26 +177,39 @@ class TrainingPanel(Panel):
             choose = partial(self._configure, layout=value)
             add_action(layouts, title, choose, value == project.settings.layout, tip)
 
+    def _learn_in_pauses(self, wanted: bool) -> None:
+        if wanted != self.session.project.learns_in_pauses:
+            self.session.project.learn_in_pauses(wanted)
+            if wanted:
+                self.session.learner.go_on()
+
     def _load(self) -> None:
         path, _ = QFileDialog.getOpenFileName(self, "Load a model", "", _MODEL_FILES)
         if path:
             self.controller.opener.load_model(Path(path))
 
     def _save(self) -> None:
-        path, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.jsl", _MODEL_FILES)
-        if path:
-            self.controller.exporter.model(Path(path))
+        with self.session.pauses.holding():
+            path, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.jsl", _MODEL_FILES)
+            if path:
+                self.controller.exporter.model(Path(path))
 
     def _configure(self, **changes: Any) -> None:
         project = self.session.project
         project.configure(replace(project.settings, **changes), project.channels)
 
     def _edit_settings(self) -> None:
+        """In the form, thorough effort stands for going on learning in pauses."""
         project = self.session.project
-        dialog = SettingsDialog(project.settings, self)
+        shown = replace(
+            project.settings, effort="thorough" if project.learns_in_pauses else "quick"
+        )
+        dialog = SettingsDialog(shown, self)
         if dialog.exec():
             with self.session.reporting():
-                project.configure(dialog.settings(), project.channels)
+                chosen = dialog.settings()
+                project.configure(replace(chosen, effort="quick"), project.channels)
+                self._learn_in_pauses(chosen.effort == "thorough")
         dialog.deleteLater()
 
 
