@@ -78,7 +78,7 @@ def train(
     progress : bool
         Show a progress bar on stderr.
     **settings
-        Fields of `Settings`.
+        Fields of `Settings`, such as `effort="thorough"`.
 
     Returns
     -------

@@ -1,11 +1,14 @@
 """The inspector's views, without a window."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import jsl_napari as jsl
+from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.files.exports.rasters import ANIMATION_FORMATS, write_animation
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.inspection.figures import YELLOW, grey, percent, rgb
@@ -28,7 +31,9 @@ from jsl_napari.synthetic import desk_scene
 
 def subject_of(model, image, **options):
     legend = shown_legend(ClassList(), model.class_ids)
-    return Subject(model.predict(image, **options), legend, image)
+    return Subject(
+        model.predict(image, **options), getattr(model, "parameters", model), legend, image
+    )
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +49,68 @@ def test_every_round_has_its_pages(desk):
         assert len(pages["Cascade"].figures) == 4
         assert bool(pages["Learner"].figures) <= bool(step.network or step.patches)
         assert bool(pages["Fragments"].figures) == ("context" in step.description)
-        assert len(pages["Kernels"].figures) == (4 if t >= 5 else 0)
+        assert len(pages["Kernels"].figures) == 4 * desk.result.beliefs[t].plane("G", 3).any()
         for patch in step.patches:
             template, mask, _ = pages["Learner"].figures
             assert_array_equal(template.picture, grey(patch.template))
             assert_array_equal(mask.picture[..., 0] > 0, patch.mask)
+
+
+def without_messages(model, *more):
+    rounds = tuple(replace(step, message=None, fine=None) for step in model.field.rounds)
+    return replace(model, field=replace(model.field, rounds=(*rounds, *more)))
+
+
+def test_where_context_is_off_the_views_say_why(desk, small_model, scene):
+    assert PAGES["Maps"](desk, 0, [3], 20).figures[2].words.startswith("Context begins in round")
+    assert not any(
+        figure.words
+        for figure in PAGES["Maps"](desk, len(desk.result.beliefs) - 1, [3], 20).figures
+    )
+    model = without_messages(small_model.parameters)
+    checked, unchecked = (replace(model.report, checked=(done,) * 3) for done in (True, False))
+    for reason, changes in {
+        "did not help": {"report": checked},
+        "two places": {"report": unchecked},
+        "local rounds": {"settings": replace(model.settings, local_rounds=9)},
+        "adapting": {"report": None},
+    }.items():
+        subject = subject_of(replace(model, **changes), scene(9)[0])
+        b, F, G = PAGES["Maps"](subject, 2, [1], 20).figures
+        assert (b.words, F.words) == ("", "")
+        assert reason in G.words
+        assert reason in PAGES["Kernels"](subject, 2, [1]).caption
+        view = why_view(subject, (5, 5), None)
+        assert reason in view.text
+        assert view.account.rows[-1].values == (0, 0, 0)
+
+
+class Ramp:
+    """A message between pixels, to the first class alone."""
+
+    description = "a ramp"
+
+    def __call__(self, features, odds, folds):
+        return np.indices(odds.shape[1:], np.float32)[1:] / odds.shape[2]
+
+
+def test_a_message_between_pixels_is_context_and_adds_up(cell_model, cells):
+    model = without_messages(cell_model, *[Round("pixels", fine=Ramp())] * 2)
+    subject, last = subject_of(model, cells(5)[0]), len(model.field.rounds) - 1
+    assert [bool(subject.without_context(k)) for k in (0, 1)] == [False, True]
+    assert subject.without_context(0, 0) == f"Context begins in round {last}."
+    assert_allclose(subject.result.beliefs[-1].G[:, 3, 96], [1.5, 0])
+    sent, silent = PAGES["Learner"](subject, last, [0, 1], 20).figures
+    assert (sent.words, bool(silent.words)) == ("", True)
+    assert len(np.unique(sent.picture[0], axis=0)) > 10
+
+    why = subject.result.explain(3, 96)
+    (part,) = (part for part in why.parts if part.message)
+    assert (part.name, part.message, why.label) == ("context", "a ramp", 1)
+    assert_allclose(part.odds, [1.5, 0])
+    assert sum(part.value for part in why.parts) == pytest.approx(why.lead, abs=2e-3)
+    context = why_view(subject, (3, 96), None).account.rows[-1]
+    assert [(row.title, row.values) for row in context.parts] == [("a ramp", context.values)]
 
 
 def test_a_coarse_overlay_holds_real_values(desk):

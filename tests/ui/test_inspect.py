@@ -198,7 +198,9 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     for page in ("Cascade", "Learner", "Fragments", "Kernels"):
         user.choose(tab.pages, page)
         assert_fits(user)
-    assert len(tab.figures.page.figures) == 2 * 3
+    with_kernels = beliefs.inference.states[-1].G[..., [2, 0]].any((0, 1)).sum()
+    assert len(tab.figures.page.figures) == 3 * with_kernels
+    assert with_kernels or "ontext" in tab.figures.page.caption
 
     user.choose(tab.pages, "Maps")
     for name in ("rounds.txt", "rounds.gif"):

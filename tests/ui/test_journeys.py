@@ -228,6 +228,41 @@ def test_samples_classes_and_imports(user, tmp_path, answer, monkeypatch):
     assert jsl.load(tmp_path / "m.jsl").class_ids == user.session.result_ids
 
 
+def test_from_the_offer_of_dinov2_to_a_thorough_model(user, scene, thorough, dinov2, monkeypatch):
+    dock, session, until = user.dock, user.session, user.qtbot.waitUntil
+    user.viewer.add_image(scene(0)[0])
+    user.wait()
+    user.hurry()
+    until(dock.offer.isVisible)
+    assert dock.window().height() == 768
+    user.click(dock.training.live)
+    user.click(dock.offer.accept)
+    user.paint("Class 1", (3, 10), (3, 50))
+    user.paint("Class 2", (44, 10), (44, 50))
+    assert not dock.offer.isVisible()
+    assert user.layer(LABELS).data[[8, 40], 2].tolist() == [1, 2]
+    assert "downloading: 30 of 88 MB" in user.status
+
+    dinov2.arrived.set()
+    until(lambda: "goes on learning" in user.status and dock.idle, timeout=600_000)
+    assert session.project.has_dinov2
+    user.pick(dock.training.model.menu(), "pauses")
+    assert session.pauses.step is None
+
+    def choose_thorough(dialog):
+        assert dialog.settings().effort == "quick"
+        dialog.editors["effort"].value = "thorough"
+        return True
+
+    monkeypatch.setattr(QDialog, "exec", choose_thorough)
+    thorough.may_end.set()
+    user.pick(dock.training.model.menu(), "Settings")
+    until(lambda: "Trained thoroughly" in user.status and dock.idle, timeout=600_000)
+    assert session.project.has_dinov2
+    assert_array_equal(user.layer(LABELS).data, session.result.labels)
+    assert session.labels.focused.task.model is session.project.model
+
+
 @pytest.mark.usefixtures("qapp")
 def test_settings_form_returns_what_was_typed():
     dialog = SettingsDialog(jsl.Settings(seed=123_456), None)

@@ -137,6 +137,14 @@ class Beliefs(Sequence[RoundMaps]):
         return F, G
 
 
+def first_context(inference: Inference) -> list[int | None]:
+    """For each class, the first round after which its G is not zero everywhere, if any."""
+    sent = np.array([state.G.any((0, 1)) for state in inference.states])
+    for t, planes in inference.fine_messages(len(sent) - 1).items():
+        sent[t, : len(planes)] |= planes.any((1, 2))
+    return [int(rounds.argmax()) if rounds.any() else None for rounds in sent.T]
+
+
 def total_message(field: RandomField, t: int) -> Message | None:
     """g_1 + ... + g_t, if any round up to `t` has sent a message."""
     messages = [step.message for step in field.rounds[: t + 1] if step.message is not None]

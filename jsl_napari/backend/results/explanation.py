@@ -8,7 +8,8 @@ difference, which shares it out exactly over the terms of F and G.
 G is split further by the class whose beliefs sent it (equation 11 of the BRF paper). A linear term
 is a sum over the senders already. A stump fires on a fragment's whole response, so its height is
 shared out by what each class gave to that response. Each class is credited with what it sent beyond
-the baseline, in which every belief is at its prior.
+the baseline, in which every belief is at its prior. A message between pixels mixes its inputs, so
+it is a term of its own, with no sender.
 """
 
 from dataclasses import dataclass, replace
@@ -40,15 +41,18 @@ class Part:
     value : float
         Positive if it speaks for the label, and negative if for the rival.
     sender : int or None
-        For context, the id of the class that sent it; None for the baseline.
+        For context, the id of the class that sent it; None for the baseline, and for a `message`.
     odds : (float, float) or None
         For a term of F or G, what it added to the log-odds of the label and of the rival.
+    message : str or None
+        For context that passed between pixels, what sent it, in a few words.
     """
 
     name: str
     value: float
     sender: int | None = None
     odds: tuple[float, float] | None = None
+    message: str | None = None
 
 
 @dataclass(frozen=True)
@@ -143,7 +147,7 @@ def explain(
 
     flat = beliefs.working(*pixel)
     terms = _terms(beliefs, flat)
-    odds = np.sum([values for _, _, values in terms], 0)
+    odds = np.sum([values for _, values in terms], 0)
     deciding = kept[0] if kept is not None and kept[1].take(flat[0]) else tilings
     shares, covered = class_shares(odds, 0), deciding.marginal(pixel)
     believed = shares if covered is None else replace(mixing, tiling_weight=0)(covered, shares)
@@ -152,8 +156,8 @@ def explain(
     else:
         slope = (1 if covered is None else mixing.belief_weight) * logistic(-odds[first])
     parts = [
-        Part(name, float(slope * np.subtract(*values[pair])), sender, tuple(values[pair].tolist()))
-        for name, sender, values in terms
+        replace(part, value=float(slope * np.subtract(*own[pair])), odds=tuple(own[pair].tolist()))
+        for part, own in terms
     ]
     if covered is not None:
         parts.append(Part("tilings", lead(replace(mixing, belief_weight=0)(covered, shares))))
@@ -171,20 +175,22 @@ def explain(
     )
 
 
-def _terms(beliefs: Beliefs, pixel: Ints) -> list[tuple[str, int | None, Floats]]:
-    """The terms of F + G at a working pixel: each one's name, sender and (K,) log-odds."""
+def _terms(beliefs: Beliefs, pixel: Ints) -> list[tuple[Part, Floats]]:
+    """The terms of F + G at a working pixel: each one's part, yet to be valued, and (K,) odds."""
     inference, prior = beliefs.inference, beliefs.inference.field.prior.astype(float)
     local, corrected = beliefs.at(pixel, [len(inference.states) - 1, len(beliefs) - 1])[0][:, 0]
-    terms: list[tuple[str, int | None, Floats]] = [
-        ("prior", None, prior),
-        ("local evidence", None, local - prior),
+    terms: list[tuple[Part, Floats]] = [
+        (Part("prior", 0), prior),
+        (Part("local evidence", 0), local - prior),
     ]
     if beliefs.corrections is not None:
-        terms.append(("corrections", None, corrected - local))
+        terms.append((Part("corrections", 0), corrected - local))
     senders = zip(
         (*beliefs.canvas.class_ids, None), context_by_sender(inference, pixel), strict=True
     )
-    return terms + [("context", sender, sent) for sender, sent in senders]
+    terms += [(Part("context", 0, sender), sent) for sender, sent in senders]
+    fine = _context_by_message(inference, pixel)
+    return terms + [(Part("context", 0, message=name), sent) for name, sent in fine.items()]
 
 
 def _readings(
@@ -209,7 +215,7 @@ def _readings(
 def context_by_sender(inference: Inference, pixel: Ints) -> Floats:
     """(K + 1, K): what each class's beliefs, and last the baseline, gave to each class's final G.
 
-    `pixel` holds one flat index at the working scale.
+    `pixel` holds one flat index at the working scale. Messages between pixels are left out.
     """
     classes = len(inference.field.prior)
     sent, corners = (
@@ -221,6 +227,17 @@ def context_by_sender(inference: Inference, pixel: Ints) -> Floats:
         updated = _last_update(inference, y, x)
         for t in set(updated[updated > 0].tolist()):
             sent += weight * _sent(inference, t, y, x) * (updated == t)
+    return sent
+
+
+def _context_by_message(inference: Inference, pixel: Ints) -> dict[str, Floats]:
+    """The (K,) log-odds that each kind of message between pixels gave to G, by its description."""
+    field, sent = inference.field, dict[str, Floats]()
+    for t, planes in inference.fine_messages(len(field.rounds) - 1).items():
+        message = field.rounds[t].fine
+        assert message is not None
+        own = sent.setdefault(message.description, np.zeros(len(field.prior)))
+        own[: len(planes)] += planes.reshape(len(planes), -1)[:, pixel[0]]
     return sent
 
 

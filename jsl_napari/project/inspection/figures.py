@@ -70,6 +70,8 @@ class Figure:
     tip: str = ""
     scale: ColourScale | None = None
     colour: str | None = None
+    words: str = ""
+    """If the picture is blank, why. They are shown in its place."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ an index into a result's beliefs, and `k` a class's index in the model.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,18 +60,25 @@ QUANTITIES = {
 }
 
 
-def map_figures(maps: Sequence[NDArray], legend: Legend, classes: Sequence[int]) -> list[Figure]:
-    """A figure of b, F and G for each class index, from three (K, h, w) maps."""
+def map_figures(
+    maps: Sequence[NDArray], legend: Legend, classes: Sequence[int], why: Callable[[int], str]
+) -> list[Figure]:
+    """A figure of b, F and G for each class index, from three (K, h, w) maps.
+
+    `why` gives the reason that a class's G is zero, if it is.
+    """
     return [
         Figure(
             quantity.title if len(classes) == 1 else f"{name}: {legend.titles[k]}",
             quantity.scale(values[k]),
-            f"{name} of {legend.titles[k]}: {quantity.tip}.",
+            f"{name} of {legend.titles[k]}: {quantity.tip}. {words}".strip(),
             quantity.scale,
             legend.colours[k],
+            words,
         )
         for k in classes
         for (name, quantity), values in zip(QUANTITIES.items(), maps, strict=True)
+        for words in [why(k) if name == "G" else ""]
     ]
 
 
@@ -87,7 +95,8 @@ def sampled(subject: Subject, rounds: Sequence[int], pixels: Lattice) -> dict[st
 def maps_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
     """b, F and G after entry t of the beliefs, in a row for each class index."""
     maps = sampled(subject, [t], lattice(subject.whole, side))
-    figures = map_figures([values[0] for values in maps.values()], subject.legend, classes)
+    why = partial(subject.without_context, t=t)
+    figures = map_figures([values[0] for values in maps.values()], subject.legend, classes, why)
     caption = f"Round {t + 1} added {subject.result.beliefs[t].description}."
     if len(classes) == 1:
         caption = f"Maps of {subject.legend.titles[classes[0]]}. {caption}"
@@ -113,6 +122,12 @@ def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
     """The patch and mask, or the strongest feature, of each class whose F the round changed."""
     beliefs, legend = subject.result.beliefs, subject.legend
     field, (rows, columns) = beliefs.inference.field, lattice(subject.whole, side)
+    if (
+        t < len(field.rounds)
+        and field.rounds[t].fine
+        and not field.rounds[t].updates(len(legend.ids)).any()
+    ):
+        return _fine_message_page(subject, t, classes, (rows, columns))
     F = sampled(subject, [max(t - 1, 0), t], (rows, columns))["F"]
     added = F[1] - (F[0] if t else field.prior[:, None, None])
     changed = np.flatnonzero(added.any((1, 2))).tolist()
@@ -140,6 +155,22 @@ def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
     return Page(caption, tuple(figures))
 
 
+def _fine_message_page(subject: Subject, t: int, classes: Sequence[int], pixels: Lattice) -> Page:
+    """What a round's message between pixels added to G, for each class index."""
+    beliefs, legend = subject.result.beliefs, subject.legend
+    sent = beliefs.inference.fine_messages(t)[t]
+    shape, flat = (len(pixels[0]), len(pixels[1])), beliefs.working(*pixels)
+    figures = []
+    for k in classes:
+        added = sent[k].take(flat).reshape(shape) if k < len(sent) else np.zeros(shape)
+        title, tip = f"g: {legend.titles[k]}", "What this round added to G, in log-odds."
+        scale, words = ColourScale.covering(added), "It sent nothing to this class."
+        words *= not sent[k : k + 1].any()
+        figures.append(Figure(title, scale(added), tip, scale, legend.colours[k], words))
+    caption = f"Round {t + 1} added {beliefs[t].description}, as a message between pixels."
+    return Page(caption, tuple(figures))
+
+
 def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
     """The strongest graph fragments of the round's message to the first class that it reaches."""
     field, legend = subject.result.beliefs.inference.field, subject.legend
@@ -147,7 +178,10 @@ def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int =
         if fragments := chosen_fragments(field, t, k):
             break
     else:
-        return Page(f"Round {t + 1} added no message, so it chose no graph fragment.")
+        if t < len(field.rounds) and field.rounds[t].fine is not None:
+            return Page(f"Round {t + 1}'s message passes between pixels: see Learner.")
+        why = subject.without_context(classes[0], t)
+        return Page(why or f"Round {t + 1} added no message, so it chose no graph fragment.")
     figures = []
     for fragment in fragments[:_MOST_FRAGMENTS]:
         mask, senders = fragment.mask, np.flatnonzero(fragment.mask.any(0))
@@ -166,11 +200,12 @@ def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int =
 def kernels_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
     """W' from every class to each of those chosen, on one scale for all rounds."""
     field, legend = subject.result.beliefs.inference.field, subject.legend
-    figures, last = [], len(field.rounds) - 1
+    figures, last, targets = [], len(field.rounds) - 1, []
     for k in classes:
         kernels, final = kernels_into(field, min(t, last), k), kernels_into(field, last, k)
-        if kernels is None or final is None:
+        if kernels is None or final is None or not kernels.any():
             continue
+        targets.append(legend.titles[k])
         scale = ColourScale.covering(final)
         for sender, weights in enumerate(kernels.T):
             title, colour = legend.titles[sender], legend.colours[sender]
@@ -178,10 +213,11 @@ def kernels_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
             bar = scale if sender == kernels.shape[1] - 1 else None
             figures.append(Figure(title, _rings(scale(weights)), tip, bar, colour))
     if not figures:
-        return Page(f"By round {t + 1} there is no context, so there are no kernels.")
-    targets = ", ".join(legend.titles[k] for k in classes)
-    caption = f"W' from each class to {targets}, after round {t + 1}. {_reach_caption(subject)}"
-    return Page(caption, tuple(figures), len(figures) // len(classes) if len(classes) > 1 else None)
+        why = subject.without_context(classes[0], t)
+        return Page(why or "This class's context passes between pixels, so it has no kernels.")
+    whom = ", ".join(targets)
+    caption = f"W' from each class to {whom}, after round {t + 1}. {_reach_caption(subject)}"
+    return Page(caption, tuple(figures), len(figures) // len(targets) if len(targets) > 1 else None)
 
 
 def cascade_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:

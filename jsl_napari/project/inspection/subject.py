@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from psygnal import SignalGroupDescriptor
 
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.beliefs import first_context
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.files.exports.legend import Legend
@@ -30,13 +32,14 @@ def shown_legend(classes: ClassList, ids: Sequence[int]) -> Legend:
 
 
 class Subject:
-    """One result, and the (H, W[, C]) pixels under it.
+    """One result, the model that gave it, and the (H, W[, C]) pixels under it.
 
     Making one is slow, so a job does it. It computes the tilings and the bag's index, which a
     result leaves until they are needed, so that selecting is then instant.
     """
 
-    def __init__(self, result: Result, legend: Legend, image: NDArray) -> None:
+    def __init__(self, result: Result, model: TrainedModel, legend: Legend, image: NDArray) -> None:
+        self._model, self._first_context = model, first_context(result.beliefs.inference)
         self.result, self.legend, self._image = result, legend, np.atleast_3d(image)
         self.whole: Box = Box.whole(result.labels.shape)
         self.tilings = result.tilings
@@ -44,6 +47,21 @@ class Subject:
         some = self._image[lattice(self.whole, 100)][..., :3].astype(np.float32)
         low, high = np.percentile(np.nan_to_num(some, posinf=0, neginf=0), (0.2, 99.8))
         self._limits = low, high
+
+    def without_context(self, k: int, t: int | None = None) -> str:
+        """Why G of the k-th class is zero everywhere after round `t`, or the last; else nothing."""
+        first, model = self._first_context[k], self._model
+        if first is not None:
+            return "" if t is None or t >= first else f"Context begins in round {first + 1}."
+        if model.report is None:
+            return "Context is off. Training found no use for it, and adapting learns none."
+        if len(model.report.loss) <= model.settings.local_rounds:
+            return "Context is off: training ended with its local rounds."
+        if not model.report.checked[k]:
+            return (
+                "Context is off: it cannot be checked until this class is labelled in two places."
+            )
+        return "Context is off: it did not help on the labels that were held out."
 
     def around(self, box: Box, aspect: float) -> Box:
         """`box` with some of its surroundings, `aspect` times as wide as high where that fits."""

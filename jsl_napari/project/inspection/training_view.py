@@ -33,7 +33,10 @@ def checkpoint_page(checkpoint: Checkpoint, image: int, legend: Legend, k: int) 
     maps = checkpoint.maps(image)
     if maps is None:
         return Page("There are no maps: this image has no strokes, or is learned in parts.")
-    return Page("", tuple(map_figures(maps, legend, [k])), 3)
+    figures = map_figures(
+        maps, legend, [k], lambda k: "No context so far." * (not maps[2][k].any())
+    )
+    return Page("", tuple(figures), 3)
 
 
 def summary(report: Report, legend: Legend) -> str:

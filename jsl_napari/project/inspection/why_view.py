@@ -14,7 +14,7 @@ _TIPS = {
     "prior": "How common each class was in training",
     "local evidence": "What the weak learners found in the image around this pixel",
     "corrections": "What your strokes and clicks nearby added",
-    "context": "G: what the beliefs elsewhere in the image added, by the class that sent it",
+    "context": "G: what the beliefs elsewhere in the image added, by what sent it",
     "tilings": "What the labelled tilings that cover this pixel say, by their probability",
     "resizing": "The model works at another scale, so this pixel blends its neighbours",
 }
@@ -46,7 +46,14 @@ def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> Why
     if why.imposed:
         text = f"You made this pixel {label}. The model gives that {chance}, and {other} {others}."
     rows = [_row(part) for part in why.parts if part.name != "context"]
+    reasons = [subject.without_context(legend.ids.index(id_)) for id_ in (why.label, why.rival)]
     rows.append(_context(why, legend))
+    if all(reasons):
+        text = f"{text} {reasons[0]}"
+        rows[-1] = replace(rows[-1], title="Context (off)", tip=reasons[0], parts=())
+    elif any(reasons):
+        lacking = label if reasons[0] else other
+        rows[-1] = replace(rows[-1], tip=f"{rows[-1].tip}. For {lacking}: {''.join(reasons)}")
     odds = np.sum([part.odds for part in why.parts if part.odds], 0).tolist()
     total = Row(
         "Total",
@@ -65,12 +72,17 @@ def _row(part: Part) -> Row:
 
 
 def _context(why: Explanation, legend: Legend) -> Row:
-    """The row of the context G, with a part for each class that sent it, the strongest first."""
+    """The row of the context G, with a part for each class or message, the strongest first."""
     parts = [part for part in why.parts if part.name == "context"]
-    parts.sort(key=lambda part: (part.sender is None, -abs(part.value)))
+    if not any(any(part.odds or ()) for part in parts if part.message is None):
+        parts = [part for part in parts if part.message] or parts
+    parts.sort(key=lambda part: (part.sender is None and not part.message, -abs(part.value)))
     rows = []
     for part in parts:
-        if part.sender is None:
+        if part.message is not None:
+            tip = "A message between pixels. It mixes its inputs, so no one class sent it"
+            rows.append(replace(_row(part), title=part.message, tip=tip))
+        elif part.sender is None:
             rows.append(
                 replace(_row(part), title="baseline", tip="G if every belief were at its prior")
             )

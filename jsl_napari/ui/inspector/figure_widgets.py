@@ -304,10 +304,13 @@ def _paint_page(painter: QPainter, page: Page, room: QRect) -> None:
     places = _cells(page, room if every else room.adjusted(0, 0, -margin, 0), line)
     for figure, cell in zip(page.figures, places, strict=True):
         free = cell.adjusted(0, line, -margin if scales and every else 0, 0)
-        area = _paint_picture(painter, figure.picture, free)
+        if figure.words:
+            area = _paint_words(painter, figure.words, cell.adjusted(0, line, 0, 0))
+        else:
+            area = _paint_picture(painter, figure.picture, free)
         title = QRect(cell.left(), cell.top(), cell.width(), line)
         _paint_title(painter, figure.title, figure.colour, title, area.center().x())
-        if figure.scale is not None:
+        if figure.scale is not None and not figure.words:
             _paint_bar(painter, figure, area, margin)
 
 
@@ -322,6 +325,16 @@ def _paint_picture(painter: QPainter, picture: NDArray, room: QRect) -> QRect:
     )
     painter.drawImage(area, image)
     return area
+
+
+def _paint_words(painter: QPainter, text: str, room: QRect) -> QRect:
+    """Paint wrapped text on a faint ground that fills `room`, and return that."""
+    ground = painter.pen().color()
+    ground.setAlpha(20)
+    painter.fillRect(room, ground)
+    flags = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
+    painter.drawText(room.adjusted(_RIM, 0, -_RIM, 0), flags, text)
+    return room
 
 
 def _paint_title(

@@ -140,7 +140,8 @@ class Inspector(Panel):
         if self._stale and focused is not None:
             legend = shown_legend(session.project.classes, session.result_ids)
             self.fetch(
-                lambda: Subject(focused.result, legend, focused.image()), self.selection.turn_to
+                lambda: Subject(focused.result, focused.task.model, legend, focused.image()),
+                self.selection.turn_to,
             )
         self._stale = False
         lacking = self.tab.lacking()
