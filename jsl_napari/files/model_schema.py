@@ -8,6 +8,7 @@ from typing import Any
 
 from jsl_napari.backend.brf import patches
 from jsl_napari.backend.brf.cascade import Gate
+from jsl_napari.backend.brf.fine_context import FineMessage, ImagePlanes
 from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.messages import Message
@@ -29,6 +30,7 @@ from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS, Weights
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.mlp import Ensemble, Network
 from jsl_napari.backend.numerics.ridge import Regressor
+from jsl_napari.backend.numerics.unet import Layer, UNet
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.settings import Settings
@@ -67,6 +69,10 @@ RECORDS: dict[type, dict[str, str]] = {
     Network: _keys("hidden shift output bias"),
     patches.Patch: _keys("template mask target theta alpha beta"),
     Message: _keys("alpha heights beta"),
+    FineMessage: _keys("planes members step"),
+    ImagePlanes: _keys("indices mean spread"),
+    UNet: _keys("layers"),
+    Layer: _keys("level weights bias"),
     Gate: _keys("reject detect"),
     Joint: _keys("scorer search weights mixing spreading", bag="bag_builder"),
     BagBuilder: _keys("scene block things size sources boundary ranker"),

@@ -31,6 +31,10 @@ KEYS_OF_FORMAT_4 = """
     bias hidden output shift
     alpha beta mask target template theta
     alpha beta heights
+    members planes step
+    indices mean spread
+    layers
+    bias level weights
     detect reject
     bag mixing scorer search spreading weights
     block boundary ranker scene size sources things

@@ -1,6 +1,7 @@
 """SIMD registers for numba kernels, and a product of small matrices that is written with them.
 
-`load`, `store`, `splat`, `multiply_add` and `greater` work on LANES floats in one instruction.
+`load`, `store`, `splat`, `multiply_add` and `greater` work on LANES floats in one instruction, and
+`total` adds them up.
 
 The product is ours because our matrices are small, and it adds the bias and rectifies in the same
 pass. With BLAS in its place, training takes 10 to 25% more CPU time, and prediction 15 to 40% more
@@ -88,14 +89,14 @@ def splat(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def multiply_add(_: Any, a: Any, b: Any, total: Any) -> Any:
-    """a * b + total, value by value, in one instruction where the processor has it."""
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, value by value, in one instruction where the processor has it."""
 
     def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
         flags = ["contract"]
         return builder.fadd(builder.fmul(*args[:2], flags=flags), args[2], flags=flags)
 
-    return a(a, b, total), code
+    return a(a, b, c), code
 
 
 @intrinsic
@@ -106,6 +107,20 @@ def greater(_: Any, a: Any, b: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *args), *args)
 
     return a(a, b), code
+
+
+@intrinsic
+def total(_: Any, register: Any) -> Any:
+    """The sum of a register's values, which are added half to half."""
+
+    def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        values, count, index = args[0], LANES, ir.IntType(32)
+        while count := count // 2:
+            halves = (ir.VectorType(index, count)([*range(i, i + count)]) for i in (0, count))
+            values = builder.fadd(*[builder.shuffle_vector(values, values, own) for own in halves])
+        return builder.extract_element(values, index(0))
+
+    return types.float32(register), code
 
 
 @kernel

@@ -49,6 +49,7 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.checkpoints import TrainingLog
 from jsl_napari.backend.training.feature_cache import FeatureCache
 from jsl_napari.backend.training.jsl_stage import Pretrained, pretrain
+from jsl_napari.backend.training.thorough import learn_fine_context
 from jsl_napari.backend.training.training_set import TrainingSet
 
 _BACKGROUND_NAMES = {"background", "_background_", "__background__", "bg"}
@@ -199,7 +200,14 @@ def learn_brf(
         log.note_round(state, stage(field).model)
 
     upright = cache.extractor.scene or not strokes
-    return stage((yield from boost(state, prior, upright, settings, note)))
+    field = yield from boost(state, prior, upright, settings, note)
+    if settings.effort == "thorough":
+        field, change = yield from learn_fine_context(
+            training_set, cache, folds, samples, state.odds, field, seed
+        )
+        state.members = state.members + change
+        note(field)
+    return stage(field)
 
 
 def _regions(labels: Ints) -> tuple[Ints, Ints]:
