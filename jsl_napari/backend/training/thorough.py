@@ -148,7 +148,10 @@ def learn_fine_context(
             if len(own := inside[samples.fold[image.samples][inside] == fold]):
                 rows = image.samples.start + own
                 change[rows] = log_odds(softmax(member(x)[:, *points[own].T])).T - odds[rows]
-    steps = [0, 0.25, 0.5, 0.75, 1]
-    step = min(steps, key=lambda s: loss(odds + s * change, samples.y, samples.weight).sum())
+
+    def cost(step: float) -> float:
+        return loss(odds + step * change, samples.y, samples.weight).sum() + (step - 0.6) ** 2
+
+    step = min((n / 10 for n in range(11)), key=cost)
     last = Round("regions", fine=FineMessage(planes, members, step) if step else None)
     return replace(field, rounds=(*field.rounds, last)), step * change
