@@ -29,6 +29,7 @@ from benchmarks.large import prepare
 from jsl_napari.files.images.opening import read_image
 from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.document.sparse import SparsePatch
+from jsl_napari.project.storage.preferences import Preferences, write_preferences
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.contributions.launch import open_in
 
@@ -59,6 +60,7 @@ class Window:
         self.controller, self.session = self.dock.controller, self.dock.session
         self.canvas = self.viewer.window._qt_viewer.canvas.native
         self.dock.training.live.setChecked(False)
+        self.session.project.learn_in_pauses(False)
         self.opening = self.timed(bool, lambda: self.session.picture is not None)
 
     def timed(
@@ -151,14 +153,26 @@ def click(folder: Path) -> Iterator[Row]:
 
 def live(folder: Path) -> Iterator[Row]:
     window = _micrograph(folder, 1)
-    session, tries = window.session, []
-    window.timed(window.dock.training.live.click)
-    for row in range(40, 100, 20):
+    session, project = window.session, window.session.project
+
+    def stroke(row: int) -> tuple[float, float]:
         patch = SparsePatch((row, 30), 3, np.ones((3, 60), bool))
-        tries.append(
-            window.timed(partial(window.controller.editor.paint, patch), lambda: not session.stale)
-        )
-    yield "Live stroke, until retrained, 512 x 512", tries
+        paint = partial(window.controller.editor.paint, patch)
+        return window.timed(paint, lambda: not session.stale)
+
+    def pause(until: Callable[[], bool]) -> tuple[float, float]:
+        return window.timed(partial(project.learn_in_pauses, True), until)
+
+    def thorough_for(seconds: float) -> None:
+        pause(lambda: session.pauses.step is not None)
+        end = time.perf_counter() + seconds
+        window.timed(bool, lambda: time.perf_counter() > end)
+
+    window.timed(window.dock.training.live.click)
+    yield "Live stroke, until retrained, 512 x 512", [stroke(row) for row in (40, 60, 80)]
+    yield "The same, amid thorough training", [thorough_for(5) or stroke(r) for r in (50, 70, 90)]
+    yield "Pause, until thorough", [pause(lambda: project.is_thorough and not session.stale)]
+    yield "Live stroke on the thorough model", [stroke(row) for row in (45, 65, 85)]
     window.viewer.close()
 
 
@@ -220,6 +234,7 @@ def main() -> None:
         return
     with TemporaryDirectory() as folder:
         os.environ["XDG_DATA_HOME"] = folder
+        write_preferences(Preferences(dinov2=False))
         for title, tries in parts[sys.argv[1]](Path(folder)):
             times, stalls = zip(*tries, strict=True)
             who = resource.RUSAGE_CHILDREN if sys.argv[1] == "start" else resource.RUSAGE_SELF

@@ -50,8 +50,13 @@ _LAYOUTS = {
     "scene": ("Scene", "Photographs: they are resized to one scale, and position matters"),
 }
 """The title and the tip for each value of `Settings.layout`."""
-_QUIET_SECONDS = 0.3
-"""Shorter work is not announced, or the dock would flicker at each click."""
+_QUIET_SECONDS = 0.5
+"""Shorter work is not announced, or the dock would flicker at each stroke."""
+_REPAINT_SECONDS, _STILL_SECONDS = 0.3, 2.0
+"""The time between two reports of progress, and before the bar of an unknown total is animated.
+
+Each repaint composes the whole window. Without a GPU, that takes a core from the work.
+"""
 _PROBLEM_COLOUR = "#d55e00"
 """The vermilion of Okabe and Ito."""
 
@@ -80,17 +85,21 @@ class TrainingPanel(Panel):
         self.status = paragraph()
         self.column.addWidget(self.bar)
         self.column.addWidget(self.status)
-        self._idle_at = 0.0
+        self._idle_at = self._quiet_until = 0.0
         self._shown: object = None
         self.listen(controller.ticked, self._show_state)
         self._show_state()
 
     def _show_state(self) -> None:
-        session, doing = self.session, activity(self.session)
+        session, doing, now = self.session, activity(self.session), time.monotonic()
         if doing is None:
-            self._idle_at = time.monotonic()
-        elif time.monotonic() - self._idle_at < _QUIET_SECONDS:
+            self._idle_at, self._quiet_until = now, now + _QUIET_SECONDS
+        elif now < self._quiet_until:
             return
+        else:
+            self._quiet_until = now + _REPAINT_SECONDS
+            if now - self._idle_at < _STILL_SECONDS:
+                doing = doing[0], doing[1], doing[2] or 1
         problem = session.library.problem or session.message * session.message_is_problem
         text = problem or (doing[0] if doing else self._idle_status())
         edge = _PROBLEM_COLOUR if problem else CAUTION if session.stale or warning(session) else ""
