@@ -17,6 +17,7 @@ import jsl_napari as jsl
 from jsl_napari.backend.core.progress import Snapshot, finish
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training import train
+from jsl_napari.backend.training.thorough import STAGE
 
 SHARED = Path(os.environ.get("JSL_SHARED", Path(__file__).parents[2] / "shared")) / "data"
 
@@ -57,7 +58,7 @@ def thorough(monkeypatch):
         if settings.effort == "thorough":
             state.started += 1
             while not state.may_end.wait(0.005):
-                yield Snapshot("Training the network", 1, 2)
+                yield Snapshot(STAGE, 1, 2)
             if state.problem:
                 raise jsl.JslError(state.problem)
         model = yield from full(training_set, cache, start, replace(settings, effort="quick"))

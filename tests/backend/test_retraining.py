@@ -7,6 +7,7 @@ import pytest
 from scipy.ndimage import uniform_filter
 from scipy.stats import mannwhitneyu
 
+import jsl_napari as jsl
 from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.results.report import areas_under_roc
@@ -72,6 +73,31 @@ def test_a_quick_update_learns_a_stroke_and_leaves_no_trace(cells, strokes):
         train(fewer, True).predict(image).probabilities, afresh.probabilities
     )
     assert trainer.settled
+
+
+def test_an_accepted_labeling_changes_nothing_and_drowns_no_stroke(monkeypatch, cells, strokes):
+    monkeypatch.setattr("jsl_napari.backend.training.thorough.STEPS", 40)
+    (image, labels, _), other, trainer = cells(0), cells(1)[0], Trainer()
+
+    def train(marks, edits=(), effort="quick"):
+        options = {"quick": effort == "quick", "settings": replace(SETTINGS, effort=effort)}
+        images, marks = [image, other], [marks, 0 * labels]
+        return finish(trainer.training(images, marks, keys="ab", edits=[[], edits], **options))
+
+    model = train(first := strokes(labels), effort="thorough")
+    before = model.predict(other, stage="brf")
+    accepted = [jsl.pin(before.labels == id_, id_) for id_ in (1, 2)]
+    after = train(first, accepted).predict(before, stage="brf")
+    np.testing.assert_allclose(after.probabilities, before.probabilities, atol=1e-3)
+
+    first[stroke := np.s_[5, :40]] = 2
+    updated = train(first, accepted)
+    assert updated.field.rounds[-3] is model.field.rounds[-1]
+    result = updated.predict(image)
+    assert (result.labels[stroke] == 2).mean() > 0.8
+    assert (result.labels == labels)[20:].mean() > 0.93
+    why = result.explain(30, 30)
+    assert sum(part.value for part in why.parts) == pytest.approx(why.lead, abs=2e-3)
 
 
 def test_past_the_budget_every_class_is_still_learned(monkeypatch, cells, strokes):

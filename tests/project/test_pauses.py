@@ -29,7 +29,7 @@ def paint_two_classes(worker):
 def pausing(worker, thorough):
     """With a quick model, and a thorough one under way."""
     paint_two_classes(worker)
-    worker.wait(lambda: thorough.started)
+    worker.wait(lambda: "goes on learning (50%)" in advice(worker.session))
     return worker
 
 
@@ -37,7 +37,6 @@ def test_an_edit_interrupts_the_thorough_training_and_then_builds_on_it(pausing,
     session, project = pausing.session, pausing.project
     first = session.pauses.jobs.job
     assert session.idle
-    assert "goes on learning" in advice(session)
     pausing.paint(np.s_[38:40, 5:20], 2, wait=False)
     assert first.cancelled
     pausing.wait()

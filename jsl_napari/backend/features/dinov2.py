@@ -78,12 +78,17 @@ _LAYER = """
 """One transformer layer in ONNX's text syntax. `@` stands for its number, and {x} for its input."""
 
 
-def locate_weights() -> Work[str]:
-    """The weights' file name. It is downloaded on first use."""
+def weights_at_hand() -> str | None:
+    """The weights' file name, if the user has named a folder or they have been downloaded."""
     if folder := os.environ.get(FOLDER_VARIABLE):
         return f"{folder}{os.sep}{FILE}"
-    if isinstance(cached := try_to_load_from_cache(REPOSITORY, FILE), str):
-        return cached
+    return cached if isinstance(cached := try_to_load_from_cache(REPOSITORY, FILE), str) else None
+
+
+def locate_weights() -> Work[str]:
+    """The weights' file name. It is downloaded on first use."""
+    if (file := weights_at_hand()) is not None:
+        return file
     received, download = [0], Future[str]()
 
     class Counter(tqdm):

@@ -1,8 +1,8 @@
 """Adapting a trained model to new labels and classes, without its training images.
 
 More rounds of local evidence are boosted on top of the old ones. Besides the new labels, they are
-fitted to anchors, whose targets are the old beliefs: unlabelled pixels of the new images, lightly,
-and samples drawn from the model's `Memory`. So the model changes only where the labels ask for it.
+fitted to anchors, whose targets are the old beliefs: unlabelled pixels of the new images, and
+samples drawn from the model's `Memory`. So the model changes only where the labels ask for it.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from jsl_napari.backend.brf.boosting import LEAST_REGIONS
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.rounds import RandomField, Round
-from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.grid import Grid
@@ -45,8 +45,16 @@ class Plan:
     rounds: _Schedule
     memory_weight: float
     """What the memory's samples weigh in all, where the new labels weigh 1."""
-    remembers: bool = True
-    """Whether the new labels join the memory, for the adaptation after this."""
+    unlabelled_weight: float
+    """The same for the unlabelled pixels of the new images."""
+    unlabelled_share: float
+    """How many of those are drawn, as a share of `samples`."""
+    provisional: bool = False
+    """Whether a full training is to follow. The new labels then do not join the memory.
+
+    And pins are weighed apart from strokes. Those of their pixels that the model has right are only
+    anchors: made certain, they would move its borders.
+    """
 
 
 # The sizes below trade accuracy against waiting, and the weights trade learning the new labels
@@ -54,13 +62,13 @@ class Plan:
 _FULL = Plan(
     40_000,
     (("regions", Recipe(48, 500, 0.5, rate=0.015)), ("pixels", Recipe(24, 400, 0.3, rate=0.03))),
-    1.5,
+    memory_weight=1.5,
+    unlabelled_weight=0.05,
+    unlabelled_share=1 / 8,
 )
 """For a model that is adapted and kept."""
 _LONG_STROKE = 1000
 """The pixels of a long stroke: 100 of them with napari's brush of 10."""
-_UNLABELLED_WEIGHT = 0.05
-"""What the unlabelled anchors weigh in all, where the new labels weigh 1."""
 _NEW_CLASS = -5.0
 """The log-odds at which a class that the model has not met starts: a belief of under 1%."""
 _ENSEMBLE_SIZE = 2
@@ -94,12 +102,12 @@ def adapting(
     # One table of (region features, pixel features, old log-odds): the images', then the memory's.
     samples = min(plan.samples, _TABLE_VALUES // start.memory.means.shape[1])
     dense = not training_set.strokes and all(example.pins is None for example in examples)
-    sample = partial(_sample, infer, field, samples // len(examples) + 8, dense, seed)
+    each = samples // len(examples) + 8
+    sample = partial(_sample, infer, field, each, int(each * plan.unlabelled_share), dense, seed)
     sampled = yield from map_with_progress("Measuring images", sample, examples)
-    rows, labels, counts = (np.concatenate(part) for part in zip(*sampled, strict=True))
+    rows, labels, counts, pinned = (np.concatenate(part) for part in zip(*sampled, strict=True))
     regions = start.memory.regions
     detector = start.detector.extended(rows[:, :regions])
-    counts = counts[labels != UNKNOWN]
     rows, labels = _without_look_alikes(rows, labels, count)
     memory = start.memory.widened(rows.shape[1], _NEW_CLASS)
     recalled = memory.recall(samples // (2 * len(memory.means)) + 1, np.random.default_rng(seed))
@@ -107,8 +115,13 @@ def adapting(
     features = {"regions": table[:, :regions].copy(), "pixels": table[:, regions:-count].copy()}
     odds, known = table[:, -count:].copy(), np.flatnonzero(labels != UNKNOWN)
     y = logistic(odds)
-    y[known] = np.eye(count, dtype=np.float32)[labels[known]]
-    weight = _weights(labels, counts, len(recalled), plan.memory_weight)
+    pinned &= plan.provisional
+    taught = known[~pinned | (odds[known].argmax(1) != labels[known])]
+    y[taught] = np.eye(count, dtype=np.float32)[labels[taught]]
+    weight = np.full(len(y), plan.memory_weight / len(recalled), np.float32)
+    weight[: len(labels)] = plan.unlabelled_weight / max(len(labels) - len(known), 1)
+    for group in (pinned, ~pinned):
+        weight[known[group]] = _weights(labels[known[group]], counts[group])
 
     # The networks are fitted to rows drawn by weight, which then all count alike.
     drawn = np.random.default_rng(seed).choice(
@@ -124,7 +137,7 @@ def adapting(
         steps = best_steps(odds, change, y, weight)[0]
         odds += change * steps
         rounds.append(Round(reads, ensemble.scaled(steps)))
-    if plan.remembers:
+    if not plan.provisional:
         memory += Memory.of(regions, np.c_[table[known, :-count], odds[known]], labels[known])
     field = replace(field, rounds=tuple(rounds))
     joint = start.joint.widened(count)
@@ -154,12 +167,19 @@ def gesture_weights(example: Example) -> tuple[Ints, Floats]:
 
 
 def _sample(
-    infer: Infer, field: RandomField, count: int, dense: bool, seed: int, example: Example
-) -> tuple[Floats, Ints, Floats]:
-    """Draw up to `count` labelled pixels, and an eighth as many unlabelled ones.
+    infer: Infer,
+    field: RandomField,
+    count: int,
+    anchors: int,
+    dense: bool,
+    seed: int,
+    example: Example,
+) -> tuple[Floats, Ints, Floats, Bools]:
+    """Draw up to `count` labelled pixels, and then up to `anchors` unlabelled ones.
 
-    Return a row of (region features, pixel features, log-odds) for each, its label, and how much
-    it counts. Unless labels are `dense`, a large gesture gets fewer rows, or lighter ones.
+    Return a row of (region features, pixel features, log-odds) for each, and its label; and for the
+    labelled ones, how much each counts and whether it is pinned. Unless labels are `dense`, a large
+    gesture gets fewer rows, or lighter ones.
     """
     inference, rng = infer(field, example), np.random.default_rng(seed)
     features, labels = inference.features, example.labels.ravel()
@@ -168,12 +188,13 @@ def _sample(
     if len(known) > count:
         known = rng.choice(known, count, replace=False, p=None if dense else weight / weight.sum())
         weight = np.full(count, min(weight.sum() / count, 1))
-    pixels = np.r_[known, rng.choice(free, min(count // 8, len(free)), replace=False)]
+    pixels = np.r_[known, rng.choice(free, min(anchors, len(free)), replace=False)]
     odds = np.add(*inference.at(pixels, [len(field.rounds) - 1]))[0]
     nodes = Grid(features.shape).node_of(pixels)
     regions = features.nodes.reshape(-1, features.nodes.shape[2])[nodes]
     rows = np.hstack([regions, features.at(pixels), odds])
-    return rows, labels[pixels], np.pad(weight, (0, len(pixels) - len(known)))
+    pinned = np.zeros(len(known), bool) if example.pins is None else example.pins.take(known) > 0
+    return rows, labels[pixels], weight, pinned
 
 
 def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floats, Ints]:
@@ -193,18 +214,13 @@ def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floa
     return rows[kept], labels[kept]
 
 
-def _weights(labels: Ints, counts: Floats, recalled: int, memory_weight: float) -> Floats:
-    """The weight of each row of the images, and then of the `recalled` rows of the memory.
+def _weights(labels: Ints, counts: Floats) -> Floats:
+    """Weights for labelled rows, 1 in all, which the classes share by the roots of their sizes.
 
-    The labelled rows weigh 1 in all, which the classes share by the square roots of their sizes.
-    `counts` has what each of those rows adds to its class's size.
+    `counts` has what each row adds to its class's size.
     """
-    known = np.flatnonzero(labels != UNKNOWN)
-    weight = np.full(len(labels) + recalled, memory_weight / recalled, np.float32)
-    weight[: len(labels)] = _UNLABELLED_WEIGHT / max(len(labels) - len(known), 1)
-    sizes = np.bincount(labels[known], counts) ** 0.5
-    weight[known] = counts / (sizes * sizes.sum())[labels[known]]
-    return weight
+    roots = np.bincount(labels, counts) ** 0.5
+    return counts / (roots * roots.sum())[labels]
 
 
 def _schedule(plan: Plan, field: RandomField, examples: list[Example]) -> _Schedule:
@@ -213,7 +229,7 @@ def _schedule(plan: Plan, field: RandomField, examples: list[Example]) -> _Sched
     That is so if the model did without regions, and the new labels lie in few cells. A quick
     update keeps them: it must show a stroke's effect at once, and a full training follows it.
     """
-    if not plan.remembers or any(r.network and r.reads in ON_GRID for r in field.rounds):
+    if plan.provisional or any(r.network and r.reads in ON_GRID for r in field.rounds):
         return plan.rounds
     cells = sum(
         len(np.unique(Grid(own.labels.shape).node_of(np.flatnonzero(own.labels != UNKNOWN))))

@@ -34,10 +34,15 @@ _QUICK = Plan(
         ("regions", Recipe(16, 60, 0.6, batch=128, rate=0.015)),
         ("pixels", Recipe(12, 120, 0.3, batch=128, rate=0.03)),
     ),
-    3.0,
-    remembers=False,
+    memory_weight=6.0,
+    unlabelled_weight=12.0,
+    unlabelled_share=1 / 2,
+    provisional=True,
 )
-"""For a stroke in live mode. Its `memory_weight` is multiplied by sqrt(old labels / new ones)."""
+"""For a stroke in live mode. Its `memory_weight` is multiplied by sqrt(old labels / new ones).
+
+Corrections lie on the hardest pixels. With lighter anchors, they move their class's every border.
+"""
 _MOST_ADDED = 0.5
 """Once the new labels pass this share of the old ones, a full training replaces a quick update.
 

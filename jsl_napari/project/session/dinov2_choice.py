@@ -1,6 +1,5 @@
 """Whether new projects use DINOv2: the offer of its download, the answer, and the download."""
 
-import os
 from importlib import import_module
 from types import ModuleType
 
@@ -92,9 +91,7 @@ class Dinov2Choice:
 
 def _has_weights() -> bool:
     """Whether DINOv2 can be loaded without a download."""
-    dinov2 = _dinov2()
-    cached = dinov2.try_to_load_from_cache(dinov2.REPOSITORY, dinov2.FILE)
-    return bool(os.environ.get(dinov2.FOLDER_VARIABLE)) or isinstance(cached, str)
+    return _dinov2().weights_at_hand() is not None
 
 
 def _loading() -> Work[object]:

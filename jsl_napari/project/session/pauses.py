@@ -162,13 +162,14 @@ class PauseLearner:
 
 def _giving_way(work: Work[TrainedModel], urgent: Sequence[JobQueue]) -> Work[TrainedModel]:
     """The same work, which takes no step while an `urgent` queue has a job."""
+    last = Snapshot("Giving way", 0, 1)
     with closing(work):
         while True:
             while any(jobs.busy for jobs in urgent):
                 time.sleep(_NAP)
-                yield Snapshot("Giving way", 0, 1)
+                yield last
             try:
-                yield next(work)
+                yield (last := next(work))
             except StopIteration as end:
                 model: TrainedModel = end.value
                 return model

@@ -12,6 +12,7 @@ from psygnal import Signal
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.training.checkpoints import Checkpoint
+from jsl_napari.backend.training.thorough import STAGE as NETWORK_STAGE
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.jobs import NOTICE, EventQueue, Job, JobQueue, in_one_step
@@ -290,7 +291,10 @@ def meanwhile(session: Session) -> str:
     if session.pauses.due is Step.DINOV2 and not project.has_dinov2:
         return "Meanwhile a model with DINOv2 is learning, to take this one's place."
     if step is Step.THOROUGH:
-        return "Meanwhile the model goes on learning. No need to wait."
+        last = job.snapshot if (job := session.pauses.jobs.job) else None
+        tenths = 10 * last.done // last.total if last and last.stage == NETWORK_STAGE else 0
+        progress = f" ({tenths}0%)" * (0 < tenths < 10)
+        return f"Meanwhile the model goes on learning{progress}. No need to wait."
     return ""
 
 
