@@ -1,5 +1,6 @@
 """The real window at 1366 x 768, for the scripts that photograph it."""
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ from PIL import Image
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDialog
 
+from jsl_napari.project.session import pauses
+from jsl_napari.project.storage.preferences import Preferences, write_preferences
 from jsl_napari.ui.docks.main_dock import open_dock
 
 ROOT = Path(__file__).parents[1]
@@ -24,6 +27,8 @@ class Tour:
         self._scratch = TemporaryDirectory()
         self.scratch = Path(self._scratch.name)
         os.environ["XDG_DATA_HOME"] = self._scratch.name
+        write_preferences(Preferences(dinov2=False))
+        pauses.THOROUGH_PAUSE = math.inf  # Or the model would change between two pictures.
         self.viewer = napari.Viewer(title="jsl-napari")
         self.viewer.window.set_geometry(0, 0, 1366, 768)
         self.dock = open_dock(self.viewer)

@@ -98,6 +98,8 @@ def test_an_accepted_labeling_changes_nothing_and_drowns_no_stroke(monkeypatch, 
     assert (result.labels == labels)[20:].mean() > 0.93
     why = result.explain(30, 30)
     assert sum(part.value for part in why.parts) == pytest.approx(why.lead, abs=2e-3)
+    first[60:65] = labels[60:65]
+    assert train(first, accepted).settings.effort == "quick"
 
 
 def test_past_the_budget_every_class_is_still_learned(monkeypatch, cells, strokes):

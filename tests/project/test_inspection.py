@@ -81,7 +81,7 @@ def test_where_context_is_off_the_views_say_why(desk, small_model, scene):
         assert reason in G.words
         assert reason in PAGES["Kernels"](subject, 2, [1]).caption
         view = why_view(subject, (5, 5), None)
-        assert reason in view.text
+        assert reason in view.note
         assert view.account.rows[-1].values == (0, 0, 0)
 
 

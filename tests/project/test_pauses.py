@@ -1,6 +1,8 @@
 """Going on learning in pauses: thorough effort, and DINOv2."""
 
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jsl_napari as jsl
+from jsl_napari.backend import chunks
+from jsl_napari.backend.core.box import Box
 from jsl_napari.files.images.opening import read_image
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, Picture
@@ -135,6 +139,11 @@ def test_a_loaded_model_and_an_older_project_stay_as_they_are(loaded, tmp_path):
     assert loaded.session.pauses.due is None
 
 
+def turn_to_new(worker, pixels):
+    worker.project.add([entry := Entry("next", Stack.of(pixels))])
+    worker.turn_to(Picture.first(entry))
+
+
 def offered(worker):
     """Whether the offer stands, once the window has looked for the weights."""
     worker.wait()
@@ -166,8 +175,7 @@ def test_built_in_labels_serve_until_dinov2_is_ready(worker, new_worker, scene, 
     assert session.labels.focused.task.model.extractor.dinov2
 
     dinov2.seeing.clear()
-    worker.project.add([entry := Entry("next", Stack.of(scene(3)[0]))])
-    worker.turn_to(Picture.first(entry))
+    turn_to_new(worker, scene(3)[0])
     worker.wait(lambda: session.result is not None)
     assert "built-in model's" in advice(session)
     worker.paint(SPOT, 2, wait=False)
@@ -219,3 +227,23 @@ def test_damaged_preferences_hold_no_answer(text):
     user_folder().mkdir()
     (user_folder() / "preferences.json").write_text(text)
     assert read_preferences().dinov2 is None
+
+
+def test_dinov2_follows_the_built_in_labels_chunk_by_chunk(worker, scene, dinov2, monkeypatch):
+    worker.project.configure(replace(worker.project.settings, layout="field"), ())
+    dinov2.arrived.set()
+    worker.session.dinov2.answer(True)
+    paint_two_classes(worker)
+    worker.wait(lambda: worker.project.has_dinov2)
+    worker.wait()
+
+    labels, pixels = worker.session.labels, np.tile(scene(1)[0], (2, 10, 1))
+    monkeypatch.setattr(chunks, "plan", partial(chunks.plan, side=240))
+    labels.look(Box.whole(pixels.shape[:2]))
+    dinov2.seeing.clear()
+    turn_to_new(worker, pixels)
+    worker.wait(lambda: labels.coverage and not labels.unfinished)
+    assert [task.model.extractor.dinov2 for task in labels.coverage.done.values()] == [False] * 3
+    dinov2.seeing.set()
+    worker.wait()
+    assert [task.model.extractor.dinov2 for task in labels.coverage.done.values()] == [True] * 3

@@ -116,3 +116,33 @@ def test_no_edit_is_lost(new_worker, scene, write_png, tmp_path, caplog, seed):
     known = np.isin(marked := worker.marked(), session.result_ids)
     assert_array_equal(worker.labels[known], marked[known])
     assert not caplog.records, "a job failed"
+
+
+@pytest.mark.parametrize("seed", [0])
+def test_every_pause_ends_in_the_best_model(
+    new_worker, scene, tmp_path, caplog, monkeypatch, dinov2, seed
+):
+    for name in ("learner.PAUSE", "pauses.THOROUGH_PAUSE"):
+        monkeypatch.setattr(f"jsl_napari.project.session.{name}", 0)
+    monkeypatch.setattr("jsl_napari.backend.training.thorough.STEPS", 5)
+    dinov2.arrived.set()
+    worker = new_worker()
+    worker.session.dinov2.answer(True)
+    worker.show(np.stack([scene(i, SHAPE)[0] for i in range(3)]), "ZYXC")
+    worker.save_as(tmp_path / "p")
+    story, session = Story(worker, tmp_path / "p", seed), worker.session
+    session.learner.live = True
+    names = 4 * ["paint"] + ["click", "pin", "undo", "turn", "turn", "stop", "reopen", "add_class"]
+    waits = [lambda: None, worker.wait, worker.rest]
+    for name in story.chance.choices(names, k=10):
+        getattr(story, name)()
+        worker.wait(lambda: session.editing.job is None)
+        story.chance.choice(waits)()
+    for id_ in (1, 2):
+        worker.paint(np.s_[8 * id_ : 8 * id_ + 2, 0:20], id_, wait=False)
+    worker.rest()
+    project = worker.project
+    assert (project.is_thorough, project.has_dinov2, project.is_updated) == (True, True, False)
+    assert (session.stale, session.message_is_problem) == (False, False)
+    assert session.labels.focused.task.model is project.model
+    assert not caplog.records, "a job failed"

@@ -82,7 +82,8 @@ def weights_at_hand() -> str | None:
     """The weights' file name, if the user has named a folder or they have been downloaded."""
     if folder := os.environ.get(FOLDER_VARIABLE):
         return f"{folder}{os.sep}{FILE}"
-    return cached if isinstance(cached := try_to_load_from_cache(REPOSITORY, FILE), str) else None
+    file = try_to_load_from_cache(REPOSITORY, FILE)
+    return file if isinstance(file, str) else None
 
 
 def locate_weights() -> Work[str]:

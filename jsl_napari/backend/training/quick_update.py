@@ -43,10 +43,10 @@ _QUICK = Plan(
 
 Corrections lie on the hardest pixels. With lighter anchors, they move their class's every border.
 """
-_MOST_ADDED = 0.5
+_MOST_ADDED, _MOST_ADDED_TO_THOROUGH = 0.5, 1.0
 """Once the new labels pass this share of the old ones, a full training replaces a quick update.
 
-That is not so for a thorough model, whose network a quick training would lose.
+A thorough model would lose its network by that, so it has more room, and only strokes count.
 """
 
 
@@ -79,7 +79,11 @@ class FullyTrained:
         if not added:
             return replace(model, classes=now.classes, report=report)
         share = _amount(added) / self._amount
-        if share > _MOST_ADDED and model.settings.effort == "quick":
+        if model.settings.effort == "thorough":
+            strokes = [replace(e, labels=np.where(_pins(e), UNKNOWN, e.labels)) for e in added]
+            if _amount(strokes) > _MOST_ADDED_TO_THOROUGH * self._amount:
+                return None
+        elif share > _MOST_ADDED:
             return None
 
         def infer(field: RandomField, example: Example) -> Inference:

@@ -6,7 +6,7 @@ an index into a result's beliefs, and `k` a class's index in the model.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -60,8 +60,19 @@ QUANTITIES = {
 }
 
 
+def quantities_of(subject: Subject) -> dict[str, Quantity]:
+    """`QUANTITIES`, but with G on the scale of F if there are messages between pixels."""
+    if not any(step.fine for step in subject.result.beliefs.inference.field.rounds):
+        return QUANTITIES
+    return QUANTITIES | {"G": replace(QUANTITIES["G"], scale=QUANTITIES["F"].scale)}
+
+
 def map_figures(
-    maps: Sequence[NDArray], legend: Legend, classes: Sequence[int], why: Callable[[int], str]
+    maps: Sequence[NDArray],
+    legend: Legend,
+    classes: Sequence[int],
+    why: Callable[[int], str],
+    quantities: dict[str, Quantity] = QUANTITIES,
 ) -> list[Figure]:
     """A figure of b, F and G for each class index, from three (K, h, w) maps.
 
@@ -77,7 +88,7 @@ def map_figures(
             words,
         )
         for k in classes
-        for (name, quantity), values in zip(QUANTITIES.items(), maps, strict=True)
+        for (name, quantity), values in zip(quantities.items(), maps, strict=True)
         for words in [why(k) if name == "G" else ""]
     ]
 
@@ -94,9 +105,9 @@ def sampled(subject: Subject, rounds: Sequence[int], pixels: Lattice) -> dict[st
 
 def maps_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
     """b, F and G after entry t of the beliefs, in a row for each class index."""
-    maps = sampled(subject, [t], lattice(subject.whole, side))
+    maps = [values[0] for values in sampled(subject, [t], lattice(subject.whole, side)).values()]
     why = partial(subject.without_context, t=t)
-    figures = map_figures([values[0] for values in maps.values()], subject.legend, classes, why)
+    figures = map_figures(maps, subject.legend, classes, why, quantities_of(subject))
     caption = f"Round {t + 1} added {subject.result.beliefs[t].description}."
     if len(classes) == 1:
         caption = f"Maps of {subject.legend.titles[classes[0]]}. {caption}"

@@ -54,14 +54,12 @@ class Subject:
         if first is not None:
             return "" if t is None or t >= first else f"Context begins in round {first + 1}."
         if model.report is None:
-            return "Context is off. Training found no use for it, and adapting learns none."
+            return "Context is off, and adapting a model learns none."
         if len(model.report.loss) <= model.settings.local_rounds:
             return "Context is off: training ended with its local rounds."
         if not model.report.checked[k]:
-            return (
-                "Context is off: it cannot be checked until this class is labelled in two places."
-            )
-        return "Context is off: it did not help on the labels that were held out."
+            return "Context is off: it needs labels in two places."
+        return "Context is off: it did not help on held-out labels."
 
     def around(self, box: Box, aspect: float) -> Box:
         """`box` with some of its surroundings, `aspect` times as wide as high where that fits."""

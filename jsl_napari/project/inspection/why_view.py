@@ -32,6 +32,8 @@ class WhyView:
     account: Breakdown
     readings: list[Reading]
     cards: list[Figure]
+    note: str
+    """Why either class has no context, if so."""
 
 
 def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> WhyView:
@@ -48,12 +50,10 @@ def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> Why
     rows = [_row(part) for part in why.parts if part.name != "context"]
     reasons = [subject.without_context(legend.ids.index(id_)) for id_ in (why.label, why.rival)]
     rows.append(_context(why, legend))
+    named = (f"{name}: {own}" for name, own in zip((label, other), reasons, strict=True) if own)
+    note = reasons[0] if reasons[0] == reasons[1] else "\n".join(named)
     if all(reasons):
-        text = f"{text} {reasons[0]}"
-        rows[-1] = replace(rows[-1], title="Context (off)", tip=reasons[0], parts=())
-    elif any(reasons):
-        lacking = label if reasons[0] else other
-        rows[-1] = replace(rows[-1], tip=f"{rows[-1].tip}. For {lacking}: {''.join(reasons)}")
+        rows[-1] = replace(rows[-1], parts=())
     odds = np.sum([part.odds for part in why.parts if part.odds], 0).tolist()
     total = Row(
         "Total",
@@ -64,7 +64,8 @@ def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> Why
     )
     readings = [reading for reading in (why.winner, why.runner_up) if reading is not None]
     cards = [_card(subject, *pair) for pair in zip(readings, ("Won", "Runner-up"), strict=False)]
-    return WhyView(text, Breakdown(("", label, other, "Lead"), tuple(rows), total), readings, cards)
+    account = Breakdown(("", label, other, "Lead"), tuple(rows), total)
+    return WhyView(text, account, readings, cards, note)
 
 
 def _row(part: Part) -> Row:

@@ -4,7 +4,7 @@ from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import button, paragraph
 from jsl_napari.ui.panel import Panel
 
-_TEXT = "DINOv2 (88 MB, Apache-2.0 licence) labels most images several points more accurately."
+_TEXT = "DINOv2, a pretrained network, labels most images more accurately. It takes 88 MB."
 _LATER = "You can change this under Model > Use DINOv2 in new projects."
 
 
@@ -14,7 +14,7 @@ class Dinov2Offer(Panel):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         choice = self.session.dinov2
-        tip = f"Download it from Hugging Face, for this project and new ones. {_LATER}"
+        tip = f"Download it from Hugging Face (Apache-2.0), for this project and new ones. {_LATER}"
         self.accept = button("Download", tip, self._accept)
         tip = f"Keep to the built-in features, and do not ask again. {_LATER}"
         self.decline = button("No thanks", tip, lambda: choice.answer(False))

@@ -125,12 +125,13 @@ class TrainingPanel(Panel):
         The label is at least four lines high, since a change of height moves every button above it.
         """
         label, style = self.status, f"border-left: 3px solid {edge}; padding-left: 3px" * bool(edge)
-        label.setText(wrappable(text))
         if style != label.styleSheet():
             label.setStyleSheet(style)
         label.setMinimumHeight(0)
-        lines = 4 * label.fontMetrics().lineSpacing()
-        label.setFixedHeight(max(label.heightForWidth(self.width()), lines))
+        label.setText("\n".join("...."))
+        four_lines = label.heightForWidth(self.width())
+        label.setText(wrappable(text))
+        label.setFixedHeight(max(label.heightForWidth(self.width()), four_lines))
 
     def _idle_status(self) -> str:
         """What the status line says while no work is under way."""

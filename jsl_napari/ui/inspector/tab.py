@@ -20,7 +20,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
 from jsl_napari.project.inspection.figures import PINK, YELLOW
-from jsl_napari.project.inspection.round_views import QUANTITIES, whole_map
+from jsl_napari.project.inspection.round_views import quantities_of, whole_map
 from jsl_napari.project.inspection.segment_views import (
     OUTSIDE,
     REGROUPED,
@@ -218,13 +218,17 @@ class BeliefLayer(View):
         selection, overlays, name = self.selection, self.controller.overlays, self.quantity
         if name is None or (subject := selection.subject) is None:
             return
-        scale, k = QUANTITIES[name].scale, subject.legend.ids.index(selection.classes[0])
+        scale, k = (
+            quantities_of(subject)[name].scale,
+            subject.legend.ids.index(selection.classes[0]),
+        )
         frame = replace(overlays.result_frame, step=step)
 
         def show(values: NDArray) -> None:
             layer = overlays.draw(BELIEFS, values, frame)
             if layer.colormap.name != (title := f"jsl {name}"):  # Setting it rebuilds a shader.
                 layer.colormap = Colormap(scale.colours[::5] / 255, name=title)
+            if tuple(layer.contrast_limits_range) != scale.limits:
                 layer.contrast_limits_range = layer.contrast_limits = scale.limits
             if step > 1:
                 self._pause.start(_PAUSE_MS)

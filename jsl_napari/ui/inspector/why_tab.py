@@ -20,6 +20,7 @@ class WhyTab(Tab):
         super().__init__(controller, selection, "pixel")
         self.view: WhyView | None = None
         self.text, self.parts = paragraph(), BreakdownView(opened=("Context",))
+        self.note = paragraph()
         self.rival = chooser("The class that the label is compared with")
         self.rival.addItem("Why not the runner-up?")
         self.rival.activated.connect(lambda _: self.invalidate())
@@ -27,7 +28,7 @@ class WhyTab(Tab):
         self.cards.chosen.connect(self._show_reading)
         left = above(self.text, self.rival, (self.cards, 1))
         left.setFixedWidth(270)
-        self.column.addWidget(beside(left, (self.parts, 1)))
+        self.column.addWidget(beside(left, (above((self.parts, 1), self.note), 1)))
         SegmentLayer(self, dimmed=False)
 
     def roles(self) -> list[Role]:
@@ -51,6 +52,8 @@ class WhyTab(Tab):
     def _show(self, view: WhyView) -> None:
         self.view = view
         self.text.setText(view.text)
+        self.note.setText(view.note)
+        self.note.setVisible(bool(view.note))
         self.parts.set_breakdown(view.account)
         self.cards.set_cards(range(len(view.cards)), view.cards.__getitem__, view.cards)
         chosen = self.selection.tiling, self.selection.segment
