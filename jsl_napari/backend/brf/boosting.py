@@ -14,7 +14,7 @@ to what f leaves over, and each class's step along f and g is found by a line se
 are held out, and so is the loss that chooses each learner and its step.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,10 +22,17 @@ import numpy as np
 from jsl_napari.backend.brf.cascade import extremes, fit_gates
 from jsl_napari.backend.brf.message_search import MessageSearch
 from jsl_napari.backend.brf.patch_search import PatchSearch
+from jsl_napari.backend.brf.priors import prior_odds
 from jsl_napari.backend.brf.rounds import RandomField, Round
 from jsl_napari.backend.brf.samples import Samples
-from jsl_napari.backend.brf.scale_limits import find_scale_limits, unlimited
-from jsl_napari.backend.brf.weak_learners import Candidate, fit_ensemble
+from jsl_napari.backend.brf.scale_limits import ScaleLimit, find_scale_limits, unlimited
+from jsl_napari.backend.brf.stacking import stack_learners
+from jsl_napari.backend.brf.weak_learners import (
+    RAW_PENALTY,
+    Candidate,
+    fit_ensemble,
+    kinds_of_network,
+)
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.progress import Snapshot, Work
@@ -39,10 +46,6 @@ _LEAST_MESSAGE_GAIN = 0.0005
 """The same for a round that has only a message."""
 _OPTIMISM = 1.5
 """The assumed growth, per round, of a kind's last gain. More would refit kinds more often."""
-_RAW_PENALTY = 0.2
-"""Raw brightness seldom carries over to new images, so it must remove this much more loss."""
-LEAST_REGIONS = 100
-"""With labels in fewer cells than this, a network on region features would only memorise them."""
 _MAX_SCORED = 150_000
 """The most samples on which a candidate is scored, which bounds the time of the line search."""
 
@@ -99,22 +102,27 @@ class LearnerSearch:
 
     Fitting is costly, so the search is lazy: a kind is fitted again only if its last gain, raised
     by `_OPTIMISM` for each round since, exceeds the best of this round.
+
+    From strokes, the first rounds take the `stacked` learners in turn, and only patches may follow.
+    Further networks would fit the hardest strokes, at the cost of all the rest.
     """
 
-    def __init__(self, state: BoostingState, settings: Settings) -> None:
-        self._state, self._one_class = state, settings.schedule == "one"
-        self._rng = np.random.default_rng(settings.seed)
-        kinds: list[Reads] = [*state.samples.columns] if settings.networks else []
-        if kinds and len(state.samples.places) < LEAST_REGIONS:
-            kinds.remove("regions")
-        self._limits = find_scale_limits(state.samples) if settings.networks else []
-        self.free = unlimited(self._limits, state.samples.y.shape[1])
+    def __init__(
+        self,
+        state: BoostingState,
+        settings: Settings,
+        limits: Sequence[ScaleLimit],
+        stacked: Sequence[tuple[Candidate, Floats]],
+    ) -> None:
+        self._state, self._one_class, self._limits = state, settings.schedule == "one", limits
+        self._rng, self._stacked = np.random.default_rng(settings.seed), [*stacked]
+        self.free = unlimited(limits, state.samples.y.shape[1])
         """(K,) the classes without a scale limit, which every kind of learner may update."""
-        if settings.patches:
+        searched = settings.networks and not stacked
+        kinds = kinds_of_network(state.samples, self.free) if searched else []
+        if settings.patches and self.free.any():
             self._patches = PatchSearch(state.samples, settings.patches, settings.seed)
             kinds.append("patches")
-        if not self.free.any():
-            kinds = ["pixels"]
         self._expected = dict.fromkeys(kinds, np.inf)
 
     def _fit(self, kind: Reads) -> Candidate:
@@ -130,6 +138,9 @@ class LearnerSearch:
 
         None means that none has lowered the loss enough. The `first` round always finds one.
         """
+        if self._stacked:
+            yield ScoredCandidate(*self._stacked.pop(0), np.zeros(len(self.free), np.float32))
+            return
         state, samples = self._state, self._state.samples
         scored = slice(None, None, len(samples.y) // _MAX_SCORED + 1)
         odds, y, weight = state.odds[scored], samples.y[scored], samples.weight[scored]
@@ -147,7 +158,7 @@ class LearnerSearch:
             if kind != "pixels":
                 steps, gains = steps * self.free, gains * self.free
             gain = gains.max() if self._one_class else gains.sum()
-            gain -= _RAW_PENALTY * current * (kind == "levels")
+            gain -= RAW_PENALTY * current * (kind == "levels")
             self._expected[kind] = max(gain, 1e-5)
             if gain > to_beat:
                 # Strokes too unlike each other to pass any held-out test must still be learned.
@@ -157,19 +168,23 @@ class LearnerSearch:
 
 
 def boost(
-    state: BoostingState,
-    prior: Floats,
+    samples: Samples,
     upright: bool,
     settings: Settings,
-    on_round: Callable[[RandomField], None],
-) -> Work[RandomField]:
-    """Learn `settings.rounds` rounds, advancing `state` in place.
+    on_round: Callable[[RandomField, BoostingState], None],
+) -> Work[tuple[RandomField, BoostingState]]:
+    """Learn `settings.rounds` rounds, and return them with their state on the training data.
 
-    `prior` is the (K,) log-odds at which F starts. In `upright` images, context may depend on
-    direction. `on_round` is given the random field after each round.
+    In `upright` images, context may depend on direction. `on_round` is given both after each round.
     """
-    samples, classes = state.samples, len(prior)
-    learners, context = LearnerSearch(state, settings), None
+    limits = find_scale_limits(samples) if settings.networks else []
+    stacked: Sequence[tuple[Candidate, Floats]] = ()
+    if samples.gesture is not None:
+        most = settings.rounds if settings.networks and settings.schedule == "all" else 0
+        samples, stacked = yield from stack_learners(samples, limits, most, settings.seed)
+    prior, classes = prior_odds(samples), samples.y.shape[1]
+    state = BoostingState.at_prior(samples, prior)
+    learners, context = LearnerSearch(state, settings, limits, stacked), None
     rounds: list[Round] = []
     history = []
     # A search that found nothing would find nothing again, unless the other one has since.
@@ -221,12 +236,12 @@ def boost(
         if settings.cascade:
             history.append(_extremes_at_samples(state))
         fragments = None if context is None else context.fragments
-        on_round(RandomField(prior, fragments, tuple(rounds)))
+        on_round(RandomField(prior, fragments, tuple(rounds)), state)
         yield Snapshot("Boosting", t + 1, settings.rounds)
     if settings.cascade:
         gates = fit_gates(history[:-1], state.odds > 0, samples.weight)
         rounds[:-1] = [replace(r, gate=gate) for r, gate in zip(rounds, gates, strict=False)]
-    return RandomField(prior, None if context is None else context.fragments, tuple(rounds))
+    return RandomField(prior, None if context is None else context.fragments, tuple(rounds)), state
 
 
 def _extremes_at_samples(state: BoostingState) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """What boosting learns from: features at all nodes, and at a sample of the labelled pixels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,10 @@ from jsl_napari.backend.features.extractor import Features, Reads
 
 _MAX_SAMPLES = 500_000
 """The most labelled pixels that are sampled, which bounds the memory of their features."""
+_GESTURE_CAP = 3
+"""No gesture counts as more than so many median ones, so that a large pin cannot drown strokes."""
+_ANYWHERE = 4000
+"""The nodes that stand for all the pixels of the images, labelled or not."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,18 @@ class Samples:
     columns: dict[Reads, tuple[int, int]]
     """As in `Features`, and so is `scales`."""
     scales: tuple[float, ...]
+    gesture: Ints | None = None
+    """(S,) a number for each sample's stroke or pin. None for dense labels."""
+
+    def with_shares(self, shares: Floats) -> "Samples":
+        """The samples, weighted so that each class has its (K,) share of the total."""
+        weight = self.weight * (self.y @ (shares / np.maximum(self.weight @ self.y, 1e-9)))
+        return replace(self, weight=(weight / weight.mean()).astype(np.float32))
+
+    @cached_property
+    def anywhere(self) -> Ints:
+        """Some nodes, drawn evenly from all the images."""
+        return np.sort(np.random.default_rng(0).permutation(len(self.regions))[:_ANYWHERE])
 
     @cached_property
     def places(self) -> Ints:
@@ -122,6 +138,7 @@ def gather(
     folds: Sequence[Ints],
     features_of: Callable[[Example], Features],
     classes: int,
+    strokes: bool,
     keep_brightness: bool,
     seed: int,
 ) -> Work[Samples]:
@@ -129,15 +146,28 @@ def gather(
 
     `folds` has each example's (rows, columns) folds. Patches need `keep_brightness`.
     """
-    counts = sum(np.bincount(e.labels.ravel() + 1, minlength=classes + 1) for e in examples)
-    chances = _chances(np.asarray(counts, float)[1:])
+    if strokes:
+        sizes = [np.bincount(own) for _, own in in_threads(lambda e: e.gestures, examples)]
+        most = _GESTURE_CAP * float(np.median(np.concatenate(sizes)))
+
+    def labelled(example: Example) -> tuple[Ints, Floats]:
+        """The labelled pixels, and how much each counts."""
+        if strokes:
+            return example.gestures[0], example.gesture_weights(most)
+        known = np.flatnonzero(example.labels != UNKNOWN)
+        return known, np.ones(len(known))
+
+    def counts(example: Example) -> Floats:
+        known, worth = labelled(example)
+        return np.bincount(example.labels.take(known), worth, classes).astype(float)
+
+    chances = _chances(np.sum([*in_threads(counts, examples)], 0))
     starts = np.cumsum([0, *(fold.size for fold in folds)])
 
     def measure(i: int) -> tuple[Features, Ints, Floats, Floats]:
-        features, labels = features_of(examples[i]), examples[i].labels.ravel()
-        known = np.flatnonzero(labels != UNKNOWN)
+        features, (known, worth) = features_of(examples[i]), labelled(examples[i])
         drawn = np.random.default_rng([seed, i]).random(len(known), np.float32)
-        pixels = known[drawn < chances[labels[known]]]
+        pixels = known[drawn < worth * chances[examples[i].labels.take(known)]]
         return features, pixels, features.at(pixels), features.at(Grid(features.shape).middles())
 
     images: list[SampledImage] = []
@@ -167,4 +197,15 @@ def gather(
         weight / weight.mean(),
         features.columns,
         features.scales,
+        _gestures_of(examples, images) if strokes else None,
     )
+
+
+def _gestures_of(examples: Sequence[Example], images: Sequence[SampledImage]) -> Ints:
+    """For each sample, a number that it shares with the rest of its gesture."""
+    numbers, first = [], 0
+    for example, image in zip(examples, images, strict=True):
+        pixels, gesture = example.gestures
+        numbers.append(gesture[np.searchsorted(pixels, image.pixels)] + first)
+        first += gesture.max(initial=-1) + 1
+    return np.concatenate(numbers)

@@ -18,13 +18,24 @@ from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
-from jsl_napari.backend.numerics.simd import WIDTH
+from jsl_napari.backend.numerics.pca import principal_components
+from jsl_napari.backend.numerics.simd import WIDTH, multiply
 
+RAW_PENALTY = 0.2
+"""Raw brightness seldom carries over to new images, so it must remove this much more loss."""
+LEAST_REGIONS = 100
+"""With labels in fewer cells than this, a network on region features would only memorise them."""
+_WHITENING: dict[Reads, tuple[float, int]] = {"pixels": (0.25, 120), "regions": (0.3, 96)}
+"""From strokes: the power to which a group's principal components are whitened, where 1 is fully,
+and the most that are kept. Faint cues, such as the difference of two filters, then outlast the
+noise of training."""
+_DRAWN = 20_000
+"""From strokes: the samples that are drawn by weight, for a network to be fitted to."""
 _BATCH = 4096
 """The nodes that a thread evaluates at a time."""
-_ENOUGH_PLACES, _COARSE_PENALTY = 250, 5
-"""Coarse filters are scaled down until so many nodes have labels, and this is how strongly. More
-gives sharper borders from a few strokes, and less use of texture."""
+_ENOUGH_PLACES, _ENOUGH_STROKES, _COARSE_PENALTY = 250, 48, 5
+"""Coarse filters are scaled down until so many nodes have labels or there are so many strokes, and
+this is how strongly. More gives sharper borders from a few strokes, and less use of texture."""
 _GAP = 2.5
 """Classes with a scale limit are stretched this many standard deviations apart, so that the noise
 of training centres their border without blurring it."""
@@ -72,23 +83,48 @@ class NetworkCandidate:
 
         return np.concatenate(list(in_threads(evaluate, range(0, len(x), _BATCH))))
 
+    def anywhere(self) -> Floats:
+        """Its output at the nodes of `Samples.anywhere`, as a new image would get it."""
+        samples = self.samples
+        x = samples.regions if self.reads in ON_GRID else samples.node_details
+        return self.ensemble.mean(x[samples.anywhere], samples.columns[self.reads][0])
+
     def as_round(self, steps: Floats) -> Round:
         return Round(self.reads, self.ensemble.scaled(steps), self.samples.columns[self.reads][0])
+
+
+def kinds_of_network(samples: Samples, free: Bools) -> list[Reads]:
+    """The groups of features worth a network, given the (K,) classes without a scale limit."""
+    enough = len(samples.places) >= LEAST_REGIONS
+    kinds = [kind for kind in samples.columns if kind != "regions" or enough]
+    return kinds if free.any() else ["pixels"]
 
 
 def _recipe(reads: Reads, samples: Samples) -> Recipe:
     """A network's hyperparameters. The effort grows as the root of the number of labelled nodes.
 
     The bounds keep a few strokes from being memorised, and large training sets from taking long.
+    Strokes get more noise or a lower rate, so that the hardest of them do not bend the network.
     """
-    root = len(samples.places) ** 0.5
+    root, strokes = len(samples.places) ** 0.5, samples.gesture is not None
     if reads in ON_GRID:
-        units, steps = np.clip(root // 64 * 16, 32, 128), np.clip(5 * root, 60, 2500)
+        units, steps = (
+            int(np.clip(root // 64 * 16, 32, 128)),
+            int(np.clip(5 * root, 120 if strokes else 60, 2500)),
+        )
         if reads == "tokens":
-            return Recipe(int(units), int(steps), 0.8, rate=0.004)
-        return Recipe(int(units), int(steps), 0.4)
+            return Recipe(units, steps, 1.2 if strokes else 0.8, rate=0.004)
+        return Recipe(units, steps, 0.6, rate=0.015) if strokes else Recipe(units, steps, 0.4)
     noise = float(np.clip(4 / root**0.5, 0.1, 0.55))
+    if strokes:
+        return Recipe(32, int(np.clip(12 * root, 200, 1200)), noise, rate=0.01)
     return Recipe(24, int(np.clip(8 * root, 150, 1200)), noise, rate=0.02)
+
+
+def _scarcity(samples: Samples) -> float:
+    """From 1 without any labels, down to 0 with enough of them."""
+    strokes = 0 if samples.gesture is None else int(samples.gesture.max()) + 1
+    return max(1 - max(len(samples.places) / _ENOUGH_PLACES, strokes / _ENOUGH_STROKES), 0)
 
 
 def _least_spread(reads: Reads, samples: Samples) -> Floats:
@@ -103,10 +139,9 @@ def _least_spread(reads: Reads, samples: Samples) -> Floats:
     spread = table[:: len(table) // 1000 + 1, columns].std(0)
     if reads in ON_GRID:
         return spread
-    scarcity = max(1 - len(samples.places) / _ENOUGH_PLACES, 0)
     own = samples.details[:: len(samples.y) // 1000 + 1, columns].std(0)
     coarseness = np.sqrt(np.divide(samples.scales[columns], min(samples.scales))) - 1
-    return np.maximum(spread, own) * (1 + _COARSE_PENALTY * scarcity * coarseness)
+    return np.maximum(spread, own) * (1 + _COARSE_PENALTY * _scarcity(samples) * coarseness)
 
 
 def _screened(x: Floats, odds: Floats, y: Floats, weight: Floats) -> Bools:
@@ -133,27 +168,73 @@ def _fit_on(
     return replace(net, hidden=hidden)
 
 
+def _whitening(x: Floats, least: Floats, power: float, most: int) -> Floats:
+    """A (D, C) matrix that takes (N, D) features to their partly whitened principal components.
+
+    Each feature is first divided by its spread, or by `least` if that is greater.
+    """
+    spread = np.maximum(x.std(0), least)
+    gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
+    variances, axes = principal_components((x - x.mean(0)) * gain, most)
+    scales = (variances + 0.02) ** (-power / 2)
+    total = min(len(variances), variances.sum())
+    scales *= np.sqrt(total / max(variances @ scales**2, 1e-9))
+    return np.asarray(gain[:, None] * axes * scales, np.float32)
+
+
+def _drawn_by_weight(samples: Samples, rows: Ints) -> Ints:
+    """`_DRAWN` of some samples, each as often as its weight says. Classes keep their shares."""
+    y, weight = samples.y[rows], samples.weight[rows]
+    totals = np.cumsum(
+        weight * (y @ (samples.weight @ samples.y / np.maximum(weight @ y, 1e-9))), dtype=float
+    )
+    return rows[np.searchsorted(totals, (np.arange(_DRAWN) + 0.5) / _DRAWN * totals[-1])]
+
+
 def fit_ensemble(
-    reads: Reads, samples: Samples, odds: Floats, seed: int, limits: Sequence[ScaleLimit] = ()
+    reads: Reads,
+    samples: Samples,
+    odds: Floats,
+    seed: int,
+    limits: Sequence[ScaleLimit] = (),
+    effort: float = 1,
 ) -> NetworkCandidate:
     """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`.
 
     `odds` is (folds, S, K). The classes of each of the `limits` get hidden units of their own,
-    which read only that limit's columns.
+    which read only that limit's columns. With less `effort`, they take fewer and longer steps.
     """
     recipe, masks = _recipe(reads, samples), samples.training_masks
+    recipe = replace(recipe, steps=int(recipe.steps * effort), rate=recipe.rate / effort)
     table = samples.regions if reads in ON_GRID else samples.details
     columns, (near, spread) = slice(*samples.columns[reads]), samples.near
     least, free = _least_spread(reads, samples), unlimited(limits, samples.y.shape[1])
     screening = reads != "tokens" and samples.columns["pixels"][1] > _FEW_FILTERS
-    x = table[:, columns]
+    x, strokes = table[:, columns], samples.gesture is not None
+    if whitened := strokes and reads in _WHITENING and not screening:
+        everywhere = samples.regions if reads in ON_GRID else samples.node_details
+        own = samples.places if reads in ON_GRID else np.arange(len(x))
+        some = np.vstack(
+            [everywhere[samples.anywhere[::3], columns], x[own[:: len(own) // 1300 + 1]]]
+        )
+        power, most = _WHITENING[reads]
+        centre, basis = (
+            some.mean(0),
+            _whitening(some, least, power * (1 - _scarcity(samples)), most),
+        )
+        components = multiply(x[own] - centre, basis)
 
     def limited(limit: ScaleLimit, rows: Ints, targets: Targets, seed: int) -> Network:
         stretch, steps = max(_GAP / limit.gap, 1), max(recipe.steps, 300)
-        own = replace(recipe, units=WIDTH, steps=steps, rate=0.04, stretch=stretch)
-        return _fit_on(limit.columns, x, rows, targets, own, seed, limit.spread)
+        stretched = replace(recipe, units=WIDTH, steps=steps, rate=0.04, stretch=stretch)
+        return _fit_on(limit.columns, x, rows, targets, stretched, seed, limit.spread)
 
     def general(rows: Ints, targets: Targets, seed: int) -> Network:
+        if whitened:
+            given = components, np.searchsorted(own, rows), *targets
+            net = fit_network(*given, replace(recipe, standardise=False), seed)
+            hidden = basis @ net.hidden
+            return replace(net, hidden=hidden, shift=net.shift - centre @ hidden)
         if not screening:
             return fit_network(table, rows, *targets, recipe, seed, columns, least)
         some = slice(None, None, len(rows) // _SCREENED_ON + 1)
@@ -162,12 +243,11 @@ def fit_ensemble(
 
     def member(fold: int) -> tuple[Network, Floats]:
         training = np.flatnonzero(masks[fold])
+        weight = samples.weight[training]
+        if strokes:
+            training, weight = _drawn_by_weight(samples, training), np.ones(_DRAWN, np.float32)
         rows = samples.node[training] if reads in ON_GRID else training
-        given = (
-            rows,
-            (odds[fold, training], samples.y[training], samples.weight[training]),
-            seed + fold,
-        )
+        given = rows, (odds[fold, training], samples.y[training], weight), seed + fold
         parts = [limited(limit, *given).scaled(limit.classes) for limit in limits]
         net = Network.sum([*parts, general(*given).scaled(free)] if free.any() else parts)
         if reads not in ON_GRID:

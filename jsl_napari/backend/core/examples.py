@@ -11,16 +11,22 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import label
 
-from jsl_napari.backend.core.arrays import Ints
+from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.labels import MAX_CLASSES, UNKNOWN
 from jsl_napari.backend.core.pixels import Pixels
+from jsl_napari.backend.core.threads import cached_property
 
 FOLDS = 3
 """A network is fitted for each fold, so more would cost time in training and in prediction."""
+LONG_STROKE = 1000
+"""The pixels of a long stroke: 100 of them with napari's brush of 10."""
+_UNEVEN = 0.6
+"""Strokes are held out by whole images unless one fold would then have this share of a class, on
+average over the classes."""
 _ENOUGH_IMAGES = 3 * FOLDS
-"""From this many examples on, whole images are held out: three for each fold."""
+"""From this many examples on, dense labels are held out by whole images: three for each fold."""
 _SQUARE = 12
 """The side, in nodes, of the squares in which dense labels are held out. Smaller ones balance the
 folds better, and share more of their surroundings with the other folds."""
@@ -50,9 +56,27 @@ class Example:
             return self.pins if self.objects is None else self.objects
         return np.where(self.pins, self.pins + int(self.objects.max()), self.objects)
 
+    @cached_property
+    def gestures(self) -> tuple[Ints, Ints]:
+        """The flat indices of the labelled pixels, and for each its gesture's number, from 0.
+
+        A gesture is a stroke, or all the pins of one class, since one click accepts any number.
+        """
+        pixels = np.flatnonzero(self.labels != UNKNOWN)
+        painted = self.labels if self.pins is None else np.where(self.pins, UNKNOWN, self.labels)
+        strokes = label(painted, background=UNKNOWN).take(pixels)
+        names = np.where(strokes, strokes + MAX_CLASSES, self.labels.take(pixels))
+        return pixels, (np.cumsum(np.bincount(names) > 0) - 1)[names]
+
+    def gesture_weights(self, most: float = LONG_STROKE) -> Floats:
+        """How much each labelled pixel counts, so that no gesture counts as over `most` pixels."""
+        gesture = self.gestures[1]
+        return np.minimum(most / np.bincount(gesture)[gesture], 1)
+
     def mirrored(self) -> "Example":
         """The image and its labels, seen from right to left."""
-        return replace(self, labels=self.labels[:, ::-1], objects=None, pins=None, mirror=True)
+        pins = None if self.pins is None else self.pins[:, ::-1]
+        return replace(self, labels=self.labels[:, ::-1], objects=None, pins=pins, mirror=True)
 
 
 def richest_boxes(
@@ -83,47 +107,61 @@ def richest_boxes(
     return [places[place] for place in sorted(taken)]
 
 
-def _units(labels: Ints, strokes: bool) -> Ints:
+def _units(example: Example, strokes: bool) -> Ints:
     """Group the nodes into units that are held out whole: (rows, columns) numbers from 0.
 
-    A unit is the nodes nearest to one stroke or, with dense labels, a square of nodes.
+    A unit is the nodes nearest to one gesture or, with dense labels, a square of nodes.
     """
-    grid = Grid(labels.shape)
+    grid = Grid(example.labels.shape)
     if not strokes:
         rows, columns = np.indices(grid.nodes) // _SQUARE
         return rows * (columns.max() + 1) + columns
-    pixels = np.flatnonzero(labels != UNKNOWN)
-    units = np.zeros(grid.nodes, int)
-    units.flat[grid.node_of(pixels)] = label(labels + 1).flat[pixels]
-    nearest = ndimage.distance_transform_edt(units == 0, return_indices=True)[1]
-    return units[tuple(nearest)] - 1
+    units, (pixels, gesture) = np.full(grid.nodes, -1), example.gestures
+    units.flat[grid.node_of(pixels)] = gesture
+    nearest = ndimage.distance_transform_edt(units < 0, return_indices=True)[1]
+    return units[tuple(nearest)].clip(0)
+
+
+def _stratified(counts: Floats, order: Ints) -> tuple[Ints, Floats]:
+    """Each unit's fold, from its (units, K) labels, and the (FOLDS, K) shares of the classes.
+
+    In the given `order`, each unit goes to the fold that so far has least of its rarest class.
+    """
+    shares = counts / np.maximum(counts.sum(0), 1)
+    rarest = np.where(counts > 0, counts.sum(0), np.inf).argmin(1)
+    held, folds = np.zeros((FOLDS, counts.shape[1])), np.zeros(len(counts), np.int8)
+    for unit in order:
+        folds[unit] = (held[:, rarest[unit]] + 0.1 * held.mean(1)).argmin()
+        held[folds[unit]] += shares[unit]
+    return folds, held
 
 
 def assign_folds(examples: Sequence[Example], classes: int, strokes: bool, seed: int) -> list[Ints]:
     """The (rows, columns) fold of each node of each example.
 
-    Whole images are held out where there are enough, and else strokes or squares. The split is
-    stratified: in random order, each unit goes to the fold that so far has least of its rarest
-    class.
+    Whole images are held out where there are enough, since that shows what carries over to a new
+    image, and else strokes or squares. Strokes are split in their own order, whatever the seed.
     """
-    maps: list[Ints] = []
-    tables: list[Ints] = []
-    for example in examples:
-        labels, grid = example.labels, Grid(example.labels.shape)
-        whole = len(examples) >= _ENOUGH_IMAGES
-        units = np.zeros(grid.nodes, int) if whole else _units(labels, strokes)
-        pixels = np.flatnonzero(labels != UNKNOWN)
-        owner = 0 if whole else units.flat[grid.node_of(pixels)]
-        pairs = owner * classes + labels.ravel()[pixels]
-        maps.append(units + sum(len(table) for table in tables))
-        tables.append(
-            np.bincount(pairs, minlength=(units.max() + 1) * classes).reshape(-1, classes)
-        )
-    counts = np.concatenate(tables)
-    shares = counts / np.maximum(counts.sum(0), 1)
-    rarest = np.where(counts > 0, counts.sum(0), np.inf).argmin(1)
-    held, folds = np.zeros((FOLDS, classes)), np.zeros(len(counts), np.int8)
-    for unit in np.random.default_rng(seed).permutation(len(counts)):
-        folds[unit] = (held[:, rarest[unit]] + 0.1 * held.mean(1)).argmin()
-        held[folds[unit]] += shares[unit]
-    return [folds[units] for units in maps]
+
+    def split(whole: bool) -> tuple[list[Ints], Floats]:
+        maps: list[Ints] = []
+        tables: list[Floats] = []
+        for example in examples:
+            labels, grid = example.labels, Grid(example.labels.shape)
+            units = np.zeros(grid.nodes, int) if whole else _units(example, strokes)
+            pixels = np.flatnonzero(labels != UNKNOWN)
+            owner = 0 if whole else units.flat[grid.node_of(pixels)]
+            pairs = owner * classes + labels.ravel()[pixels]
+            weights = example.gesture_weights() if strokes else None
+            maps.append(units + sum(len(table) for table in tables))
+            counts = np.bincount(pairs, weights, (units.max() + 1) * classes)
+            tables.append(counts.astype(float).reshape(-1, classes))
+        count, rng = sum(map(len, tables)), np.random.default_rng(seed)
+        order = np.arange(count) if strokes else rng.permutation(count)
+        folds, held = _stratified(np.concatenate(tables), order)
+        return [folds[units] for units in maps], held
+
+    if not strokes:
+        return split(len(examples) >= _ENOUGH_IMAGES)[0]
+    folds, held = split(True)
+    return folds if held.max(0).mean() < _UNEVEN else split(False)[0]

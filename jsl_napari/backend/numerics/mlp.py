@@ -163,6 +163,8 @@ class Recipe:
 
     If it is given, each unit starts with its kink at a random sample, and not at the mean.
     """
+    standardise: bool = True
+    """Whether each input is divided by its spread. If not, the caller has scaled them."""
 
 
 @kernel
@@ -288,6 +290,7 @@ def fit_network(
     rng, x = np.random.default_rng(seed), np.ascontiguousarray(x, np.float32)
     some = x[rows[:: len(rows) // 1000 + 1], columns]
     mean, spread = some.mean(0), np.maximum(some.std(0), least_spread)
+    spread = spread if recipe.standardise else np.ones_like(mean)
     gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
     gain *= np.float32(recipe.stretch or 1)
     inputs, units, classes = len(mean), recipe.units, y.shape[1]

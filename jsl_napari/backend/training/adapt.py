@@ -10,17 +10,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from skimage.measure import label
 
-from jsl_napari.backend.brf.boosting import LEAST_REGIONS
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.rounds import RandomField, Round
+from jsl_napari.backend.brf.weak_learners import LEAST_REGIONS
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.grid import Grid
-from jsl_napari.backend.core.labels import MAX_CLASSES, UNKNOWN
+from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import in_threads, map_with_progress
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
@@ -67,8 +66,6 @@ _FULL = Plan(
     unlabelled_share=1 / 8,
 )
 """For a model that is adapted and kept."""
-_LONG_STROKE = 1000
-"""The pixels of a long stroke: 100 of them with napari's brush of 10."""
 _NEW_CLASS = -5.0
 """The log-odds at which a class that the model has not met starts: a belief of under 1%."""
 _ENSEMBLE_SIZE = 2
@@ -153,19 +150,6 @@ def adapting(
     )
 
 
-def gesture_weights(example: Example) -> tuple[Ints, Floats]:
-    """The flat indices of the labelled pixels, and how much each counts, up to 1.
-
-    A gesture counts as its pixels, but as no more than `_LONG_STROKE` of them. It is a stroke, or
-    all the pins of one class, since one click accepts any number of those.
-    """
-    pixels = np.flatnonzero(example.labels != UNKNOWN)
-    pinned = np.zeros(example.labels.shape, bool) if example.pins is None else example.pins > 0
-    strokes = label(np.where(pinned, UNKNOWN, example.labels), background=UNKNOWN).take(pixels)
-    gesture = np.where(strokes, strokes + MAX_CLASSES, example.labels.take(pixels))
-    return pixels, np.minimum(_LONG_STROKE / np.bincount(gesture)[gesture], 1)
-
-
 def _sample(
     infer: Infer,
     field: RandomField,
@@ -184,7 +168,7 @@ def _sample(
     inference, rng = infer(field, example), np.random.default_rng(seed)
     features, labels = inference.features, example.labels.ravel()
     known, free = np.flatnonzero(labels != UNKNOWN), np.flatnonzero(labels == UNKNOWN)
-    weight = np.ones(len(known)) if dense else gesture_weights(example)[1]
+    weight = np.ones(len(known)) if dense else example.gesture_weights()
     if len(known) > count:
         known = rng.choice(known, count, replace=False, p=None if dense else weight / weight.sum())
         weight = np.full(count, min(weight.sum() / count, 1))

@@ -13,7 +13,6 @@ import numpy as np
 from jsl_napari.backend.brf.boosting import BoostingState, boost
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
-from jsl_napari.backend.brf.priors import prior_odds, reweigh_strokes
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples, gather
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
@@ -186,28 +185,24 @@ def learn_brf(
     if training_set.mirrored:
         seen += [example.mirrored() for example in examples]
         seen_folds += [fold[:, ::-1] for fold in folds]
-    samples = yield from gather(seen, seen_folds, cache, count, settings.patches > 0, seed)
+    samples = yield from gather(seen, seen_folds, cache, count, strokes, settings.patches > 0, seed)
     log.note_samples(samples)
-    if strokes:
-        samples = reweigh_strokes(samples, seed)
-    prior = prior_odds(samples)
-    state = BoostingState.at_prior(samples, prior)
 
-    def stage(field: RandomField) -> BrfStage:
-        return BrfStage(training_set, settings, cache, folds, samples, state.odds, field)
+    def stage(field: RandomField, state: BoostingState) -> BrfStage:
+        return BrfStage(training_set, settings, cache, folds, state.samples, state.odds, field)
 
-    def note(field: RandomField) -> None:
-        log.note_round(state, stage(field).model)
+    def note(field: RandomField, state: BoostingState) -> None:
+        log.note_round(state, stage(field, state).model)
 
     upright = cache.extractor.scene or not strokes
-    field = yield from boost(state, prior, upright, settings, note)
+    field, state = yield from boost(samples, upright, settings, note)
     if settings.effort == "thorough":
         field, change = yield from learn_fine_context(
-            training_set, cache, folds, samples, state.odds, field, seed
+            training_set, cache, folds, state.samples, state.odds, field, seed
         )
         state.members = state.members + change
-        note(field)
-    return stage(field)
+        note(field, state)
+    return stage(field, state)
 
 
 def _regions(labels: Ints) -> tuple[Ints, Ints]:

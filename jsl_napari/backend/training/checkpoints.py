@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
-from skimage.measure import label
 
 from jsl_napari.backend.brf.boosting import BoostingState
 from jsl_napari.backend.brf.samples import Samples
@@ -68,24 +67,14 @@ def checkpoint_of(snapshot: Snapshot) -> Checkpoint | None:
     return snapshot.checkpoint if isinstance(snapshot, TrainingSnapshot) else None
 
 
-def _held_out(samples: Samples, strokes: bool) -> Bools:
+def _held_out(samples: Samples) -> Bools:
     """Which samples are scored by networks that did not learn from them, nor from their stroke."""
-    unit = _stroke_numbers(samples) if strokes else np.arange(len(samples.y))
+    unit = np.arange(len(samples.y)) if samples.gesture is None else samples.gesture
     held = np.zeros(len(unit), bool)
     for fold, learned in enumerate(samples.training_masks):
         known = np.bincount(unit, learned) > _LEAKED_SHARE * np.bincount(unit)
         held |= (samples.fold == fold) & ~learned & ~known[unit]
     return held
-
-
-def _stroke_numbers(samples: Samples) -> Ints:
-    """For each sample, a number that it shares with the rest of its stroke."""
-    numbers, first = [], 0
-    for image in samples.images:
-        strokes, count = label(image.labels + 1, return_num=True)
-        numbers.append(strokes.ravel()[image.pixels] + first)
-        first += count
-    return np.concatenate(numbers)
 
 
 def _spread_over(chosen: Bools, y: Floats) -> Ints:
@@ -104,7 +93,7 @@ class TrainingLog:
 
     def note_samples(self, samples: Samples) -> None:
         """Choose the samples to report on. Their weights must still count labelled pixels."""
-        held = _held_out(samples, self._training_set.strokes)
+        held = _held_out(samples)
         self._scored = _spread_over(held if held.any() else ~held, samples.y)
         self._held_weight = (samples.weight * held)[self._scored]
 

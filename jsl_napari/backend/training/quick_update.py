@@ -24,7 +24,7 @@ from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.mlp import Recipe
-from jsl_napari.backend.training.adapt import Plan, adapting, gesture_weights
+from jsl_napari.backend.training.adapt import Plan, adapting
 from jsl_napari.backend.training.feature_cache import FeatureCache
 from jsl_napari.backend.training.training_set import TrainingSet
 
@@ -148,7 +148,7 @@ def _take_labels(before: list[Example], example: Example) -> Ints:
 
 def _amount(examples: list[Example]) -> float:
     """How much is labelled, in pixels of strokes."""
-    return float(sum(gesture_weights(example)[1].sum() for example in examples))
+    return float(sum(example.gesture_weights().sum() for example in examples))
 
 
 def _pins(example: Example) -> Ints:

@@ -88,7 +88,10 @@ def reading_labels(
     )
     room = 2 * pixel_bytes * sum(example.labels.size for example in examples) <= TABLE_BYTES
     share = sum(sum(own.counts.values()) for own in windows) / sum(own.labelled for own in labelled)
-    strokes = fmean(own.labelled / own.area for own in labelled) < _DENSE
+    covered = [own.labelled / own.area for own in labelled]
+    # An accepted labeling covers its image, and must not outweigh the strokes on the others.
+    pinned = any(example.pins is not None for example in examples)
+    strokes = (min(covered) if pinned else fmean(covered)) < _DENSE
     mirrored = scaling.scene and room and not dinov2
     return TrainingSet(examples, classes, scaling, strokes, mirrored, float(share))
 

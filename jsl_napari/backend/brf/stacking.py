@@ -1,0 +1,145 @@
+"""The first rounds from strokes: a weak learner of each kind, with their steps found together.
+
+Strokes are too few for a greedy search: whichever kind of learner won the first round by chance
+would shape all later ones. So each kind is fitted to the labels on its own, and F starts as a
+weighted mean of them all, with the weights that suit the held-out strokes best. A kind that has
+nothing to say gets no weight, so adding features does no harm.
+
+Wolpert, "Stacked generalization", Neural Networks, 1992.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from jsl_napari.backend.brf.priors import estimated_shares, weigh_by_likeness
+from jsl_napari.backend.brf.samples import Samples
+from jsl_napari.backend.brf.scale_limits import ScaleLimit, unlimited
+from jsl_napari.backend.brf.weak_learners import (
+    RAW_PENALTY,
+    NetworkCandidate,
+    fit_ensemble,
+    kinds_of_network,
+)
+from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.examples import FOLDS
+from jsl_napari.backend.core.progress import Snapshot, Work
+from jsl_napari.backend.features.extractor import Reads
+from jsl_napari.backend.numerics.loss import best_steps, class_shares, loss
+
+_USUAL: dict[Reads, float] = {"pixels": 0.45, "regions": 0.15, "tokens": 0.25, "levels": 0.45}
+"""The weight that each kind has where held-out strokes say little."""
+_PULL, _TIE = 0.02, 0.3
+"""The penalties on a kind's weight for leaving the usual one, and for differing between classes."""
+_LEAST_STEP = 0.04
+"""A kind with less of any class's weight is left out, which saves its time at inference."""
+_LEAST_RAW_GAIN = 0.02
+"""The loss that raw brightness must remove besides `RAW_PENALTY`, which means little near zero."""
+_PILOT_EFFORT = 0.35
+"""The share of the usual steps that the pilot takes, which only has to label most pixels right."""
+_MAX_SCORED = 6000
+"""The most samples on which the weights are chosen."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Weak learners, fitted as if all classes were equally common."""
+
+    candidates: list[NetworkCandidate]
+    steps: Floats
+    """(kinds, K), which sum to 1 for each class."""
+    likelihood: Floats
+    """(len(samples.anywhere), K) their joint beliefs over the images, which sum to 1."""
+
+
+def stacking_weights(outputs: Floats, y: Floats, weight: Floats, usual: Floats) -> Floats:
+    """The (kinds, K) factors of (kinds, S, K) held-out outputs whose sum has the least loss.
+
+    The loss is the softmax's, with each class's share of `weight` as its prior, plus the penalties.
+    """
+    kinds, _, classes = outputs.shape
+    weight = weight / weight.sum()
+    bias = np.log(weight @ y + 1e-6)
+
+    def penalised_loss(flat: Floats) -> tuple[float, Floats]:
+        factors = flat.reshape(kinds, classes)
+        logs = special.log_softmax(np.einsum("nsk,nk->sk", outputs, factors) + bias, 1)
+        gradient = np.einsum("nsk,sk->nk", outputs, (np.exp(logs) - y) * weight[:, None])
+        mean = factors.mean(1, keepdims=True)
+        away, apart = mean - usual[:, None], factors - mean
+        penalty = _PULL * (away**2).sum() + _TIE * (apart**2).sum() / classes
+        gradient += 2 * (_PULL * away + _TIE * apart) / classes
+        return float(penalty - weight @ (logs * y).sum(1)), gradient.ravel()
+
+    start, bounds = usual.repeat(classes), [(0, None)] * (kinds * classes)
+    best = optimize.minimize(penalised_loss, start, jac=True, bounds=bounds, tol=1e-5)
+    return np.reshape(best.x, (kinds, classes))
+
+
+def _held_out(candidate: NetworkCandidate, rows: Ints) -> Floats:
+    """The (rows, K) output at some samples, each from the member that never saw it."""
+    return candidate.at_samples[candidate.samples.fold[rows], rows]
+
+
+def _loss_alone(candidate: NetworkCandidate, rows: Ints, even: Floats) -> float:
+    """The held-out loss of a class, on average, if this were the only weak learner."""
+    y, weight = candidate.samples.y[rows], candidate.samples.weight[rows]
+    gains = best_steps(even, _held_out(candidate, rows), y, weight)[1]
+    return float((loss(even, y, weight) - gains).mean())
+
+
+def _fit_stack(
+    samples: Samples, kinds: list[Reads], limits: list[ScaleLimit], seed: int, effort: float
+) -> Work[Stack]:
+    """Fit a network of each of the `kinds`, with `effort` times the usual steps, and weigh them."""
+    classes = samples.y.shape[1]
+    samples, even = samples.with_shares(np.ones(classes)), np.float32(-np.log(classes - 1))
+    odds, fitted = np.full((FOLDS, *samples.y.shape), even), dict[Reads, NetworkCandidate]()
+    for kind in kinds:
+        yield Snapshot("Weighing features", len(fitted), len(kinds))
+        own = limits if kind == "pixels" else ()
+        fitted[kind] = fit_ensemble(kind, samples, odds, seed, own, effort)
+    rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_SCORED + 1)
+    if "levels" in fitted:
+        raw, plain = (_loss_alone(fitted[k], rows, odds[0, rows]) for k in ("levels", "pixels"))
+        if raw > (1 - RAW_PENALTY) * plain - _LEAST_RAW_GAIN:
+            del fitted["levels"]
+    candidates, usual = [*fitted.values()], np.array([_USUAL[kind] for kind in fitted])
+    allowed = np.array([unlimited(limits, classes) | (kind == "pixels") for kind in fitted])
+    anywhere, steps = np.array([own.anywhere() for own in candidates]), usual[:, None] * allowed
+
+    def likelihood(steps: Floats) -> Floats:
+        return class_shares(even + np.einsum("nsk,nk->sk", anywhere, steps / steps.sum(0)), 1)
+
+    if len(candidates) > 1:
+        outputs = np.array([_held_out(own, rows) for own in candidates]) * allowed[:, None]
+        weight = samples.with_shares(likelihood(steps).mean(0)).weight[rows]
+        # Where no kind passes the held-out test, the strokes must still be learned.
+        steps = 0.01 * steps + stacking_weights(outputs, samples.y[rows], weight, usual) * allowed
+    return Stack(candidates, steps / steps.sum(0), likelihood(steps))
+
+
+def _weightiest(stack: Stack, most: int) -> list[tuple[NetworkCandidate, Floats]]:
+    """At most `most` learners that are worth their time, each with its (K,) steps."""
+    order = np.argsort(-stack.steps.sum(1))[:most]
+    kept = order[stack.steps[order].max(1) >= _LEAST_STEP]
+    steps = (stack.steps[kept] / np.maximum(stack.steps[kept].sum(0), 1e-6)).astype(np.float32)
+    return [(stack.candidates[n], own) for n, own in zip(kept, steps, strict=True)]
+
+
+def stack_learners(
+    samples: Samples, limits: list[ScaleLimit], most: int, seed: int
+) -> Work[tuple[Samples, list[tuple[NetworkCandidate, Floats]]]]:
+    """Weigh the samples by what their strokes stand for, and find the first `most` weak learners.
+
+    A quick pilot stack labels the images, from which `priors` weighs each stroke. The stack is then
+    fitted again, and its labels give the classes' shares.
+    """
+    kinds = kinds_of_network(samples, unlimited(limits, samples.y.shape[1]))
+    stack = yield from _fit_stack(samples, kinds, limits, seed, _PILOT_EFFORT)
+    samples = weigh_by_likeness(samples, stack.likelihood)
+    if most:
+        kinds = [candidate.reads for candidate in stack.candidates]
+        stack = yield from _fit_stack(samples, kinds, limits, seed, 1)
+    return samples.with_shares(estimated_shares(stack.likelihood)), _weightiest(stack, most)
