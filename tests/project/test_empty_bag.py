@@ -11,7 +11,8 @@ def test_the_views_show_an_empty_tiling(small_model, scene):
     image, edits = scene(9)[0], []
     while len(bag := (result := small_model.predict(image, edits=edits)).bag):
         edits += [jsl.ban(bag.mask(i)) for i in range(len(bag))]
-    subject = Subject(result, shown_legend(ClassList(), small_model.class_ids), image)
+    legend = shown_legend(ClassList(), small_model.class_ids)
+    subject = Subject(result, small_model.parameters, legend, image)
     (selection := Selection()).turn_to(subject)
     selection.pick((5, 5))
     best = selection.tiling_of(0)

@@ -70,7 +70,7 @@ def test_where_context_is_off_the_views_say_why(desk, small_model, scene):
     model = without_messages(small_model.parameters)
     checked, unchecked = (replace(model.report, checked=(done,) * 3) for done in (True, False))
     for reason, changes in {
-        "did not help": {"report": checked},
+        "did as well": {"report": checked},
         "two places": {"report": unchecked},
         "local rounds": {"settings": replace(model.settings, local_rounds=9)},
         "adapting": {"report": None},

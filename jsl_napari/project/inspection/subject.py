@@ -59,7 +59,7 @@ class Subject:
             return "Context is off: training ended with its local rounds."
         if not model.report.checked[k]:
             return "Context is off: it needs labels in two places."
-        return "Context is off: it did not help on held-out labels."
+        return "Context is off: local evidence did as well in training."
 
     def around(self, box: Box, aspect: float) -> Box:
         """`box` with some of its surroundings, `aspect` times as wide as high where that fits."""
