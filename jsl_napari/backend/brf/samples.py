@@ -73,6 +73,8 @@ class Samples:
     scales: tuple[float, ...]
     gesture: Ints | None = None
     """(S,) a number for each sample's stroke or pin. None for dense labels."""
+    never_held_out: Bools | np.bool_ = np.False_
+    """(S,) the samples that every fold learns from."""
 
     def with_shares(self, shares: Floats) -> "Samples":
         """The samples, weighted so that each class has its (K,) share of the total."""
@@ -115,7 +117,8 @@ class Samples:
         otherwise.
         """
         classes = self.y.argmax(1)
-        return [(self.fold != f) | self._confined[f, classes] for f in range(FOLDS)]
+        kept = [self._confined[f, classes] | self.never_held_out for f in range(FOLDS)]
+        return [(self.fold != f) | kept[f] for f in range(FOLDS)]
 
     @cached_property
     def _confined(self) -> Bools:

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from jsl_napari.backend.brf.priors import estimated_shares, weigh_by_likeness
+from jsl_napari.backend.brf.priors import estimated_shares, prior_odds
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.brf.scale_limits import ScaleLimit, unlimited
+from jsl_napari.backend.brf.stroke_weights import weigh_strokes
 from jsl_napari.backend.brf.weak_learners import (
     RAW_PENALTY,
     NetworkCandidate,
@@ -36,21 +37,25 @@ _LEAST_STEP = 0.04
 """A kind with less of any class's weight is left out, which saves its time at inference."""
 _LEAST_RAW_GAIN = 0.02
 """The loss that raw brightness must remove besides `RAW_PENALTY`, which means little near zero."""
-_PILOT_EFFORT = 0.35
-"""The share of the usual steps that the pilot takes, which only has to label most pixels right."""
+_PILOT_EFFORT, _PILOT_SHARPNESS = 0.3, 2.5
+"""The share of the usual steps that the pilot takes, too few to fit the hardest strokes; and the
+factor that makes up for its timid log-odds."""
+_SHARES_POWER = 0.5
+"""The networks are fitted with the classes' shares to this power: with 1 they would ignore rare
+classes, and with 0 spend themselves on them. The prior makes up the rest."""
 _MAX_SCORED = 6000
 """The most samples on which the weights are chosen."""
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Weak learners, fitted as if all classes were equally common."""
+    """Weak learners that were each fitted alone, and their weights."""
 
     candidates: list[NetworkCandidate]
     steps: Floats
     """(kinds, K), which sum to 1 for each class."""
     likelihood: Floats
-    """(len(samples.anywhere), K) their joint beliefs over the images, which sum to 1."""
+    """(len(samples.anywhere), K) their beliefs, were all classes equally common. Rows sum to 1."""
 
 
 def stacking_weights(outputs: Floats, y: Floats, weight: Floats, usual: Floats) -> Floats:
@@ -77,16 +82,21 @@ def stacking_weights(outputs: Floats, y: Floats, weight: Floats, usual: Floats) 
     return np.reshape(best.x, (kinds, classes))
 
 
+def _even_beliefs(outputs: Floats, steps: Floats) -> Floats:
+    """The (N, K) beliefs of (kinds, N, K) outputs, were all classes equally common."""
+    return class_shares(np.einsum("nsk,nk->sk", outputs, steps) - np.log(steps.shape[1] - 1), 1)
+
+
 def _held_out(candidate: NetworkCandidate, rows: Ints) -> Floats:
     """The (rows, K) output at some samples, each from the member that never saw it."""
     return candidate.at_samples[candidate.samples.fold[rows], rows]
 
 
-def _loss_alone(candidate: NetworkCandidate, rows: Ints, even: Floats) -> float:
+def _loss_alone(candidate: NetworkCandidate, rows: Ints, prior: Floats) -> float:
     """The held-out loss of a class, on average, if this were the only weak learner."""
     y, weight = candidate.samples.y[rows], candidate.samples.weight[rows]
-    gains = best_steps(even, _held_out(candidate, rows), y, weight)[1]
-    return float((loss(even, y, weight) - gains).mean())
+    gains = best_steps(prior, _held_out(candidate, rows), y, weight)[1]
+    return float((loss(prior, y, weight) - gains).mean())
 
 
 def _fit_stack(
@@ -94,8 +104,8 @@ def _fit_stack(
 ) -> Work[Stack]:
     """Fit a network of each of the `kinds`, with `effort` times the usual steps, and weigh them."""
     classes = samples.y.shape[1]
-    samples, even = samples.with_shares(np.ones(classes)), np.float32(-np.log(classes - 1))
-    odds, fitted = np.full((FOLDS, *samples.y.shape), even), dict[Reads, NetworkCandidate]()
+    odds = np.tile(prior_odds(samples), (FOLDS, len(samples.y), 1))
+    fitted: dict[Reads, NetworkCandidate] = {}
     for kind in kinds:
         yield Snapshot("Weighing features", len(fitted), len(kinds))
         own = limits if kind == "pixels" else ()
@@ -110,7 +120,7 @@ def _fit_stack(
     anywhere, steps = np.array([own.anywhere() for own in candidates]), usual[:, None] * allowed
 
     def likelihood(steps: Floats) -> Floats:
-        return class_shares(even + np.einsum("nsk,nk->sk", anywhere, steps / steps.sum(0)), 1)
+        return _even_beliefs(anywhere, steps / steps.sum(0))
 
     if len(candidates) > 1:
         outputs = np.array([_held_out(own, rows) for own in candidates]) * allowed[:, None]
@@ -133,13 +143,17 @@ def stack_learners(
 ) -> Work[tuple[Samples, list[tuple[NetworkCandidate, Floats]]]]:
     """Weigh the samples by what their strokes stand for, and find the first `most` weak learners.
 
-    A quick pilot stack labels the images, from which `priors` weighs each stroke. The stack is then
-    fitted again, and its labels give the classes' shares.
+    The weights come from a pilot stack. The classes' shares come from the final one.
     """
-    kinds = kinds_of_network(samples, unlimited(limits, samples.y.shape[1]))
-    stack = yield from _fit_stack(samples, kinds, limits, seed, _PILOT_EFFORT)
-    samples = weigh_by_likeness(samples, stack.likelihood)
+    classes = samples.y.shape[1]
+    kinds = kinds_of_network(samples, unlimited(limits, classes))
+    even = samples.with_shares(np.ones(classes))
+    stack = yield from _fit_stack(even, kinds, limits, seed, _PILOT_EFFORT)
+    outputs = np.array([candidate.at_samples.mean(0) for candidate in stack.candidates])
+    beliefs = _even_beliefs(outputs, _PILOT_SHARPNESS * stack.steps)
+    samples = weigh_strokes(samples, beliefs, stack.likelihood)
     if most:
         kinds = [candidate.reads for candidate in stack.candidates]
-        stack = yield from _fit_stack(samples, kinds, limits, seed, 1)
+        uneven = samples.with_shares(estimated_shares(stack.likelihood) ** _SHARES_POWER)
+        stack = yield from _fit_stack(uneven, kinds, limits, seed, 1)
     return samples.with_shares(estimated_shares(stack.likelihood)), _weightiest(stack, most)

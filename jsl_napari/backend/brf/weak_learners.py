@@ -108,12 +108,10 @@ def _recipe(reads: Reads, samples: Samples) -> Recipe:
     """
     root, strokes = len(samples.places) ** 0.5, samples.gesture is not None
     if reads in ON_GRID:
-        units, steps = (
-            int(np.clip(root // 64 * 16, 32, 128)),
-            int(np.clip(5 * root, 120 if strokes else 60, 2500)),
-        )
+        units = int(np.clip(root // 64 * 16, 32, 128))
+        steps = int(np.clip(5 * root, 120 if strokes else 60, 2500))
         if reads == "tokens":
-            return Recipe(units, steps, 1.2 if strokes else 0.8, rate=0.004)
+            return Recipe(units, steps, 1.8 if strokes else 0.8, rate=0.004)
         return Recipe(units, steps, 0.6, rate=0.015) if strokes else Recipe(units, steps, 0.4)
     noise = float(np.clip(4 / root**0.5, 0.1, 0.55))
     if strokes:
@@ -168,26 +166,41 @@ def _fit_on(
     return replace(net, hidden=hidden)
 
 
-def _whitening(x: Floats, least: Floats, power: float, most: int) -> Floats:
-    """A (D, C) matrix that takes (N, D) features to their partly whitened principal components.
+class _Whitened:
+    """The labelled rows of a group of features, as partly whitened principal components.
 
     Each feature is first divided by its spread, or by `least` if that is greater.
     """
-    spread = np.maximum(x.std(0), least)
-    gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
-    variances, axes = principal_components((x - x.mean(0)) * gain, most)
-    scales = (variances + 0.02) ** (-power / 2)
-    total = min(len(variances), variances.sum())
-    scales *= np.sqrt(total / max(variances @ scales**2, 1e-9))
-    return np.asarray(gain[:, None] * axes * scales, np.float32)
+
+    def __init__(self, reads: Reads, samples: Samples, least: Floats) -> None:
+        columns, (power, most) = slice(*samples.columns[reads]), _WHITENING[reads]
+        if reads in ON_GRID:
+            self._rows, nodes, x = samples.places, samples.regions, samples.regions[samples.places]
+        else:
+            self._rows, nodes, x = np.arange(len(samples.y)), samples.node_details, samples.details
+        unlabelled = nodes[samples.anywhere[::3]]
+        some = np.vstack([unlabelled, x[:: len(x) // len(unlabelled) + 1]])[:, columns]
+        self._centre, spread = some.mean(0), np.maximum(some.std(0), least)
+        gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
+        variances, axes = principal_components((some - self._centre) * gain, most)
+        scales = (variances + 0.02) ** (-power * (1 - _scarcity(samples)) / 2)
+        scales *= np.sqrt(min(len(scales), variances.sum()) / max(variances @ scales**2, 1e-9))
+        self._basis = np.asarray(gain[:, None] * axes * scales, np.float32)
+        self._components = multiply(x[:, columns] - self._centre, self._basis).copy()
+
+    def fit(self, rows: Ints, targets: Targets, recipe: Recipe, seed: int) -> Network:
+        """A network that is fitted to the components, and takes the features as they are."""
+        given = self._components, np.searchsorted(self._rows, rows), *targets
+        net = fit_network(*given, replace(recipe, standardise=False), seed)
+        hidden = self._basis @ net.hidden
+        return replace(net, hidden=hidden, shift=net.shift - self._centre @ hidden)
 
 
 def _drawn_by_weight(samples: Samples, rows: Ints) -> Ints:
     """`_DRAWN` of some samples, each as often as its weight says. Classes keep their shares."""
     y, weight = samples.y[rows], samples.weight[rows]
-    totals = np.cumsum(
-        weight * (y @ (samples.weight @ samples.y / np.maximum(weight @ y, 1e-9))), dtype=float
-    )
+    factors = samples.weight @ samples.y / np.maximum(weight @ y, 1e-9)
+    totals = np.cumsum(weight * (y @ factors), dtype=float)
     return rows[np.searchsorted(totals, (np.arange(_DRAWN) + 0.5) / _DRAWN * totals[-1])]
 
 
@@ -202,27 +215,17 @@ def fit_ensemble(
     """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`.
 
     `odds` is (folds, S, K). The classes of each of the `limits` get hidden units of their own,
-    which read only that limit's columns. With less `effort`, they take fewer and longer steps.
+    which read only that limit's columns. `effort` scales the number of steps.
     """
     recipe, masks = _recipe(reads, samples), samples.training_masks
-    recipe = replace(recipe, steps=int(recipe.steps * effort), rate=recipe.rate / effort)
+    recipe = replace(recipe, steps=int(recipe.steps * effort))
     table = samples.regions if reads in ON_GRID else samples.details
     columns, (near, spread) = slice(*samples.columns[reads]), samples.near
     least, free = _least_spread(reads, samples), unlimited(limits, samples.y.shape[1])
     screening = reads != "tokens" and samples.columns["pixels"][1] > _FEW_FILTERS
     x, strokes = table[:, columns], samples.gesture is not None
-    if whitened := strokes and reads in _WHITENING and not screening:
-        everywhere = samples.regions if reads in ON_GRID else samples.node_details
-        own = samples.places if reads in ON_GRID else np.arange(len(x))
-        some = np.vstack(
-            [everywhere[samples.anywhere[::3], columns], x[own[:: len(own) // 1300 + 1]]]
-        )
-        power, most = _WHITENING[reads]
-        centre, basis = (
-            some.mean(0),
-            _whitening(some, least, power * (1 - _scarcity(samples)), most),
-        )
-        components = multiply(x[own] - centre, basis)
+    whiten = strokes and reads in _WHITENING and not screening
+    whitened = _Whitened(reads, samples, least) if whiten else None
 
     def limited(limit: ScaleLimit, rows: Ints, targets: Targets, seed: int) -> Network:
         stretch, steps = max(_GAP / limit.gap, 1), max(recipe.steps, 300)
@@ -231,10 +234,7 @@ def fit_ensemble(
 
     def general(rows: Ints, targets: Targets, seed: int) -> Network:
         if whitened:
-            given = components, np.searchsorted(own, rows), *targets
-            net = fit_network(*given, replace(recipe, standardise=False), seed)
-            hidden = basis @ net.hidden
-            return replace(net, hidden=hidden, shift=net.shift - centre @ hidden)
+            return whitened.fit(rows, targets, recipe, seed)
         if not screening:
             return fit_network(table, rows, *targets, recipe, seed, columns, least)
         some = slice(None, None, len(rows) // _SCREENED_ON + 1)
@@ -242,7 +242,7 @@ def fit_ensemble(
         return _fit_on(used, x, rows, targets, recipe, seed, least)
 
     def member(fold: int) -> tuple[Network, Floats]:
-        training = np.flatnonzero(masks[fold])
+        training: Ints = np.flatnonzero(masks[fold])
         weight = samples.weight[training]
         if strokes:
             training, weight = _drawn_by_weight(samples, training), np.ones(_DRAWN, np.float32)

@@ -92,14 +92,16 @@ class TrainingLog:
         self.checkpoint: Checkpoint | None = None
 
     def note_samples(self, samples: Samples) -> None:
-        """Choose the samples to report on. Their weights must still count labelled pixels."""
-        held = _held_out(samples)
-        self._scored = _spread_over(held if held.any() else ~held, samples.y)
-        self._held_weight = (samples.weight * held)[self._scored]
+        """Keep the samples' weights, while those still count labelled pixels."""
+        self._counts = samples.weight
 
     def note_round(self, state: BoostingState, make_model: Callable[[], TrainedModel]) -> None:
         """Make a checkpoint of the state after a round. `make_model` is called only on demand."""
         samples, classes = state.samples, self._training_set.classes
+        if self.checkpoint is None:
+            held = _held_out(samples)
+            self._scored = _spread_over(held if held.any() else ~held, samples.y)
+            self._held_weight = (self._counts * held)[self._scored]
         some, held_weight = self._scored, self._held_weight
         odds, y, weight = state.odds[some], samples.y[some], samples.weight[some]
         confused = confusion(y.argmax(1), odds.argmax(1), held_weight, len(classes.ids))
