@@ -69,7 +69,7 @@ RECORDS: dict[type, dict[str, str]] = {
     Network: _keys("hidden shift output bias"),
     patches.Patch: _keys("template mask target theta alpha beta"),
     Message: _keys("alpha heights beta"),
-    FineMessage: _keys("planes members step"),
+    FineMessage: _keys("planes networks held_out step"),
     ImagePlanes: _keys("indices mean spread"),
     UNet: _keys("layers"),
     Layer: _keys("level weights bias"),

@@ -6,7 +6,8 @@ from scipy import signal
 
 from jsl_napari.backend.numerics import unet
 from jsl_napari.backend.numerics.convolution import LEAK, Maps, convolve
-from jsl_napari.backend.numerics.unet import Activations, Layer, Optimiser, UNet, orthogonalised
+from jsl_napari.backend.numerics.soap import Soap
+from jsl_napari.backend.numerics.unet import Activations, UNet, mean_output
 
 HIDDEN = ((0, 5), (1, 7), (2, 6), (3, 6), (2, 7), (1, 5), (0, 3))
 
@@ -14,9 +15,8 @@ HIDDEN = ((0, 5), (1, 7), (2, 6), (3, 6), (2, 7), (1, 5), (0, 3))
 def random_network(seed, inputs=2, outputs=2):
     rng = np.random.default_rng(seed)
     network = UNet.untrained(inputs, HIDDEN, outputs, rng)
-    for values in network.arrays:
-        values += rng.normal(0, 0.1, values.shape)
-    return network
+    matrices = [layer.matrix for layer in network.layers]
+    return network.with_matrices([m + 0.1 * rng.standard_normal(m.shape, "f4") for m in matrices])
 
 
 def correlated(x, weights, bias):
@@ -58,13 +58,14 @@ def test_kernels_refuse_maps_that_do_not_fit():
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 3), (70, 45)])
-def test_network_agrees_with_scipy_on_a_mirrored_image(shape, monkeypatch):
+def test_tiled_networks_agree_with_scipy_on_a_mirrored_image(shape, monkeypatch):
     monkeypatch.setattr(unet, "_TILE", 32)
-    network = random_network(1)
+    networks = random_network(0), random_network(1)
     x = np.random.default_rng(2).standard_normal((2, *shape), np.float32)
     around = [(0, 0), *((64, 64 + -size % 8) for size in shape)]
-    expected = by_scipy(network, np.pad(x, around, "symmetric"))
-    assert network(x) == pytest.approx(expected[:, 64:, 64:][:, : shape[0], : shape[1]], abs=1e-3)
+    expected = np.mean([by_scipy(own, np.pad(x, around, "symmetric")) for own in networks], 0)
+    expected = expected[:, 64:, 64:][:, : shape[0], : shape[1]]
+    assert mean_output(networks, x) == pytest.approx(expected, abs=1e-3)
 
 
 def test_gradient_agrees_with_finite_differences():
@@ -73,34 +74,26 @@ def test_gradient_agrees_with_finite_differences():
     maps.first[:] = x = rng.normal(size=maps.first.shape)
     errors.last[:, 40:56, 40:56] = rng.normal(size=(2, 16, 16))
     maps.forward(network)
-    gradient = maps.backward(network, errors)
-    layers = (Layer(n.level, n.weights.astype(float), n.bias.astype(float)) for n in network.layers)
-    exact = UNet(tuple(layers))
-    before = (by_scipy(exact, x) * errors.last).sum()
-    for values, slope in zip(exact.arrays, gradient.arrays, strict=True):
+    matrices = [layer.matrix.astype(float) for layer in network.layers]
+
+    def value():
+        return (by_scipy(network.with_matrices(matrices), x) * errors.last).sum()
+
+    before = value()
+    for values, slope in zip(matrices, maps.backward(network, errors), strict=True):
         values += (change := 1e-8 * rng.normal(size=values.shape))
-        rise = (by_scipy(exact, x) * errors.last).sum() - before
+        assert value() - before == pytest.approx((slope * change).sum(), rel=2e-3)
         values -= change
-        assert rise == pytest.approx((slope * change).sum(), rel=2e-3)
 
 
-def test_orthogonalised_matrix_is_that_of_the_svd():
-    matrix = np.random.default_rng(5).standard_normal((6, 40), np.float32)
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
-    assert orthogonalised(1e-12 * matrix) == pytest.approx(left @ right, abs=1e-3)
-    assert not orthogonalised(0 * matrix).any()
-
-
-def test_optimiser_learns_a_filter():
-    rng = np.random.default_rng(6)
-    optimiser = Optimiser(UNet.untrained(1, HIDDEN, 1, rng))
-    maps, errors = (Activations(optimiser.network, 64, 64) for _ in range(2))
-    for _ in range(150):
-        maps.first[:] = x = rng.normal(size=(1, 64, 64))
-        target = x - np.roll(x, 1, 1)
-        errors.last[:] = maps.forward(optimiser.network) - target
-        optimiser.step(maps.backward(optimiser.network, errors), 0.03)
-    assert np.var(maps.forward(optimiser.average) - target) < 0.1 * target.var()
+def test_soap_solves_least_squares_on_correlated_inputs():
+    rng = np.random.default_rng(5)
+    x = (rng.normal(size=(1, 400)) + 0.2 * rng.normal(size=(6, 400))).astype(np.float32)
+    y = (rng.normal(0, 0.3, (3, 6)) @ x).astype(np.float32)
+    soap = Soap(np.zeros((3, 6), np.float32))
+    for step in range(1000):
+        soap.step((soap.values @ x - y) @ x.T / 400, 0.02 * (1 - step / 1000))
+    assert soap.average == pytest.approx(np.linalg.lstsq(x.T, y.T)[0].T, abs=0.03)
 
 
 @pytest.mark.parametrize(

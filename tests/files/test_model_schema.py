@@ -31,7 +31,7 @@ KEYS_OF_FORMAT_4 = """
     bias hidden output shift
     alpha beta mask target template theta
     alpha beta heights
-    members planes step
+    held_out networks planes step
     indices mean spread
     layers
     bias level weights

@@ -1,4 +1,4 @@
-"""A small U-Net: its layers, their evaluation and gradient, and the optimiser that fits them.
+"""A small U-Net: its layers, their evaluation and their gradient.
 
 Each layer is a convolution at some level, where level n has one pixel for 2**n x 2**n of the image.
 On the way down, maps are averaged over 2 x 2 pixels. On the way up they are enlarged, and added to
@@ -10,14 +10,14 @@ MICCAI 2015.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.core.threads import cached_property, in_threads
 from jsl_napari.backend.numerics.convolution import (
     Maps,
     add_enlarged,
@@ -32,10 +32,6 @@ CELL = 8
 """The side of a pixel at the deepest level allowed. Maps are whole cells high and wide."""
 _TILE = 384
 """The longest side that is evaluated in one piece. With its margin, that takes about 70 MB."""
-_MOMENTUM, _DECAY, _ADAM_RATE = 0.9, 0.03, 0.2
-"""The optimiser's momentum, and its weight decay and Adam's rate as shares of Muon's rate."""
-_LEAST_FRESH = 0.002
-"""The least share of the running average that each step replaces."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,11 @@ class Layer:
         shape = self.weights.shape
         if shape[2:] not in ((1, 1), (3, 3)) or self.bias.shape != shape[:1] or 0 in shape:
             raise ValueError("a layer's filters and bias do not fit together")
+
+    @property
+    def matrix(self) -> Floats:
+        """A copy of the weights, with a row for each output and its bias at the end."""
+        return np.hstack([self.weights.reshape(len(self.bias), -1), self.bias[:, None]])
 
 
 @dataclass(frozen=True)
@@ -83,15 +84,23 @@ class UNet:
         last = Layer(0, np.zeros((outputs, inputs, 1, 1), "f4"), np.zeros(outputs, np.float32))
         return cls((*layers, last))
 
-    def scaled(self, factor: float) -> "UNet":
-        """A copy with all weights and biases multiplied by `factor`."""
-        layers = (Layer(n.level, n.weights * factor, n.bias * factor) for n in self.layers)
+    def with_matrices(self, matrices: Sequence[Floats]) -> "UNet":
+        """A network of the same shape, with a copy of these as each layer's `matrix`."""
+        layers = (
+            Layer(old.level, new[:, :-1].copy().reshape(old.weights.shape), new[:, -1].copy())
+            for old, new in zip(self.layers, matrices, strict=True)
+        )
         return UNet(tuple(layers))
 
+    def shifted(self, bias: Floats) -> "UNet":
+        """The same network, with an (O,) `bias` added to its outputs."""
+        *hidden, last = self.layers
+        return UNet((*hidden, replace(last, bias=(last.bias + bias).astype(np.float32))))
+
     @property
-    def arrays(self) -> list[Floats]:
-        """The weights and the bias of each layer in turn."""
-        return [array for layer in self.layers for array in (layer.weights, layer.bias)]
+    def shape(self) -> list[tuple[int, ...]]:
+        """For each layer, its level and the shape of its weights."""
+        return [(layer.level, *layer.weights.shape) for layer in self.layers]
 
     @property
     def inputs(self) -> int:
@@ -103,7 +112,7 @@ class UNet:
         """How many it gives."""
         return len(self.layers[-1].bias)
 
-    @property
+    @cached_property
     def skips(self) -> dict[int, int]:
         """For each layer that follows a step up, the earlier layer whose maps it also reads."""
         levels = [layer.level for layer in self.layers]
@@ -118,30 +127,6 @@ class UNet:
             pixel = 2**layer.level
             reach = (-(-reach // pixel) + layer.weights.shape[2] // 2) * pixel
         return -(-reach // CELL) * CELL
-
-    def __call__(self, x: Floats) -> Floats:
-        """The (O, H, W) output for an (I, H, W) image of any size, mirrored past its edges."""
-        shape, margin = x.shape[1:], self.margin
-        sides = [math.ceil(size / math.ceil(size / _TILE) / CELL) * CELL for size in shape]
-        out = np.empty((self.outputs, *shape), np.float32)
-
-        def fill(box: Box) -> None:
-            rows, columns = (
-                _mirrored(np.arange(start - margin, start + side + margin), size)
-                for start, side, size in zip(box.start, sides, shape, strict=True)
-            )
-            maps = Activations(self, len(rows), len(columns))
-            maps.first[:] = x.take(rows, 1).take(columns, 2)
-            out[:, *box] = maps.forward(self)[:, *Box.at((margin, margin), box.shape)]
-
-        list(in_threads(fill, Box.whole(shape).split(sides)))
-        return out
-
-
-def _mirrored(places: Ints, size: int) -> Ints:
-    """Indices of any size, folded into an axis of `size`."""
-    places = places % (2 * size)
-    return np.minimum(places, 2 * size - 1 - places)
 
 
 class Activations:
@@ -181,8 +166,8 @@ class Activations:
             convolve(x, layer.weights, layer.bias, n + 1 < len(self.inputs), self.outputs[n])
         return self.last
 
-    def backward(self, network: UNet, errors: "Activations") -> UNet:
-        """The gradient by each weight, after `forward`, from the gradient in `errors.last`."""
+    def backward(self, network: UNet, errors: "Activations") -> list[Floats]:
+        """The gradient by each layer's `matrix`, after `forward`, from that in `errors.last`."""
         gradients, readers = [], {source: n for n, source in self._skips.items()}
         for n, layer in reversed([*enumerate(network.layers)]):
             error = errors.outputs[n]
@@ -195,43 +180,38 @@ class Activations:
             else:
                 bias = error.runs.sum(1)
             weights = weight_gradient(self.inputs[n], layer.weights, error)
-            gradients.append(Layer(layer.level, weights, bias))
+            gradients.append(Layer(layer.level, weights, bias).matrix)
             if n:
                 input_gradient(error, layer.weights, errors.inputs[n])
-        return UNet(tuple(reversed(gradients)))
+        return gradients[::-1]
 
 
-class Optimiser:
-    """Fits a copy of a network in place, and keeps a running `average` of its weights.
+def mean_output(networks: Sequence[UNet], x: Floats) -> Floats:
+    """The (O, H, W) mean of networks of one shape, on an (I, H, W) image of any size.
 
-    The filters of the hidden layers follow Muon: Nesterov momentum, with all the singular values of
-    each layer's update set to about 1. The last layer and the biases follow Adam.
+    The image is mirrored past its edges, and evaluated tile by tile, which changes nothing.
     """
+    shape, margin = x.shape[1:], networks[0].margin
+    sides = [math.ceil(size / math.ceil(size / _TILE) / CELL) * CELL for size in shape]
+    out = np.zeros((networks[0].outputs, *shape), np.float32)
 
-    def __init__(self, start: UNet) -> None:
-        self.network, self.average = start.scaled(1), start.scaled(1)
-        self._momentum, self._squares, self._steps = start.scaled(0), start.scaled(0), 0
+    def fill(box: Box) -> None:
+        rows, columns = (
+            _mirrored(np.arange(start - margin, start + side + margin), size)
+            for start, side, size in zip(box.start, sides, shape, strict=True)
+        )
+        maps = Activations(networks[0], len(rows), len(columns))
+        for plane, own in zip(x, maps.first, strict=True):
+            own[:] = plane.take(rows, 0).take(columns, 1)
+        for network in networks:
+            out[:, *box] += maps.forward(network)[:, *Box.at((margin, margin), box.shape)]
 
-    def step(self, gradient: UNet, rate: float) -> None:
-        """Move against the gradient. At a `rate` of 1, a filter would move by its own length."""
-        self._steps += 1
-        fresh = max(1 / self._steps**0.75, _LEAST_FRESH)
-        tables = self.network, self.average, gradient, self._momentum, self._squares
-        arrays = [*zip(*(table.arrays for table in tables), strict=True)]
-        for n, (values, average, slope, momentum, squares) in enumerate(arrays):
-            momentum += (1 - _MOMENTUM) * (slope - momentum)
-            if values.ndim > 1 and n < len(arrays) - 2:
-                ahead = (momentum + (1 - _MOMENTUM) * (slope - momentum)).reshape(len(values), -1)
-                values *= 1 - rate * _DECAY
-                values -= rate * orthogonalised(ahead).reshape(values.shape)
-            else:
-                squares += max(1 / self._steps, 0.01) * (slope * slope - squares)
-                values -= rate * _ADAM_RATE * momentum / (np.sqrt(squares) + 1e-8)
-            average += fresh * (values - average)
+    list(in_threads(fill, Box.whole(shape).split(sides)))
+    out /= len(networks)
+    return out
 
 
-def orthogonalised(matrix: Floats) -> Floats:
-    """U V', for the singular value decomposition U S V'. Far weaker directions are left out."""
-    matrix = matrix / (np.abs(matrix).max() + 1e-30)
-    squares, axes = np.linalg.eigh(matrix @ matrix.T)
-    return (axes / np.sqrt(np.abs(squares) + 1e-4 * squares[-1] + 1e-12)) @ axes.T @ matrix
+def _mirrored(places: Ints, size: int) -> Ints:
+    """Indices of any size, folded into an axis of `size`."""
+    places = places % (2 * size)
+    return np.minimum(places, 2 * size - 1 - places)

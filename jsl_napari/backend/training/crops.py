@@ -1,54 +1,165 @@
-"""What the U-Nets of a thorough training learn from: random crops, turned and distorted."""
+"""What the U-Nets of a thorough training learn from: random crops, turned and distorted.
+
+They are cut from a `Pool` of the parts of the training images that are richest in labels. A few
+strokes are soon learned by heart, so every crop is seen at another angle, scale and exposure. Its
+beliefs are blotted or left out, or the networks would only copy them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from jsl_napari.backend.brf.fine_context import (
+    BELIEF_RANGE,
+    BELIEF_UNIT,
+    ImagePlanes,
+    log_beliefs,
+    network_input,
+    with_detail,
+)
+from jsl_napari.backend.brf.inference import Inference
+from jsl_napari.backend.brf.rounds import RandomField
+from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
-from jsl_napari.backend.core.threads import kernel
+from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.examples import Example, richest_boxes
+from jsl_napari.backend.core.grid import STRIDE, Grid
+from jsl_napari.backend.core.progress import Snapshot, Work
+from jsl_napari.backend.core.threads import kernel, map_with_progress
+from jsl_napari.backend.features.filters import SCALES, blur
+from jsl_napari.backend.training.feature_cache import FeatureCache
 
-CROPS, SIDE = 4, 64
-"""The crops of a batch, and their side in pixels."""
-_ZOOM, _TILT = 0.2, 0.15
-"""The most that the log of the scale changes, and that a scene is turned, in radians."""
-_GAIN, _PLANE_GAIN, _OFFSET, _NOISE = 0.25, 0.1, 0.25, 0.15
-"""The most that the log of the gain changes, for all planes and for each, and the greatest offset
-and noise, in spreads of a plane."""
-_NOISE_SIDE = 256
-"""The side of the maps of noise, from which each crop takes a random part."""
+CROPS, SIDE = 8, 48
+"""The crops of a batch, and their side in pixels. Many small ones vary more than a few large."""
+_STAGE = "Reading the beliefs"
+_PART_SIDE, _POOL_BYTES = 256, 2**28
+"""The least side into which images are split, and the memory budget of a pool."""
+_LEVEL = np.float32(BELIEF_RANGE / 126)
+"""A pool keeps log-beliefs in one byte, as multiples of this."""
+_MEASURED = 100_000
+"""About how many pixels the planes' statistics are taken from."""
+_TILT, _OFF_CENTRE = 0.15, 0.35
+"""The most that a scene is turned, in radians, and that a crop is moved, as a share of its side."""
+_NOISE_SIDE, _BLOT_SIDE = 256, 13
+"""The side of the maps of noise, of which each crop takes a random part, and that of a blot."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A box of an example, whose pixels are the `rows` of a pool. Its nodes have `folds`."""
+
+    example: int
+    box: Box
+    rows: slice
+    folds: Ints
 
 
 @dataclass(frozen=True)
 class Pool:
     """Some parts of the training images, with their N pixels listed one after another."""
 
-    shapes: Sequence[tuple[int, ...]]
-    starts: Ints
-    """The first pixel of each part, and then N."""
-    planes: Floats
-    """(N, P) standardised image planes."""
-    beliefs: Floats
-    """(N, K) the held-out `belief_planes`, in half precision."""
+    parts: list[Part]
+    planes: ImagePlanes
+    values: Floats
+    """(N, P) the standardised planes."""
+    levels: Ints
+    """(N, K) the held-out `log_beliefs`, in multiples of `_LEVEL`."""
     labels: Ints
     """(N,) class indices, and UNKNOWN where unlabelled."""
     folds: Ints
     """(N,) each pixel's fold."""
 
-    def input_of(self, part: int) -> Floats:
-        """The (P + K, H, W) input of the networks for one part, as it is."""
-        rows = slice(*self.starts[part : part + 2])
-        return np.vstack([self.planes[rows].T, self.beliefs[rows].T]).reshape(
-            -1, *self.shapes[part]
-        )
+    def logs(self, rows: slice | Ints) -> Floats:
+        """The (K, n) `log_beliefs` of some pixels."""
+        return np.ascontiguousarray(self.levels[rows].T) * _LEVEL
+
+    def input_of(self, part: Part) -> Floats:
+        """The networks' input for a whole part, undistorted."""
+        shape = part.box.shape
+        values = self.values[part.rows].reshape(*shape, -1)
+        return network_input(values, self.logs(part.rows).reshape(-1, *shape))
+
+    def places_of(self, samples: Samples, examples: int) -> Ints:
+        """(S,) each sample's pixel, or -1. Images after the first `examples` are their mirrors."""
+        places = np.full(len(samples.y), -1)
+        for part in self.parts:
+            copies = samples.images[part.example :: examples]
+            for mirror, image in enumerate(copies):
+                y, x = np.divmod(image.pixels, width := image.labels.shape[1])
+                points = np.c_[y, width - 1 - x if mirror else x] - part.box.start
+                inside = ((points >= 0) & (points < part.box.shape)).all(1)
+                flat = points[inside] @ (part.box.shape[1], 1)
+                places[image.samples][inside] = part.rows.start + flat
+        return places
+
+
+def gather_pool(
+    examples: Sequence[Example],
+    folds: Sequence[Ints],
+    cache: FeatureCache,
+    field: RandomField,
+    most: int,
+) -> Work[Pool]:
+    """About `most` pixels of the examples, or what fits the budget, with the field's beliefs."""
+    channels, classes = cache.extractor.preprocessor.channels, len(field.prior)
+    most = min(most, _POOL_BYTES // (12 * channels + 3 * classes + 8))
+    parts, count = [], 0
+    for i, box in richest_boxes(examples, _PART_SIDE, most):
+        own = folds[i][Grid(examples[i].labels.shape).cells_of(box)]
+        parts.append(Part(i, box, slice(count, count := count + box.size), own))
+    levels, labels, fold = (np.empty(shape, np.int8) for shape in ((count, classes), count, count))
+
+    # An example that the cache has no room for is not measured again for each of its parts.
+    features_of = lru_cache(2)(lambda i: cache(examples[i]))
+
+    def measure(part: Part) -> tuple[Floats, Floats, Ints]:
+        """Fill in the part's rows. Returns its planes, and some of their values with classes."""
+        example, whole = examples[part.example], Box.whole(part.box.shape)
+        features = features_of(part.example).within(part.box)
+        logs = log_beliefs(Inference(field, features, part.folds).odds()).reshape(classes, -1)
+        levels[part.rows] = np.rint(logs.T / _LEVEL)
+        labels[part.rows] = example.labels[part.box].ravel()
+        fold[part.rows] = part.folds.repeat(STRIDE, 0).repeat(STRIDE, 1)[whole].ravel()
+        some = slice(None, None, count // _MEASURED | 1)
+        values = with_detail(features.appearance).reshape(part.box.size, -1)[some].copy()
+        return features.appearance, values, logs[:, some].argmax(0)
+
+    measured = yield from map_with_progress(_STAGE, measure, parts)
+    images, some_values, likely = zip(*measured, strict=True)
+    planes = ImagePlanes.learn(np.vstack(some_values), np.concatenate(likely))
+    values = np.empty((count, len(planes.mean)), np.float32)
+    for part, image in zip(parts, images, strict=True):
+        values[part.rows] = planes(image).reshape(part.box.size, -1)
+        yield Snapshot(_STAGE, len(parts), len(parts))
+    return Pool(parts, planes, values, levels, labels, fold)
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """The most by which a crop may differ from its image."""
+
+    zoom: float
+    """In the log of its scale."""
+    gain: float
+    """In the log of its contrast. Each plane adds a third as much of its own."""
+    offset: float
+    """In spreads of each plane, and so is `noise`."""
+    noise: float
+    blots: float
+    """In its log-beliefs."""
+    blind: float
+    """The share of the crops that have no beliefs at all."""
 
 
 @kernel
-def _warp(image: Floats, matrix: Floats, out: Floats, nearest: Ints) -> None:
+def _warp(image: Floats, levels: Ints, matrix: Floats, out: Floats, nearest: Ints) -> None:
     """Interpolate an (H, W, P) image at `matrix` times (y, x, 1), with y and x from `out`'s middle.
 
-    The image is mirrored past its edges. `nearest` gets the flat index of each nearest pixel.
+    The image is mirrored past its edges. The last planes of `out` get the (H W, K) `levels` of the
+    nearest pixel, and `nearest` gets its flat index.
     """
     height, width, planes = image.shape
     for y in range(SIDE):
@@ -58,68 +169,81 @@ def _warp(image: Floats, matrix: Floats, out: Floats, nearest: Ints) -> None:
             u = abs(matrix[1, 0] * down + matrix[1, 1] * across + matrix[1, 2])
             v, u = max(min(v, 2 * height - 2 - v), 0.0), max(min(u, 2 * width - 2 - u), 0.0)
             top, left = int(v), int(u)
-            bottom, right = min(top + 1, height - 1), min(left + 1, width - 1)
+            low, right = min(top + 1, height - 1), min(left + 1, width - 1)
             a, b = np.float32(v - top), np.float32(u - left)
             for p in range(planes):
                 upper = image[top, left, p] + b * (image[top, right, p] - image[top, left, p])
-                lower = image[bottom, left, p] + b * (
-                    image[bottom, right, p] - image[bottom, left, p]
-                )
+                lower = image[low, left, p] + b * (image[low, right, p] - image[low, left, p])
                 out[p, y, x] = upper + a * (lower - upper)
-            nearest[y, x] = int(v + 0.5) * width + int(u + 0.5)
+            nearest[y, x] = pixel = int(v + 0.5) * width + int(u + 0.5)
+            for k in range(levels.shape[1]):
+                out[planes + k, y, x] = levels[pixel, k]
+
+
+@kernel
+def _distort(crop: Floats, terms: Floats, noise: Floats, top: int, left: int) -> None:
+    """Give each plane a gain, an offset, a slope and some noise: its row of `terms`."""
+    for p in range(len(crop)):
+        gain, offset, slope, strength = terms[p, 0], terms[p, 1], terms[p, 2], terms[p, 3]
+        for y in range(SIDE):
+            row, grain = crop[p, y], noise[p, top + y, left:]
+            for x in range(SIDE):
+                row[x] = gain * row[x] + offset + slope * (x / SIDE - 0.5) + strength * grain[x]
 
 
 class Cropper:
     """Cuts crops from a pool. Those of `upright` images are flipped, and turned only a little."""
 
-    def __init__(self, pool: Pool, upright: bool, rng: np.random.Generator) -> None:
-        self._pool, self._turn, self._rng = pool, _TILT if upright else np.pi, rng
-        grain = rng.standard_normal((pool.planes.shape[1], _NOISE_SIDE, _NOISE_SIDE), np.float32)
-        self._grain = np.stack([cv2.GaussianBlur(own, (0, 0), 0.7) for own in grain])
-        self._grain /= self._grain.std()
-        coarse = rng.standard_normal((pool.beliefs.shape[1], 20, 20), np.float32)
+    def __init__(
+        self, pool: Pool, distortion: Distortion, upright: bool, rng: np.random.Generator
+    ) -> None:
+        self._pool, self._distortion, self._rng = pool, distortion, rng
+        self._turn = _TILT if upright else np.pi
+        self._stops = np.array([part.rows.stop for part in pool.parts])
         size = _NOISE_SIDE, _NOISE_SIDE
-        self._blots = np.stack(
-            [cv2.resize(own, size, None, 0, 0, cv2.INTER_CUBIC) for own in coarse]
-        )
-        self._blots -= self._blots.mean(0)
+        white = rng.standard_normal((pool.values.shape[1], *size), np.float32)
+        grain = np.stack([blur(own, SCALES[0]) for own in white])
+        coarse = rng.standard_normal((pool.levels.shape[1], *np.floor_divide(size, _BLOT_SIDE)))
+        blots = np.stack([cv2.resize(own, size, interpolation=cv2.INTER_CUBIC) for own in coarse])
+        self._noise = np.vstack([grain / grain.std(), blots - blots.mean(0)], dtype=np.float32)
 
-    def cut(self, near: int, doubt: float | None, out: Floats) -> Ints:
-        """Fill `out`, (P + K, SIDE, SIDE), with a crop that holds the pixel `near`.
+    def cut(self, near: Ints, out: Floats) -> Ints:
+        """Fill `out` with a crop round each of the pixels `near`, one below the other.
 
-        Its beliefs get blots of noise of about the strength `doubt`, or are left out if that is
-        None. Returns the (SIDE, SIDE) pixels of the pool that the crop shows.
+        `out` is the networks' (P + K, CROPS * SIDE, SIDE) input. Returns the pixels that it shows.
         """
-        pool, rng = self._pool, self._rng
-        part = int(pool.starts.searchsorted(near, "right")) - 1
-        (start, stop), shape = pool.starts[part : part + 2], pool.shapes[part]
-        planes, beliefs = out[: pool.planes.shape[1]], out[pool.planes.shape[1] :]
-        turn, zoom, flip, down, across, gain, shading, noise, blots = rng.uniform(-1, 1, 9).tolist()
-        cos, sin = np.exp(_ZOOM * zoom) * np.array(
-            [np.cos(self._turn * turn), np.sin(self._turn * turn)]
-        )
-        row, column = divmod(near - start, shape[1])
-        matrix = np.array(
-            [
-                [cos, sin * np.sign(flip), row + 0.35 * SIDE * down],
-                [-sin, cos * np.sign(flip), column + 0.35 * SIDE * across],
-            ]
-        )
-        pixels = np.empty((SIDE, SIDE), np.intp)
-        _warp(pool.planes[start:stop].reshape(*shape, -1), matrix, planes, pixels)
-        pixels += start
+        pool, shown = self._pool, np.empty(out.shape[1:], np.intp)
+        matrices, terms = self._matrices(), self._terms()
+        corners = self._rng.integers(_NOISE_SIDE - SIDE, size=(CROPS, 2))
+        for n, pixel in enumerate(near.tolist()):
+            part = pool.parts[self._stops.searchsorted(pixel, "right")]
+            rows, shape = slice(n * SIDE, (n + 1) * SIDE), part.box.shape
+            matrices[n, :, 2] += divmod(pixel - part.rows.start, shape[1])
+            image = pool.values[part.rows].reshape(*shape, -1)
+            _warp(image, pool.levels[part.rows], matrices[n], out[:, rows], shown[rows])
+            _distort(out[:, rows], terms[n], self._noise, *corners[n])
+            shown[rows] += part.rows.start
+        return shown
 
-        gains, offsets = rng.uniform(-1, 1, (2, len(planes), 1, 1)).astype(np.float32)
-        planes *= np.exp(_GAIN * gain + _PLANE_GAIN * gains)
-        planes += _OFFSET * (offsets + shading * np.linspace(-0.5, 0.5, SIDE, dtype=np.float32))
-        planes += _NOISE * max(noise, 0) * self._part_of(self._grain)
-        if doubt is None:
-            beliefs[:] = 0
-        else:
-            beliefs[:] = pool.beliefs.take(pixels, 0).transpose(2, 0, 1)
-            beliefs += doubt * (1 + blots) * self._part_of(self._blots)
-        return pixels
+    def _matrices(self) -> Floats:
+        """(CROPS, 2, 3) random maps from a crop to its image."""
+        turn, zoom, flip, *shift = self._rng.uniform(-1, 1, (5, CROPS))
+        axis = np.exp(self._distortion.zoom * zoom + 1j * self._turn * turn)
+        cos, sin, flip = axis.real, axis.imag, np.copysign(1, flip)
+        down, across = _OFF_CENTRE * SIDE * np.array(shift)
+        return np.stack([cos, sin * flip, down, -sin, cos * flip, across], 1).reshape(-1, 2, 3)
 
-    def _part_of(self, noise: Floats) -> Floats:
-        top, left = self._rng.integers(_NOISE_SIDE - SIDE, size=2)
-        return noise[:, top : top + SIDE, left : left + SIDE]
+    def _terms(self) -> Floats:
+        """(CROPS, P + K, 4) random terms for `_distort`."""
+        most, count = self._distortion, self._pool.values.shape[1]
+        gain, slope, noise, blots = self._rng.uniform(-1, 1, (4, CROPS, 1))
+        gains, offsets = self._rng.uniform(-1, 1, (2, CROPS, count))
+        sighted = self._rng.random((CROPS, 1)) >= most.blind
+        terms = np.zeros((CROPS, len(self._noise), 4), np.float32)
+        planes, beliefs = terms[:, :count], terms[:, count:]
+        planes[..., 0] = np.exp(most.gain * (gain + gains / 3))
+        planes[..., 1], planes[..., 2] = most.offset * offsets, most.offset * slope
+        planes[..., 3] = most.noise * noise.clip(0)
+        beliefs[..., 0] = sighted * _LEVEL / BELIEF_UNIT
+        beliefs[..., 3] = sighted * most.blots * (1 + blots) / 2 / BELIEF_UNIT
+        return terms
