@@ -137,21 +137,23 @@ def peers() -> None:
     files = data.SHARED / "peers" / "results.jsonl", OUT / "strokes.jsonl"
     rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
     table = {
-        (row.get("peer") or f"ours, {row['features']}", row["task"]): row["miou"] for row in rows
+        (row.get("peer") or f"ours, {row['features']}, {row['effort']}", row["task"]): row["miou"]
+        for row in rows
     }
-    methods = "ilastik", "convpaint-vgg", "convpaint-dinov2", "ours, builtin", "ours, dinov2"
-    colours = "#cccccc", "#999999", "#555555", "#56b4e9", "#0072b2"
+    ours = "ours, builtin, quick", "ours, builtin, thorough", "ours, dinov2, thorough"
+    methods = "ilastik", "convpaint-vgg", "convpaint-dinov2", *ours
+    colours = "#cccccc", "#999999", "#555555", "#a6d8f5", "#56b4e9", "#0072b2"
     figure, axes = plt.subplots(figsize=(11, 3.4))
     places = np.arange(len(data.ALL_TASKS) + 1)
     for i, (method, colour) in enumerate(zip(methods, colours, strict=True)):
         values = [table[method, task] for task in data.ALL_TASKS]
         bars = axes.bar(
-            places + (i - 2) * 0.18, [*values, np.mean(values)], 0.17, label=method, color=colour
+            places + (i - 2.5) * 0.15, [*values, np.mean(values)], 0.14, label=method, color=colour
         )
         axes.bar_label(bars, fmt="%.0f", fontsize=8)
     axes.set(xticks=places, xticklabels=[*data.ALL_TASKS, "mean"], ylabel="mean IoU (%)")
     axes.set_ylim(0, 104)
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(loc="outside upper center", ncols=6, frameon=False)
     save(figure, "peers")
 
 

@@ -14,7 +14,7 @@ IMAGES = 5
 def main() -> None:
     sys.path[0] = sys.argv[1]
     run, name, task = import_module("run"), sys.argv[2], Path(sys.argv[3])
-    peer = run.Forest() if name == "forest" else run.Convpaint(name.removeprefix("convpaint-"))
+    peer = run.make(name, task)
     given = [run.read_all(task / "train" / kind) for kind in ("images", "scribbles")]
     fits, started = [], time.perf_counter()
     while len(fits) < 3 and time.perf_counter() - started < 8:

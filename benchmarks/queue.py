@@ -24,6 +24,8 @@ class Painter:
 
     def __init__(self, truth: data.Split, seed: int) -> None:
         self._truth, self._rng, self.count = truth, np.random.default_rng(seed), 0
+        self.wrong: list[bool] = []
+        """Whether the model was wrong at each place that the queue gave."""
         self._strokes: list[Array] = [np.zeros_like(labels) for labels in truth.labels]
         self._areas = np.array([np.bincount(x.ravel(), minlength=32) for x in truth.labels])
         self._classes = np.flatnonzero(self._areas[:, 1:].any(0)) + 1
@@ -50,9 +52,12 @@ class Painter:
         while self.count < total:
             model, goal = self.train(), min(self.count + BATCH, total)
             pairs = zip(self._truth.images, self._strokes, strict=True)
-            for place in jsl.queue([model.predict(*pair, stage="brf") for pair in pairs]):
-                if self.count < goal:
-                    self.stroke(place.image, place.row, place.column)
+            results = [model.predict(*pair, stage="brf") for pair in pairs]
+            for place in jsl.queue(results):
+                image, pixel = place.image, (place.row, place.column)
+                if self.count < goal and (true := self._truth.labels[image][pixel]):
+                    self.wrong.append(results[image].labels[pixel] != true)
+                    self.stroke(image, *pixel)
 
     def train(self) -> jsl.Model:
         """A model of the strokes so far."""
@@ -65,13 +70,14 @@ def main() -> None:
     parser.add_argument("--score-on", choices=["train", "test"], default="test")
     options = parser.parse_args()
     for seed in range(options.seeds):
-        for name in data.STROKES_TASKS:
+        for name in data.ALL_TASKS:
             truth, test = data.task(name, "train"), data.task(name, options.score_on)
             guided, blind = Painter(truth, seed), Painter(truth, seed)
             guided.by_queue(QUEUED)
             blind.at_random(RANDOM)
             queue, random = (measure(p.train(), test)["miou"] for p in (guided, blind))
-            record("queue", task=name, seed=seed, queue=queue, random=random)
+            wrong = round(float(np.mean(guided.wrong)), 2)
+            record("queue", task=name, seed=seed, queue=queue, random=random, wrong=wrong)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.features.dinov2 import image_tokens
 from jsl_napari.backend.training.train import Trainer
 
-RIVALS = {"builtin": ("forest", "convpaint-vgg"), "dinov2": ("convpaint-dinov2",)}
+RIVALS = {"builtin": ("forest", "ilastik", "convpaint-vgg"), "dinov2": ("convpaint-dinov2",)}
 
 
 def ours(name: str, features: str) -> dict[str, float]:

@@ -1,7 +1,10 @@
 """Learning from strokes: each task's test images, as a mean over seeds."""
 
 import argparse
+import time
 from statistics import fmean
+
+import numpy as np
 
 import jsl_napari as jsl
 from benchmarks import data, scores
@@ -11,16 +14,17 @@ from jsl_napari.backend.core.threads import in_threads
 
 
 def measure(model: jsl.Model, test: data.Split) -> dict[str, float]:
-    """Mean IoU of both stages, and object F1 where the truth has objects."""
+    """Mean IoU of the labels, of the beliefs and of F alone; and object F1, given objects."""
 
-    def label(i: int) -> tuple[Array, Array, Array | None]:
+    def label(i: int) -> tuple[Array, Array, Array, Array | None]:
         result = model.predict(test.images[i])
-        stages = result.labels, model.predict(result, stage="brf").labels
-        final, brf = (scores.confusion(labels, test.labels[i]) for labels in stages)
-        return final, brf, result.instances if test.objects else None
+        local = np.array(model.class_ids)[result.beliefs[-1].F.argmax(0)]
+        stages = result.labels, model.predict(result, stage="brf").labels, local
+        final, brf, local = (scores.confusion(labels, test.labels[i]) for labels in stages)
+        return final, brf, local, result.instances if test.objects else None
 
-    final, brf, objects = zip(*in_threads(label, range(len(test.names))), strict=True)
-    figures = {"miou": scores.miou(sum(final)), "brf": scores.miou(sum(brf))}
+    *counts, objects = zip(*in_threads(label, range(len(test.names))), strict=True)
+    figures = {k: scores.miou(sum(c)) for k, c in zip(("miou", "brf", "F"), counts, strict=True)}
     if test.objects:
         figures["object_f1"] = scores.object_f1(zip(objects, test.objects, strict=True))
     return figures
@@ -29,17 +33,19 @@ def measure(model: jsl.Model, test: data.Split) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", nargs="?", default="builtin")
+    parser.add_argument("--effort", default="quick")
     parser.add_argument("--seeds", type=int, default=4)
     arguments = parser.parse_args()
+    settings = {"features": arguments.features, "effort": arguments.effort}
     for name in data.ALL_TASKS:
         training, test = data.task(name, "train", "scribbles"), data.task(name, "test")
-        runs = [
-            measure(training.train(features=arguments.features, seed=seed), test)
-            for seed in range(arguments.seeds)
-        ]
+        runs = []
+        for seed in range(arguments.seeds):
+            start = time.perf_counter()
+            model = training.train(**settings, seed=seed)
+            runs.append({"training_s": time.perf_counter() - start, **measure(model, test)})
         means = {key: round(fmean(run[key] for run in runs), 2) for key in runs[0]}
-        seeds = [run["miou"] for run in runs]
-        record("strokes", task=name, features=arguments.features, **means, seeds=seeds)
+        record("strokes", task=name, **settings, **means, seeds=[run["miou"] for run in runs])
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
 from jsl_napari.backend.results.explanation import Explanation
-from jsl_napari.backend.results.queue import Place
+from jsl_napari.backend.results.queue import Candidates
 from jsl_napari.backend.results.result import ObjectEditing, Result
 from jsl_napari.backend.results.tilings import Tilings
 from jsl_napari.batch.labeller import Labeller
@@ -44,7 +44,7 @@ _KEPT_BYTES = 2**30
 take a second pass."""
 _LABELS_AGAIN = {
     *("whole", "bag", "graph", "tilings", "beliefs", "belief_weight", "tiling_weight"),
-    *("places", "plain"),
+    *("candidates", "plain"),
 }
 """The attributes that come from labelling the plane again, in one piece."""
 
@@ -105,7 +105,7 @@ class LargeResult(ObjectEditing):
         For one plane only. They take another pass over the image.
     whole : Result
         For one plane only: the plane labelled again in one piece, on first use.
-    bag, graph, tilings, beliefs, belief_weight, tiling_weight, places, plain
+    bag, graph, tilings, beliefs, belief_weight, tiling_weight, candidates, plain
         Those of `whole`, so the first use of one labels the plane again. `part` is cheaper.
 
     Notes
@@ -343,9 +343,9 @@ class LargeResult(ObjectEditing):
         return self.whole.tiling_weight
 
     @property
-    def places(self) -> list[Place]:
-        """The most doubtful places of `whole`, which `queue` puts in order."""
-        return self.whole.places
+    def candidates(self) -> Candidates:
+        """The pixels of `whole` among which `queue` chooses."""
+        return self.whole.candidates
 
     @property
     def plain(self) -> Result:

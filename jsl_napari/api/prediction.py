@@ -351,7 +351,7 @@ def parameters_of(start: Model | File | None) -> backend.TrainedModel | None:
 
 
 def queue(results: Iterable[Result | LargeResult]) -> list[Place]:
-    """List the places most worth labelling next, taking turns over classes and images.
+    """List the places most worth labelling next: doubtful, typical and unlike each other.
 
     Parameters
     ----------
@@ -375,4 +375,4 @@ def queue(results: Iterable[Result | LargeResult]) -> list[Place]:
     >>> best.image, best.class_id in model.class_ids
     (0, True)
     """
-    return in_order([result.places for result in results])
+    return in_order([result.candidates for result in results])

@@ -81,7 +81,7 @@ def test_an_accepted_labeling_is_all_that_training_needs(fit, cells, seen):
 
 def test_the_queue_leads_to_what_is_in_doubt(cell_model, cells):
     results = [cell_model.predict(cells(9, gain=gain)[0]) for gain in (1, 0.2)]
-    first = in_order([result.places for result in results])[0]
+    first = in_order([result.candidates for result in results])[0]
     assert first.image == 1
     assert results[1].uncertainty[first.row, first.column] > 3 * results[1].uncertainty.mean()
 

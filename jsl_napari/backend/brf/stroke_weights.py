@@ -17,6 +17,7 @@ import numpy as np
 
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.numerics.distances import squared_distances
 
 _TRUST, _LEAST_LIKENESS = 0.5, 0.05
 """Weights are multiplied by (likeness + the second) to the power of the first. With a power of 1
@@ -33,11 +34,6 @@ _COMPARED = 1200
 """The most samples that are searched for the nearest one, which bounds the time."""
 
 
-def _squared_distances(a: Floats, b: Floats) -> Floats:
-    """(A, B), between the rows of (A, D) and (B, D)."""
-    return np.maximum((a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T, 0)
-
-
 def likeness(x: Floats, gesture: Ints, weight: Floats, unlabelled: Floats) -> Floats:
     """For each of one class's (S, D) samples, how much its gesture stands for; 1 is as its weight.
 
@@ -46,7 +42,7 @@ def likeness(x: Floats, gesture: Ints, weight: Floats, unlabelled: Floats) -> Fl
     """
     gesture = np.unique(gesture, return_inverse=True)[1]
     some = slice(None, None, 2 * len(x) // _COMPARED + 1)
-    nearest = gesture[some][_squared_distances(unlabelled, x[some]).argmin(1)]
+    nearest = gesture[some][squared_distances(unlabelled, x[some]).argmin(1)]
     labelled = np.bincount(gesture, weight) / weight.sum()
     return (np.bincount(nearest, minlength=len(labelled)) / len(nearest) / labelled)[gesture]
 
@@ -58,7 +54,7 @@ def distance_from_other_classes(x: Floats, gesture: Ints, truth: Ints) -> Floats
     """
     count, some = gesture.max() + 1, slice(None, None, len(x) // _COMPARED + 1)
     x, gesture, truth = x[some], gesture[some], truth[some]
-    squares = _squared_distances(x, x)
+    squares = squared_distances(x, x)
     rival, other = (
         np.sqrt(np.where(own[:, None] == own, squares.max(), squares).min(1))
         for own in (truth, gesture)

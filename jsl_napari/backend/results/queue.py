@@ -1,31 +1,37 @@
 """The places most worth labelling next.
 
-A place is worth much where the model is uncertain over a whole patch rather than along an outline.
-The queue takes the best place of each likely class in turn, so that rare classes get their strokes.
-A seeded random factor scales each worth, since the most uncertain places of all are mostly
-oddities.
+The most doubtful pixels of all are mostly oddities, and a stroke on one teaches little. So a place
+is worth the doubt of all the pixels that look more like it than like anything labelled so far, with
+each class counting alike, times the square of its own doubt. Places are taken greedily, and each
+then counts as labelled, so that the next shows something else: the facility location problem.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
-from jsl_napari.backend.core.arrays import Bools, Floats
+from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
+from jsl_napari.backend.core.grid import Grid
+from jsl_napari.backend.features.extractor import Features
+from jsl_napari.backend.numerics.distances import squared_distances
 
 _APART = 24
 """Places are so many pixels apart at the working scale, so that one stroke does not serve two."""
-_PER_CLASS = 8
-"""The most places for each class in one image, which keeps the queue short."""
-_PATCH = 3.0
-"""The sigma over which uncertainty is averaged, in pixels. More hides outlines, and small
-objects."""
+_PATCH = 1.5
+"""The sigma over which probabilities are averaged, in pixels, so lone pixels draw no stroke."""
 _SURE_WORTH = 0.3
-"""The worth of a sure place. Strokes on uncertain ones alone would never show a typical pixel."""
-_CLASS_TURN, _IMAGE_TURN = 0.5, 0.85
-"""What is left of the worth of a class's and an image's other places once one is queued."""
+"""The worth of a sure pixel. Strokes on doubtful ones alone would never show a typical one."""
+_PARTS = 1, 1, 0.7
+"""How much the filters, the region features and the probabilities count in likeness."""
+_DRAWN, _CANDIDATES, _LABELLED = 6000, 1600, 1000
+"""The pixels of an image that are looked at; and the most candidates and labelled pixels that are
+compared, in an image and in all. The time grows as the product of these."""
+_LENGTH = 100
+"""The most places in a queue. Retraining is due long before its end."""
 
 
 @dataclass(frozen=True)
@@ -69,45 +75,109 @@ def uncertainty(probabilities: Floats) -> Floats:
     return 1 - first + second
 
 
-def find_places(
-    probabilities: Floats, labelled: Bools, class_ids: tuple[int, ...], zoom: Floats
-) -> list[Place]:
-    """Each class's most uncertain places, apart from each other and from `labelled` pixels.
+@dataclass(frozen=True)
+class Candidates:
+    """N pixels of an image that might be queued, in random order, and some labelled ones."""
+
+    model: Hashable
+    """Candidates can be compared only if this is equal."""
+    class_ids: tuple[int, ...]
+    points: Ints
+    """(N, 2) their rows and columns in the image."""
+    apart: float
+    """`_APART`, in the image's pixels."""
+    area: Floats
+    """(N,) how much of the image each stands for."""
+    unlabelled: tuple[Floats, ...]
+    """Their filter responses, their region features and their probabilities, a row for each."""
+    labelled: tuple[Floats, ...]
+    """The same for the labelled pixels."""
+
+
+def find_candidates(
+    features: Features,
+    probabilities: Floats,
+    labelled: Bools,
+    model: Hashable,
+    class_ids: tuple[int, ...],
+    zoom: Floats,
+) -> Candidates:
+    """Draw pixels away from the `labelled` ones, as many of each class as far as that can be.
 
     `probabilities` are (K, h, w), and `zoom` takes their rows and columns to the image's.
     """
-    doubt = (uncertainty(probabilities) + _SURE_WORTH) / (1 + _SURE_WORTH)
-    fresh = ~ndimage.maximum_filter(labelled, _APART)
-    factors = np.random.default_rng(int(doubt.sum())).random([n // _APART + 1 for n in doubt.shape])
-    fresh = fresh * cv2.resize(factors**2, doubt.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    places = []
-    for class_id, plane in zip(class_ids, probabilities, strict=True):
-        worth = (
-            cv2.GaussianBlur(2 * doubt * plane, (0, 0), _PATCH, borderType=cv2.BORDER_CONSTANT)
-            * fresh
-        )
-        for _ in range(_PER_CLASS):
-            y, x = divmod(int(worth.argmax()), worth.shape[1])
-            if worth[y, x] < 1e-3:
-                break
-            row, column = ((np.array([y, x]) + 0.5) * zoom).astype(int).tolist()
-            places.append(Place(row, column, class_id, min(float(worth[y, x]), 1.0)))
-            worth[max(y - _APART, 0) : y + _APART, max(x - _APART, 0) : x + _APART] = 0
-    return places
+    # The root softens them: on what it has never seen, a model is surer than it should be.
+    smooth = np.array([cv2.GaussianBlur(np.sqrt(own), (0, 0), _PATCH) for own in probabilities])
+    smooth = (smooth / smooth.sum(0)).reshape(len(smooth), -1)
+    rng, free = np.random.default_rng(0), np.flatnonzero(~ndimage.maximum_filter(labelled, _APART))
+    drawn = rng.choice(free, min(_DRAWN, len(free)), replace=False)
+    chance = (smooth[:, drawn] / (smooth.mean(1, keepdims=True) + 1e-6)).sum(0)
+    order = np.argsort(rng.exponential(size=len(drawn)) / chance)[:_CANDIDATES]
+    known = rng.permutation(np.flatnonzero(labelled)[::12])[:_LABELLED]
+
+    def described(pixels: Ints) -> tuple[Floats, ...]:
+        nodes = features.nodes.reshape(-1, features.nodes.shape[2])
+        regions = nodes[Grid(features.shape).node_of(pixels)]
+        return features.at(pixels), regions, smooth[:, pixels].T
+
+    points = (np.column_stack(np.divmod(drawn[order], labelled.shape[1])) + 0.5) * zoom
+    where = points.astype(int), _APART * float(zoom.max()), 1 / chance[order]
+    return Candidates(model, class_ids, *where, described(drawn[order]), described(known))
 
 
-def in_order(places: Sequence[Sequence[Place]]) -> list[Place]:
-    """Merge each image's places into one queue, which takes turns over classes and images."""
-    waiting = [replace(p, image=i) for i, own in enumerate(places) for p in own]
-    classes = np.unique([p.class_id for p in waiting], return_inverse=True)[1]
-    images, worth = np.array([p.image for p in waiting]), np.array([p.worth for p in waiting])
-    spots = np.array([(p.row, p.column) for p in waiting])
-    queue = []
-    while len(worth) and worth.max() > 0:
-        best = int(worth.argmax())
-        queue.append(waiting[best])
-        same_image = images == images[best]
-        worth[classes == classes[best]] *= _CLASS_TURN
-        worth[same_image] *= _IMAGE_TURN
-        worth[same_image & (np.abs(spots - spots[best]).max(1) < _APART)] = 0
-    return queue
+def _likeness(unlabelled: Sequence[Floats], labelled: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """From 0 to 1: (N, N) among the candidates, and (N,) to the most alike labelled pixel.
+
+    It falls to 1 / e at the median distance to the labels, so it gets finer as they get denser.
+    """
+    parts = [
+        (np.vstack([own, known]) - own.mean(0)) * (part / (own.std(0) + 1e-4) / len(own.T) ** 0.5)
+        for own, known, part in zip(unlabelled, labelled, _PARTS, strict=True)
+    ]
+    count, x = len(unlabelled[0]), np.hstack(parts)
+    among, to_labels = np.hsplit(squared_distances(x[:count], x), [count])
+    # Without labels, a few of the candidates stand in for them.
+    scale = np.median((to_labels if to_labels.size else among[:, :20]).min(1)) + 1e-3
+    return np.exp(-among / scale), np.exp(-to_labels / scale).max(1, initial=0)
+
+
+def _greedy(images: dict[int, Candidates]) -> Iterator[Place]:
+    """The places of some images that one model has labelled, best first."""
+    every, each = [*images.values()], -(-_CANDIDATES // len(images))
+    picked = np.random.default_rng(0).permutation(sum(len(own.area[:each]) for own in every))
+
+    def joined(arrays: Sequence[Array]) -> Array:
+        return np.concatenate([own[:each] for own in arrays])[picked[:_CANDIDATES]]
+
+    unlabelled = [joined(part) for part in zip(*(own.unlabelled for own in every), strict=True)]
+    labelled = [
+        np.concatenate([own[: _LABELLED // len(images) + 1] for own in part])
+        for part in zip(*(own.labelled for own in every), strict=True)
+    ]
+    image = joined([np.full(len(own.area), i) for i, own in images.items()])
+    points, probabilities = joined([own.points for own in every]), unlabelled[2]
+    area = probabilities * joined([own.area for own in every])[:, None]
+    doubt = (uncertainty(probabilities.T[..., None])[:, 0] + _SURE_WORTH) / (1 + _SURE_WORTH)
+    demand = (area / (area.sum(0) + 1e-9)).mean(1) * doubt
+    likeness, served = _likeness(unlabelled, labelled)
+    gain, open_ = demand @ np.maximum(likeness - served[:, None], 0), np.ones(len(image), bool)
+    while (worth := gain * doubt**2 * open_)[best := int(worth.argmax())] > 1e-6:
+        own, (row, column) = images[int(image[best])], points[best].tolist()
+        class_id = own.class_ids[int(probabilities[best].argmax())]
+        yield Place(row, column, class_id, float(worth[best]), int(image[best]))
+        better = np.flatnonzero(likeness[best] > served)
+        before, after = served[better, None], likeness[best, better, None]
+        gain -= demand[better] @ (likeness[better].clip(before, after) - before)
+        served[better] = after[:, 0]
+        open_ &= (image != image[best]) | (np.abs(points - points[best]).max(1) >= own.apart)
+
+
+def in_order(images: Sequence[Candidates | None]) -> list[Place]:
+    """The queue of some images, best first. The first place has a worth of 1."""
+    groups: dict[Hashable, dict[int, Candidates]] = {}
+    for i, own in enumerate(images):
+        if own is not None and len(own.points):
+            groups.setdefault((own.model, own.class_ids), {})[i] = own
+    places = [place for group in groups.values() for place in islice(_greedy(group), _LENGTH)]
+    places.sort(key=lambda place: -place.worth)
+    return [replace(place, worth=place.worth / places[0].worth) for place in places]

@@ -19,7 +19,7 @@ from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
 from jsl_napari.backend.results.explanation import Explanation, explain
 from jsl_napari.backend.results.instances import join_pieces, objects_of
-from jsl_napari.backend.results.queue import Place, find_places, uncertainty
+from jsl_napari.backend.results.queue import Candidates, find_candidates, uncertainty
 from jsl_napari.backend.results.tilings import TiledImage, Tilings
 from jsl_napari.backend.segments.connected import components
 
@@ -254,13 +254,15 @@ class Result(ObjectEditing):
         """(H, W): 0 where one class is certain, and 1 where the best two are level."""
         return self._canvas.plane(uncertainty(self.working))
 
-    @cached_property
-    def places(self) -> list[Place]:
-        """The most doubtful places of each class, away from corrections. `queue` orders them."""
+    @property
+    def candidates(self) -> Candidates:
+        """Pixels away from the corrections, among which `queue` chooses."""
         canvas, shape = self._canvas, self._superpixels.shape
         marks = np.full(shape, UNKNOWN) if canvas.marks is None else canvas.marks
         labelled = resize_strokes(marks, (shape[0], shape[1])) != UNKNOWN
-        return find_places(self.working, labelled, canvas.class_ids, np.divide(canvas.shape, shape))
+        model, zoom = id(self.evidence.measured.extractor), np.divide(canvas.shape, shape)
+        given = self.evidence.features, self.working, labelled
+        return find_candidates(*given, model, canvas.class_ids, zoom)
 
     @property
     def novelty(self) -> Novelty:

@@ -24,6 +24,7 @@ from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import in_threads, map_with_progress
 from jsl_napari.backend.features.extractor import ON_GRID, Reads
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.numerics.distances import squared_distances
 from jsl_napari.backend.numerics.loss import best_steps, logistic
 from jsl_napari.backend.numerics.mlp import Ensemble, Recipe, fit_network
 from jsl_napari.backend.settings import Settings
@@ -192,7 +193,7 @@ def _without_look_alikes(rows: Floats, labels: Ints, classes: int) -> tuple[Floa
     x = x / (x.std(0) + 1e-4)
     x -= x.mean(0)
     free, some = x[~known], x[known][:: known.sum() // 300 + 1]
-    distances = (free**2).sum(1) + ((some**2).sum(1) - 2 * free @ some.T).min(1)
+    distances = squared_distances(free, some).min(1)
     kept = known.copy()
     kept[~known] = distances > np.median(distances)
     return rows[kept], labels[kept]

@@ -10,7 +10,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.model import TrainedModel
-from jsl_napari.backend.results.queue import Place, in_order
+from jsl_napari.backend.results.queue import Candidates, Place, in_order
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.session.labelling import Labelled, LabelsInView, Task
@@ -63,31 +63,30 @@ def finding_places(
     tasks = [Task.of(project, picture, model) for picture in pictures]
 
     def work() -> Work[PlaceQueue]:
-        places = []
+        found: list[Candidates | None] = []
         for done, task in enumerate(tasks):
             yield Snapshot("Looking for doubtful places", done, len(tasks))
             try:
-                places.append(_places(task, labels.at_once, at_hand if done == 0 else None, chance))
+                found.append(_candidates(task, labels.at_once, None if done else at_hand, chance))
             except JslError:  # An image that the model cannot read has none.
-                places.append([])
-        return PlaceQueue(model, pictures, in_order(places))
+                found.append(None)
+        return PlaceQueue(model, pictures, in_order(found))
 
     return work()
 
 
-def _places(
+def _candidates(
     task: Task,
     at_once: Callable[[Task, chunks.Chunk], Task],
     at_hand: Labelled | None,
     chance: random.Random,
-) -> list[Place]:
+) -> Candidates:
     plan = chunks.plan(task.model, task.pixels)
     chunk = chance.choice(plan.chunks)
     if (now := at_once(task, chunk)) is not task:
         task, plan = now, chunks.plan(now.model, now.pixels)
-    top, left = chunk.window.start
-    found = finish(task.labelling(plan, chunk, at_hand)).result.places
-    return [replace(place, row=place.row + top, column=place.column + left) for place in found]
+    found = finish(task.labelling(plan, chunk, at_hand)).result.candidates
+    return replace(found, points=found.points + chunk.window.start)
 
 
 class Unfamiliar:
