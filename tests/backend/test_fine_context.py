@@ -13,6 +13,7 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.training import thorough
+from jsl_napari.backend.training.self_training import aligning_bias
 
 
 def train(images, labels, steps, **options):
@@ -146,7 +147,7 @@ def test_round_has_no_message_at_a_step_of_zero(cells, strokes, monkeypatch):
 
 def test_bias_gives_each_class_its_share():
     scores, shares = np.random.default_rng(0).normal(0, 4, (3, 9000)), np.array([0.7, 0.28, 0.02])
-    chosen = (scores + thorough.aligning_bias(scores, shares)[:, None]).argmax(0)
+    chosen = (scores + aligning_bias(scores, shares)[:, None]).argmax(0)
     assert np.bincount(chosen) / 9000 == pytest.approx(shares, abs=0.01)
 
 
@@ -164,3 +165,10 @@ def test_tiny_images(shape, layout):
     image = np.broadcast_to(labels.reshape(*shape[:2], *[1][: len(shape) - 2]), shape) * 80.0
     model = train([image], [labels], 8, layout=layout)
     assert (model.predict(image).labels == labels).mean() > 0.8
+
+
+def test_strokes_that_cannot_be_held_out_get_the_usual_step(cells):
+    image, labels, _ = cells(0)
+    painted = np.zeros_like(labels)
+    painted[2, 2:9], painted[20, 18:23] = 1, 2
+    assert train([image], [painted], 8).parameters.field.rounds[-1].fine.step == 0.7

@@ -19,5 +19,7 @@ Equations 2, 5 and 6 derive equation 8 from belief propagation, and are never co
 files are not in the paper: `samples` (the training data as tables), `weak_learners` (networks as
 f), `priors` and `scale_limits` (learning from strokes), `memory` (for adapting) and `detections`.
 
+`fine_context` is a message between pixels, which a thorough training adds.
+
 In shapes, K counts classes, N nodes of the grid, S sampled pixels and M graph fragments.
 """
