@@ -37,7 +37,7 @@ _LEAST_STEP = 0.04
 """A kind with less of any class's weight is left out, which saves its time at inference."""
 _LEAST_RAW_GAIN = 0.02
 """The loss that raw brightness must remove besides `RAW_PENALTY`, which means little near zero."""
-_PILOT_EFFORT, _PILOT_SHARPNESS = 0.3, 2.5
+_PILOT_EFFORT, _PILOT_SHARPNESS = 0.25, 3
 """The share of the usual steps that the pilot takes, too few to fit the hardest strokes; and the
 factor that makes up for its timid log-odds."""
 _SHARES_POWER = 0.5

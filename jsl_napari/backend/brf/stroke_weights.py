@@ -19,15 +19,15 @@ from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.numerics.distances import squared_distances
 
-_TRUST, _LEAST_LIKENESS = 0.5, 0.05
+_TRUST, _LEAST_LIKENESS = 0.6, 0.05
 """Weights are multiplied by (likeness + the second) to the power of the first. With a power of 1
 they would follow the pilot's errors."""
-_LEAST_AGREEMENT = 0.1
+_LEAST_AGREEMENT = 0.06
 """What a sample that the pilot gets wrong counts, where one that it gets right counts 1 more."""
-_NEAR, _FAR = 1.5, 2.0
+_NEAR, _FAR = 1.6, 2.2
 """A gesture's novelty rises from 0 to 1 between these distances from other classes. Corrections on
 ambiguous pixels lie at about 1."""
-_NOVEL_WEIGHT, _NEVER_HELD_OUT = 4, 0.3
+_NOVEL_WEIGHT, _NEVER_HELD_OUT = 3, 0.3
 """What a sample of a wholly novel gesture counts, in mean samples; and the novelty past which every
 fold learns from it, since one network that never saw it could outvote the others."""
 _COMPARED = 1200
