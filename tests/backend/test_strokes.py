@@ -177,3 +177,18 @@ def test_the_queue_keeps_away_from_strokes_and_from_its_own_places(painted):
     assert (worths[0], worths[-1] > 0, len(worths) > 5) == (1, True, True)
     assert not ndimage.maximum_filter(painted[1][0], 24)[tuple(points.T)].any()
     assert spatial.distance.pdist(points, "chebyshev").min() >= 24
+
+
+@pytest.mark.parametrize(("width", "least", "most"), [(3, 0, 0.15), (48, 0.7, 1)])
+def test_learners_on_the_grid_have_little_say_on_thin_classes(monkeypatch, width, least, most):
+    monkeypatch.setattr(stacking, "stacking_weights", lambda *_: np.array([[1.0, 1], [0.1, 0.1]]))
+    monkeypatch.setattr("jsl_napari.backend.brf.boosting.find_scale_limits", lambda _: [])
+    rng, (y, x), found = np.random.default_rng(0), np.indices((192, 192)), []
+    off_middle = np.abs(x % 96 - 48 - 6 * np.sin(y / 15))
+    images = 120 - 40 * (off_middle < width / 2) + rng.normal(0, 8, (3, 192, 192))
+    strokes = np.where(off_middle < 1, 2, off_middle > 46) * (y % 64 < 40)
+    weightiest = stacking._weightiest
+    monkeypatch.setattr(stacking, "_weightiest", lambda *a: found.append(a[0]) or weightiest(*a))
+    jsl.train(list(images), [strokes] * 3, **FAST)
+    steps = {own.reads: row for own, row in zip(found[0].candidates, found[0].steps, strict=True)}
+    assert least <= steps["regions"].min() <= steps["regions"].max() <= most

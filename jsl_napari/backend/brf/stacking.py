@@ -11,7 +11,7 @@ Wolpert, "Stacked generalization", Neural Networks, 1992.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import ndimage, optimize, special
 
 from jsl_napari.backend.brf.priors import estimated_shares, prior_odds
 from jsl_napari.backend.brf.samples import Samples
@@ -26,18 +26,25 @@ from jsl_napari.backend.brf.weak_learners import (
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.progress import Snapshot, Work
-from jsl_napari.backend.features.extractor import Reads
+from jsl_napari.backend.features.extractor import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import best_steps, class_shares, loss
 
 _USUAL: dict[Reads, float] = {"pixels": 0.45, "regions": 0.15, "tokens": 0.25, "levels": 0.45}
 """The weight that each kind has where held-out strokes say little."""
 _PULL, _TIE = 0.02, 0.3
 """The penalties on a kind's weight for leaving the usual one, and for differing between classes."""
+_BREADTHS, _GRID_SHARES = (0.45, 0.85), (0.12, 1)
+"""Between these breadths of a class, the most weight that learners on the grid may have rises
+between these shares. Vessels and membranes have about 0.4, nuclei 0.7 and the sky 0.9."""
+_MEMORISED = 0.2
+"""How much too thin a class looks if it cannot be held out, as its strokes are then memorised."""
+_FAINT = 0.05
+"""Added to both terms of the breadth, so that a class that filters cannot find counts as broad."""
 _LEAST_STEP = 0.04
 """A kind with less of any class's weight is left out, which saves its time at inference."""
 _LEAST_RAW_GAIN = 0.02
 """The loss that raw brightness must remove besides `RAW_PENALTY`, which means little near zero."""
-_PILOT_EFFORT, _PILOT_SHARPNESS = 0.25, 3
+_PILOT_EFFORT, _PILOT_SHARPNESS = 0.22, 3
 """The share of the usual steps that the pilot takes, too few to fit the hardest strokes; and the
 factor that makes up for its timid log-odds."""
 _SHARES_POWER = 0.5
@@ -99,6 +106,36 @@ def _loss_alone(candidate: NetworkCandidate, rows: Ints, prior: Floats) -> float
     return float((loss(prior, y, weight) - gains).mean())
 
 
+def _breadth(candidate: NetworkCandidate) -> Floats:
+    """For each class, how much of the surroundings of its strokes is of that class: about 0 to 1.
+
+    It is a pixel learner's belief in the 3 x 3 nodes around the strokes, over that on the strokes,
+    both less that on other classes' strokes. Noise in the beliefs raises all three alike.
+    """
+    samples, ones = candidate.samples, np.ones((1, candidate.samples.y.shape[1]), np.float32)
+    on = _even_beliefs(_held_out(candidate, np.arange(len(samples.y)))[None], ones)
+    nodes = _even_beliefs(candidate.at_nodes()[None], ones)
+    for image in samples.images:
+        image.on_grid(nodes)[:] = ndimage.uniform_filter(image.on_grid(nodes), (3, 3, 1))
+    own, other = (mask * samples.weight[:, None] for mask in (samples.y, 1 - samples.y))
+    around, inside, outside = (
+        (beliefs * weight).sum(0) / (weight.sum(0) + 1e-9)
+        for beliefs, weight in ((nodes[samples.node], own), (on, own), (on, other))
+    )
+    return (np.maximum(around - outside, 0) + _FAINT) / (np.maximum(inside - outside, 0) + _FAINT)
+
+
+def _cut_for_thin_classes(pixels: NetworkCandidate, coarse: Floats, fine: Floats) -> Floats:
+    """The (K,) factors that hold the `coarse` steps, those on the grid, to what each class allows.
+
+    Strokes on the background seldom run beside a vessel, so held-out strokes do not object to a
+    learner that paints all its surroundings too. Of two classes, the thinner speaks for both.
+    """
+    breadth = _breadth(pixels) + _MEMORISED * ~pixels.samples.checked
+    most = np.interp(breadth.min() if len(breadth) == 2 else breadth, _BREADTHS, _GRID_SHARES)
+    return np.minimum(fine.sum(0) * most / (coarse.sum(0) * (1 - most) + 1e-9), 1)
+
+
 def _fit_stack(
     samples: Samples, kinds: list[Reads], limits: list[ScaleLimit], seed: int, effort: float
 ) -> Work[Stack]:
@@ -127,6 +164,8 @@ def _fit_stack(
         weight = samples.with_shares(likelihood(steps).mean(0)).weight[rows]
         # Where no kind passes the held-out test, the strokes must still be learned.
         steps = 0.01 * steps + stacking_weights(outputs, samples.y[rows], weight, usual) * allowed
+        on_grid = np.array([kind in ON_GRID for kind in fitted])
+        steps[on_grid] *= _cut_for_thin_classes(fitted["pixels"], steps[on_grid], steps[~on_grid])
     return Stack(candidates, steps / steps.sum(0), likelihood(steps))
 
 

@@ -115,7 +115,7 @@ def _recipe(reads: Reads, samples: Samples) -> Recipe:
         return Recipe(units, steps, 0.6, rate=0.015) if strokes else Recipe(units, steps, 0.4)
     noise = float(np.clip(4 / root**0.5, 0.1, 0.55))
     if strokes:
-        return Recipe(32, int(np.clip(12 * root, 200, 1200)), noise, rate=0.01)
+        return Recipe(32, int(np.clip(18 * root, 240, 1200)), noise, rate=0.012)
     return Recipe(24, int(np.clip(8 * root, 150, 1200)), noise, rate=0.02)
 
 
