@@ -128,7 +128,7 @@ def test_held_out_networks_do_not_see_their_folds_labels(cells, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("strokes_held", "sign", "least", "most"), [(60, 1, 0.7, 1), (2, -1, 0.1, 0.6), (60, -1, 0, 0)]
+    ("strokes_held", "sign", "least", "most"), [(60, 1, 0.7, 1), (1, -1, 0.3, 0.6), (60, -1, 0, 0)]
 )
 def test_step_follows_many_strokes_and_not_a_few(strokes_held, sign, least, most):
     rng, units = np.random.default_rng(0), np.arange(strokes_held).repeat(50)

@@ -25,12 +25,13 @@ from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.examples import Example, richest_boxes
+from jsl_napari.backend.core.examples import richest_boxes
 from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import kernel, map_with_progress
 from jsl_napari.backend.features.filters import SCALES, blur
 from jsl_napari.backend.training.feature_cache import FeatureCache
+from jsl_napari.backend.training.training_set import TrainingSet
 
 CROPS, SIDE = 8, 48
 """The crops of a batch, and their side in pixels. Many small ones vary more than a few large."""
@@ -67,14 +68,17 @@ class Pool:
     """(N, P) the standardised planes."""
     levels: Ints
     """(N, K) the held-out `log_beliefs`, in multiples of `_LEVEL`."""
+    fitted: Ints
+    """(N, K) the same from all the field's networks, which know the labels nearby. Dense labels
+    need no guesses, and have the held-out ones here too."""
     labels: Ints
     """(N,) class indices, and UNKNOWN where unlabelled."""
     folds: Ints
     """(N,) each pixel's fold."""
 
-    def logs(self, rows: slice | Ints) -> Floats:
-        """The (K, n) `log_beliefs` of some pixels."""
-        return np.ascontiguousarray(self.levels[rows].T) * _LEVEL
+    def logs(self, rows: slice, fitted: bool = False) -> Floats:
+        """The (K, n) held-out or `fitted` log-beliefs of some pixels."""
+        return np.ascontiguousarray((self.fitted if fitted else self.levels)[rows].T) * _LEVEL
 
     def input_of(self, part: Part) -> Floats:
         """The networks' input for a whole part, undistorted."""
@@ -97,20 +101,22 @@ class Pool:
 
 
 def gather_pool(
-    examples: Sequence[Example],
+    training_set: TrainingSet,
     folds: Sequence[Ints],
     cache: FeatureCache,
     field: RandomField,
     most: int,
 ) -> Work[Pool]:
     """About `most` pixels of the examples, or what fits the budget, with the field's beliefs."""
+    examples = training_set.examples
     channels, classes = cache.extractor.preprocessor.channels, len(field.prior)
-    most = min(most, _POOL_BYTES // (12 * channels + 3 * classes + 8))
+    most = min(most, _POOL_BYTES // (12 * channels + 4 * classes + 8))
     parts, count = [], 0
     for i, box in richest_boxes(examples, _PART_SIDE, most):
         own = folds[i][Grid(examples[i].labels.shape).cells_of(box)]
         parts.append(Part(i, box, slice(count, count := count + box.size), own))
     levels, labels, fold = (np.empty(shape, np.int8) for shape in ((count, classes), count, count))
+    fitted = np.empty_like(levels) if training_set.strokes else levels
 
     # An example that the cache has no room for is not measured again for each of its parts.
     features_of = lru_cache(2)(lambda i: cache(examples[i]))
@@ -121,6 +127,9 @@ def gather_pool(
         features = features_of(part.example).within(part.box)
         logs = log_beliefs(Inference(field, features, part.folds).odds()).reshape(classes, -1)
         levels[part.rows] = np.rint(logs.T / _LEVEL)
+        if training_set.strokes:
+            logs = log_beliefs(Inference(field, features).odds()).reshape(classes, -1)
+            fitted[part.rows] = np.rint(logs.T / _LEVEL)
         labels[part.rows] = example.labels[part.box].ravel()
         fold[part.rows] = part.folds.repeat(STRIDE, 0).repeat(STRIDE, 1)[whole].ravel()
         some = slice(None, None, count // _MEASURED | 1)
@@ -134,7 +143,7 @@ def gather_pool(
     for part, image in zip(parts, images, strict=True):
         values[part.rows] = planes(image).reshape(part.box.size, -1)
         yield Snapshot(_STAGE, len(parts), len(parts))
-    return Pool(parts, planes, values, levels, labels, fold)
+    return Pool(parts, planes, values, levels, fitted, labels, fold)
 
 
 @dataclass(frozen=True)

@@ -42,13 +42,27 @@ def aligning_bias(scores: Floats, shares: Floats) -> Floats:
 
 
 class Teacher:
-    """Makes guesses from the beliefs and `step` times the scores. Classes keep their `shares`."""
+    """Makes guesses from the beliefs and the networks' scores. Classes keep their `shares`."""
 
-    def __init__(self, pool: Pool, step: float) -> None:
+    def __init__(self, pool: Pool) -> None:
         self._pool, self._some = pool, slice(None, None, len(pool.labels) // _MEASURED | 1)
-        labels, likely = pool.labels[self._some], pool.logs(self._some).argmax(0)
-        self.shares = shares_of(np.where(labels == UNKNOWN, likely, labels), pool.levels.shape[1])
-        self._step, self.scores = step, np.zeros(pool.levels.shape[::-1], np.float16)
+        self._fitted = False
+        self.shares, self.scores = self._shares(), np.zeros(pool.levels.shape[::-1], np.float16)
+
+    def _shares(self) -> Floats:
+        pool = self._pool
+        labels, logs = pool.labels[self._some], pool.logs(self._some, self._fitted)
+        return shares_of(np.where(labels == UNKNOWN, logs.argmax(0), labels), len(logs))
+
+    def use_all_labels(self) -> None:
+        """From now on, guess from the fitted beliefs, and not from the held-out ones.
+
+        Those lose a class that only few images have, and the networks would learn to. The networks
+        still read held-out beliefs, as on a new image, so the shares lie between the two.
+        """
+        self._fitted = True
+        shares = np.sqrt(self.shares * self._shares())
+        self.shares = shares / shares.sum()
 
     def scoring(self, score: Callable[[Part, Floats], Floats], progress: Snapshot) -> Work[None]:
         """Set the (K, N) `scores`, by a function of each part and its input."""
@@ -72,20 +86,27 @@ class Teacher:
 
         return self.scoring(score, progress)
 
-    def _blend(self, rows: slice, step: float) -> Floats:
-        return self._pool.logs(rows) + step * self.scores[:, rows].astype(np.float32)
+    def _scored(self, rows: slice) -> Floats:
+        return self._pool.logs(rows) + self.scores[:, rows]
 
-    def bias(self, step: float) -> Floats:
-        """What to add to the scores, so that with this `step` the classes keep their shares."""
-        return aligning_bias(self._blend(self._some, step), self.shares) / step
+    def bias(self) -> Floats:
+        """What to add to the scores, so that the classes keep their shares."""
+        return aligning_bias(self._scored(self._some), self.shares)
 
-    def guessing(self, share: float, progress: Snapshot) -> Work[Targets]:
-        """The surest `share` of the unlabelled pixels that each class is given."""
-        pool, step = self._pool, self._step
-        bias = step * self.bias(step)[:, None]
+    def guessing(self, share: float, trust: float, progress: Snapshot) -> Work[Targets]:
+        """The surest `share` of the unlabelled pixels that each class is given.
+
+        The networks have the weight `trust`, and the beliefs the rest.
+        """
+        pool = self._pool
+
+        def opinion(rows: slice) -> Floats:
+            return trust * self._scored(rows) + (1 - trust) * pool.logs(rows, self._fitted)
+
+        bias = aligning_bias(opinion(self._some), self.shares)[:, None]
 
         def best(rows: slice) -> tuple[Ints, Floats]:
-            chances = softmax(self._blend(rows, step) + bias)
+            chances = softmax(opinion(rows) + bias)
             return chances.argmax(0), chances.max(0)
 
         least, (classes, chances) = np.full(len(bias), _SURE), best(self._some)

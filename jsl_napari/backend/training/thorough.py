@@ -42,13 +42,17 @@ _SURE_SHARES = 0.8, 0.9
 """The share of each class's pixels that is guessed, at first and at last."""
 _STEP_SPREAD, _LEAST_NOISE = 0.35, 0.02
 """The spread of the prior on the step, and the share by which any count of errors may be off."""
+_LEAST_STEP = 0.25
+"""With a smaller step, a network is not worth its time in training and at inference."""
+_RAREST = 0.01
+"""What is added to each class's share, so that a few pixels do not decide the step."""
 _SCORED = 40_000
 """About the most samples on which the step is chosen."""
 
 
 @dataclass(frozen=True)
 class _Recipe:
-    """What differs between strokes and dense labels."""
+    """What differs between strokes on micrographs, strokes on scenes, and dense labels."""
 
     pixels: int
     """The most in the pool. From strokes, all are scored each time that guesses are made."""
@@ -56,12 +60,14 @@ class _Recipe:
     centred: int
     """The crops of a batch that lie on the labels of a class drawn at random, and not anywhere."""
     step: float
-    """The round's step where held-out labels say little."""
+    """The round's step where held-out labels say little, and the networks' weight in guesses."""
     periods: int
     """Into how many the steps with all the labels are split. Each has new guesses."""
 
 
 _STROKES = _Recipe(2_500_000, Distortion(0.3, 0.35, 0.35, 0.25, 2.5, 0.5), CROPS // 2, 0.7, 6)
+_SCENES = replace(_STROKES, distortion=replace(_STROKES.distortion, blind=0.0), step=0.3)
+"""A few photographs vary too much for so small a network to tell their classes without beliefs."""
 _DENSE = _Recipe(8_000_000, Distortion(0.2, 0.15, 0.15, 0.1, 0.5, 0.0), 1, 1.0, 1)
 
 
@@ -81,20 +87,28 @@ def choose_step(
 ) -> float:
     """The step along `change` that leaves (S, K) held-out `odds` the fewest errors.
 
-    A Gaussian prior holds it near the `usual` one. Against that, errors count in units of the noise
-    in their change, over the strokes or nodes that are the samples' `units`. So a few strokes move
-    the step little, and clear harm makes it 0. The loss would ask for smaller steps than the labels
+    An error counts against both its classes, by one over their shares, as it does in the mean IoU.
+    So a rare class is not given up for a common one.
+
+    A Gaussian prior holds the step near the `usual` one. Against that, errors count in units of the
+    noise in their change, over the strokes or nodes that are the samples' `units`. So a few strokes
+    move it little, and clear harm makes it 0. The loss would ask for smaller steps than the labels
     gain from: strokes favour hard pixels, on which it punishes any confidence.
     """
+    if not len(y):
+        return usual
     steps, truth = np.arange(11) / 10, y.argmax(1)
+    cost = 1 / (weight @ y + _RAREST * weight.sum())
 
     def errors(step: float) -> Array:
-        return np.bincount(units, weight * ((odds + step * change).argmax(1) != truth))
+        chosen = (odds + step * change).argmax(1)
+        return np.bincount(units, weight * (chosen != truth) * (cost[chosen] + cost[truth]))
 
     before = errors(0)
     noise = np.linalg.norm(errors(usual) - before) + _LEAST_NOISE * before.sum() + 1e-9
     surprise = ((steps - usual) / _STEP_SPREAD) ** 2 / 2
-    return float(steps[np.argmin([errors(step).sum() / noise for step in steps] + surprise)])
+    best = float(steps[np.argmin([errors(step).sum() / noise for step in steps] + surprise)])
+    return best if best >= _LEAST_STEP else 0.0
 
 
 def learn_fine_context(
@@ -111,14 +125,14 @@ def learn_fine_context(
     Past the pool's budget, some samples lie outside it, and nothing is added to those.
     """
     examples, strokes, count = training_set.examples, training_set.strokes, len(field.prior)
-    recipe = _STROKES if strokes else _DENSE
-    pool = yield from gather_pool(examples, folds, cache, field, recipe.pixels)
+    recipe = (_SCENES if cache.extractor.scene else _STROKES) if strokes else _DENSE
+    pool = yield from gather_pool(training_set, folds, cache, field, recipe.pixels)
     total = max(round(STEPS / (1 + (pool.values.shape[1] + 2 * count) / _DOUBLING)), 1)
-    places, teacher = pool.places_of(samples, len(examples)), Teacher(pool, recipe.step)
+    places, teacher = pool.places_of(samples, len(examples)), Teacher(pool)
     progress, guesses = Snapshot(STAGE, 0, total), None
     labels = yield from labels_of(pool, samples, places, progress)
     if strokes:
-        guesses = yield from teacher.guessing(_SURE_SHARES[0], progress)
+        guesses = yield from teacher.guessing(_SURE_SHARES[0], 0, progress)
 
     # 1. Learn from the other folds.
     students = []
@@ -134,7 +148,7 @@ def learn_fine_context(
     # 2. Choose the step.
     progress = Snapshot(STAGE, first, total)
     yield from teacher.scoring(lambda part, x: held_out_scores(members, x, part.folds), progress)
-    bias = teacher.bias(recipe.step) if strokes else np.zeros(count, np.float32)
+    bias = teacher.bias() if strokes else np.zeros(count, np.float32)
     members = tuple(member.shifted(bias) for member in members)
     change, inside = np.zeros_like(odds), np.flatnonzero(places >= 0)
     for rows in np.array_split(inside, len(inside) // _SCORED + 1):
@@ -152,19 +166,21 @@ def learn_fine_context(
     students, networks = students[:_FINAL_NETWORKS], members[:_FINAL_NETWORKS]
     for student in students:
         student.hold_out(None)
+    teacher.use_all_labels()
     bounds = np.linspace(first, total, recipe.periods + 1).round().astype(int).tolist()
     for period, (start, stop) in enumerate(pairwise(bounds)):
         if strokes:
             # Two times in three it sees no beliefs, so that their errors are not handed on.
             progress, network = Snapshot(STAGE, start, total), networks[period % len(networks)]
-            yield from teacher.revising(network, period % 3 != 1, progress)
+            blind = recipe.distortion.blind > 0 and period % 3 != 1
+            yield from teacher.revising(network, blind, progress)
             share = float(np.interp(period + 1, (0, recipe.periods), _SURE_SHARES))
-            guesses = yield from teacher.guessing(share, progress)
+            guesses = yield from teacher.guessing(share, recipe.step, progress)
         networks = yield from _learning(students, range(start, stop), total, guesses)
     if strokes:
         progress = Snapshot(STAGE, total, total)
         yield from teacher.scoring(lambda _, x: mean_output(networks, x), progress)
-        bias = teacher.bias(step)
+        bias = teacher.bias()
         networks = tuple(network.shifted(bias) for network in networks)
     last = Round("regions", fine=FineMessage(pool.planes, networks, members, step))
     return replace(field, rounds=(*field.rounds, last)), step * change
