@@ -36,8 +36,6 @@ _PULL, _TIE = 0.02, 0.3
 _BREADTHS, _GRID_SHARES = (0.45, 0.85), (0.12, 1)
 """Between these breadths of a class, the most weight that learners on the grid may have rises
 between these shares. Vessels and membranes have about 0.4, nuclei 0.7 and the sky 0.9."""
-_MEMORISED = 0.2
-"""How much too thin a class looks if it cannot be held out, as its strokes are then memorised."""
 _FAINT = 0.05
 """Added to both terms of the breadth, so that a class that filters cannot find counts as broad."""
 _LEAST_STEP = 0.04
@@ -129,9 +127,10 @@ def _cut_for_thin_classes(pixels: NetworkCandidate, coarse: Floats, fine: Floats
     """The (K,) factors that hold the `coarse` steps, those on the grid, to what each class allows.
 
     Strokes on the background seldom run beside a vessel, so held-out strokes do not object to a
-    learner that paints all its surroundings too. Of two classes, the thinner speaks for both.
+    learner that paints all its surroundings too. Of two classes, the thinner speaks for both. A class
+    that cannot be held out counts as broad, since a memorised stroke would look thin.
     """
-    breadth = _breadth(pixels) + _MEMORISED * ~pixels.samples.checked
+    breadth = np.where(pixels.samples.checked, _breadth(pixels), 1)
     most = np.interp(breadth.min() if len(breadth) == 2 else breadth, _BREADTHS, _GRID_SHARES)
     return np.minimum(fine.sum(0) * most / (coarse.sum(0) * (1 - most) + 1e-9), 1)
 
