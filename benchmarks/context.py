@@ -1,4 +1,4 @@
-"""What context and the cascade bring, on CamVid and on synthetic desk scenes.
+"""What context and the cascade bring, on CamVid, retinas and synthetic desk scenes.
 
 "Without context" is a field trained again for as many rounds, all of them local.
 """
@@ -34,13 +34,20 @@ def mean_miss(extractor: Extractor, field: RandomField, test: data.Split) -> flo
     return round(1 - float(np.mean(aucs)), 4)
 
 
+def _with_and_without(name: str, training: data.Split, test: data.Split) -> None:
+    for context, settings in (("none", LOCAL), ("quick", {}), ("thorough", {"effort": "thorough"})):
+        model, cost = timed_training(training, **settings)
+        miss = mean_miss(model.extractor, model.field, test)
+        figures = Tally.of(model, test).figures() if context != "none" else {}
+        record("context", data=name, context=context, miss=miss, **figures, **cost)
+
+
 def camvid() -> None:
-    training, test = data.camvid("train"), data.camvid("test")
-    (model, cost), local = timed_training(training), boosted(training, **LOCAL)
-    parts = (model.extractor, model.field), (local.cache.extractor, local.field)
-    misses = (mean_miss(*own, test) for own in parts)
-    figures = dict(zip(("miss_with", "miss_without"), misses, strict=True))
-    record("context", data="camvid", **figures, **Tally.of(model, test).figures(), **cost)
+    _with_and_without("camvid", data.camvid("train"), data.camvid("test"))
+
+
+def retina() -> None:
+    _with_and_without("retina", data.task("retina", "train"), data.task("retina", "test"))
 
 
 def detections(field: RandomField, features: list[Features]) -> tuple[list[list[Detection]], float]:
@@ -87,6 +94,6 @@ def cascade() -> None:
 
 
 if __name__ == "__main__":
-    for part in (camvid, desk, cascade):
+    for part in (camvid, retina, desk, cascade):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -92,7 +92,7 @@ def test_unknown_name_lists_the_bundled_models():
         jsl.load("indoor")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_model_of_each_version_predicts_as_it_did(version, tmp_path):
     stored = Path(__file__).parents[1] / "data" / f"model-{version}"
     model, then = jsl.load(stored.with_suffix(".jsl")), np.load(stored.with_suffix(".npz"))

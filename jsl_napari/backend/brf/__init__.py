@@ -17,7 +17,8 @@ the context, from the beliefs around the pixel. Boosting adds a term to each in 
 
 Equations 2, 5 and 6 derive equation 8 from belief propagation, and are never computed. The other
 files are not in the paper: `samples` (the training data as tables), `weak_learners` (networks as
-f), `priors` and `scale_limits` (learning from strokes), `memory` (for adapting) and `detections`.
+f), `fine_context` (a U-Net as g), `stacking`, `stroke_weights`, `priors` and `scale_limits`
+(learning from strokes), `memory` (for adapting) and `detections`.
 
 `fine_context` is a message between pixels, which a thorough training adds.
 

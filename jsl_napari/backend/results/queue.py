@@ -45,7 +45,7 @@ class Place:
     class_id : int
         The class that the model leans to there.
     worth : float
-        From 0 to 1.
+        From 0 to 1, as a share of the first place's.
     image : int
         An index into the results that `queue` was given.
 
