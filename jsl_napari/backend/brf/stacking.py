@@ -127,8 +127,8 @@ def _cut_for_thin_classes(pixels: NetworkCandidate, coarse: Floats, fine: Floats
     """The (K,) factors that hold the `coarse` steps, those on the grid, to what each class allows.
 
     Strokes on the background seldom run beside a vessel, so held-out strokes do not object to a
-    learner that paints all its surroundings too. Of two classes, the thinner speaks for both. A class
-    that cannot be held out counts as broad, since a memorised stroke would look thin.
+    learner that paints all its surroundings too. Of two classes, the thinner speaks for both. A
+    class that cannot be held out counts as broad, since a memorised stroke would look thin.
     """
     breadth = np.where(pixels.samples.checked, _breadth(pixels), 1)
     most = np.interp(breadth.min() if len(breadth) == 2 else breadth, _BREADTHS, _GRID_SHARES)
