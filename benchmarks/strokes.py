@@ -35,9 +35,10 @@ def main() -> None:
     parser.add_argument("features", nargs="?", default="builtin")
     parser.add_argument("--effort", default="quick")
     parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--tasks", nargs="+", default=data.ALL_TASKS)
     arguments = parser.parse_args()
     settings = {"features": arguments.features, "effort": arguments.effort}
-    for name in data.ALL_TASKS:
+    for name in arguments.tasks:
         training, test = data.task(name, "train", "scribbles"), data.task(name, "test")
         runs = []
         for seed in range(arguments.seeds):

@@ -1,7 +1,7 @@
 """Thorough effort: one more round, whose message between pixels is a small U-Net.
 
     1. A network for each fold learns from the other folds' labels.
-    2. Their scores on the held-out labels decide the round's step. If it is 0, training ends.
+    2. Their scores on the held-out labels decide the round's step. If it is small, training ends.
     3. Two of them go on, now with all the labels.
 
 `crops` makes the batches, `students` fits the networks, and `self_training` guesses what strokes
@@ -42,8 +42,6 @@ _SURE_SHARES = 0.8, 0.9
 """The share of each class's pixels that is guessed, at first and at last."""
 _STEP_SPREAD, _LEAST_NOISE = 0.35, 0.02
 """The spread of the prior on the step, and the share by which any count of errors may be off."""
-_LEAST_STEP = 0.25
-"""With a smaller step, a network is not worth its time in training and at inference."""
 _RAREST = 0.01
 """What is added to each class's share, so that a few pixels do not decide the step."""
 _SCORED = 40_000
@@ -63,11 +61,16 @@ class _Recipe:
     """The round's step where held-out labels say little, and the networks' weight in guesses."""
     periods: int
     """Into how many the steps with all the labels are split. Each has new guesses."""
+    least_step: float = 0.25
+    """With a smaller step, a network is not worth its time in training and at inference."""
 
 
 _STROKES = _Recipe(2_500_000, Distortion(0.3, 0.35, 0.35, 0.25, 2.5, 0.5), CROPS // 2, 0.7, 6)
-_SCENES = replace(_STROKES, distortion=replace(_STROKES.distortion, blind=0.0), step=0.3)
-"""A few photographs vary too much for so small a network to tell their classes without beliefs."""
+_SCENES = replace(
+    _STROKES, distortion=replace(_STROKES.distortion, blind=0.0), step=0.3, least_step=0.55
+)
+"""A few photographs vary too much for so small a network to tell their classes without beliefs.
+It seldom helps there, so held-out strokes must speak clearly for it."""
 _DENSE = _Recipe(8_000_000, Distortion(0.2, 0.15, 0.15, 0.1, 0.5, 0.0), 1, 1.0, 1)
 
 
@@ -107,8 +110,7 @@ def choose_step(
     before = errors(0)
     noise = np.linalg.norm(errors(usual) - before) + _LEAST_NOISE * before.sum() + 1e-9
     surprise = ((steps - usual) / _STEP_SPREAD) ** 2 / 2
-    best = float(steps[np.argmin([errors(step).sum() / noise for step in steps] + surprise)])
-    return best if best >= _LEAST_STEP else 0.0
+    return float(steps[np.argmin([errors(step).sum() / noise for step in steps] + surprise)])
 
 
 def learn_fine_context(
@@ -159,7 +161,7 @@ def learn_fine_context(
     rows = inside[can_be_held_out(samples)[inside]][:: len(inside) // _SCORED + 1]
     y, weight = samples.y[rows], samples.weight[rows]
     step = choose_step(odds[rows], change[rows], y, weight, units[rows], usual=recipe.step)
-    if not step:
+    if step < recipe.least_step:
         return replace(field, rounds=(*field.rounds, Round("regions"))), 0 * change
     if not strokes:  # With dense labels the networks go on improving long after this test.
         step = (step + recipe.step) / 2
