@@ -30,13 +30,14 @@ from jsl_napari.backend.brf.stacking import stack_learners
 from jsl_napari.backend.brf.weak_learners import (
     RAW_PENALTY,
     Candidate,
+    NetworkCandidate,
     fit_ensemble,
     kinds_of_network,
 )
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.progress import Snapshot, Work
-from jsl_napari.backend.features.extractor import Reads
+from jsl_napari.backend.features.extractor import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import best_steps, loss
 from jsl_napari.backend.settings import Settings
 
@@ -61,6 +62,8 @@ class BoostingState:
     """(N, K) context at the nodes."""
     members: Floats
     """(folds, S, K) local evidence at the samples, as each fold's member has it."""
+    grid_weight: float = 0
+    """From strokes, the share of F's weight that learners on the grid have."""
 
     @classmethod
     def at_prior(cls, samples: Samples, prior: Floats) -> "BoostingState":
@@ -178,12 +181,13 @@ def boost(
     In `upright` images, context may depend on direction. `on_round` is given both after each round.
     """
     limits = find_scale_limits(samples) if settings.networks else []
-    stacked: Sequence[tuple[Candidate, Floats]] = ()
+    stacked: Sequence[tuple[NetworkCandidate, Floats]] = ()
     if samples.gesture is not None:
         most = settings.rounds if settings.networks and settings.schedule == "all" else 0
         samples, stacked = yield from stack_learners(samples, limits, most, settings.seed)
     prior, classes = prior_odds(samples), samples.y.shape[1]
     state = BoostingState.at_prior(samples, prior)
+    state.grid_weight = sum(float(steps.mean()) for own, steps in stacked if own.reads in ON_GRID)
     learners, context = LearnerSearch(state, settings, limits, stacked), None
     rounds: list[Round] = []
     history = []

@@ -198,7 +198,7 @@ def learn_brf(
     field, state = yield from boost(samples, upright, settings, note)
     if settings.effort == "thorough":
         field, change = yield from learn_fine_context(
-            training_set, cache, folds, state.samples, state.odds, field, seed
+            training_set, cache, folds, state, field, seed
         )
         state.members = state.members + change
         note(field, state)

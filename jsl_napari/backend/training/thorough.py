@@ -15,9 +15,9 @@ from operator import methodcaller
 
 import numpy as np
 
+from jsl_napari.backend.brf.boosting import BoostingState
 from jsl_napari.backend.brf.fine_context import FineMessage, change_of_odds, held_out_scores
 from jsl_napari.backend.brf.rounds import RandomField, Round
-from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Array, Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.progress import Snapshot, Work
@@ -50,7 +50,7 @@ _SCORED = 40_000
 
 @dataclass(frozen=True)
 class _Recipe:
-    """What differs between strokes on micrographs, strokes on scenes, and dense labels."""
+    """What differs between strokes on fine structures, strokes on broad ones, and dense labels."""
 
     pixels: int
     """The most in the pool. From strokes, all are scored each time that guesses are made."""
@@ -66,11 +66,14 @@ class _Recipe:
 
 
 _STROKES = _Recipe(2_500_000, Distortion(0.3, 0.35, 0.35, 0.25, 2.5, 0.5), CROPS // 2, 0.7, 6)
-_SCENES = replace(
+_BROAD = replace(
     _STROKES, distortion=replace(_STROKES.distortion, blind=0.0), step=0.3, least_step=0.55
 )
-"""A few photographs vary too much for so small a network to tell their classes without beliefs.
-It seldom helps there, so held-out strokes must speak clearly for it."""
+"""For scenes, and where F rests on region features or DINOv2. So small a network cannot tell those
+classes without beliefs, and loses about as often as it gains, so held-out strokes must speak
+clearly for it."""
+_MOSTLY_FILTERS = 0.35
+"""The greatest weight of learners on the grid with which `_STROKES` is used, and not `_BROAD`."""
 _DENSE = _Recipe(8_000_000, Distortion(0.2, 0.15, 0.15, 0.1, 0.5, 0.0), 1, 1.0, 1)
 
 
@@ -117,17 +120,18 @@ def learn_fine_context(
     training_set: TrainingSet,
     cache: FeatureCache,
     folds: Sequence[Ints],
-    samples: Samples,
-    odds: Floats,
+    state: BoostingState,
     field: RandomField,
     seed: int,
 ) -> Work[tuple[RandomField, Floats]]:
-    """The field with one more round, and what that adds to the (S, K) held-out `odds`.
+    """The field with one more round, and what that adds to the (S, K) held-out log-odds.
 
     Past the pool's budget, some samples lie outside it, and nothing is added to those.
     """
     examples, strokes, count = training_set.examples, training_set.strokes, len(field.prior)
-    recipe = (_SCENES if cache.extractor.scene else _STROKES) if strokes else _DENSE
+    samples, odds = state.samples, state.odds
+    broad = cache.extractor.scene or state.grid_weight > _MOSTLY_FILTERS
+    recipe = (_BROAD if broad else _STROKES) if strokes else _DENSE
     pool = yield from gather_pool(training_set, folds, cache, field, recipe.pixels)
     total = max(round(STEPS / (1 + (pool.values.shape[1] + 2 * count) / _DOUBLING)), 1)
     places, teacher = pool.places_of(samples, len(examples)), Teacher(pool)
