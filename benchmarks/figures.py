@@ -80,8 +80,8 @@ def learning() -> None:
 def kernels() -> None:
     """BRF's figure 4: `outdoor`'s kernels W', and its beliefs on the sample photograph."""
     model, shown = jsl.load("outdoor"), (0, 2, 5, 7)
-    kernel, names = model.parameters.field.kernels[-1], model.class_names
-    assert kernel is not None
+    *_, kernel = filter(None, model.parameters.field.kernels)
+    names = model.class_names
     weights = as_image(kernel.weights.reshape(-1, len(names), len(names)))
     weights = np.sign(weights) * np.abs(weights) ** 0.25
     result = model.predict(jsl.read_image(data.ROOT / "sample_data" / "outdoor.jpg"))

@@ -53,7 +53,7 @@ def outdoor(tour: InspectorTour) -> None:
     tour.settle()
     tour.hover(LAKE)
     preview, areas = tour.controller.preview, tour.dock.session.result.bag.areas
-    preview.turn(next(n for n, segment in enumerate(preview.segments) if areas[segment] < 20_000))
+    preview.turn(int(np.argmin(areas[preview.segments])))
     tour.click(LAKE)
     tour.photograph("segments")
     tour.hover(None)

@@ -167,8 +167,6 @@ def learn_fine_context(
     step = choose_step(odds[rows], change[rows], y, weight, units[rows], usual=recipe.step)
     if step < recipe.least_step:
         return replace(field, rounds=(*field.rounds, Round("regions"))), 0 * change
-    if not strokes:  # With dense labels the networks go on improving long after this test.
-        step = (step + recipe.step) / 2
 
     # 3. Go on with all the labels.
     students, networks = students[:_FINAL_NETWORKS], members[:_FINAL_NETWORKS]
