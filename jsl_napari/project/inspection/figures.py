@@ -23,9 +23,9 @@ def stretched(values: NDArray, limits: tuple[float, float]) -> NDArray:
     return (255 * levels).round().astype(np.uint8)
 
 
-def grey(values: NDArray) -> NDArray:
-    """(h, w) values as an (h, w, 3) picture from black to white."""
-    return np.dstack([stretched(values, (float(values.min()), float(values.max())))] * 3)
+def grey(values: NDArray, limits: tuple[float, float] | None = None) -> NDArray:
+    """(h, w) values as an (h, w, 3) picture from black to white, by default over their range."""
+    return np.dstack([stretched(values, limits or (float(values.min()), float(values.max())))] * 3)
 
 
 @dataclass(frozen=True, eq=False)

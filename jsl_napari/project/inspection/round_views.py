@@ -149,7 +149,8 @@ def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
             for patch in (patch for patch in field.rounds[t].patches if patch.target == k):
                 tip = f"Where it correlates above {patch.theta:.2f}, it stamps its mask."
                 own.append(("Patch U", grey(patch.template), tip))
-                own.append(("Mask V", grey(patch.mask), f"It adds {patch.alpha:+.2f} under this."))
+                mask = grey(patch.mask, (0, 1))
+                own.append(("Mask V", mask, f"It adds {patch.alpha:+.2f} under this."))
             pixels = beliefs.working(rows, columns)
             if feature := strongest_feature(beliefs.inference, t, k, pixels):
                 title = f"Feature {feature.number + 1} of {feature.count}"
