@@ -1,6 +1,7 @@
 """Pins and bans of whole segments, and the gestures that make them: accept, split and merge.
 
-An edit is stored as pixels, so it outlives the bag that it was made on.
+An edit is stored as pixels, so it outlives the bag that it was made on. Masks and maps have the
+image's spatial axes: (H, W) for a picture, and (Z, H, W) for a volume.
 """
 
 from collections.abc import Sequence
@@ -31,14 +32,17 @@ class Region:
     start: tuple[int, ...]
     mask: Bools
     image_shape: tuple[int, ...] | None = None
-    """The height and width of the image that it was made for, where that is known."""
+    """The spatial shape of the image that it was made for, where that is known."""
 
     @classmethod
     def of(cls, mask: Array) -> "Region":
-        """The nonzero pixels of an (H, W) array."""
+        """The nonzero pixels of an (H, W) or (Z, H, W) array."""
         mask = np.asarray(mask) != 0
-        if mask.ndim != 2 or not mask.any():
-            raise JslError("A segment edit needs an (H, W) mask with at least one pixel in it.")
+        if mask.ndim not in (2, 3) or not mask.any():
+            raise JslError(
+                "A segment edit needs an (H, W) mask with at least one pixel in it, "
+                "or a (Z, H, W) one for a volume."
+            )
         box = Box(ndimage.find_objects(mask.view(np.uint8))[0])
         return cls(box.start, mask[box].copy(), mask.shape)
 
@@ -48,14 +52,13 @@ class Region:
         return Box.at(self.start, self.mask.shape)
 
     def within(self, canvas: Array) -> Array:
-        """The view of an (H, W) array that `mask` lies on."""
-        if self.image_shape not in (None, canvas.shape[:2]):
-            made, given = (
-                " x ".join(map(str, s or ())) for s in (self.image_shape, canvas.shape[:2])
-            )
+        """The view of a map of the image that `mask` lies on."""
+        if self.image_shape not in (None, canvas.shape) or self.mask.ndim != canvas.ndim:
+            shapes = self.image_shape or self.mask.shape, canvas.shape
+            made, given = (" x ".join(map(str, shape)) for shape in shapes)
             raise JslError(
                 f"The mask of a pin or a ban is {made}, but the image is {given}. "
-                "Give it the image's height and width."
+                "Give it the shape of the image's labels."
             )
         view = canvas[self.box]
         if view.shape != self.mask.shape or min(self.start) < 0:
@@ -64,7 +67,7 @@ class Region:
 
     def full(self, shape: tuple[int, ...]) -> Bools:
         """The pixels as a mask of the whole image."""
-        mask = np.zeros(shape[:2], bool)
+        mask = np.zeros(shape[: self.mask.ndim], bool)
         self.within(mask)[:] = self.mask
         return mask
 
@@ -106,8 +109,8 @@ def pin(mask: Array, class_id: int) -> Edit:
 
     Parameters
     ----------
-    mask : (H, W) array
-        Nonzero on the object. It must have the image's height and width.
+    mask : (H, W) or (Z, H, W) array
+        Nonzero on the object. It must have the shape of the image's labels.
     class_id : int
         The object's class.
 
@@ -119,7 +122,7 @@ def pin(mask: Array, class_id: int) -> Edit:
     Raises
     ------
     JslError
-        If the mask is empty, or does not have two axes.
+        If the mask is empty, or has neither two axes nor three.
 
     Examples
     --------
@@ -142,8 +145,8 @@ def ban(mask: Array) -> Edit:
 
     Parameters
     ----------
-    mask : (H, W) array
-        Nonzero on the segment. It must have the image's height and width.
+    mask : (H, W) or (Z, H, W) array
+        Nonzero on the segment. It must have the shape of the image's labels.
 
     Returns
     -------
@@ -153,7 +156,7 @@ def ban(mask: Array) -> Edit:
     Raises
     ------
     JslError
-        If the mask is empty, or does not have two axes.
+        If the mask is empty, or has neither two axes nor three.
 
     Examples
     --------
@@ -170,7 +173,7 @@ def within(edits: Sequence[Edit], box: Box, shape: tuple[int, ...]) -> list[Edit
     kept = []
     for edit in edits:
         region = edit.region
-        region.within(np.broadcast_to(False, shape[:2]))
+        region.within(np.broadcast_to(False, shape[: len(box)]))
         shared = region.box.overlap(box)
         if shared.size and (mask := region.mask[shared.relative_to(region.box)]).any():
             kept.append(Edit(Region(shared.relative_to(box).start, mask), edit.class_id))
@@ -199,7 +202,7 @@ def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
 
 
 def pins_of(objects: Ints, labels: Ints) -> list[Edit]:
-    """A pin for each object of an (H, W) map, and one for what is left of each class."""
+    """A pin for each object of a map, and one for what is left of each class."""
     pins = [pin((objects == 0) & (labels == c), c) for c in np.unique(labels[objects == 0])]
     for number, box in enumerate(ndimage.find_objects(objects), 1):
         if box is not None:
@@ -209,33 +212,59 @@ def pins_of(objects: Ints, labels: Ints) -> list[Edit]:
     return pins
 
 
-def split(objects: Ints, labels: Ints, points: Sequence[Point]) -> list[Edit]:
-    """Pins for the pieces of the object that a line through (row, column) `points` cuts in two.
+def split(objects: Ints, labels: Ints, points: Sequence[Point], axis: int = 0) -> list[Edit]:
+    """Pins for the pieces of the object that a line through `points` cuts in two.
 
-    Of several objects that it cuts, it means the one that it runs through longest.
+    Of several objects that it cuts, it means the one that it runs through longest. In a volume the
+    (z, y, x) points lie in one plane across `axis`, and the cut goes on along that axis, through
+    all of the object.
     """
-    stroke = np.zeros(objects.shape, bool)
-    corners = np.clip(np.round(points), 0, np.subtract(objects.shape, 1)).astype(int)
-    for start, end in pairwise(corners):
+    corners = np.clip(_pixels(points, objects), 0, np.subtract(objects.shape, 1))
+    across = (axis,) if objects.ndim == 3 else ()
+    if across and (axis not in range(3) or np.ptp(corners[:, axis])):
+        raise JslError(
+            "The line that splits an object must lie in one plane across axis 0, 1 or 2."
+        )
+    section = objects.take(corners[0, axis], axis) if across else objects
+    stroke = np.zeros(section.shape, bool)
+    for start, end in pairwise(np.delete(corners, across, 1)):
         stroke[line(*start, *end)] = True
-    crossed = np.bincount(objects[stroke], minlength=1)[1:]
+    crossed = np.bincount(section[stroke], minlength=1)[1:]
     for number in np.argsort(-crossed, kind="stable")[: np.count_nonzero(crossed)] + 1:
         whole = Region.of(objects == number)
-        pieces = ndimage.label(whole.mask & ~whole.within(stroke))[0]
-        pieces[np.bincount(pieces.ravel())[pieces] < _SLIVER] = 0
-        beside = np.unique(pieces[ndimage.binary_dilation(whole.within(stroke))])
-        if np.count_nonzero(beside) > 1:
-            loose = ~np.isin(pieces, beside[beside > 0])
-            nearest = pieces[tuple(ndimage.distance_transform_edt(loose, return_indices=True)[1])]
-            class_id = int(whole.within(labels)[whole.mask][0])
-            masks = (whole.mask & (nearest == piece) for piece in beside[beside > 0])
-            return [Edit(replace(whole, mask=mask), class_id) for mask in masks]
+        box = Box(span for i, span in enumerate(whole.box) if i not in across)
+        # The object may be wider in other planes than the line is long.
+        for outline in whole.mask.any(across), section[box] == number:
+            if sides := _sides(outline, stroke[box]):
+                class_id = int(whole.within(labels)[whole.mask][0])
+                masks = (whole.mask & np.expand_dims(side, across) for side in sides)
+                return [Edit(replace(whole, mask=mask), class_id) for mask in masks]
     raise JslError("The line cuts no object in two. Draw it right across one.")
 
 
+def _sides(mask: Bools, stroke: Bools) -> list[Bools]:
+    """The part of an (h, w) box that is nearest to each piece of a mask that a stroke cuts."""
+    pieces = ndimage.label(mask & ~stroke)[0]
+    pieces[np.bincount(pieces.ravel())[pieces] < _SLIVER] = 0
+    beside = np.setdiff1d(pieces[ndimage.binary_dilation(stroke)], 0)
+    if len(beside) < 2:
+        return []
+    loose = ~np.isin(pieces, beside)
+    nearest = pieces[tuple(ndimage.distance_transform_edt(loose, return_indices=True)[1])]
+    return [nearest == piece for piece in beside]
+
+
+def _pixels(points: Sequence[Point], objects: Ints) -> Ints:
+    """The (N, axes) pixels of a map that some points lie on."""
+    if not len(points) or any(len(point) != objects.ndim for point in points):
+        form = "(plane, row, column)" if objects.ndim == 3 else "(row, column)"
+        raise JslError(f"Points on this image are given as {form}.")
+    return np.round(points).astype(int)
+
+
 def merge(objects: Ints, labels: Ints, first: Point, second: Point) -> Edit:
-    """A pin for the objects at two (row, column) points together, with the first one's class."""
-    spots = np.round([first, second]).astype(int)
+    """A pin for the objects at two points together, with the first one's class."""
+    spots = _pixels([first, second], objects)
     inside = ((spots >= 0) & (spots < objects.shape)).all()
     numbers = objects[tuple(spots.T)] if inside else np.zeros(2)
     if not numbers.all() or numbers[0] == numbers[1]:
