@@ -1,19 +1,26 @@
-"""Synthetic desk scenes, in which a mouse differs from look-alike blobs only by where it lies.
+"""Synthetic images with their true labels: desk scenes, and volumes of nuclei.
 
-A screen stands on a desk, a keyboard lies in front of it, and the mouse lies beside the keyboard.
-The other blobs are drawn by the same code as the mouse, elsewhere on the desk: some as near
-to the keyboard as the mouse is, but in front of it or behind it.
+In a desk scene, a mouse differs from look-alike blobs only by where it lies. A screen stands on a
+desk, a keyboard lies in front of it, and the mouse lies beside the keyboard. The other blobs are
+drawn by the same code as the mouse, elsewhere on the desk: some as near to the keyboard as the
+mouse is, but in front of it or behind it.
 """
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from jsl_napari.backend.core.arrays import Array, Floats
+from jsl_napari.backend.core.box import Box
 
 DESK_CLASSES = {1: "background", 2: "screen", 3: "keyboard", 4: "mouse"}
+NUCLEI_CLASSES = {1: "background", 2: "nucleus"}
 _HEIGHT, _WIDTH = 240, 320
 _LOOK_ALIKES = 8
 """The blobs besides the mouse, if the desk has room for them all."""
+_FILLED, _NEAREST = 0.16, 0.88
+"""The share of a volume that nuclei fill, if it has room; and the least distance between two, as a
+share of the sum of their radii, so that some touch."""
 
 
 class _Scene:
@@ -103,3 +110,49 @@ def desk_scene(seed: int) -> tuple[Array, Array, Array]:
     image = cv2.GaussianBlur(scene.image, (0, 0), 0.7) * (1 + 0.06 * scene.noise(2, 3))
     image += rng.normal(0, 0.015, image.shape)
     return (np.clip(image, 0, 1) * 255).round().astype(np.uint8), scene.labels, scene.objects
+
+
+def nuclei_volume(
+    seed: int, shape: tuple[int, int, int] = (16, 64, 64), aspect: float = 2.0, radius: float = 8.0
+) -> tuple[Array, Array, Array]:
+    """A (Z, H, W) grey volume, its labels (see NUCLEI_CLASSES), and its objects (0 is none).
+
+    The nuclei are textured ellipsoids of about `radius` pixels, some of which touch. They are
+    blurred most along Z, and noisy, as under a confocal microscope. `aspect` is the Z step over
+    the pixel's width.
+    """
+    rng, steps = np.random.default_rng(seed), np.array([aspect, 1, 1])
+    objects, reach = np.zeros(shape, np.uint16), np.ones(shape, np.float32)
+    centres, radii = _packed_spheres(rng, steps * shape, radius)
+    for number, (centre, size) in enumerate(zip(centres, radii, strict=True), 1):
+        turn = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+        semi_axes = size * rng.uniform(0.85, 1.2, 3)
+        voxel = Box.at((centre / steps).astype(int).tolist(), (1, 1, 1))
+        box = voxel.grown(int(semi_axes.max() / steps.min()) + 1, shape)
+        offsets = np.moveaxis(np.mgrid[box], 0, -1) * steps - centre
+        distance = np.linalg.norm(offsets @ turn / semi_axes, axis=-1)
+        nearer = distance < reach[box]
+        objects[box][nearer], reach[box][nearer] = number, distance[nearer]
+
+    def noise(sigma: float) -> Floats:
+        smooth = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), sigma / steps)
+        return smooth / (smooth.std() + 1e-9)
+
+    brightness = np.r_[0, rng.uniform(70, 140, len(radii))][objects]
+    signal = brightness * (1 - 0.4 * reach**6) * (1 + 0.15 * noise(1.3))
+    light = ndimage.gaussian_filter(signal, np.array([1.6, 0.8, 0.8]) / steps) + 20 + 2 * noise(6)
+    image = 2 * rng.poisson(light.clip(0) / 2)
+    return image.clip(0, 255).astype(np.uint8), (1 + (objects > 0)).astype(np.uint8), objects
+
+
+def _packed_spheres(rng: np.random.Generator, sides: Floats, radius: float) -> tuple[Array, Array]:
+    """The (N, 3) centres and (N,) radii of spheres that are strewn in a box, and may just meet."""
+    wanted = max(round(_FILLED * sides.prod() / (4 / 3 * np.pi * radius**3)), 1)
+    centres, radii, margin = np.empty((0, 3)), np.empty(0), np.minimum(0.7 * radius, sides / 2)
+    for _ in range(30 * wanted):
+        centre, size = rng.uniform(margin, sides - margin), radius * rng.uniform(0.85, 1.15)
+        if (np.linalg.norm(centres - centre, axis=1) > _NEAREST * (radii + size)).all():
+            centres, radii = np.vstack([centres, centre]), np.append(radii, size)
+        if len(radii) == wanted:
+            break
+    return centres, radii
