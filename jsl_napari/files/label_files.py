@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN, whole_numbers
 from jsl_napari.backend.core.pixels import Pixels, read
@@ -17,7 +18,7 @@ from jsl_napari.files.images.colours import is_neutral
 from jsl_napari.files.images.opening import open_stored
 from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.metadata import Note
-from jsl_napari.files.stack import Stack
+from jsl_napari.files.stack import Stack, first_channel
 
 VOID, VOID_COLOUR = 255, (224, 224, 192)
 """The index and the colour of the border that VOC and labelme leave unlabelled."""
@@ -49,7 +50,7 @@ def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelI
             coloured = coloured or not all(map(is_neutral, every))
             if coloured and (planes[0].shape[2] != 3 or planes[0].dtype != np.uint8):
                 raise JslError("Labels have one value a pixel, or are 8-bit colours.")
-            planes = [Mapped(packed if coloured else _first_sample, plane) for plane in planes]
+            planes = [Mapped(packed if coloured else first_channel, plane) for plane in planes]
         else:
             coloured = False
         void = opened.palette is not None and opened.palette[VOID:].tolist() == [[*VOID_COLOUR]]
@@ -74,9 +75,13 @@ def check_fit(labels: tuple[int, ...], image: tuple[int, ...]) -> None:
         raise JslError(f"The labels are {first}, but the image is {second}.")
 
 
-def stacked(planes: Sequence[Pixels], like: Stack) -> Stack:
-    """One (H, W) array for each plane of `like`, in order, as a stack with its axes and scale."""
-    return Stack(_PlaneList(planes, like.planes), f"{like.plane_axes}YX", like.scale)
+def stacked(parts: Sequence[Pixels], like: Stack) -> Stack:
+    """Maps as a stack with the axes and the scale of `like`.
+
+    They are an (H, W) array for each of its planes, or a (Z, H, W) array for each of its volumes,
+    in order.
+    """
+    return Stack(_PartList(parts, like), f"{like.plane_axes}YX", like.scale)
 
 
 def mapped(function: Callable[[NDArray], NDArray], labels: Stack) -> Stack:
@@ -91,19 +96,28 @@ def chunks_of(labels: Stack) -> Iterator[NDArray]:
             yield read(plane, box)
 
 
-class _PlaneList:
-    """Lazy (H, W) planes as one array, from which a `Stack` reads one plane at a time."""
+class _PartList:
+    """Lazy planes or volumes as one array. It takes a slice for each axis."""
 
-    def __init__(self, planes: Sequence[Pixels], counts: tuple[int, ...]) -> None:
-        self._matching_planes, self.shape, self.dtype = (
-            planes,
-            (*counts, *planes[0].shape),
-            planes[0].dtype,
+    def __init__(self, parts: Sequence[Pixels], like: Stack) -> None:
+        self._parts, self.dtype = parts, parts[0].dtype
+        self.shape = (*like.planes, *parts[0].shape[-2:])
+        self._depth = like.plane_axes.index("Z") if len(parts[0].shape) == 3 else None
+
+    def __getitem__(self, key: tuple[slice, ...]) -> NDArray:
+        outer, counts, box = list(key[:-2]), list(self.shape[:-2]), key[-2:]
+        if self._depth is not None:
+            box = outer.pop(self._depth), *box
+            del counts[self._depth]
+        numbers = [
+            np.ravel_multi_index((0, *index), (1, *counts))
+            for index in product(*(range(span.start, span.stop) for span in outer))
+        ]
+        parts = [read(self._parts[int(number)], Box(box)) for number in numbers]
+        values = (np.stack(parts) if len(parts) > 1 else parts[0]).reshape(
+            Box([*outer, *box]).shape
         )
-
-    def __getitem__(self, key: tuple[slice, ...]) -> Any:
-        index = np.ravel_multi_index([0, *(side.start for side in key[:-2])], (1, *self.shape[:-2]))
-        return np.asarray(self._matching_planes[int(index)][key[-2:]])[(None,) * len(key[:-2])]
+        return values if self._depth is None else np.moveaxis(values, -3, self._depth)
 
 
 def _matching_planes(labels: Stack, image: Stack) -> list[Pixels]:
@@ -134,10 +148,6 @@ def looked_up(ids: NDArray, table: Mapping[int, int]) -> NDArray:
     found = np.r_[old, 0][at] == flat[starts]
     values = np.where(found, np.r_[new, UNKNOWN][at], UNKNOWN).astype(np.int32)
     return values.repeat(np.diff(starts, append=flat.size)).reshape(ids.shape)
-
-
-def _first_sample(samples: NDArray) -> NDArray:
-    return samples[..., 0]
 
 
 def packed(colours: ArrayLike) -> NDArray:

@@ -3,6 +3,7 @@
 A subclass of `Lazy` implements `read(box)`, and can then be sliced like a NumPy array.
 """
 
+import math
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -15,10 +16,15 @@ from jsl_napari.backend.core.pixels import CHUNK_SIDE, Pixels, read
 
 
 class Lazy:
-    """An (H, W) or (H, W, C) array that is sliced like NumPy's. A subclass reads its boxes."""
+    """An array that is sliced like NumPy's. A subclass reads its boxes.
+
+    It is (H, W) or, with three `spatial` axes, (Z, H, W). An axis of channels may follow.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype
+    spatial: int = 2
+    """How many axes a box of it has."""
 
     def read(self, box: Box) -> NDArray:
         """The pixels of a box that is not empty, and lies inside the image."""
@@ -29,39 +35,44 @@ class Lazy:
         return len(self.shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return np.asarray(self[:, :], dtype)
+        return np.asarray(self[()], dtype)
 
     def __getitem__(self, key: Any) -> NDArray:
-        key = (*(key if isinstance(key, tuple) else (key,)), slice(None))
-        rows, columns = range(self.shape[0])[key[0]], range(self.shape[1])[key[1]]
-        pixels = self._sample(
-            *(range(r, r + 1) if isinstance(r, int) else r for r in (rows, columns))
-        )
+        key = key if isinstance(key, tuple) else (key,)
+        own = (*key, *[slice(None)] * self.spatial)[: self.spatial]
+        spans = [range(size)[part] for size, part in zip(self.shape, own, strict=False)]
+        pixels = self._sample([range(r, r + 1) if isinstance(r, int) else r for r in spans])
         return pixels[
-            *(0 if isinstance(r, int) else slice(None) for r in (rows, columns)), *key[2:-1]
+            *(0 if isinstance(r, int) else slice(None) for r in spans), *key[self.spatial :]
         ]
 
-    def _sample(self, rows: range, columns: range) -> NDArray:
-        """The pixels at those rows and columns. With a step, they are read chunk by chunk."""
-        if rows.step == columns.step == 1 and rows and columns:
-            return self.read(Box.between((rows.start, columns.start), (rows.stop, columns.stop)))
-        sample = np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)
-        for box in Box.whole(sample.shape).split(
-            (*(CHUNK_SIDE // abs(r.step) or 1 for r in (rows, columns)),)
-        ):
-            some = rows[box[0]], columns[box[1]]
-            span = Box(slice(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in some)
-            sample[box] = self.read(span)[:: rows.step, :: columns.step]
+    def _sample(self, spans: list[range]) -> NDArray:
+        """The pixels at those places along each axis. With a step, they are read chunk by chunk."""
+        if all(span and span.step == 1 for span in spans):
+            return self.read(Box(slice(span.start, span.stop) for span in spans))
+        sample = np.empty((*map(len, spans), *self.shape[self.spatial :]), self.dtype)
+        sides = (1, CHUNK_SIDE, CHUNK_SIDE)[-self.spatial :]
+        steps = [side // abs(span.step) or 1 for side, span in zip(sides, spans, strict=True)]
+        for box in Box.whole(sample.shape, self.spatial).split(steps):
+            some = [span[part] for span, part in zip(spans, box, strict=True)]
+            around = Box(slice(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in some)
+            sample[box] = self.read(around)[*(slice(None, None, span.step) for span in spans)]
         return sample
 
 
 class Mapped(Lazy):
-    """`function` of the same box of each of the `sources`. It must work pixel by pixel."""
+    """`function` of the same box of each of the `sources`. It must work pixel by pixel.
 
-    def __init__(self, function: Callable[..., NDArray], *sources: Pixels) -> None:
+    It has as many spatial axes as the first source, or as `spatial` says of one that is not `Lazy`.
+    """
+
+    def __init__(
+        self, function: Callable[..., NDArray], *sources: Pixels, spatial: int = 2
+    ) -> None:
         self._function, self._sources = function, sources
-        probe = function(*(np.zeros((1, 1, *s.shape[2:]), s.dtype) for s in sources))
-        self.shape, self.dtype = (*sources[0].shape[:2], *probe.shape[2:]), probe.dtype
+        self.spatial = n = getattr(sources[0], "spatial", spatial)
+        probe = function(*(np.zeros((1,) * n + s.shape[n:], s.dtype) for s in sources))
+        self.shape, self.dtype = (*sources[0].shape[:n], *probe.shape[n:]), probe.dtype
 
     def read(self, box: Box) -> NDArray:
         return self._function(*(read(source, box) for source in self._sources))
@@ -85,9 +96,14 @@ class Upright(Lazy):
         return np.flip(pixels, tuple(axis for axis in (0, 1) if self._flipped[axis]))
 
 
-def chunk_boxes(shape: tuple[int, ...]) -> list[Box]:
-    """Cut an image of `shape` into square chunks of side `CHUNK_SIDE`, row by row."""
-    return Box.whole(shape).split((CHUNK_SIDE, CHUNK_SIDE))
+def chunk_boxes(shape: tuple[int, ...], spatial: int = 2) -> list[Box]:
+    """Cut an image of `shape` into square chunks of side `CHUNK_SIDE`, row by row.
+
+    With three `spatial` axes, a chunk has as many planes as keep it within the pixels of a square.
+    """
+    area = math.prod(min(size, CHUNK_SIDE) for size in shape[spatial - 2 : spatial])
+    sides = (CHUNK_SIDE**2 // max(area, 1), CHUNK_SIDE, CHUNK_SIDE)
+    return Box.whole(shape, spatial).split(sides[-spatial:])
 
 
 def assemble(

@@ -76,6 +76,11 @@ class Scale:
         return None if for_print else (height, width)
 
     @property
+    def aspect(self) -> float | None:
+        """The Z step over a pixel's width. None if there is no Z step."""
+        return float(f"{self.sizes['Z'] / self.pixel[1]:.12g}") if "Z" in self.sizes else None
+
+    @property
     def per_centimetre(self) -> tuple[float, float] | None:
         """Pixels per centimetre along X and Y, as a TIFF states its resolution."""
         if self.unit not in _METRES:

@@ -1,7 +1,8 @@
-"""`Stack`: an image with any layout of axes, as planes that are read on demand.
+"""`Stack`: an image with any layout of axes, as planes or volumes that are read on demand.
 
 Each axis of its array has a letter: Y and X, C for channels, S for the samples of a colour, and any
-other, such as Z or T, for planes.
+other, such as Z or T, for planes. The planes along Z make a volume, and the other axes along which
+planes lie are the outer ones.
 """
 
 import math
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_size
-from jsl_napari.files.lazy import Lazy
+from jsl_napari.files.lazy import Lazy, Mapped
 from jsl_napari.files.scale import Scale, Spacing, size_text, spacing_scale
 
 Channels = Sequence[int | str] | int | str
@@ -203,6 +204,21 @@ class Stack:
         return "".join(self.axes[i] for i in self._plane_dims)
 
     @property
+    def has_depth(self) -> bool:
+        """Whether it has a Z axis longer than 1, and so holds volumes."""
+        return "Z" in self.plane_axes
+
+    @property
+    def outer_axes(self) -> str:
+        """The `plane_axes` other than Z, along which the volumes lie."""
+        return self.plane_axes.replace("Z", "", 1)
+
+    @property
+    def volume_shape(self) -> tuple[int, int, int]:
+        """A volume's depth, height and width. The depth is 1 without a Z axis."""
+        return self.planes[self.plane_axes.index("Z")] if self.has_depth else 1, *self.shape
+
+    @property
     def channels(self) -> int:
         return len(self._kept)
 
@@ -225,6 +241,52 @@ class Stack:
     def indices(self) -> list[tuple[int, ...]]:
         """The index of every plane, with the last axis running fastest."""
         return list(np.ndindex(self.planes))
+
+    def outer_indices(self) -> list[tuple[int, ...]]:
+        """The index of every volume along the `outer_axes`, with the last axis running fastest."""
+        return list(np.ndindex(*(self.sizes[dim] for dim in self._outer_dims)))
+
+    def plane_index(self, outer: Sequence[int], z: int) -> tuple[int, ...]:
+        """The index of plane `z` of the volume at `outer`."""
+        at = self.plane_axes.find("Z")
+        return tuple(outer) if at < 0 else (*outer[:at], z, *outer[at:])
+
+    def volume_index(self, index: Sequence[int]) -> tuple[tuple[int, ...], int]:
+        """The index of the volume that holds the plane at `index`, and the plane's place in it."""
+        at = self.plane_axes.find("Z")
+        return (tuple(index), 0) if at < 0 else ((*index[:at], *index[at + 1 :]), index[at])
+
+    def volume(self, index: Sequence[int] = ()) -> "Volume":
+        """One volume, without reading its voxels.
+
+        Parameters
+        ----------
+        index : sequence of int, optional
+            Its position along each of the `outer_axes`, such as time. A Z stack needs none.
+
+        Returns
+        -------
+        Volume
+            A (Z, H, W, C) lazy array, with an axis of channels even if there is only one.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> jsl.Stack.of(np.zeros((2, 5, 32, 48)), axes="TZYX").volume([1]).shape
+        (5, 32, 48, 1)
+        """
+        counts = [self.sizes[dim] for dim in self._outer_dims]
+        if len(index) != len(counts):
+            raise JslError(
+                f"The image holds {math.prod(counts)} volumes (axes {self.axes}, shape "
+                f"{self.sizes}). Give an index along each axis other than Z, Y, X and C."
+            )
+        return Volume(self, tuple(range(n)[i] for i, n in zip(index, counts, strict=True)))
+
+    def label_volume(self, index: Sequence[int] = ()) -> Lazy:
+        """One volume of a stack of ids, which has one channel, as a lazy (Z, H, W) array."""
+        return Mapped(first_channel, self.volume(index))
 
     def plane(self, index: Sequence[int] = ()) -> "Plane":
         """One plane, without reading its pixels.
@@ -261,15 +323,21 @@ class Stack:
         return Plane(self, tuple(range(n)[i] for i, n in zip(index, self.planes, strict=True)))
 
     def read(self, index: Sequence[int], box: Box) -> NDArray:
-        """The (h, w, C) pixels in a box of one plane. Only the chosen channels are read."""
+        """The (h, w, C) pixels in a box of one plane, or the (d, h, w, C) in a box of one volume.
+
+        Only the chosen channels are read.
+        """
         key = [slice(0, size) for size in self.sizes]
-        y, x = self.axes.index("Y"), self.axes.index("X")
-        key[y], key[x] = box
-        for dim, i in zip(self._plane_dims, index, strict=True):
+        outer = self._plane_dims if len(box) == 2 else self._outer_dims
+        inner = [dim for dim in self._plane_dims if dim not in outer]
+        inner += self.axes.index("Y"), self.axes.index("X")
+        for dim, span in zip(inner, box[-len(inner) :], strict=True):
+            key[dim] = span
+        for dim, i in zip(outer, index, strict=True):
             key[dim] = slice(i, i + 1)
 
         def fetch() -> NDArray:
-            pixels = np.moveaxis(np.asarray(self.array[tuple(key)]), (y, x), (0, 1))
+            pixels = np.moveaxis(np.asarray(self.array[tuple(key)]), inner, range(len(inner)))
             return pixels.reshape(*box.shape, -1)
 
         if self.chosen is None:
@@ -280,11 +348,15 @@ class Stack:
             for dim, i in zip(dims, map(int, at), strict=False):
                 key[dim] = slice(i, i + 1)
             parts.append(fetch())
-        return np.concatenate(parts, axis=2)
+        return np.concatenate(parts, axis=-1)
 
     @property
     def _plane_dims(self) -> list[int]:
         return [i for i, a in enumerate(self.axes) if a not in "YXCS" and self.sizes[i] > 1]
+
+    @property
+    def _outer_dims(self) -> list[int]:
+        return list(self.volume_index(self._plane_dims)[0])
 
     @property
     def _channel_dims(self) -> list[int]:
@@ -334,6 +406,34 @@ class Plane(Lazy):
     def read(self, box: Box) -> NDArray:
         pixels = self.stack.read(self.index, box)
         return np.ascontiguousarray(pixels[..., 0] if self.ndim == 2 else pixels, self.dtype)
+
+
+class Volume(Lazy):
+    """The (Z, H, W, C) volume at `index` along the `outer_axes` of a stack."""
+
+    spatial = 3
+
+    def __init__(self, stack: Stack, index: tuple[int, ...]) -> None:
+        self.stack, self.index, self.dtype = stack, index, stack.dtype
+        self.shape = (*stack.volume_shape, stack.channels)
+
+    @property
+    def spacing(self) -> tuple[float, float] | None:
+        """A voxel's height and width in µm, if they are known."""
+        return self.stack.spacing
+
+    @property
+    def aspect(self) -> float | None:
+        """The Z step over a voxel's width, if it is known."""
+        return self.stack.scale.aspect
+
+    def read(self, box: Box) -> NDArray:
+        return np.ascontiguousarray(self.stack.read(self.index, box), self.dtype)
+
+
+def first_channel(pixels: NDArray) -> NDArray:
+    """The first channel of (..., C) pixels."""
+    return pixels[..., 0]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_outputs
 from jsl_napari.files.folders import by_stem
 from jsl_napari.files.images.opening import open_image, read_image
+from jsl_napari.files.label_files import stacked
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import AmbiguousAxes, Stack
 
@@ -52,6 +53,24 @@ def test_hyperstack_has_its_axes_and_scale(tmp_path, whole, write, options):
     assert_array_equal(whole(stack), PLANES)
     assert_array_equal(stack.plane((1, 2))[13:35, 30:49], PLANES[1, 2, 13:35, 30:49])
     assert_array_equal(whole(open_image(tmp_path / "a.tif", stack.axes)), PLANES)
+
+
+@pytest.mark.parametrize("axes", ["TZCYX", "ZCTYX", "YXCZT"])
+def test_volumes_are_the_planes_along_z(tmp_path, whole, axes):
+    array = TZCYX.transpose(["TZCYX".index(axis) for axis in axes])
+    write_ome(tmp_path / "a.tif", tile=(16, 32))
+    for stack in (Stack.of(array, axes, scale=MICRONS), open_image(tmp_path / "a.tif")):
+        assert (stack.has_depth, stack.outer_indices()) == (True, [(0,), (1,)])
+        volume = pickle.loads(pickle.dumps(stack.volume([1])))
+        assert (volume.spacing, volume.aspect) == ((0.25, 0.5), 4)
+        assert_array_equal(volume, PLANES[1])
+        assert_array_equal(volume[1:, 5:30:3, 7], PLANES[1, 1:, 5:30:3, 7])
+        assert_array_equal(stack.plane(stack.plane_index([1], 2)), PLANES[1, 2])
+        ids = stack.with_channels(1)
+        volumes = stacked([ids.label_volume(at) for at in ids.outer_indices()], ids)
+        planes = stacked([ids.plane(at) for at in ids.indices()], ids)
+        assert_array_equal(whole(volumes), whole(planes))
+        assert_array_equal(planes.label_volume([1])[1:], PLANES[1, 1:, ..., 1])
 
 
 @pytest.mark.parametrize("version", ["0.3", "0.4", "0.5", "0.6"])
