@@ -58,18 +58,24 @@ class Box(tuple[slice, ...]):
         """How many pixels it holds."""
         return math.prod(max(side, 0) for side in self.shape)
 
-    def grown(self, margin: int, shape: Sequence[int]) -> "Box":
+    def grown(self, margin: int | Sequence[int], shape: Sequence[int]) -> "Box":
         """The box with a margin on every side, as far as an image of `shape` goes."""
-        spans = zip(self, shape, strict=False)
-        return Box([slice(max(s.start - margin, 0), min(s.stop + margin, n)) for s, n in spans])
+        spans = zip(self, self._each(margin), shape, strict=False)
+        return Box([slice(max(s.start - m, 0), min(s.stop + m, n)) for s, m, n in spans])
 
-    def enlarged(self, factor: int) -> "Box":
-        """The same part of an image that is `factor` times as large along each axis."""
-        return Box([slice(span.start * factor, span.stop * factor) for span in self])
+    def enlarged(self, factor: int | Sequence[int]) -> "Box":
+        """The same part of an image that is `factor` times as large."""
+        spans = zip(self, self._each(factor), strict=True)
+        return Box([slice(span.start * n, span.stop * n) for span, n in spans])
 
-    def shrunk(self, factor: int) -> "Box":
+    def shrunk(self, factor: int | Sequence[int]) -> "Box":
         """The smallest box that covers this one in an image `factor` times as small."""
-        return Box([slice(span.start // factor, -(-span.stop // factor)) for span in self])
+        spans = zip(self, self._each(factor), strict=True)
+        return Box([slice(span.start // n, -(-span.stop // n)) for span, n in spans])
+
+    def _each(self, number: int | Sequence[int]) -> Sequence[int]:
+        """A number for each axis, given those or one for all."""
+        return number if isinstance(number, tuple | list) else [number] * len(self)  # type: ignore[list-item]
 
     def moved(self, offset: Sequence[int]) -> "Box":
         """The box, shifted along each axis."""

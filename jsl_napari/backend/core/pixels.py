@@ -14,6 +14,9 @@ squared. Both bound the memory that features take; smaller chunks spend more tim
 CHUNK_MARGIN = 96
 """The pixels read around a chunk, so that filters and context near its edge see their surroundings.
 A wider margin costs time, and a narrower one shows more at the seams."""
+MAX_VOXELS, VOLUME_MARGIN = 2**23, 32
+"""The same for a volume: the most voxels that are processed at once, and the margin in pixels. It
+is narrower, since it surrounds a chunk on six sides."""
 _SQUARES, _SQUARE_SIDE = 6, 256
 """`read_sample` takes this many squares along each axis, of this side: 2.4 megapixels."""
 _PARTS = 5
@@ -21,7 +24,11 @@ _PARTS = 5
 
 
 class Pixels(Protocol):
-    """An (H, W) or (H, W, C) array that may be lazy. NumPy, Zarr and Dask arrays all are one.
+    """An array that may be lazy. NumPy, Zarr and Dask arrays all are one.
+
+    A picture is (H, W) or (H, W, C), and a volume (Z, H, W, C) even if it has one channel. An image
+    may state its `spacing`, a pixel's height and width in µm, and a volume its `aspect`, the step
+    between its planes in pixel widths. A map of labels is (H, W) or (Z, H, W).
 
     `pixels[box]` reads no more than it must, and gives something that `np.asarray` takes.
     """
@@ -44,7 +51,7 @@ class Crop:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (*self.box.shape, *self.pixels.shape[2:])
+        return (*self.box.shape, *self.pixels.shape[len(self.box) :])
 
     @property
     def dtype(self) -> Any:
@@ -54,14 +61,43 @@ class Crop:
         return self.pixels[box.moved(self.box.start)]
 
 
+@dataclass(frozen=True)
+class PlaneOf:
+    """Plane `z` of a volume, as an (H, W, C) picture. Nothing is read until it is indexed."""
+
+    volume: Pixels
+    z: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.volume.shape[1:])
+
+    @property
+    def dtype(self) -> Any:
+        return self.volume.dtype
+
+    def __getitem__(self, box: Box) -> Array:
+        return read(self.volume, Box((slice(self.z, self.z + 1), *box)))[0]
+
+
+def extent(image: Pixels) -> tuple[int, ...]:
+    """An image's size without its channels: (H, W), or (Z, H, W) for a volume."""
+    return tuple(image.shape[: 3 if len(image.shape) == 4 else 2])
+
+
+def all_of(shape: tuple[int, ...]) -> Box:
+    """The box of a whole map, or of an image with this `extent`."""
+    return Box.whole(shape, len(shape))
+
+
 def as_pixels(array: Any) -> Pixels:
     """`array` itself, without reading it, or an array of it if it is a mere nested list."""
     return array if hasattr(array, "shape") and hasattr(array, "dtype") else np.asarray(array)
 
 
 def read(pixels: Pixels, box: Box | None = None) -> Array:
-    """One box as an array, or else all of the pixels."""
-    return np.asarray(pixels[box or Box.whole(pixels.shape)])
+    """One box as an array, or else all of an image or of a picture's map."""
+    return np.asarray(pixels[box or all_of(extent(pixels))])
 
 
 def read_sample(pixels: Pixels) -> Array:
