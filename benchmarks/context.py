@@ -17,7 +17,8 @@ from jsl_napari.backend.brf.detections import Detection, detect
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.threads import in_threads
-from jsl_napari.backend.features.extractor import Extractor, Features
+from jsl_napari.backend.features.extractor import Extractor
+from jsl_napari.backend.features.tables import Features
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.settings import Settings
 

@@ -1,4 +1,4 @@
-"""Cutting a large micrograph into overlapping chunks, and labelling one of them.
+"""Cutting a large micrograph or volume into overlapping chunks, and labelling one of them.
 
 Each chunk is labelled with a margin round it, and with the brightness that was measured on the
 whole image, so that neighbours agree along their seam.
@@ -12,13 +12,18 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Bools
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.labels import check_shape, values_in
 from jsl_napari.backend.core.pixels import (
     CHUNK_MARGIN,
     CHUNK_SIDE,
     MAX_UNCHUNKED,
+    MAX_VOXELS,
+    VOLUME_MARGIN,
     Crop,
     Pixels,
+    all_of,
+    extent,
     read,
 )
 from jsl_napari.backend.core.progress import Snapshot, Work
@@ -26,10 +31,13 @@ from jsl_napari.backend.corrections.edits import Edit, within
 from jsl_napari.backend.features.normalisation import Calibration
 from jsl_napari.backend.features.planes import Zoom, zoomed
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.preview import Preview
 from jsl_napari.backend.results.result import Result
 
 _ALIGNMENT = 24
 """Windows start at multiples of this, which lie on the grids of both nodes and superpixels."""
+_BLOCK_BYTES = 1.6e9
+"""The memory that labelling one chunk of a volume may take, so that two fit in 4 GB."""
 _MOST_GROWTH = 2
 """How much wider a chunk may be in an image that is shrunk to the model's pixel size. It is
 bounded, since the result's maps are made at the image's own size."""
@@ -67,12 +75,14 @@ class ChunkTask:
     calibration: Calibration
     stage: str
 
-    def labelling(self, model: TrainedModel, earlier: Result | None = None) -> Work[Result]:
+    def labelling(
+        self, model: TrainedModel, earlier: Result | Preview | None = None
+    ) -> Work[Result]:
         """Label the window. An `earlier` result for it spares the work that is the same."""
         segments = [
             _Segment(ids, id_)
             for ids in self.masks
-            for id_ in sorted(values_in(read(ids)))
+            for id_ in sorted(values_in(read(ids, all_of(ids.shape))))
             if id_ > 0
         ]
         image = earlier or self.pixels
@@ -99,20 +109,20 @@ class _Segment:
 
 @dataclass(frozen=True)
 class ChunkPlan:
-    """How one model labels one (H, W) image. The cores form a regular grid on it, row by row."""
+    """How one model labels one image. The cores form a regular grid, with X running fastest."""
 
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     chunks: tuple[Chunk, ...]
     bytes: int
     """About the most memory that labelling one chunk takes."""
     calibration: Calibration
 
-    def chunk_at(self, row: float, column: float) -> Chunk:
+    def chunk_at(self, *pixel: float) -> Chunk:
         """The chunk whose core holds a pixel, or is nearest to it."""
         return next(
             chunk
             for chunk in reversed(self.chunks)
-            if chunk.core[0].start <= max(row, 0) and chunk.core[1].start <= max(column, 0)
+            if all(start <= max(at, 0) for start, at in zip(chunk.core.start, pixel, strict=True))
         )
 
     def task(
@@ -149,43 +159,112 @@ class ChunkPlan:
         corrections: Pixels | None = None,
         edits: Sequence[Edit] = (),
         stage: str = "jsl",
-        earlier: Result | None = None,
+        earlier: Result | Preview | None = None,
     ) -> Work[Result]:
         """Make a chunk's `task`, and run it. `earlier` is a result for the same chunk."""
         yield Snapshot("Reading the image", 0, 4)
         task = self.task(chunk, pixels, corrections, edits, stage)
         return (yield from task.labelling(model, earlier))
 
+    def previewing(
+        self,
+        model: TrainedModel,
+        chunk: Chunk,
+        pixels: Pixels,
+        box: Box,
+        corrections: Pixels | None = None,
+        edits: Sequence[Edit] = (),
+        earlier: Result | Preview | None = None,
+    ) -> Work[Preview]:
+        """Label one `box` within a chunk's window, from the beliefs alone."""
+        yield Snapshot("Reading the image", 0, 4)
+        marks = (
+            None if corrections is None else read(corrections, box),
+            within(edits, box, self.shape),
+        )
+        image, calibration = (
+            earlier or Crop(pixels, chunk.window),
+            self.calibration.within(chunk.window),
+        )
+        return (
+            yield from model.previewing(image, box.relative_to(chunk.window), *marks, calibration)
+        )
+
 
 def plan(model: TrainedModel, pixels: Pixels, side: int | None = None) -> ChunkPlan:
     """Cut a large micrograph into chunks of even size, with cores about `side` pixels wide at most.
 
-    Given a `side`, any image of more than side² pixels is large. A scene is always one chunk, since
-    it is shrunk to the model's scale.
+    Given a `side`, any picture of more than side² pixels is large, and a volume's cores are that
+    wide and about as deep. A scene is always one chunk, since it is shrunk to the model's scale.
     """
     calibration = model.extractor.preprocessor.calibration(pixels)
-    shape, zoom = (pixels.shape[0], pixels.shape[1]), calibration.zoom
-    growth = 1 / max(*zoom, 1 / _MOST_GROWTH)
-    largest_whole = side**2 if side else MAX_UNCHUNKED * growth**2
-    if model.extractor.scene or math.prod(shape) <= largest_whole:
-        chunks = [Chunk(Box.whole(shape), Box.whole(shape))]
+    shape, zoom = extent(pixels), calibration.zoom
+    if len(shape) == 3:
+        chunks = _blocks(
+            shape, zoom, model.extractor.preprocessor.scaling.step, side, _most_voxels(model)
+        )
     else:
-        side = side or math.ceil(CHUNK_SIDE * growth)
-        unit, margin = (math.ceil(size / min(zoom)) for size in (_ALIGNMENT, CHUNK_MARGIN))
-        # As few chunks along each axis as `side` allows, each a whole number of units wide.
-        steps = (math.ceil(size / (math.ceil(size / side) * unit)) * unit for size in shape)
-        chunks = [Chunk(core, core.grown(margin, shape)) for core in Box.whole(shape).split(steps)]
+        growth = 1 / max(*zoom, 1 / _MOST_GROWTH)
+        largest_whole = side**2 if side else MAX_UNCHUNKED * growth**2
+        if model.extractor.scene or math.prod(shape) <= largest_whole:
+            chunks = [Chunk(Box.whole(shape), Box.whole(shape))]
+        else:
+            side = side or math.ceil(CHUNK_SIDE * growth)
+            unit, margin = (math.ceil(size / min(zoom)) for size in (_ALIGNMENT, CHUNK_MARGIN))
+            chunks = _cut(
+                shape, [math.ceil(size / side) for size in shape], [unit] * 2, [margin] * 2
+            )
     peak = max(_peak_bytes(model, chunk.window.shape, zoom) for chunk in chunks)
     return ChunkPlan(shape, tuple(chunks), peak, calibration)
 
 
-def _peak_bytes(model: TrainedModel, shape: tuple[int, ...], zoom: Zoom) -> int:
-    """An estimate of the memory that labelling a window of `shape` takes.
+def _cut(
+    shape: tuple[int, ...], counts: Sequence[int], units: Sequence[int], margins: list[int]
+) -> list[Chunk]:
+    """At most so many chunks along each axis, each a whole number of `units` wide."""
+    steps = (
+        -(-size // (n * unit)) * unit for size, n, unit in zip(shape, counts, units, strict=True)
+    )
+    return [Chunk(core, core.grown(margins, shape)) for core in all_of(shape).split(steps)]
 
-    The rates are allowances in bytes a pixel: at the working scale for features and beliefs, and at
-    the image's own for the result. Higher ones let fewer chunks run at once within `--memory`.
+
+def _most_voxels(model: TrainedModel) -> float:
+    """The most voxels in a window: `MAX_VOXELS` or, with many channels or classes, fewer."""
+    return min(MAX_VOXELS, _BLOCK_BYTES / _rate(model))
+
+
+def _blocks(
+    shape: tuple[int, ...], zoom: Zoom, aspect: float, side: int | None, most: float
+) -> list[Chunk]:
+    """A volume's chunks: with cores `side` pixels wide, or else windows of at `most` voxels."""
+    grid = Grid(shape, aspect)
+    cells = np.divide(grid.strides, zoom)  # A node's cell, in the volume's own voxels.
+    units = np.ceil(cells * _ALIGNMENT / STRIDE).astype(int).tolist()
+    margins = np.ceil(cells * VOLUME_MARGIN / STRIDE).astype(int).tolist()
+    if side:
+        return _cut(
+            shape, np.ceil(shape / (cells / cells[-1] * side)).astype(int).tolist(), units, margins
+        )
+    most, counts = min(most / math.prod(zoom), _MOST_GROWTH**2 * MAX_VOXELS), np.ones(3, int)
+    while True:
+        cores = -(-np.array(shape) // (counts * units)) * units
+        windows = np.minimum(cores + np.minimum(counts - 1, 2) * margins, shape)
+        if windows.prod() <= most or (cores <= units).all():
+            return _cut(shape, counts.tolist(), units, margins)
+        counts[(cores / units).argmax()] += 1
+
+
+def _peak_bytes(model: TrainedModel, shape: tuple[int, ...], zoom: Zoom) -> int:
+    """An estimate of the memory that labelling a window of `shape` takes, with its result."""
+    return _rate(model) * math.prod(zoomed(shape, zoom)) + 16 * math.prod(shape)
+
+
+def _rate(model: TrainedModel) -> int:
+    """An allowance in bytes for the features and beliefs of a pixel at the working scale.
+
+    A higher one lets fewer chunks run at once within `--memory`.
     """
     preprocessor = model.extractor.preprocessor
     rate = 40 + 25 * len(model.class_ids) + 15 * preprocessor.channels
-    rate += 50 * max(len(preprocessor.profiles), 1) + 60 * model.extractor.dinov2
-    return rate * math.prod(zoomed(shape, zoom)) + 16 * math.prod(shape)
+    each = 80 if model.volumetric else 50
+    return rate + each * max(len(preprocessor.profiles), 1) + 60 * model.extractor.dinov2

@@ -16,11 +16,12 @@ import numpy as np
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.rounds import RandomField
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.canvas import Canvas
 from jsl_napari.backend.core.channels import ChannelChoice
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import Classes
-from jsl_napari.backend.core.pixels import Pixels, as_pixels
+from jsl_napari.backend.core.pixels import Pixels, as_pixels, extent
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.core.threads import run_in_parallel, with_one_blas_thread
 from jsl_napari.backend.corrections.constraints import Constraints, Imposed, read_corrections
@@ -33,6 +34,7 @@ from jsl_napari.backend.features.novelty import NoveltyDetector
 from jsl_napari.backend.features.planes import channels_of
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.preview import Preview
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.settings import Settings
@@ -80,6 +82,16 @@ class TrainedModel:
         """Whether images are photographs, in which position matters, or micrographs."""
         return "scene" if self.extractor.scene else "micrograph"
 
+    @property
+    def volumetric(self) -> bool:
+        """Whether it learned from volumes, and so labels them in 3D."""
+        return self.extractor.preprocessor.scaling.volumetric
+
+    @property
+    def aspect(self) -> float | None:
+        """The step between the planes that it learned from, in pixel widths, if that was stated."""
+        return self.extractor.preprocessor.scaling.aspect
+
     def predict(self, *args: Any, **options: Any) -> Result:
         """Run `predicting` to its end."""
         return finish(self.predicting(*args, **options))
@@ -87,24 +99,24 @@ class TrainedModel:
     @with_one_blas_thread
     def predicting(
         self,
-        image: Pixels | Result,
+        image: Pixels | Result | Preview,
         corrections: Pixels | None = None,
         stage: str = "jsl",
         masks: Sequence[Pixels] = (),
         edits: Sequence[Edit] = (),
         calibration: Calibration | None = None,
     ) -> Work[Result]:
-        """Label an (H, W) or (H, W, C) image, and yield the progress.
+        """Label an (H, W) or (H, W, C) picture or a (Z, H, W, C) volume, and yield the progress.
 
         In place of the image, an earlier result spares whatever work its model shares with this.
-        `corrections` are (H, W) class ids, and `masks` are added to the bag. If the image is a
+        `corrections` are a map of class ids, and `masks` are added to the bag. If the image is a
         chunk of a larger one, `calibration` is the chunk's.
         """
         if stage not in STAGES:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
         evidence = yield from self._running_brf(image, calibration, stage)
-        shape = evidence.measured.image.shape
-        canvas = read_corrections(corrections, edits, (shape[0], shape[1]), self.class_ids)
+        shape = extent(evidence.measured.image)
+        canvas = read_corrections(corrections, edits, shape, self.class_ids)
         constraints = Constraints(canvas, edits, masks, evidence.features.shape)
         earlier = image if isinstance(image, Result) and image.evidence is evidence else None
         plain = None if earlier is None else earlier.plain
@@ -131,6 +143,20 @@ class TrainedModel:
         solved = yield from self._running_jsl(evidence, constraints.on(ids, graph), known)
         return Result(self.joint, evidence, beliefs, odds, solved, ids, kept)
 
+    @with_one_blas_thread
+    def previewing(
+        self,
+        image: Pixels | Result | Preview,
+        box: Box,
+        corrections: Pixels | None = None,
+        edits: Sequence[Edit] = (),
+        calibration: Calibration | None = None,
+    ) -> Work[Preview]:
+        """Label one box from the beliefs alone. `corrections` and `edits` are cut to that box."""
+        evidence = yield from self._running_brf(image, calibration, "brf")
+        part = read_corrections(corrections, edits, box.shape, self.class_ids)
+        return Preview.of(evidence, extent(evidence.measured.image), box, part)
+
     def _uncorrected(self, evidence: Evidence, canvas: Canvas, stage: str) -> Work[Result]:
         """The result for a `canvas` without corrections."""
         beliefs = Beliefs(evidence.inference, canvas, None)
@@ -143,11 +169,13 @@ class TrainedModel:
         return Result(self.joint, evidence, beliefs, evidence.odds, solved, ids)
 
     def _running_brf(
-        self, image: Pixels | Result, calibration: Calibration | None, stage: str
+        self, image: Pixels | Result | Preview, calibration: Calibration | None, stage: str
     ) -> Work[Evidence]:
         """Measure the features and run the rounds, unless an earlier result has done so."""
-        if isinstance(image, Result):
-            if image.evidence.inference.field is self.field and image.joint is self.joint:
+        if isinstance(image, Result | Preview):
+            same = image.evidence.bag_builder is self.joint.bag_builder
+            same &= isinstance(image, Preview) or image.joint is self.joint
+            if same and image.evidence.inference.field is self.field:
                 return image.evidence
             measured, earlier = image.evidence.measured, image.evidence.inference
             image = measured.image
@@ -159,9 +187,10 @@ class TrainedModel:
             yield Snapshot("Measuring the image", 0, 4)
             measured = Measured(image, self.extractor, self.extractor(image, calibration))
         yield Snapshot("Passing messages", 1, 4)
+        # The supervoxels of a volume take all threads, and are left until they are needed.
         inference, _ = run_in_parallel(
             lambda: Inference(self.field, measured.features, earlier=earlier),
-            lambda: measured.cells if stage == "jsl" else None,
+            lambda: measured.cells if stage == "jsl" and len(image.shape) < 4 else None,
         )
         return Evidence(measured, inference, self.joint.bag_builder, self.detector)
 

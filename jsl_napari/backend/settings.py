@@ -1,9 +1,14 @@
 """Every setting of training, declared once. Forms, flags and the reference derive from it."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 from jsl_napari.backend.core.errors import JslError
+
+
+class _Start(Protocol):
+    @property
+    def volumetric(self) -> bool: ...
 
 
 def _setting(default: Any, text: str, least: int | None = None) -> Any:
@@ -45,6 +50,8 @@ class Settings:
         Whether segment scores use texture, besides beliefs and shape.
     effort : {"quick", "thorough"}, default "quick"
         "thorough" goes on to train a small convolutional network, for up to a minute.
+    planes : bool, default False
+        Whether the planes of a Z stack are separate pictures, and not one volume.
 
     Raises
     ------
@@ -84,6 +91,11 @@ class Settings:
     effort: Literal["quick", "thorough"] = _setting(
         "quick", "thorough also trains a small convolutional network, for up to a minute."
     )
+    planes: bool = _setting(False, "Take the planes of a Z stack one by one, and not as a volume.")
+
+    def in_3d(self, start: "_Start | None" = None) -> bool:
+        """Whether Z stacks are learned as volumes. A model to `start` from keeps its own way."""
+        return not self.planes and (self.layout != "scene" if start is None else start.volumetric)
 
     def __post_init__(self) -> None:
         for setting in fields(self):

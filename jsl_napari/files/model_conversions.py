@@ -35,7 +35,7 @@ _CONSTANTS_OF_2 = {
 
 def convert(document: Tree) -> None:
     """Change a document of any format into one of the present format."""
-    for version, step in ((1, _from_1), (2, _from_2), (3, _from_3)):
+    for version, step in ((1, _from_1), (2, _from_2), (3, _from_3), (4, _from_4)):
         if document["version"] == version:
             step(document)
             document["version"] = version + 1
@@ -99,6 +99,19 @@ def _from_3(document: Tree) -> None:
     model["settings"]["effort"] = "quick"
     for step in model["brf"]["rounds"]:
         step["fine"] = None
+
+
+def _from_4(document: Tree) -> None:
+    """Format 4 knew no volumes, and took the planes of a stack one by one."""
+    document["constants"] = document["constants"] | {
+        "volume_octaves": [1, 2, 3, 4],
+        "volume_features": ["value", "slope", "three curvatures", "energies"],
+    }
+    model = document["model"]
+    model["settings"]["planes"] = True
+    model["features"]["preprocessor"]["scaling"] |= {"volumetric": False, "aspect": None}
+    if model["brf"]["fragments"]:
+        model["brf"]["fragments"]["axes"] = 2
 
 
 def _novelty_of_2(model: Tree) -> Tree:

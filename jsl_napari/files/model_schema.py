@@ -16,7 +16,7 @@ from jsl_napari.backend.brf.rounds import RandomField, Round
 from jsl_napari.backend.core.channels import ChannelChoice
 from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.labels import Classes
-from jsl_napari.backend.features import filters, regions, textons
+from jsl_napari.backend.features import filters, regions, textons, volume_filters
 from jsl_napari.backend.features.exposure import Profile
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.normalisation import Preprocessor, Tolerances
@@ -35,7 +35,7 @@ from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.settings import Settings
 
-VERSION = 4
+VERSION = 5
 
 
 def _keys(same: str, **other: str) -> dict[str, str]:
@@ -55,15 +55,15 @@ RECORDS: dict[type, dict[str, str]] = {
     ChannelChoice: _keys("indices names among"),
     Settings: _keys(
         "seed features layout rounds local_rounds schedule networks patches cascade segments cuts "
-        "appearance effort"
+        "appearance effort planes"
     ),
     Extractor: _keys("preprocessor textons dinov2 dense_patterns"),
     Preprocessor: _keys("channels scaling white profiles smoothing padded seamed tolerances"),
-    Scaling: _keys("area spacing"),
+    Scaling: _keys("area spacing volumetric aspect"),
     Profile: _keys("density exposures grain grain_variance clipped mixed"),
     Tolerances: _keys("misfit shading gain dimmest"),
     RandomField: _keys("prior fragments rounds"),
-    Fragments: _keys("masks"),
+    Fragments: _keys("masks axes"),
     Round: _keys("reads patches message gate fine", ensemble="network", first_column="first"),
     Ensemble: _keys("members"),
     Network: _keys("hidden shift output bias"),
@@ -90,6 +90,8 @@ CONSTANTS: dict[str, Any] = {
     "stride": STRIDE,
     "scales": [*filters.SCALES],
     "pixel_features": ["value", "slope", "greater curvature", "lesser curvature", "energies"],
+    "volume_octaves": [*volume_filters.OCTAVES],
+    "volume_features": ["value", "slope", "three curvatures", "energies"],
     "region_features": ["moments", "orientations", "patterns", "textons", "position", "tokens"],
     "orientations": regions.ORIENTATIONS,
     "textons": textons.COUNT,

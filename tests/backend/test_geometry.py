@@ -23,8 +23,7 @@ def random_box(rng, shape):
 
 
 def random_grid(rng, shape):
-    spacing = tuple(rng.choice([0.5, 0.7, 2.0, 9.0], len(shape)).tolist())
-    return Grid(shape, spacing if rng.random() < 0.7 else None)
+    return Grid(shape, rng.choice([0.5, 1.0, 1.3, 2.2, 5.0, 20.0]))
 
 
 def mask_of(box, shape):
@@ -124,11 +123,10 @@ def test_a_box_is_stitched_from_the_cells_that_it_meets(cases):
         np.testing.assert_array_equal(stitched, image[box])
 
 
-def test_cells_are_as_nearly_cubes_as_whole_pixels_allow(cases):
+def test_cells_are_as_nearly_cubes_as_powers_of_two_allow(cases):
     for rng, shape in cases:
-        grid, sides = random_grid(rng, shape), np.arange(1, 2 * STRIDE)
-        spacing = np.array(grid.spacing or [1.0] * len(shape))
-        errors = np.abs(np.outer(spacing, sides) - STRIDE * spacing.min())
+        grid, sides = random_grid(rng, shape), np.array([1, 2, 4, 8])
+        errors = np.abs(np.log(np.outer(grid.voxel, sides) / STRIDE))
         assert grid.strides == tuple(sides[errors.argmin(1)])
         assert grid.nodes == tuple(np.ceil(np.divide(shape, grid.strides)))
 
@@ -179,8 +177,7 @@ def test_interpolation_is_linear_between_the_centres_of_cells(cases):
         pixels = rng.permutation(expected.size)
         found = grid.interpolation(pixels) @ values.ravel()
         np.testing.assert_allclose(found, expected.ravel()[pixels], atol=1e-6)
-        if len(shape) == 2:
-            np.testing.assert_allclose(grid.to_pixels(values[..., None])[0], expected, atol=1e-6)
+        np.testing.assert_allclose(grid.to_pixels(values[..., None])[0], expected, atol=1e-6)
 
 
 def test_no_pixels_give_empty_results(cases):

@@ -163,7 +163,7 @@ def test_the_queue_goes_to_common_doubt_before_oddities_and_does_not_repeat_itse
     parts = x, x, np.c_[chance, 1 - chance]
     points = np.c_[kind, np.arange(len(kind))] * 100
     known = tuple(part[:10] + 0.01 for part in parts)
-    own = Candidates("a model", (7, 9), points, 24, np.ones(len(kind)), parts, known)
+    own = Candidates("a model", (7, 9), points, np.full(2, 24), np.ones(len(kind)), parts, known)
     places = in_order([None, own])
     assert [place.row // 100 for place in places[:2]] == [1, 2]
     assert {(place.image, place.class_id) for place in places} == {(1, 7)}

@@ -14,18 +14,18 @@ from jsl_napari.files.model_schema import CONSTANTS, RECORDS, VERSION
 
 DATA = Path(__file__).parents[1] / "data"
 
-KEYS_OF_FORMAT_4 = """
+KEYS_OF_FORMAT_5 = """
     brf channels classes features joint memory novelty report settings trained_by
     ids names
     among indices names
-    appearance cascade cuts effort features layout local_rounds networks patches rounds schedule seed segments
+    appearance cascade cuts effort features layout local_rounds networks patches planes rounds schedule seed segments
     dense_patterns dinov2 preprocessor textons
     channels padded profiles scaling seamed smoothing tolerances white
-    area spacing
+    area aspect spacing volumetric
     dimmest gain misfit shading
     clipped density exposures grain grain_variance mixed
     fragments prior rounds
-    masks
+    axes masks
     ensemble fine first_column gate message patches reads
     members
     bias hidden output shift
@@ -54,8 +54,8 @@ def document_of(path):
 
 
 def test_stored_keys_change_only_with_the_format():
-    pinned = sorted(sorted(line.split()) for line in KEYS_OF_FORMAT_4.strip().splitlines())
-    assert (VERSION, sorted(map(sorted, RECORDS.values()))) == (4, pinned)
+    pinned = sorted(sorted(line.split()) for line in KEYS_OF_FORMAT_5.strip().splitlines())
+    assert (VERSION, sorted(map(sorted, RECORDS.values()))) == (5, pinned)
 
 
 @pytest.mark.parametrize("kind", RECORDS, ids=lambda kind: kind.__name__)

@@ -37,7 +37,7 @@ from jsl_napari.backend.brf.weak_learners import (
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.progress import Snapshot, Work
-from jsl_napari.backend.features.extractor import ON_GRID, Reads
+from jsl_napari.backend.features.tables import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import best_steps, loss
 from jsl_napari.backend.settings import Settings
 

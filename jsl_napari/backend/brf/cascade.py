@@ -25,7 +25,7 @@ def extremes(odds: Floats) -> tuple[Floats, Floats]:
 
     A node stands for its whole cell, so it is settled only if its neighbours agree.
     """
-    size = (3, 3, 1)
+    size = (*(3,) * (odds.ndim - 1), 1)
     return ndimage.maximum_filter(odds, size), ndimage.minimum_filter(odds, size)
 
 

@@ -1,6 +1,6 @@
 """Detections: scored objects with boxes, read off the beliefs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,8 @@ from scipy import ndimage
 
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.features.filters import blur
+from jsl_napari.backend.core.geometry import smoothed
+from jsl_napari.backend.core.grid import Grid
 
 _LEAST_BELIEF = 0.05
 """Beliefs below this make no detection. Lower would find more faint objects, and more noise."""
@@ -28,7 +29,7 @@ class Detection:
         Its highest belief, from 0 to 1.
     box : tuple of int
         Its top, left, bottom and right in the image's pixels. Bottom and right are one past the
-        end.
+        end. In a volume it has six numbers: the first plane, row and column, and then the ends.
 
     Examples
     --------
@@ -41,26 +42,27 @@ class Detection:
 
     class_id: int
     score: float
-    box: tuple[int, int, int, int]
+    box: tuple[int, ...]
 
 
-def detect(belief: Floats, class_id: int, zoom: tuple[float, float]) -> Iterator[Detection]:
+def detect(
+    belief: Floats, class_id: int, zoom: Sequence[float], aspect: float = 1.0
+) -> Iterator[Detection]:
     """The objects in one class's (H, W) beliefs, with boxes scaled by `zoom`.
 
     The smoothed beliefs are split into connected regions above `_LEAST_BELIEF`. In each, the
     objects are the connected parts above 0.5 or, if the region's peak is at most 0.75, above half
     that peak.
     """
-    smooth = blur(belief, 1.0)
+    grid = Grid(belief.shape, aspect)
+    smooth = smoothed(belief, 1.0, grid.voxel)
     regions = ndimage.label(smooth > _LEAST_BELIEF)[0]
     for region, around in enumerate(map(Box, ndimage.find_objects(regions)), 1):
         own = np.where(regions[around] == region, smooth[around], 0)
         objects = ndimage.label(own > (0.5 if own.max() > 0.75 else own.max() / 2))[0]
         for number, box in enumerate(map(Box, ndimage.find_objects(objects)), 1):
             values = own[box][objects[box] == number]
-            if len(values) >= _LEAST_AREA:
-                (top, bottom), (left, right) = (
-                    (round(span.start * factor), round(span.stop * factor))
-                    for span, factor in zip(box.moved(around.start), zoom, strict=True)
-                )
-                yield Detection(class_id, float(values.max()), (top, left, bottom, right))
+            if len(values) >= grid.sized(_LEAST_AREA):
+                whole = box.moved(around.start)
+                corners = np.rint(np.multiply([whole.start, whole.stop], zoom)).astype(int)
+                yield Detection(class_id, float(values.max()), tuple(corners.ravel().tolist()))

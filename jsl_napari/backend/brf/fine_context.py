@@ -5,7 +5,8 @@ change of log-odds that those scores ask for:
 
     g = step (logit softmax(log b + u) - logit softmax(log b) - log sum(b))
 
-Nothing in it depends on statistics of the image, so the chunks of a large image agree.
+Nothing in it depends on statistics of the image, so the chunks of a large image agree. In a
+volume it passes within each plane, between beliefs that have seen all three axes.
 """
 
 from dataclasses import dataclass
@@ -17,8 +18,9 @@ from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.pixels import CHUNK_MARGIN
-from jsl_napari.backend.features.extractor import Features
+from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.filters import blur
+from jsl_napari.backend.features.tables import Features
 from jsl_napari.backend.numerics.loss import class_shares, log_odds, logistic
 from jsl_napari.backend.numerics.unet import UNet, mean_output
 
@@ -95,7 +97,7 @@ def network_input(planes: Floats, logs: Floats) -> Floats:
 
 
 def held_out_scores(members: tuple[UNet, ...], x: Floats, folds: Ints) -> Floats:
-    """(K, H, W) scores, each from the member for its node's fold. `folds` is (rows, columns)."""
+    """A plane's (K, H, W) scores, each from the member for its node's (rows, columns) fold."""
     scores = np.empty((members[0].outputs, *x.shape[1:]), np.float32)
     for fold in np.unique(folds):
         own = (folds == fold).repeat(STRIDE, 0).repeat(STRIDE, 1)[: x.shape[1], : x.shape[2]]
@@ -137,7 +139,19 @@ class FineMessage:
         has each node's fold, and the answer is held out.
         """
         odds = odds[: self.networks[0].outputs]
-        x = network_input(self.planes(features.appearance), log_beliefs(odds))
+        if len(features.shape) == 2:
+            return self._on_plane(features.appearance, odds, folds)
+        sent, deep = np.empty_like(odds), features.grid.strides[0]
+
+        def fill(z: int) -> None:
+            own = None if folds is None else folds[z // deep]
+            sent[:, z] = self._on_plane(features.appearance[z], odds[:, z], own)
+
+        list(in_threads(fill, range(features.shape[0])))
+        return sent
+
+    def _on_plane(self, appearance: Floats, odds: Floats, folds: Ints | None) -> Floats:
+        x = network_input(self.planes(appearance), log_beliefs(odds))
         if folds is None:
             scores = mean_output(self.networks, x)
         else:

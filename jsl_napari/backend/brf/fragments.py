@@ -2,8 +2,9 @@
 
 A fragment is a binary kernel, which says from which places and classes a node gets messages. Here
 the places are cells: the node itself, and rings of eight rectangles around it, each ring twice as
-wide as the last. Fragments are constant on these cells, so one summed-area table gives every
-convolution b * W of equation 11, at a cost that does not depend on the kernel's size.
+wide as the last. In a volume, a ring is closed by a cell above and one below. Fragments are
+constant on these cells, so summed-area tables give every convolution b * W of equation 11, at a
+cost that does not depend on the kernel's size.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.threads import cached_property, kernel
 
 THRESHOLDS = np.array([0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.9], np.float32)
@@ -24,14 +26,22 @@ _UPRIGHT_RINGS, _RINGS = 5, 3
 """Context reaches 2**rings - 1 nodes: 248 pixels in upright images, and 56 in the others."""
 
 
-def cell_boxes(rings: int) -> Ints:
-    """Each cell's offsets from the node: (1 + 8 rings, 4) top, left, one past bottom and right."""
-    boxes = [(0, 0, 1, 1)]
+def cell_boxes(rings: int, axes: int = 2) -> Ints:
+    """Each cell's offsets from the node: (cells, 2 axes), its first node and one past its last."""
+    boxes = [(0, 0, 0, 1, 1, 1)]
     for ring in range(rings):
         inner, outer = 2**ring - 1, 2 ** (ring + 1) - 1
-        spans = (-outer, -inner), (-inner, inner + 1), (inner + 1, outer + 1)
-        boxes += [(y[0], x[0], y[1], x[1]) for y in spans for x in spans if not y == x == spans[1]]
-    return np.array(boxes)
+        before, level, after = spans = (-outer, -inner), (-inner, inner + 1), (inner + 1, outer + 1)
+        cells = [(level, y, x) for y in spans for x in spans if not y == x == level]
+        cells += [(z, (-outer, outer + 1), (-outer, outer + 1)) for z in (before, after)][
+            : 2 * (axes == 3)
+        ]
+        boxes += [(z[0], y[0], x[0], z[1], y[1], x[1]) for z, y, x in cells]
+    return np.array(boxes).reshape(-1, 2, 3)[..., -axes:].reshape(len(boxes), -1)
+
+
+def _ring_size(axes: int) -> int:
+    return 8 + 2 * (axes == 3)
 
 
 @kernel
@@ -63,22 +73,34 @@ def _box_means(values: Floats, boxes: Ints, radius: int) -> Floats:
     return out
 
 
-def cell_means(values: Floats, rings: int) -> Floats:
-    """The mean of (rows, columns, K) values in each cell around each node: (nodes, cells x K).
+def cell_means(values: Floats, rings: int, axes: int = 2) -> Floats:
+    """The mean of (*nodes, K) values in each cell around each node: (nodes, cells x K).
 
     Past the edge the nearest node repeats, since zeros would tell a node where it lies.
     """
-    means = _box_means(np.ascontiguousarray(values, np.float32), cell_boxes(rings), 2**rings - 1)
-    return means.reshape(values.shape[0] * values.shape[1], -1)
+    layers = np.ascontiguousarray(values, np.float32).reshape(-1, *values.shape[-3:])
+    boxes, radius = cell_boxes(rings, axes), 2**rings - 1
+    if axes == 2:
+        means = _box_means(layers[0], boxes, radius)
+        return means.reshape(-1, len(boxes) * values.shape[-1])
+    means = np.empty((*layers.shape[:3], len(boxes), layers.shape[3]), np.float32)
+    for start, stop in np.unique(boxes[:, ::3], axis=0):
+        cells = np.flatnonzero((boxes[:, ::3] == (start, stop)).all(1))
+        flat = np.ascontiguousarray(boxes[cells][:, [1, 2, 4, 5]])
+        for z, out in enumerate(means):
+            spanned = layers.take(np.arange(z + start, z + stop), 0, mode="clip").mean(0)
+            out[:, :, cells] = _box_means(spanned, flat, radius)
+    return means.reshape(-1, len(boxes) * values.shape[-1])
 
 
-def as_image(weights: Floats) -> Floats:
+def as_image(weights: Floats, axes: int = 2) -> Floats:
     """Spread (cells, ...) weights over their nodes: a (side, side, ...) correlation kernel."""
-    rings = len(weights) // 8
+    rings = len(weights) // _ring_size(axes)
     radius = 2**rings - 1
-    image = np.zeros((2 * radius + 1, 2 * radius + 1, *weights.shape[1:]))
-    for weight, (top, left, bottom, right) in zip(weights, cell_boxes(rings) + radius, strict=True):
-        image[top:bottom, left:right] = weight / ((bottom - top) * (right - left))
+    image = np.zeros((*(2 * radius + 1,) * axes, *weights.shape[1:]))
+    for weight, corners in zip(weights, cell_boxes(rings, axes) + radius, strict=True):
+        box = Box.between(corners[:axes], corners[axes:])
+        image[box] = weight / box.size
     return image
 
 
@@ -87,11 +109,22 @@ class Fragments:
     """M binary kernels: `masks[m, cell, c]` says whether fragment m reads class c in that cell."""
 
     masks: Bools
+    axes: int = 2
+    """3 if the rings have cells above and below."""
 
     @property
     def rings(self) -> int:
         """How many rings of cells the fragments span."""
-        return self.masks.shape[1] // 8
+        return self.masks.shape[1] // _ring_size(self.axes)
+
+    @property
+    def boxes(self) -> Ints:
+        """The `cell_boxes`."""
+        return cell_boxes(self.rings, self.axes)
+
+    def means(self, values: Floats) -> Floats:
+        """The `cell_means` of (*nodes, K) values."""
+        return cell_means(values, self.rings, self.axes)
 
     @cached_property
     def kernels(self) -> Floats:
@@ -104,37 +137,44 @@ def cut_fragments(labelings: Sequence[Floats], upright: bool, seed: int) -> Frag
     """Cut windows of many sizes from (rows, columns, K) one-hot labels, around nodes of each class.
 
     Whole rings of a single class are always present. Unless images are `upright`, no direction is
-    special, and they are the only fragments.
+    special, and they are the only fragments. If any labels are a volume's, a ring's cells within
+    the layer and those above and below it are fragments too, since planes may be far apart.
     """
     rng = np.random.default_rng(seed)
-    rings, classes = _UPRIGHT_RINGS if upright else _RINGS, labelings[0].shape[2]
-    boxes = cell_boxes(rings)
-    ring = (np.arange(len(boxes)) + 7) // 8
+    classes, axes = labelings[0].shape[-1], max(labels.ndim for labels in labelings) - 1
+    rings = _UPRIGHT_RINGS if upright and axes == 2 else _RINGS
+    boxes = cell_boxes(rings, axes)
+    ring, side = (
+        -(-np.arange(len(boxes)) // _ring_size(axes)),
+        np.sign(boxes[:, :axes] + boxes[:, axes:] - 1),
+    )
     one_class = np.eye(classes, dtype=bool)
     masks = [np.outer(ring == r, c) for r in range(rings + 1) for c in one_class]
+    if axes == 3:
+        parts = [(ring == r + 1) & (abs(side[:, 0]) == off) for r in range(rings) for off in (0, 1)]
+        masks += [np.outer(part, c) for part in parts for c in one_class]
     if upright:
-        side = np.sign(boxes[:, :2] + boxes[:, 2:] - 1)
-        usual = np.mean([labels.mean((0, 1)) for labels in labelings], 0)
+        usual = np.mean([labels.reshape(-1, classes).mean(0) for labels in labelings], 0)
         for index in rng.integers(len(labelings), size=_SOURCES):
             labels = labelings[index].reshape(-1, classes)
             present = np.flatnonzero(labels.any(0))
-            around = cell_means(labelings[index], rings).reshape(len(labels), -1, classes)
+            around = cell_means(labelings[index], rings, axes).reshape(len(labels), -1, classes)
             for centre in rng.choice(present, _COUNT // _SOURCES + 1) if len(present) else ():
                 found = around[rng.choice(np.flatnonzero(labels[:, centre]))]
                 window = _window(ring, side, rng)[:, None] & (found > np.minimum(3 * usual, 0.5))
                 if window.any():
                     masks.append(window & one_class[rng.choice(np.flatnonzero(window.any(0)))])
                     masks += [window] * (rng.random() < 0.25)
-    return Fragments(np.unique(masks, axis=0))
+    return Fragments(np.unique(masks, axis=0), axes)
 
 
 def _window(ring: Ints, side: Ints, rng: np.random.Generator) -> Bools:
     """A random mask of cells: those of one or two neighbouring rings that lie in some direction.
 
-    `ring` is each cell's ring, and (cells, 2) `side` the sign of its offset down and across.
+    `ring` is each cell's ring, and (cells, axes) `side` the sign of its offset along each axis.
     """
     first = rng.integers(1, ring.max() + 1)
     inside = (ring >= first) & (ring <= first + rng.integers(2))
     choices = ((-1,), (0,), (1,), (-1, 0, 1))
     rows, columns = choices[rng.integers(4)], (*choices, (-1, 1))[rng.integers(5)]
-    return inside & np.isin(side[:, 0], rows) & np.isin(side[:, 1], columns)
+    return inside & np.isin(side[:, -2], rows) & np.isin(side[:, -1], columns)

@@ -8,25 +8,26 @@
 Most messages need beliefs at the nodes only, so `Inference` runs this loop on the grid and keeps
 every round's state. Values at the pixels are made on demand: G and the region learners are
 interpolated, and the other weak learners and the fine messages are evaluated at each pixel.
+In a volume, every map and the grid have a Z axis in front of their rows.
 """
 
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
 
-from jsl_napari.backend.brf.fragments import cell_means
 from jsl_napari.backend.brf.patches import Patch
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.grid import STRIDE, Grid
+from jsl_napari.backend.core.geometry import as_volume, volume_shape
+from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.threads import in_threads
-from jsl_napari.backend.features.extractor import ON_GRID, Features
+from jsl_napari.backend.features.tables import ON_GRID, Features
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Network
 
@@ -69,7 +70,7 @@ class Inference:
     ) -> None:
         self.field, self.features, self._fold = field, features, fold
         self.states: list[NodeState] = []
-        self._grid = Grid(features.shape)
+        self._grid = features.grid
         # For each round: the (N, K) entries that f may change, its patches' maps, its networks.
         self._open: list[Bools] = []
         self._votes: dict[int, list[Floats]] = {}
@@ -80,8 +81,8 @@ class Inference:
         self._odds: dict[int, Floats] = {}
         self._shared = 0 if earlier is None else self._take_over(earlier)
         middles = self._grid.middles()
-        grid = (*features.nodes.shape[:2], len(field.prior))
-        regions = features.nodes.reshape(len(middles), -1).T
+        grid = (*self._grid.nodes, len(field.prior))
+        regions = features.regions.T
         details = features.at(middles).T
         nodes = np.arange(len(middles), dtype=np.int32)
         smooth = np.broadcast_to(field.prior, grid).astype(np.float32)
@@ -91,13 +92,13 @@ class Inference:
             smooth, F, G, rejected, detected = vars(self.states[-1]).values()
         for t in range(self._shared, len(field.rounds)):
             step, kernel, open_ = field.rounds[t], field.kernels[t], ~(rejected | detected)
-            self._open.append(open_.reshape(len(nodes), -1) & step.updates(grid[2]))
+            self._open.append(open_.reshape(len(nodes), -1) & step.updates(grid[-1]))
 
             # (b) and (c): G, from the last round's beliefs, and so before F changes.
             if kernel is not None and field.fragments is not None:
                 known = field.fragments.masks.shape[2]
-                cells = cell_means(logistic(F + G)[..., :known], field.fragments.rings)
-                busy = open_.any(2)
+                cells = field.fragments.means(logistic(F + G)[..., :known])
+                busy = open_.any(-1)
                 fresh = G.copy()
                 fresh[busy, :known] = kernel(cells if busy.all() else cells[busy.ravel()])
                 G = np.where(open_, fresh, G)
@@ -105,7 +106,7 @@ class Inference:
             # (a) Add f to F.
             self._votes[t] = [self._vote(patch, t) for patch in step.patches]
             self._networks[t] = self._networks_of(t)
-            f = np.zeros((grid[2], len(nodes)), np.float32)
+            f = np.zeros((grid[-1], len(nodes)), np.float32)
             self._add(t, regions if step.reads in ON_GRID else details, middles, nodes, f)
             F = F + f.T.reshape(grid)
             if step.reads in ON_GRID:
@@ -195,27 +196,33 @@ class Inference:
 
     def _at_all_pixels(self, smooth: Floats, rounds: range) -> Floats:
         """(K, H, W): node values `smooth`, interpolated, plus the per-pixel f of some rounds."""
-        (height, width), out = self.features.shape, self._grid.to_pixels(smooth)
+        grid, (depth, height, width) = self._grid, volume_shape(self.features.shape)
+        maps, out = grid.maps(smooth), np.empty((smooth.shape[-1], depth, height, width), "f4")
         fine = [n for n in rounds if self.field.rounds[n].reads not in ON_GRID]
-        busy = np.any([self._open[n].any(1) for n in fine], 0)
-        grid = np.arange(smooth[..., 0].size, dtype=np.int32).reshape(smooth.shape[:2])
+        busy = np.any([np.zeros(maps[0].size, bool), *(self._open[n].any(1) for n in fine)], 0)
+        numbers = np.arange(maps[0].size, dtype=np.int32).reshape(maps.shape[1:])
         columns, step = np.arange(width) // STRIDE, max(_STRIP // width // STRIDE, 1) * STRIDE
+        spans = [span for n in fine if (span := self.field.rounds[n].columns)] or [range(0)]
+        wanted = range(min(span.start for span in spans), max(span.stop for span in spans))
+        deep = volume_shape(grid.strides)[0]
 
-        def fill(top: int) -> None:
-            bottom = min(top + step, height)
-            cells = grid[top // STRIDE : (top + step) // STRIDE]
-            if busy[cells].any():
+        def fill(strip: tuple[int, int]) -> None:
+            z, top = strip
+            bottom, cells = min(top + step, height), numbers[z // deep, top // STRIDE :]
+            odds = np.empty((len(out), bottom - top, width), np.float32)
+            grid.fill_rows(maps, z, top, odds)
+            if busy[cells := cells[: step // STRIDE]].any():
                 nodes = cells.take(columns, 1).repeat(STRIDE, 0)[: bottom - top].ravel()
-                details = self.features.rows(top, bottom)
-                pixels = slice(top * width, bottom * width)
+                details = self.features.rows(z, top, bottom, wanted)
+                pixels = slice((z * height + top) * width, (z * height + bottom) * width)
                 f = np.zeros((len(out), len(nodes)), np.float32)
                 for n in fine:
                     self._add(n, details, pixels, nodes, f)
-                out[:, top:bottom] += f.reshape(len(out), -1, width)
+                odds += f.reshape(odds.shape)
+            out[:, z, top:bottom] = odds
 
-        if busy.any():
-            list(in_threads(fill, range(0, height, step)))
-        return out
+        list(in_threads(fill, [*product(range(depth), range(0, height, step))]))
+        return out.reshape(len(out), *grid.shape)
 
     def _add(self, t: int, x: Floats, pixels: Ints | slice, nodes: Ints, out: Floats) -> None:
         """Add round t's f, where the cascade allows, to the (K, P) log-odds `out` of P pixels.
@@ -241,11 +248,12 @@ class Inference:
 
     def _vote(self, patch: Patch, t: int) -> Floats:
         """A patch's (H, W) f, computed only in boxes around the cells that are still open."""
-        image = self.features.appearance[..., 0]
-        votes = np.zeros(image.shape, np.float32)
-        open_ = self._open[t][:, patch.target].reshape(self.features.nodes.shape[:2])
-        for box in ndimage.find_objects(ndimage.label(open_, np.ones((3, 3)))[0]):
-            inner = Box(box).enlarged(STRIDE)
-            outer = inner.grown(patch.radius, image.shape)
-            votes[inner] = patch.vote(patch.strength(image[outer]))[inner.relative_to(outer)]
+        planes, grid = as_volume(self.features.appearance[..., 0]), self._grid
+        votes, deep = np.zeros(planes.shape, np.float32), volume_shape(grid.strides)[0]
+        open_ = self._open[t][:, patch.target].reshape(volume_shape(grid.nodes))
+        for z, image in enumerate(planes):
+            for box in ndimage.find_objects(ndimage.label(open_[z // deep], np.ones((3, 3)))[0]):
+                inner = Box(box).enlarged(STRIDE)
+                outer = inner.grown(patch.radius, image.shape)
+                votes[z][inner] = patch.vote(patch.strength(image[outer]))[inner.relative_to(outer)]
         return votes

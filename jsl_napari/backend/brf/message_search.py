@@ -11,7 +11,7 @@ That Y is the paper's S (1 + exp(-S (F + G))). `fit_message` solves this over th
 import numpy as np
 from scipy import sparse
 
-from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cell_means, cut_fragments
+from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cut_fragments
 from jsl_napari.backend.brf.messages import EquivalentKernel, Message, thresholds_passed
 from jsl_napari.backend.brf.samples import SampledImage, Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
@@ -131,7 +131,7 @@ def _labelings(samples: Samples, odds: Floats) -> list[Floats]:
     """One-hot labels on each image's grid: the given ones, and predicted ones between them."""
     labelings = []
     for image in samples.images[:: len(samples.images) // 200 + 1]:
-        predicted = image.on_grid(odds).argmax(2)
+        predicted = image.on_grid(odds).argmax(-1)
         given = image.labels.ravel()[image.grid.middles()].reshape(predicted.shape)
         labels = np.where(given == UNKNOWN, predicted, given)
         labelings.append(np.eye(odds.shape[1], dtype=np.float32)[labels])
@@ -205,4 +205,4 @@ class MessageSearch:
         return np.concatenate(list(in_threads(lambda image: kernel(self._cells(image)), images)))
 
     def _cells(self, image: SampledImage) -> Floats:
-        return cell_means(image.on_grid(self._beliefs), self.fragments.rings)
+        return self.fragments.means(image.on_grid(self._beliefs))

@@ -18,7 +18,6 @@ from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
-from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.numerics.loss import logistic
 
@@ -106,7 +105,8 @@ class PatchSearch:
     def _cut(self, sample: int, target: int, side: int) -> Patch:
         """The patch U around a sample, with the mask V of the class `target`."""
         (y, x), owner = self._spot(sample), self._owner[sample]
-        inside = (self._samples.images[owner].labels == target).astype(np.uint8)
+        labels = self._samples.images[owner].labels.reshape(self._images[owner].shape)
+        inside = (labels == target).astype(np.uint8)
         template, mask = (
             cv2.getRectSubPix(a, (side, side), (x, y)) for a in (self._images[owner], inside)
         )
@@ -145,7 +145,8 @@ class PatchSearch:
             ignored = self._spot(source) if owner == self._owner[source] else None
             image = self._images[owner]
             flat = self._patches[index].strength(image, ignored).ravel()
-            return flat[self._samples.images[owner].pixels], flat[Grid(image.shape).middles()]
+            own = self._samples.images[owner]
+            return flat[own.pixels], flat[own.grid.middles()]
 
         at_samples, at_nodes = zip(*in_threads(measure, owners), strict=True)
         return np.concatenate(at_samples), np.concatenate(at_nodes)

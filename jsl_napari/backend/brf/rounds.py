@@ -18,13 +18,14 @@ from jsl_napari.backend.brf.messages import EquivalentKernel, Message
 from jsl_napari.backend.brf.patches import Patch
 from jsl_napari.backend.core.arrays import Bools, Floats
 from jsl_napari.backend.core.threads import cached_property
-from jsl_napari.backend.features.extractor import Reads
+from jsl_napari.backend.features.tables import Reads
 from jsl_napari.backend.numerics.mlp import Ensemble
 
 _WORDS = {
     "regions": "region texture",
     "tokens": "DINOv2 features",
     "pixels": "fine detail",
+    "voxels": "fine detail in 3D",
     "levels": "raw brightness",
     "patches": "image patches",
 }
@@ -49,6 +50,12 @@ class Round:
     """The cascade's thresholds after this round."""
     fine: FineMessage | None = None
     """A message between pixels. Such rounds come after those with a `message`."""
+
+    @property
+    def columns(self) -> range:
+        """The columns of the features that its network reads."""
+        count = 0 if self.network is None else len(self.network.members[0].hidden)
+        return range(self.first, self.first + count)
 
     def updates(self, classes: int) -> Bools:
         """(K,) the classes whose F the round changes."""

@@ -12,7 +12,7 @@ from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import cached_property, in_threads
-from jsl_napari.backend.features.extractor import Features, Reads
+from jsl_napari.backend.features.tables import Features, Reads
 
 _MAX_SAMPLES = 500_000
 """The most labelled pixels that are sampled, which bounds the memory of their features."""
@@ -35,12 +35,8 @@ class SampledImage:
     samples: slice
     """Its rows in the tables of samples."""
     brightness: Floats | None
-    """The (h, w) plane that patches are matched in, if patches are used."""
-
-    @property
-    def grid(self) -> Grid:
-        """The image's grid."""
-        return Grid(self.labels.shape)
+    """The plane that patches are matched in, if they are used. A volume's lie one below another."""
+    grid: Grid
 
     def on_grid(self, values: Array) -> Array:
         """This image's rows of an (N, ...) array, as (rows, columns, ...)."""
@@ -171,20 +167,24 @@ def gather(
         features, (known, worth) = features_of(examples[i]), labelled(examples[i])
         drawn = np.random.default_rng([seed, i]).random(len(known), np.float32)
         pixels = known[drawn < worth * chances[examples[i].labels.take(known)]]
-        return features, pixels, features.at(pixels), features.at(Grid(features.shape).middles())
+        return features, pixels, features.at(pixels), features.at(features.grid.middles())
 
     images: list[SampledImage] = []
-    details = []
-    for i, (features, pixels, here, at_nodes) in enumerate(in_threads(measure, range(len(folds)))):
+    # A volume's planes keep all threads busy, and several volumes at once would fill the memory.
+    details, each = [], map if any(e.labels.ndim == 3 for e in examples) else in_threads
+    for i, (features, pixels, here, at_nodes) in enumerate(each(measure, range(len(folds)))):
         if not i:
-            regions = np.empty((starts[-1], features.nodes.shape[2]), np.float32)
+            regions = np.empty((starts[-1], features.nodes.shape[-1]), np.float32)
             node_details = np.empty((starts[-1], here.shape[1]), np.float32)
         nodes, first = slice(starts[i], starts[i + 1]), images[-1].samples.stop if images else 0
-        regions[nodes], node_details[nodes] = features.nodes.reshape(len(at_nodes), -1), at_nodes
+        regions[nodes], node_details[nodes] = features.regions, at_nodes
         details.append(here)
-        brightness = features.appearance[..., 0].copy() if keep_brightness else None
+        planes = features.appearance[..., 0]
+        brightness = planes.reshape(-1, planes.shape[-1]).copy() if keep_brightness else None
         rows = slice(first, first + len(pixels))
-        images.append(SampledImage(examples[i].labels, pixels, nodes, rows, brightness))
+        images.append(
+            SampledImage(examples[i].labels, pixels, nodes, rows, brightness, features.grid)
+        )
         yield Snapshot("Measuring images", i + 1, len(examples))
     truth = np.concatenate([image.labels.ravel()[image.pixels] for image in images])
     weight = (1 / chances[truth]).astype(np.float32)

@@ -26,10 +26,16 @@ from jsl_napari.backend.brf.weak_learners import (
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.progress import Snapshot, Work
-from jsl_napari.backend.features.extractor import ON_GRID, Reads
+from jsl_napari.backend.features.tables import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import best_steps, class_shares, loss
 
-_USUAL: dict[Reads, float] = {"pixels": 0.45, "regions": 0.15, "tokens": 0.25, "levels": 0.45}
+_USUAL: dict[Reads, float] = {
+    "pixels": 0.45,
+    "voxels": 0.45,
+    "regions": 0.15,
+    "tokens": 0.25,
+    "levels": 0.45,
+}
 """The weight that each kind has where held-out strokes say little."""
 _PULL, _TIE = 0.02, 0.3
 """The penalties on a kind's weight for leaving the usual one, and for differing between classes."""
@@ -114,7 +120,7 @@ def _breadth(candidate: NetworkCandidate) -> Floats:
     on = _even_beliefs(_held_out(candidate, np.arange(len(samples.y)))[None], ones)
     nodes = _even_beliefs(candidate.at_nodes()[None], ones)
     for image in samples.images:
-        image.on_grid(nodes)[:] = ndimage.uniform_filter(image.on_grid(nodes), (3, 3, 1))
+        image.on_grid(nodes)[:] = ndimage.uniform_filter(image.on_grid(nodes), 3, axes=(-3, -2))
     own, other = (mask * samples.weight[:, None] for mask in (samples.y, 1 - samples.y))
     around, inside, outside = (
         (beliefs * weight).sum(0) / (weight.sum(0) + 1e-9)
@@ -148,7 +154,8 @@ def _fit_stack(
         fitted[kind] = fit_ensemble(kind, samples, odds, seed, own, effort)
     rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_SCORED + 1)
     if "levels" in fitted:
-        raw, plain = (_loss_alone(fitted[k], rows, odds[0, rows]) for k in ("levels", "pixels"))
+        rivals: tuple[Reads, Reads] = "levels", "voxels" if "voxels" in fitted else "pixels"
+        raw, plain = (_loss_alone(fitted[kind], rows, odds[0, rows]) for kind in rivals)
         if raw > (1 - RAW_PENALTY) * plain - _LEAST_RAW_GAIN:
             del fitted["levels"]
     candidates, usual = [*fitted.values()], np.array([_USUAL[kind] for kind in fitted])

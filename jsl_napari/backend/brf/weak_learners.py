@@ -15,7 +15,7 @@ from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.brf.scale_limits import ScaleLimit, unlimited
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import in_threads
-from jsl_napari.backend.features.extractor import ON_GRID, Reads
+from jsl_napari.backend.features.tables import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
 from jsl_napari.backend.numerics.pca import principal_components
@@ -25,7 +25,11 @@ RAW_PENALTY = 0.2
 """Raw brightness seldom carries over to new images, so it must remove this much more loss."""
 LEAST_REGIONS = 100
 """With labels in fewer cells than this, a network on region features would only memorise them."""
-_WHITENING: dict[Reads, tuple[float, int]] = {"pixels": (0.25, 120), "regions": (0.3, 96)}
+_WHITENING: dict[Reads, tuple[float, int]] = {
+    "pixels": (0.25, 120),
+    "voxels": (0.25, 120),
+    "regions": (0.3, 96),
+}
 """From strokes: the power to which a group's principal components are whitened, where 1 is fully,
 and the most that are kept. Faint cues, such as the difference of two filters, then outlast the
 noise of training."""
@@ -222,7 +226,7 @@ def fit_ensemble(
     table = samples.regions if reads in ON_GRID else samples.details
     columns, (near, spread) = slice(*samples.columns[reads]), samples.near
     least, free = _least_spread(reads, samples), unlimited(limits, samples.y.shape[1])
-    screening = reads != "tokens" and samples.columns["pixels"][1] > _FEW_FILTERS
+    screening = reads != "tokens" and len(range(*samples.columns["pixels"])) > _FEW_FILTERS
     x, strokes = table[:, columns], samples.gesture is not None
     whiten = strokes and reads in _WHITENING and not screening
     whitened = _Whitened(reads, samples, least) if whiten else None

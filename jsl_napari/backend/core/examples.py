@@ -13,9 +13,9 @@ from skimage.measure import label
 
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.grid import STRIDE, Grid
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import MAX_CLASSES, UNKNOWN
-from jsl_napari.backend.core.pixels import Pixels
+from jsl_napari.backend.core.pixels import Pixels, all_of
 from jsl_napari.backend.core.threads import cached_property
 
 FOLDS = 3
@@ -48,6 +48,13 @@ class Example:
     """Objects that the user pinned. Unlike `objects`, they say nothing where they are 0."""
     mirror: bool = False
     """Whether the image is to be flipped from left to right, as `labels` already is."""
+    aspect: float = 1.0
+    """In a volume, whose maps have a Z axis in front, the working step between planes."""
+
+    @property
+    def grid(self) -> Grid:
+        """The grid of its features."""
+        return Grid(self.labels.shape, self.aspect)
 
     @property
     def outlines(self) -> Ints | None:
@@ -64,7 +71,7 @@ class Example:
         """
         pixels = np.flatnonzero(self.labels != UNKNOWN)
         painted = self.labels if self.pins is None else np.where(self.pins, UNKNOWN, self.labels)
-        strokes = label(painted, background=UNKNOWN).take(pixels)
+        strokes = strokes_at(painted, pixels)
         names = np.where(strokes, strokes + MAX_CLASSES, self.labels.take(pixels))
         return pixels, (np.cumsum(np.bincount(names) > 0) - 1)[names]
 
@@ -79,6 +86,21 @@ class Example:
         return replace(self, labels=self.labels[:, ::-1], objects=None, pins=pins, mirror=True)
 
 
+def strokes_at(painted: Ints, pixels: Ints) -> Ints:
+    """A number from 1 for the connected stroke at each of some flat pixels, or 0 if it has none.
+
+    The planes, rows and columns without any are cut out first, which leaves little of a volume.
+    """
+    places = [*np.unravel_index(pixels, painted.shape)]
+    for axis, along in enumerate(places):
+        kept = np.bincount(along, minlength=painted.shape[axis]) > 0
+        kept[1:] |= kept[:-1]
+        places[axis] = (kept.cumsum() - 1)[along]
+    small = np.full([along.max(initial=0) + 1 for along in places], UNKNOWN, painted.dtype)
+    small[*places] = painted.take(pixels)
+    return label(small, background=UNKNOWN)[*places]
+
+
 def richest_boxes(
     examples: Sequence[Example], side: int | None, budget: int
 ) -> list[tuple[int, Box]]:
@@ -90,10 +112,10 @@ def richest_boxes(
     """
     places, tables = [], []
     for i, example in enumerate(examples):
-        shape = example.labels.shape
-        parts = [max(size // side, 1) if side else 1 for size in shape]
-        steps = (-(-size // (n * STRIDE)) * STRIDE for size, n in zip(shape, parts, strict=True))
-        for box in Box.whole(shape).split(steps):
+        grid = example.grid
+        parts = np.maximum(np.floor_divide(grid.shape, grid.steps(side)), 1) if side else 1
+        steps = -(-np.array(grid.nodes) // parts) * grid.strides
+        for box in all_of(grid.shape).split(steps.tolist()):
             labels = example.labels[box]
             if len(known := labels[labels != UNKNOWN]):
                 places.append((i, box))
@@ -112,10 +134,10 @@ def _units(example: Example, strokes: bool) -> Ints:
 
     A unit is the nodes nearest to one gesture or, with dense labels, a square of nodes.
     """
-    grid = Grid(example.labels.shape)
+    grid = example.grid
     if not strokes:
-        rows, columns = np.indices(grid.nodes) // _SQUARE
-        return rows * (columns.max() + 1) + columns
+        squares = np.indices(grid.nodes) // _SQUARE
+        return np.asarray(np.ravel_multi_index(squares, [own.max() + 1 for own in squares]))
     units, (pixels, gesture) = np.full(grid.nodes, -1), example.gestures
     units.flat[grid.node_of(pixels)] = gesture
     nearest = ndimage.distance_transform_edt(units < 0, return_indices=True)[1]
@@ -147,7 +169,7 @@ def assign_folds(examples: Sequence[Example], classes: int, strokes: bool, seed:
         maps: list[Ints] = []
         tables: list[Floats] = []
         for example in examples:
-            labels, grid = example.labels, Grid(example.labels.shape)
+            labels, grid = example.labels, example.grid
             units = np.zeros(grid.nodes, int) if whole else _units(example, strokes)
             pixels = np.flatnonzero(labels != UNKNOWN)
             owner = 0 if whole else units.flat[grid.node_of(pixels)]

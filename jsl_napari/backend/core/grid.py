@@ -9,14 +9,17 @@ from scipy import sparse
 
 from jsl_napari.backend.core.arrays import Array, Floats, Ints
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.geometry import Voxel, volume_shape
 from jsl_napari.backend.core.resampling import resample
 
 STRIDE = 8
-"""The side of a node's cell in pixels, along the finest axis.
+"""The side of a node's cell in pixels, within a plane.
 
 Context and region features cost 1 / STRIDE**2 of what they would at every pixel of a picture, and
 see no finer detail than a cell. It is part of the model format.
 """
+_BALL = 0.75
+"""A ball's volume, over the area of its middle section to the power of 1.5."""
 
 
 @dataclass(frozen=True)
@@ -26,28 +29,52 @@ class Grid:
     Parameters
     ----------
     shape
-        The image's size in pixels along each spatial axis.
-    spacing
-        A pixel's size along each axis, in any unit. Cells are as nearly cubes as whole pixels
-        allow. By default pixels are square, as they are at a picture's working scale.
+        The image's size: (H, W) for a picture, and (Z, H, W) for a volume.
+    aspect
+        In a volume, the step between two planes in pixel widths. Cells are as nearly cubes as a
+        depth of 1, 2, 4 or 8 planes allows.
 
     Examples
     --------
     >>> Grid((20, 33)).nodes
     (3, 5)
-    >>> Grid((10, 64, 64), spacing=(2.0, 0.5, 0.5)).strides
+    >>> Grid((10, 64, 64), aspect=4).strides
     (2, 8, 8)
     """
 
     shape: tuple[int, ...]
-    spacing: tuple[float, ...] | None = None
+    aspect: float = 1.0
+
+    @property
+    def voxel(self) -> Voxel:
+        """A voxel's size along each axis, in pixel widths."""
+        return (self.aspect, 1.0, 1.0)[-len(self.shape) :]
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """The sides of a cell, in pixels."""
-        if self.spacing is None:
-            return (STRIDE,) * len(self.shape)
-        return tuple(max(round(STRIDE * min(self.spacing) / size), 1) for size in self.spacing)
+        """The sides of a cell, in pixels and planes."""
+        return (self.planes_in(STRIDE), STRIDE, STRIDE)[-len(self.shape) :]
+
+    def planes_in(self, pixels: int) -> int:
+        """The power of two, at most `pixels`, of planes that are about that many pixels deep."""
+        return int(min(2 ** max(round(math.log2(pixels / self.aspect)), 0), pixels))
+
+    def steps(self, length: float) -> tuple[int, ...]:
+        """How many voxels along each axis span a length in pixels."""
+        return tuple(math.ceil(length / size) for size in self.voxel)
+
+    def sized(self, area: float) -> float:
+        """The voxels of a ball whose middle section has this area. In a picture, just the area.
+
+        So one threshold on size serves pictures and volumes.
+        """
+        return area if len(self.shape) == 2 else max(area, _BALL * area**1.5 / self.aspect)
+
+    def section(self, voxels: Floats) -> Floats:
+        """The inverse of `sized`."""
+        if len(self.shape) == 2:
+            return voxels
+        return np.minimum(voxels, (voxels * (self.aspect / _BALL)) ** (2 / 3))
 
     @property
     def nodes(self) -> tuple[int, ...]:
@@ -74,7 +101,7 @@ class Grid:
 
     def node_of(self, pixels: Ints) -> Ints:
         """The node whose cell holds each flat pixel index."""
-        positions, strides, counts = self._positions(pixels), self.strides, self.nodes
+        positions, strides, counts = self.positions(pixels), self.strides, self.nodes
         nodes = positions[0] // strides[0]
         for axis in range(1, len(counts)):
             positions[axis] //= strides[axis]
@@ -88,7 +115,7 @@ class Grid:
         nodes: list[Ints] = []
         weights: list[Floats] = []
         counts = self.nodes
-        for along, step, count in zip(self._positions(pixels), self.strides, counts, strict=True):
+        for along, step, count in zip(self.positions(pixels), self.strides, counts, strict=True):
             exact = ((along + 0.5) / step - 0.5).clip(0, count - 1)
             low = exact.astype(np.int32)
             ends, past = [low, np.minimum(low + 1, count - 1)], exact - low
@@ -99,14 +126,30 @@ class Grid:
         entries = np.stack(weights, 1).ravel(), np.stack(nodes, 1).ravel(), starts
         return sparse.csr_array(entries, shape=(len(pixels), math.prod(counts)))
 
-    def to_pixels(self, values: Floats) -> Floats:
-        """Interpolate a picture's (rows, columns, K) node values at all its pixels: (K, H, W)."""
-        planes = np.ascontiguousarray(np.moveaxis(values, 2, 0), np.float32)
-        pixels, (down, across) = np.empty((len(planes), *self.shape), np.float32), self.strides
-        resample(planes, (1 / down, 1 / across), 0, pixels)
-        return pixels
+    def repeated(self, values: Array) -> Array:
+        """Give each pixel the value of its cell, from an array that has one for each node."""
+        for axis, step in enumerate(self.strides):
+            values = values.repeat(step, axis)
+        return values[Box.whole(self.shape, len(self.shape))]
 
-    def _positions(self, pixels: Ints) -> list[Ints]:
+    def maps(self, values: Floats) -> Floats:
+        """(*nodes, K) values as the (K, layers, rows, columns) that `fill_rows` takes."""
+        planes = np.ascontiguousarray(np.moveaxis(values, -1, 0), np.float32)
+        return planes.reshape(len(planes), *volume_shape(self.nodes))
+
+    def fill_rows(self, maps: Floats, z: int, top: int, out: Floats) -> None:
+        """Interpolate node values at n rows of plane `z`, from `top` on, into (K, n, W) `out`."""
+        resample(maps, (1 / volume_shape(self.strides)[0], 1 / STRIDE, 1 / STRIDE), z, top, out)
+
+    def to_pixels(self, values: Floats) -> Floats:
+        """Interpolate (*nodes, K) values at all the pixels: (K, *shape)."""
+        maps, (depth, *plane) = self.maps(values), volume_shape(self.shape)
+        pixels = np.empty((depth, len(maps), *plane), np.float32)
+        for z, out in enumerate(pixels):
+            self.fill_rows(maps, z, 0, out)
+        return np.ascontiguousarray(pixels.swapaxes(0, 1)).reshape(-1, *self.shape)
+
+    def positions(self, pixels: Ints) -> list[Ints]:
         """`np.unravel_index`, without the bounds checks that make it slower."""
         positions: list[Ints] = []
         for size in self.shape[:0:-1]:

@@ -7,13 +7,14 @@ both.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Array, Floats, Ints
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Pixels, as_pixels, read
+from jsl_napari.backend.core.pixels import Pixels, all_of, as_pixels, read
 from jsl_napari.backend.core.threads import kernel
 
 UNKNOWN = -1
@@ -24,29 +25,39 @@ MAX_CLASSES = 64
 
 def resize_ids(ids: Array, shape: tuple[int, ...]) -> Array:
     """Resize a map of ids to `shape`, by the nearest pixel."""
-    if ids.shape == shape[:2]:
+    if ids.shape == shape[: ids.ndim]:
         return ids
+    if ids.ndim == 3:
+        planes = ids.take(nearest_along(shape[0], len(ids)), 0)
+        return np.array([resize_ids(plane, shape[1:]) for plane in planes])
     size, method = (shape[1], shape[0]), cv2.INTER_NEAREST_EXACT
     return cv2.resize(ids.astype(np.int32), size, interpolation=method).astype(ids.dtype)
 
 
-def resize_strokes(labels: Ints, shape: tuple[int, int]) -> Ints:
+@lru_cache(16)
+def nearest_along(full: int, working: int) -> Ints:
+    """For each of `full` positions along an axis, the nearest of the `working` ones."""
+    return resize_ids(np.arange(working, dtype=np.int32)[:, None], (full, 1))[:, 0]
+
+
+def resize_strokes(labels: Ints, shape: tuple[int, ...]) -> Ints:
     """Resize class indices so that no stroke, however thin, falls between the pixels."""
     resized = resize_ids(labels, shape)
-    if resized.size < labels.size and (resized == UNKNOWN).any():
-        y, x = np.nonzero(labels != UNKNOWN)
-        kept = np.full(shape, UNKNOWN, labels.dtype)
-        kept[y * shape[0] // labels.shape[0], x * shape[1] // labels.shape[1]] = labels[y, x]
+    if np.less(shape, labels.shape).any() and (resized == UNKNOWN).any():
+        marked, kept = np.nonzero(labels != UNKNOWN), np.full(shape, UNKNOWN, labels.dtype)
+        places = zip(marked, shape, labels.shape, strict=True)
+        kept[tuple(at * new // old for at, new, old in places)] = labels[marked]
         resized = np.where(resized == UNKNOWN, kept, resized)
     return resized
 
 
 def check_shape(ids: Pixels, shape: tuple[int, ...], what: str) -> None:
-    """Refuse a map that does not fit an image of `shape`. The message calls the map `what`."""
-    if tuple(ids.shape) != tuple(shape[:2]):
+    """Refuse a map that does not fit an image's `extent`. The message calls the map `what`."""
+    if tuple(ids.shape) != tuple(shape):
+        sides = "depth, height and width" if len(shape) == 3 else "height and width"
         raise JslError(
             f"The {what} are {' x '.join(map(str, ids.shape))}, but the image is "
-            f"{shape[0]} x {shape[1]}. Give them the image's height and width."
+            f"{' x '.join(map(str, shape))}. Give them the image's {sides}."
         )
 
 
@@ -63,7 +74,7 @@ def id_map(ids: Pixels, shape: tuple[int, ...], what: str) -> Ints:
     """All of `ids` as an integer array, checked against the image's `shape`."""
     ids = as_pixels(ids)
     check_shape(ids, shape, what)
-    return whole_numbers(read(ids), what)
+    return whole_numbers(read(ids, all_of(shape)), what)
 
 
 def values_in(ids: Ints) -> set[int]:
@@ -95,8 +106,9 @@ def _highest(planes: Floats) -> Ints:
 
 
 def most_probable(planes: Floats) -> Ints:
-    """The index of the highest of (K, H, W) planes at each pixel."""
-    return _highest(np.ascontiguousarray(planes, np.float32))
+    """The index of the highest of (K, ...) maps at each pixel."""
+    rows = np.ascontiguousarray(planes, np.float32).reshape(len(planes), -1, planes.shape[-1])
+    return _highest(rows).reshape(planes.shape[1:])
 
 
 def check_count(count: int) -> None:

@@ -132,12 +132,17 @@ def run_in_parallel(*calls: Callable[[], Any]) -> list[Any]:
     return list(in_threads(lambda call: call(), calls))
 
 
-def map_with_progress(stage: str, function: Callable[[A], B], items: Iterable[A]) -> Work[list[B]]:
-    """Apply `function` to every item on all cores, with a snapshot after each."""
+def map_with_progress(
+    stage: str,
+    function: Callable[[A], B],
+    items: Iterable[A],
+    each: Callable[[Callable[[A], B], Iterable[A]], Iterable[B]] = in_threads,
+) -> Work[list[B]]:
+    """Apply `function` to every item, by default on all cores, with a snapshot after each."""
     items = list(items)
     results: list[B] = []
     yield Snapshot(stage, 0, len(items))
-    for result in in_threads(function, items):
+    for result in each(function, items):
         results.append(result)
         yield Snapshot(stage, len(results), len(items))
     return results

@@ -33,7 +33,7 @@ _CLASS_SPAN = MAX_CLASSES + 1
 def read_corrections(
     corrections: Pixels | None,
     edits: Sequence[Edit],
-    shape: tuple[int, int],
+    shape: tuple[int, ...],
     class_ids: tuple[int, ...],
 ) -> Canvas:
     """Check (H, W) class ids and pins, and lay them on a canvas as class indices.
@@ -43,7 +43,7 @@ def read_corrections(
     if corrections is None and not edits:
         return Canvas(shape, class_ids)
     ids = (
-        np.full(shape, UNKNOWN)
+        np.full(shape, UNKNOWN, np.int8)
         if corrections is None
         else id_map(corrections, shape, "corrections")
     )
@@ -71,7 +71,7 @@ class Constraints:
         canvas: Canvas,
         edits: Sequence[Edit],
         masks: Sequence[Pixels],
-        working: tuple[int, int],
+        working: tuple[int, ...],
     ) -> None:
         def pixels(mask: Pixels) -> Ints:
             return np.flatnonzero(resize_ids(id_map(mask, canvas.shape, "masks") != 0, working))

@@ -104,7 +104,7 @@ class Spreader:
             if descriptors.size
             else graph.colour
         )
-        return texture, 5 * graph.colour, np.sqrt(graph.belief), graph.moments[:, :2] / 100
+        return texture, 5 * graph.colour, np.sqrt(graph.belief), graph.centre / 100
 
     def __call__(self, marks: Floats, network: Network) -> Floats:
         """(n, K) beliefs after diffusion and the network."""

@@ -234,7 +234,7 @@ def split(objects: Ints, labels: Ints, points: Sequence[Point], axis: int = 0) -
         whole = Region.of(objects == number)
         box = Box(span for i, span in enumerate(whole.box) if i not in across)
         # The object may be wider in other planes than the line is long.
-        for outline in whole.mask.any(across), section[box] == number:
+        for outline in whole.mask.max(across), section[box] == number:
             if sides := _sides(outline, stroke[box]):
                 class_id = int(whole.within(labels)[whole.mask][0])
                 masks = (whole.mask & np.expand_dims(side, across) for side in sides)

@@ -11,12 +11,14 @@ extra lead is how much surer the model is of the wrong class there than at the m
     _DISTANCE log(1 + distance) + _COLOUR sqrt|colour difference| + _BELIEF sqrt(extra lead / 2)
 
 The constants were chosen on simulated clicks on the training images of the strokes tasks.
+They serve volumes too: a length is in pixel widths along every axis, and an area stands for the
+ball that has it as its middle section. There, a region keeps to a box round its stroke.
 """
 
 import heapq
 from collections.abc import Iterator
+from itertools import product
 
-import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -25,9 +27,11 @@ from skimage.measure import label
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.geometry import Voxel, as_volume, depths, smoothed, volume_shape
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN, most_probable
 from jsl_napari.backend.core.threads import cached_property, kernel
-from jsl_napari.backend.corrections.outline import outlined
+from jsl_napari.backend.corrections.outline import REACH, border_of, outlined, radius_of
 
 _DISTANCE, _COLOUR, _BELIEF = 0.7, 0.85, 1.5
 """The weights of that cost, from a logistic regression."""
@@ -39,6 +43,8 @@ _SHARE = 0.05
 """A guess relabels at most this share of the pixels that the image is expected to have wrong."""
 _BORDER_ERROR = {False: 1.5, True: 8.0}
 """The most wrong pixels expected for each pixel of border, however much the model doubts."""
+_GUESS = 150
+"""The greatest middle section of a guess in a volume, which has far more wrong voxels to share."""
 
 _WIDE = 0.5, 1.5, 1.0
 """`_DISTANCE`, the factor on `_COLOUR`, and `_BELIEF`, for a wide region, on smoother colours."""
@@ -78,21 +84,61 @@ _LEAST, _SMALL, _LARGEST = 24, 64**2, 160**2
 _CLEAR = 1.6
 """An object that is not small must grow less than this, and leave most of its class alone."""
 
+_NEAR, _MOST_VOXELS = 48, 40_000
+"""In a volume, a grown region lies within so many pixels of its stroke, and has at most so many
+voxels. Growing more would be too slow. An outlined object may be larger."""
+_SHELL = 2
+"""A labelled object is mostly covered if it has under so many times the voxels that are."""
+_BLOCK = 16, 128, 128
+"""A volume is smoothed in blocks of this shape, as they are needed."""
+
+
+class _Smoothed:
+    """Colours under a Gaussian, worked out only where they are asked for."""
+
+    def __init__(self, colours: Floats, sigma: float, grid: Grid) -> None:
+        self._colours, self._sigma, self._grid = colours, sigma, grid
+        self._values = np.empty(colours.shape, np.float32)
+        self._block = _BLOCK if len(grid.shape) == 3 else grid.shape
+        self._due = np.ones(Box.whole(grid.shape, 3).shrunk(self._block).shape, bool)
+
+    def over(self, box: Box) -> Floats:
+        """An array of all the image's colours, of which at least those in `box` are filled in."""
+        grid, blocks = self._grid, box.shrunk(self._block)
+        for own in ndimage.find_objects(self._due[blocks].view(np.uint8)):
+            due = Box(own).moved(blocks.start)
+            core = due.enlarged(self._block).grown(0, grid.shape)
+            window = core.grown(grid.steps(4 * self._sigma), grid.shape)
+            values = smoothed(self._colours[window], self._sigma, grid.voxel)
+            self._values[core], self._due[due] = values[core.relative_to(window)], False
+        return self._values
+
 
 class Grower:
-    """Grows marks on an image of (h, w, C) colours, and (K, h, w) log-odds and probabilities."""
+    """Grows marks on an image of (h, w, C) colours, and (K, h, w) log-odds and probabilities.
 
-    def __init__(self, colours: Floats, odds: Floats, probabilities: Floats, scene: bool) -> None:
-        self._colours, self._odds, self._probabilities = colours, odds, probabilities
-        self._scene = scene
+    A volume's have (z, h, w) in place of (h, w), and its planes lie `aspect` pixel widths apart.
+    """
+
+    def __init__(
+        self, colours: Floats, odds: Floats, probabilities: Floats, scene: bool, aspect: float = 1.0
+    ) -> None:
+        self._probabilities, self._scene = probabilities, scene
         self.labels = most_probable(probabilities)
-        """(h, w) the class indices before any correction."""
+        """The class indices before any correction."""
+        flat = len(as_volume(self.labels)) == 1  # One plane is a picture, whatever its axes.
+        self._grid = grid = Grid(self.labels.shape[-2:] if flat else self.labels.shape, aspect)
+        self._labels = self.labels.reshape(grid.shape)
+        self._colours = np.ascontiguousarray(colours).reshape(*grid.shape, -1)
+        self._odds = np.ascontiguousarray(odds).reshape(len(odds), -1)
+        self._smoothed = [_Smoothed(self._colours, sigma, grid) for sigma in _SMOOTHINGS]
+        self._largest = _LARGEST if flat else _MOST_VOXELS
 
     def __call__(self, marks: Ints) -> Ints:
-        """The class index of each pixel that an (h, w) map of marks relabels, and else UNKNOWN."""
+        """The class index of each pixel that a map of marks relabels, and else UNKNOWN."""
         relabelled = np.full(marks.shape, UNKNOWN, np.int8)
         seen = np.zeros(marks.size, bool)
-        for wanted, seeds, whole in self._strokes(marks):
+        for wanted, seeds, whole in self._strokes(marks.reshape(self._grid.shape)):
             pixels = self._region(seeds, wanted, whole, seen)
             pixels = self._uncontested(pixels, seeds, marks.take(pixels), wanted)
             relabelled.put(pixels[self.labels.take(pixels) != wanted], wanted)
@@ -107,30 +153,29 @@ class Grower:
         wrong = marks.take(marked) != self.labels.take(marked)
         if not wrong.any():
             return
-        stroke = label(marks, background=UNKNOWN).take(marked)
+        stroke = _stroke_numbers(marks, marked, self._grid)
         sizes, order = np.bincount(stroke), np.argsort(stroke[wrong], kind="stable")
         numbers, starts = np.unique(stroke[wrong][order], return_index=True)
-        beside_free = cv2.dilate((marks == UNKNOWN).view(np.uint8), np.ones((3, 3), np.uint8))
-        for number, seeds in zip(numbers, np.split(marked[wrong][order], starts[1:]), strict=True):
-            if beside_free.take(seeds).any():
+        pixels, steps = marked[wrong][order], product((-1, 0, 1), repeat=marks.ndim)
+        places = np.array(self._grid.positions(pixels)).T
+        beside = (np.ravel_multi_index((places + step).T, marks.shape, "clip") for step in steps)
+        free = np.any([marks.take(others) == UNKNOWN for others in beside], 0)
+        parts = numbers, np.split(pixels, starts[1:]), np.logical_or.reduceat(free, starts)
+        for number, seeds, beside_free in zip(*parts, strict=True):
+            if beside_free:
                 yield int(marks.take(seeds[0])), seeds, 2 * len(seeds) >= sizes[number]
 
     @cached_property
-    def _smoothed(self) -> list[Floats]:
-        colours = self._colours
-        return [cv2.GaussianBlur(colours, (0, 0), s).reshape(colours.shape) for s in _SMOOTHINGS]
-
-    @cached_property
     def _class_areas(self) -> Ints:
-        return np.bincount(self.labels.ravel(), minlength=len(self._odds))
+        return np.array([np.count_nonzero(self.labels == k) for k in range(len(self._odds))])
 
     @cached_property
     def _allowance(self) -> int:
         """The most pixels that a guess relabels."""
-        labels = self.labels
-        border = (labels[1:] != labels[:-1]).sum() + (labels[:, 1:] != labels[:, :-1]).sum()
-        doubt = labels.size - self._probabilities.max(0).sum(dtype=float)
-        return int(_SHARE * min(doubt, _BORDER_ERROR[self._scene] * border))
+        border = border_of(self._labels, self._grid)
+        doubt = self.labels.size - self._probabilities.max(0).sum(dtype=float)
+        most = _SHARE * min(doubt, _BORDER_ERROR[self._scene] * border)
+        return int(most if self._labels.ndim == 2 else min(most, self._grid.sized(_GUESS)))
 
     def _region(self, seeds: Ints, wanted: int, whole: bool, seen: Bools) -> Ints:
         """The flat pixels that `seeds` relabel as `wanted`: their object, or else a guess.
@@ -145,19 +190,35 @@ class Grower:
         return found if len(found) else self._guess(seeds, wanted, seen)
 
     def _object(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
-        """The larger of the outlined and the stable object around the seeds, or no pixels."""
+        """The larger of the outlined and the stable object around the seeds, or no pixels.
+
+        In a volume, a labelled object that it mostly covers goes whole, or its shell would be left.
+        """
         wrong = int(self.labels.take(seeds[len(seeds) // 2]))
         found = self._outlined(seeds, wrong, wanted), self._stable(seeds, wrong, wanted, seen)
-        return max(found, key=len)
+        pixels = max(found, key=len)
+        if self._labels.ndim == 3 and (most := _SHELL * (self.labels.take(pixels) == wrong).sum()):
+            labelled = self._flood(seeds, wanted, (0.0, 0.0, 1.0), np.inf, most, seen)[0]
+            if len(labelled) < most:
+                return np.union1d(pixels, labelled)
+        return pixels
 
     def _outlined(self, seeds: Ints, wrong: int, wanted: int) -> Ints:
         """A compact object that stands out from the commoner of the two classes, however faint."""
-        labels, missed = self.labels, self._class_areas[wanted] < self._class_areas[wrong]
-        click = divmod(int(seeds[len(seeds) // 2]), labels.shape[1])
-        pixels, depth = outlined(self._smoothed[0], labels == (wrong if missed else wanted), click)
-        if depth < _RIM or (labels.take(pixels) != wrong).mean() > _OTHERS[missed]:
+        grid, missed = self._grid, self._class_areas[wanted] < self._class_areas[wrong]
+        middle = seeds[[len(seeds) // 2]]
+        box = self._within_reach(middle, REACH)
+        click = self._around(middle, 0).relative_to(box).start
+        background = self._labels[box] == (wrong if missed else wanted)
+        pixels, depth = outlined(self._smoothed[0].over(box)[box], background, click, grid.aspect)
+        places = np.transpose(np.unravel_index(pixels, box.shape)) + box.start
+        pixels = np.ravel_multi_index(places.T, grid.shape)
+        own, whole = grid.section(
+            np.array([(self.labels.take(pixels) == wrong).sum(), len(pixels)])
+        )
+        if depth < _RIM or (whole - own) / whole > _OTHERS[missed]:
             return seeds[:0]
-        share = depth / np.sqrt(len(pixels) / np.pi)
+        share = depth / radius_of(len(pixels), grid)
         central = share >= _WITHIN[missed]
         gap = self._in_a_gap(pixels, seeds, share, wrong, wanted)
         return pixels if central and not gap else seeds[:0]
@@ -168,27 +229,16 @@ class Grower:
         It is a region of like colour whose area hardly depends on how like they must be, as in
         maximally stable extremal regions. The less stable, the more central the seeds must lie.
         """
-        labels, colours, found = self.labels, self._smoothed[0], seeds[:0]
-        largest = min(max(self._class_areas[wrong] // 2, _SMALL), _LARGEST, labels.size // 4)
-        own = np.median(colours.reshape(labels.size, -1)[seeds], 0)
-        references, most = np.tile(own, (len(seeds), 1)), int(1.5 * largest) + len(seeds)
-        order, costs = _flood(
-            seeds,
-            colours,
-            references,
-            self._odds,
-            labels,
-            wanted,
-            (0.0, 1.0, 0.0),
-            np.inf,
-            most,
-            seen,
-        )
-        for area, growth in _stable_areas(costs**2, max(_LEAST, 2 * len(seeds))):
-            if not len(found) < area <= largest or (area > _SMALL and growth > _CLEAR):
+        grid, found = self._grid, seeds[:0]
+        small, least = grid.sized(_SMALL), max(grid.sized(_LEAST), 2 * len(seeds))
+        largest = min(max(self._class_areas[wrong] // 2, small), self._largest, seen.size // 4)
+        most = int(1.5 * largest) + len(seeds)
+        order, costs = self._flood(seeds, wanted, (0.0, 1.0, 0.0), np.inf, most, seen, 0)
+        for area, growth in _stable_areas(costs**2, least, grid):
+            if not len(found) < area <= largest or (area > small and growth > _CLEAR):
                 continue
-            lobe, depth = _lobe(order[:area], seeds, labels.shape)
-            share = depth / np.sqrt(max(len(lobe), 1) / np.pi)
+            lobe, depth = _lobe(order[:area], seeds, grid)
+            share = depth / radius_of(max(len(lobe), 1), grid)
             central = depth >= _DEEP and share >= _CENTRAL * growth
             if central and not self._in_a_gap(lobe, seeds, share, wrong, wanted):
                 found = max(found, lobe, key=len)
@@ -208,76 +258,134 @@ class Grower:
 
     def _guess(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
         """The pixels that most likely share the seeds' error."""
-        y, x = np.divmod(seeds, self.labels.shape[1])
-        weights = _DISTANCE, self._colour_weight(y, x), _BELIEF
-        colours, limit, most = self._colours, _LIKELY[self._scene], len(seeds) + self._allowance
-        return _flood(
-            seeds,
-            colours,
-            colours[y, x],
-            self._odds,
-            self.labels,
-            wanted,
-            weights,
-            limit,
-            most,
-            seen,
-        )[0]
+        weights = _DISTANCE, self._colour_weight(seeds), _BELIEF
+        most = len(seeds) + self._allowance
+        return self._flood(seeds, wanted, weights, _LIKELY[self._scene], most, seen)[0]
 
     def _wide(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
         """The largest region of the seeds' label that is likely enough to be wrong for its size."""
-        labels, colours, unit = self.labels, self._smoothed[1], max(self._allowance, 1)
-        y, x = np.divmod(seeds, labels.shape[1])
-        rows, columns = box = self._around(y, x, _FAR)
-        gaps = cv2.distanceTransform((labels[box] != wanted).view(np.uint8), cv2.DIST_L2, 5)
-        depth = min(gaps[y - rows.start, x - columns.start].max(), _FAR)
-        most = len(seeds) + int(min(_WIDEST * unit, _SPREAD * depth**2, _LARGEST))
-        weights = _WIDE[0], _WIDE[1] * self._colour_weight(y, x), _WIDE[2]
-        order, costs = _flood(
-            seeds, colours, colours[y, x], self._odds, labels, wanted, weights, np.inf, most, seen
-        )
+        labels, grid, unit = self._labels, self._grid, max(self._allowance, 1)
+        depth = self._depth(seeds, wanted)
+        widest = grid.sized(min(_WIDEST * float(grid.section(np.array(unit))), _SPREAD * depth**2))
+        if (most := len(seeds) + int(min(widest, self._largest))) <= len(seeds) + unit:
+            return seeds[:0]
+        weights = _WIDE[0], _WIDE[1] * self._colour_weight(seeds), _WIDE[2]
+        order, costs = self._flood(seeds, wanted, weights, np.inf, most, seen, 1)
         sizes = np.arange(1, len(order) + 1)
         common = self._class_areas[labels.take(seeds[len(seeds) // 2])] / labels.size
         odds = _PRIOR + _DEPTH * np.log(depth) - _COMMON * logit(common)
-        odds += _ENCLOSED * _enclosure(order, labels, wanted) - _COST * costs.cumsum() / sizes
+        odds += _ENCLOSED * self._enclosure(order, wanted) - _COST * costs.cumsum() / sizes
         needed = _MARGIN[self._scene] + _CAUTION * np.log(sizes / unit)
         likely = (odds > needed) & (sizes > len(seeds) + unit)
         return order[: sizes[likely].max(initial=0)]
 
-    def _around(self, y: Ints, x: Ints, margin: int) -> Box:
-        """The box of some pixels, with a margin."""
-        box = Box.between((y.min(), x.min()), (y.max() + 1, x.max() + 1))
-        return box.grown(margin, self.labels.shape)
+    def _depth(self, seeds: Ints, wanted: int) -> float:
+        """How far the seeds reach from labels of their class, up to `_FAR`."""
+        places = np.transpose(self._grid.positions(seeds))
+        for margin in (_FAR // 8, _FAR):  # Most lie near, and a small box then shows it.
+            box = self._around(seeds, margin)
+            gaps = depths(self._labels[box] != wanted, self._grid.voxel)
+            if (depth := gaps[tuple((places - box.start).T)].max()) <= margin:
+                return float(depth)
+        return _FAR
 
-    def _colour_weight(self, y: Ints, x: Ints) -> float:
+    def _enclosure(self, order: Ints, wanted: int) -> Floats:
+        """The share of a region's outline that borders on `wanted`, as each of its pixels joins."""
+        box, turn = self._around(order, 1), np.arange(len(order))
+        places = np.transpose(self._grid.positions(order)) - box.start
+        turns, theirs = np.full(box.shape, len(order), np.int32), self._labels[box] == wanted
+        turns[tuple(places.T)] = turn
+        outline, shared = np.zeros((2, len(order)))
+        for step, size in zip(np.eye(len(box), dtype=int), self._grid.voxel, strict=True):
+            for others in (places - step, places + step):
+                beside = np.ravel_multi_index(others.T, box.shape, "clip")
+                outline += np.sign(turns.take(beside) - turn) / size
+                shared += theirs.take(beside) / size
+        return shared.cumsum() / (outline.cumsum() + 1)
+
+    def _flood(
+        self,
+        seeds: Ints,
+        wanted: int,
+        weights: tuple[float, float, float],
+        limit: float,
+        most: int,
+        seen: Bools,
+        smoothing: int | None = None,
+    ) -> tuple[Ints, Floats]:
+        """`_flood`, on the plain colours or under one of `_SMOOTHINGS`.
+
+        If colour alone counts, all seeds stand for their median colour.
+        """
+        box = self._within_reach(seeds, _NEAR)
+        colours = self._colours if smoothing is None else self._smoothed[smoothing].over(box)
+        colours = colours.reshape(seen.size, -1)
+        own = colours[seeds]
+        if not weights[2]:
+            own[:] = np.median(own, 0)
+        image = colours, self._odds, as_volume(self._labels), float(self._grid.aspect)
+        bounds = np.array([(0, *box.start)[-3:], volume_shape(box.stop)], np.int64)
+        return _flood(seeds, own, *image, bounds, wanted, weights, limit, most, seen)
+
+    def _around(self, pixels: Ints, margin: float) -> Box:
+        """The box of some flat pixels, with a margin."""
+        places = np.array(self._grid.positions(pixels))
+        box = Box.between(places.min(1).tolist(), (places.max(1) + 1).tolist())
+        return box.grown(self._grid.steps(margin), self._grid.shape)
+
+    def _within_reach(self, pixels: Ints, reach: int) -> Box:
+        """Where a region round some pixels may lie: near them in a volume, and else anywhere."""
+        shape = self._grid.shape
+        return self._around(pixels, reach) if len(shape) == 3 else Box.whole(shape)
+
+    def _colour_weight(self, pixels: Ints) -> float:
         """`_COLOUR`, for the spread of colours around some pixels."""
-        around = self._colours[self._around(y, x, _SURROUNDINGS)]
-        step = max(around.shape[:2]) // _SURROUNDINGS + 1
-        return float(_COLOUR / (around[::step, ::step].var((0, 1)).sum() + 1e-12) ** 0.25)
+        box = self._around(pixels, _SURROUNDINGS)
+        steps = self._grid.steps(max(box.shape) // _SURROUNDINGS + 1)
+        some = self._colours[tuple(map(slice, box.start, box.stop, steps))]
+        return float(_COLOUR / (some.var(tuple(range(len(box)))).sum() + 1e-12) ** 0.25)
 
     def _uncontested(self, pixels: Ints, seeds: Ints, marks: Ints, wanted: int) -> Ints:
         """A region's `pixels`, less those that are more like a mark of another class inside it."""
         rivals = pixels[(marks != UNKNOWN) & (marks != wanted)]
         if not len(rivals):
             return pixels
-        width, colours = self.labels.shape[1], self._colours.reshape(self.labels.size, -1)
-        weight, places = self._colour_weight(*np.divmod(seeds, width)), np.divmod(pixels, width)
+        colours, weight = self._colours.reshape(self.labels.size, -1), self._colour_weight(seeds)
+
+        def places(some: Ints) -> Floats:
+            return np.transpose(self._grid.positions(some)) * self._grid.voxel
 
         def cost(sources: Ints) -> Floats:
-            gap, nearest = KDTree(np.c_[np.divmod(sources, width)]).query(np.c_[places])
+            gap, nearest = KDTree(places(sources)).query(places(pixels))
             difference = np.linalg.norm(colours[pixels] - colours[sources[nearest]], axis=1)
             return _DISTANCE * np.log1p(gap) + weight * np.sqrt(difference)
 
         return pixels[cost(seeds) < cost(rivals)]
 
 
+def _stroke_numbers(marks: Ints, marked: Ints, grid: Grid) -> Ints:
+    """The connected stroke of each flat `marked` pixel.
+
+    Runs of empty planes, rows and columns are first cut to one, which spares most of a volume.
+    """
+    places = []
+    for along, size in zip(grid.positions(marked), grid.shape, strict=True):
+        used = np.bincount(along, minlength=size) > 0
+        places.append((used | np.roll(used, 1)).cumsum()[along])
+    packed = np.full([along.max() + 1 for along in places], UNKNOWN, np.int8)
+    packed[tuple(places)] = marks.take(marked)
+    return label(packed, background=UNKNOWN)[tuple(places)]
+
+
 @kernel
 def _flood(
     seeds: Ints,
-    colours: Floats,
     references: Floats,
+    colours: Floats,
     odds: Floats,
     labels: Ints,
+    aspect: float,
+    bounds: Ints,
     wanted: int,
     weights: tuple[float, float, float],
     limit: float,
@@ -288,9 +396,11 @@ def _flood(
 
     The cheapest neighbour joins next, while it costs under `limit`. It is compared with the seed
     that reached it, whose colour is in `references`. If beliefs count, it must have that seed's
-    label. `seen` is all False, and is left so.
+    label. `colours` are (N, C), `odds` (K, N) and `labels` (Z, H, W). `bounds` are the start and
+    stop of the box to keep to. `seen` is all False, and is left so.
     """
-    height, width = labels.shape
+    _, height, width = labels.shape
+    (front, top, left), (back, bottom, right) = bounds[0], bounds[1]
     heap = [(0.0, np.int64(seeds[i]), np.int64(i)) for i in range(len(seeds))]
     heapq.heapify(heap)
     met = [np.int64(seed) for seed in seeds]
@@ -299,33 +409,37 @@ def _flood(
     order, costs, count = np.empty(most, np.int64), np.empty(most, np.float32), 0
     while heap and count < most:
         costs[count], pixel, i = heapq.heappop(heap)
-        order[count], count = pixel, count + 1
-        (row, column), (top, left) = divmod(pixel, width), divmod(np.int64(seeds[i]), width)
-        wrong = labels[top, left]
-        lead = odds[wrong, top, left] - odds[wanted, top, left]
-        for y, x in ((row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)):
-            if not (0 <= y < height and 0 <= x < width) or seen[y * width + x]:
+        order[count], count, seed = pixel, count + 1, np.int64(seeds[i])
+        (line, column), (seed_line, seed_x) = divmod(pixel, width), divmod(seed, width)
+        (plane, row), (seed_z, seed_y) = divmod(line, height), divmod(seed_line, height)
+        wrong = labels[seed_z, seed_y, seed_x]
+        lead = odds[wrong, seed] - odds[wanted, seed]
+        for dz, dy, dx in ((0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1), (-1, 0, 0), (1, 0, 0)):
+            z, y, x = plane + dz, row + dy, column + dx
+            other = (z * height + y) * width + x
+            if not (front <= z < back and top <= y < bottom and left <= x < right) or seen[other]:
                 continue
             difference = 0.0
-            for c in range(colours.shape[2]):
-                difference += (colours[y, x, c] - references[i, c]) ** 2
+            for c in range(colours.shape[1]):
+                difference += (colours[other, c] - references[i, c]) ** 2
             cost = weights[1] * np.sqrt(np.sqrt(difference))
             if weights[2]:
-                if labels[y, x] != wrong:
+                if labels[z, y, x] != wrong:
                     continue
-                surer = max(odds[wrong, y, x] - odds[wanted, y, x] - lead, 0) / 2
-                cost += weights[0] * np.log1p(np.hypot(y - top, x - left))
+                surer = max(odds[wrong, other] - odds[wanted, other] - lead, 0) / 2
+                apart = (aspect * (z - seed_z)) ** 2 + (y - seed_y) ** 2 + (x - seed_x) ** 2
+                cost += weights[0] * np.log1p(np.sqrt(apart))
                 cost += weights[2] * np.sqrt(surer)
             if cost < limit:
-                seen[y * width + x] = True
-                met.append(y * width + x)
-                heapq.heappush(heap, (cost, y * width + x, i))
+                seen[other] = True
+                met.append(other)
+                heapq.heappush(heap, (cost, other, i))
     for pixel in met:
         seen[pixel] = False
     return order[:count], costs[:count]
 
 
-def _stable_areas(differences: Floats, least: int) -> list[tuple[int, float]]:
+def _stable_areas(differences: Floats, least: float, grid: Grid) -> list[tuple[int, float]]:
     """The areas at which a region grows least, and its growth there, largest first.
 
     `differences` are those in colour of its pixels, in the order in which they joined.
@@ -333,43 +447,41 @@ def _stable_areas(differences: Floats, least: int) -> list[tuple[int, float]]:
     reached = np.maximum.accumulate(differences)
     levels = reached[-1] / _OUTER * np.geomspace(2**-10, 0.99, 100)
     inner, area, outer = (np.searchsorted(reached, f * levels) for f in (_INNER, 1, _OUTER))
-    growth = np.where(inner >= least, outer / np.maximum(inner, 1), np.inf)
+    growth = grid.section(outer) / grid.section(np.maximum(inner, 1))
+    growth[inner < least] = np.inf
     best = (growth < _STABLE) & (growth == ndimage.minimum_filter1d(growth, 7))
     return sorted(set(zip(area[best].tolist(), growth[best].tolist(), strict=True)), reverse=True)
 
 
-def _lobe(pixels: Ints, seeds: Ints, shape: tuple[int, ...]) -> tuple[Ints, float]:
+def _lobe(pixels: Ints, seeds: Ints, grid: Grid) -> tuple[Ints, float]:
     """The lobe of a region that holds the seeds, and how far they reach inside its outline.
 
     Specks of noise are filled in first. Seeds near a lobe's rim, or on a neck between two lobes,
     have none: they more likely mark a border or a gap.
     """
-    points = np.array(np.divmod(pixels, shape[1]))
+    points, voxel = np.array(grid.positions(pixels)), grid.voxel
     corner = points.min(1, keepdims=True) - 2
-    places, starts = tuple(points - corner), tuple(np.divmod(seeds, shape[1]) - corner)
-    mask = np.zeros(np.max(places, 1) + 3, np.uint8)
-    mask[places] = 1
-    mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-    inside = cv2.distanceTransform(mask, cv2.DIST_L2, 5)
+    places, starts = tuple(points - corner), tuple(grid.positions(seeds) - corner)
+    mask = np.zeros(np.max(places, 1) + 3, bool)
+    mask[places] = True
+    mask = _closed(mask, voxel)
+    inside = depths(mask, voxel)
     deepest = inside[starts].argmax()
     depth = float(inside[starts][deepest])
-    cores = cv2.connectedComponents((inside >= _NECK * depth).view(np.uint8))[1]
+    cores = label(inside >= _NECK * depth)
     core = cores == cores[starts][deepest]
-    gaps = np.hypot(*(np.indices(mask.shape).T - np.array(starts)[:, deepest]).T)
-    sides = cv2.connectedComponents((inside > 1.1 * depth + 1).view(np.uint8))[1]
-    if depth < _CENTRE * inside[core].max() or len(set(sides[gaps < 1.5 * depth]) - {0}) > 1:
+    spans = zip(np.ogrid[Box.whole(mask.shape, mask.ndim)], starts, voxel, strict=True)
+    gaps = np.sqrt(sum(((span - along[deepest]) * size) ** 2 for span, along, size in spans))
+    sides = label(inside > 1.1 * depth + 1)[gaps < 1.5 * depth]
+    if depth < _CENTRE * inside[core].max() or len(np.unique(sides[sides > 0])) > 1:
         return pixels[:0], 0.0
-    near = cv2.distanceTransform((~core).view(np.uint8), cv2.DIST_L2, 5) <= depth
-    rows, columns = np.nonzero(near & (mask > 0)) + corner
-    return rows * shape[1] + columns, depth
+    lobe = np.nonzero((depths(~core, voxel) <= depth) & mask) + corner
+    return np.ravel_multi_index(lobe, grid.shape), depth
 
 
-def _enclosure(order: Ints, labels: Ints, wanted: int) -> Floats:
-    """The share of a region's outline that borders on `wanted`, as each of its pixels joins."""
-    y, x = np.divmod(order, labels.shape[1])
-    places = y + np.array([[0], [0], [1], [-1]]), x + np.array([[1], [-1], [0], [0]])
-    beside = np.ravel_multi_index(places, labels.shape, "clip")
-    turns = np.full(labels.size, len(order), np.int32)
-    turns[order] = np.arange(len(order))
-    outline = np.sign(turns[beside] - turns[order]).sum(0).cumsum()
-    return (labels.take(beside) == wanted).sum(0).cumsum() / (outline + 1)
+def _closed(mask: Bools, voxel: Voxel) -> Bools:
+    """A mask, with an empty rim of two pixels, whose gaps of up to two pixel widths are filled."""
+    axes = [axis for axis, size in enumerate(voxel) if size <= 2]
+    for combine, axis in product((np.logical_or, np.logical_and), axes):
+        mask = combine(mask, combine(np.roll(mask, 1, axis), np.roll(mask, -1, axis)))
+    return mask

@@ -42,7 +42,9 @@ def correction_odds(
     """
     odds, scene = evidence.odds, joint.bag_builder.scene
     added, free = np.zeros(odds.shape, np.float32), np.where(pins == 0, marks, np.int8(UNKNOWN))
-    grower = Grower(evidence.features.appearance, odds, probabilities, scene)
+    grower = Grower(
+        evidence.features.appearance, odds, probabilities, scene, evidence.features.aspect
+    )
     if scene and joint.spreading is not None:
         wrong = (free != UNKNOWN) & (free != grower.labels)
         if (deep := wrong & ~_beside(free, grower.labels)).any():
@@ -52,17 +54,18 @@ def correction_odds(
             )
             free = np.where(deep, np.int8(UNKNOWN), free)
     grown = grower(free)
-    y, x, signs = _signs(grown, len(odds))
-    added[:, y, x] = signs * np.maximum(_GROWN - signs * odds[:, y, x], 0)
-    y, x, signs = _signs(marks, len(odds))
-    added[:, y, x] = signs * CERTAIN - odds[:, y, x]
+    change, before = added.reshape(len(odds), -1), odds.reshape(len(odds), -1)
+    at, signs = _signs(grown, len(odds))
+    change[:, at] = signs * np.maximum(_GROWN - signs * before[:, at], 0)
+    at, signs = _signs(marks, len(odds))
+    change[:, at] = signs * CERTAIN - before[:, at]
     return added
 
 
-def _signs(marks: Ints, classes: int) -> tuple[Ints, Ints, Floats]:
-    """The rows and columns of N marked pixels, and (K, N): 1 for each one's class, and else -1."""
-    y, x = np.divmod(np.flatnonzero(marks != UNKNOWN), marks.shape[1])
-    return y, x, np.where(np.arange(classes)[:, None] == marks[y, x], 1, -1).astype(np.float32)
+def _signs(marks: Ints, classes: int) -> tuple[Ints, Floats]:
+    """The flat indices of N marked pixels, and (K, N): 1 for each one's class, and else -1."""
+    at = np.flatnonzero(marks != UNKNOWN)
+    return at, np.where(np.arange(classes)[:, None] == marks.take(at), 1, -1).astype(np.float32)
 
 
 def _beside(marks: Ints, labels: Ints) -> Bools:

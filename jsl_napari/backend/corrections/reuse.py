@@ -16,8 +16,9 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.threads import cached_property
-from jsl_napari.backend.features.extractor import Extractor, Features
+from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.novelty import Novelty, NoveltyDetector
+from jsl_napari.backend.features.tables import Features
 from jsl_napari.backend.jsl.joint import Interpretation
 from jsl_napari.backend.numerics.loss import class_shares
 from jsl_napari.backend.segments.ranking import BagBuilder
@@ -34,11 +35,11 @@ class Measured:
     @cached_property
     def cells(self) -> Ints:
         """(h, w) the SLIC superpixels of the image alone."""
-        return slic(self.features.appearance)
+        return slic(self.features.appearance, self.features.aspect)
 
 
 class Evidence:
-    """What a model makes of an image before any correction. `odds` is the final (K, h, w) F + G."""
+    """What a model makes of an image before any correction. Maps are made when first needed."""
 
     def __init__(
         self,
@@ -47,9 +48,13 @@ class Evidence:
         bag_builder: BagBuilder,
         detector: NoveltyDetector,
     ) -> None:
-        self.measured, self.features, self._bag_builder = measured, measured.features, bag_builder
-        self.inference, self.odds = inference, inference.odds()
-        self._detector = detector
+        self.measured, self.features, self.bag_builder = measured, measured.features, bag_builder
+        self.inference, self._detector = inference, detector
+
+    @cached_property
+    def odds(self) -> Floats:
+        """(K, h, w) the final F + G."""
+        return self.inference.odds()
 
     @cached_property
     def novelty(self) -> Novelty:
@@ -59,8 +64,8 @@ class Evidence:
     def partitioned(self, odds: Floats, keys: Ints | None) -> tuple[Ints, Superpixels]:
         """Superpixels split along the borders of these log-odds, and along `keys`."""
         beliefs = class_shares(odds, 0)
-        return self._bag_builder.partition(
-            self.measured.cells, self.features.appearance, beliefs, keys
+        return self.bag_builder.partition(
+            self.measured.cells, self.features.appearance, beliefs, keys, self.features.aspect
         )
 
     @cached_property

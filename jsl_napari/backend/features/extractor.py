@@ -1,104 +1,54 @@
-"""All the features of one image, and the fitted extractor that computes them.
+"""The fitted extractor, which computes all the features of one picture or volume.
 
-There are two tables. Region features (`regions`, `textons`, position and `dinov2`) have a row for
-each node of the grid. The filter bank (`filters`) has one for each pixel, and is kept as small maps
-that are interpolated on demand. `Features.columns` names the columns that each kind of weak learner
+Each plane gives region features (`regions`, `textons`, position and `dinov2`) and the flat filter
+bank (`filters`). In a volume, the first are pooled over the planes of each cell, and the second
+lead on to `volume_filters`. `Features.columns` names the columns that each kind of weak learner
 reads. A new feature is appended in `Extractor._compute`, and named in the model schema's CONSTANTS.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
-from itertools import accumulate, groupby
+from itertools import groupby
 from types import ModuleType
-from typing import Literal, TypeAlias
 
 import cv2
 import numpy as np
 
-from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.arrays import Bools, Floats
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.geometry import resized_along_z, smoothed_along_z
 from jsl_napari.backend.core.grid import STRIDE, Grid
-from jsl_napari.backend.core.pixels import CHUNK_SIDE, Crop, Pixels
+from jsl_napari.backend.core.pixels import CHUNK_SIDE, Crop, Pixels, PlaneOf, extent, read
 from jsl_napari.backend.core.progress import Work
-from jsl_napari.backend.core.resampling import resample, sample
-from jsl_napari.backend.core.threads import cached_property, in_threads, run_in_parallel
-from jsl_napari.backend.features.filters import filter_bank, scale_space, shrink
+from jsl_napari.backend.core.threads import in_threads, run_in_parallel
+from jsl_napari.backend.features.filters import (
+    SCALES,
+    filter_bank,
+    scale_space,
+    shrink,
+    smoothed_columns,
+)
 from jsl_napari.backend.features.normalisation import Calibration, Planes, Preprocessor
+from jsl_napari.backend.features.planes import zoomed
 from jsl_napari.backend.features.regions import region_features
+from jsl_napari.backend.features.tables import ON_GRID, Features, Reads
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
+from jsl_napari.backend.features.volume_filters import OCTAVES, volume_bank
 
-Reads: TypeAlias = Literal["regions", "tokens", "pixels", "levels", "patches"]
-"""The group of features that a weak learner reads.
-
-"regions" are the built-in region features, "tokens" DINOv2's, "pixels" the filter bank, "levels"
-the filter bank with raw brightness added, and "patches" the brightness plane itself.
-"""
-ON_GRID = ("regions", "tokens")
-"""The groups that exist at the nodes only."""
 TEXTON_IMAGES, _TEXTON_WINDOWS, _WINDOWS_EACH = 60, 6000, 300
 """Textons are learned from at most so many images, and from at least so many windows, in all and
 from each image. These bound the time of k-means."""
+_POOLED, _POOLED_TOKENS, _POOL = 2, 1, 0.6
+"""The most planes of a cell on which region features are measured, without DINOv2 and with it; and
+the sigma in cells by which they are then smoothed along Z. Stored models depend on them."""
 
 
-@dataclass(frozen=True)
-class Features:
-    """The features of one image, at the working scale."""
-
-    nodes: Floats
-    """(rows, columns, D) region features."""
-    responses: tuple[Floats, ...]
-    """The filter bank, in (C, h, w) groups of one resolution each."""
-    appearance: Floats
-    """(H, W, C) lightly smoothed planes, brightness first, for segments and patches."""
-    columns: dict[Reads, tuple[int, int]]
-    """The start and stop of each group's columns: in `nodes` if it is ON_GRID, and else in `at`."""
-    scales: tuple[float, ...]
-    """The scale of the filter in each column of `at`, in pixels."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Height and width."""
-        return self.appearance.shape[0], self.appearance.shape[1]
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that they take."""
-        return sum(array.nbytes for array in (self.nodes, self.appearance, *self.responses))
-
-    def within(self, box: Box) -> "Features":
-        """The features of a box whose corner lies on the grid."""
-        cells = Grid(self.shape).cells_of(box)
-        groups = [
-            np.ascontiguousarray(group[:, *cells.enlarged(group.shape[1] // len(self.nodes))])
-            for group in self.responses
-        ]
-        nodes, appearance = map(np.ascontiguousarray, (self.nodes[cells], self.appearance[box]))
-        return replace(self, nodes=nodes, responses=tuple(groups), appearance=appearance)
-
-    def at(self, pixels: Ints) -> Floats:
-        """The filter bank at some flat pixel indices: (len(pixels), d)."""
-        ys, xs = np.divmod(pixels.astype(np.int32, copy=False), np.int32(self.shape[1]))
-        out = np.empty((len(pixels), sum(map(len, self.responses))), np.float32)
-        for group, zoom, first in self._groups:
-            sample(group, zoom, ys, xs, out, first)
-        return out
-
-    def rows(self, top: int, bottom: int) -> Floats:
-        """The filter bank at every pixel of some rows: (d, pixels)."""
-        out = np.empty((sum(map(len, self.responses)), bottom - top, self.shape[1]), np.float32)
-        for group, zoom, first in self._groups:
-            resample(group, (zoom, zoom), top, out[first : first + len(group)])
-        return out.reshape(len(out), -1)
-
-    @cached_property
-    def _groups(self) -> list[tuple[Floats, float, int]]:
-        """Each group of responses, with its size over the image's and its first column."""
-        firsts = accumulate(map(len, self.responses), initial=0)
-        return [
-            (group, group.shape[1] / (len(self.nodes) * STRIDE), first)
-            for group, first in zip(self.responses, firsts, strict=False)
-        ]
+def _pooled_planes(cell: slice, most: int) -> list[int]:
+    """Evenly spread planes among those of a cell."""
+    depth = cell.stop - cell.start
+    count = min(depth, most)
+    return [cell.start + (2 * i + 1) * depth // (2 * count) for i in range(count)]
 
 
 def _padded_to_cells(planes: Planes) -> list[list[Floats]]:
@@ -122,7 +72,8 @@ def _replaced_on(padding: Bools, features: Features, other: Features | None) -> 
     """
 
     def maps_of(own: Features) -> list[Floats]:
-        return [own.appearance.transpose(2, 0, 1), own.nodes.transpose(2, 0, 1), *own.responses]
+        groups = (group[:, 0] for group in own.responses)
+        return [own.appearance.transpose(2, 0, 1), own.nodes.transpose(2, 0, 1), *groups]
 
     padding = Grid(padding.shape).padded(padding)
     for i, maps in enumerate(maps_of(features)):
@@ -149,7 +100,7 @@ def _repeated_beyond(box: Box, features: Features) -> Features:
     return replace(
         features,
         nodes=repeat(features.nodes, (0, 1), STRIDE),
-        responses=tuple(repeat(own, (1, 2), side // own.shape[1]) for own in features.responses),
+        responses=tuple(repeat(own, (2, 3), side // own.shape[2]) for own in features.responses),
         appearance=repeat(features.appearance, (0, 1), 1),
     )
 
@@ -179,12 +130,14 @@ class Extractor:
         count = max(_TEXTON_WINDOWS // len(calibrations), _WINDOWS_EACH)
 
         def windows_of(i: int) -> Floats:
-            calibration = calibrations[i]
+            calibration, image = calibrations[i], images[i]
+            if len(extent(image)) == 3:
+                image = PlaneOf(image, image.shape[0] // 2)
             box = calibration.panels[0].box
             if not scaling.scene:
                 middle = Box.at([(span.start + span.stop) // 2 for span in box], (0, 0))
-                box = middle.grown(int(CHUNK_SIDE / 2 / max(calibration.zoom)), images[i].shape)
-            planes = preprocessor.planes(Crop(images[i], box), calibration.within(box))
+                box = middle.grown(int(CHUNK_SIDE / 2 / max(calibration.zoom[-2:])), image.shape)
+            planes = preprocessor.planes(Crop(image, box), calibration.within(box))
             structure, colour, _ = _padded_to_cells(planes)
             return sample_windows(structure + colour, count, np.random.default_rng([seed, i]))
 
@@ -205,8 +158,65 @@ class Extractor:
     def __call__(self, image: Pixels, calibration: Calibration | None = None) -> Features:
         """The features of an image, or of a window of a larger one with its `calibration`."""
         calibration = calibration or self.preprocessor.calibration(image)
+        if self.preprocessor.scaling.volumetric:
+            return self._of_volume(image, calibration)
+        return self._of_plane(image, calibration)
+
+    def _of_volume(self, image: Pixels, calibration: Calibration) -> Features:
+        """The features of a volume, or of a picture as a volume of one plane."""
+        shape, aspect = zoomed(extent(image), calibration.zoom), self.preprocessor.scaling.step
+        planes = resized_along_z(read(image), shape[0]) if len(shape) == 3 else [read(image)]
+        grid = Grid((len(planes), *shape[-2:]), aspect)
+        cells = Box.whole(grid.shape, 1).split(grid.strides[:1])
+        pooled = [
+            _pooled_planes(cell[0], _POOLED_TOKENS if self.dinov2 else _POOLED) for cell in cells
+        ]
+        first = self._of_plane(planes[pooled[0][0]], calibration)
+        appearance = np.empty((len(planes), *first.appearance.shape), np.float32)
+        flat = [np.empty((len(g), len(planes), *g.shape[2:]), np.float32) for g in first.responses]
+        measured = {z for own in pooled for z in own}
+
+        def measure(z: int) -> Floats:
+            own = (
+                first
+                if z == pooled[0][0]
+                else self._of_plane(planes[z], calibration, z in measured)
+            )
+            appearance[z] = own.appearance
+            for stack, group in zip(flat, own.responses, strict=True):
+                stack[:, z] = group[:, 0]
+            return own.nodes
+
+        nodes = [*in_threads(measure, range(len(planes)))]
+        layers = np.array([np.mean([nodes[z] for z in own], 0) for own in pooled])
+        layers = smoothed_along_z(layers, _POOL * STRIDE / (grid.strides[0] * aspect))
+        maps = [response for group in flat for response in group]
+        bank = [
+            group
+            for columns in smoothed_columns(
+                len(self.preprocessor.profiles), self.preprocessor.channels == 3
+            )
+            for group in volume_bank({octave: maps[columns[octave]] for octave in OCTAVES}, grid)
+        ]
+        scales = [scale for own, _ in bank for scale in own]
+        columns = {
+            kind: (start, stop) if kind in ON_GRID else (start + len(scales), stop + len(scales))
+            for kind, (start, stop) in first.columns.items()
+        }
+        columns |= {
+            "voxels": (0, columns["pixels"][1]),
+            "levels": (0, columns["levels"][1]),
+        }
+        appearance = smoothed_along_z(appearance, SCALES[0] / aspect)
+        if len(shape) == 2:
+            layers, appearance = layers[0], appearance[0]
+        responses = (*(group for _, group in bank), *flat)
+        return Features(layers, responses, appearance, columns, (*scales, *first.scales), aspect)
+
+    def _of_plane(self, image: Pixels, calibration: Calibration, regions: bool = True) -> Features:
+        """The flat features of one plane. Without `regions`, its nodes have no columns."""
         planes = self.preprocessor.planes(image, calibration)
-        features = self._compute(planes)
+        features = self._compute(planes, regions)
         if planes.boxes == [Box.whole(features.shape)]:
             return features
         if self.scene and len(planes.boxes) == 1:
@@ -217,10 +227,10 @@ class Extractor:
         if not self.preprocessor.padded:
             return _replaced_on(padding, features, None)
         as_it_is = self.preprocessor.planes(image, calibration, mirror=False)
-        return _replaced_on(padding, features, self._compute(as_it_is))
+        return _replaced_on(padding, features, self._compute(as_it_is, regions))
 
-    def _compute(self, planes: Planes) -> Features:
-        """All groups of features, from the normalised planes."""
+    def _compute(self, planes: Planes, regions: bool) -> Features:
+        """All groups of flat features, from the normalised planes."""
         structure, colour, raw = _padded_to_cells(planes)
         spaces, colour_spaces = ([scale_space(p) for p in kind] for kind in (structure, colour))
         grid = Grid(structure[0].shape)
@@ -229,27 +239,32 @@ class Extractor:
             scales, responses = zip(*filter_bank(spaces, colour_spaces), strict=True)
             return scales, [np.stack(list(group)) for _, group in groupby(responses, len)]
 
-        *nodes, (scales, groups) = run_in_parallel(
+        described = (
             lambda: region_features(structure, spaces, colour, self.scene, self.dense_patterns),
             lambda: texton_features(structure + colour, self.textons),
-            bank,
         )
+        *nodes, (scales, groups) = run_in_parallel(*described * regions, bank)
         if self.scene:
             nodes.append(_positions(grid, planes.boxes))
-        built_in, filters = sum(part.shape[2] for part in nodes), len(scales)
-        columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in), "pixels": (0, filters)}
-        if self.dinov2:
+        built_in, count = sum(part.shape[2] for part in nodes), len(scales)
+        columns: dict[Reads, tuple[int, int]] = {"regions": (0, built_in), "pixels": (0, count)}
+        if self.dinov2 and regions:
             rgb = self.preprocessor.as_rgb(structure + colour)
             nodes.append(_dinov2().token_features(rgb, grid.nodes))
             columns = {"tokens": (built_in, built_in + nodes[-1].shape[2]), **columns}
         if raw:
             groups.append(np.stack([shrink(plane, 2) for plane in raw]))
-            columns["levels"] = 0, filters + len(raw)
+            columns["levels"] = 0, count + len(raw)
         height, width = planes.structure[0].shape
         shown = [levels[0][:height, :width] for levels in spaces]
         shown += [2 * levels[0][:height, :width] for levels in colour_spaces]
-        appearance, scales = np.atleast_3d(cv2.merge(shown)), scales + (1,) * len(raw)
-        return Features(np.dstack(nodes), tuple(groups), appearance, columns, scales)
+        return Features(
+            np.dstack(nodes or [np.empty((*grid.nodes, 0), np.float32)]),
+            tuple(group[:, None] for group in groups),
+            np.atleast_3d(cv2.merge(shown)),
+            columns,
+            scales + (1,) * len(raw),
+        )
 
 
 def _dinov2() -> ModuleType:

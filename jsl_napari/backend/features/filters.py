@@ -1,5 +1,7 @@
 """The filter bank: smoothed values, slopes, curvatures and texture energy at every pixel."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 
@@ -85,3 +87,12 @@ def filter_bank(
                 bank += [(max(2 * scale, 4), blur(shrink(own, 2), 1.5)) for own in energies]
     bank += [(SCALES[octave], levels[octave]) for levels in colour for octave in _COLOUR_OCTAVES]
     return sorted(bank, key=lambda entry: -len(entry[1]))
+
+
+@cache
+def smoothed_columns(planes: int, colour: bool) -> list[list[int]]:
+    """Where the `filter_bank` of so many structure planes has each one's value at each octave."""
+    # A flat plane has no slope or curvature, so only its smoothed values show its number.
+    spaces = [scale_space(np.full((16, 16), n + 1, np.float32)) for n in range(planes + 2 * colour)]
+    values = np.array([own[0, 0] for _, own in filter_bank(spaces[:planes], spaces[planes:])])
+    return [np.flatnonzero(np.abs(values - n - 1) < 0.5).tolist() for n in range(planes)]

@@ -28,7 +28,7 @@ from jsl_napari.backend.features.planes import (
     zoomed,
 )
 from jsl_napari.backend.features.shading import Shading
-from jsl_napari.backend.features.tones import Exposure, ImageSample, Tones, places
+from jsl_napari.backend.features.tones import Exposure, ImageSample, Tones, places, sample_of
 
 _CONTRAST = 0.2
 """The standard deviation of a typical standardised plane: about that of a photograph."""
@@ -68,6 +68,7 @@ class Calibration:
 
     def within(self, window: Box) -> "Calibration":
         """The calibration of a window of the image, in the window's coordinates."""
+        window = Box(window[-2:])  # All planes of a volume have the same panels.
         inside = [panel for panel in self.panels if panel.box.meets(window)] or self.panels[:1]
         return replace(
             self, panels=tuple(replace(p, box=p.box.relative_to(window)) for p in inside)
@@ -145,7 +146,7 @@ class Preprocessor:
             return cls(channels, scaling)
 
         def look(image: Pixels) -> tuple[tuple[Tones, ...], bool, bool]:
-            sample = ImageSample(image, channels, scaling.zoom(image))
+            sample = sample_of(image, channels, scaling.zoom(image))
             options = True, Tolerances.shading
             tones = sample.stack_tones(*options) or sample.lighting(sample.box, *options).tones
             return tones, sample.margin >= _BAR, len(sample.panels()) > 1
@@ -163,7 +164,7 @@ class Preprocessor:
     def calibration(self, image: Pixels) -> Calibration:
         """Measure a whole image."""
         channels_of(image)
-        sample = ImageSample(image, self.channels, self.scaling.zoom(image))
+        sample = sample_of(image, self.channels, self.scaling.zoom(image))
         if self.scaling.scene:
             boxes = sample.panels((self.scaling.area or 0) // 2)
             panels = tuple(
@@ -209,12 +210,12 @@ class Preprocessor:
         return [same] if 1 / 5 < level / same < 5 else [nearest, same]
 
     def planes(self, image: Pixels, calibration: Calibration, mirror: bool = True) -> Planes:
-        """Normalise an image, or a window of one with the window's calibration.
+        """Normalise a picture or a volume's plane, or a window with the window's calibration.
 
         Panels are mirrored into the padding, so that features near it are those of an image's
         edge. Without `mirror`, all of it is taken as it is, under the first panel's exposure.
         """
-        shape = zoomed(image.shape, calibration.zoom)
+        shape = zoomed(image.shape, calibration.zoom[-2:])
         structure, colour = working_planes(image, self.channels, calibration.limits, shape)
         planes, everything = [*structure, *colour], Box.whole(shape)
         ratios = [size / full for size, full in zip(shape, image.shape, strict=False)]
@@ -273,7 +274,7 @@ class Preprocessor:
 
 
 def _mirrored(
-    parts: Sequence[list[Floats]], boxes: Sequence[Box], shape: tuple[int, int, int]
+    parts: Sequence[list[Floats]], boxes: Sequence[Box], shape: tuple[int, ...]
 ) -> list[Floats]:
     """Planes of `shape` that hold each part in its box, and its mirror image around that."""
     planes = np.zeros(shape, np.float32)

@@ -143,7 +143,7 @@ class NoveltyDetector:
 
     def __call__(self, grid: Floats) -> Novelty:
         """The novelty of an image's (rows, columns, D) region features."""
-        count, columns = len(grid) * grid.shape[1], self._columns
+        count, columns = grid[..., 0].size, self._columns
         nodes = _subsample(grid.reshape(count, -1))
         weight = columns.structure(nodes)
         if not weight.any():

@@ -5,8 +5,8 @@ to one pixel size.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypeVar
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Array, Floats
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.core.pixels import Pixels, extent, read
 
 MAX_CHANNELS = 64
 MAX_PIXELS = 40_000_000
@@ -26,29 +26,31 @@ _AROUND = np.mgrid[:5, :5].reshape(2, -1)
 
 Limits: TypeAlias = tuple[tuple[float, ...], tuple[float, ...]]
 """For each channel, the values below and above which a lone pixel is a fault of the sensor."""
-Zoom: TypeAlias = tuple[float, float]
-"""Working pixels for each of the image's, down and across."""
+Zoom: TypeAlias = tuple[float, ...]
+"""Working pixels for each of the image's, down and across; in a volume, along Z first."""
+
+T = TypeVar("T", float, tuple[float, float])
 
 _SAME = 1.1
 """Pixel sizes within this factor count as the same: resampling would blur more than it mends."""
-_MOST_ZOOM, _LEAST_ZOOM = 8, 1 / 32
+_MOST_ZOOM, _MOST_DEEP_ZOOM, _LEAST_ZOOM = 8, 32, 1 / 32
 """Past these, a pixel size is likelier to be in the wrong unit than to be of the same specimen."""
 
 
 def channels_of(image: Pixels) -> int:
     """How many channels an image has, or an error that says why it is no image."""
     shape = tuple(image.shape)
-    if len(shape) not in (2, 3) or 0 in shape or np.dtype(image.dtype).kind not in "buif":
+    if len(shape) not in (2, 3, 4) or 0 in shape or np.dtype(image.dtype).kind not in "buif":
         raise JslError(
             "An image must be an array of numbers of shape (H, W) or (H, W, C), "
             f"not {image.dtype} of shape {shape}."
         )
-    if len(shape) == 3 and shape[2] > MAX_CHANNELS:
+    if len(shape) > 2 and shape[-1] > MAX_CHANNELS:
         raise JslError(
-            f"An image of shape {shape} would have {shape[2]} channels, and the limit "
+            f"An image of shape {shape} would have {shape[-1]} channels, and the limit "
             f"is {MAX_CHANNELS}. If its channels come first, name its axes."
         )
-    return shape[2] if len(shape) == 3 else 1
+    return shape[-1] if len(shape) > 2 else 1
 
 
 def with_channels(image: Array, channels: int) -> Array:
@@ -112,7 +114,7 @@ def _without_hot_pixels(values: Floats, limits: Limits) -> Floats:
 
 
 def working_planes(
-    image: Pixels, channels: int, limits: Limits, shape: tuple[int, int]
+    image: Pixels, channels: int, limits: Limits, shape: tuple[int, ...]
 ) -> tuple[list[Floats], list[Floats]]:
     """An image resized to `shape`: structure planes, whose texture counts, and colour planes.
 
@@ -143,13 +145,21 @@ def working_planes(
     return [brightness], colour
 
 
-def zoomed(shape: tuple[int, ...], zoom: Zoom) -> tuple[int, int]:
+def zoomed(shape: tuple[int, ...], zoom: Zoom) -> tuple[int, ...]:
     """The size at which an image or window of `shape` is analysed."""
-    return max(round(shape[0] * zoom[0]), 1), max(round(shape[1] * zoom[1]), 1)
+    return tuple(max(round(size * factor), 1) for size, factor in zip(shape, zoom, strict=False))
 
 
 def _spacing_of(image: Pixels) -> tuple[float, float] | None:
     return getattr(image, "spacing", None)
+
+
+def _aspect_of(image: Pixels) -> float | None:
+    return getattr(image, "aspect", None) if len(extent(image)) == 3 else None
+
+
+def _median(values: Sequence[T]) -> T | None:
+    return sorted(values)[len(values) // 2] if values else None
 
 
 @dataclass(frozen=True)
@@ -160,16 +170,31 @@ class Scaling:
     """The pixels that a scene is resized to; None for micrographs."""
     spacing: tuple[float, float] | None = None
     """The height and width in µm of a micrograph's working pixels, if the training stated any."""
+    volumetric: bool = False
+    """Whether the model learned from volumes, and so has features and context in 3D."""
+    aspect: float | None = None
+    """The working step between planes, in working pixels, if the training volumes stated any."""
 
     def __post_init__(self) -> None:
-        if (self.area is not None and self.area < 1) or min(self.spacing or [1]) <= 0:
+        if (self.area is not None and self.area < 1) or min(*(self.spacing or [1]), self.step) <= 0:
             raise ValueError("no image fits this scale")
 
     @classmethod
     def learn(cls, images: Sequence[Pixels], area: int | None) -> "Scaling":
         """For scenes of this `area`, or else for micrographs at their median pixel size."""
-        stated = sorted(filter(None, map(_spacing_of, images)))
-        return cls(area, stated[len(stated) // 2] if stated and area is None else None)
+        spacing = _median([*filter(None, map(_spacing_of, images))]) if area is None else None
+        if all(len(extent(image)) == 2 for image in images):
+            return cls(area, spacing)
+        if spacing and max(spacing) > _SAME * min(spacing):
+            spacing = (side := (spacing[0] * spacing[1]) ** 0.5), side
+        flat = cls(area, spacing, True)
+        aspects = [own * flat.zoom(image)[-1] for image in images if (own := _aspect_of(image))]
+        return replace(flat, aspect=_median(aspects))
+
+    @property
+    def step(self) -> float:
+        """`aspect`, or else 1: voxels of unknown proportions are taken for cubes."""
+        return 1.0 if self.aspect is None else self.aspect
 
     @property
     def scene(self) -> bool:
@@ -183,7 +208,25 @@ class Scaling:
         return zoom, zoom
 
     def zoom(self, image: Pixels) -> Zoom:
-        """The zoom for a whole image. A micrograph that states no pixel size keeps its pixels."""
+        """The zoom for a whole image. A micrograph that states no pixel size keeps its pixels.
+
+        A volume that states no step between its planes is taken to have the model's proportions.
+        """
+        if len(extent(image)) == 2:
+            return self._plane_zoom(image)
+        if not self.volumetric:
+            raise JslError("This model labels planes, not volumes. Give it one plane at a time.")
+        flat, own = self._plane_zoom(image), _aspect_of(image)
+        deep = flat[1] * (own / self.aspect if own and self.aspect else 1)
+        if not _LEAST_ZOOM <= deep <= _MOST_DEEP_ZOOM:
+            raise JslError(
+                f"The volume's planes are {deep:.3g} times as far apart as those that the model "
+                "learned from. That is too different to label it. If the Z step is wrong, correct "
+                "it; if not, label it plane by plane (--planes), or train a model on it."
+            )
+        return 1 if max(deep, 1 / deep) < _SAME else deep, *flat
+
+    def _plane_zoom(self, image: Pixels) -> Zoom:
         if self.scene:
             return self.scene_zoom(image.shape)
         if self.spacing is None or (own := _spacing_of(image)) is None:

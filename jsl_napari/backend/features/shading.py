@@ -37,6 +37,12 @@ class Shading:
     offset: float
     coefficients: tuple[float, ...]
 
+    @classmethod
+    def median(cls, some: "list[Shading]") -> "Shading":
+        """The typical one of several."""
+        offset, *rest = np.median([(own.offset, *own.coefficients) for own in some], 0).tolist()
+        return cls(offset, tuple(rest))
+
     def removed(self, values: Floats, y: Floats, x: Floats) -> Floats:
         """The (len(y), len(x)) values at these rows and columns, as under even light."""
         one, down, across, yy, xy, xx = self.coefficients
@@ -122,7 +128,7 @@ def fit_shading(values: Floats, y: Floats, x: Floats, least: float) -> Shading |
     Shading of less than `least` times their standard deviation is left as it is.
     """
     low, high = np.sort(values, None)[[values.size // 100, -1 - values.size // 100]].tolist()
-    if min(values.shape) < 2 * _BLOCKS or high - low <= 1e-6 * abs(high):
+    if least == np.inf or min(values.shape) < 2 * _BLOCKS or high - low <= 1e-6 * abs(high):
         return None
     # The offset keeps a background near zero from passing for very dim light.
     offset = max(0.5 * (high - low) - low, 0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.pixels import Pixels, read_parts
+from jsl_napari.backend.core.pixels import Pixels, PlaneOf, read_parts
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.features.panels import content, montage
 from jsl_napari.backend.features.planes import (
@@ -35,6 +35,8 @@ _GRID = 80
 """Tones are sampled at this many places along each side, which gives a median to 0.02 spreads."""
 _PLANES = 8
 """How many planes of a stack its tones are measured on."""
+_SHADED = 0.7
+"""The share of a volume's planes that must show shading. In fewer, it is the specimen's shape."""
 
 
 class Exposure(NamedTuple):
@@ -237,11 +239,59 @@ class ImageSample:
         return known[options]
 
 
+def _spread_over(count: int) -> list[int]:
+    """Which of so many planes are measured."""
+    some = min(count, _PLANES)
+    return [(2 * i + 1) * count // (2 * some) for i in range(some)]
+
+
 def _stack_tones(
     planes: Sequence[Pixels], channels: int, zoom: Zoom, smoothing: bool, least_shading: float
 ) -> tuple[Tones, ...]:
-    count, measured = min(len(planes), _PLANES), []
-    for i in range(count):
-        sample = ImageSample(planes[(2 * i + 1) * len(planes) // (2 * count)], channels, zoom)
-        measured.append(sample.lighting(sample.box, smoothing, least_shading).tones)
+    samples = (ImageSample(planes[i], channels, zoom) for i in _spread_over(len(planes)))
+    measured = [own.lighting(own.box, smoothing, least_shading).tones for own in samples]
     return tuple(map(Tones.pooled, zip(*measured, strict=True)))
+
+
+class VolumeSample(ImageSample):
+    """Some planes of a volume, measured as one image.
+
+    All its planes get the same box, shading and exposure, or differences along Z would show those.
+    """
+
+    def __init__(self, volume: Pixels, channels: int, zoom: Zoom) -> None:
+        planes = [PlaneOf(volume, z) for z in _spread_over(volume.shape[0])]
+        self._planes = [ImageSample(plane, channels, zoom[1:]) for plane in planes]
+        vars(self).update(vars(self._planes[0]), zoom=zoom)
+        starts, stops = zip(*((own.box.start, own.box.stop) for own in self._planes), strict=True)
+        self.box = Box.between(np.min(starts, 0).tolist(), np.max(stops, 0).tolist())
+        self.margin = min(own.margin for own in self._planes)
+        lows, highs = zip(*(own.limits for own in self._planes), strict=True)
+        self.limits = tuple(np.min(lows, 0).tolist()), tuple(np.max(highs, 0).tolist())
+
+    def panels(self, least_area: int = 0) -> list[Box]:
+        return [self.box]
+
+    def lighting(self, box: Box, smoothing: bool, least_shading: float) -> Lighting:
+        """The planes' tones together. Shading counts only if nearly all of them show it."""
+
+        def measured(least: float) -> list[Lighting]:
+            return [own.lighting(box, smoothing, least) for own in self._planes]
+
+        shaded = measured(least_shading)
+        found = [[*filter(None, own)] for own in zip(*(s.shadings for s in shaded), strict=True)]
+        common = [
+            Shading.median(own) if len(own) > _SHADED * len(shaded) else None for own in found
+        ]
+        refit = any(own and not shading for own, shading in zip(found, common, strict=True))
+        plain = measured(np.inf) if refit else shaded
+        tones = (
+            Tones.pooled([own.tones[i] for own in (shaded if shading else plain)])
+            for i, shading in enumerate(common)
+        )
+        return Lighting(tuple(common), tuple(tones))
+
+
+def sample_of(image: Pixels, channels: int, zoom: Zoom) -> ImageSample:
+    """The sample of a picture or of a volume."""
+    return (VolumeSample if len(zoom) == 3 else ImageSample)(image, channels, zoom)

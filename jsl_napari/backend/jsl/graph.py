@@ -61,7 +61,7 @@ def consistency_graph(
     borders = _borders(np.ascontiguousarray(table.T), first, graph.starts, graph.heads, cues)
     s, t = np.nonzero(np.triu(compatible & (borders[:, 0] > 0)))
     total = graph.area[first:last].sum()
-    length, strength, contrast = borders[s, :3, t].T / np.sqrt(total)
+    length, strength, contrast = borders[s, :3, t].T / graph.breadth(total)
     area, centre, belief = shapes.area[span], shapes.centre[span], shapes.belief[span]
     small, large = np.sort([area[s], area[t]], axis=0)
     offset = np.abs(centre[s] - centre[t]) + 1e-3

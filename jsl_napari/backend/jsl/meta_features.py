@@ -13,7 +13,6 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
-from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.numerics.loss import best_steps, class_shares, log_odds
 from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
@@ -121,9 +120,9 @@ def principal_axes(regions: Floats) -> Floats:
 
 def superpixel_descriptors(graph: Superpixels, nodes: Floats, axes: Floats) -> Floats:
     """(n, A) the grid's region features at each superpixel's centre, along (D, A) `axes`."""
-    y, x = graph.moments[:, :2].round().astype(int).T
+    centres = np.ravel_multi_index(graph.centre.round().astype(int).T, graph.grid.shape)
     projected = nodes.reshape(-1, len(axes)) @ axes
-    return Grid(graph.shape).interpolation(y * graph.shape[1] + x) @ projected
+    return graph.grid.interpolation(centres) @ projected
 
 
 def _inputs(pool: Pool, descriptors: Floats, classes: int) -> tuple[Floats, Floats]:

@@ -75,11 +75,12 @@ def pixel_weights(graph: Superpixels, scene: bool) -> Floats:
     """(n,) what a pixel of each superpixel counts for in the terms that go by area.
 
     In a scene all count alike. In a micrograph an object counts by the square root of its area, or
-    the background would outweigh every small one.
+    the background would outweigh every small one. In a volume, that is the area of its section.
     """
     if scene:
         return np.full(len(graph), _SCENE_WEIGHT / graph.area.sum())
-    return (_UNIT_OBJECT * graph.group_areas[:, 1]) ** -0.5
+    areas = graph.group_areas[:, 1]
+    return np.sqrt(graph.grid.section(areas) / _UNIT_OBJECT) / areas
 
 
 def label_features(weight: Floats, overlap: Floats, detector: Floats, share: Floats) -> Floats:

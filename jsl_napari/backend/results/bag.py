@@ -26,7 +26,7 @@ class Bag:
     areas : (S,) array
         In pixels of the image.
     centroids : (S, 2) array
-        Rows and columns.
+        Rows and columns. In a volume they are (S, 3), with the plane first.
     class_scores : (S, K) array
         The predicted share of each class in each segment.
     marginals : (S, K) array
@@ -60,7 +60,7 @@ class Bag:
         """Each segment's row in the interpretation."""
         self.scores: Floats = np.empty(0, np.float32)
         self.areas: Floats = np.empty(0, np.float32)
-        self.centroids: Floats = np.empty((0, 2))
+        self.centroids: Floats = np.empty((0, len(canvas.shape)))
         self.class_scores: Floats = np.empty((0, len(canvas.class_ids)), np.float32)
         self.sources: tuple[str, ...] = ()
         if interpretation is not None:
@@ -81,9 +81,9 @@ class Bag:
         assert self._interpretation is not None
         return self._interpretation.pool.segments.members[self.order].T.tocsr()
 
-    def superpixels(self, rows: Ints | int, columns: Ints | int) -> Ints:
-        """The superpixel at each of some pixels. `rows` and `columns` broadcast."""
-        return self._superpixels[nearest(self._canvas, self._superpixels.shape, rows, columns)]
+    def superpixels(self, *place: Ints | int) -> Ints:
+        """The superpixel at each of some pixels, whose (planes,) rows and columns broadcast."""
+        return self._superpixels[nearest(self._canvas, self._superpixels.shape, *place)]
 
     def members(self, index: int) -> Bools:
         """(n,) True for the superpixels of one segment."""
@@ -108,18 +108,18 @@ class Bag:
     def box(self, members: Bools) -> Box:
         """The pixels around some of the (n,) superpixels."""
         assert self._interpretation is not None
-        corners = self._interpretation.pool.graph.box[members]
-        start = corners[:, :2].min(0) * self._zoom
-        stop = np.minimum(np.ceil(corners[:, 2:].max(0) * self._zoom), self._canvas.shape)
+        starts, stops = np.hsplit(self._interpretation.pool.graph.box[members], 2)
+        start = starts.min(0) * self._zoom
+        stop = np.minimum(np.ceil(stops.max(0) * self._zoom), self._canvas.shape)
         return Box.between(start.astype(int).tolist(), stop.astype(int).tolist())
 
-    def at(self, pixel: tuple[int, int]) -> Ints:
+    def at(self, pixel: tuple[int, ...]) -> Ints:
         """The segments that hold a pixel.
 
         Parameters
         ----------
-        pixel : (int, int)
-            Its row and column.
+        pixel : tuple of int
+            Its row and column, after its plane in a volume.
 
         Returns
         -------

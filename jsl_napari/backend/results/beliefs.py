@@ -11,9 +11,8 @@ from jsl_napari.backend.brf.messages import Message
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.canvas import Canvas, nearest
-from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.threads import cached_property
-from jsl_napari.backend.features.extractor import ON_GRID
+from jsl_napari.backend.features.tables import ON_GRID
 from jsl_napari.backend.numerics.loss import logistic
 
 
@@ -84,9 +83,8 @@ class RoundMaps:
         return self.inference.field.rounds[self.round].description
 
     def _cells(self, nodes: Bools) -> Bools:
-        height, width = self.inference.features.shape
-        pixels = nodes.repeat(STRIDE, 0).repeat(STRIDE, 1)[:height, :width]
-        return np.stack([self.canvas.ids(pixels[..., k]) for k in range(nodes.shape[2])])
+        pixels = self.inference.features.grid.repeated(nodes)
+        return np.stack([self.canvas.ids(pixels[..., k]) for k in range(nodes.shape[-1])])
 
 
 @dataclass(frozen=True)
@@ -121,11 +119,10 @@ class Beliefs(Sequence[RoundMaps]):
             return RoundMaps(self.inference, self.canvas, t - 1, self.corrections)
         return RoundMaps(self.inference, self.canvas, t)
 
-    def working(self, rows: Ints | int, columns: Ints | int) -> Ints:
-        """Flat indices at the working scale of some pixels. `rows` and `columns` broadcast."""
+    def working(self, *place: Ints | int) -> Ints:
+        """Flat working indices of some pixels, whose (planes,) rows and columns broadcast."""
         shape = self.inference.features.shape
-        y, x = nearest(self.canvas, shape, rows, columns)
-        return np.ravel(y * shape[1] + x)
+        return np.ravel(np.ravel_multi_index(nearest(self.canvas, shape, *place), shape))
 
     def at(self, pixels: Ints, rounds: Sequence[int]) -> tuple[Floats, Floats]:
         """(R, N, K) F and G at N `working` pixels after each of R entries, without whole maps."""
@@ -139,9 +136,9 @@ class Beliefs(Sequence[RoundMaps]):
 
 def first_context(inference: Inference) -> list[int | None]:
     """For each class, the first round after which its G is not zero everywhere, if any."""
-    sent = np.array([state.G.any((0, 1)) for state in inference.states])
+    sent = np.array([state.G.reshape(-1, state.G.shape[-1]).any(0) for state in inference.states])
     for t, planes in inference.fine_messages(len(sent) - 1).items():
-        sent[t, : len(planes)] |= planes.any((1, 2))
+        sent[t, : len(planes)] |= planes.reshape(len(planes), -1).any(1)
     return [int(rounds.argmax()) if rounds.any() else None for rounds in sent.T]
 
 
@@ -177,9 +174,8 @@ def strongest_feature(inference: Inference, t: int, k: int, pixels: Ints) -> Fea
     if step.network is None or not step.updates(len(inference.field.prior))[k]:
         return None
     if step.reads in ON_GRID:
-        x = features.nodes.reshape(-1, features.nodes.shape[2])
-        distinct, back = np.unique(Grid(features.shape).node_of(pixels), return_inverse=True)
-        x = x[distinct]
+        distinct, back = np.unique(features.grid.node_of(pixels), return_inverse=True)
+        x = features.regions[distinct]
     else:
         x, back = features.at(pixels), np.arange(len(pixels))
     weights = np.sum([abs(net.hidden) @ abs(net.output[:, k]) for net in step.network.members], 0)

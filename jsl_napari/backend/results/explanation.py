@@ -16,13 +16,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments, cell_means
+from jsl_napari.backend.brf.fragments import THRESHOLDS, Fragments
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.messages import Message
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.canvas import blended
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.jsl.mixing import Mixing
 from jsl_napari.backend.numerics.loss import class_shares, logistic
@@ -121,7 +120,7 @@ def explain(
     tilings: Tilings,
     mixing: Mixing,
     working: Floats,
-    pixel: tuple[int, int],
+    pixel: tuple[int, ...],
     rival: int | None = None,
     kept: tuple[Tilings, Bools] | None = None,
 ) -> Explanation:
@@ -131,6 +130,8 @@ def explain(
     `kept` holds the tilings before any correction, and the (h, w) pixels that they still decide.
     """
     canvas, ids = beliefs.canvas, beliefs.canvas.class_ids
+    if len(pixel) != len(canvas.shape):
+        raise JslError("Name the pixel's plane in a volume, and none in a picture.")
     if not all(0 <= at < size for at, size in zip(pixel, canvas.shape, strict=True)):
         raise JslError(f"The pixel {pixel} lies outside the image, of shape {canvas.shape}.")
     if rival is not None and rival not in ids:
@@ -194,7 +195,7 @@ def _terms(beliefs: Beliefs, pixel: Ints) -> list[tuple[Part, Floats]]:
 
 
 def _readings(
-    tilings: Tilings, pixel: tuple[int, int], ids: tuple[int, ...]
+    tilings: Tilings, pixel: tuple[int, ...], ids: tuple[int, ...]
 ) -> tuple[Reading | None, Reading | None]:
     """The winner and the runner-up at a pixel."""
     segments, classes = tilings.covering(pixel)
@@ -220,13 +221,13 @@ def context_by_sender(inference: Inference, pixel: Ints) -> Floats:
     classes = len(inference.field.prior)
     sent, corners = (
         np.zeros((classes + 1, classes)),
-        Grid(inference.features.shape).interpolation(pixel),
+        inference.features.grid.interpolation(pixel),
     )
     for node, weight in zip(corners.indices, corners.data, strict=True):
-        y, x = divmod(int(node), inference.states[0].G.shape[1])
-        updated = _last_update(inference, y, x)
+        at = tuple(map(int, np.unravel_index(node, inference.features.grid.nodes)))
+        updated = _last_update(inference, at)
         for t in set(updated[updated > 0].tolist()):
-            sent += weight * _sent(inference, t, y, x) * (updated == t)
+            sent += weight * _sent(inference, t, at) * (updated == t)
     return sent
 
 
@@ -241,25 +242,25 @@ def _context_by_message(inference: Inference, pixel: Ints) -> dict[str, Floats]:
     return sent
 
 
-def _last_update(inference: Inference, y: int, x: int) -> Ints:
+def _last_update(inference: Inference, node: tuple[int, ...]) -> Ints:
     """(K,) the last round that set G at a node, or 0. The cascade stops each class on its own."""
     updated = np.zeros(len(inference.field.prior), int)
     for t, before in enumerate(inference.states[:-1], 1):
         if inference.field.rounds[t].message is not None:
-            updated[~(before.rejected[y, x] | before.detected[y, x])] = t
+            updated[~(before.rejected[node] | before.detected[node])] = t
     return updated
 
 
-def _sent(inference: Inference, t: int, y: int, x: int) -> Floats:
+def _sent(inference: Inference, t: int, node: tuple[int, ...]) -> Floats:
     """`context_by_sender` at one node, as round t worked it out from the round before."""
     fragments, total = inference.field.fragments, total_message(inference.field, t)
     assert fragments is not None
     assert total is not None
     before, known = inference.states[t - 1], fragments.masks.shape[2]
     steps = np.arange(1 - 2**fragments.rings, 2**fragments.rings)
-    height, width, classes = before.G.shape
-    around = np.ix_(np.clip(y + steps, 0, height - 1), np.clip(x + steps, 0, width - 1))
-    means = cell_means(logistic(before.F[around] + before.G[around])[..., :known], fragments.rings)
+    *counts, classes = before.G.shape
+    around = np.ix_(*(np.clip(at + steps, 0, n - 1) for at, n in zip(node, counts, strict=True)))
+    means = fragments.means(logistic(before.F[around] + before.G[around])[..., :known])
     usual = np.tile(logistic(inference.field.prior[:known]), fragments.masks.shape[1])
     actual, baseline = (_split(total, fragments, m) for m in (means[len(means) // 2], usual))
     sent = np.zeros((classes + 1, classes))

@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 from skimage.segmentation import relabel_sequential
 
 from jsl_napari.backend.core.arrays import Bools, Ints
+from jsl_napari.backend.core.geometry import as_volume
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.segments.connected import pieces
 from jsl_napari.backend.segments.superpixels import Superpixels
@@ -43,7 +44,7 @@ def objects_of(labels: Ints, seeds: Ints, things: Bools, least: float, pins: Int
     free = wanted if pins is None else wanted & (pins == 0)
     kinds, objects = np.where(free, labels, -1), np.where(free, seeds, 0).astype(np.int32)
     objects[np.bincount(objects.ravel())[objects] < least] = 0
-    _spread(objects, kinds)
+    _spread(as_volume(objects), as_volume(kinds))
     left = free & (objects == 0)
     objects[left] = pieces(kinds, left, 0)[left] + objects.max() + 1
     objects[np.bincount(objects.ravel())[objects] < least] = 0
@@ -55,17 +56,24 @@ def objects_of(labels: Ints, seeds: Ints, things: Bools, least: float, pins: Int
 @kernel
 def _spread(objects: Ints, labels: Ints) -> None:
     """Grow each object, breadth first, into the unclaimed pixels of its class."""
-    height, width = objects.shape
+    depth, height, width = objects.shape
+    flat, kinds = objects.ravel(), labels.ravel()
     queue, size, done = np.empty(objects.size, np.int32), 0, 0
-    for pixel in range(objects.size):
-        if objects.flat[pixel]:
+    # Only those beside an unclaimed pixel can grow, and those are few.
+    beside = np.zeros(len(flat), np.bool_)
+    for pixel in range(len(flat)):
+        if not flat[pixel] and kinds[pixel] >= 0:
+            for step in (1, width, height * width):
+                beside[max(pixel - step, 0)] = beside[min(pixel + step, len(flat) - 1)] = True
+    for pixel in range(len(flat)):
+        if beside[pixel] and flat[pixel]:
             queue[size], size = pixel, size + 1
     while done < size:
-        row, column = divmod(queue[done], width)
-        done += 1
-        for dy, dx in ((0, 1), (1, 0), (0, -1), (-1, 0)):
-            y, x = row + dy, column + dx
-            if not (0 <= y < height and 0 <= x < width) or objects[y, x]:
-                continue
-            if labels[y, x] == labels[row, column]:
-                objects[y, x], queue[size], size = objects[row, column], y * width + x, size + 1
+        pixel, done = queue[done], done + 1
+        plane, row, column = pixel // (height * width), pixel // width % height, pixel % width
+        for dz, dy, dx in ((0, 0, 1), (0, 1, 0), (0, 0, -1), (0, -1, 0), (1, 0, 0), (-1, 0, 0)):
+            z, y, x = plane + dz, row + dy, column + dx
+            if 0 <= z < depth and 0 <= y < height and 0 <= x < width:
+                other = (z * height + y) * width + x
+                if not flat[other] and kinds[other] == kinds[pixel]:
+                    flat[other], queue[size], size = flat[pixel], other, size + 1

@@ -10,13 +10,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-import cv2
 import numpy as np
 from scipy import ndimage
 
 from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
-from jsl_napari.backend.core.grid import Grid
-from jsl_napari.backend.features.extractor import Features
+from jsl_napari.backend.core.geometry import smoothed
+from jsl_napari.backend.features.tables import Features
 from jsl_napari.backend.numerics.distances import squared_distances
 
 _APART = 24
@@ -48,6 +47,8 @@ class Place:
         From 0 to 1, as a share of the first place's.
     image : int
         An index into the results that `queue` was given.
+    plane : int or None
+        Its place along Z, in a volume.
 
     Examples
     --------
@@ -64,6 +65,14 @@ class Place:
     class_id: int
     worth: float
     image: int = 0
+    plane: int | None = None
+
+    @property
+    def pixel(self) -> tuple[int, ...]:
+        """Its index in the labels: the row and the column, after the plane in a volume."""
+        return (
+            (self.row, self.column) if self.plane is None else (self.plane, self.row, self.column)
+        )
 
 
 def uncertainty(probabilities: Floats) -> Floats:
@@ -83,9 +92,9 @@ class Candidates:
     """Candidates can be compared only if this is equal."""
     class_ids: tuple[int, ...]
     points: Ints
-    """(N, 2) their rows and columns in the image."""
-    apart: float
-    """`_APART`, in the image's pixels."""
+    """(N, axes) their places in the image."""
+    apart: Floats
+    """(axes,) `_APART`, in the image's planes and pixels."""
     area: Floats
     """(N,) how much of the image each stands for."""
     unlabelled: tuple[Floats, ...]
@@ -107,21 +116,22 @@ def find_candidates(
     `probabilities` are (K, h, w), and `zoom` takes their rows and columns to the image's.
     """
     # The root softens them: on what it has never seen, a model is surer than it should be.
-    smooth = np.array([cv2.GaussianBlur(np.sqrt(own), (0, 0), _PATCH) for own in probabilities])
+    grid = features.grid
+    smooth = np.array([smoothed(np.sqrt(own), _PATCH, grid.voxel) for own in probabilities])
     smooth = (smooth / smooth.sum(0)).reshape(len(smooth), -1)
-    rng, free = np.random.default_rng(0), np.flatnonzero(~ndimage.maximum_filter(labelled, _APART))
+    near = ndimage.maximum_filter(labelled, grid.steps(_APART)) if labelled.any() else labelled
+    rng, free = np.random.default_rng(0), np.flatnonzero(~near)
     drawn = rng.choice(free, min(_DRAWN, len(free)), replace=False)
     chance = (smooth[:, drawn] / (smooth.mean(1, keepdims=True) + 1e-6)).sum(0)
     order = np.argsort(rng.exponential(size=len(drawn)) / chance)[:_CANDIDATES]
     known = rng.permutation(np.flatnonzero(labelled)[::12])[:_LABELLED]
 
     def described(pixels: Ints) -> tuple[Floats, ...]:
-        nodes = features.nodes.reshape(-1, features.nodes.shape[2])
-        regions = nodes[Grid(features.shape).node_of(pixels)]
+        regions = features.regions[grid.node_of(pixels)]
         return features.at(pixels), regions, smooth[:, pixels].T
 
-    points = (np.column_stack(np.divmod(drawn[order], labelled.shape[1])) + 0.5) * zoom
-    where = points.astype(int), _APART * float(zoom.max()), 1 / chance[order]
+    points = (np.column_stack(grid.positions(drawn[order])) + 0.5) * zoom
+    where = points.astype(int), grid.steps(_APART) * zoom, 1 / chance[order]
     return Candidates(model, class_ids, *where, described(drawn[order]), described(known))
 
 
@@ -155,21 +165,26 @@ def _greedy(images: dict[int, Candidates]) -> Iterator[Place]:
         for part in zip(*(own.labelled for own in every), strict=True)
     ]
     image = joined([np.full(len(own.area), i) for i, own in images.items()])
-    points, probabilities = joined([own.points for own in every]), unlabelled[2]
+    # A picture's points get a plane of 0, to go with those of volumes.
+    points = joined([np.pad(own.points, ((0, 0), (3 - len(own.apart), 0))) for own in every])
+    probabilities = unlabelled[2]
     area = probabilities * joined([own.area for own in every])[:, None]
     doubt = (uncertainty(probabilities.T[..., None])[:, 0] + _SURE_WORTH) / (1 + _SURE_WORTH)
     demand = (area / (area.sum(0) + 1e-9)).mean(1) * doubt
     likeness, served = _likeness(unlabelled, labelled)
     gain, open_ = demand @ np.maximum(likeness - served[:, None], 0), np.ones(len(image), bool)
     while (worth := gain * doubt**2 * open_)[best := int(worth.argmax())] > 1e-6:
-        own, (row, column) = images[int(image[best])], points[best].tolist()
+        own, (plane, row, column) = images[int(image[best])], points[best].tolist()
         class_id = own.class_ids[int(probabilities[best].argmax())]
-        yield Place(row, column, class_id, float(worth[best]), int(image[best]))
+        axes, found = len(own.apart), (class_id, float(worth[best]), int(image[best]))
+        yield Place(row, column, *found, plane if axes == 3 else None)
         better = np.flatnonzero(likeness[best] > served)
         before, after = served[better, None], likeness[best, better, None]
         gain -= demand[better] @ (likeness[better].clip(before, after) - before)
         served[better] = after[:, 0]
-        open_ &= (image != image[best]) | (np.abs(points - points[best]).max(1) >= own.apart)
+        open_ &= (image != image[best]) | (
+            np.abs(points - points[best])[:, -axes:] >= own.apart
+        ).any(1)
 
 
 def in_order(images: Sequence[Candidates | None]) -> list[Place]:

@@ -57,20 +57,23 @@ class ObjectEditing(ABC):
             return gestures.pins_of(*self._objects())
         return gestures.pins_of(self.tilings[tiling].segment_map, self.tilings[tiling].labels)
 
-    def split(self, points: Sequence[gestures.Point]) -> list[Edit]:
+    def split(self, points: Sequence[gestures.Point], axis: int = 0) -> list[Edit]:
         """Cut an object along a line.
 
         Parameters
         ----------
         points : sequence of (row, column)
-            The line's corners. It must run right across the object.
+            The line's corners. It must run right across the object. In a volume they are
+            (plane, row, column), and the whole object is cut.
+        axis : int
+            In a volume, the axis along which the line is seen. All points lie in one plane.
 
         Returns
         -------
         list of Edit
             A pin for each piece.
         """
-        return gestures.split(*self._objects(), points)
+        return gestures.split(*self._objects(), points, axis)
 
     def merge(self, first: gestures.Point, second: gestures.Point) -> Edit:
         """Join two objects, under the first one's class.
@@ -78,7 +81,7 @@ class ObjectEditing(ABC):
         Parameters
         ----------
         first, second : (row, column)
-            A point on each.
+            A point on each. In a volume they are (plane, row, column).
 
         Returns
         -------
@@ -91,7 +94,8 @@ class Result(ObjectEditing):
     """One image's labels, and every stage that led to them, as `Model.predict` returns it.
 
     Maps have the image's full size, and large ones are made when first asked for. K counts the
-    classes, in the order of the model's `class_ids`, and S the segments.
+    classes, in the order of the model's `class_ids`, and S the segments. A volume's maps have
+    (Z, H, W) in place of (H, W), and each of its objects has one id through all its planes.
 
     Attributes
     ----------
@@ -223,7 +227,7 @@ class Result(ObjectEditing):
     def instances(self) -> Ints:
         """(H, W) objects, numbered from 1, each of one class. Background and specks are 0."""
         things, scene = self.joint.bag_builder.things, self.joint.bag_builder.scene
-        canvas = self._canvas
+        canvas, grid = self._canvas, self.evidence.features.grid
         if self._interpretation is not None and len(self.bag):
             best = self.tilings[0]
             kinds = best.by_superpixel(best.indices + 1) - 1
@@ -232,20 +236,20 @@ class Result(ObjectEditing):
             seeds, kinds = seeds[self._superpixels], kinds[self._superpixels]
         else:
             kinds = most_probable(self._odds)
-            seeds = components(kinds, things & (not scene)).parts + 1
+            seeds = components(kinds, things & (not scene), grid.aspect).parts + 1
         seeds = np.where(canvas.ids(kinds) == self._indices, canvas.ids(seeds), 0)
-        least = _LEAST_OBJECT * self._indices.size / self._superpixels.size
+        least = grid.sized(_LEAST_OBJECT) * self._indices.size / self._superpixels.size
         return objects_of(self._indices, seeds, things, least, canvas.pins)
 
     @cached_property
     def detections(self) -> list[Detection]:
         """Scored boxes from the beliefs, surest first."""
-        canvas = self._canvas
-        zoom = canvas.shape[0] / self._odds.shape[1], canvas.shape[1] / self._odds.shape[2]
+        canvas, aspect = self._canvas, self.evidence.features.aspect
+        zoom = np.divide(canvas.shape, self._odds.shape[1:]).tolist()
         found = [
             detection
             for k in np.flatnonzero(self.joint.bag_builder.things)
-            for detection in detect(logistic(self._odds[k]), canvas.class_ids[k], zoom)
+            for detection in detect(logistic(self._odds[k]), canvas.class_ids[k], zoom, aspect)
         ]
         return sorted(found, key=lambda detection: -detection.score)
 
@@ -258,8 +262,8 @@ class Result(ObjectEditing):
     def candidates(self) -> Candidates:
         """Pixels away from the corrections, among which `queue` chooses."""
         canvas, shape = self._canvas, self._superpixels.shape
-        marks = np.full(shape, UNKNOWN) if canvas.marks is None else canvas.marks
-        labelled = resize_strokes(marks, (shape[0], shape[1])) != UNKNOWN
+        marks = np.full(shape, UNKNOWN, np.int8) if canvas.marks is None else canvas.marks
+        labelled = resize_strokes(marks, shape) != UNKNOWN
         model, zoom = id(self.evidence.measured.extractor), np.divide(canvas.shape, shape)
         given = self.evidence.features, self.working, labelled
         return find_candidates(*given, model, canvas.class_ids, zoom)
@@ -274,7 +278,9 @@ class Result(ObjectEditing):
         """Whether the image is unlike the training, so that its labels are not to be trusted."""
         return self.novelty.unfamiliar
 
-    def explain(self, row: int, column: int, rival: int | None = None) -> Explanation:
+    def explain(
+        self, row: int, column: int, rival: int | None = None, *, plane: int | None = None
+    ) -> Explanation:
         """Say why a pixel has its label and not another.
 
         Parameters
@@ -283,12 +289,14 @@ class Result(ObjectEditing):
             The pixel.
         rival : int, optional
             The class id to set it against. By default, the next most probable.
+        plane : int, optional
+            The pixel's place along Z, which a volume needs.
 
         Returns
         -------
         Explanation
         """
-        mixing, pixel = self.joint.mixing, (row, column)
+        mixing, pixel = self.joint.mixing, (row, column) if plane is None else (plane, row, column)
         kept = self._kept and (self.plain.tilings, self._kept[1])
         return explain(self.beliefs, self.tilings, mixing, self.working, pixel, rival, kept)
 

@@ -177,7 +177,7 @@ class Tilings(Sequence[Tiling]):
             picks.append((t, solution.labels[solution.tiled.cliques.span(t)], solution.scores[t]))
         return self._joined(picks, float(self.probabilities[index]))
 
-    def covering(self, pixel: tuple[int, int]) -> tuple[Ints, Ints]:
+    def covering(self, pixel: tuple[int, ...]) -> tuple[Ints, Ints]:
         """For each tiling, the bag index and the class index of its segment at a (row, column).
 
         Both are -1 where the pixel is in a residual region.
@@ -202,7 +202,7 @@ class Tilings(Sequence[Tiling]):
         assert self._image is not None
         return np.flatnonzero(self._choices(self._image.place == segment)[0] >= 0)
 
-    def marginal(self, pixel: tuple[int, int]) -> Floats | None:
+    def marginal(self, pixel: tuple[int, ...]) -> Floats | None:
         """(K,) the chance that a pixel lies in a segment of each class; None at the BRF stage."""
         if self._image is None:
             return None
@@ -229,7 +229,7 @@ class Tilings(Sequence[Tiling]):
             np.nan,
         )
 
-    def _holding(self, pixel: tuple[int, int]) -> sparse.csr_array:
+    def _holding(self, pixel: tuple[int, ...]) -> sparse.csr_array:
         """(S, 1): which of the interpretation's segments hold a pixel."""
         assert self._image is not None
         ids, members = self._image.superpixels, self._image.interpretation.pool.segments.members

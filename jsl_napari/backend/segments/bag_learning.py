@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.core.arrays import Floats, Ints
-from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import map_with_progress
@@ -130,7 +129,7 @@ class TrainingGraph:
 
     def fold_of(self, pool: Pool) -> Ints:
         """The fold in which each segment's centre lies."""
-        return self.folds[tuple((pool.shapes.centre // STRIDE).astype(int).T)]
+        return self.folds[tuple((pool.shapes.centre // self.graph.grid.strides).astype(int).T)]
 
 
 def _boundary_examples(image: TrainingGraph) -> tuple[Floats, Floats, Floats]:
@@ -139,7 +138,8 @@ def _boundary_examples(image: TrainingGraph) -> tuple[Floats, Floats, Floats]:
     main, known = objects.argmax(1), objects.sum(1) > graph.area / 2
     a, b = graph.tails, graph.heads
     arcs = (a < b) & known[a] & known[b] & (graph.zone[a] == graph.zone[b])
-    return boundary_cues(graph)[arcs], (main[a] != main[b])[arcs], graph.length[arcs] / 10
+    weight = graph.length[arcs] / graph.breadth(np.array(graph.grid.sized(10**2)))
+    return boundary_cues(graph)[arcs], (main[a] != main[b])[arcs], weight
 
 
 def learn_bag_builder(

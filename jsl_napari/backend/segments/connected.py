@@ -1,15 +1,16 @@
 """Connected components of a label map, and their parts: the lobes between narrow necks.
 
-Components are found by joining the runs of equal values in adjacent rows. Parts are the basins of
-each component's distance transform, merged unless they meet at a neck.
+Components are found by joining the runs of equal values in adjacent rows and planes. Parts are the
+basins of each component's distance transform, merged unless they meet at a neck.
 """
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.geometry import as_volume, depths, smoothed
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import kernel
 
 _SPECK = 6
@@ -24,40 +25,42 @@ _SHALLOW = 2.5
 
 @dataclass(frozen=True)
 class Components:
-    """(H, W) maps numbered from 0: the `whole` components, and the `parts` within them."""
+    """Maps numbered from 0: the `whole` components, and the `parts` within them."""
 
     whole: Ints
     parts: Ints
 
 
-def components(labels: Ints, splittable: Bools) -> Components:
-    """The components of an (H, W) map of class indices.
+def components(labels: Ints, splittable: Bools, aspect: float = 1.0) -> Components:
+    """The components of a map of class indices.
 
     Those of the classes that are `splittable`, a (K,) mask, are cut into parts at their necks.
     """
-    whole = pieces(labels, np.zeros(labels.shape, np.int32), _SPECK)
+    grid = Grid(labels.shape, aspect)
+    whole = pieces(labels, np.zeros(labels.shape, np.int32), speck := round(grid.sized(_SPECK)))
     if not splittable.any():
         return Components(whole, whole)
-    depth = cv2.distanceTransform(_interior(labels, whole, splittable), cv2.DIST_L2, 5)
-    depth = cv2.GaussianBlur(np.minimum(depth, 1000, out=depth), (0, 0), 1.0)
+    core = _interior(as_volume(labels), as_volume(whole), splittable).reshape(labels.shape)
+    depth = smoothed(depths(core, grid.voxel), 1.0, grid.voxel)
     if not splittable.all():
         depth[~splittable.take(labels)] = -1
-    depth, framed = (cv2.copyMakeBorder(a, 1, 1, 1, 1, 0, value=-1) for a in (depth, whole))
-    peak = _peaks(depth, framed)
-    pairs, heights = _saddles(depth.ravel(), framed.ravel(), peak, framed.shape[1])
+    depth, framed = np.pad(depth, 1, constant_values=-1), np.pad(whole, 1, constant_values=-1)
+    steps = np.array(framed.strides[::-1]) // framed.itemsize
+    peak = _peaks(depth.ravel(), framed.ravel(), steps)
+    pairs, heights = _saddles(depth.ravel(), framed.ravel(), peak, steps)
     order = np.argsort((heights * -32).astype(np.int16), kind="stable")
     _merge_lobes(depth.ravel(), peak, pairs[order], heights[order])
-    return Components(whole, pieces(peak.reshape(framed.shape)[1:-1, 1:-1], whole, _SPECK))
+    lobes = peak.reshape(framed.shape)[(slice(1, -1),) * labels.ndim]
+    return Components(whole, pieces(lobes, whole, speck))
 
 
 def pieces(soft: Ints, hard: Ints, least: int) -> Ints:
-    """Number, from 0, the 4-connected pieces on which both (H, W) maps are constant.
+    """Number, from 0, the pieces on which both maps are constant. Neighbours share a side.
 
     A piece of fewer than `least` pixels joins a neighbour, but never across a change in `hard`.
     """
-    return _pieces(
-        np.ascontiguousarray(soft, np.int32), np.ascontiguousarray(hard, np.int32), least
-    )
+    one, other = (np.ascontiguousarray(a, np.int32).reshape(-1, a.shape[-1]) for a in (soft, hard))
+    return _pieces(one, other, soft.shape[-2], least).reshape(soft.shape)
 
 
 @kernel
@@ -89,25 +92,32 @@ def runs_of(soft: Ints, hard: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _first_runs(soft: Ints, hard: Ints, ends: Ints, firsts: Ints) -> tuple[Ints, Ints]:
-    """For each run, the first run of its piece; and for each first run, the size of the piece."""
+def _first_runs(soft: Ints, hard: Ints, height: int, ends: Ints, firsts: Ints) -> tuple[Ints, Ints]:
+    """For each run, the first run of its piece; and for each first run, the size of the piece.
+
+    Here and below, the planes of a volume lie one below another, with `height` rows each.
+    """
     parent, size = np.arange(len(ends), dtype=np.int32), np.zeros(len(ends), np.int32)
     for y in range(len(soft)):
-        start, above = 0, firsts[max(y - 1, 0)]
         for run in range(firsts[y], firsts[y + 1]):
-            size[run] = ends[run] - start
-            while y:
-                end = ends[above]
-                if (
-                    soft[y - 1, end - 1] == soft[y, start]
-                    and hard[y - 1, end - 1] == hard[y, start]
-                ):
-                    one, other = root(parent, run), root(parent, above)
-                    parent[max(one, other)] = min(one, other)
-                above += end <= ends[run]
-                if end >= ends[run]:
-                    break
-            start = ends[run]
+            size[run] = ends[run] - ends[run - 1] * (run > firsts[y])
+        for row in (y - 1 if y % height else -1, y - height):
+            if row < 0:
+                continue
+            start, above = 0, firsts[row]
+            for run in range(firsts[y], firsts[y + 1]):
+                while True:
+                    end = ends[above]
+                    if (
+                        soft[row, end - 1] == soft[y, start]
+                        and hard[row, end - 1] == hard[y, start]
+                    ):
+                        one, other = root(parent, run), root(parent, above)
+                        parent[max(one, other)] = min(one, other)
+                    above += end <= ends[run]
+                    if end >= ends[run]:
+                        break
+                start = ends[run]
     for run in range(len(ends)):
         first = parent[run] = parent[parent[run]]
         size[first] += size[run] * (first != run)
@@ -125,7 +135,7 @@ def _paint(ids: Ints, ends: Ints, firsts: Ints, values: Ints) -> None:
 
 
 @kernel
-def _neighbour_to_join(ids: Ints, hard: Ints, top: int, left: int, queue: Ints) -> int:
+def _neighbour_to_join(ids: Ints, hard: Ints, height: int, top: int, left: int, queue: Ints) -> int:
     """The piece that the small piece whose first pixel is (top, left) joins, or -1.
 
     It is the last earlier piece with the same `hard` value that a breadth-first search of the small
@@ -135,7 +145,15 @@ def _neighbour_to_join(ids: Ints, hard: Ints, top: int, left: int, queue: Ints) 
     queue[0, 0], queue[0, 1], ids[top, left] = top, left, ids.size
     while done < size:
         row, column, done = queue[done, 0], queue[done, 1], done + 1
-        for y, x in ((row, column + 1), (row + 1, column), (row, column - 1), (row - 1, column)):
+        below, above = row + 1 if (row + 1) % height else -1, row - 1 if row % height else -1
+        across = (row - height, column), (row + height, column)
+        for y, x in (
+            *across,
+            (row, column + 1),
+            (below, column),
+            (row, column - 1),
+            (above, column),
+        ):
             if 0 <= y < len(ids) and 0 <= x < ids.shape[1] and hard[y, x] == hard[top, left]:
                 if ids[y, x] == own:
                     queue[size, 0], queue[size, 1], ids[y, x], size = y, x, ids.size, size + 1
@@ -147,9 +165,9 @@ def _neighbour_to_join(ids: Ints, hard: Ints, top: int, left: int, queue: Ints) 
 
 
 @kernel
-def _pieces(soft: Ints, hard: Ints, least: int) -> Ints:
+def _pieces(soft: Ints, hard: Ints, height: int, least: int) -> Ints:
     ends, firsts = runs_of(soft, hard)
-    first, size = _first_runs(soft, hard, ends, firsts)
+    first, size = _first_runs(soft, hard, height, ends, firsts)
     ids, queue = np.empty(soft.shape, np.int32), np.empty((least + 1, 2), np.int64)
     if least:
         _paint(ids, ends, firsts, first)
@@ -158,7 +176,8 @@ def _pieces(soft: Ints, hard: Ints, least: int) -> Ints:
         for run in range(firsts[y], firsts[y + 1]):
             joins = first[run] if first[run] != run else -1
             if joins < 0 and size[run] < least:
-                joins = _neighbour_to_join(ids, hard, y, ends[run - 1] * (run > firsts[y]), queue)
+                left = ends[run - 1] * (run > firsts[y])
+                joins = _neighbour_to_join(ids, hard, height, y, left, queue)
             number[run] = count if joins < 0 else number[joins]
             count += joins < 0
     _paint(ids, ends, firsts, number)
@@ -166,33 +185,36 @@ def _pieces(soft: Ints, hard: Ints, least: int) -> Ints:
 
 
 @kernel
-def _interior(labels: Ints, whole: Ints, splittable: Bools) -> Ints:
-    """1 in splittable components, but 0 where one touches another above or to the left."""
-    core = np.empty(whole.shape, np.uint8)
-    for y in range(len(whole)):
-        up = max(y - 1, 0)
-        for x in range(whole.shape[1]):
-            left = max(x - 1, 0)
-            free = (whole[up, x] == whole[y, x]) | ~splittable[labels[up, x]]
-            free &= (whole[y, left] == whole[y, x]) | ~splittable[labels[y, left]]
-            core[y, x] = free & splittable[labels[y, x]]
+def _interior(labels: Ints, whole: Ints, splittable: Bools) -> Bools:
+    """True in splittable components, but not where one touches another that comes before it."""
+    core = np.empty(whole.shape, np.bool_)
+    for z in range(len(whole)):
+        for y in range(whole.shape[1]):
+            front, up = max(z - 1, 0), max(y - 1, 0)
+            for x in range(whole.shape[2]):
+                own, left = whole[z, y, x], max(x - 1, 0)
+                free = (whole[z, up, x] == own) | ~splittable[labels[z, up, x]]
+                free &= (whole[z, y, left] == own) | ~splittable[labels[z, y, left]]
+                free &= (whole[front, y, x] == own) | ~splittable[labels[front, y, x]]
+                core[z, y, x] = free & splittable[labels[z, y, x]]
     return core
 
 
 @kernel
-def _peaks(depth: Floats, whole: Ints) -> Ints:
+def _peaks(depth: Floats, whole: Ints, steps: Ints) -> Ints:
     """The flat pixel at which steepest ascent from each pixel ends, within its component.
 
-    Both maps have a border of one pixel. Pixels of a negative depth are left at -1.
+    Both flat maps have a border of one pixel, and `steps` lead to the next pixel along each axis,
+    the longest last. Pixels of a negative depth are left at -1.
     """
-    width, depth, whole = whole.shape[1], depth.ravel(), whole.ravel()
-    peak = np.empty(len(depth), np.int32)
+    width, peak = steps[-1], np.empty(len(depth), np.int32)
     peak[:width] = peak[-width:] = -1
     own, mine, inner = depth[width:-width], whole[width:-width], peak[width:-width]
     highest = own.copy()
     for i in range(len(inner)):
         inner[i] = i + width if own[i] >= 0 else -1
-    for step in (width, 1, -1, -width):
+    for n in range(2 * len(steps)):
+        step = steps[-1 - n] if n < len(steps) else -steps[n - len(steps)]
         theirs, other = depth[width + step :], whole[width + step :]
         for i in range(len(inner)):
             # A tie goes to the earlier pixel, so that a plateau has a way up.
@@ -212,15 +234,23 @@ def _peaks(depth: Floats, whole: Ints) -> Ints:
 
 
 @kernel
-def _saddles(depth: Floats, whole: Ints, peak: Ints, width: int) -> tuple[Ints, Floats]:
-    """(N, 2) different peaks that two adjacent pixels of a component lead to, and the depth."""
-    pairs, heights = np.empty((2 * len(depth), 2), np.int32), np.empty(2 * len(depth), np.float32)
-    count = 0
-    for a in range(len(depth) - width):
-        for b in (a + 1, a + width):
+def _saddles(depth: Floats, whole: Ints, peak: Ints, steps: Ints) -> tuple[Ints, Floats]:
+    """(N, 2) different peaks that two adjacent pixels of a component lead to, and the depth.
+
+    Of several in a row between the same two peaks, only the deepest is kept.
+    """
+    most = len(steps) * len(depth)
+    pairs, heights, count = np.empty((most, 2), np.int32), np.empty(most, np.float32), 0
+    for step in steps:
+        for a in range(len(depth) - step):
+            b = a + step
             if peak[a] != peak[b] and whole[a] == whole[b] and min(peak[a], peak[b]) >= 0:
-                pairs[count, 0], pairs[count, 1] = peak[a], peak[b]
-                heights[count], count = min(depth[a], depth[b]), count + 1
+                height = min(depth[a], depth[b])
+                if count and pairs[count - 1, 0] == peak[a] and pairs[count - 1, 1] == peak[b]:
+                    heights[count - 1] = max(heights[count - 1], height)
+                else:
+                    pairs[count, 0], pairs[count, 1], heights[count] = peak[a], peak[b], height
+                    count += 1
     return pairs[:count], heights[:count]
 
 

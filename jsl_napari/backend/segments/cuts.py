@@ -16,7 +16,7 @@ _BIASES = 21
 """The cuts from each seed. More give finer steps in size, and take longer."""
 _UNIFORM_BIASES = np.geomspace(0.05, 15, _BIASES)
 _COLOUR_BIASES = np.geomspace(2, 40, _BIASES)
-"""The biases under uniform and under colour unaries, in units of 1 / sqrt(the zone's area). Their
+"""The biases under uniform and under colour unaries, in units of one over the zone's side. Their
 range sets the least and the largest figure."""
 _COLOUR_COST = 60
 """What a pixel loses for each unit of difference from its seed, in the same units."""
@@ -30,22 +30,22 @@ _NOTHING = 1e-9
 
 
 def seeded_figures(
-    weights: Floats, area: Floats, colours: Floats, centres: Floats, side: int
+    weights: Floats, area: Floats, colours: Floats, centres: Floats, side: int, unit: float
 ) -> Bools:
-    """(figures, n) connected figures, from `side` x `side` seeds among n regions.
+    """(figures, n) connected figures, from about `side` x `side` seeds among n regions.
 
-    `weights` is (n, n), `colours` (n, C) and `centres` (n, 2). Each seed is cut under two kinds of
-    unaries. With uniform ones, the ground is seeded along the far sides. With colour unaries, a
-    region loses by differing from the seed.
+    `weights` is (n, n), `colours` (n, C) and `centres` (n, axes). Each seed is cut under two kinds
+    of unaries. With uniform ones, the ground is seeded along the far sides. With colour unaries, a
+    region loses by differing from the seed. `unit` is one over the zone's side.
     """
     low, span = centres.min(0), np.ptp(centres, axis=0) + 1e-6
     place = (centres - low) / span
-    grid = (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
+    side = round(side ** (2 / (axes := len(low))))
+    grid = (np.indices((side,) * axes).reshape(axes, -1).T + 0.5) / side
     seeds = np.unique(np.linalg.norm(grid[:, None] - place, axis=2).argmin(1))
     reach = np.abs(place - place[seeds, None])
     far = (np.minimum(place, 1 - place) < _EDGE) & (reach > _FAR)
     unlike = np.linalg.norm(colours - colours[seeds, None], axis=2)
-    unit = 1 / np.sqrt(area.sum())
     gains = np.concatenate([-_FORCED * far.any(2), -_COLOUR_COST * unit * unlike * area])
     seeds = np.tile(seeds, 2)
     gains[np.arange(len(seeds)), seeds] = _FORCED

@@ -10,10 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.geometry import Voxel
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.numerics.simd import LANES, load, multiply_add, splat, store
 from jsl_napari.backend.segments.proposers import Segments
 from jsl_napari.backend.segments.superpixels import Superpixels
+
+_PRODUCTS = {2: [[2, 4], [4, 3]], 3: [[3, 7, 8], [7, 4, 6], [8, 6, 5]]}
+"""Where `Superpixels.moments` has the product of each two axes."""
+_ROUND = {2: 4 * np.pi, 3: 4 / 3 * np.pi * 5**1.5}
+"""The size of a disc, and of a ball, whose variance along each axis is 1."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Shapes:
 
     area: Floats
     centre: Floats
-    """(S, 2) row and column."""
+    """(S, axes) mean position."""
     belief: Floats
     """(S, K) mean beliefs."""
     around: sparse.csr_array
@@ -57,21 +63,22 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
         squares = mean((values**2).sum(1, keepdims=True))[:, 0]
         return np.sqrt(np.maximum(squares - (middle**2).sum(1), 0))
 
-    y, x, yy, xx, xy = mean(graph.moments).T
-    yy, xx, xy = yy - y * y + 1 / 12, xx - x * x + 1 / 12, xy - x * y
-    ellipse = np.sqrt(np.maximum(yy * xx - xy * xy, 1e-3))
+    centre, inertia = _inertia(mean(graph.moments), graph.grid.voxel)
+    axes, size = len(inertia.T), area * graph.grid.voxel[0]
+    # The geometric mean of the variances along the principal axes.
+    ellipse = np.maximum(np.linalg.det(inertia), 1e-3) ** (1 / axes)
     colour, belief = mean(graph.colour), mean(graph.belief)
-    nearby, extent = around @ graph.belief, box[:, 2:] - box[:, :2]
+    nearby, extent = around @ graph.belief, box[:, axes:] - box[:, :axes]
     features = [
         across[:, 0],
         within[:, 0],
         *across[:, 1:].T,
         *within[:, 1:].T,
-        np.log(area),
-        np.log((outline + frame) / np.sqrt(area)),
+        np.log(graph.grid.section(area)),
+        np.log((outline + frame) / graph.breadth(area)),
         frame / (outline + frame),
-        area / (4 * np.pi * ellipse),
-        np.log((yy + xx) / (2 * ellipse)),
+        size / (_ROUND[axes] * ellipse ** (axes / 2)),
+        np.log(np.trace(inertia, 0, 1, 2) / (axes * ellipse)),
         area / extent.prod(1),
         spread(graph.colour, colour),
         np.linalg.norm(colour - around @ graph.colour, axis=1),
@@ -82,10 +89,23 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
         segments.believed,
     ]
     if scene:
-        height, width = graph.shape
+        (height, width), (y, x), yy, xx = (
+            graph.grid.shape,
+            centre.T,
+            inertia[:, 0, 0],
+            inertia[:, 1, 1],
+        )
         features += [y / height, np.abs(x / width - 0.5), box[:, 0] / height, box[:, 2] / height]
         features += [extent[:, 1] / width, np.log(yy / xx), area / (height * width)]
-    return Shapes(area, np.stack([y, x], 1), belief, around, np.stack(features, 1, dtype="f4"))
+    return Shapes(area, centre, belief, around, np.stack(features, 1, dtype="f4"))
+
+
+def _inertia(moments: Floats, voxel: Voxel) -> tuple[Floats, Floats]:
+    """The (S, axes) centres and the (S, axes, axes) covariances, in pixel widths, of `moments`."""
+    axes = len(voxel)
+    centre, squares = moments[:, :axes], moments[:, _PRODUCTS[axes]]
+    inertia = squares - centre[:, None] * centre[..., None] + np.eye(axes) / 12
+    return centre, inertia * np.outer(voxel, voxel)
 
 
 @kernel
@@ -95,10 +115,11 @@ def _border_sums(
     """Sum the (arcs, LANES) `cues` over the arcs that leave each segment, and those within it.
 
     Segment s holds the superpixels `members[bounds[s]:bounds[s + 1]]`. Returns the (S, 2, LANES)
-    sums, the (S, 4) boxes, and in CSR form the head and length of each arc that leaves.
+    sums, the boxes, and in CSR form the head and length of each arc that leaves.
     """
-    count = len(bounds) - 1
-    sums, boxes = np.zeros((count, 2, cues.shape[1]), np.float32), np.empty((count, 4), np.int32)
+    count, axes = len(bounds) - 1, box.shape[1] // 2
+    sums = np.zeros((count, 2, cues.shape[1]), np.float32)
+    boxes = np.empty((count, 2 * axes), np.int32)
     inside = np.full(len(starts) - 1, -1)
     ends, most = np.zeros(count + 1, np.int32), 1
     for i in members:
@@ -108,13 +129,13 @@ def _border_sums(
         own = members[bounds[s] : bounds[s + 1]]
         for i in own:
             inside[i] = s
-        for side in range(4):
+        for side in range(2 * axes):
             boxes[s, side] = box[own[0], side]
         across, within = splat(0), splat(0)
         for i in own:
-            for side in range(2):
+            for side in range(axes):
                 boxes[s, side] = min(boxes[s, side], box[i, side])
-                boxes[s, side + 2] = max(boxes[s, side + 2], box[i, side + 2])
+                boxes[s, side + axes] = max(boxes[s, side + axes], box[i, side + axes])
             for arc in range(starts[i], starts[i + 1]):
                 leaves, values = inside[heads[arc]] != s, load(cues, arc, 0)
                 across = multiply_add(splat(leaves), values, across)

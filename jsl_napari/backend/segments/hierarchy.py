@@ -8,8 +8,8 @@ from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.segments.connected import root
 
-_SMALL = 60.0
-"""A boundary costs its strength times area / (area + _SMALL), by the lesser region's area in
+SMALL = 60.0
+"""A boundary costs its strength times area / (area + SMALL), by the lesser region's area in
 pixels, so that specks merge first."""
 _STALE = 0.02
 """An edge is queued again once its cost has changed by this share. Less is more exact, and
@@ -17,7 +17,9 @@ slower."""
 
 
 @kernel
-def merge_order(a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats) -> Ints:
+def merge_order(
+    a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats, small: float = SMALL
+) -> Ints:
     """Average-linkage clustering of n regions of some `area`, over the edges (a, b).
 
     Each edge has a border `length` and a boundary `strength`. Returns (merges, 2): the pair that
@@ -35,7 +37,7 @@ def merge_order(a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats
     for edge in range(edges):
         least = min(size[a[edge]], size[b[edge]])
         total[edge], mass[edge] = length[edge], length[edge] * strength[edge]
-        cost[edge] = strength[edge] * least / (least + _SMALL)
+        cost[edge] = strength[edge] * least / (least + small)
     heap = [(cost[edge], edge) for edge in range(edges)]
     heapq.heapify(heap)
     merges, done = np.empty((count, 2), np.int64), 0
@@ -65,7 +67,7 @@ def merge_order(a: Ints, b: Ints, length: Floats, strength: Floats, area: Floats
         while end >= 0:
             edge = end // 2
             least = min(size[new], size[root(parent, b[edge] if end % 2 else a[edge])])
-            fresh = mass[edge] / total[edge] * least / (least + _SMALL)
+            fresh = mass[edge] / total[edge] * least / (least + small)
             if abs(fresh - cost[edge]) > _STALE * cost[edge]:
                 cost[edge] = fresh
                 heapq.heappush(heap, (fresh, edge))

@@ -14,7 +14,7 @@ from scipy import sparse
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import cached_property, in_threads, kernel
 from jsl_napari.backend.segments.cuts import seeded_figures
-from jsl_napari.backend.segments.hierarchy import merge_order, top_regions
+from jsl_napari.backend.segments.hierarchy import SMALL, merge_order, top_regions
 from jsl_napari.backend.segments.superpixels import Superpixels
 from jsl_napari.backend.settings import Settings
 
@@ -68,9 +68,10 @@ class Zone:
     @cached_property
     def hierarchies(self) -> list[tuple[Ints, Bools]]:
         """The `top_regions` under each of the two `strengths`."""
+        small = float(self.graph.grid.sized(SMALL))
         return [
             top_regions(
-                merge_order(*self.edges, strength[self.arcs], self.area),
+                merge_order(*self.edges, strength[self.arcs], self.area, small),
                 len(self.area),
                 self.size * merges // 10,
             )
@@ -155,9 +156,12 @@ class MinCuts(Proposer):
         weights = sums.reshape(count, count).astype(float)
         np.fill_diagonal(weights, 0)
         colours = np.hstack([graph.colour[span], _CUT_BELIEFS * graph.belief[span]])
-        colours, centres = (pixels @ v / areas[:, None] for v in (colours, graph.moments[span, :2]))
+        colours, centres = (pixels @ v / areas[:, None] for v in (colours, graph.centre[span]))
         side = int(np.clip(zone.size**0.5 / _SEED_SPACING, 1, _MOST_SEEDS))
-        return seeded_figures(weights + weights.T, areas, colours, centres, side)[:, region_of]
+        unit = float(graph.breadth(areas.sum()) / areas.sum())
+        return seeded_figures(weights + weights.T, areas, colours, centres, side, unit)[
+            :, region_of
+        ]
 
 
 PROPOSERS: list[Proposer] = [

@@ -89,21 +89,26 @@ class BagBuilder:
         proposers_of(self.sources)
 
     def partition(
-        self, cells: Ints, appearance: Floats, beliefs: Floats, keys: Ints | None = None
+        self,
+        cells: Ints,
+        appearance: Floats,
+        beliefs: Floats,
+        keys: Ints | None = None,
+        aspect: float = 1.0,
     ) -> tuple[Ints, Superpixels]:
         """The (h, w) map of superpixels, and their graph.
 
         They are the SLIC `cells` of the (h, w, C) `appearance`, split along the borders of the
         (K, h, w) `beliefs`, along the proposers' masks, and wherever the (h, w) `keys` change.
         """
-        found = components(most_probable(beliefs), self.things & (not self.scene))
+        found = components(most_probable(beliefs), self.things & (not self.scene), aspect)
         masks = {
             proposer.name: [np.flatnonzero(mask) for mask in proposer.masks(appearance, beliefs)]
             for proposer in proposers_of(self.sources).values()
         }
         if drawn := [pixels for own in masks.values() for pixels in own]:
             keys = keys_along(np.zeros_like(cells) if keys is None else keys, drawn)
-        ids, graph = superpixels(cells, appearance, beliefs, found, keys, self.block)
+        ids, graph = superpixels(cells, appearance, beliefs, found, keys, self.block, aspect)
         rows = {name: mask_rows(ids, len(graph), own) for name, own in masks.items()}
         return ids, replace(graph, masks=rows)
 
@@ -124,7 +129,7 @@ class BagBuilder:
         cues = boundary_cues(graph)
         strengths = boundary_strength(cues, self.boundary), boundary_strength(cues, IMAGE_ONLY)
         area = graph.area.sum()
-        least = area / _SCENE_PARTS if self.scene else min(_LEAST_PIXELS, area)
+        least = area / _SCENE_PARTS if self.scene else min(graph.grid.sized(_LEAST_PIXELS), area)
         segments = propose(
             graph, strengths, self.sources, self._sizes(graph) * zones, least, supplied, free
         )
@@ -147,7 +152,7 @@ class BagBuilder:
             return np.full(len(graph.zones) - 1, self.size)
         parts = np.bincount(np.unique(graph.zone * len(graph) + graph.part) // len(graph))
         areas = np.add.reduceat(graph.area, graph.zones[:-1])
-        by_area = self.size * np.minimum(areas / _FULL_AREA, 1)
+        by_area = self.size * np.minimum(graph.grid.section(areas) / _FULL_AREA, 1)
         return np.clip(_PER_PART * parts, by_area + 4, max(_MOST, self.size)).astype(int)
 
 

@@ -11,7 +11,9 @@ to the CPU time of a prediction (`python -m benchmarks.libraries --only superpix
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
-from jsl_napari.backend.core.threads import kernel
+from jsl_napari.backend.core.geometry import as_volume
+from jsl_napari.backend.core.grid import STRIDE, Grid
+from jsl_napari.backend.core.threads import in_threads, kernel
 
 _ITERATIONS = 3
 """Rounds of k-means. The paper takes 10; fewer trade the fit of the borders for time."""
@@ -19,67 +21,88 @@ _STEP = 12
 """The paper's S: a superpixel's side, in pixels. Smaller ones make a larger graph to search."""
 _COMPACTNESS = 0.06
 """The paper's m, in units of appearance. More gives squarer superpixels that follow edges less."""
+_SLAB = 4
+"""A volume is clustered in slabs that are so many supervoxels deep, which threads share."""
 
 
 @kernel
 def _assign(
-    planes: Floats, centre: Floats, step: int, weight: float, best: Floats, owner: Ints, k: int
+    planes: Floats, centre: Floats, deep: int, aspect: float, best: Floats, owner: Ints, k: int
 ) -> None:
-    """Assign to cluster k the pixels within `step` of its centre that are nearest to it so far.
+    """Assign to cluster k the voxels within a step of its centre that are nearest to it so far.
 
-    `centre` is (y, x, appearance...). `best` holds each pixel's least D^2, and `owner` its cluster.
+    `centre` is (z, y, x, appearance...). `best` holds each voxel's least D^2, and `owner` its
+    cluster. A step is `deep` planes.
     """
-    height, width = best.shape
-    left, right = max(int(centre[1]) - step, 0), min(int(centre[1]) + step + 1, width)
+    (depth, height, width), weight = best.shape, np.float32((_COMPACTNESS / _STEP) ** 2)
+    left, right = max(int(centre[2]) - _STEP, 0), min(int(centre[2]) + _STEP + 1, width)
     distance = np.empty(max(right - left, 0), np.float32)
-    for y in range(max(int(centre[0]) - step, 0), min(int(centre[0]) + step + 1, height)):
-        dy = np.float32(y) - centre[0]
-        for i in range(len(distance)):
-            dx = np.float32(left + i) - centre[1]
-            distance[i] = np.float32(weight) * (dy * dy + dx * dx)
-        for c in range(len(planes)):
-            row, level = planes[c, y, left:], centre[2 + c]
+    for z in range(max(int(centre[0] + 1) - deep, 0), min(int(centre[0] + 0.5) + deep, depth)):
+        dz = (np.float32(z) - centre[0]) * np.float32(aspect)
+        for y in range(max(int(centre[1]) - _STEP, 0), min(int(centre[1]) + _STEP + 1, height)):
+            dy = np.float32(y) - centre[1]
+            off = dy * dy + dz * dz
             for i in range(len(distance)):
-                distance[i] += (row[i] - level) * (row[i] - level)
-        nearest, owners = best[y, left:], owner[y, left:]
-        for i in range(len(distance)):
-            closer = distance[i] < nearest[i]
-            nearest[i] = distance[i] if closer else nearest[i]
-            owners[i] = np.int32(k) if closer else owners[i]
+                dx = np.float32(left + i) - centre[2]
+                distance[i] = weight * (off + dx * dx)
+            for c in range(len(planes)):
+                row, level = planes[c, z, y, left:], centre[3 + c]
+                for i in range(len(distance)):
+                    distance[i] += (row[i] - level) * (row[i] - level)
+            nearest, owners = best[z, y, left:], owner[z, y, left:]
+            for i in range(len(distance)):
+                closer = distance[i] < nearest[i]
+                nearest[i] = distance[i] if closer else nearest[i]
+                owners[i] = np.int32(k) if closer else owners[i]
 
 
 @kernel
-def _slic(planes: Floats, step: int, weight: float) -> Ints:
-    """k-means on (C, H, W) planes, from a grid of squares. `weight` is (m / S)^2."""
-    depth, height, width = planes.shape
-    columns = -(-width // step)
-    owner = np.empty((height, width), np.int32)
-    for y in range(height):
-        for x in range(width):
-            owner[y, x] = y // step * columns + x // step
-    # For each cluster: the sums of y, x and the channels, and then its number of pixels.
-    sums = np.empty((owner[-1, -1] + 1, depth + 3), np.float32)
-    best = np.empty((height, width), np.float32)
-    for _ in range(_ITERATIONS):
-        sums[:] = 0
+def _slic(planes: Floats, deep: int, aspect: float, owner: Ints) -> None:
+    """k-means on (C, Z, H, W) planes, from a grid of boxes that are `deep` planes deep."""
+    channels, depth, height, width = planes.shape
+    rows, columns = -(-height // _STEP), -(-width // _STEP)
+    for z in range(depth):
         for y in range(height):
             for x in range(width):
-                k = owner[y, x]
-                sums[k, 0] += y
-                sums[k, 1] += x
-                for c in range(depth):
-                    sums[k, 2 + c] += planes[c, y, x]
-                sums[k, depth + 2] += 1
+                owner[z, y, x] = (z // deep * rows + y // _STEP) * columns + x // _STEP
+    # For each cluster: the sums of z, y, x and the channels, and then its number of voxels.
+    sums = np.empty((owner[-1, -1, -1] + 1, channels + 4), np.float32)
+    best = np.empty((depth, height, width), np.float32)
+    for _ in range(_ITERATIONS):
+        sums[:] = 0
+        for z in range(depth):
+            for y in range(height):
+                for x in range(width):
+                    k = owner[z, y, x]
+                    sums[k, 0] += z
+                    sums[k, 1] += y
+                    sums[k, 2] += x
+                    for c in range(channels):
+                        sums[k, 3 + c] += planes[c, z, y, x]
+                    sums[k, channels + 3] += 1
         best[:] = np.inf
         for k in range(len(sums)):
             if sums[k, -1]:
-                for c in range(depth + 2):
+                for c in range(channels + 3):
                     sums[k, c] /= sums[k, -1]
-                _assign(planes, sums[k], step, weight, best, owner, k)
+                _assign(planes, sums[k], deep, aspect, best, owner, k)
+
+
+def slic(appearance: Floats, aspect: float = 1.0) -> Ints:
+    """The cluster of each pixel of an (H, W, C) image, or of each voxel of a (Z, H, W, C) one.
+
+    A cluster need not be connected.
+    """
+    owner = np.empty(appearance.shape[:-1], np.int32)
+    slices = as_volume(owner)
+    values = appearance.reshape(*slices.shape, -1)
+    deep = Grid(slices.shape, aspect).strides[0] * _STEP // STRIDE
+
+    def cluster(first: int) -> None:
+        slab = slice(first, first + _SLAB * deep)
+        planes = np.ascontiguousarray(np.moveaxis(values[slab], 3, 0))
+        _slic(planes, deep, float(aspect), slices[slab])
+        slices[slab] += first * slices[0].size
+
+    list(in_threads(cluster, range(0, len(slices), _SLAB * deep)))
     return owner
-
-
-def slic(appearance: Floats) -> Ints:
-    """The (H, W) cluster of each pixel of an (H, W, C) image. A cluster need not be connected."""
-    planes = np.ascontiguousarray(appearance.transpose(2, 0, 1))
-    return _slic(planes, _STEP, (_COMPACTNESS / _STEP) ** 2)

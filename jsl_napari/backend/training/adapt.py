@@ -18,11 +18,10 @@ from jsl_napari.backend.brf.weak_learners import LEAST_REGIONS
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.examples import Example
-from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.core.threads import in_threads, map_with_progress
-from jsl_napari.backend.features.extractor import ON_GRID, Reads
+from jsl_napari.backend.features.tables import ON_GRID, Reads
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.distances import squared_distances
 from jsl_napari.backend.numerics.loss import best_steps, logistic
@@ -175,8 +174,7 @@ def _sample(
         weight = np.full(count, min(weight.sum() / count, 1))
     pixels = np.r_[known, rng.choice(free, min(anchors, len(free)), replace=False)]
     odds = np.add(*inference.at(pixels, [len(field.rounds) - 1]))[0]
-    nodes = Grid(features.shape).node_of(pixels)
-    regions = features.nodes.reshape(-1, features.nodes.shape[2])[nodes]
+    regions = features.regions[features.grid.node_of(pixels)]
     rows = np.hstack([regions, features.at(pixels), odds])
     pinned = np.zeros(len(known), bool) if example.pins is None else example.pins.take(known) > 0
     return rows, labels[pixels], weight, pinned
@@ -217,8 +215,7 @@ def _schedule(plan: Plan, field: RandomField, examples: list[Example]) -> _Sched
     if plan.provisional or any(r.network and r.reads in ON_GRID for r in field.rounds):
         return plan.rounds
     cells = sum(
-        len(np.unique(Grid(own.labels.shape).node_of(np.flatnonzero(own.labels != UNKNOWN))))
-        for own in examples
+        len(np.unique(own.grid.node_of(np.flatnonzero(own.labels != UNKNOWN)))) for own in examples
     )
     if cells >= LEAST_REGIONS:
         return plan.rounds

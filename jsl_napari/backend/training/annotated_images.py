@@ -4,6 +4,7 @@ An image may be far larger than memory, so its labels are read box by box. One p
 `LabelStatistics`, from which training chooses the layout and the parts to learn from.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,13 +16,15 @@ from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN, check_count, check_shape, whole_numbers
-from jsl_napari.backend.core.pixels import CHUNK_SIDE, Pixels, as_pixels, read
+from jsl_napari.backend.core.pixels import CHUNK_SIDE, Pixels, all_of, as_pixels, extent, read
 from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.corrections.edits import Edit, pinned, within
 from jsl_napari.backend.features.planes import channels_of
 
-COUNT_CELL = 64
-"""The side in pixels of the cells in which labels are counted. Windows are cut along them."""
+COUNT_CELL = 4, 64, 64
+"""The planes, rows and columns of the cells in which labels are counted. Windows follow them."""
+_READ_AT_ONCE = 32, 512, 512
+"""The box in which a volume's labels are read."""
 BANDS = 6
 """The horizontal bands in which labels are counted, to tell whether height predicts class."""
 POINTS = 24
@@ -39,11 +42,11 @@ class LabelStatistics:
     """Where the labelled pixels of one class id lie in one image."""
 
     cells: Ints
-    """(n, 3) the row and column of each `COUNT_CELL` that has some, and how many."""
+    """(n, axes + 1) the index of each `COUNT_CELL` that has some, and how many."""
     bands: Ints
     """(BANDS,) how many lie in each band, from the top."""
     points: Ints
-    """(POINTS, 2) row and column of some of them, drawn at random."""
+    """(POINTS, axes) the places of some of them, drawn at random."""
 
     @classmethod
     def joined(cls, parts: Sequence["LabelStatistics"]) -> "LabelStatistics":
@@ -92,9 +95,14 @@ class AnnotatedImage:
     thumbnail: Thumbnail
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """The image's size along each spatial axis."""
+        return extent(self.image)
+
+    @property
     def area(self) -> int:
         """How many pixels the image has."""
-        return self.image.shape[0] * self.image.shape[1]
+        return math.prod(self.shape)
 
     @property
     def labelled(self) -> int:
@@ -106,7 +114,7 @@ class AnnotatedImage:
         ids = whole_numbers(read(self.labels, box), f"labels of image {self.index + 1}")
         if self.unlabelled is not None:
             ids = np.where(ids == self.unlabelled, np.int8(UNKNOWN), ids)
-        edits = within(self.edits, box, self.image.shape)
+        edits = within(self.edits, box, self.shape)
         return pinned(edits, ids) if edits else (ids, None)
 
     def objects(self, box: Box) -> Ints | None:
@@ -120,31 +128,33 @@ class AnnotatedImage:
         """Where each id is, from one pass over the labels."""
         found = defaultdict[int, list[LabelStatistics]](list)
         for box in self._occupied():
-            value, y, x, length = _runs(self.ids(box)[0])
-            values, y, x = np.unique(value).tolist(), y + box.start[0], x + box.start[1]
+            value, first, length = _runs(self.ids(box)[0])
+            values, first = np.unique(value).tolist(), first + box.start
             check_count(len({*values, *found}))
             for id_ in values:
                 own = value == id_
-                found[id_].append(self._statistics_of_runs(y[own], x[own], length[own]))
+                found[id_].append(self._statistics_of_runs(first[own], length[own]))
         return {id_: LabelStatistics.joined(parts) for id_, parts in found.items()}
 
     def _occupied(self) -> list[Box]:
         """Boxes that hold all the labels. Sparse labels may name their own, as `boxes`."""
-        every = Box.whole(self.image.shape).split((CHUNK_SIDE, CHUNK_SIDE))
+        every = all_of(self.shape).split(
+            _READ_AT_ONCE if len(self.shape) == 3 else [CHUNK_SIDE] * 2
+        )
         if (own := getattr(self.labels, "boxes", None)) is None:
             return every
         own = [*own, *(edit.region.box for edit in self.edits)]
         return [box for box in every if any(box.meets(other) for other in own)]
 
-    def _statistics_of_runs(self, y: Ints, x: Ints, length: Ints) -> LabelStatistics:
-        height, width = self.image.shape[:2]
-        cells, cell = np.unique(y // COUNT_CELL * width + x // COUNT_CELL, return_inverse=True)
+    def _statistics_of_runs(self, first: Ints, length: Ints) -> LabelStatistics:
+        shape = self.shape
+        numbers = np.ravel_multi_index((first // COUNT_CELL[-len(shape) :]).T, shape)
+        cells, cell = np.unique(numbers, return_inverse=True)
         counts = np.bincount(cell, length).astype(int)
-        bands = np.bincount(y * BANDS // height, length, BANDS).astype(int)
+        bands = np.bincount(first[:, -2] * BANDS // shape[-2], length, BANDS).astype(int)
         run, along = _drawn(length)
-        return LabelStatistics(
-            np.c_[*np.divmod(cells, width), counts], bands, np.c_[y[run], x[run] + along]
-        )
+        points = np.c_[first[run, :-1], first[run, -1] + along]
+        return LabelStatistics(np.c_[*np.unravel_index(cells, shape), counts], bands, points)
 
 
 def annotated(
@@ -168,7 +178,7 @@ def annotated(
         channels_of(image)
         for what, array in (("labels", ids), ("objects", objects)):
             if array is not None:
-                check_shape(array, image.shape, f"{what} of image {i + 1}")
+                check_shape(array, extent(image), f"{what} of image {i + 1}")
         own = edits[i] if edits else ()
         annotations.append(
             AnnotatedImage(i, image, ids, objects, own, unlabelled, Thumbnail(image))
@@ -184,15 +194,15 @@ def _drawn(sizes: Ints) -> tuple[Ints, Ints]:
     return groups, items - (ends - sizes)[groups]
 
 
-def _runs(ids: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """The value, row, first column and length of each run of one label along a row.
+def _runs(ids: Ints) -> tuple[Ints, Ints, Ints]:
+    """The value, the (n, axes) first pixel and the length of each run of one label along a row.
 
     Runs end at the edges of cells, so that each lies in one.
     """
     begins = np.ones(ids.shape, bool)
-    np.not_equal(ids[:, 1:], ids[:, :-1], out=begins[:, 1:])
-    begins[:, ::COUNT_CELL] = True
+    np.not_equal(ids[..., 1:], ids[..., :-1], out=begins[..., 1:])
+    begins[..., :: COUNT_CELL[-1]] = True
     starts = np.flatnonzero(begins)
     value, length = ids.ravel()[starts], np.diff(starts, append=ids.size)
-    y, x = np.divmod(starts[value >= 0], ids.shape[1])
-    return value[value >= 0], y, x, length[value >= 0]
+    first = np.column_stack(np.unravel_index(starts[value >= 0], ids.shape))
+    return value[value >= 0], first, length[value >= 0]

@@ -18,7 +18,6 @@ from jsl_napari.backend.brf.samples import Samples, gather
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.examples import Example, assign_folds, richest_boxes
-from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN, Classes, most_probable
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import (
@@ -27,8 +26,8 @@ from jsl_napari.backend.core.threads import (
     map_with_progress,
     with_one_blas_thread,
 )
-from jsl_napari.backend.features.extractor import Features
 from jsl_napari.backend.features.novelty import NoveltyDetector
+from jsl_napari.backend.features.tables import Features
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.jsl.meta_features import principal_axes, superpixel_descriptors
 from jsl_napari.backend.model import TrainedModel
@@ -67,6 +66,8 @@ _BOX_SIDE = 320
 """About the side of the boxes of a micrograph that JSL is learned on."""
 _STROKED_MICROGRAPHS, _STROKED_SCENES, _OUTLINED_MICROGRAPHS = 600_000, 2_500_000, 6_000_000
 """The pixels that JSL is learned on, which bound its time. A micrograph holds more segments."""
+_CUBE_SIDE, _STROKED_VOXELS, _OUTLINED_VOXELS = 64, 1_000_000, 12_000_000
+"""The same in volumes."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,10 @@ class BrfStage:
         """What JSL is learned on: each an example's index, and a box of that example."""
         examples = self.training_set.examples
         scene, outlined = self.cache.extractor.scene, not self.training_set.strokes
+        if self.training_set.scaling.volumetric:
+            return richest_boxes(
+                examples, _CUBE_SIDE, _OUTLINED_VOXELS if outlined else _STROKED_VOXELS
+            )
         if not scene:
             return richest_boxes(
                 examples, _BOX_SIDE, _OUTLINED_MICROGRAPHS if outlined else _STROKED_MICROGRAPHS
@@ -112,7 +117,7 @@ class BrfStage:
 
     def _folds_in(self, i: int, box: Box) -> Ints:
         """The folds of the nodes under a box of example `i`."""
-        return self.folds[i][Grid(self.training_set.examples[i].labels.shape).cells_of(box)]
+        return self.folds[i][self.training_set.examples[i].grid.cells_of(box)]
 
     def _held_out(self, place: int) -> tuple[Features, Floats]:
         """The features of one of `_jsl_boxes`, and its (K, H, W) held-out beliefs."""
@@ -149,8 +154,10 @@ class BrfStage:
         def training_graph(place: int) -> TrainingGraph:
             features, beliefs = self._first_held_out.get(place) or self._held_out(place)
             (i, box), appearance = self._jsl_boxes[place], features.appearance
-            outlines = examples[i].outlines
-            ids, graph = bag_builder.partition(slic(appearance), appearance, beliefs)
+            outlines, aspect = examples[i].outlines, features.aspect
+            ids, graph = bag_builder.partition(
+                slic(appearance, aspect), appearance, beliefs, aspect=aspect
+            )
             labels = examples[i].labels[box], None if outlines is None else outlines[box]
             truth = (dense_truth if outlined else stroke_truth)(ids, graph, *labels)
             descriptors = superpixel_descriptors(graph, features.nodes, axes)
@@ -165,11 +172,11 @@ class BrfStage:
     def _probes(self, i: int, box: Box, ids: Ints, beliefs: Floats) -> Probes:
         """Some of the samples in a box of example `i`, whose superpixels are `ids`."""
         image, some = self.samples.images[i], slice(None, None, len(self.samples.y) // _PROBES + 1)
-        points = np.array(np.divmod(image.pixels[some], image.labels.shape[1])).T
+        points = np.column_stack(image.grid.positions(image.pixels[some]))
         points -= box.start
         inside = ((points >= 0) & (points < ids.shape)).all(1)
-        (y, x), weight = points[inside].T, self.samples.weight[image.samples][some][inside]
-        return Probes(ids[y, x], beliefs[:, y, x], image.labels[box][y, x], weight)
+        at, weight = tuple(points[inside].T), self.samples.weight[image.samples][some][inside]
+        return Probes(ids[at], beliefs[:, *at], image.labels[box][at], weight)
 
 
 @with_one_blas_thread
@@ -248,6 +255,8 @@ def _object_classes(
 
 def _zone_side(labelings: Sequence[Ints]) -> int:
     """The largest of `_ZONE_SIDES` that is not too crowded. Regions under 20 pixels are ignored."""
+    if any(labels.ndim == 3 for labels in labelings):
+        return _ZONE_SIDES[-1]  # Such a cube has as many supervoxels as the largest square.
     regions = sum(int((_regions(labels)[0] >= 20).sum()) for labels in labelings)
     density = regions / sum(labels.size for labels in labelings)
     return next(

@@ -13,7 +13,7 @@ import numpy as np
 from jsl_napari.backend.brf.boosting import BoostingState
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import all_of, extent
 from jsl_napari.backend.core.progress import Snapshot, Work, map_snapshots
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.numerics.loss import logistic, loss
@@ -47,7 +47,7 @@ class Checkpoint:
         """
         if index not in self._grids:
             return None
-        F, G = (np.moveaxis(grid, 2, 0) for grid in self._grids[index])
+        F, G = (np.moveaxis(grid, -1, 0) for grid in self._grids[index])
         return logistic(F + G), F, G
 
     def model(self) -> TrainedModel:
@@ -117,7 +117,7 @@ class TrainingLog:
         grids = {
             example.index: (image.on_grid(state.F), image.on_grid(state.G))
             for example, image in zip(self._training_set.examples, samples.images, strict=False)
-            if example.window == Box.whole(example.image.shape)
+            if example.window == all_of(extent(example.image))
         }
         self.checkpoint = Checkpoint(classes.ids, report, grids, make_model)
 

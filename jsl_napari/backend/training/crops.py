@@ -6,7 +6,7 @@ beliefs are blotted or left out, or the networks would only copy them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
@@ -25,10 +25,10 @@ from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.examples import richest_boxes
-from jsl_napari.backend.core.grid import STRIDE, Grid
+from jsl_napari.backend.core.examples import Example, richest_boxes
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.progress import Snapshot, Work
-from jsl_napari.backend.core.threads import kernel, map_with_progress
+from jsl_napari.backend.core.threads import in_threads, kernel, map_with_progress
 from jsl_napari.backend.features.filters import SCALES, blur
 from jsl_napari.backend.training.feature_cache import FeatureCache
 from jsl_napari.backend.training.training_set import TrainingSet
@@ -50,9 +50,13 @@ _NOISE_SIDE, _BLOT_SIDE = 256, 13
 
 @dataclass(frozen=True)
 class Part:
-    """A box of an example, whose pixels are the `rows` of a pool. Its nodes have `folds`."""
+    """A box in a plane of an example, whose pixels are the `rows` of a pool.
+
+    Its nodes have `folds`. `plane` is its place along Z in a volume, and () in a picture.
+    """
 
     example: int
+    plane: tuple[int, ...]
     box: Box
     rows: slice
     folds: Ints
@@ -92,12 +96,31 @@ class Pool:
         for part in self.parts:
             copies = samples.images[part.example :: examples]
             for mirror, image in enumerate(copies):
-                y, x = np.divmod(image.pixels, width := image.labels.shape[1])
-                points = np.c_[y, width - 1 - x if mirror else x] - part.box.start
+                *z, y, x = image.grid.positions(image.pixels)
+                points = np.c_[y, image.labels.shape[-1] - 1 - x if mirror else x] - part.box.start
                 inside = ((points >= 0) & (points < part.box.shape)).all(1)
+                inside &= np.equal(z, part.plane).all(0) if z else True
                 flat = points[inside] @ (part.box.shape[1], 1)
                 places[image.samples][inside] = part.rows.start + flat
         return places
+
+
+def _richest_parts(
+    examples: Sequence[Example], most: int
+) -> list[tuple[int, tuple[int, ...], Box]]:
+    """The example, plane and box of each part. Past the labelled planes, others fill the budget.
+
+    Those teach through their guesses what the specimen looks like elsewhere.
+    """
+    planes = [(i, z) for i, own in enumerate(examples) for z in np.ndindex(own.labels.shape[:-2])]
+    flat = [replace(examples[i], labels=examples[i].labels[z]) for i, z in planes]
+    parts = [(*planes[n], box) for n, box in richest_boxes(flat, _PART_SIDE, most)]
+    room, taken = most - sum(box.size for *_, box in parts), {part[:2] for part in parts}
+    for n in np.random.default_rng(0).permutation(len(planes)).tolist():
+        if planes[n][1] and planes[n] not in taken and flat[n].labels.size <= room:
+            parts.append((planes[n][0], planes[n][1], Box.whole(flat[n].labels.shape)))
+            room -= flat[n].labels.size
+    return sorted(parts, key=lambda part: part[:2])
 
 
 def gather_pool(
@@ -112,31 +135,45 @@ def gather_pool(
     channels, classes = cache.extractor.preprocessor.channels, len(field.prior)
     most = min(most, _POOL_BYTES // (12 * channels + 4 * classes + 8))
     parts, count = [], 0
-    for i, box in richest_boxes(examples, _PART_SIDE, most):
-        own = folds[i][Grid(examples[i].labels.shape).cells_of(box)]
-        parts.append(Part(i, box, slice(count, count := count + box.size), own))
+    for i, plane, box in _richest_parts(examples, most):
+        grid = examples[i].grid
+        layer = folds[i][tuple(z // grid.strides[0] for z in plane)]
+        own = layer[Grid(grid.shape[-2:]).cells_of(box)]
+        parts.append(Part(i, plane, box, slice(count, count := count + box.size), own))
     levels, labels, fold = (np.empty(shape, np.int8) for shape in ((count, classes), count, count))
     fitted = np.empty_like(levels) if training_set.strokes else levels
 
     # An example that the cache has no room for is not measured again for each of its parts.
     features_of = lru_cache(2)(lambda i: cache(examples[i]))
 
+    @lru_cache(2)
+    def inferences(i: int, box: Box | None) -> list[Inference]:
+        """Held-out and fitted, on a box of a picture, or on all of a volume for its context."""
+        features = features_of(i) if box is None else features_of(i).within(box)
+        own = folds[i] if box is None else folds[i][examples[i].grid.cells_of(box)]
+        return [
+            Inference(field, features, held) for held in (own, None)[: 1 + training_set.strokes]
+        ]
+
     def measure(part: Part) -> tuple[Floats, Floats, Ints]:
         """Fill in the part's rows. Returns its planes, and some of their values with classes."""
-        example, whole = examples[part.example], Box.whole(part.box.shape)
-        features = features_of(part.example).within(part.box)
-        logs = log_beliefs(Inference(field, features, part.folds).odds()).reshape(classes, -1)
-        levels[part.rows] = np.rint(logs.T / _LEVEL)
-        if training_set.strokes:
-            logs = log_beliefs(Inference(field, features).odds()).reshape(classes, -1)
-            fitted[part.rows] = np.rint(logs.T / _LEVEL)
-        labels[part.rows] = example.labels[part.box].ravel()
-        fold[part.rows] = part.folds.repeat(STRIDE, 0).repeat(STRIDE, 1)[whole].ravel()
-        some = slice(None, None, count // _MEASURED | 1)
-        values = with_detail(features.appearance).reshape(part.box.size, -1)[some].copy()
-        return features.appearance, values, logs[:, some].argmax(0)
+        found = inferences(part.example, None if part.plane else part.box)
+        inside = (*part.plane, *part.box) if part.plane else Box.whole(part.box.shape)
+        for inference, table in zip(found, (levels, fitted), strict=False):
+            logs = log_beliefs(inference.odds()[:, *inside]).reshape(classes, -1)
+            table[part.rows] = np.rint(logs.T / _LEVEL)
+        labels[part.rows] = examples[part.example].labels[*part.plane, *part.box].ravel()
+        fold[part.rows] = Grid(part.box.shape).repeated(part.folds).ravel()
+        some, appearance = (
+            slice(None, None, count // _MEASURED | 1),
+            found[0].features.appearance[inside].copy(),
+        )
+        values = with_detail(appearance).reshape(part.box.size, -1)[some].copy()
+        return appearance, values, logs[:, some].argmax(0)
 
-    measured = yield from map_with_progress(_STAGE, measure, parts)
+    # The parts of a volume share its beliefs, which take all threads.
+    each = map if training_set.scaling.volumetric else in_threads
+    measured = yield from map_with_progress(_STAGE, measure, parts, each)
     images, some_values, likely = zip(*measured, strict=True)
     planes = ImagePlanes.learn(np.vstack(some_values), np.concatenate(likely))
     values = np.empty((count, len(planes.mean)), np.float32)

@@ -4,17 +4,23 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from threading import Lock
 
+import numpy as np
+
 from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.pixels import Crop, Pixels, read
 from jsl_napari.backend.core.threads import in_threads
-from jsl_napari.backend.features.extractor import TEXTON_IMAGES, Extractor, Features
+from jsl_napari.backend.features.extractor import TEXTON_IMAGES, Extractor
 from jsl_napari.backend.features.normalisation import Calibration, Preprocessor
+from jsl_napari.backend.features.tables import Features
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.training_set import TrainingSet
 
 CACHE_BYTES = 2**29
-"""The memory budget for kept features, 512 MiB. Those that do not fit are computed each time."""
+"""The memory budget for kept features, 512 MiB. Those that do not fit are computed each time.
+
+Volumes get twice as much, which holds the largest that is learned from whole.
+"""
 
 
 class FeatureCache:
@@ -28,7 +34,8 @@ class FeatureCache:
         self.extractor, self.keys = extractor, keys
         self._kept: dict[Hashable, Features] = {}
         self._calibrations: dict[Hashable, Calibration] = {}
-        self._room, self._lock = CACHE_BYTES, Lock()
+        self._budget = self._room = CACHE_BYTES * (1 + extractor.preprocessor.scaling.volumetric)
+        self._lock = Lock()
 
     @classmethod
     def for_training(
@@ -61,7 +68,7 @@ class FeatureCache:
         self.keys = keys
         wanted = {self.key_of(own) for example in examples for own in (example, example.mirrored())}
         self._kept = {key: kept for key, kept in self._kept.items() if key in wanted}
-        self._room = CACHE_BYTES - sum(features.nbytes for features in self._kept.values())
+        self._room = self._budget - sum(features.nbytes for features in self._kept.values())
 
     def __call__(self, example: Example) -> Features:
         """The features of an example's window, at the size of its labels."""
@@ -73,8 +80,8 @@ class FeatureCache:
             calibration = self.extractor.preprocessor.calibration(window)
         else:
             calibration = self._calibration(example).within(example.window)
-        (height, width), full = example.labels.shape, example.window.shape
-        calibration = replace(calibration, zoom=(height / full[0], width / full[1]))
+        zoom = np.divide(example.labels.shape, example.window.shape).tolist()
+        calibration = replace(calibration, zoom=tuple(zoom))
         features = self.extractor(window, calibration)
         with self._lock:
             if features.nbytes <= self._room:

@@ -65,7 +65,8 @@ def are_scenes(annotations: Sequence[AnnotatedImage]) -> bool:
 
 def scene_area(annotations: Sequence[AnnotatedImage], layout: str) -> int | None:
     """The working area of a scene model, or None for micrographs. `layout` is the setting."""
-    if layout == "field" or (layout == "auto" and not are_scenes(annotations)):
+    volumes = any(len(own.shape) == 3 for own in annotations)
+    if volumes or layout == "field" or (layout == "auto" and not are_scenes(annotations)):
         return None
     return min(int(np.median([own.area for own in annotations])), MAX_SCENE_AREA)
 

@@ -15,10 +15,9 @@ from cachetools import LRUCache
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Ints
-from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.examples import Example
 from jsl_napari.backend.core.labels import UNKNOWN
-from jsl_napari.backend.core.pixels import MAX_UNCHUNKED
+from jsl_napari.backend.core.pixels import MAX_UNCHUNKED, all_of, extent
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.corrections.reuse import Evidence
@@ -157,6 +156,6 @@ def _pins(example: Example) -> Ints:
 
 def _is_all_of(example: Example, evidence: Evidence) -> bool:
     """Whether an example is the image of `evidence`, whole and at the same scale."""
-    whole = Box.whole(example.image.shape) == Box.whole(evidence.measured.image.shape)
-    whole &= example.window == Box.whole(example.image.shape)
+    shape = extent(example.image)
+    whole = shape == extent(evidence.measured.image) and example.window == all_of(shape)
     return whole and example.labels.shape == evidence.features.shape

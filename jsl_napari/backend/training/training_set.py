@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.examples import Example
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import (
     UNKNOWN,
     Classes,
@@ -22,7 +24,13 @@ from jsl_napari.backend.core.labels import (
     resize_ids,
     resize_strokes,
 )
-from jsl_napari.backend.core.pixels import CHUNK_MARGIN, MAX_UNCHUNKED
+from jsl_napari.backend.core.pixels import (
+    CHUNK_MARGIN,
+    MAX_UNCHUNKED,
+    MAX_VOXELS,
+    VOLUME_MARGIN,
+    all_of,
+)
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import map_with_progress
 from jsl_napari.backend.features.planes import Scaling, Zoom, channels_of, zoomed
@@ -41,6 +49,8 @@ _WINDOW, _TIGHT_WINDOW = 16, 4
 
 Small windows follow sparse labels more closely, but spend more on their margins.
 """
+_BLOCK = 2
+"""The same in a volume, where a margin surrounds the core on six sides."""
 _DENSE = 0.5
 """Labels that cover less than this share of the images count as strokes."""
 
@@ -84,7 +94,7 @@ def reading_labels(
 
     windows = _choose_windows(labelled, scaling, pixel_bytes, settings.seed)
     examples = yield from map_with_progress(
-        "Reading labels", lambda window: window.example(index_of), windows
+        "Reading labels", lambda window: window.example(index_of, scaling.step), windows
     )
     room = 2 * pixel_bytes * sum(example.labels.size for example in examples) <= TABLE_BYTES
     share = sum(sum(own.counts.values()) for own in windows) / sum(own.labelled for own in labelled)
@@ -110,11 +120,11 @@ class LabelledWindow:
     zoom: Zoom
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, ...]:
         """The window's size at the working scale."""
         return zoomed(self.window.shape, self.zoom)
 
-    def example(self, index_of: dict[int, int]) -> Example:
+    def example(self, index_of: dict[int, int], aspect: float) -> Example:
         """Read the labels, as class indices at the working scale."""
         shape = self.shape
         ids, pins = self.annotation.ids(self.window)
@@ -123,29 +133,37 @@ class LabelledWindow:
         outlines = self.annotation.objects(self.window), pins
         objects, pins = (None if own is None else resize_ids(own, shape) for own in outlines)
         source = self.annotation.index, self.annotation.image, self.window
-        return Example(*source, resize_strokes(labels, shape), objects, pins)
+        return Example(*source, resize_strokes(labels, shape), objects, pins, aspect=aspect)
 
 
 def _whole_image(annotation: AnnotatedImage, zoom: Zoom) -> list[LabelledWindow]:
     """The one window that is all of an image."""
-    box = Box.whole(annotation.image.shape)
-    counts = {id_: int(found.cells[:, 2].sum()) for id_, found in annotation.statistics.items()}
+    box = all_of(annotation.shape)
+    counts = {id_: int(found.cells[:, -1].sum()) for id_, found in annotation.statistics.items()}
     return [LabelledWindow(annotation, box, box, counts, zoom)]
 
 
-def _around_labels(annotation: AnnotatedImage, zoom: Zoom, side: int) -> list[LabelledWindow]:
+def _around_labels(
+    aspect: float, annotation: AnnotatedImage, zoom: Zoom, side: int
+) -> list[LabelledWindow]:
     """Split an image into squares of `side` cells, and put a window around the labels of each."""
-    side, margin = math.ceil(side / max(*zoom, 1)), math.ceil(CHUNK_MARGIN / min(zoom))
-    cells, counts = defaultdict(list), defaultdict[tuple[int, int], dict[int, int]](dict)
+    shape, cell = annotation.shape, COUNT_CELL[-len(zoom) :]
+    grid, (side, reach) = (
+        Grid(shape, aspect),
+        (side, CHUNK_MARGIN) if len(shape) == 2 else (_BLOCK, VOLUME_MARGIN),
+    )
+    sides = np.ceil(grid.steps(side * cell[-1]) / np.maximum(zoom, 1) / cell).astype(int)
+    margin = np.ceil(np.divide(grid.steps(reach), zoom)).astype(int).tolist()
+    cells, counts = defaultdict(list), defaultdict[tuple[int, ...], dict[int, int]](dict)
     for id_, found in annotation.statistics.items():
-        for row, column, count in found.cells.tolist():
-            square = row // side, column // side
-            cells[square].append((row, column))
+        squares = map(tuple, (found.cells[:, :-1] // sides).tolist())
+        for square, (*place, count) in zip(squares, found.cells.tolist(), strict=True):
+            cells[square].append(place)
             counts[square][id_] = counts[square].get(id_, 0) + count
-    windows, shape = [], annotation.image.shape
+    windows = []
     for square in sorted(cells):
         occupied = Box(slice(min(axis), max(axis) + 1) for axis in zip(*cells[square], strict=True))
-        core = occupied.enlarged(COUNT_CELL).grown(0, shape)
+        core = occupied.enlarged(cell).grown(0, shape)
         windows.append(
             LabelledWindow(annotation, core, core.grown(margin, shape), counts[square], zoom)
         )
@@ -184,17 +202,17 @@ def _choose_windows(
     `pixel_bytes` is what a pixel takes at the working scale.
     """
     windows, zooms = [], [(own, scaling.zoom(own.image)) for own in annotations]
+    around = partial(_around_labels, scaling.step)
     for own, zoom in zooms:
-        small = scaling.scene or own.area * max(math.prod(zoom), 1) <= MAX_UNCHUNKED
-        windows += _whole_image(own, zoom) if small else _around_labels(own, zoom, _WINDOW)
+        most = MAX_VOXELS if len(zoom) == 3 else MAX_UNCHUNKED
+        small = scaling.scene or own.area * max(math.prod(zoom), 1) <= most
+        windows += _whole_image(own, zoom) if small else around(own, zoom, _WINDOW)
 
     def costs(some: Sequence[LabelledWindow]) -> Floats:
         return np.array([pixel_bytes * math.prod(window.shape) for window in some])
 
     if not scaling.scene and costs(windows).sum() > TABLE_BYTES:
-        tight = [
-            window for own, zoom in zooms for window in _around_labels(own, zoom, _TIGHT_WINDOW)
-        ]
+        tight = [window for own, zoom in zooms for window in around(own, zoom, _TIGHT_WINDOW)]
         windows = min(windows, tight, key=lambda some: costs(some).sum())
     if costs(windows).sum() <= TABLE_BYTES:
         return windows
