@@ -30,6 +30,7 @@ from jsl_napari.files.exports import rasters, table, voc
 from jsl_napari.files.exports import rasters as overlay
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import find_regions
+from jsl_napari.files.frames import Frames
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.stack import Stack
@@ -100,7 +101,7 @@ def tasks(folder: Path, side: int) -> dict[str, Callable[[], object]]:
         found = read_annotation(folder / name, like)
         read_all(found.labels, found.objects)
 
-    regions = partial(find_regions, labels, objects, image, sure)
+    regions = partial(find_regions, labels, objects, sure)
     annotations = ["labels.png", "colours.png", "a.regions.txt", "masks", "labelme.json"]
     annotations += ["polygons.json", "runs.json", "a.geojson", "RoiSet.zip"]
     kinds = ["polygon"] * len(rings)
@@ -117,8 +118,10 @@ def tasks(folder: Path, side: int) -> dict[str, Callable[[], object]]:
         "write GeoJSON": lambda: geojson.write_geojson(
             folder / "a.geojson", regions(), like, LEGEND
         ),
-        "write table": lambda: table.write_table(folder / "a.csv", regions(), like, LEGEND, "a"),
-        "write VOC": partial(voc.write_voc, folder, "a", labels, objects, like, LEGEND, "a"),
+        "write table": lambda: table.write_table(
+            folder / "a.csv", [(labels, objects, sure)], Frames(like), LEGEND, "a"
+        ),
+        "write VOC": partial(voc.write_voc, folder, "a", [labels], [objects], like, LEGEND, "a"),
         **{
             f"read {name}": lambda name=name: read_all(open_image(folder / name)) for name in IMAGES
         },

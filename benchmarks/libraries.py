@@ -32,7 +32,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import CHUNK_MARGIN
 from jsl_napari.backend.numerics import simd
 from jsl_napari.backend.segments import slic as superpixels
-from jsl_napari.files.exports.objects import find_regions, measure
+from jsl_napari.files.exports.measures import measure_objects
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.lazy import chunk_boxes
 
@@ -116,9 +116,8 @@ def compare_superpixels() -> None:
         )
 
 
-def measure_ours(objects: Array) -> list[object]:
-    regions = find_regions(objects > 0, objects)
-    return [measure(region.runs, (1, 1)) for region in regions if region.id]
+def measure_ours(objects: Array) -> object:
+    return measure_objects(objects > 0, objects, (1, 1))
 
 
 def measure_skimage(objects: Array) -> list[object]:

@@ -23,6 +23,12 @@ def tell(text: str) -> None:
     _stderr.print(text, soft_wrap=True)
 
 
+def tell_any(notice: str) -> None:
+    """Print a notice, unless it is empty."""
+    if notice:
+        tell(notice)
+
+
 def complain(text: str) -> None:
     """Print an error."""
     tell(f"Error: {text}")

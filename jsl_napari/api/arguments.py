@@ -16,22 +16,23 @@ from jsl_napari.backend.core.progress import Work, finish
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
 from jsl_napari.batch.run import Outcome
-from jsl_napari.batch.sources import Index, Source
+from jsl_napari.batch.sources import Source
 from jsl_napari.files.access import about
 from jsl_napari.files.annotations import pairing as reading
 from jsl_napari.files.annotations.annotation import Annotation, notices_of
+from jsl_napari.files.frames import Frames, Index
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.label_files import check_fit, open_labels, stacked
 from jsl_napari.files.lazy import Mapped
 from jsl_napari.files.scale import Spacing
-from jsl_napari.files.stack import Channels, Plane, Stack
+from jsl_napari.files.stack import Channels, Plane, Stack, Volume
 from jsl_napari.terminal import tell, with_progress
 
 T = TypeVar("T")
 File: TypeAlias = PathLike[str] | str
 Image: TypeAlias = ArrayLike | Stack | PathLike[str]
 Edits: TypeAlias = Sequence[Edit] | Mapping[int | Index, Sequence[Edit]]
-"""An image's edits or, for a stack, each plane's."""
+"""The edits of an image or a volume; or, for a stack, those of each plane or each volume."""
 
 _COPIED_BYTES = 2**29
 """A budget: `detached` copies no larger array, so that a huge image is not held twice."""
@@ -77,7 +78,7 @@ def as_stack(
         return open_image(Path(image), axes, channels, spacing)
     if isinstance(image, PIL.Image.Image) and image.mode in _NOT_RGB:
         image = np.asarray(image.convert("RGB"))
-    if isinstance(image, Plane):
+    if isinstance(image, Plane | Volume):
         image = image.as_stack()
     if isinstance(image, Stack):
         return image.with_channels(channels).with_default_spacing(spacing)
@@ -87,7 +88,9 @@ def as_stack(
 def stack_behind(result: Result) -> Stack:
     """The image that `result` labels."""
     pixels = result.evidence.measured.image
-    return as_stack(pixels if isinstance(pixels, Plane) else read(pixels))
+    if isinstance(pixels, Plane | Volume):
+        return pixels.as_stack()
+    return as_stack(read(pixels), "ZYXC" if result.labels.ndim == 3 else None)
 
 
 def as_ids(ids: Image, like: Stack) -> Stack:
@@ -96,7 +99,7 @@ def as_ids(ids: Image, like: Stack) -> Stack:
     if isinstance(ids, str | PathLike):
         return open_labels(Path(ids), like)
     if isinstance(ids, Stack):
-        check_fit((*ids.planes, *ids.shape), wanted)
+        check_fit((*ids.planes, *ids.shape, *[ids.channels] * (ids.channels > 1)), wanted)
         return ids
     array, axes = as_pixels(ids), ""
     unmatched = list(zip(wanted, f"{like.plane_axes}YX", strict=True))
@@ -110,31 +113,37 @@ def as_ids(ids: Image, like: Stack) -> Stack:
     return Stack(array, axes)
 
 
-def by_plane(edits: Edits, like: Stack) -> dict[Index, Sequence[Edit]]:
-    """The edits of each plane of `like` that has any."""
-    if not isinstance(edits, Mapping):
-        if like.planes and len(edits):
-            raise JslError("Give the edits of a stack by plane, such as {3: [pin(...)]}.")
-        edits = {(): edits}
-    for own in edits.values():
+def by_frame(edits: Edits, like: Stack) -> dict[Index, list[Edit]]:
+    """The edits of each plane of `like` that has any, and those of each volume."""
+    listed, found = not isinstance(edits, Mapping), dict[Index, list[Edit]]()
+    for index, own in (edits if isinstance(edits, Mapping) else {(): edits}).items():
         if not isinstance(own, Sequence) or not all(isinstance(edit, Edit) for edit in own):
             raise JslError("Give each image's edits as one flat list, such as [pin(...), *split].")
-    return {plane_index(index, like): [*own] for index, own in edits.items() if own}
+        for edit in own:
+            frames = Frames(like, in_3d=edit.region.mask.ndim == 3)
+            if listed and frames.counts:
+                raise JslError(
+                    f"Give the edits of a stack by {frames.noun}, such as {{3: [pin(...)]}}."
+                )
+            found.setdefault(frame_index(index, frames), []).append(edit)
+    return found
 
 
-def plane_index(index: int | Index, like: Stack) -> Index:
-    """A plane's index as a tuple without negative numbers."""
-    given = np.atleast_1d(index).tolist()
+def frame_index(index: int | Index, frames: Frames) -> Index:
+    """The index of a plane or a volume, as a tuple without negative numbers."""
+    given, noun = np.atleast_1d(index).tolist(), frames.noun
     try:
-        return tuple(range(size)[i] for size, i in zip(like.planes, given, strict=True))
+        return tuple(range(size)[i] for size, i in zip(frames.counts, given, strict=True))
     except (IndexError, TypeError, ValueError):
-        raise JslError(f"There is no plane {index} among planes of shape {like.planes}.") from None
+        raise JslError(
+            f"There is no {noun} {index} among {noun}s of shape {frames.counts}."
+        ) from None
 
 
 def as_source(
     stack: Stack, corrections: Image | None = None, edits: Edits = (), masks: Sequence[Image] = ()
 ) -> Source:
-    """A stack with what the user says of it. Each of the `masks` is one segment a plane."""
+    """A stack with what the user says of it. Each of the `masks` is one segment a frame."""
     marks, segments = {}, []
     if corrections is not None:
         with about("corrections"):
@@ -147,7 +156,7 @@ def as_source(
         segments.append(stacked(planes, stack))
     name = Path(stack.path.stem if stack.path else "image")
     return Source(
-        name, stack, marks, by_plane(edits, stack), segments, next(iter(stack.files), None)
+        name, stack, marks, by_frame(edits, stack), segments, next(iter(stack.files), None)
     )
 
 

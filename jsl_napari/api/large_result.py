@@ -1,4 +1,4 @@
-"""The result for a stack, or for an image that is labelled in chunks, and when one is needed."""
+"""The result for a volume, a stack or an image in chunks, and when one is needed."""
 
 import math
 import shutil
@@ -13,11 +13,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.api.arguments import as_stack, plane_index
+from jsl_napari.api.arguments import frame_index
 from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import CHUNK_SIDE
 from jsl_napari.backend.core.progress import Work, finish
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.features.normalisation import Calibration
@@ -30,10 +29,12 @@ from jsl_napari.backend.results.result import ObjectEditing, Result
 from jsl_napari.backend.results.tilings import Tilings
 from jsl_napari.batch.labeller import Labeller
 from jsl_napari.batch.options import Options
-from jsl_napari.batch.planned_plane import PlannedPlane
-from jsl_napari.batch.sources import Index, Source
+from jsl_napari.batch.planned_frame import PlannedFrame, Said
+from jsl_napari.batch.sources import Source
 from jsl_napari.batch.stitching import Mosaic, unfamiliar
+from jsl_napari.files.frames import Index
 from jsl_napari.files.lazy import Lazy, Mapped, chunk_boxes
+from jsl_napari.files.stack import Stack
 
 Map = Literal["labels", "instances", "probabilities", "uncertainty"]
 
@@ -46,7 +47,7 @@ _LABELS_AGAIN = {
     *("whole", "bag", "graph", "tilings", "beliefs", "belief_weight", "tiling_weight"),
     *("candidates", "plain"),
 }
-"""The attributes that come from labelling the plane again, in one piece."""
+"""The attributes that come from labelling the plane or the volume again, in one piece."""
 
 
 def predicting(
@@ -55,16 +56,23 @@ def predicting(
     options: Options,
     earlier: "Result | LargeResult | None" = None,
 ) -> Work["Result | LargeResult"]:
-    """Label `source`. One chunk, at full size and on this machine, gives a plain `Result`."""
-    if isinstance(earlier, Result):
-        return (yield from _in_one_piece(model, source, options.stage, earlier))
-    if not source.stack.planes and options.scheduler is None:
-        plane = PlannedPlane.of(model, source, (), options.tile)
-        if len(plane.plan.chunks) == plane.zoom == 1:
-            calibration = plane.plan.calibration
-            return (yield from _in_one_piece(model, source, options.stage, None, calibration))
-    result = LargeResult(model, source, options, earlier)
-    yield from result.labelling(_IDS)
+    """Label `source`. A plane of one chunk, at full size and on this machine, gives a `Result`."""
+    frames, piece = source.frames, None
+    spare = earlier._piece if isinstance(earlier, LargeResult) and not options.tile else earlier
+    if isinstance(spare, Result) and spare.labels.shape == frames.shape and not frames.counts:
+        piece = yield from _in_one_piece(model, source, options.stage, spare)
+    elif not frames.counts and options.scheduler is None:
+        frame = PlannedFrame.of(model, source, (), options.tile)
+        if len(frame.plan.chunks) == frame.zoom == 1:
+            calibration = frame.plan.calibration
+            piece = yield from _in_one_piece(model, source, options.stage, None, calibration)
+    if piece is not None and not frames.volumes:
+        return piece
+    result = LargeResult(model, source, options, piece)
+    if isinstance(earlier, LargeResult):
+        result._folder = earlier._folder
+    if piece is None:
+        yield from result.labelling(_IDS)
     return result
 
 
@@ -75,38 +83,43 @@ def _in_one_piece(
     earlier: Result | None,
     calibration: Calibration | None = None,
 ) -> Work[Result]:
-    masks, edits = [mask.plane() for mask in source.masks], source.edits.get((), ())
-    image = earlier or source.stack.plane()
-    return model.predicting(image, source.corrections.get(()), stage, masks, edits, calibration)
+    (corrections, edits, masks), image = Said.of(source, ()), earlier or source.frames.image(())
+    return model.predicting(image, corrections, stage, masks, edits, calibration)
 
 
 class _TemporaryFolder:
     """A temporary folder that lasts for as long as anything refers to it."""
 
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="jsl-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+    @cached_property
+    def path(self) -> Path:
+        """The folder, which is made when it is first needed."""
+        path = Path(tempfile.mkdtemp(prefix="jsl-"))
+        weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
+        return path
 
 
 class LargeResult(ObjectEditing):
-    """The result for a stack, or for an image that is labelled in chunks. `predict` makes it.
+    """The result for a volume, a stack, or an image that is labelled in chunks, from `predict`.
 
-    Its maps have the stack's axes in front, and lie in temporary files until they are read.
+    Its maps have the stack's axes in front. They lie in temporary files until they are read, except
+    those of a single volume of one block, which has all its stages at hand.
 
     Attributes
     ----------
     labels, instances, uncertainty : (..., H, W) array
-        As in `Result`. Each plane numbers its objects from 1.
+        As in `Result`. Each volume numbers its objects from 1, or each plane if the stack is
+        labelled plane by plane.
     probabilities : (..., K, H, W) array
-        As in `Result`.
+        As in `Result`. So a volume's are (Z, K, H, W).
     unfamiliar : bool
         Whether the image, over all its chunks and planes, is unlike the training.
     detections : list of Detection
-        For one plane only. They take another pass over the image.
+        For one plane or one volume only. In chunks, they take another pass over the image.
     whole : Result
-        For one plane only: the plane labelled again in one piece, on first use.
+        For one plane or one volume only: its result in one piece. If it was labelled in chunks,
+        the first use labels it again. In a `Result`, the classes come first: (K, Z, H, W).
     bag, graph, tilings, beliefs, belief_weight, tiling_weight, candidates, plain
-        Those of `whole`, so the first use of one labels the plane again. `part` is cheaper.
+        Those of `whole`. For a large image `part` is cheaper, and for a large volume `block`.
 
     Notes
     -----
@@ -125,20 +138,22 @@ class LargeResult(ObjectEditing):
     """
 
     def __init__(
-        self, model: TrainedModel, source: Source, options: Options, earlier: "LargeResult | None"
+        self, model: TrainedModel, source: Source, options: Options, piece: Result | None = None
     ) -> None:
+        """`piece` is the result of a source that has been labelled in one."""
         self.source, self._model, self._options = source, model, options
-        self.class_ids = model.class_ids
-        self._folder: _TemporaryFolder = earlier._folder if earlier else _TemporaryFolder()
+        self.class_ids, self._piece, self._folder = model.class_ids, piece, _TemporaryFolder()
         self._passes: dict[frozenset[str], list[Mosaic]] = {}
 
     def labelling(self, layers: Collection[str]) -> Work[list[Mosaic]]:
-        """A mosaic with these layers for each plane: from an earlier pass, or else a new one."""
+        """A mosaic with these layers for each frame: from an earlier pass, or else a new one."""
+        if self._piece is not None:
+            return [Mosaic.of(self._piece, layers)]
         if mosaics := self._at_hand(layers):
             return mosaics
-        stack = self.source.stack
-        labeller = Labeller(self._model, self._options, math.prod(stack.planes))
-        area = math.prod((*stack.planes, *stack.shape))
+        frames = self.source.frames
+        labeller = Labeller(self._model, self._options, math.prod(frames.counts))
+        area = math.prod((*frames.counts, *frames.shape))
         small = area * labeller.bytes_per_pixel(self.source, _MAPS) <= _KEPT_BYTES
         kept = _MAPS if small and _MAPS.issuperset(layers) else frozenset(layers)
         label = partial(labeller.mosaics, layers=kept, workplace=self._folder.path)
@@ -157,7 +172,7 @@ class LargeResult(ObjectEditing):
 
     @cached_property
     def instances(self) -> NDArray:
-        """(..., H, W) objects, numbered from 1 in each plane."""
+        """(..., H, W) objects, numbered from 1 in each volume, or else in each plane."""
         return self._array("instances")
 
     @cached_property
@@ -205,24 +220,37 @@ class LargeResult(ObjectEditing):
         def typed(values: NDArray, _files_to_keep: object = self._folder) -> NDArray:
             return values.astype(dtype, copy=False)
 
-        options = {"name": False, "fancy": False, "meta": np.empty((0, 0), dtype)}
-        planes = [dask.array.from_array(Mapped(typed, own), CHUNK_SIDE, **options) for own in maps]
-        return dask.array.stack(planes).reshape((*counts, *self.source.stack.shape))
+        shape = self.source.frames.shape
+        options = {"name": False, "fancy": False, "meta": np.empty((0,) * len(shape), dtype)}
+        chunk = chunk_boxes(shape, len(shape))[0].shape
+        frames = [dask.array.from_array(Mapped(typed, own), chunk, **options) for own in maps]
+        return self._in_order(dask.array.stack(frames).reshape((*counts, *shape)))
 
     def _array(self, name: Map) -> NDArray:
-        maps, counts, dtype = self._maps(name)
-        array = np.empty((len(maps), *self.source.stack.shape), dtype)
-        for plane, pixels in zip(array, maps, strict=True):
-            for box in chunk_boxes(plane.shape):
-                plane[box] = pixels[box]
-        return array.reshape(*counts, *array.shape[1:])
+        if self._piece is not None:
+            return self._in_order(getattr(self._piece, name))
+        (maps, counts, dtype), shape = self._maps(name), self.source.frames.shape
+        array = np.empty((len(maps), *shape), dtype)
+        for frame, pixels in zip(array, maps, strict=True):
+            for box in chunk_boxes(shape, len(shape)):
+                frame[box] = pixels[box]
+        return self._in_order(array.reshape(*counts, *shape))
+
+    def _in_order(self, maps: Any) -> Any:
+        """Maps that end in the axes of a frame, with Z back in its place among the stack's."""
+        stack = self.source.stack
+        return (
+            np.moveaxis(maps, -3, stack.plane_axes.index("Z"))
+            if self.source.frames.volumes
+            else maps
+        )
 
     def _maps(self, name: Map) -> tuple[list[Lazy], tuple[int, ...], np.dtype]:
-        """Each (H, W) map in order, the lengths of the axes that they lie along, and their type."""
+        """Each frame's maps in order, the lengths of the axes they lie along, and their type."""
         if name not in get_args(Map):
             raise JslError(f"Choose labels, instances, probabilities or uncertainty, not {name!r}.")
         maps = [getattr(mosaic, name) for mosaic in finish(self.labelling([name]))]
-        counts = self.source.stack.planes
+        counts = self.source.frames.counts
         if name == "probabilities":
             maps, counts = [m for own in maps for m in own], (*counts, len(maps[0]))
         dtype = np.promote_types(maps[0].dtype, np.int32) if name in _IDS else maps[0].dtype
@@ -230,6 +258,8 @@ class LargeResult(ObjectEditing):
 
     def plane(self, index: int | Index) -> "Result | LargeResult":
         """Label one plane of a stack again, on its own.
+
+        A 3D model then sees no other plane, so the labels may differ from those of the volume.
 
         Parameters
         ----------
@@ -252,15 +282,51 @@ class LargeResult(ObjectEditing):
         >>> result.plane(-1).bag.mask(0).shape
         (48, 48)
         """
-        source, at = self.source, plane_index(index, self.source.stack)
-        own = Source(
-            source.name,
-            as_stack(source.stack.plane(at)),
-            {(): source.corrections[at]} if at in source.corrections else {},
-            {(): source.edits.get(at, ())},
-            [as_stack(masks.plane(at)) for masks in source.masks],
+        return self._alone(replace(self.source, in_3d=False), index)
+
+    def volume(self, index: int | Index = ()) -> "Result | LargeResult":
+        """Label one volume of a series again, on its own, to see its bag, tilings and beliefs.
+
+        Parameters
+        ----------
+        index : int or tuple of int
+            The volume's place along each of the stack's axes other than Z, such as its time.
+
+        Returns
+        -------
+        LargeResult
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((4, 16, 16), 2, np.uint8), 8, constant_values=1)
+        >>> image, voxel = 100 * labels, (1, 1, 1)
+        >>> model = jsl.train([image], [labels], axes="ZYX", spacing=voxel, rounds=2)
+        >>> result = model.predict(np.stack([image] * 2), axes="TZYX", spacing=voxel)
+        >>> result.volume(1).bag.mask(0).shape
+        (20, 32, 32)
+        """
+        return self._alone(self._volumes(), index)
+
+    def _alone(self, source: Source, index: int | Index) -> "Result | LargeResult":
+        """The result for one frame of `source`, with what was said of that frame."""
+        frames = source.frames
+        corrections, edits, masks = Said.of(source, at := frame_index(index, frames))
+        own = replace(
+            source,
+            stack=frames.image(at).as_stack(),
+            corrections={} if corrections is None else {(): corrections},
+            edits={(): edits},
+            masks=[Stack(mask, "ZYX"[-len(frames.shape) :]) for mask in masks],
+            origin=None,
         )
         return finish(predicting(self._model, own, replace(self._options, scheduler=None)))
+
+    def _volumes(self) -> Source:
+        if not self.source.frames.volumes:
+            raise JslError("The image was not labelled in 3D, so the result holds no volume.")
+        return self.source
 
     def part(self, row: int, column: int, plane: int | Index = ()) -> tuple[Result, Box]:
         """Label one chunk again, to see its bag, tilings and beliefs.
@@ -291,26 +357,52 @@ class LargeResult(ObjectEditing):
         >>> columns.start, int(part.labels[24, 264 - columns.start])
         (96, 2)
         """
-        at, options = plane_index(plane, self.source.stack), self._options
-        planned = PlannedPlane.of(self._model, self.source, at, options.tile, shrink=False)
-        chunk = planned.plan.chunk_at(row, column)
+        return self._chunk(replace(self.source, in_3d=False), plane, (row, column))
+
+    def block(
+        self, plane: int, row: int, column: int, volume: int | Index = ()
+    ) -> tuple[Result, Box]:
+        """Label one block of a large volume again, to see its bag, tilings and beliefs.
+
+        Parameters
+        ----------
+        plane, row, column : int
+            A voxel of the block.
+        volume : int or tuple of int
+            In a series, the index of the voxel's volume.
+
+        Returns
+        -------
+        result : Result
+            For the block and its margin.
+        window : (slice, slice, slice)
+            The planes, rows and columns of the volume that `result` covers.
+        """
+        return self._chunk(self._volumes(), volume, (plane, row, column))
+
+    def _chunk(self, source: Source, index: int | Index, pixel: Index) -> tuple[Result, Box]:
+        at, options = frame_index(index, source.frames), self._options
+        planned = PlannedFrame.of(self._model, source, at, options.tile, shrink=False)
+        chunk = planned.plan.chunk_at(*pixel)
         return finish(planned.task(chunk, options.stage).labelling(self._model)), chunk.window
 
     @cached_property
     def detections(self) -> list[Detection]:
         """Scored boxes from the beliefs, surest first."""
-        self._one_plane()
+        self._one_frame()
         return finish(self.labelling(["detections"]))[0].detections
 
     def _objects(self) -> tuple[NDArray, NDArray]:
-        self._one_plane()
+        self._one_frame()
         return self.instances, self.labels
 
     @cached_property
     def whole(self) -> Result:
-        """The plane labelled again in one piece, on first use. That takes time and memory."""
-        self._one_plane()
-        return finish(_in_one_piece(self._model, self.source, self._options.stage, None))
+        """The result in one piece. After chunks, that takes time and memory on first use."""
+        self._one_frame()
+        return self._piece or finish(
+            _in_one_piece(self._model, self.source, self._options.stage, None)
+        )
 
     @property
     def bag(self) -> Bag:
@@ -352,9 +444,11 @@ class LargeResult(ObjectEditing):
         """`whole` without any correction, edit or supplied mask."""
         return self.whole.plain
 
-    def explain(self, row: int, column: int, rival: int | None = None) -> Explanation:
+    def explain(
+        self, row: int, column: int, rival: int | None = None, *, plane: int | None = None
+    ) -> Explanation:
         """Why a pixel has its label in `whole`. See `Result.explain`."""
-        return self.whole.explain(row, column, rival)
+        return self.whole.explain(row, column, rival, plane=plane)
 
     def accept(self, segment: int) -> Edit:
         """Pin a segment of `bag`. See `Result.accept`."""
@@ -362,6 +456,8 @@ class LargeResult(ObjectEditing):
 
     def __dir__(self) -> list[str]:
         """Leave out what would start labelling, since debuggers read every name that is listed."""
+        if self._piece is not None:
+            return [*super().__dir__()]
         costly = {name for name in (*get_args(Map), "detections") if not self._at_hand([name])}
         costly |= set() if "whole" in vars(self) else _LABELS_AGAIN
         return [name for name in super().__dir__() if name not in costly or name in vars(self)]
@@ -369,10 +465,11 @@ class LargeResult(ObjectEditing):
     def __reduce__(self) -> tuple[Any, ...]:
         """The temporary files stay behind, so a copy works out again all but these."""
         known = {name: getattr(self, name) for name in (*_IDS, "unfamiliar")}
-        return LargeResult, (self._model, self.source, self._options, None), known
+        return LargeResult, (self._model, self.source, self._options), known
 
-    def _one_plane(self) -> None:
-        if self.source.stack.planes:
+    def _one_frame(self) -> None:
+        if (frames := self.source.frames).counts:
+            noun = frames.noun
             raise JslError(
-                "Each plane of a stack has its own. Choose one with result.plane(index)."
+                f"Each {noun} of a stack has its own. Choose one with result.{noun}(index)."
             )

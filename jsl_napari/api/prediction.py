@@ -34,10 +34,11 @@ from jsl_napari.batch.sources import Source
 from jsl_napari.batch.stitching import Mosaic
 from jsl_napari.batch.writing import layers_for, legend_of
 from jsl_napari.files.access import about
+from jsl_napari.files.frames import assumed_steps
 from jsl_napari.files.model_file import read_model, write_model
 from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels
-from jsl_napari.terminal import complain, tell
+from jsl_napari.terminal import complain, tell, tell_any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +55,8 @@ class Model:
         What it was trained with.
     layout : {"scene", "micrograph"}
         What it takes its images for.
+    volumetric : bool
+        Whether it works in 3D, and so labels a Z stack as a volume.
     report : Report or None
         Scores on the labels that were held out. None if the model was adapted.
     parameters
@@ -93,6 +96,11 @@ class Model:
         return self.parameters.layout
 
     @property
+    def volumetric(self) -> bool:
+        """Whether it works in 3D, and so labels a Z stack as a volume."""
+        return self.parameters.volumetric
+
+    @property
     def report(self) -> Report | None:
         """Curves and scores from training, on held-out labels of the classes that it `checked`."""
         return self.parameters.report
@@ -111,7 +119,7 @@ class Model:
         progress: bool = False,
         **options: Any,
     ) -> Result | LargeResult:
-        """Label an image.
+        """Label an image, a volume or a stack.
 
         Parameters
         ----------
@@ -119,18 +127,21 @@ class Model:
             (H, W) or (H, W, C), unless `axes` names another layout. An earlier result spares the
             work that is the same. Its corrections do not carry over.
         corrections : array or path, optional
-            (H, W) class ids that the result obeys. -1 is free, and so is 0 unless it is a class.
+            Class ids that the result obeys, in the shape of its labels. -1 is free, and so is 0
+            unless it is a class.
         stage : {"jsl", "brf"}
             "brf" labels from the beliefs alone, and leaves the bag and the tilings empty.
         edits : list of Edit
-            Pins and bans, oldest first. For a stack, a dict from a plane's index to its list.
+            Pins and bans, oldest first. For a stack, a dict from a plane's index to its list; and
+            for a series of volumes, from a volume's.
         masks : list of array
-            Further (H, W) segments for the bag.
+            Further segments for the bag, in the shape of the labels.
         axes, channels, spacing, progress
             As in `train`.
         **options
             `tile` is the side of a large image's chunks in pixels, `memory` the gigabytes for the
-            chunks in progress, and `scheduler` the address of a Dask scheduler to label on.
+            chunks in progress, and `scheduler` the address of a Dask scheduler to label on. With
+            `planes=True`, even a 3D model labels a Z stack plane by plane.
 
         Returns
         -------
@@ -159,11 +170,15 @@ class Model:
         if isinstance(image, Result | LargeResult):
             own = stack_behind(image) if isinstance(image, Result) else image.source.stack
             stack = own.with_default_spacing(spacing)
-            earlier = earlier if stack.spacing == own.spacing else None
+            same = (stack.spacing, stack.scale.aspect) == (own.spacing, own.scale.aspect)
+            earlier = earlier if same else None
         else:
             stack = seen_by(self.parameters, as_stack(detached(image), axes, channels, spacing))
         source = as_source(stack, detached(corrections), edits, [*map(detached, masks)])
         chosen = from_keywords(Options, {"stage": stage, **options})
+        source = source.labelled_by(self.parameters, chosen.planes)
+        if earlier is None:
+            tell_any(assumed_steps([source.frames]))
         return run(predicting(self.parameters, source, chosen, earlier), progress)
 
     def export(
@@ -186,7 +201,7 @@ class Model:
             Where the files go. It is made if need be.
         outputs : list of str
             Some of "labels", "instances", "probabilities", "uncertainty", "overlays", "table",
-            "coco", "geojson", "voc" and "detections".
+            "coco", "geojson", "voc", "zarr" and "detections".
         name : str, optional
             The stem of the files. By default that of the image's file, or "image".
 
@@ -210,17 +225,20 @@ class Model:
         ids = result.beliefs.canvas.class_ids if isinstance(result, Result) else result.class_ids
         if tuple(ids) != self.class_ids:
             raise JslError("The result has other classes. Export it with the model that made it.")
-        source = as_source(stack_behind(result)) if isinstance(result, Result) else result.source
+        if isinstance(result, Result):
+            source = as_source(stack_behind(result)).labelled_by(self.parameters)
+        else:
+            source = result.source
         if name:
             source = replace(source, name=Path(name), origin=None)
 
-        def planes(layers: set[str]) -> list[Mosaic]:
+        def mosaics(layers: set[str]) -> list[Mosaic]:
             if isinstance(result, Result):
-                return [Mosaic.of(result, self.parameters, source, layers)]
+                return [Mosaic.of(result, layers)]
             return finish(result.labelling(layers))
 
         destination = Destination(Path(folder), outputs, legend_of(self.parameters), source.files)
-        written = destination.export(source, planes)
+        written = destination.export(source, mosaics)
         if destination.replaced:
             notice = replaced_notice(len(destination.replaced), Path(folder))
             tell(f"Exported into {folder}. {notice}")
@@ -256,7 +274,7 @@ class Model:
         axes, channels, spacing, progress
             As in `train`.
         **options
-            `stage`, `tile`, `memory` and `scheduler`, as in `predict`.
+            `stage`, `tile`, `memory`, `scheduler` and `planes`, as in `predict`.
 
         Returns
         -------
@@ -277,6 +295,7 @@ class Model:
             "kinds": outputs,
             "options": from_keywords(Options, options),
             "complain": complain,
+            "notify": tell,
         }
         if isinstance(images, Mapping):
             if masks:
@@ -293,7 +312,7 @@ class Model:
                 raise JslError('Arrays need names for their files. Pass them as {"name": image}.')
             paths = [*map(Path, given)]
             common |= {"masks": masks and Path(masks), "axes": axes, "channels": channels}
-            common |= {"spacing": spacing, "notify": tell}
+            common |= {"spacing": spacing}
             work = labelling_files(self.parameters, paths, Path(folder), **common)
         return run_batch(work, folder, progress)
 

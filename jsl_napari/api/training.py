@@ -12,12 +12,13 @@ from jsl_napari.api.arguments import (
     Image,
     as_ids,
     as_stack,
-    by_plane,
+    by_frame,
     from_keywords,
     run,
 )
 from jsl_napari.api.prediction import Model, parameters_of
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.dataset import Dataset, LabelledStack, reading_dataset
 from jsl_napari.files.access import about
@@ -27,7 +28,7 @@ from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Stack
-from jsl_napari.terminal import tell
+from jsl_napari.terminal import tell, tell_any
 
 
 def train(
@@ -49,6 +50,8 @@ def train(
 ) -> Model:
     """Train a model on images and their labels, which may be dense or a few strokes.
 
+    A model that is trained on Z stacks works in 3D, unless `planes=True`.
+
     Parameters
     ----------
     images : list of array, Stack or path
@@ -68,9 +71,11 @@ def train(
     seed : int
         The same seed gives the same model.
     edits : list of list of Edit, optional
-        The pins and bans of each image. For a stack, a dict from a plane's index to its list.
+        The pins and bans of each image or volume. For other stacks, or for (H, W) edits of a
+        volume, a dict from the index of a plane or a volume to its list.
     axes : str, optional
-        A letter for each axis: Y and X, C for channels, and any other for planes, as in "ZCYX".
+        A letter for each axis: Y and X, C for channels, Z for depth, and any other for a series
+        of planes or volumes, as in "TZCYX".
     channels : int, str or list of them, optional
         The channels to use, by number from 0 or by name.
     spacing : tuple of float, optional
@@ -133,10 +138,16 @@ def train(
             objects = found[i].objects if i in found else None
             if instances is not None and (own := instances[i]) is not None:
                 objects = as_ids(own, stack)
-        said = by_plane(() if edits is None else edits[i], stack)
+        said = by_frame(() if edits is None else edits[i], stack)
         examples.append(LabelledStack(Path(), stack, ids, objects, said))
-    work = Dataset(examples, unlabelled, names).training(chosen, parameters_of(start))
-    return Model(run(work, progress))
+    return _trained(Dataset(examples, unlabelled, names), chosen, parameters_of(start), progress)
+
+
+def _trained(
+    dataset: Dataset, settings: Settings, start: TrainedModel | None, progress: bool
+) -> Model:
+    tell_any(dataset.assumed_steps(settings, start))
+    return Model(run(dataset.training(settings, start), progress))
 
 
 def _annotations(
@@ -220,4 +231,4 @@ def train_files(
         spacing=spacing,
         notify=tell,
     )
-    return Model(run(run(reading, progress).training(chosen, base), progress))
+    return _trained(run(reading, progress), chosen, base, progress)

@@ -20,6 +20,7 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.train import training
 from jsl_napari.batch.channel_matching import for_training, remembering, seen_by
+from jsl_napari.batch.marks import edits_in, linked
 from jsl_napari.files.annotations.annotation import (
     Annotation,
     Zero,
@@ -33,6 +34,7 @@ from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.pairing import AnnotationFile, pair
 from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.folders import by_stem, is_image
+from jsl_napari.files.frames import Frames, Index, assumed_steps
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.label_files import open_labels
 from jsl_napari.files.scale import Spacing
@@ -50,14 +52,14 @@ class LabelledStack:
     image: Stack
     labels: Stack
     instances: Stack | None
-    edits: Mapping[tuple[int, ...], Sequence[Edit]] = field(default_factory=dict)
-    """The pins and bans of each plane that has any."""
+    edits: Mapping[Index, Sequence[Edit]] = field(default_factory=dict)
+    """The pins and bans of each plane or volume that has any."""
 
-    def objects(self, index: tuple[int, ...]) -> Pixels:
-        """The object ids of a plane, which are all 0 if none was drawn."""
+    def objects(self, frames: Frames, index: Index) -> Pixels:
+        """The object ids of one of the image's `frames`, which are all 0 if none was drawn."""
         if self.instances is None:
-            return np.broadcast_to(np.uint8(0), self.image.shape)
-        return self.instances.plane(index)
+            return np.broadcast_to(np.uint8(0), frames.shape)
+        return linked(frames.ids(self.instances, index))
 
 
 @dataclass(frozen=True)
@@ -84,25 +86,32 @@ class Dataset:
         examples = [replace(own, image=seen_by(model, own.image)) for own in self.examples]
         return replace(self, examples=examples)
 
+    def assumed_steps(self, settings: Settings, start: TrainedModel | None) -> str:
+        """A notice if training would assume the Z step of any example; else ""."""
+        in_3d, aspect = settings.in_3d(start), (start and start.aspect) or 1.0
+        return assumed_steps([Frames(own.image, in_3d, aspect) for own in self.examples])
+
     def training(self, settings: Settings, start: TrainedModel | None) -> Work[TrainedModel]:
-        """Train on every plane of every example."""
+        """Train on every volume of every example, or else on every plane."""
         images = for_training([own.image for own in self.examples], start)
-        examples = [
-            replace(own, image=seen) for own, seen in zip(self.examples, images, strict=True)
+        every = [Frames(image, settings.in_3d(start)) for image in images]
+        parts = [
+            (own, frames, index)
+            for own, frames in zip(self.examples, every, strict=True)
+            for index in frames.indices()
         ]
-        planes = [(example, index) for example in examples for index in example.image.indices()]
-        outlined = any(example.instances for example in examples)
+        outlined = any(own.instances for own in self.examples)
         model = yield from training(
-            [example.image.plane(index) for example, index in planes],
-            [example.labels.plane(index) for example, index in planes],
+            [frames.image(index) for _, frames, index in parts],
+            [frames.ids(own.labels, index) for own, frames, index in parts],
             unlabelled=self.unlabelled,
             classes=self.classes or None,
-            instances=[example.objects(index) for example, index in planes] if outlined else None,
-            edits=[example.edits.get(index, ()) for example, index in planes],
+            instances=[own.objects(frames, i) for own, frames, i in parts] if outlined else None,
+            edits=[edits_in(frames, own.edits, index) for own, frames, index in parts],
             start=start,
             settings=settings,
         )
-        return remembering(model, [example.image for example in examples])
+        return remembering(model, images)
 
 
 def reading_dataset(

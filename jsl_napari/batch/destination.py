@@ -71,14 +71,14 @@ class Destination:
         self._inputs, self._model, self._aside = inputs, model, place_for_replaced(folder)
         self._names = Names(folder, (record.facts for record in self._records()))
         self._naming, self._listing = threading.Lock(), threading.Lock()
-        self._own: list[Path] = []
+        self._own: list[Source] = []
         self._voc_ids: dict[int, int] = {}
         self._shared = self._shared_record().present
 
     def named(self, sources: Sequence[Source]) -> list[Source]:
         """The sources under their names here. Refuse outputs that clash or would hit an input."""
         sources = self._names.given(sources)
-        self._own += [source.name for source in sources]
+        self._own += sources
         names = [writing.merged_path(kind) for kind in writing.MERGERS if kind in self.asked]
         for source in sources:
             names += [
@@ -144,10 +144,10 @@ class Destination:
         record: Record,
         kinds: Sequence[str],
         key: str,
-        planes: Sequence[Mosaic],
+        mosaics: Sequence[Mosaic],
     ) -> None:
-        """Write these kinds for the labelled `planes` of a source, all or none."""
-        if objects := writing.count_objects(kinds, planes):
+        """Write these kinds for the `mosaics` of a source's frames, all or none."""
+        if objects := writing.count_objects(kinds, mosaics):
             names = writing.paths_of("instances", source, self.legend, objects)
             if names != writing.paths_of("instances", source, self.legend):
                 check_outputs([self.folder / name for name in names], self._inputs)
@@ -164,9 +164,9 @@ class Destination:
         facts.name, facts.title = source.name.as_posix(), writing.title_of(source)
         facts.content = "" if key == _EXPORTED else source.content
         facts.model, facts.outdated = self._model, False
-        facts.unfamiliar = unfamiliar(planes)
+        facts.unfamiliar = unfamiliar(mosaics)
         write = partial(
-            writing.write, source=source, planes=planes, legend=self.legend, voc_ids=self._voc_ids
+            writing.write, source=source, mosaics=mosaics, legend=self.legend, voc_ids=self._voc_ids
         )
         self.replaced.extend(record.publish(kinds, key, write, self._aside, precious))
         self.renewed |= {*kinds} - {*self.asked}
@@ -181,9 +181,10 @@ class Destination:
                 return
             folder, shared = self.folder / "voc", self._shared_record()
             going = {
-                voc.voc_paths(folder, name)[0]
-                for name in self._own
-                if not self._model or Record.of(self.folder, name).facts.model != self._model
+                self.folder / path
+                for own in self._own
+                if not self._model or Record.of(self.folder, own.name).facts.model != self._model
+                for path in writing.paths_of("voc", own, self.legend)
             }
             staying = any(file not in going for file in (folder / VOC_CLASSES).rglob("*.png"))
             before, stored = shared.facts.parts.get(_VOC_LIST, []), None
@@ -208,12 +209,12 @@ class Destination:
         try:
             with self.claiming(source) as (source, record):
                 kinds = self.kinds(source)
-                planes = label(writing.layers_for(kinds))
-                self.publish(source, record, kinds, _EXPORTED, planes)
+                mosaics = label(writing.layers_for(kinds))
+                self.publish(source, record, kinds, _EXPORTED, mosaics)
             self.merge([source], create=False)
         except OSError as error:
             raise JslError(f"{self.folder}: Cannot export ({error.strerror or error}).") from error
-        objects = writing.count_objects(self.asked, planes)
+        objects = writing.count_objects(self.asked, mosaics)
         names = (n for k in self.asked for n in writing.paths_of(k, source, self.legend, objects))
         return [self.folder / name for name in names]
 

@@ -19,6 +19,7 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.dataset import Dataset
 from jsl_napari.batch.options import Stage
 from jsl_napari.files.access import about
+from jsl_napari.files.frames import Frames
 
 T = TypeVar("T")
 
@@ -67,9 +68,16 @@ class Confusion:
 
 
 def evaluating(
-    model: TrainedModel, dataset: Dataset, stage: Stage, confusion: Confusion | None = None
+    model: TrainedModel,
+    dataset: Dataset,
+    stage: Stage,
+    confusion: Confusion | None = None,
+    planes: bool = False,
 ) -> Work[Confusion]:
-    """Label every example with `model`, and add the outcome to `confusion`."""
+    """Label every example with `model`, and add the outcome to `confusion`.
+
+    With `planes`, even a 3D model labels plane by plane.
+    """
     confusion, dataset = confusion or Confusion(), dataset.seen_by(model)
     ids = _true_ids(model.classes, dataset)
     confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
@@ -78,8 +86,9 @@ def evaluating(
 
     def parts() -> Iterator[tuple[int, Pixels, Pixels, ChunkPlan, Chunk]]:
         for done, example in enumerate(dataset.examples):
-            for index in example.image.indices():
-                pixels, labels = example.image.plane(index), example.labels.plane(index)
+            frames = Frames(example.image, model.volumetric and not planes)
+            for index in frames.indices():
+                pixels, labels = frames.image(index), frames.ids(example.labels, index)
                 with about(example.path):
                     chunk_plan = plan(model, pixels)
                 yield from (

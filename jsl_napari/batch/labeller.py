@@ -16,7 +16,7 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.cluster import Cluster, ClusterError, connected
 from jsl_napari.batch.executor import BoundedExecutor
 from jsl_napari.batch.options import Options
-from jsl_napari.batch.planned_plane import PlannedPlane
+from jsl_napari.batch.planned_frame import PlannedFrame
 from jsl_napari.batch.resuming import VERSION, fingerprint
 from jsl_napari.batch.sources import Source
 from jsl_napari.batch.stitching import Mosaic, Piece, piece_of, read_piece, write_piece
@@ -29,12 +29,12 @@ _MESSAGE_COPIES = 3
 
 
 class Labeller:
-    """Serves one run over so many `planes`, in which the executor's threads ask for `mosaics`.
+    """Serves one run over so many `frames`, in which the executor's threads ask for `mosaics`.
 
     Enter it with `with`, and run `starting` first.
     """
 
-    def __init__(self, model: TrainedModel, options: Options, planes: int) -> None:
+    def __init__(self, model: TrainedModel, options: Options, frames: int) -> None:
         self.model, self.options = model, options
         chunks = WORKERS if options.scheduler is None else _CLUSTER_CHUNKS
         self.executor = BoundedExecutor(
@@ -42,7 +42,7 @@ class Labeller:
         )
         self._cluster: Cluster | None = None
         self._resources = ExitStack()
-        self._lock, self._done, self._total = threading.Lock(), 0, planes
+        self._lock, self._done, self._total = threading.Lock(), 0, frames
 
     def __enter__(self) -> Self:
         return self
@@ -63,35 +63,40 @@ class Labeller:
     @cached_property
     def key(self) -> str:
         """A digest of the model and of the options that bear on its labels."""
-        return fingerprint(VERSION, self.model, self.options.stage, self.options.tile)
+        options, by_plane = self.options, self.options.planes and self.model.volumetric
+        return fingerprint(VERSION, self.model, options.stage, options.tile, by_plane)
 
     def mosaics(self, source: Source, layers: Collection[str], workplace: Path) -> list[Mosaic]:
-        """Label each plane of `source`, in order, and keep these `layers` of the results.
+        """Label each frame of `source`, in order, and keep these `layers` of the results.
 
         Unless there is just one, pieces go to the folder `workplace`. Those that an earlier run
         left there are used, and not made again.
         """
-        planes: list[PlannedPlane] = []
+        frames: list[PlannedFrame] = []
 
-        def chunks() -> Iterator[tuple[PlannedPlane, Chunk]]:
-            for index in source.stack.indices():
-                plane = PlannedPlane.of(self.model, source, index, self.options.tile)
-                planes.append(plane)
-                self.count(more=len(plane.plan.chunks) - 1)
-                yield from ((plane, chunk) for chunk in plane.plan.chunks)
+        def chunks() -> Iterator[tuple[PlannedFrame, Chunk]]:
+            for index in source.frames.indices():
+                frame = PlannedFrame.of(self.model, source, index, self.options.tile)
+                frames.append(frame)
+                self.count(more=len(frame.plan.chunks) - 1)
+                yield from ((frame, chunk) for chunk in frame.plan.chunks)
 
         label, need = partial(self._piece, layers, workplace), partial(self._need, layers)
         pieces, check = iter(self.executor.map(label, chunks(), need)), self.executor.check
-        return [Mosaic(plane, [*islice(pieces, len(plane.plan.chunks))], check) for plane in planes]
+        about = self.model.class_ids, source.frames.shape
+        return [
+            Mosaic(chunks, [*islice(pieces, len(chunks))], *about, zoom, check)
+            for chunks, zoom in ((frame.plan.chunks, frame.zoom) for frame in frames)
+        ]
 
     def _piece(
-        self, layers: Collection[str], workplace: Path, part: tuple[PlannedPlane, Chunk]
+        self, layers: Collection[str], workplace: Path, part: tuple[PlannedFrame, Chunk]
     ) -> Piece:
         """Label one chunk, unless its piece lies in `workplace` already."""
-        (plane, chunk), check = part, self.executor.check
+        (frame, chunk), check = part, self.executor.check
         try:
-            task = plane.task(chunk, self.options.stage)
-            only_one = len(plane.plan.chunks) == 1 and not plane.index
+            task = frame.task(chunk, self.options.stage)
+            only_one = len(frame.plan.chunks) == 1 and not frame.index
             path = None if only_one else workplace / fingerprint(self.key, task, sorted(layers))
             if path and (piece := read_piece(path)):
                 return piece
@@ -115,14 +120,14 @@ class Labeller:
         maps = len(layers) + len(self.model.class_ids) * ("probabilities" in layers)
         return source.stack.channels * source.stack.dtype.itemsize + 4 * maps
 
-    def _need(self, layers: Collection[str], part: tuple[PlannedPlane, Chunk]) -> int:
+    def _need(self, layers: Collection[str], part: tuple[PlannedFrame, Chunk]) -> int:
         """The bytes that this machine needs while one chunk is labelled."""
-        plane, chunk = part
-        carried = chunk.window.size * self.bytes_per_pixel(plane.source, layers)
-        return _MESSAGE_COPIES * carried if self._cluster else plane.plan.bytes + carried
+        frame, chunk = part
+        carried = chunk.window.size * self.bytes_per_pixel(frame.source, layers)
+        return _MESSAGE_COPIES * carried if self._cluster else frame.plan.bytes + carried
 
     def count(self, done: int = 0, more: int = 0) -> None:
-        """Note progress. A plane counts as one chunk until it is known to have `more`."""
+        """Note progress. A frame counts as one chunk until it is known to have `more`."""
         with self._lock:
             self._done, self._total = self._done + done, self._total + more
 

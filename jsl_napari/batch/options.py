@@ -20,14 +20,15 @@ def _option(default: Any, text: str, metavar: str | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    """How a batch labels. `stage` and `tile` bear on the labels, and the others do not."""
+    """How a batch labels. `stage`, `tile` and `planes` bear on the labels, and no other does."""
 
     stage: Stage = field(default="jsl", metadata={"help": STAGE})
     scheduler: str | None = _option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
     memory: float = _option(
         2.0, "Memory for the chunks in progress. More keeps more cores busy.", "GB"
     )
-    tile: int | None = _option(None, "The side of the chunks of a large micrograph.", "PIXELS")
+    tile: int | None = _option(None, "The side of the chunks of a large image or volume.", "PIXELS")
+    planes: bool = _option(False, "Label a Z stack plane by plane, even with a 3D model.")
 
     def __post_init__(self) -> None:
         if self.stage not in get_args(Stage):
@@ -65,5 +66,11 @@ KINDS = {
     "coco": Kind("COCO", "Objects and regions as COCO annotations", _OBJECTS, ".json"),
     "geojson": Kind("GeoJSON", "Outlines that QuPath opens", _OBJECTS, ".geojson"),
     "voc": Kind("PASCAL VOC", "Class and object images as in VOC", ("labels", "instances")),
+    "zarr": Kind(
+        "OME-Zarr",
+        "A multiscale OME-Zarr of the image, with its labels and objects",
+        ("labels", "instances"),
+        ".ome.zarr",
+    ),
     "detections": Kind("Detections", "Scored boxes from the beliefs", ("detections",), ".json"),
 }

@@ -64,7 +64,8 @@ def _content(path: Path) -> Any:
 
 def _values(array: Any) -> str:
     digest = hashlib.sha256()
-    for box in chunk_boxes(array.shape) if len(array.shape) > 1 else [...]:
+    spatial = getattr(array, "spatial", 2)
+    for box in chunk_boxes(array.shape, spatial) if len(array.shape) > 1 else [...]:
         digest.update(np.ascontiguousarray(array[box]).data)
     return digest.hexdigest()
 
@@ -193,10 +194,10 @@ class Record:
     ) -> Iterator[Path]:
         """Keep each file that is neither the `new` output of its name, nor the last one.
 
-        The last one goes even if the new one has another suffix, as when an image became a stack.
+        The last ones go even if the new ones have other names, as when an image became a stack.
         """
-        old, stems = self.files(kind), {Path(name).with_suffix("") for name in new}
-        for name in new | {n: "" for n in old if Path(n).with_suffix("") in stems}:
+        old = self.files(kind)
+        for name in new | old:
             path = self._folder / name
             with suppress(FileNotFoundError):
                 if fingerprint(path) not in (new.get(name), None if precious else old.get(name)):
@@ -204,11 +205,13 @@ class Record:
                     shutil.move(path.resolve(), aside / name)
                     yield aside / name
                 elif name not in new:
-                    path.unlink()
+                    _remove(path)
 
 
 def _digests(folder: Path) -> dict[str, str]:
-    files = filter(Path.is_file, folder.rglob("*"))
+    """The digest of each file below `folder`. A Zarr counts as one file."""
+    stores = [*folder.rglob("*.ome.zarr/.zgroup")]
+    files = [own.parent for own in stores] or filter(Path.is_file, folder.rglob("*"))
     return {file.relative_to(folder).as_posix(): fingerprint(file) for file in files}
 
 
@@ -219,14 +222,24 @@ def _move(file: Path, place: Path) -> None:
     near = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         shutil.move(file, near)
+        if near.is_dir() and target.exists():  # A Zarr cannot be renamed over another.
+            _remove(target.replace(near.with_suffix(".old")))
         near.replace(target)
     finally:
-        near.unlink(missing_ok=True)
+        _remove(near)
+
+
+def _remove(path: Path) -> None:
+    """Delete a file or a Zarr, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _holds(path: Path, digest: str) -> bool:
     """Whether there is a file at `path` with the content of that digest."""
     try:
-        return path.is_file() and fingerprint(path) == digest
+        return path.exists() and fingerprint(path) == digest
     except OSError:
         return False

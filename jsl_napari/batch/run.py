@@ -28,6 +28,7 @@ from jsl_napari.batch.sources import Source
 from jsl_napari.files.access import about
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import by_stem, distinct, list_images, output_names, stem
+from jsl_napari.files.frames import assumed_steps
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.label_files import open_labels
 from jsl_napari.files.scale import Spacing, spacing_scale
@@ -157,9 +158,8 @@ def labelling_files(
     if notice := kept_sizes([source.stack for source in sources], spacing):
         notify(notice)
     protected = [*protected, *mask_files.values()]
-    return (
-        yield from labelling(model, sources, folder, protected=protected, failed=failed, **more)
-    )
+    more |= {"protected": protected, "failed": failed, "notify": notify}
+    return (yield from labelling(model, sources, folder, **more))
 
 
 def labelling(
@@ -173,19 +173,22 @@ def labelling(
     legend: Legend | None = None,
     protected: Iterable[Path] = (),
     failed: Mapping[Path, str] | None = None,
+    notify: Callable[[str], object] = bool,
 ) -> Work[Outcome]:
     """Write each of the `kinds` of output for each source, unless it is up to date.
 
     Whatever other kinds the folder holds of a source are renewed with them.
     Each failure goes to `complain`, from any thread. `legend` gives the model's classes other names
     and colours. No file of the sources is replaced, and none that is `protected`. `failed` are
-    further inputs, which could not be opened, with the messages that say why.
+    further inputs, which could not be opened, with the messages that say why. `notify` is told of
+    any Z step that is assumed.
     """
-    failed, given, sources = dict(failed or {}), sources, []
+    failed, options, given, sources = dict(failed or {}), options or Options(), sources, []
     for source in given:
         try:
             with about(source.title):
-                sources.append(replace(source, stack=seen_by(model, source.stack)))
+                seen = replace(source, stack=seen_by(model, source.stack))
+                sources.append(seen.labelled_by(model, options.planes))
         except JslError as error:
             failed[source.title] = str(error)
     for text in failed.values():
@@ -193,7 +196,9 @@ def labelling(
     writing.layers_for(kinds)
     if not sources:
         return Outcome(failed=failed)
-    labeller = Labeller(model, options or Options(), sum(map(_planes, sources)))
+    if notice := assumed_steps([source.frames for source in sources]):
+        notify(notice)
+    labeller = Labeller(model, options, sum(map(_frames, sources)))
     inputs = [*protected, *failed, *(file for source in given for file in source.files)]
     legend = legend or writing.legend_of(model)
     destination = Destination(folder, kinds, legend, inputs, fingerprint(labeller.key, legend))
@@ -231,9 +236,9 @@ class _Batch:
     unread: Mapping[Path, str]
 
     def need(self, source: Source) -> int:
-        """The bytes of one plane of `source` and of its results."""
+        """The bytes of one frame of `source` and of its results."""
         layers = writing.layers_for(self.destination.kinds(source))
-        return math.prod(source.stack.shape) * self.labeller.bytes_per_pixel(source, layers)
+        return math.prod(source.frames.shape) * self.labeller.bytes_per_pixel(source, layers)
 
     def update(self, given: Source) -> _Update:
         """Bring the outputs of one source up to date. If that fails, the others go on."""
@@ -246,12 +251,12 @@ class _Batch:
                     if kinds := destination.due(source, record, key):
                         writing.check_fits(kinds, source, destination.legend)
                         layers = writing.layers_for(kinds)
-                        planes = labeller.mosaics(source, layers, record.workplace)
-                        destination.publish(source, record, kinds, key, planes)
+                        mosaics = labeller.mosaics(source, layers, record.workplace)
+                        destination.publish(source, record, kinds, key, mosaics)
                         shutil.rmtree(record.workplace, ignore_errors=True)
                     else:
                         destination.keep(source, record)
-                        labeller.count(done=_planes(source))
+                        labeller.count(done=_frames(source))
         except Exception as error:
             return _Update(given, failure=self._report(given, error))
         return _Update(source, bool(kinds), record.facts.unfamiliar)
@@ -291,8 +296,8 @@ class _Batch:
         return outcome
 
 
-def _planes(source: Source) -> int:
-    return math.prod(source.stack.planes)
+def _frames(source: Source) -> int:
+    return math.prod(source.frames.counts)
 
 
 def _out_of_room(error: BaseException | None) -> bool:

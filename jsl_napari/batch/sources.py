@@ -1,28 +1,29 @@
-"""What there is to label: named stacks, with whatever the user has said about their planes."""
+"""What there is to label: named stacks, with whatever the user has said about them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.corrections.edits import Edit
+from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.resuming import fingerprint
+from jsl_napari.files.frames import Frames, Index
 from jsl_napari.files.stack import Stack
-
-Index: TypeAlias = tuple[int, ...]
-"""A plane's place in its stack: () where there is only one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """An image or a stack, whose outputs are called `name`, with a suffix.
 
-    `corrections` are class ids, and -1 where free. In each of the `masks`, every id above 0 is one
-    further segment for the bag. `origin` is the file that the name was taken from. Such a name
-    gives way to another image's in the same folder, and one that the user chose does not.
+    `corrections` are class ids, and -1 where free. They and the `edits` are (H, W) by the index of
+    a plane, or (Z, H, W) by that of a volume, whichever way the stack is labelled. In each of the
+    `masks`, every id above 0 is one further segment for the bag. `origin` is the file that the name
+    was taken from. Such a name gives way to another image's in the same folder, and one that the
+    user chose does not.
     """
 
     name: Path
@@ -31,10 +32,22 @@ class Source:
     edits: Mapping[Index, Sequence[Edit]] = field(default_factory=dict)
     masks: Sequence[Stack] = ()
     origin: Path | None = None
+    in_3d: bool = False
+    aspect: float = 1.0
+    """How it is cut into `frames`, which `labelled_by` decides."""
 
     def __post_init__(self) -> None:
         if self.name.anchor or ".." in self.name.parts or not self.name.name:
             raise JslError(f"{self.name}: An output's name must be a path below its folder.")
+
+    def labelled_by(self, model: TrainedModel, planes: bool = False) -> Self:
+        """The source in the frames that `model` labels: volumes if it can, unless `planes`."""
+        return replace(self, in_3d=model.volumetric and not planes, aspect=model.aspect or 1.0)
+
+    @property
+    def frames(self) -> Frames:
+        """Its planes, or its volumes."""
+        return Frames(self.stack, self.in_3d, self.aspect)
 
     @property
     def title(self) -> Path:
@@ -65,7 +78,8 @@ class Source:
             )
             for s in (self.stack, *self.masks)
         ]
-        said = [(self.corrections.get(i), [*self.edits.get(i, ())]) for i in self.stack.indices()]
+        marked = sorted({*self.corrections, *(i for i, own in self.edits.items() if own)})
+        said = [(i, self.corrections.get(i), [*self.edits.get(i, ())]) for i in marked]
         return fingerprint(self.title.name, contents, stacks, said)
 
 

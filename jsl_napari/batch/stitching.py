@@ -1,6 +1,6 @@
-"""From the results of a plane's chunks to one result for the plane.
+"""From the results of the chunks of a plane or a volume to one result for all of it.
 
-A piece is what is kept of one chunk's result, in memory or in a file. A `Mosaic` reads a plane's
+A piece is what is kept of one chunk's result, in memory or in a file. A `Mosaic` reads a frame's
 pieces as whole maps, and gives each object one id and one box, however many chunks it crosses.
 
 Neighbouring chunks both see the pixels near their seam. An object of one and an object of the other
@@ -18,24 +18,22 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import DTypeLike
 from safetensors import SafetensorError, safe_open
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from jsl_napari.backend.brf.detections import Detection
-from jsl_napari.backend.chunks import Chunk, ChunkPlan
+from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.arrays import Array, Ints
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.backend.features.novelty import Novelty
-from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.result import Result
-from jsl_napari.batch.planned_plane import Enlarged, PlannedPlane
-from jsl_napari.batch.sources import Source
+from jsl_napari.batch.marks import groups_of, overlaps
+from jsl_napari.batch.planned_frame import Enlarged
 from jsl_napari.files.access import replacing
 from jsl_napari.files.lazy import Lazy
 
 _SEAM_BAND = 32
-"""Objects are compared within this many pixels of a seam. It is a third of a chunk's margin, so
-both chunks see well past the band."""
+"""Objects are compared within this many pixels of a seam. It is a third of a picture's margin. Of a
+narrower margin the band takes half, so that both chunks always see well past it."""
 
 Piece: TypeAlias = Mapping[str, Any]
 """Arrays by name, which may be lazy.
@@ -70,8 +68,9 @@ def piece_of(result: Result, chunk: Chunk, layers: Collection[str]) -> Piece:
 
 
 def _detections(result: Result, chunk: Chunk) -> Array:
-    """(n, 6) class id, score and box of each detection, in the plane's coordinates."""
-    rows = np.array([(d.class_id, d.score, *d.box) for d in result.detections]).reshape(-1, 6)
+    """A row of class id, score and box for each detection, in the frame's coordinates."""
+    rows = np.array([(d.class_id, d.score, *d.box) for d in result.detections])
+    rows = rows.reshape(-1, 2 + 2 * len(chunk.core))
     rows[:, 2:] += 2 * chunk.window.start
     return rows
 
@@ -104,28 +103,31 @@ def read_piece(path: Path) -> Piece:
 
 
 class Mosaic:
-    """A plane's result, as lazy (H, W) maps over the piece of each chunk.
+    """A frame's result, as lazy (H, W) or (Z, H, W) maps over the piece of each chunk.
 
-    Only the layers that the pieces hold can be read. Each read calls `check`, which raises if the
-    run has been stopped.
+    The chunks lie on the frame of that `shape`, shrunk by `zoom`. Only the layers that the pieces
+    hold can be read. Each read calls `check`, which raises if the run has been stopped.
     """
 
     def __init__(
         self,
-        plane: PlannedPlane,
+        chunks: Sequence[Chunk],
         pieces: Sequence[Piece],
+        class_ids: Sequence[int],
+        shape: tuple[int, ...],
+        zoom: int = 1,
         check: Callable[[], object] = lambda: None,
     ) -> None:
-        self.plane, self._pieces, self._check = plane, pieces, check
-        self._chunks, self._class_ids = plane.plan.chunks, plane.model.class_ids
+        self._chunks, self._pieces, self._class_ids = chunks, pieces, class_ids
+        self._shape, self._zoom, self._check = shape, zoom, check
 
     @classmethod
-    def of(
-        cls, result: Result, model: TrainedModel, source: Source, layers: Collection[str]
-    ) -> Self:
-        """The mosaic of one piece: a result for all of a source's one plane."""
-        plane = PlannedPlane.of(model, source, (), max(source.stack.shape), shrink=False)
-        return cls(plane, [piece_of(result, plane.plan.chunks[0], layers)])
+    def of(cls, result: Result, layers: Collection[str]) -> Self:
+        """The mosaic of one piece: a result for all of a frame."""
+        shape = result.labels.shape
+        chunk = Chunk(all_of(shape), all_of(shape))
+        class_ids = result.beliefs.canvas.class_ids
+        return cls([chunk], [piece_of(result, chunk, layers)], class_ids, shape)
 
     @property
     def labels(self) -> Lazy:
@@ -165,7 +167,7 @@ class Mosaic:
     def detections(self) -> list[Detection]:
         """Scored boxes, surest first."""
         rows = joined_boxes(self._chunks, self._pieces)
-        corners = np.minimum(rows[:, 2:] * self.plane.zoom, 2 * self.plane.source.stack.shape)
+        corners = np.minimum(rows[:, 2:] * self._zoom, 2 * self._shape)
         found = [
             Detection(int(class_id), score, tuple(box))
             for (class_id, score), box in zip(
@@ -188,38 +190,39 @@ class Mosaic:
         return self._stitched(dtype, lambda i, box: self._read(i, name, box))
 
     def _stitched(self, dtype: DTypeLike, part: Callable[[int, Box], Array]) -> Lazy:
-        plane, pixels = self.plane, _Stitched(self.plane.plan, dtype, part)
-        return pixels if plane.zoom == 1 else Enlarged(pixels, plane.zoom, plane.source.stack.shape)
+        pixels = _Stitched(self._chunks, dtype, part)
+        return pixels if self._zoom == 1 else Enlarged(pixels, self._zoom, self._shape)
 
     def _read(self, i: int, name: str, box: Box) -> Array:
         self._check()
         return self._pieces[i][name][box]
 
 
-def unfamiliar(planes: Sequence[Mosaic]) -> bool:
-    """Whether these planes, taken together, are unlike the training."""
-    return sum((plane.novelty for plane in planes), Novelty()).unfamiliar
+def unfamiliar(frames: Sequence[Mosaic]) -> bool:
+    """Whether these frames, taken together, are unlike the training."""
+    return sum((frame.novelty for frame in frames), Novelty()).unfamiliar
 
 
 class _Stitched(Lazy):
-    """(H, W) pixels, of which `part(i, box)` gives a box in the coordinates of chunk i's core."""
+    """A map, of which `part(i, box)` gives a box in the coordinates of chunk i's core."""
 
     def __init__(
-        self, plan: ChunkPlan, dtype: DTypeLike, part: Callable[[int, Box], Array]
+        self, chunks: Sequence[Chunk], dtype: DTypeLike, part: Callable[[int, Box], Array]
     ) -> None:
-        self.shape, self.dtype = plan.shape, np.dtype(dtype)
-        self._core, self._part = plan.chunks[0].core.shape, part
-        self._columns = math.ceil(plan.shape[1] / self._core[1])
+        self.shape, self.dtype = chunks[-1].core.stop, np.dtype(dtype)
+        self.spatial, self._core, self._part = len(self.shape), chunks[0].core.shape, part
+        counts = [math.ceil(size / n) for size, n in zip(self.shape, self._core, strict=True)]
+        self._numbers = np.arange(len(chunks)).reshape(counts)
 
     def read(self, box: Box) -> Array:
         pixels = np.empty(box.shape, self.dtype)
-        for (row, column), in_core, in_box in box.over_grid(self._core):
-            pixels[in_box] = self._part(row * self._columns + column, in_core)
+        for index, in_core, in_box in box.over_grid(self._core):
+            pixels[in_box] = self._part(int(self._numbers[index]), in_core)
         return pixels
 
 
 def object_ids(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> list[Ints]:
-    """For each chunk, a table from its own object numbers to the plane's, which run from 1.
+    """For each chunk, a table from its own object numbers to the frame's, which run from 1.
 
     Number 0 stays 0, and so does an object that lies in the chunk's margin alone.
     """
@@ -232,14 +235,14 @@ def object_ids(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> list[Ints]:
         links.append(_matches(*seen) + starts[[a, b], None])
     tails, heads = np.hstack(links)
     same = (kind[tails] == kind[heads]) & (kind[tails] >= 0)
-    groups = _groups(tails[same], heads[same], len(kind))
+    groups = groups_of(tails[same], heads[same], len(kind))
     ids = np.zeros(len(kind), np.int32)
     ids[kind >= 0] = np.unique(groups[kind >= 0], return_inverse=True)[1] + 1
     return np.split(ids, starts[1:-1])
 
 
 def joined_boxes(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> Array:
-    """(n, 6) class id, score and box of each detection, whole even if no chunk saw all of it.
+    """The class id, score and box of each detection, whole even if no chunk saw all of it.
 
     It counts if one of the chunks that saw it has its centre in the core.
     """
@@ -250,19 +253,19 @@ def joined_boxes(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> Array:
         shared = chunks[a].window.overlap(chunks[b].window)
         links.append(_matching_boxes(seen[a], seen[b], shared) + starts[[a, b], None])
     tails, heads = np.hstack(links)
-    groups = _groups(tails, heads, len(rows))
+    groups = groups_of(tails, heads, len(rows))
     low, high = np.full_like(rows, np.inf), np.zeros_like(rows)
     np.minimum.at(low, groups, rows)
     np.maximum.at(high, groups, rows)
-    high[:, 2:4] = low[:, 2:4]
+    first = slice(2, 2 + len(chunks[0].core))
+    high[:, first] = low[:, first]
     owned = [_centred(own, chunk.core) for own, chunk in zip(seen, chunks, strict=True)]
     return high[np.unique(groups[np.concatenate(owned)])]
 
 
-def _groups(tails: Ints, heads: Ints, count: int) -> Ints:
-    """The connected component of each of `count` nodes, given the links between them."""
-    graph = sparse.coo_array((np.ones(len(tails)), (tails, heads)), (count, count))
-    return connected_components(graph, directed=False)[1]
+def _boxes(rows: Array) -> Array:
+    """(n, 2, axes) the start and the stop of each detection's box."""
+    return rows[:, 2:].reshape(len(rows), 2, rows.shape[1] // 2 - 1)
 
 
 def _corners(box: Box) -> Ints:
@@ -271,13 +274,13 @@ def _corners(box: Box) -> Ints:
 
 def _centred(rows: Array, core: Box) -> Array:
     """(n,) whether the centre of each detection's box lies in `core`."""
-    centres, (first, end) = (rows[:, 2:4] + rows[:, 4:] - 1) // 2, _corners(core)
+    centres, (first, end) = (_boxes(rows).sum(1) - 1) // 2, _corners(core)
     return ((first <= centres) & (centres < end)).all(1)
 
 
 def _matching_boxes(first: Array, second: Array, shared: Box) -> Ints:
     """(2, n) pairs of rows of one class, whose boxes have the best IoU within `shared`."""
-    one, other = (rows[:, 2:].reshape(-1, 2, 2).clip(*_corners(shared)) for rows in (first, second))
+    one, other = (_boxes(rows).clip(*_corners(shared)) for rows in (first, second))
     areas = [(own[:, 1] - own[:, 0]).prod(1) for own in (one, other)]
     a, b = map(np.flatnonzero, areas)
     one, other = one[a, None], other[None, b]
@@ -292,25 +295,17 @@ def _matching_boxes(first: Array, second: Array, shared: Box) -> Ints:
 def _seams(chunks: Sequence[Chunk]) -> Iterator[tuple[int, int, Box]]:
     """Each pair of neighbours, and the band along their seam that both have seen."""
     at = {chunk.core.start: i for i, chunk in enumerate(chunks)}
-    for a, chunk in enumerate(chunks):
-        rows, columns = chunk.core
-        below, right = (
-            slice(side.stop - _SEAM_BAND, side.stop + _SEAM_BAND) for side in chunk.core
-        )
-        for corner, band in (
-            ((rows.stop, columns.start), Box((below, columns))),
-            ((rows.start, columns.stop), Box((rows, right))),
-        ):
-            if (b := at.get(corner)) is not None:
-                yield a, b, band.overlap(chunk.window.overlap(chunks[b].window))
+    for a, (core, window) in enumerate((chunk.core, chunk.window) for chunk in chunks):
+        for axis, seam in enumerate(core.stop):
+            if (b := at.get((*core.start[:axis], seam, *core.start[axis + 1 :]))) is not None:
+                shared = window.overlap(chunks[b].window)
+                reach = min(_SEAM_BAND, -((shared[axis].start - seam) // 2))
+                band = Box((*core[:axis], slice(seam - reach, seam + reach), *core[axis + 1 :]))
+                yield a, b, band.overlap(shared)
 
 
 def _matches(first: Ints, second: Ints) -> Ints:
     """(2, n) pairs of object numbers, one from each map, that share over half the smaller one."""
-    first, second = first.ravel().astype(np.int64), second.ravel().astype(np.int64)
-    codes, shared = np.unique(
-        (first << 32 | second)[(first > 0) & (second > 0)], return_counts=True
-    )
-    a, b = np.divmod(codes, 2**32)
-    smaller = np.minimum(np.bincount(first)[a], np.bincount(second)[b])
-    return np.array([a, b])[:, 2 * shared > smaller]
+    pairs, shared = overlaps(first, second)
+    areas = (np.bincount(ids.ravel())[own] for ids, own in zip((first, second), pairs, strict=True))
+    return pairs[:, 2 * shared > np.minimum(*areas)]

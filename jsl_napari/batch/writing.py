@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.sources import Source
 from jsl_napari.batch.stitching import Mosaic
-from jsl_napari.files.exports import coco_writer, geojson_writer, rasters, table, voc
+from jsl_napari.files.exports import coco_writer, geojson_writer, rasters, table, voc, zarr_writer
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import MeasuredRegion, find_regions
 
@@ -36,7 +37,8 @@ def merged_path(kind: str) -> Path:
 def paths_of(kind: str, source: Source, legend: Legend, objects: int = 0) -> list[Path]:
     """The files of one kind for a source, in which there are so many `objects`."""
     if kind == "voc":
-        return voc.voc_paths(Path(kind), source.name)
+        stems = (f"{source.name}{suffix}" for suffix in voc.plane_suffixes(source.stack))
+        return [path for stem in stems for path in voc.voc_paths(Path(kind), stem)]
     highest = {"labels": max(legend.names), "instances": objects}.get(kind, 0)
     suffix = KINDS[kind].suffix or rasters.raster_suffix(source.stack, highest)
     return [Path("" if kind == "labels" else kind, f"{source.name}{suffix}")]
@@ -46,11 +48,13 @@ def check_fits(kinds: Sequence[str], source: Source, legend: Legend) -> None:
     """Refuse, before it is labelled, a source that one of the formats cannot hold."""
     if "voc" in kinds:
         voc.check_fits(source.stack, legend)
+    if "zarr" in kinds:
+        zarr_writer.check_fits(source.stack)
 
 
-def count_objects(kinds: Sequence[str], planes: Sequence[Mosaic]) -> int:
+def count_objects(kinds: Sequence[str], mosaics: Sequence[Mosaic]) -> int:
     """The highest object id that an output of these kinds holds as a pixel value."""
-    return max(plane.count for plane in planes) if "instances" in kinds else 0
+    return max(own.count for own in mosaics) if "instances" in kinds else 0
 
 
 def title_of(source: Source) -> str:
@@ -65,43 +69,53 @@ def write(
     kind: str,
     folder: Path,
     source: Source,
-    planes: Sequence[Mosaic],
+    mosaics: Sequence[Mosaic],
     legend: Legend,
     voc_ids: Mapping[int, int],
 ) -> None:
-    """Write one kind of output for the labelled `planes` of a source.
+    """Write one kind of output, given the mosaic of each frame of a source.
 
     `voc_ids` has the id under which the folder's VOC files hold each class.
     """
-    like, name = source.stack, title_of(source)
-    path = folder / paths_of(kind, source, legend, count_objects([kind], planes))[0]
+    like, frames, name = source.stack, source.frames, title_of(source)
+    path = folder / paths_of(kind, source, legend, count_objects([kind], mosaics))[0]
+
+    def maps(layer: str) -> list[Pixels]:
+        return [getattr(mosaic, layer) for mosaic in mosaics]
+
+    def planes(layer: str) -> Sequence[Pixels]:
+        return frames.planes(maps(layer))
+
+    def regions() -> Iterator[MeasuredRegion]:
+        layers = planes("labels"), planes("instances"), planes("confidence")
+        for plane in zip(*layers, like.indices(), strict=True):
+            yield from find_regions(*plane)
+
     match kind:
         case "labels":
-            rasters.write_labels(path, [plane.labels for plane in planes], like, legend)
+            rasters.write_labels(path, planes("labels"), like, legend)
         case "instances":
-            rasters.write_labels(path, [plane.instances for plane in planes], like)
+            rasters.write_labels(path, planes("instances"), like)
         case "probabilities":
-            maps = [plane.probabilities for plane in planes]
-            rasters.write_probabilities(path, maps, like, legend)
+            classes = map(frames.planes, zip(*(own.probabilities for own in mosaics), strict=True))
+            rasters.write_probabilities(path, zip(*classes, strict=True), like, legend)
         case "uncertainty":
-            rasters.write_map(path, [plane.uncertainty for plane in planes], like)
+            rasters.write_map(path, planes("uncertainty"), like)
         case "overlays":
-            rasters.write_overlay(path, [plane.labels for plane in planes], like, legend)
+            rasters.write_overlay(path, planes("labels"), like, legend)
         case "table":
-            unfamiliar = {plane.plane.index for plane in planes if plane.novelty.unfamiliar}
-            table.write_table(path, _regions(source, planes), like, legend, name, unfamiliar)
+            pairs = zip(frames.indices(), mosaics, strict=True)
+            unfamiliar = {index for index, own in pairs if own.novelty.unfamiliar}
+            objects = [(own.labels, own.instances, own.confidence) for own in mosaics]
+            table.write_table(path, objects, frames, legend, name, unfamiliar)
         case "coco":
-            coco_writer.write_coco(path, _regions(source, planes), like, legend, name)
+            coco_writer.write_coco(path, regions(), like, legend, name)
         case "geojson":
-            geojson_writer.write_geojson(path, _regions(source, planes), like, legend)
+            geojson_writer.write_geojson(path, regions(), like, legend)
         case "voc":
-            labels, objects = planes[0].labels, planes[0].instances
-            voc.write_voc(folder / kind, source.name, labels, objects, like, legend, name, voc_ids)
+            ids = planes("labels"), planes("instances")
+            voc.write_voc(folder / kind, source.name, *ids, like, legend, name, voc_ids)
+        case "zarr":
+            zarr_writer.write_zarr(path, maps("labels"), maps("instances"), frames, legend)
         case "detections":
-            coco_writer.write_detections(path, [plane.detections for plane in planes], like, legend)
-
-
-def _regions(source: Source, planes: Sequence[Mosaic]) -> Iterator[MeasuredRegion]:
-    for index, plane in zip(source.stack.indices(), planes, strict=True):
-        image = source.stack.plane(index)
-        yield from find_regions(plane.labels, plane.instances, image, plane.confidence, index)
+            coco_writer.write_detections(path, [own.detections for own in mosaics], frames, legend)

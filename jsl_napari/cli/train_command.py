@@ -25,7 +25,7 @@ from jsl_napari.cli.flags import (
     spacing_of,
     with_fields,
 )
-from jsl_napari.terminal import print_scores, tell, with_progress
+from jsl_napari.terminal import print_scores, tell, tell_any, with_progress
 
 if TYPE_CHECKING:
     from jsl_napari.backend.model import TrainedModel
@@ -62,6 +62,7 @@ def train(
     training_data: Dataset | StoredProject
     if labels is not None:
         training_data = _dataset(images, labels, channels, pixel_size, **reading)
+        tell_any(training_data.assumed_steps(settings, base))
     elif project_folder(images):
         refuse("a project", channels=channels, pixel_size=pixel_size, **reading)
         training_data = StoredProject(images)
@@ -89,6 +90,8 @@ def _inputs(model: "TrainedModel", chosen: bool) -> Iterator[str]:
         text = "a micrograph: it may have any size, and position does not matter."
         advice = " For photographs with a common arrangement, pass --layout scene."
     yield f"It takes each image for {text}{advice * chosen}"
+    if model.volumetric:
+        yield "It labels Z stacks in 3D, as volumes. To label plane by plane, pass --planes."
     if spacing := model.extractor.preprocessor.scaling.spacing:
         yield f"It learned pixels of {size_text(spacing)}, and labels other images at that size."
     if model.choice and model.choice.named:
@@ -131,8 +134,7 @@ def _dataset(
     spacing = spacing_of(pixel_size)
     reading |= {"channels": listed(channels), "spacing": spacing}
     dataset = with_progress(reading_dataset(images, labels, notify=tell, **reading))
-    if notice := kept_sizes([example.image for example in dataset.examples], spacing):
-        tell(notice)
+    tell_any(kept_sizes([example.image for example in dataset.examples], spacing))
     return dataset
 
 
@@ -166,8 +168,9 @@ def evaluate(
     given = read_model(name) if (name := model or start) is not None else None
     reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
     dataset = _dataset(images, labels, channels, pixel_size, **reading)
+    tell_any(dataset.assumed_steps(settings, given))
     if given is not None and folds is None:
-        work = evaluating(given, dataset, stage)
+        work = evaluating(given, dataset, stage, planes=settings.planes)
     else:
         work = cross_validating(dataset, folds or 0, stage, settings, given)
     report = with_progress(work).report()

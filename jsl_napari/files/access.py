@@ -107,7 +107,7 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     for path in outputs:
         if _identity(path) in protected or (stores and stores & set(path.resolve().parents)):
             raise JslError(f"{path}: This output would replace an input. Choose another place.")
-        if path.is_dir():
+        if path.is_dir() and path.suffix != ".zarr":
             raise JslError(f"{path}: This is a folder. Give the name of a file to write.")
         folder = next(parent for parent in path.absolute().parents if os.access(parent, os.F_OK))
         if not (folder.is_dir() and os.access(folder, os.W_OK)):

@@ -19,7 +19,8 @@ _SPELLINGS = {"angstrom": "Å", "picometer": "pm", "nanometer": "nm", "micromete
               "micron": "µm", "microns": "µm", "um": "µm", "\u03bcm": "µm", "\\u00b5m": "µm",
               "millimeter": "mm", "centimeter": "cm", "meter": "m",
               "kilometer": "km", "inch": "in"}  # fmt: skip
-"""Other names of the units, as OME-Zarr, ImageJ and users write them, in lower case."""
+"""Other names of the units, as OME-Zarr, ImageJ and users write them, in lower case. The first
+of each unit is OME-Zarr's."""
 PRINT_DPI = 600
 """Up to this, a count of pixels per inch says how to print a picture, and not how large it was."""
 _DEFAULT_DPI = (72, 96, 144, 150, 180, 240, 300, 350, 600)
@@ -74,6 +75,11 @@ class Scale:
             or (self.unit == "cm" and self.pixel == (1, 1))
         )
         return None if for_print else (height, width)
+
+    @property
+    def unit_name(self) -> str | None:
+        """The unit written out, as OME-Zarr has it, such as "micrometer". None for pixels."""
+        return next((name for name, unit in _SPELLINGS.items() if unit == self.unit), None)
 
     @property
     def aspect(self) -> float | None:
@@ -136,9 +142,10 @@ def parse_pixel_size(text: str) -> tuple[float, ...]:
     return tuple(sizes)
 
 
-def size_text(spacing: tuple[float, float]) -> str:
-    """A pixel's height and width for a user to read, such as "0.5 µm" or "0.5 x 0.25 µm"."""
-    return " x ".join(dict.fromkeys(f"{size:.4g}" for size in spacing)) + " µm"
+def size_text(spacing: Sequence[float]) -> str:
+    """A pixel's size along each axis for a user to read, such as "0.5 µm" or "0.5 x 0.25 µm"."""
+    sizes = [f"{size:.4g}" for size in spacing]
+    return " x ".join(sizes if len({*sizes}) > 1 else sizes[:1]) + " µm"
 
 
 def _unit(spelling: str) -> str:

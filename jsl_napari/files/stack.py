@@ -427,6 +427,12 @@ class Volume(Lazy):
         """The Z step over a voxel's width, if it is known."""
         return self.stack.scale.aspect
 
+    def as_stack(self) -> Stack:
+        """A stack of this volume alone, with its voxel size and the names of its channels."""
+        if not self.index:
+            return self.stack
+        return Stack(self, "ZYXC", self.stack.scale, self.stack.channel_names)
+
     def read(self, box: Box) -> NDArray:
         return np.ascontiguousarray(self.stack.read(self.index, box), self.dtype)
 
@@ -487,9 +493,15 @@ def kept_sizes(stacks: Sequence[Stack], given: Spacing | None) -> str:
     """A notice if any of the stacks states a pixel size other than the `given` one; else ""."""
     if given is None:
         return ""
-    wanted = spacing_scale(given).pixel
-    sizes = [(stack.path, own) for stack in stacks if (own := stack.spacing)]
-    if not (others := [pair for pair in sizes if not np.allclose(pair[1], wanted, 1e-3, 0)]):
+    wanted = spacing_scale(given)
+
+    def stated(scale: Scale, both: bool) -> tuple[float, ...]:
+        height, width = scale.spacing or (0, 0)
+        return (*[(scale.aspect or 0) * width] * both, height, width)
+
+    deep = [(s, bool(wanted.aspect and s.scale.aspect)) for s in stacks if s.spacing]
+    sizes = [(s.path, stated(s.scale, both), stated(wanted, both)) for s, both in deep]
+    if not (others := [own[:2] for own in sizes if not np.allclose(own[1], own[2], 1e-3, 0)]):
         return ""
     path, own = others[0]
     more = f" So do {len(others) - 1} more." * (len(others) > 1)

@@ -17,7 +17,7 @@ import jsl_napari as jsl
 from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.model import TrainedModel
-from jsl_napari.batch import planned_plane
+from jsl_napari.batch import planned_frame
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.stitching import joined_boxes, object_ids
 
@@ -178,8 +178,8 @@ def test_voc_refuses_a_stack_before_labelling_it(micrograph_model, labelled_core
 
 def test_huge_scene_is_labelled_shrunk_and_comes_back_whole(small_model, scene, monkeypatch):
     image, truth = scene(9, (145, 193))
-    monkeypatch.setattr(planned_plane, "FULL_SIZE_PIXELS", 8000)
-    monkeypatch.setattr(planned_plane, "_BAND_PIXELS", 2000)
+    monkeypatch.setattr(planned_frame, "FULL_SIZE_PIXELS", 8000)
+    monkeypatch.setattr(planned_frame, "_BAND_PIXELS", 2000)
     result = small_model.predict(image)
     assert isinstance(result, jsl.LargeResult)
     assert (result.labels == truth).mean() > 0.9

@@ -4,20 +4,24 @@ import csv
 import errno
 import json
 import os
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from numpy.testing import assert_array_equal
 from pycocotools.coco import COCO
+from scipy import ndimage
+from scipy.integrate import quad
 from skimage.measure import label, regionprops
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files import lazy
 from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.exports import geojson_writer as geojson
-from jsl_napari.files.exports import rasters
+from jsl_napari.files.exports import measures, rasters, zarr_writer
 from jsl_napari.files.exports.coco_writer import merge_coco, write_coco
 from jsl_napari.files.exports.geojson_writer import write_geojson
 from jsl_napari.files.exports.legend import Legend
@@ -30,7 +34,9 @@ from jsl_napari.files.exports.rasters import (
 )
 from jsl_napari.files.exports.table import as_text, merge_tables, write_table
 from jsl_napari.files.exports.voc import join_class_list, voc_paths, write_class_list, write_voc
+from jsl_napari.files.frames import Frames
 from jsl_napari.files.images.opening import open_image, read_image
+from jsl_napari.files.label_files import stacked
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 
@@ -42,6 +48,7 @@ SCALE = Scale({"Y": 0.25, "X": 0.5}, "µm")
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(lazy, "CHUNK_SIDE", 16)
+    monkeypatch.setattr(measures, "CHUNK_SIDE", 16)
     monkeypatch.setattr(geojson, "_MAX_SIDE", 32)
 
 
@@ -56,9 +63,15 @@ def result(planes=(), ids=(0, 2, 300)):
 
 def regions(like, labels, objects):
     for at in like.indices():
-        yield from find_regions(
-            labels[at], objects[at], like.plane(at), like.plane(at)[:, :, 0], at
-        )
+        yield from find_regions(labels[at], objects[at], like.plane(at)[:, :, 0], at)
+
+
+def tabulate(path, like, labels, objects, name="a", in_3d=False):
+    """Write a table, in which the first channel stands for the confidence, and read it."""
+    frames, sure = Frames(like, in_3d), like.with_channels(0)
+    maps = [(labels[at], objects[at], frames.ids(sure, at)) for at in frames.indices()]
+    write_table(path, maps, frames, LEGEND, name)
+    return rows_of(path)
 
 
 def rows_of(path):
@@ -152,7 +165,7 @@ def test_geojson_is_read_as_qupath_s_own(tmp_path, write_json):
 def test_voc_reads_back_the_same(tmp_path, ids):
     like, labels, objects = result(ids=ids)
     legend = Legend(dict(zip(ids, ["", "cat", "<dog>"], strict=True)))
-    write_voc(tmp_path, "a", labels, objects, like, legend, "a.tif")
+    write_voc(tmp_path, "a", [labels], [objects], like, legend, "a.tif")
     classes, _, boxes = voc_paths(tmp_path, "a")
     found = read_annotation(classes, like)
     assert found.names == legend.names
@@ -167,7 +180,7 @@ def test_voc_reads_back_the_same(tmp_path, ids):
 
 def test_table_agrees_with_scikit_image(tmp_path):
     like, labels, objects = result()
-    write_table(tmp_path / "a.csv", regions(like, labels, objects), like, LEGEND, "=a.tif")
+    tabulate(tmp_path / "a.csv", like, labels, objects, "=a.tif")
     expected = regionprops(objects, like.plane()[:], spacing=SCALE.pixel)
     for row, own in zip(rows_of(tmp_path / "a.csv"), expected, strict=True):
         assert [row[key] for key in ("image", "id", "class", "unit")] == [
@@ -194,10 +207,46 @@ def test_perimeter_of_a_disc(tmp_path, blank, pixel):
     y, x = np.indices((200, 100))
     disc = (np.hypot(y * pixel[0] - 25, x * pixel[1] - 25) < 20).astype(int)
     like = blank(200, 100, scale=Scale(dict(zip("YX", pixel, strict=True)), "mm"))
-    write_table(tmp_path / "a.csv", find_regions(disc, disc), like, Legend({1: ""}), "a")
-    (row,) = rows_of(tmp_path / "a.csv")
+    (row,) = tabulate(tmp_path / "a.csv", like, disc, disc)
     assert float(row["perimeter"]) == pytest.approx(2 * np.pi * 20, rel=0.02)
     assert float(row["circularity"]) > 0.97
+
+
+def test_table_of_volumes_agrees_with_scikit_image(tmp_path):
+    random, voxel = np.random.default_rng(0), (1.5, 0.25, 0.5)
+    solid = ndimage.gaussian_filter(random.normal(size=(2, 11, 30, 41)), (0, 1, 1.5, 1.5)) > 0.07
+    objects, image = np.array([*map(label, solid)]), random.random((*solid.shape, 2))
+    like = Stack.of(image, "TZYXC", spacing=voxel)
+    rows = tabulate(tmp_path / "a.csv", like, 2 * solid, objects, in_3d=True)
+    expected = [(t, r) for t in (0, 1) for r in regionprops(objects[t], image[t], spacing=voxel)]
+    assert len(rows) > 20
+    for row, (t, own) in zip(rows, expected, strict=True):
+        spreads = np.linalg.eigvalsh(np.cov(own.coords_scaled.T, bias=True)).clip(0)[::-1]
+        wanted = {"plane_t": t, "id": own.label, "class_id": 2, "pixels": own.num_pixels}
+        wanted |= {"volume": own.area, "mean_1": own.intensity_mean[1]}
+        wanted |= zip("zyx", own.centroid, strict=True)
+        wanted |= zip(("front", "top", "left", "back", "bottom", "right"), own.bbox, strict=True)
+        wanted |= zip(
+            ("major_axis", "middle_axis", "minor_axis"), (20 * spreads) ** 0.5, strict=True
+        )
+        assert {key: float(row[key]) for key in wanted} == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize("voxel", [(0.5, 0.5, 0.5), (2, 0.5, 0.5), (0.3, 0.8, 0.5)])
+@pytest.mark.parametrize(("a", "c"), [(12, 12), (8, 16), (16, 8)])
+def test_surface_of_a_spheroid(tmp_path, blank, voxel, a, c):
+    """Its half axes are a, a and c, and the last one lies along a diagonal."""
+    shape = [int(36 / size) for size in voxel]
+    at = np.moveaxis(np.indices(shape), 0, -1) * voxel - 17.7
+    along = at @ np.array([2, 1, 2]) / 3
+    body = (((at**2).sum(-1) - along**2) / a**2 + along**2 / c**2 < 1).astype(int)
+    like = blank(*shape, axes="ZYX", scale=Scale(dict(zip("ZYX", voxel, strict=True)), "mm"))
+    (row,) = tabulate(tmp_path / "a.csv", like, body, body, in_3d=True)
+    ring = quad(lambda t: np.sin(t) * np.hypot(a * np.cos(t), c * np.sin(t)), 0, np.pi)[0]
+    wanted = {"volume": 4 / 3 * np.pi * a * a * c, "surface": 2 * np.pi * a * ring}
+    wanted |= {"major_axis": 2 * max(a, c), "middle_axis": 2 * a, "minor_axis": 2 * min(a, c)}
+    wanted["sphericity"] = np.cbrt(36 * np.pi * wanted["volume"] ** 2) / wanted["surface"]
+    assert {key: float(row[key]) for key in wanted} == pytest.approx(wanted, rel=0.02)
 
 
 def test_names_stay_text_in_a_spreadsheet():
@@ -223,7 +272,7 @@ def test_names_stay_text_in_a_spreadsheet():
 def test_tables_of_different_images_merge(tmp_path):
     for name, planes in (("a", ()), ("b\n", (2,))):
         like, labels, objects = result(planes)
-        write_table(tmp_path / name[0], regions(like, labels, objects), like, LEGEND, name)
+        tabulate(tmp_path / name[0], like, labels, objects, name)
     merge_tables([tmp_path / "a", tmp_path / "b"], tmp_path / "all.csv")
     first = [row | {"plane_t": ""} for row in rows_of(tmp_path / "a")]
     assert rows_of(tmp_path / "all.csv") == first + rows_of(tmp_path / "b")
@@ -240,13 +289,50 @@ def test_overlay(tmp_path, whole):
     assert_array_equal(lit[..., 1] - lit[..., 0] > 70, labels == 2)
 
 
+@pytest.mark.parametrize(("axes", "in_3d"), [("YX", False), ("ZTCYX", True), ("PYXC", False)])
+def test_ome_zarr_follows_its_specification(tmp_path, monkeypatch, whole, axes, in_3d):
+    monkeypatch.setattr(zarr_writer, "_SMALLEST", 12)
+    monkeypatch.setattr(zarr_writer, "_BAND", 1)
+    monkeypatch.setattr(zarr_writer, "_CHUNKS", dict.fromkeys((False, True), (1, 1, 4, 16, 32)))
+    sizes = {"T": 2, "Z": 5, "P": 3, "C": 2, "Y": 30, "X": 41}
+    image = np.random.default_rng(0).integers(0, 999, [sizes[axis] for axis in axes], np.uint16)
+    like = Stack.of(image, axes, spacing=(1, 0.5, 0.5) if in_3d else 0.5)
+    like = replace(like, stored_names=("DAPI", "GFP")[: like.channels])
+    frames, first = Frames(like, in_3d), like.with_channels(0)
+    objects = [frames.ids(first, at)[:] * 100 for at in frames.indices()]
+    labels = [np.array(LEGEND.ids)[ids % 3] for ids in objects]
+    zarr_writer.write_zarr(path := tmp_path / "a.ome.zarr", labels, objects, frames, LEGEND)
+
+    stored = {"YX": "yx", "ZTCYX": "tczyx", "PYXC": "czyx"}[axes]
+    image = np.einsum(f"{axes.lower().replace('p', 'z')}->{stored}", image)
+    ids = (image.take([0], stored.index("c")) if "c" in stored else image) * np.uint16(100)
+    root = zarr.open_group(path, mode="r", zarr_format=2)
+    assert root["labels"].attrs["labels"] == ["classes", "objects"]
+    assert root["labels/classes"].attrs["image-label"]["properties"][2]["name"] == "ball"
+    for group, full in ((root, image), (root["labels/objects"], ids)):
+        (about,) = group.attrs["multiscales"]
+        assert "".join(axis["name"] for axis in about["axes"]) == stored
+        assert about["axes"][-1] == {"name": "x", "type": "space", "unit": "micrometer"}
+        scales = [level["coordinateTransformations"][0]["scale"] for level in about["datasets"]]
+        assert [scale[-1] for scale in scales] == [0.5, 1, 2]
+        assert not in_3d or [scale[-3] for scale in scales] == [1, 1, 2]
+        for level, scale in zip(about["datasets"], scales, strict=True):
+            steps = (slice(None, None, int(n)) for n in np.divide(scale, scales[0]))
+            assert_array_equal(group[level["path"]], full[*steps])
+    back = open_image(path)
+    assert (back.scale, back.channel_names) == (like.scale, like.channel_names)
+    found = read_annotation(path / "labels" / "classes", like)
+    assert found.names == LEGEND.names
+    assert_array_equal(whole(found.labels), whole(stacked(labels, like)))
+
+
 def test_full_disk_leaves_earlier_exports(tmp_path, monkeypatch):
     like, labels, objects = result()
     writers = {
         "a.png": lambda path: write_labels(path, [labels], like, LEGEND),
         "a.tif": lambda path: write_labels(path, [labels], like, LEGEND),
         "a.json": lambda path: write_coco(path, regions(like, labels, objects), like, LEGEND, "a"),
-        "a.csv": lambda path: write_table(path, regions(like, labels, objects), like, LEGEND, "a"),
+        "a.csv": lambda path: tabulate(path, like, labels, objects),
     }
 
     def full(_):

@@ -7,7 +7,9 @@ from typing import Any
 
 from jsl_napari.files.access import read_json, reading, replacing, write_json
 from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.measures import COLUMNS
 from jsl_napari.files.exports.objects import MeasuredRegion
+from jsl_napari.files.frames import Frames
 from jsl_napari.files.metadata import KEY, describe_image
 from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
@@ -109,21 +111,23 @@ def _read(path: Path) -> Any:
 
 
 def write_detections(
-    path: Path, planes: Iterable[Iterable[Any]], like: Stack, legend: Legend
+    path: Path, every: Iterable[Iterable[Any]], frames: Frames, legend: Legend
 ) -> None:
-    """Write the detections of each plane as one JSON list.
+    """Write the detections of each of the `frames` as one JSON list.
 
-    Each has a `class_id`, a `score`, and a `box` that is (top, left, bottom, right).
+    Each has a `class_id`, a `score`, and a `box` that is (top, left, bottom, right) or, in a
+    volume, (front, top, left, back, bottom, right).
     """
+    sides = COLUMNS[len(frames.shape)].split()[-2 * len(frames.shape) :]
     rows = [
         {
             **({"plane": index} if index else {}),
             "class_id": int(found.class_id),
             "class_name": legend.names[found.class_id],
             "score": round(float(found.score), 4),
-            **dict(zip(("top", "left", "bottom", "right"), map(int, found.box), strict=True)),
+            **dict(zip(sides, map(int, found.box), strict=True)),
         }
-        for index, detections in zip(like.indices(), planes, strict=True)
+        for index, detections in zip(frames.indices(), every, strict=True)
         for found in detections
     ]
     with replacing(path) as stream:

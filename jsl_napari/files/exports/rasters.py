@@ -185,7 +185,7 @@ def write_tiff(
     """
     dtype, tiled = np.dtype(dtype), math.prod(like.shape) > MAX_STRIPED_PIXELS
     shape = (*like.planes, *[len(channels)] * bool(channels), *like.shape, *[3] * colour)
-    axes = _ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
+    axes = ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
     big = math.prod(shape) * dtype.itemsize > 2**31
     imagej = (
         note.content == "probabilities" and not (big or tiled) and _fits_imagej(path, axes, like)
@@ -246,7 +246,7 @@ def _imagej_options(like: Stack, note: Note, channels: Sequence[str]) -> dict[st
     return {"metadata": metadata, "resolution": (1 / width, 1 / height)}
 
 
-def _ome_axes(plane_axes: str) -> str:
+def ome_axes(plane_axes: str) -> str:
     """OME knows depth and time, so another axis takes whichever of them is free."""
     spare = (letter for letter in "ZT" if letter not in plane_axes)
     return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)

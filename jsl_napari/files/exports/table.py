@@ -7,10 +7,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.files.access import reading, replacing
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.objects import LENGTHS, MeasuredRegion, measure
-from jsl_napari.files.stack import Stack
+from jsl_napari.files.exports.measures import COLUMNS, measure_objects
+from jsl_napari.files.frames import Frames, Index
 
 _ENCODING = "utf-8-sig"  # Without the mark, Excel takes UTF-8 for a local code page.
 _LAST_COLUMN = "unfamiliar"  # After the means, so that no other column moves.
@@ -25,33 +26,37 @@ _NOT_TEXT = re.compile(
 
 def write_table(
     path: Path,
-    regions: Iterable[MeasuredRegion],
-    like: Stack,
+    maps: Iterable[tuple[Pixels, Pixels, Pixels]],
+    frames: Frames,
     legend: Legend,
     name: str,
-    unfamiliar: Collection[tuple[int, ...]] = (),
+    unfamiliar: Collection[Index] = (),
 ) -> None:
-    """Write the objects among the `regions` of the image `name`, measured in its own unit.
+    """Write the objects of the image `name`, measured in its own unit.
 
-    `unfamiliar` holds the indices of the planes that are unlike the training.
+    `maps` has the labels, the instances and the confidence of each of its `frames`. `unfamiliar`
+    holds the indices of those that are unlike the training.
     """
-    means = [f"mean_{i}_{own}".rstrip("_") for i, own in enumerate(like.channel_names)]
-    planes = [f"plane_{axis.lower()}" for axis in like.plane_axes]
-    header = ["image", *planes, "id", "class_id", "class", "confidence", "unit", "area", *LENGTHS]
-    header += ["eccentricity", "circularity", "pixels", "top", "left", "bottom", "right", *means]
+    like, columns = frames.stack, COLUMNS[len(frames.shape)].split()
+    header = ["image", *(f"plane_{axis.lower()}" for axis in frames.axes)]
+    header += ["id", "class_id", "class", "confidence", "unit", *columns]
+    header += [f"mean_{i}_{own}".rstrip("_") for i, own in enumerate(like.channel_names)]
     image, titles = as_text(name), {id_: as_text(own) for id_, own in legend.names.items()}
 
-    def row(region: MeasuredRegion) -> list[object]:
-        return [
-            *(image, *region.plane, region.id, region.class_id, titles.get(region.class_id, "")),
-            *(_number(region.confidence), like.scale.unit),
-            *map(_number, measure(region.runs, like.scale.pixel).values()),
-            *(region.area, *region.box.start, *region.box.stop),
-            *map(_number, region.means or [None] * len(means)),
-            int(region.plane in unfamiliar),
-        ]
+    def rows() -> Iterator[list[object]]:
+        for index, (labels, instances, confidence) in zip(frames.indices(), maps, strict=True):
+            found = measure_objects(
+                labels, instances, frames.pixel, frames.image(index), confidence
+            )
+            values = (found[key].tolist() for key in ("id", "class_id", "means", *columns))
+            for id_, class_id, (sure, *means), *measures in zip(*values, strict=True):
+                yield [
+                    *(image, *index, id_, class_id, titles.get(class_id, "")),
+                    *(_number(sure), like.scale.unit, *map(_number, (*measures, *means))),
+                    int(index in unfamiliar),
+                ]
 
-    _write(path, [*header, _LAST_COLUMN], (row(region) for region in regions if region.id))
+    _write(path, [*header, _LAST_COLUMN], rows())
 
 
 def merge_tables(
@@ -80,8 +85,10 @@ def as_text(text: str) -> str:
     return f"'{text}" if _NOT_TEXT.fullmatch(text) else text
 
 
-def _number(value: float | None) -> str:
-    return f"{value:.9g}" if value is not None and math.isfinite(value) else ""
+def _number(value: float) -> object:
+    if isinstance(value, int):
+        return value
+    return f"{value:.9g}" if math.isfinite(value) else ""
 
 
 def _read(path: Path) -> Iterator[list[str]]:

@@ -1,6 +1,6 @@
 """Results in the folders of PASCAL VOC: each image's files, and the list of their classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -25,30 +25,51 @@ def voc_paths(folder: Path, stem: Path | str) -> list[Path]:
     return [folder / place / f"{stem}{suffix}" for place, suffix in places]
 
 
+def plane_suffixes(like: Stack) -> list[str]:
+    """What each plane adds to the stem of its files, such as "_t0_z07". One plane adds nothing."""
+    axes = [*zip(like.plane_axes.lower(), (len(str(n - 1)) for n in like.planes), strict=True)]
+    return [
+        "".join(f"_{axis}{i:0{digits}}" for (axis, digits), i in zip(axes, index, strict=True))
+        for index in like.indices()
+    ]
+
+
 def check_fits(like: Stack, legend: Legend) -> None:
     """Refuse a result that VOC cannot hold."""
-    if raster_suffix(like, max(legend.names)) != ".png":
-        raise JslError("VOC holds one plane of up to 100 megapixels, with ids up to 65,535.")
+    if raster_suffix(_first_plane(like), max(legend.names)) != ".png":
+        raise JslError("VOC holds planes of up to 100 megapixels, with ids up to 65,535.")
 
 
 def write_voc(
     folder: Path,
     stem: Path | str,
-    labels: Pixels,
-    instances: Pixels,
+    labels: Iterable[Pixels],
+    instances: Iterable[Pixels],
     like: Stack,
     legend: Legend,
     name: str,
     ids: Mapping[int, int] | None = None,
 ) -> None:
-    """Write the files of `voc_paths` for the image `name`, with the `ids` of `join_class_list`."""
+    """Write the files of each plane of the image `name`, with the `ids` of `join_class_list`."""
     if ids and any(old != new for old, new in ids.items()):
         table = np.array([ids.get(id_, 0) for id_ in range(max(ids) + 1)])
-        labels = table[read(labels)]
+        labels = (table[read(plane)] for plane in labels)
         names = {ids[id_]: own for id_, own in legend.names.items()}
         legend = Legend(names, dict(zip(names, legend.colours, strict=True)))
     check_fits(like, legend)
-    classes, objects, boxes = voc_paths(folder, stem)
+    for suffix, classes, objects in zip(plane_suffixes(like), labels, instances, strict=True):
+        paths = voc_paths(folder, f"{stem}{suffix}")
+        _write_plane(paths, read(classes), read(objects), _first_plane(like), legend, name)
+
+
+def _first_plane(like: Stack) -> Stack:
+    return like.plane([0] * len(like.planes)).as_stack()
+
+
+def _write_plane(
+    paths: Sequence[Path], labels: Pixels, instances: Pixels, like: Stack, legend: Legend, name: str
+) -> None:
+    classes, objects, boxes = paths
     _write_ids(classes, labels, like, legend)
     _write_ids(objects, instances, like, None)
     root = ElementTree.Element("annotation")
@@ -60,6 +81,7 @@ def write_voc(
             box = {"xmin": columns.start + 1, "ymin": rows.start + 1}
             box |= {"xmax": columns.stop, "ymax": rows.stop}
             facts = {"pose": "Unspecified", "truncated": 0, "difficult": 0, "bndbox": box}
+            facts["object_id"] = region.id
             _add_elements(root, {"object": {"name": legend.title(region.class_id), **facts}})
     ElementTree.indent(root)
     with replacing(boxes) as stream:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_piece, decoding
 from jsl_napari.files.images.origin import Opened
+from jsl_napari.files.metadata import KEY, Note
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 
@@ -58,7 +59,8 @@ def open_zarr(path: Path) -> Opened:
         full, *coarser = (_ZarrArray(path, node[level["path"]]) for level in image["datasets"])
         names = tuple(str(c.get("label") or "") for c in ome.get("omero", {}).get("channels", ()))
         scale = _scale(image, axes, [axis.get("unit") for axis in stated])
-        return Opened(Stack(full, axes, scale, names, tuple(coarser), path=path))
+        stack = Stack(full, axes, scale, names, tuple(coarser), path=path)
+        return Opened(stack, Note.parse(node.attrs.get(KEY)))
 
 
 def _metadata(group: Any) -> dict[str, Any]:

@@ -1,12 +1,13 @@
-"""One plane of a source as a batch labels it: its plan of chunks, and the task for each.
+"""One plane or volume of a source as a batch labels it: its chunks, and the task for each.
 
 A scene model looks at a small copy of an image in any case, and the maps of a huge one would take
 gigabytes at full size. So that is labelled shrunk, and its maps are enlarged as they are read.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -16,8 +17,11 @@ from jsl_napari.backend.core.arrays import Array
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import whole_numbers
 from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.model import TrainedModel
-from jsl_napari.batch.sources import Index, Source
+from jsl_napari.batch.marks import corrections_in, edits_in, linked
+from jsl_napari.batch.sources import Source
+from jsl_napari.files.frames import Index
 from jsl_napari.files.lazy import Lazy
 
 FULL_SIZE_PIXELS = 50_000_000
@@ -26,9 +30,27 @@ _BAND_PIXELS = 2**22
 """How many pixels are read at a time for shrinking: 16 MB a channel, as floats."""
 
 
+class Said(NamedTuple):
+    """What the user says of one frame, in maps and edits of its shape."""
+
+    corrections: Pixels | None
+    edits: Sequence[Edit]
+    masks: Sequence[Pixels]
+
+    @classmethod
+    def of(cls, source: Source, index: Index) -> "Said":
+        """That of the frame at `index`."""
+        frames = source.frames
+        return cls(
+            corrections_in(frames, source.corrections, index),
+            edits_in(frames, source.edits, index),
+            [linked(frames.ids(masks, index)) for masks in source.masks],
+        )
+
+
 @dataclass(frozen=True)
-class PlannedPlane:
-    """The plane `index` of a source: its `pixels`, shrunk by `zoom`, and their `plan`."""
+class PlannedFrame:
+    """The frame `index` of a source: its `pixels`, shrunk by `zoom`, and their `plan`."""
 
     model: TrainedModel
     source: Source
@@ -36,6 +58,7 @@ class PlannedPlane:
     zoom: int
     pixels: Pixels
     plan: ChunkPlan
+    said: Said
 
     @classmethod
     def of(
@@ -46,19 +69,18 @@ class PlannedPlane:
         side: int | None,
         shrink: bool = True,
     ) -> Self:
-        """Plan the chunks of a plane, whose cores are about `side` pixels wide."""
-        zoom, full = _zoom_for(model, source, index) if shrink else 1, source.stack.plane(index)
+        """Plan the chunks of a frame, whose cores are about `side` pixels wide."""
+        said, full = Said.of(source, index), source.frames.image(index)
+        zoom = _zoom_for(model, source, said) if shrink else 1
         pixels = full if zoom == 1 else Shrunk(full, zoom)
-        return cls(model, source, index, zoom, pixels, plan(model, pixels, side))
+        return cls(model, source, index, zoom, pixels, plan(model, pixels, side), said)
 
     def task(self, chunk: Chunk, stage: str) -> ChunkTask:
         """Read all that one chunk needs, so that its task can be sent to another machine.
 
-        Corrections elsewhere in the plane leave no trace in it, so its stored piece stays valid.
+        Corrections elsewhere in the frame leave no trace in it, so its stored piece stays valid.
         """
-        source, index = self.source, self.index
-        corrections, edits = source.corrections.get(index), source.edits.get(index, ())
-        masks = [masks.plane(index) for masks in source.masks]
+        corrections, edits, masks = self.said
         task = self.plan.task(chunk, self.pixels, corrections, edits, stage, masks)
         marks = None
         if task.corrections is not None:
@@ -67,10 +89,10 @@ class PlannedPlane:
         return replace(task, pixels=read(task.pixels), corrections=marks)
 
 
-def _zoom_for(model: TrainedModel, source: Source, index: Index) -> int:
+def _zoom_for(model: TrainedModel, source: Source, said: Said) -> int:
     """By how much a plane is shrunk. Corrections, edits and masks need every pixel."""
     area = math.prod(source.stack.shape)
-    marked = source.corrections.get(index) is not None or source.edits.get(index) or source.masks
+    marked = said.corrections is not None or said.edits or said.masks
     if marked or not model.extractor.scene or area <= FULL_SIZE_PIXELS:
         return 1
     return math.ceil(math.sqrt(2 * area / FULL_SIZE_PIXELS))
@@ -98,7 +120,7 @@ class Shrunk(Lazy):
 class Enlarged(Lazy):
     """(H, W) pixels of `shape`, in which each one of a small map fills `zoom` x `zoom`."""
 
-    def __init__(self, small: Lazy, zoom: int, shape: tuple[int, int]) -> None:
+    def __init__(self, small: Lazy, zoom: int, shape: tuple[int, ...]) -> None:
         self._small, self._zoom, self.shape, self.dtype = small, zoom, shape, small.dtype
 
     def read(self, box: Box) -> Array:
