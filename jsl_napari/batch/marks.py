@@ -81,9 +81,11 @@ def linked(ids: Pixels) -> Pixels:
         for box in boxes if above and below else ():
             pairs, shared = overlaps(upper[box], lower[box])
             pairs = pairs[:, np.argsort(-shared, kind="stable")]
-            best = np.intersect1d(*(np.unique(side, return_index=True)[1] for side in pairs))
+            upwards, downwards = (np.unique(side, return_index=True)[1] for side in pairs)
+            best = np.intersect1d(upwards, downwards)
             links += [(above[a], below[b]) for a, b in pairs.T[best].tolist()]
-    objects = (groups_of(*np.transpose(links), count) + 1).tolist()
+    tails, heads = np.transpose(links)
+    objects = (groups_of(tails, heads, count) + 1).tolist()
     new = ({0: 0} | {id_: objects[node] for id_, node in own.items()} for own in tables)
     lookups = (partial(looked_up, table=table) for table in new)
     return _Layered([*map(Mapped, lookups, planes)], ids.shape)

@@ -22,6 +22,7 @@ from jsl_napari.batch import cluster
 from jsl_napari.batch.options import Options
 from jsl_napari.batch.run import labelling_files
 from jsl_napari.cli import main
+from jsl_napari.synthetic import nuclei_volume
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 KINDS = ["labels", "instances", "probabilities", "table"]
@@ -87,7 +88,11 @@ def test_cluster_gives_the_local_results(
 
     result = micrograph_model.predict("wide.tif", tile=96, scheduler=address)
     assert_array_equal(result.instances, jsl.read_image("local/instances/wide.png"))
+    image, labels, _ = nuclei_volume(0, (8, 32, 96))
+    in_3d = jsl.train([image], [labels], axes="ZYX", rounds=2, segments=30)
+    volume = in_3d.predict(image, axes="ZYX", tile=64, scheduler=address)
     assert not labelled_cores
+    assert_array_equal(volume.instances, in_3d.predict(image, axes="ZYX", tile=64).instances)
 
     with monkeypatch.context() as patch:
         patch.setattr(cluster, "VERSION", "0.0")

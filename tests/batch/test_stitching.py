@@ -169,10 +169,10 @@ def test_stack_gets_labels_for_every_plane(micrograph_model, cells):
     assert fixed.labels[..., 0, 0].tolist() == [[1, 2, 1], [2, 1, 1]]
 
 
-def test_voc_refuses_a_stack_before_labelling_it(micrograph_model, labelled_cores):
-    stack = jsl.Stack.of(np.zeros((2, 9, 9), np.uint8), "ZYX")
-    (message,) = micrograph_model.predict_batch({"s": stack}, "out", ["voc"]).failed.values()
-    assert "one plane" in message
+def test_a_format_refuses_what_it_cannot_hold_before_labelling(micrograph_model, labelled_cores):
+    stack = jsl.Stack.of(np.zeros((2, 2, 2, 9, 9), np.uint8), "PTZYX")
+    (message,) = micrograph_model.predict_batch({"s": stack}, "out", ["zarr"]).failed.values()
+    assert "along T and Z" in message
     assert not labelled_cores
 
 

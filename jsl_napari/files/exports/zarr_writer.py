@@ -88,7 +88,7 @@ def _write_image(group: Any, stack: Stack, dtype: DTypeLike, axes: str, frames: 
     """Write the levels of a stack, with these of the five `axes`, and say what they are."""
     stack = _named(stack)
     kept, scale = [_ORDER.index(axis) for axis in axes], frames.stack.scale
-    known = scale.sizes | dict(zip("ZYX"[-len(frames.shape) :], frames.pixel, strict=True))
+    known = dict(scale.sizes) | dict(zip("ZYX"[-len(frames.shape) :], frames.pixel, strict=True))
     sizes = np.array([known.get(axis, 1.0) for axis in axes])
     shape, chunks = (np.take(own, kept) for own in (_shape(stack), _CHUNKS[frames.volumes]))
     spatial = np.array([axis in "ZYX"[-len(frames.shape) :] for axis in axes])
