@@ -45,6 +45,9 @@ _BORDER_ERROR = {False: 1.5, True: 8.0}
 """The most wrong pixels expected for each pixel of border, however much the model doubts."""
 _GUESS = 150
 """The greatest middle section of a guess in a volume, which has far more wrong voxels to share."""
+_THIN = 60
+"""Most errors in a volume are thin shells. So a guess there takes at most so many voxels for each
+pixel width that its mark lies from labels of its class."""
 
 _WIDE = 0.5, 1.5, 1.0
 """`_DISTANCE`, the factor on `_COLOUR`, and `_BELIEF`, for a wide region, on smoother colours."""
@@ -66,7 +69,8 @@ _RIM, _WITHIN = 1.5, {False: 0.5, True: 0.12}
 """A mark stands for an outlined object if it lies so many pixels inside, and this share of the
 radius: for a false object, and for a missed one."""
 _OTHERS = {False: 0.12, True: 0.33}
-"""The most of such an object that has other labels. With more, the outline holds several."""
+"""The most of such an object that has other labels. With more, the outline holds several. In a
+volume the lesser share serves both, or the glow round a labelled object would pass for one."""
 _INNER, _OUTER, _STABLE = 0.6, 1.3, 2.4
 """A region is stable if its area grows by less than `_STABLE` times, as the colour difference
 that it allows goes from `_INNER` to `_OUTER` times its own."""
@@ -76,6 +80,8 @@ _CENTRAL, _DEEP = 0.27, 2.8
 _NECK, _CENTRE = 0.6, 0.45
 """A lobe ends where it narrows to `_NECK` of a mark's depth in it. The mark lies at least
 `_CENTRE` as deep as the lobe's middle."""
+_LABELLED_NECK = 0.85
+"""`_NECK` for a lobe of the labels, in which objects that touch are joined more broadly."""
 _DOUBTED, _WAIST = 0.2, 0.55
 """The share of an object that counts as its most doubtful part; and how deep the waist of two
 objects that touch can be, as a share of their joint radius."""
@@ -84,11 +90,9 @@ _LEAST, _SMALL, _LARGEST = 24, 64**2, 160**2
 _CLEAR = 1.6
 """An object that is not small must grow less than this, and leave most of its class alone."""
 
-_NEAR, _MOST_VOXELS = 48, 40_000
-"""In a volume, a grown region lies within so many pixels of its stroke, and has at most so many
-voxels. Growing more would be too slow. An outlined object may be larger."""
-_SHELL = 2
-"""A labelled object is mostly covered if it has under so many times the voxels that are."""
+_NEAR, _MOST_SECTION, _MOST_VOXELS = 48, 50**2, 40_000
+"""In a volume, a grown region lies within so many pixels of its stroke, and has at most this middle
+section and so many voxels. Growing more would be too slow. An outlined object may be larger."""
 _BLOCK = 16, 128, 128
 """A volume is smoothed in blocks of this shape, as they are needed."""
 
@@ -132,7 +136,7 @@ class Grower:
         self._colours = np.ascontiguousarray(colours).reshape(*grid.shape, -1)
         self._odds = np.ascontiguousarray(odds).reshape(len(odds), -1)
         self._smoothed = [_Smoothed(self._colours, sigma, grid) for sigma in _SMOOTHINGS]
-        self._largest = _LARGEST if flat else _MOST_VOXELS
+        self._largest = _LARGEST if flat else int(min(grid.sized(_MOST_SECTION), _MOST_VOXELS))
 
     def __call__(self, marks: Ints) -> Ints:
         """The class index of each pixel that a map of marks relabels, and else UNKNOWN."""
@@ -180,28 +184,41 @@ class Grower:
     def _region(self, seeds: Ints, wanted: int, whole: bool, seen: Bools) -> Ints:
         """The flat pixels that `seeds` relabel as `wanted`: their object, or else a guess.
 
-        Only a stroke that is wrong as a `whole` may take an object. A wide region replaces a guess
-        or a small object.
+        Only a stroke that is wrong as a `whole` may take an object, or in a volume a wide region.
+        That replaces a guess or a small object.
         """
         found = self._object(seeds, wanted, seen) if whole else seeds[:0]
         small = (self.labels.take(found) != wanted).sum() <= self._allowance
-        if small and len(wide := self._wide(seeds, wanted, seen)):
+        if not small:
+            return found
+        depth = self._depth(seeds, wanted)
+        if (whole or self._labels.ndim == 2) and len(
+            wide := self._wide(seeds, wanted, depth, seen)
+        ):
             return wide
-        return found if len(found) else self._guess(seeds, wanted, seen)
+        return found if len(found) else self._guess(seeds, wanted, depth, seen)
 
     def _object(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
-        """The larger of the outlined and the stable object around the seeds, or no pixels.
-
-        In a volume, a labelled object that it mostly covers goes whole, or its shell would be left.
-        """
+        """The largest of the outlined, stable and labelled object at the seeds, or no pixels."""
         wrong = int(self.labels.take(seeds[len(seeds) // 2]))
-        found = self._outlined(seeds, wrong, wanted), self._stable(seeds, wrong, wanted, seen)
-        pixels = max(found, key=len)
-        if self._labels.ndim == 3 and (most := _SHELL * (self.labels.take(pixels) == wrong).sum()):
-            labelled = self._flood(seeds, wanted, (0.0, 0.0, 1.0), np.inf, most, seen)[0]
-            if len(labelled) < most:
-                return np.union1d(pixels, labelled)
-        return pixels
+        found = [self._outlined(seeds, wrong, wanted), self._stable(seeds, wrong, wanted, seen)]
+        if self._labels.ndim == 3 and self._class_areas[wrong] < self._class_areas[wanted]:
+            found.append(self._labelled(seeds, wrong, wanted, seen))
+        return max(found, key=len)
+
+    def _labelled(self, seeds: Ints, wrong: int, wanted: int, seen: Bools) -> Ints:
+        """The false object with the seeds in its middle, as its labels outline it, or no pixels.
+
+        In a volume, an outline that is a little too tight would leave half of it behind.
+        """
+        if self._depth(seeds, wanted) < _DEEP:
+            return seeds[:0]
+        nearest = self._flood(seeds, wanted, (1.0, 0.0, 1e-6), np.inf, self._largest, seen)[0]
+        lobe, depth = _lobe(nearest, seeds, self._grid, _LABELLED_NECK)
+        if depth < _DEEP or 2 * len(lobe) > self._largest:
+            return seeds[:0]
+        share = depth / radius_of(len(lobe), self._grid)
+        return seeds[:0] if self._in_a_gap(lobe, seeds, share, wrong, wanted) else lobe
 
     def _outlined(self, seeds: Ints, wrong: int, wanted: int) -> Ints:
         """A compact object that stands out from the commoner of the two classes, however faint."""
@@ -216,7 +233,7 @@ class Grower:
         own, whole = grid.section(
             np.array([(self.labels.take(pixels) == wrong).sum(), len(pixels)])
         )
-        if depth < _RIM or (whole - own) / whole > _OTHERS[missed]:
+        if depth < _RIM or (whole - own) / whole > _OTHERS[missed and len(box) == 2]:
             return seeds[:0]
         share = depth / radius_of(len(pixels), grid)
         central = share >= _WITHIN[missed]
@@ -237,7 +254,7 @@ class Grower:
         for area, growth in _stable_areas(costs**2, least, grid):
             if not len(found) < area <= largest or (area > small and growth > _CLEAR):
                 continue
-            lobe, depth = _lobe(order[:area], seeds, grid)
+            lobe, depth = _lobe(order[:area], seeds, grid, _NECK)
             share = depth / radius_of(max(len(lobe), 1), grid)
             central = depth >= _DEEP and share >= _CENTRAL * growth
             if central and not self._in_a_gap(lobe, seeds, share, wrong, wanted):
@@ -256,16 +273,16 @@ class Grower:
         )
         return bool(share < _WAIST or np.median(own) < np.quantile(around, _DOUBTED))
 
-    def _guess(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
+    def _guess(self, seeds: Ints, wanted: int, depth: float, seen: Bools) -> Ints:
         """The pixels that most likely share the seeds' error."""
         weights = _DISTANCE, self._colour_weight(seeds), _BELIEF
-        most = len(seeds) + self._allowance
+        thin = _THIN * depth if self._labels.ndim == 3 else np.inf
+        most = len(seeds) + int(min(self._allowance, thin))
         return self._flood(seeds, wanted, weights, _LIKELY[self._scene], most, seen)[0]
 
-    def _wide(self, seeds: Ints, wanted: int, seen: Bools) -> Ints:
+    def _wide(self, seeds: Ints, wanted: int, depth: float, seen: Bools) -> Ints:
         """The largest region of the seeds' label that is likely enough to be wrong for its size."""
         labels, grid, unit = self._labels, self._grid, max(self._allowance, 1)
-        depth = self._depth(seeds, wanted)
         widest = grid.sized(min(_WIDEST * float(grid.section(np.array(unit))), _SPREAD * depth**2))
         if (most := len(seeds) + int(min(widest, self._largest))) <= len(seeds) + unit:
             return seeds[:0]
@@ -453,7 +470,7 @@ def _stable_areas(differences: Floats, least: float, grid: Grid) -> list[tuple[i
     return sorted(set(zip(area[best].tolist(), growth[best].tolist(), strict=True)), reverse=True)
 
 
-def _lobe(pixels: Ints, seeds: Ints, grid: Grid) -> tuple[Ints, float]:
+def _lobe(pixels: Ints, seeds: Ints, grid: Grid, neck: float) -> tuple[Ints, float]:
     """The lobe of a region that holds the seeds, and how far they reach inside its outline.
 
     Specks of noise are filled in first. Seeds near a lobe's rim, or on a neck between two lobes,
@@ -468,7 +485,7 @@ def _lobe(pixels: Ints, seeds: Ints, grid: Grid) -> tuple[Ints, float]:
     inside = depths(mask, voxel)
     deepest = inside[starts].argmax()
     depth = float(inside[starts][deepest])
-    cores = label(inside >= _NECK * depth)
+    cores = label(inside >= neck * depth)
     core = cores == cores[starts][deepest]
     spans = zip(np.ogrid[Box.whole(mask.shape, mask.ndim)], starts, voxel, strict=True)
     gaps = np.sqrt(sum(((span - along[deepest]) * size) ** 2 for span, along, size in spans))
