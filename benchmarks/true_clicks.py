@@ -1,14 +1,21 @@
-"""What one true click or short stroke does to an image's wrong pixels, without retraining."""
+"""What one true click or short stroke does to an image's wrong pixels, without retraining.
+
+As a command, it does so on the training volumes, with models that learned from their scribbles.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import tifffile
 from scipy import ndimage
 from skimage.draw import line
 from skimage.measure import label
 
 import jsl_napari as jsl
+from benchmarks import data
+from benchmarks.records import record
 from jsl_napari.backend.core.arrays import Array, Bools
 
 KINDS = ("largest error", "wrong pixel", "right pixel", "stroke")
@@ -36,7 +43,8 @@ def innermost_error(labels: Array, truth: Array) -> int:
     """The flat index of the innermost pixel of the largest wrong region of one true class."""
     regions = label(np.where(labels != truth, truth, 0), connectivity=1)
     largest = regions == np.bincount(regions.ravel())[1:].argmax() + 1
-    return int(ndimage.distance_transform_edt(np.pad(largest, 1))[1:-1, 1:-1].argmax())
+    inner = (slice(1, -1),) * largest.ndim
+    return int(ndimage.distance_transform_edt(np.pad(largest, 1))[inner].argmax())
 
 
 def gestures(
@@ -45,7 +53,8 @@ def gestures(
     """Kinds and flat pixel indices: a click in the largest error, and `count` of each other kind.
 
     Right pixels are drawn class by class, so that small objects get their share. A stroke is the
-    part of a short line through a wrong pixel that has that pixel's true class.
+    part of a short line through a wrong pixel that has that pixel's true class. In a volume it is
+    drawn from each of the three sides in turn.
     """
     wrong = np.flatnonzero((labels != truth) & (truth > 0))
     if not len(wrong):
@@ -59,13 +68,15 @@ def gestures(
             yield KINDS[2], rng.choice(right[turn % len(right)], 1)
         middle, angle = np.unravel_index(rng.choice(wrong), truth.shape), rng.uniform(0, np.pi)
         half = np.round(_STROKE * np.array([np.sin(angle), np.cos(angle)])).astype(int)
-        drawn = np.ravel_multi_index(line(*middle - half, *middle + half), truth.shape, "clip")
+        steps = np.array(line(*-half, *half))
+        steps = np.insert(steps, turn % 3, 0, 0) if truth.ndim == 3 else steps
+        drawn = np.ravel_multi_index((steps.T + middle).T, truth.shape, "clip")
         yield KINDS[3], drawn[truth.flat[drawn] == truth[middle]]
 
 
 def true_clicks(
     model: jsl.Model,
-    images: Sequence[Array],
+    images: Sequence[Array | Path],
     truths: Sequence[Array],
     count: int = 3,
     seed: int = 0,
@@ -86,3 +97,28 @@ def true_clicks(
             after = known & (model.predict(plain, corrections).labels != truth)
             clicks.append(Click(number, kind, before, int(after.sum())))
     return clicks
+
+
+def main() -> None:
+    for task in sorted((data.DATA / "volumes").glob("*/train")):
+        images, scribbles, labels = (
+            sorted((task / name).iterdir()) for name in ("images", "scribbles", "labels")
+        )
+        model = jsl.train(images, scribbles)
+        clicks = true_clicks(model, images, [tifffile.imread(path) for path in labels], count=6)
+        for kind in KINDS:
+            mended = np.array([c.before - c.after for c in clicks if c.kind == kind])
+            worst = max(c.after / c.before for c in clicks if c.kind == kind)
+            record(
+                "true_clicks",
+                task=task.parent.name,
+                kind=kind,
+                count=len(mended),
+                mended=round(mended.mean()),
+                worse=int((mended < 0).sum()),
+                most_added_percent=round(100 * max(worst - 1, 0), 2),
+            )
+
+
+if __name__ == "__main__":
+    main()
