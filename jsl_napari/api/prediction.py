@@ -227,6 +227,7 @@ class Model:
             raise JslError("The result has other classes. Export it with the model that made it.")
         if isinstance(result, Result):
             source = as_source(stack_behind(result)).labelled_by(self.parameters)
+            source = replace(source, in_3d=result.labels.ndim == 3)
         else:
             source = result.source
         if name:

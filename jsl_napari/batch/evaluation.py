@@ -106,7 +106,9 @@ def evaluating(
         return done, own
 
     yield Snapshot("Scoring images", 0, len(dataset.examples))
-    for done, own in in_threads(score, parts()):
+    # One block of a volume takes all the memory that a run should.
+    deep = model.volumetric and not planes
+    for done, own in map(score, parts()) if deep else in_threads(score, parts()):
         confusion.counts += own.counts
         yield Snapshot("Scoring images", done + 1, len(dataset.examples))
     confusion.images += len(dataset.examples)

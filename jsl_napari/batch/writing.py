@@ -41,7 +41,8 @@ def paths_of(kind: str, source: Source, legend: Legend, objects: int = 0) -> lis
         return [path for stem in stems for path in voc.voc_paths(Path(kind), stem)]
     highest = {"labels": max(legend.names), "instances": objects}.get(kind, 0)
     suffix = KINDS[kind].suffix or rasters.raster_suffix(source.stack, highest)
-    return [Path("" if kind == "labels" else kind, f"{source.name}{suffix}")]
+    name = f"{source.name}".removesuffix(".ome" if kind == "zarr" else "")
+    return [Path("" if kind == "labels" else kind, name + suffix)]
 
 
 def check_fits(kinds: Sequence[str], source: Source, legend: Legend) -> None:
@@ -102,7 +103,7 @@ def write(
         case "uncertainty":
             rasters.write_map(path, planes("uncertainty"), like)
         case "overlays":
-            rasters.write_overlay(path, planes("labels"), like, legend)
+            rasters.write_overlay(path, planes("labels"), like, legend, frames.volumes)
         case "table":
             pairs = zip(frames.indices(), mosaics, strict=True)
             unfamiliar = {index for index, own in pairs if own.novelty.unfamiliar}

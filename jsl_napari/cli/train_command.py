@@ -89,11 +89,13 @@ def _inputs(model: "TrainedModel", chosen: bool) -> Iterator[str]:
     else:
         text = "a micrograph: it may have any size, and position does not matter."
         advice = " For photographs with a common arrangement, pass --layout scene."
-    yield f"It takes each image for {text}{advice * chosen}"
+    yield f"It takes each image for {text}{advice * (chosen and not model.volumetric)}"
     if model.volumetric:
         yield "It labels Z stacks in 3D, as volumes. To label plane by plane, pass --planes."
     if spacing := model.extractor.preprocessor.scaling.spacing:
-        yield f"It learned pixels of {size_text(spacing)}, and labels other images at that size."
+        voxel = (model.aspect * spacing[1], *spacing) if model.aspect else None
+        size = f"voxels of {size_text(voxel)}" if voxel else f"pixels of {size_text(spacing)}"
+        yield f"It learned {size}, and labels other images at that size."
     if model.choice and model.choice.named:
         yield f"It learned the channels {', '.join(model.choice.names)}, and finds them by name."
 

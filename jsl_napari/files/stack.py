@@ -47,6 +47,8 @@ class Stack:
         The number of planes along each of the `plane_axes`. It is () for a single plane.
     plane_axes : str
         The letters of the axes along which the planes lie, such as "TZ".
+    has_depth : bool
+        Whether it has a Z axis longer than 1, and so holds volumes.
     channels : int
         The number of channels.
     channel_names : tuple of str

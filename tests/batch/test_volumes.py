@@ -176,6 +176,30 @@ def test_blocks_join_their_objects_in_every_output(model, labelled_cores):
     assert_array_equal(block.labels[-8:, :, -30:], labels[window][-8:, :, -30:])
 
 
+def test_an_ome_zarr_is_replaced_whole_and_an_edited_one_is_kept(model, result):
+    (store,) = model.export(result, "out", ["zarr"], name="a.ome")
+    assert store == Path("out/zarr/a.ome.zarr")
+    images = {"a.ome": jsl.Stack.of(IMAGE[:8], **ZYX)}
+    (exported,) = model.predict_batch(images, "out", ["zarr"]).replaced
+    assert_array_equal(zarr.open(exported / "labels/classes/0"), result.labels)
+    assert not model.predict_batch(images, "out", ["zarr"], stage="brf").replaced
+    zarr.open(store / "labels/objects/0")[0] = 7
+    (edited,) = model.predict_batch(images, "out", ["zarr"]).replaced
+    assert zarr.open(edited / "labels/objects/0")[0, 0, 0] == 7
+    assert [*store.parent.iterdir()] == [store]
+    assert_array_equal(jsl.open_image(store).label_volume(), IMAGE[:8])
+
+
+def test_a_volume_carries_on_from_its_finished_blocks(model, labelled_cores, monkeypatch):
+    images = {"a": jsl.Stack.of(balls((10, 20, 140))[0], **ZYX)}
+    with monkeypatch.context() as patch:
+        patch.setattr("jsl_napari.files.exports.rasters.write_labels", lambda *_: 1 / 0)
+        assert model.predict_batch(images, "out", tile=64).failed
+    assert len(labelled_cores) == 3
+    assert model.predict_batch(images, "out", tile=64).labelled
+    assert len(labelled_cores) == 3
+
+
 def test_commands_say_what_they_assume_and_go_by_plane_when_told(capsys):
     def run(line):
         with pytest.raises(SystemExit) as end:

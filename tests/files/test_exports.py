@@ -278,6 +278,13 @@ def test_tables_of_different_images_merge(tmp_path):
     assert rows_of(tmp_path / "all.csv") == first + rows_of(tmp_path / "b")
 
 
+def test_overlay_of_a_volume_has_one_contrast(tmp_path):
+    like = Stack.of(np.array([[[0, 10]], [[0, 250]]], np.uint8), "ZYX")
+    for in_3d, dim in ((False, 255), (True, 10)):
+        write_overlay(tmp_path / "a.tif", np.full((2, 1, 2), -1), like, LEGEND, in_3d)
+        assert tifffile.imread(tmp_path / "a.tif")[..., 0].ravel().tolist() == [0, dim, 0, 255]
+
+
 def test_overlay(tmp_path, whole):
     like, legend = Stack.of(np.full((1, 2, 3), 100, np.uint8)), Legend({7: ""}, {7: "#ff0000"})
     write_overlay(tmp_path / "a.png", [np.array([[7, -1]])], like, legend)

@@ -8,7 +8,8 @@ import itertools
 import math
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import replacing
 from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.frames import Frames, Index
 from jsl_napari.files.label_files import looked_up
 from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.metadata import KEY, Note
@@ -101,12 +103,20 @@ def write_map(path: Path, planes: Iterable[Pixels], like: Stack) -> None:
     write_tiff(path, planes, like, np.float32, Note("map", scale=like.scale))
 
 
-def write_overlay(path: Path, planes: Iterable[Pixels], like: Stack, legend: Legend) -> None:
-    """Blend each class's colour, half and half, into the image: as a TIFF if `path` says so."""
-    pages = (
-        Mapped(partial(_blended, legend, _contrast_limits(like, index)), like.plane(index), labels)
-        for index, labels in zip(like.indices(), planes, strict=True)
-    )
+def write_overlay(
+    path: Path, planes: Iterable[Pixels], like: Stack, legend: Legend, in_3d: bool = False
+) -> None:
+    """Blend each class's colour, half and half, into the image: as a TIFF if `path` says so.
+
+    `in_3d`, the planes of a volume share one contrast.
+    """
+    limits = cache(partial(_contrast_limits, Frames(like, in_3d)))
+
+    def page(index: Index, labels: Pixels) -> Pixels:
+        own = limits(like.volume_index(index)[0] if in_3d else index)
+        return Mapped(partial(_blended, legend, own), like.plane(index), labels)
+
+    pages = itertools.starmap(page, zip(like.indices(), planes, strict=True))
     note = Note("overlay", scale=like.scale)
     if is_tiff_name(path):
         write_tiff(path, pages, like, np.uint8, note, colour=True)
@@ -114,13 +124,16 @@ def write_overlay(path: Path, planes: Iterable[Pixels], like: Stack, legend: Leg
         write_png(path, next(pages), like, note)
 
 
-def _contrast_limits(image: Stack, index: tuple[int, ...]) -> tuple[NDArray, NDArray] | None:
+def _contrast_limits(frames: Frames, index: Index) -> tuple[NDArray, NDArray] | None:
     """The values of each channel to show as black and as white; None for a photograph."""
+    image = frames.stack
     if image.dtype == np.uint8 and image.channels == 3:
         return None
-    small = image.levels[-1] if image.levels[-1].planes == image.planes else image
-    step = math.isqrt(math.prod(small.shape) // _CONTRAST_PIXELS) + 1
-    sample = small.plane(index)[::step, ::step].reshape(-1, image.channels).astype(float)
+    if image.levels[-1].planes == image.planes:
+        frames = replace(frames, stack=image.levels[-1])
+    step = int((math.prod(frames.shape) // _CONTRAST_PIXELS) ** (1 / len(frames.shape))) + 1
+    sample = frames.image(index)[(slice(None, None, step),) * len(frames.shape)]
+    sample = sample.reshape(-1, image.channels).astype(float)
     finite = (values[np.isfinite(values)] for values in sample.T)
     low, high = np.array([np.percentile(v, (0.1, 99.9)) if v.size else (0, 1) for v in finite]).T
     return low, np.where(high > low, high, low + 1)
