@@ -18,6 +18,7 @@ nav:
       - inspector.md
       - projects.md
       - batches.md
+      - volumes.md
   - Reference:
       - cli.md
       - api.md

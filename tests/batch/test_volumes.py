@@ -218,6 +218,9 @@ def test_commands_say_what_they_assume_and_go_by_plane_when_told(capsys):
     predict = "predict 3d.jsl a.tif --axes ZYX --table -o out"
     assert "no Z step" in run(predict)
     assert [row["unit"] for row in rows_of("out/table.csv")] == ["px"] * 4
+    write("b.tif", IMAGE[:2])
+    kept = run("predict 3d.jsl b.tif -o other --pixel-size 3,0.5,0.5um")
+    assert "b.tif keeps the pixel size that it states, 1 x 0.5 x 0.5 µm" in kept
     assert "Z step" not in run(f"{predict} --pixel-size 1,0.5,0.5um")
     assert {row["unit"] for row in rows_of("out/table.csv")} == {"µm"}
     for line in (f"{predict} --planes", predict.replace("3d", "flat")):
