@@ -171,7 +171,7 @@ def live(folder: Path) -> Iterator[Row]:
     window.timed(window.dock.training.live.click)
     yield "Live stroke, until retrained, 512 x 512", [stroke(row) for row in (40, 60, 80)]
     yield "The same, amid thorough training", [thorough_for(5) or stroke(r) for r in (50, 70, 90)]
-    yield "Pause, until thorough", [pause(lambda: project.is_thorough and not session.stale)]
+    yield "Pause, until thorough", [pause(lambda: project.models.is_thorough and not session.stale)]
     yield "Live stroke on the thorough model", [stroke(row) for row in (45, 65, 85)]
     window.viewer.close()
 

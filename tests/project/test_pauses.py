@@ -45,7 +45,7 @@ def test_an_edit_interrupts_the_thorough_training_and_then_builds_on_it(pausing,
     assert first.cancelled
     pausing.wait()
     assert not session.stale
-    assert not project.is_thorough
+    assert not project.models.is_thorough
 
     thorough.may_end.set()
     pausing.rest()
@@ -82,7 +82,7 @@ def test_what_is_written_is_what_was_seen(pausing, thorough, tmp_path):
 
     pausing.retrain()
     pausing.rest()
-    assert pausing.project.is_thorough
+    assert pausing.project.models.is_thorough
 
 
 def test_a_thorough_model_is_stored_and_built_on_in_the_next_run(pausing, thorough, tmp_path):
@@ -92,7 +92,7 @@ def test_a_thorough_model_is_stored_and_built_on_in_the_next_run(pausing, thorou
     thorough.may_end.clear()
     pausing.reopen(tmp_path / "p")
     model = pausing.project.model
-    assert pausing.project.is_thorough
+    assert pausing.project.models.is_thorough
     assert pausing.session.pauses.due is None
     pausing.paint(SPOT, 2)
     assert pausing.project.model.field.rounds[0] is model.field.rounds[0]
@@ -113,10 +113,10 @@ def test_turned_off_an_edit_leads_back_to_a_quick_model(pausing, thorough):
     pausing.rest()
     pausing.project.learn_in_pauses(False)
     pausing.rest()
-    assert pausing.project.is_thorough
+    assert pausing.project.models.is_thorough
     pausing.paint(SPOT, 2)
-    assert not pausing.project.is_thorough
-    assert not pausing.project.is_updated
+    assert not pausing.project.models.is_thorough
+    assert not pausing.project.models.is_updated
 
 
 def test_a_failure_keeps_the_model_and_is_not_tried_again(pausing, thorough):
@@ -134,7 +134,7 @@ def test_a_loaded_model_and_an_older_project_stay_as_they_are(loaded, tmp_path):
     loaded.paint(SPOT, 2)
     assert loaded.session.pauses.due is None
     loaded.reopen(shutil.copytree(Path(__file__).parents[1] / "data" / "project", tmp_path / "p"))
-    assert loaded.project.learns_in_pauses
+    assert loaded.project.models.learns_in_pauses
     assert loaded.session.result is not None
     assert loaded.session.pauses.due is None
 
@@ -167,10 +167,10 @@ def test_built_in_labels_serve_until_dinov2_is_ready(worker, new_worker, scene, 
     session.dinov2.answer(True)
     paint_two_classes(worker)
     assert not session.stale
-    assert not worker.project.has_dinov2
+    assert not worker.project.models.has_dinov2
     assert "30 of 88 MB" in advice(session)
     dinov2.arrived.set()
-    worker.wait(lambda: worker.project.has_dinov2)
+    worker.wait(lambda: worker.project.models.has_dinov2)
     worker.wait()
     assert session.labels.focused.task.model.extractor.dinov2
 
@@ -205,7 +205,7 @@ def test_offline_the_built_in_features_serve_until_retrain(worker, dinov2):
     dinov2.online = True
     dinov2.arrived.set()
     worker.retrain()
-    worker.wait(lambda: worker.project.has_dinov2)
+    worker.wait(lambda: worker.project.models.has_dinov2)
     assert not session.message_is_problem
 
 
@@ -234,7 +234,7 @@ def test_dinov2_follows_the_built_in_labels_chunk_by_chunk(worker, scene, dinov2
     dinov2.arrived.set()
     worker.session.dinov2.answer(True)
     paint_two_classes(worker)
-    worker.wait(lambda: worker.project.has_dinov2)
+    worker.wait(lambda: worker.project.models.has_dinov2)
     worker.wait()
 
     labels, pixels = worker.session.labels, np.tile(scene(1)[0], (2, 10, 1))

@@ -142,7 +142,11 @@ def test_every_pause_ends_in_the_best_model(
         worker.paint(np.s_[8 * id_ : 8 * id_ + 2, 0:20], id_, wait=False)
     worker.rest()
     project = worker.project
-    assert (project.is_thorough, project.has_dinov2, project.is_updated) == (True, True, False)
+    assert (project.models.is_thorough, project.models.has_dinov2, project.models.is_updated) == (
+        True,
+        True,
+        False,
+    )
     assert (session.stale, session.message_is_problem) == (False, False)
     assert session.labels.focused.task.model is project.model
     assert not caplog.records, "a job failed"

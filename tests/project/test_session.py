@@ -181,7 +181,7 @@ def test_a_failure_while_live_is_one_message(live, monkeypatch, tmp_path):
         yield Snapshot("Failing", 0, 0)
         raise MemoryError
 
-    monkeypatch.setattr(live.project.trainer, "training", failing)
+    monkeypatch.setattr(live.project.models.trainer, "training", failing)
     live.paint(TOP, 1)
     live.paint(BOTTOM, 2, wait=False)
     live.exporter.model(tmp_path / "m.jsl")
@@ -193,7 +193,7 @@ def test_a_failure_while_live_is_one_message(live, monkeypatch, tmp_path):
 def test_stop_keeps_the_rounds_that_were_learned(live, monkeypatch):
     session, project, stopped = live.session, live.project, threading.Event()
     project.configure(replace(project.settings, rounds=9), ())
-    train = project.trainer.training
+    train = project.models.trainer.training
 
     def held(snapshot):
         if session.checkpoint is not None:
@@ -201,7 +201,7 @@ def test_stop_keeps_the_rounds_that_were_learned(live, monkeypatch):
         return snapshot
 
     monkeypatch.setattr(
-        project.trainer, "training", lambda *a, **k: map_snapshots(train(*a, **k), held)
+        project.models.trainer, "training", lambda *a, **k: map_snapshots(train(*a, **k), held)
     )
     live.paint(TOP, 1)
     live.paint(BOTTOM, 2, wait=False)

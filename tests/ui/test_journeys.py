@@ -245,7 +245,7 @@ def test_from_the_offer_of_dinov2_to_a_thorough_model(user, scene, thorough, din
 
     dinov2.arrived.set()
     until(lambda: "goes on learning" in user.status and dock.idle, timeout=600_000)
-    assert session.project.has_dinov2
+    assert session.project.models.has_dinov2
     user.pick(dock.training.model.menu(), "pauses")
     assert session.pauses.step is None
 
@@ -258,7 +258,7 @@ def test_from_the_offer_of_dinov2_to_a_thorough_model(user, scene, thorough, din
     thorough.may_end.set()
     user.pick(dock.training.model.menu(), "Settings")
     until(lambda: "Trained thoroughly" in user.status and dock.idle, timeout=600_000)
-    assert session.project.has_dinov2
+    assert session.project.models.has_dinov2
     assert_array_equal(user.layer(LABELS).data, session.result.labels)
     assert session.labels.focused.task.model is session.project.model
 

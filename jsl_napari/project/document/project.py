@@ -15,12 +15,12 @@ from jsl_napari.backend.core.errors import JslError, first_of
 from jsl_napari.backend.core.labels import Classes
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
-from jsl_napari.backend.training.train import Trainer
 from jsl_napari.batch.channel_matching import seen_by
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, ModelInput, Picture
 from jsl_napari.project.document.marks import Marks
+from jsl_napari.project.document.models import Models
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.state import History, State
 from jsl_napari.project.document.training_request import TrainingRequest
@@ -93,23 +93,12 @@ class ProjectDocument:
         """Their effort is quick: a window is thorough only by `learns_in_pauses`."""
         self.own_features: Literal["builtin", "dinov2"] | None = None
         """The features for a model with no base. None in a new project, until they are chosen."""
-        self.learns_in_pauses = True
-        """Whether a window goes on to a thorough training, once the user pauses."""
         self.channels: tuple[str, ...] = ()
         """The channels to use, by number or name, in each image that has them. () is all."""
         self.pixel_size: tuple[float, ...] | None = None
         """In µm, for the images that state none and were given none."""
         self.outputs = Outputs()
-        self.model = self.state.base
-        self.learned: TrainingRequest | None = None
-        """The request that `model` was trained on."""
-        self.learned_unread = False
-        """Whether `model` is the stored one, and has learned the unread parts too."""
-        self.kept: TrainedModel | None = None
-        """A model that no pause replaces, such as one whose labels have been written."""
-        self.builtin: tuple[TrainedModel, TrainingRequest] | None = None
-        """The latest model without DINOv2, and what it learned. It labels a new image at once."""
-        self.trainer = Trainer()
+        self.models = Models(lambda: self.state.base)
         self._unread: list[Unread] = []
         self._late: list[Callable[[State], State]] = []  # What each late part adds to a state.
         self._exported: dict[Entry, tuple[TrainedModel | None, list[object]]] = {}
@@ -120,38 +109,14 @@ class ProjectDocument:
         return self.state.classes
 
     @property
+    def model(self) -> TrainedModel | None:
+        """The model in use."""
+        return self.models.in_use
+
+    @property
     def reserved(self) -> tuple[int, ...]:
         """Ids that no new class may take, since the model uses them for its own."""
         return self.model.class_ids if self.model else ()
-
-    @property
-    def has_dinov2(self) -> bool:
-        """Whether the model is the project's own, and reads DINOv2's features."""
-        return self.state.base is None and self.model is not None and self.model.extractor.dinov2
-
-    @property
-    def is_thorough(self) -> bool:
-        """Whether the model is the project's own thorough one, or a quick update of that."""
-        own = self.model if self.state.base is None else None
-        return own is not None and own.settings.effort == "thorough"
-
-    @property
-    def stays_thorough(self) -> bool:
-        """Whether the model is thorough, and a pause brings another: no quick one need follow."""
-        return self.is_thorough and self.learns_in_pauses
-
-    @property
-    def is_updated(self) -> bool:
-        """Whether the model is a quick update of one that the project has trained."""
-        return bool(self.model and self.model.report and self.model.report.earlier)
-
-    @property
-    def settled(self) -> bool:
-        """False if a full training is to follow the last quick update, before the model is used.
-
-        An update of a model that is slow to train stays, until a pause brings the next such model.
-        """
-        return self.trainer.settled or self.stays_thorough or self.has_dinov2
 
     @property
     def files(self) -> list[Path]:
@@ -227,7 +192,7 @@ class ProjectDocument:
         """Whether training on `request` would bring nothing new, or only lose missing images."""
         untouched = self.model is self.state.base and not request.painted
         return self.model is not None and (
-            untouched or self.learned in (request, self.training_request())
+            untouched or self.models.learned in (request, self.training_request())
         )
 
     def with_names(self, model: TrainedModel) -> TrainedModel:
@@ -312,29 +277,30 @@ class ProjectDocument:
 
     def add_dinov2(self) -> None:
         """Use DINOv2 from now on. A model without it counts as its first step, so is not behind."""
-        self.learned = self.learned and self.learned.with_settings(features="dinov2")
+        models = self.models
+        models.learned = models.learned and models.learned.with_settings(features="dinov2")
         self.configure(replace(self.settings, features="dinov2"), self.channels)
 
     def learn_in_pauses(self, wanted: bool) -> None:
         """Set whether a thorough training follows the quick one."""
-        self.learns_in_pauses = wanted
+        self.models.learns_in_pauses = wanted
         self.changed.emit()
 
     def take(self, model: TrainedModel | None, request: TrainingRequest | None) -> None:
         """Use a model that was trained on `request`."""
-        self._use(model, request)
-        if model and request and self.state.base is None and not model.extractor.dinov2:
-            self.builtin = model, request
+        self.models.take(model, request)
+        self._forget_stored_model()
         self.changed.emit()
 
     def take_builtin(self, model: TrainedModel, request: TrainingRequest) -> None:
         """Keep a model without DINOv2, which was trained on `request`, beside the one in use."""
-        self.builtin = model, request
+        self.models.builtin = model, request
         self.changed.emit()
 
     def receive(self, part: Unread, value: Marks | TrainedModel | Stack) -> None:
         """Add a stored part that has become readable, as if it had been there from the start."""
-        current = self.learned_unread and self.learned == self.training_request()
+        models = self.models
+        current = models.learned_unread and models.learned == self.training_request()
         picture, name = part.picture, self.state.base_name
         self._unread.remove(part)
         if isinstance(value, Marks) and picture:
@@ -343,21 +309,21 @@ class ProjectDocument:
             picture.entry.stack = replace(value, scale=picture.entry.stack.scale)
         elif isinstance(value, TrainedModel) and part.kind == "base":
             self._amend(lambda s: replace(s, base=s.base or value) if s.base_name == name else s)
-            self.model, self.learned = self.model or value, None
+            models.use(self.model or value, None, models.learned_unread)
         elif isinstance(value, TrainedModel):
-            self.model, self.learned, current = value, part.request, False
-            self.learned_unread = part.request is not None
+            models.use(value, part.request, unread=part.request is not None)
+            current = False
         if current:
-            self.learned = self.training_request()
+            models.learned = self.training_request()
         self.changed.emit()
 
     def find(self, entry: Entry, found: Entry) -> None:
         """Give a missing image the file of `found`, which has the very pixels that it had."""
-        current = self.learned == self.training_request()
+        current = self.models.learned == self.training_request()
         entry.stack, entry.origin, entry.own_scale = found.stack, found.origin, None
         self.apply_scale(entry)
         if current:
-            self.learned = self.training_request()
+            self.models.learned = self.training_request()
         self.changed.emit()
 
     def do_without(self, parts: Iterable[Unread]) -> None:
@@ -389,10 +355,8 @@ class ProjectDocument:
         self.state = replace(newer.state, marks={moved(p): m for p, m in newer.state.marks.items()})
         self.settings, self.channels = newer.settings, newer.channels
         self.pixel_size, self.outputs = newer.pixel_size, newer.outputs
-        self.model, self.learned = newer.model, self.training_request() if newer.learned else None
-        self.learned_unread, self.kept = newer.learned_unread, newer.model
-        self.own_features, self.learns_in_pauses = newer.own_features, newer.learns_in_pauses
-        self.trainer = Trainer()
+        self.own_features = newer.own_features
+        self.models.become(newer.models, newer.models.learned and self.training_request())
         self.unread = [replace(u, picture=u.picture and moved(u.picture)) for u in newer.unread]
         self.exporting(exported)(exported)
 
@@ -431,7 +395,8 @@ class ProjectDocument:
         for amend in self._late[late:]:
             state = amend(state)
         if state.base is not self.state.base:
-            self._use(model, None)
+            self.models.use(model, None)
+            self._forget_stored_model()
             self.settings = settings
         self.state = state
         for entry in state.by_entry.keys() - self.entries:  # Undo brings back a removed image.
@@ -439,9 +404,8 @@ class ProjectDocument:
         self.entries = [*dict.fromkeys([*self.entries, *state.by_entry])]
         self.changed.emit()
 
-    def _use(self, model: TrainedModel | None, request: TrainingRequest | None) -> None:
-        """Put another model in the place of the stored one, which is then no longer waited for."""
-        self.model, self.learned, self.learned_unread = model, request, False
+    def _forget_stored_model(self) -> None:
+        """Another model has taken the place of the stored one, which is no longer waited for."""
         self._unread = [part for part in self._unread if part.kind != "model"]
 
     def _amend(self, amend: Callable[[State], State]) -> None:

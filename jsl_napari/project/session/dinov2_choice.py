@@ -85,7 +85,7 @@ class Dinov2Choice:
     def _fail(self, problem: str) -> None:
         self.failed = self._looked = True
         meanwhile = " The built-in features serve until Retrain tries again."
-        self._status.complain(problem + meanwhile * (not self._project.has_dinov2))
+        self._status.complain(problem + meanwhile * (not self._project.models.has_dinov2))
         self.changed.emit()
 
 

@@ -106,6 +106,6 @@ class Exporter:
             protected=session.library.files,
         )
         session.say("")
-        project.kept = project.model  # The window goes on showing what was written.
+        project.models.kept = project.model  # The window goes on showing what was written.
         session.exporting.append(work, written)
         session.pauses.follow()

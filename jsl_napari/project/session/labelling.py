@@ -51,9 +51,8 @@ class Task:
     def of(cls, project: ProjectDocument, picture: Picture, model: TrainedModel) -> "Task":
         """To label `picture` with `model`, obeying the marks that it has now."""
         table = project.classes.id_table(model.class_ids)
-        builtin = project.builtin[0] if project.builtin and project.has_dinov2 else None
-        builtin = builtin if builtin and _inputs(builtin) == _inputs(model) else None
-        return cls(project.plane(picture), model, project.state.marks_of(picture), table, builtin)
+        marks, builtin = project.state.marks_of(picture), project.models.stand_in
+        return cls(project.plane(picture), model, marks, table, builtin)
 
     @property
     def pixels(self) -> Pixels:
@@ -75,12 +74,6 @@ class Task:
         return (self.model is other.model and self.plane == other.plane) and (
             self.marks is other.marks or self.marks.touching(box) == other.marks.touching(box)
         )
-
-
-def _inputs(model: TrainedModel) -> object:
-    """What two models must share, for their chunks and labels to be interchangeable."""
-    preprocessor = model.extractor.preprocessor
-    return model.class_ids, model.choice, preprocessor.channels, preprocessor.scaling
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,7 +78,7 @@ class Learner:
     @property
     def due(self) -> bool:
         """Whether live mode is about to train."""
-        wanted = self.behind or not self.project.settled
+        wanted = self.behind or not self.project.models.settled
         return self.live and wanted and self.can_learn and not self._given_up
 
     @property
@@ -123,7 +123,7 @@ class Learner:
 
     def retrain(self) -> None:
         """Train in full, now. A thorough model is only updated, if another is going to follow."""
-        update = self.project.stays_thorough
+        update = self.project.models.stays_thorough
         self._status.say("")
         self.go_on()
         if update and self.request is not None and not self.behind:
@@ -134,7 +134,7 @@ class Learner:
 
     def go_on(self) -> None:
         """Let the pause improve the present model, even if it is kept or live mode is off."""
-        self._asked, self._given_up, self.project.kept = True, False, None
+        self._asked, self._given_up, self.project.models.kept = True, False, None
         self.retrained.emit()
         self._wake()
 
@@ -209,13 +209,14 @@ class Learner:
     def _training(self, request: TrainingRequest, quick: bool) -> Work[TrainedModel]:
         """The work of learning `request`. A slow model from an earlier run is built on, too."""
         project, focused = self.project, self._labels.focused
-        model, learned, trainer = project.model, project.learned, project.trainer
+        models = project.models
+        model, learned, trainer = models.in_use, models.learned, models.trainer
         changes = {"effort": "quick"}
-        if request.start is None and not project.has_dinov2:
+        if request.start is None and not models.has_dinov2:
             changes["features"] = "builtin"
         shown = {focused.task.plane: focused.result.evidence} if focused else {}
         work = request.with_settings(**changes).training(trainer, quick, shown)
-        resumed = quick and (project.is_thorough or project.has_dinov2) and not trainer.can_update
+        resumed = quick and (models.is_thorough or models.has_dinov2) and not trainer.can_update
         if not (resumed and model and learned and learned.marks.keys() <= request.marks.keys()):
             return work
 

@@ -70,22 +70,20 @@ class PauseLearner:
     def due(self) -> Step | None:
         """The training that is under way, or is to come if the user pauses."""
         learner = self._learner
-        project, request = learner.project, learner.request
+        project, models, request = learner.project, learner.project.models, learner.request
         if request is None or not learner.may_go_on or self._exporting.busy:
             return None
-        if project.state.base or project.learned != request or not request.enough:
+        if project.state.base or models.learned != request or not request.enough:
             return None
-        if project.learned_unread and project.unread:  # The model knows more than is at hand.
+        if models.learned_unread and project.unread:  # The model knows more than is at hand.
             return None
-        free, thorough = project.model is not project.kept, project.stays_thorough
+        free, thorough = project.model is not models.kept, models.stays_thorough
         wanted = request.settings.features == "dinov2" and not self._dinov2.failed
-        if free and wanted and (not project.has_dinov2 or (project.is_updated and not thorough)):
+        if free and wanted and (not models.has_dinov2 or (models.is_updated and not thorough)):
             return Step.DINOV2
-        if project.has_dinov2 and (
-            project.builtin is None or project.builtin[1].marks != request.marks
-        ):
+        if models.has_dinov2 and (not models.builtin or models.builtin[1].marks != request.marks):
             return Step.BUILTIN
-        if free and project.learns_in_pauses and (project.is_updated or not thorough):
+        if free and models.learns_in_pauses and (models.is_updated or not thorough):
             return Step.THOROUGH
         return None
 
@@ -125,7 +123,7 @@ class PauseLearner:
             finished()
         elif self._running is None and (step is not Step.DINOV2 or self._dinov2.loaded):
             # Only DINOv2's first model does not wait for a pause.
-            first = step is Step.DINOV2 and not learner.project.has_dinov2
+            first = step is Step.DINOV2 and not learner.project.models.has_dinov2
             wait = learner.pause_left(THOROUGH_PAUSE if step is Step.THOROUGH else None)
             if wait > 0 and not first:
                 self._events.call_later(wait, self._advance)
@@ -133,8 +131,8 @@ class PauseLearner:
                 self._start(step, learner.project, learner.request)
 
     def _start(self, step: Step, project: ProjectDocument, request: TrainingRequest) -> None:
-        trainer = Trainer() if step is Step.BUILTIN else project.trainer.fork()
-        dinov2 = step is Step.DINOV2 or (step is Step.THOROUGH and project.has_dinov2)
+        trainer = Trainer() if step is Step.BUILTIN else project.models.trainer.fork()
+        dinov2 = step is Step.DINOV2 or (step is Step.THOROUGH and project.models.has_dinov2)
         work = request.with_settings(
             features="dinov2" if dinov2 else "builtin",
             effort="thorough" if step is Step.THOROUGH else "quick",
@@ -144,7 +142,7 @@ class PauseLearner:
             if step is Step.BUILTIN:
                 project.take_builtin(model, request)
             else:
-                project.trainer = trainer
+                project.models.trainer = trainer
                 project.take(model, request)
 
         def trained(model: TrainedModel) -> None:

@@ -118,7 +118,8 @@ class Unfamiliar:
         if model is project.model:
             return
         self._models[project] = [project.model, project.state.base]
-        learned = [own.picture.entry for own in project.learned.marks] if project.learned else []
+        request = project.models.learned
+        learned = [own.picture.entry for own in request.marks] if request else []
         for entry in learned if base is project.state.base else project.entries:
             self._planes.pop(entry, None)
         self._earlier.update(project.entries)

@@ -271,9 +271,9 @@ def advice(session: Session) -> str:
 def remark(session: Session) -> str:
     """What goes on in the background, or else what kind of model there is."""
     project = session.project
-    thorough = project.is_thorough and not project.is_updated
+    thorough = project.models.is_thorough and not project.models.is_updated
     lacking = project.settings.features == "dinov2" and not (
-        project.has_dinov2 or project.state.base
+        project.models.has_dinov2 or project.state.base
     )
     if lacking and session.dinov2.failed and not session.message_is_problem:
         return "DINOv2 could not be loaded. Retrain tries again."
@@ -288,7 +288,7 @@ def meanwhile(session: Session) -> str:
     if download is not None and download.snapshot.total:
         done, total = download.snapshot.done, download.snapshot.total
         return f"Meanwhile DINOv2 is downloading: {done} of {total} MB."
-    if session.pauses.due is Step.DINOV2 and not project.has_dinov2:
+    if session.pauses.due is Step.DINOV2 and not project.models.has_dinov2:
         return "Meanwhile a model with DINOv2 is learning, to take this one's place."
     if step is Step.THOROUGH:
         last = job.snapshot if (job := session.pauses.jobs.job) else None

@@ -74,8 +74,8 @@ class Contents:
 
     @classmethod
     def of(cls, project: ProjectDocument) -> "Contents":
-        unread = project.unread
-        learned_all = project.learned_unread or all(part.kind == "copy" for part in unread)
+        unread, models = project.unread, project.models
+        learned_all = models.learned_unread or all(part.kind == "copy" for part in unread)
         return cls(
             {entry: replace(entry) for entry in project.entries},
             set(filter(project.is_exported, project.entries)),
@@ -85,9 +85,9 @@ class Contents:
             project.pixel_size,
             project.outputs,
             project.model,
-            learned_all and project.has_learned(project.training_request()) and project.settled,
+            learned_all and project.has_learned(project.training_request()) and models.settled,
             unread,
-            project.learns_in_pauses,
+            models.learns_in_pauses,
         )
 
     @property

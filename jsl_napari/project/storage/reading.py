@@ -159,15 +159,16 @@ def _read(folder: Path, record: ProjectRecord) -> Stored:
     model = base
     if record.model and record.model != record.base:
         model = attempt(Unread("model", folder / record.model, request=request))
-    project.model, project.unread = state.base, unread
+    project.unread = unread
+    project.models.use(state.base, None)
     if isinstance(model, TrainedModel):
-        project.model, project.learned, project.learned_unread = model, request, request is not None
+        project.models.use(model, request, unread=request is not None)
     exported = [e for e, own in zip(project.entries, record.images, strict=True) if own.exported]
     project.exporting(exported)(exported)
     project.own_features = None if record.base_name else record.settings.features
-    project.learns_in_pauses = record.learns_in_pauses is not False
+    project.models.learns_in_pauses = record.learns_in_pauses is not False
     if exported or record.learns_in_pauses is None:
-        project.kept = project.model
+        project.models.kept = project.model
     return stored
 
 

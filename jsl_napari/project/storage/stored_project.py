@@ -123,7 +123,7 @@ class StoredProject:
                 request = replace(request, start=self.model)
             names = ", ".join(c.title for c in unlearned(project) or request.painted)
             notify(f"The project has no model that knows {names} yet, so one is trained first.")
-            self._newer = project.with_names((yield from request.training(project.trainer)))
+            self._newer = project.with_names((yield from request.training(project.models.trainer)))
         return self.model
 
     def training(self, settings: Settings, start: TrainedModel | None = None) -> Work[TrainedModel]:
@@ -137,7 +137,7 @@ class StoredProject:
         if self._project.state.base_name and not (start or request.start):
             raise JslError(f"{self._folder}: The model that the project starts from is damaged.")
         request = replace(request, settings=settings, start=start or request.start)
-        return request.training(self._project.trainer)
+        return request.training(self._project.models.trainer)
 
     def _missing(self, entry: Entry) -> str:
         return (

@@ -172,7 +172,7 @@ class TrainingPanel(Panel):
         always = bool(self.session.dinov2.in_new_projects)
         answer = partial(self.session.dinov2.answer, not always)
         add_action(menu, "Use DINOv2 in new projects", answer, always, _NEW_PROJECTS_TIP)
-        on = project.learns_in_pauses and base is None
+        on = project.models.learns_in_pauses and base is None
         toggle = partial(self._learn_in_pauses, not on)
         add_action(menu, "Go on learning in pauses", toggle, on, _PAUSES_TIP).setEnabled(not base)
         self._fill_layouts(menu)
@@ -188,7 +188,7 @@ class TrainingPanel(Panel):
             add_action(layouts, title, choose, value == project.settings.layout, tip)
 
     def _learn_in_pauses(self, wanted: bool) -> None:
-        if wanted != self.session.project.learns_in_pauses:
+        if wanted != self.session.project.models.learns_in_pauses:
             self.session.project.learn_in_pauses(wanted)
             if wanted:
                 self.session.learner.go_on()
@@ -212,7 +212,7 @@ class TrainingPanel(Panel):
         """In the form, thorough effort stands for going on learning in pauses."""
         project = self.session.project
         shown = replace(
-            project.settings, effort="thorough" if project.learns_in_pauses else "quick"
+            project.settings, effort="thorough" if project.models.learns_in_pauses else "quick"
         )
         dialog = SettingsDialog(shown, self)
         if dialog.exec():
