@@ -22,7 +22,7 @@ from jsl_napari.files.scale import Scale
 T = TypeVar("T")
 
 FORMAT = "jsl-napari project"
-VERSION = 2
+VERSION = 3
 DOCUMENT = "project.json"
 PARTS = {"marks": ".json", "models": ".jsl", "images": ".npy"}
 """The subfolders, and the suffix of the files in each."""
@@ -112,7 +112,10 @@ class BlockRecord:
 
 @dataclass(frozen=True)
 class EditRecord:
-    """A pinned or banned segment: its box, its mask, and the `paint` of a pin's class."""
+    """A pinned or banned segment: its box, its mask, and the `paint` of a pin's class.
+
+    The parts of one that goes through several planes of a volume share a `number`.
+    """
 
     top: int
     left: int
@@ -120,6 +123,7 @@ class EditRecord:
     width: int
     mask: bytes
     paint: int | None
+    number: int | None = None
 
 
 @dataclass(frozen=True)
@@ -159,6 +163,8 @@ def reading_record(path: Path, kind: type[T]) -> Iterator[T]:
             )
         if document["version"] == 1 and kind is ProjectRecord:
             _upgrade_version_1(document)
+        if document["version"] < 3 and kind is ProjectRecord:  # Those knew no volumes.
+            document["settings"]["planes"] = True
         yield _JSON.structure(document, kind)
 
 

@@ -39,6 +39,23 @@ def guard_layer_removal(viewer: Any) -> None:
     viewer.layers.events.removing.connect(make_current)
 
 
+def guard_3d_status(viewer: ViewerModel) -> None:
+    """Give the cursor a direction of view whenever the viewer turns to 3D.
+
+    napari gives it one only when the mouse next moves. If another layer is selected before that,
+    as by a key, the status bar's look at a Labels layer with class names raises an error.
+    """
+
+    def aim(_: object) -> None:
+        dims, camera = viewer.dims, viewer.scene.camera
+        if len(dims.displayed) == 3:
+            direction = camera.calculate_nd_view_direction(dims.ndim, dims.displayed)
+            viewer.cursor._view_direction = direction
+
+    for event in (viewer.dims.events.ndisplay, viewer.dims.events.ndim):
+        event.connect(aim, position="first")
+
+
 def before_insertion(layers: LayerList, prepare: Callable[[Layer], object]) -> None:
     """Pass each new layer to `prepare` before it enters the list.
 

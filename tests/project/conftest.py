@@ -1,6 +1,7 @@
 """A session without a window, and someone to work in it."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -34,6 +35,9 @@ class Worker:
     @property
     def labels(self):
         return self.session.result.labels
+
+    def switch(self, in_3d):
+        self.project.configure(replace(self.project.settings, planes=not in_3d), ())
 
     def turn_to(self, picture):
         self.session.show(self.session.library.entries[picture.entry], picture)
@@ -73,7 +77,9 @@ class Worker:
         self.wait()
 
     def paint(self, box, id_, wait=True):
-        """Fill a box with a class, or erase it."""
+        """Fill a box with a class, or erase it. In a volume, a flat box is on the plane in view."""
+        if self.session.picture.is_volume and len(box) == 2:
+            box = self.session.view.box[0], *box
         where = np.ones([side.stop - side.start for side in box], bool)
         paint = 0 if id_ is None else self.project.classes.by_id(id_).paint
         self.editor.paint(SparsePatch(Box(box).start, paint, where))

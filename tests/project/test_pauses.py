@@ -17,6 +17,7 @@ from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.session.pauses import Step
 from jsl_napari.project.session.session import advice
+from jsl_napari.project.session.viewport import View
 from jsl_napari.project.storage.preferences import read_preferences
 from jsl_napari.project.storage.recovery import user_folder
 
@@ -239,9 +240,9 @@ def test_dinov2_follows_the_built_in_labels_chunk_by_chunk(worker, scene, dinov2
 
     labels, pixels = worker.session.labels, np.tile(scene(1)[0], (2, 10, 1))
     monkeypatch.setattr(chunks, "plan", partial(chunks.plan, side=240))
-    labels.look(Box.whole(pixels.shape[:2]))
     dinov2.seeing.clear()
     turn_to_new(worker, pixels)
+    worker.session.look(View(Box.whole(pixels.shape)))
     worker.wait(lambda: labels.coverage and not labels.unfinished)
     assert [task.model.extractor.dinov2 for task in labels.coverage.done.values()] == [False] * 3
     dinov2.seeing.set()

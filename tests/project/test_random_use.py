@@ -30,8 +30,15 @@ class Story:
         """Note the state before a gesture, and return the open plane and a class."""
         self.past.append(copy.deepcopy((self.ids, self.classes)))
         self.future.clear()
-        plane = self.ids[self.pictures.index(self.worker.session.picture)]
+        plane = self.ids[self.pictures.index(self.worker.session.plane)]
         return plane, self.chance.choice(self.classes)
+
+    @property
+    def in_volume(self):
+        return self.worker.session.picture.is_volume
+
+    def switch(self):
+        self.worker.switch(not self.worker.project.learns_in_3d)
 
     def box(self):
         top, left = (self.chance.randrange(size - 6) for size in SHAPE)
@@ -45,17 +52,21 @@ class Story:
     def click(self):
         (plane, id_), pixel = self.step(), tuple(side.start for side in self.box())
         plane[pixel] = id_
+        pixel = (self.worker.session.plane.z, *pixel) if self.in_volume else pixel
         self.worker.editor.click(pixel, self.worker.project.classes.by_id(id_).paint)
 
     def pin(self):
         if self.worker.session.result is not None:
-            (plane, id_), mask = self.step(), np.zeros(SHAPE, bool)
-            mask[self.box()] = True
+            plane, id_ = self.step()
+            plane = self.ids[-len(self.worker.labels) :] if self.in_volume else plane
+            mask = np.zeros(plane.shape, bool)
+            mask[..., *self.box()] = True
             plane[mask] = id_
             self.worker.session.edit(lambda _: [pin(mask, id_)])
 
     def clear(self):
-        self.step()[0][:] = -1
+        plane = self.step()[0]
+        (self.ids[1:] if self.in_volume else plane)[:] = -1
         self.worker.editor.clear()
 
     def add_class(self):
@@ -107,12 +118,13 @@ def test_no_edit_is_lost(new_worker, scene, write_png, tmp_path, caplog, seed):
     worker.save_as(tmp_path / "p")
     story, session = Story(worker, tmp_path / "p", seed), worker.session
     weights = {"paint": 20, "click": 10, "pin": 10, "undo": 14, "redo": 8, "turn": 8, "clear": 2}
-    weights |= {"add_class": 3, "merge": 3, "retrain": 3, "stop": 2, "reopen": 5}
+    weights |= {"add_class": 3, "merge": 3, "retrain": 3, "stop": 2, "reopen": 5, "switch": 5}
     for name in [*story.chance.choices([*weights], [*weights.values()], k=120), "reopen"]:
         getattr(story, name)()
         worker.wait(lambda: session.editing.job is None)
         assert [c.id for c in worker.project.classes] == story.classes
         assert_array_equal([worker.marked(picture) for picture in story.pictures], story.ids)
+    worker.wait()
     known = np.isin(marked := worker.marked(), session.result_ids)
     assert_array_equal(worker.labels[known], marked[known])
     assert not caplog.records, "a job failed"
@@ -141,12 +153,8 @@ def test_every_pause_ends_in_the_best_model(
     for id_ in (1, 2):
         worker.paint(np.s_[8 * id_ : 8 * id_ + 2, 0:20], id_, wait=False)
     worker.rest()
-    project = worker.project
-    assert (project.models.is_thorough, project.models.has_dinov2, project.models.is_updated) == (
-        True,
-        True,
-        False,
-    )
+    project, models = worker.project, worker.project.models
+    assert (models.is_thorough, models.has_dinov2, models.is_updated) == (True, True, False)
     assert (session.stale, session.message_is_problem) == (False, False)
     assert session.labels.focused.task.model is project.model
     assert not caplog.records, "a job failed"

@@ -74,7 +74,7 @@ def test_a_new_size_retrains_relabels_and_reaches_the_table(worker, tmp_path):
     assert session.learner.behind
     assert not project.is_exported(session.entry)
     worker.retrain()
-    assert session.labels.focused.task.plane.pixels.spacing == (0.5, 0.5)
+    assert session.labels.focused.task.pixels.spacing == (0.5, 0.5)
     worker.exporter.label(project.entries, tmp_path / "window", ["table"])
     worker.wait()
     jsl.open_project(tmp_path / "p").predict_batch(tmp_path / "batch", ["table"])

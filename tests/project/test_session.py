@@ -14,6 +14,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.progress import Snapshot, map_snapshots
 from jsl_napari.project.document.sparse import SparsePatch
 from jsl_napari.project.session.session import advice
+from jsl_napari.project.session.viewport import View
 
 TOP, BOTTOM, SPOT = np.s_[2:5, 5:60], np.s_[43:46, 5:60], np.s_[6:9, 0:4]
 
@@ -239,18 +240,18 @@ def test_a_large_image_is_labelled_where_it_is_looked_at(worker, monkeypatch):
 
     labels = worker.session.labels
     monkeypatch.setattr(chunks, "plan", partial(chunks.plan, side=240))
-    labels.look(Box(np.s_[0:100, 800:900]))
+    worker.session.picture_changed.connect(lambda: labels.look(View(Box(np.s_[0:100, 800:900]))))
     worker.show(pixels)
     drawn = labels.coverage.ids(Box.whole(truth.shape))
     assert (drawn[:, 720:] > 0).all()
     assert (drawn[:, :720] == -1).all()
 
     assert not labels.unfinished
-    labels.look(Box(np.s_[0:240, 700:960]))
+    labels.look(View(Box(np.s_[0:240, 700:960])))
     worker.session.stop()
     assert labels.unfinished
     worker.session.relabel()
-    labels.look(Box(np.s_[0:240, 0:960]))
+    labels.look(View(Box(np.s_[0:240, 0:960])))
     worker.wait()
     assert (labels.coverage.ids(Box.whole(truth.shape)) == 1 + truth).mean() > 0.95
     before, corner = labels.coverage.done, [side.start for side in labels.focused.chunk.window]

@@ -3,7 +3,7 @@ from numpy.testing import assert_array_equal
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
-from jsl_napari.project.session.viewport import Viewport
+from jsl_napari.project.session.viewport import View, Viewport
 
 
 def test_random_patches_agree_with_a_dense_array():
@@ -32,12 +32,12 @@ def test_a_thin_stroke_on_a_huge_image_is_small_and_shows_at_any_zoom():
     strokes = SparseMap(shape).patched(SparsePatch((9001, 100), 3, np.ones((1, 2000), bool)))
     assert sum(len(block.packed) for block in strokes.blocks.values()) < 20_000
     for view in (np.s_[0:16_384, 0:16_384], np.s_[8000:11_000, 0:3000], np.s_[8900:9100, 90:900]):
-        viewport = Viewport.around(Box(view), shape, None)
+        viewport = Viewport.around(View(Box(view)), shape, None)
         drawn = strokes.shrunk(viewport.box, viewport.step)
         assert max(drawn.shape) < 2600
         assert (drawn == 3).any(1).sum() == 1
-        assert Viewport.around(Box(view), shape, viewport) is viewport
+        assert Viewport.around(View(Box(view)), shape, viewport) is viewport
 
-    viewport = Viewport.around(Box(np.s_[0:16_384, 0:16_384]), shape, viewport)
+    viewport = Viewport.around(View(Box(np.s_[0:16_384, 0:16_384])), shape, viewport)
     drawn = strokes.shrunk(viewport.box, viewport.step)
     assert not strokes.patched(viewport.difference(drawn, np.zeros_like(drawn))).blocks

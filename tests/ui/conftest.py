@@ -34,7 +34,7 @@ class User:
         self.controller.tick()
 
     def click(self, button):
-        self.qtbot.mouseClick(button, LEFT)
+        self.qtbot.mouseClick(button, LEFT, pos=QPoint(8, button.height() // 2))
 
     def press(self, *keys):
         """Fire the one shortcut for each key. Without a window manager no window gets real keys."""
@@ -57,9 +57,11 @@ class User:
         """Press on one pixel, move through the others, and let go."""
         place = self._centre_on(start)
         self._mouse(QEvent.Type.MouseButtonPress, place, button, button)
-        source, camera = self.controller.images.current, self.viewer.scene.camera
+        camera, middle = self.viewer.scene.camera, self.viewer.scene.camera.center
         for pixel in pixels:
-            down, right = np.subtract(source.world_of(pixel), camera.center[-2:]) * camera.zoom
+            self.controller.camera.centre_on(pixel)
+            down, right = np.subtract(camera.center, middle)[-2:] * camera.zoom
+            camera.center = middle
             place = self.canvas.rect().center() + QPoint(round(right), round(down))
             self._mouse(QEvent.Type.MouseMove, place, NONE, button)
         self._mouse(QEvent.Type.MouseButtonRelease, place, button, NONE)
@@ -128,7 +130,7 @@ class User:
         self.qtbot.mouseClick(view.viewport(), LEFT, pos=view.visualItemRect(item).center())
 
     def _centre_on(self, pixel):
-        self.viewer.scene.camera.center = self.controller.images.current.world_of(pixel)
+        self.controller.camera.centre_on(pixel)
         self.wait()
         return self.canvas.rect().center()
 

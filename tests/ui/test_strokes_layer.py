@@ -85,6 +85,8 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     planes = np.stack([scene(seed)[0] for seed in range(3)])
     image = viewer.add_image(planes, name="stack", scale=(2, 1, 1), translate=(0, 3, 4), rotate=0)
     user.wait()
+    user.click(user.dock.volume.in_3d)
+    user.wait()
     user.paint("Class 2", (40, 9))
     layer, corners = user.layer(STROKES), [(10, 10), (10, 50), (30, 50), (30, 10)]
 
@@ -136,7 +138,7 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     assert not layer.data[20, 20]
 
     expected = np.zeros((3, 48, 64), np.uint16)
-    expected[user.session.picture.plane] = layer.data
+    expected[user.session.picture.index] = layer.data
     viewer.dims.set_current_step(0, 2)
     user.wait()
     user.paint("Class 1", (4, 30))

@@ -1,4 +1,4 @@
-"""The images of a project: an `Entry` for each, and a `Picture` for each of its planes."""
+"""The images of a project: an `Entry` for each, and a `Picture` for each plane or volume."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,12 +77,22 @@ class Entry:
         return (stack.shape, stack.planes) == (self.stack.shape, self.stack.planes)
 
 
+def with_aspect(scale: Scale, aspect: float) -> Scale:
+    """`scale` with a Z step of so many pixel widths."""
+    height, width = scale.pixel
+    return Scale({"Z": aspect * width, "Y": height, "X": width}, scale.unit)
+
+
 @dataclass(frozen=True)
 class Picture:
-    """One plane of an entry, by its index along each axis besides Y, X and the channels."""
+    """What is labelled as one: a plane of an entry or, if `is_volume`, all its planes along Z.
+
+    `index` is its place along each other axis besides Y, X and the channels.
+    """
 
     entry: Entry
-    plane: tuple[int, ...] = ()
+    index: tuple[int, ...] = ()
+    is_volume: bool = False
 
     @classmethod
     def first(cls, entry: Entry) -> "Picture":
@@ -91,14 +101,42 @@ class Picture:
         return cls(entry, tuple(size // 2 if axis == "Z" else 0 for axis, size in sizes))
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """Its height and width."""
-        return self.entry.stack.shape
+    def shape(self) -> tuple[int, ...]:
+        """(H, W), or (Z, H, W) for a volume."""
+        return self.entry.stack.volume_shape if self.is_volume else self.entry.stack.shape
+
+    @property
+    def aspect(self) -> float:
+        """The Z step over a pixel's width, or 1 if it is not known."""
+        return self.entry.stack.scale.aspect or 1.0
+
+    @property
+    def volume(self) -> "Picture":
+        """The volume that it is a plane of. Without a Z axis, it stays as it is."""
+        if self.is_volume or not self.entry.stack.has_depth:
+            return self
+        return Picture(self.entry, self.entry.stack.volume_index(self.index)[0], True)
+
+    @property
+    def z(self) -> int:
+        """A plane's place in its volume."""
+        return self.entry.stack.volume_index(self.index)[1]
+
+    def plane(self, z: int) -> "Picture":
+        """One plane of a volume. A plane stays as it is."""
+        stack = self.entry.stack
+        return Picture(self.entry, stack.plane_index(self.index, z)) if self.is_volume else self
+
+    def pixels(self, stack: Stack) -> Pixels:
+        """(H, W), (H, W, C) or (Z, H, W, C) of `stack`, which is the entry's in some channels."""
+        return stack.volume(self.index) if self.is_volume else stack.plane(self.index)
 
     @property
     def title(self) -> str:
         """Such as "cells" or, in a stack, "cells (T 0, Z 12)"."""
-        indices = zip(self.entry.stack.plane_axes, self.plane, strict=False)
+        stack = self.entry.stack
+        axes = stack.outer_axes if self.is_volume else stack.plane_axes
+        indices = zip(axes, self.index, strict=False)
         place = ", ".join(f"{axis} {index}" for axis, index in indices)
         return f"{self.entry.name} ({place})" if place else self.entry.name
 
@@ -115,11 +153,6 @@ class ModelInput:
     chosen: tuple[int, ...] | None
     stack: Stack = field(compare=False)
     """`whole`, with only the `chosen` channels."""
-
-    @property
-    def pixels(self) -> Pixels:
-        """(H, W) or (H, W, C), not yet read."""
-        return self.stack.plane(self.picture.plane)
 
     def trains_with(self, other: "ModelInput") -> bool:
         """Whether one model can read both: their channels agree, or they are grey and RGB."""

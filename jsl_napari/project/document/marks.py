@@ -1,4 +1,4 @@
-"""All that the user has marked on one plane: strokes, clicks, pins and bans."""
+"""All that the user has marked on one plane or volume: strokes, clicks, pins and bans."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,19 +16,25 @@ from jsl_napari.project.document.sparse import SparseMap, SparsePatch
 class Click(NamedTuple):
     """One pixel of one class. It lies over the strokes, so removing it leaves them whole."""
 
-    row: int
-    column: int
+    pixel: tuple[int, ...]
     paint: int
 
     @property
     def box(self) -> Box:
         """The box of its one pixel."""
-        return Box.at((self.row, self.column), (1, 1))
+        return Box.at(self.pixel, [1] * len(self.pixel))
+
+
+@dataclass(frozen=True, eq=False)
+class EditPart(Edit):
+    """What lies on one plane of a volume's pin or ban. Its parts share a `number`, from 1."""
+
+    number: int
 
 
 @dataclass(frozen=True, eq=False)
 class Marks:
-    """The marks on one plane. They are immutable: each method returns new marks.
+    """The marks on one plane or volume. They are immutable: each method returns new marks.
 
     Classes are stored as paint values (see `LabelClass`), in the pins too. Clicks lie over strokes,
     and both over pins, so a new mark erases the older ones that would hide it.
@@ -49,12 +55,13 @@ class Marks:
 
     def painted(self, patch: SparsePatch) -> "Marks":
         """Add a stroke, which erases where its value is 0."""
-        clicks = tuple(c for c in self.clicks if not patch.covers(c.row, c.column))
+        clicks = tuple(c for c in self.clicks if not patch.covers(c.pixel))
         return replace(self, strokes=self.strokes.patched(patch), clicks=clicks)
 
     def clicked(self, click: Click) -> "Marks":
         """Add a click, in place of any other on its pixel."""
-        return replace(self, clicks=(*(c for c in self.clicks if c[:2] != click[:2]), click))
+        others = (c for c in self.clicks if c.pixel != click.pixel)
+        return replace(self, clicks=(*others, click))
 
     def without(self, clicks: Sequence[Click]) -> "Marks":
         """Remove these clicks, which uncovers any strokes beneath them."""
@@ -69,7 +76,7 @@ class Marks:
                 beneath, pin = strokes[edit.region.box], SparsePatch(start, paint, mask)
                 if (others := mask & (beneath != 0) & (beneath != paint)).any():
                     strokes = strokes.patched(SparsePatch(start, 0, others))
-                clicks = tuple(c for c in clicks if c.paint == paint or not pin.covers(*c[:2]))
+                clicks = tuple(c for c in clicks if c.paint == paint or not pin.covers(c.pixel))
         return Marks(strokes, clicks, (*self.edits, *edits))
 
     def repainted(self, old: int, new: int) -> "Marks":
@@ -102,7 +109,7 @@ class Marks:
         `table` is `ClassList.id_table`. Marks whose paint it maps to -1 are left out.
         """
         edits = [
-            edit if edit.class_id is None else replace(edit, class_id=int(table[edit.class_id]))
+            Edit(edit.region, None if edit.class_id is None else int(table[edit.class_id]))
             for edit in self.edits
         ]
         return Ids(self, table), [edit for edit in edits if edit.class_id != -1]
@@ -113,11 +120,12 @@ class Marks:
 
 
 class Ids(Lazy):
-    """Strokes and clicks over any `pins`, as an (H, W) map of class ids that is read by box."""
+    """Strokes and clicks over any `pins`, as a map of class ids that is read by box."""
 
     def __init__(self, marks: Marks, table: NDArray, pins: Sequence[Edit] = ()) -> None:
         self._marks, self._table, self._pins = marks, table, pins
         self.shape, self.dtype = marks.strokes.shape, table.dtype
+        self.spatial = len(self.shape)
 
     @property
     def boxes(self) -> list[Box]:

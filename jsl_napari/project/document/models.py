@@ -90,4 +90,5 @@ class Models:
 def _inputs(model: TrainedModel) -> object:
     """What two models must share, for their chunks and labels to be interchangeable."""
     preprocessor = model.extractor.preprocessor
-    return model.class_ids, model.choice, preprocessor.channels, preprocessor.scaling
+    channels = model.choice, preprocessor.channels
+    return model.class_ids, channels, preprocessor.scaling, model.volumetric, model.aspect

@@ -18,7 +18,7 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.channel_matching import seen_by
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.document.entries import Entry, ModelInput, Picture
+from jsl_napari.project.document.entries import Entry, ModelInput, Picture, with_aspect
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.models import Models
 from jsl_napari.project.document.palette import ClassList
@@ -119,6 +119,16 @@ class ProjectDocument:
         return self.model.class_ids if self.model else ()
 
     @property
+    def learns_in_3d(self) -> bool:
+        """Whether the next training takes a Z stack for a volume."""
+        return self.settings.in_3d(self.state.base)
+
+    @property
+    def labels_in_3d(self) -> bool:
+        """Whether a Z stack is labelled as a volume. A model that has seen none cannot do that."""
+        return self.learns_in_3d and (self.model is None or self.model.volumetric)
+
+    @property
     def files(self) -> list[Path]:
         """The files that images were read from, which no output may replace."""
         return [path for entry in self.entries for path in entry.files]
@@ -158,6 +168,15 @@ class ProjectDocument:
         """The marks of each plane of `entry` that has any."""
         return self.state.by_entry.get(entry, {})
 
+    def picture_of(self, plane: Picture) -> Picture:
+        """What is labelled to show a plane: its volume, or the plane alone."""
+        return plane.volume if self.labels_in_3d else plane
+
+    def pictures_of(self, entry: Entry, marked: bool = False) -> list[Picture]:
+        """The planes or volumes that an image is labelled as: all, or those that are `marked`."""
+        indices = self.marks_on(entry) if marked else entry.stack.indices()
+        return [*dict.fromkeys(self.picture_of(Picture(entry, index)) for index in indices)]
+
     def seen(self, entry: Entry) -> Stack:
         """`entry` in the project's channels if it has them, or else in the loaded model's."""
         stack = entry.stack
@@ -172,12 +191,21 @@ class ProjectDocument:
         stack = self.seen(picture.entry)
         return ModelInput(picture, picture.entry.stack, stack.chosen, stack)
 
-    def training_request(self, like: Picture | None = None) -> TrainingRequest:
+    def training_request(
+        self,
+        like: Picture | None = None,
+        settings: Settings | None = None,
+        start: TrainedModel | None = None,
+    ) -> TrainingRequest:
         """All the marks or, given a picture, those of the images that can be trained with it.
 
-        That leaves out missing images, and those whose channels are not `like` its own.
+        That leaves out missing images, and those whose channels are not `like` its own. The
+        `settings` and the model to `start` from are the project's, unless others are given.
         """
-        marks = {self.plane(p): own for p, own in self.state.marks.items()}
+        base, settings = self.state.base, settings or self.settings
+        start = start or (base and self.with_names(base))
+        marked = self.state.marks_by(volumes=settings.in_3d(start))
+        marks = {self.plane(picture): own for picture, own in marked.items()}
         if like is not None:
             current = self.plane(like)
             marks = {
@@ -185,8 +213,7 @@ class ProjectDocument:
                 for plane, own in marks.items()
                 if plane.trains_with(current) and not plane.picture.entry.missing
             }
-        base = self.state.base
-        return TrainingRequest(marks, self.settings, self.classes, base and self.with_names(base))
+        return TrainingRequest(marks, settings, self.classes, start)
 
     def has_learned(self, request: TrainingRequest) -> bool:
         """Whether training on `request` would bring nothing new, or only lose missing images."""
@@ -259,7 +286,9 @@ class ProjectDocument:
         entry.own_scale = entry.stated_scale
         stack = replace(entry.stack, scale=entry.given_scale or entry.own_scale)
         if stack.spacing is None:
-            stack = stack.with_default_spacing(self.pixel_size)
+            aspect, stack = stack.scale.aspect, stack.with_default_spacing(self.pixel_size)
+            if aspect and stack.spacing:  # A Z step in pixel widths holds whatever their size.
+                stack = replace(stack, scale=with_aspect(stack.scale, aspect))
         if stack.scale != entry.stack.scale:  # Another stack is trained on, and labelled, anew.
             entry.stack = stack
 
@@ -349,7 +378,7 @@ class ProjectDocument:
                 vars(entry).update(vars(new))
 
         def moved(picture: Picture) -> Picture:
-            return Picture(own[picture.entry], picture.plane)
+            return Picture(own[picture.entry], picture.index)
 
         self.entries, self.history, self._late = list(own.values()), History(), []
         self.state = replace(newer.state, marks={moved(p): m for p, m in newer.state.marks.items()})
@@ -370,7 +399,7 @@ class ProjectDocument:
         self._enter(_UndoStep(state, state.base, settings, len(self._late)))
 
     def mark(self, title: str, picture: Picture, change: Callable[[Marks], Marks]) -> None:
-        """Change the marks on one plane, as one step."""
+        """Change the marks on one plane or volume, as one step."""
         marks = change(self.state.marks_of(picture))
         self.change(title, self.state.with_marks(picture, marks, self.reserved))
 

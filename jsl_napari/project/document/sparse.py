@@ -2,12 +2,15 @@
 
 A map is a dictionary of compressed square blocks. A changed copy shares the blocks that stayed the
 same, so the undo history can hold a map for every gesture.
+
+In a volume each block lies in one plane. A `step` is then along Y and X, and skips no plane.
 """
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import mul
 
 import cv2
 import numpy as np
@@ -15,6 +18,7 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.labels import values_in
+from jsl_napari.backend.core.pixels import all_of
 
 SIDE = 256
 """The side of a block in pixels, which the project format fixes."""
@@ -22,8 +26,13 @@ _COARSE = 4
 """Each block keeps a copy shrunk by this step, so that zoomed-out views decompress nothing."""
 _DTYPE = np.dtype("<u2")
 
-Corner = tuple[int, int]
-"""The row and column of a block's first pixel."""
+Corner = tuple[int, ...]
+"""A block's first pixel."""
+
+
+def flat(side: int, axes: int) -> tuple[int, ...]:
+    """The shape of a square of pixels: (side, side), or (1, side, side) among three `axes`."""
+    return (1, side, side)[-axes:]
 
 
 class Block:
@@ -65,20 +74,19 @@ class SparsePatch:
     @property
     def box(self) -> Box:
         """The pixels beneath it."""
-        return Box.whole(self.where.shape).enlarged(self.step).moved(self.start)
+        return all_of(self.where.shape).enlarged(flat(self.step, self.where.ndim)).moved(self.start)
 
-    def covers(self, row: int, column: int) -> bool:
+    def covers(self, pixel: Sequence[int]) -> bool:
         """Whether it sets that pixel."""
-        y, x = (row - self.start[0]) // self.step, (column - self.start[1]) // self.step
-        height, width = self.where.shape
-        return 0 <= y < height and 0 <= x < width and bool(self.where[y, x])
+        cell = np.subtract(pixel, self.start) // flat(self.step, len(pixel))
+        return bool((cell >= 0).all() and (cell < self.where.shape).all() and self.where[*cell])
 
 
 @dataclass(frozen=True, eq=False)
 class SparseMap:
-    """An (H, W) map, stored as the blocks that are not all 0."""
+    """An (H, W) or (Z, H, W) map, stored as the blocks that are not all 0."""
 
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     blocks: Mapping[Corner, Block] = field(default_factory=dict)
     dtype = _DTYPE
 
@@ -90,7 +98,7 @@ class SparseMap:
     def placed(self) -> Iterator[tuple[Box, Block]]:
         """Each block with its box, row by row."""
         for corner in sorted(self.blocks):
-            yield self._clipped(Box.at(corner, (SIDE, SIDE))), self.blocks[corner]
+            yield self._clipped(Box.at(corner, flat(SIDE, len(corner)))), self.blocks[corner]
 
     def under(self, box: Box) -> list[Block | None]:
         """The blocks that `box` lies on, row by row."""
@@ -102,10 +110,10 @@ class SparseMap:
     def shrunk(self, box: Box, step: int) -> NDArray:
         """The values in `box`, one for each `step` x `step` cell. No thin line is lost."""
         box = self._clipped(box)
-        read = np.zeros([-(-side // step) for side in box.shape], _DTYPE)
+        read = np.zeros(all_of(box.shape).shrunk(flat(step, len(box))).shape, _DTYPE)
         for corner, in_block, in_box in _overlaps(box, step):
             if (block := self.blocks.get(corner)) is not None:
-                read[in_box] = block.pixels(step)[in_block]
+                read[in_box] = block.pixels(step)[in_block[-2:]]
         return read
 
     def patched(self, patch: SparsePatch) -> "SparseMap":
@@ -118,8 +126,8 @@ class SparseMap:
             pixels, old = np.zeros((SIDE, SIDE), _DTYPE), blocks.pop(corner, None)
             if old is not None:
                 pixels[:] = old.pixels()
-            inside = pixels[: self.shape[0] - corner[0], : self.shape[1] - corner[1]]
-            view = inside[in_block.enlarged(step)]
+            inside = pixels[: self.shape[-2] - corner[-2], : self.shape[-1] - corner[-1]]
+            view = inside[in_block.enlarged(step)[-2:]]
             new, where = (_enlarge(cells, step, view.shape) for cells in (values[in_box], where))
             np.copyto(view, new, "unsafe", where)
             if pixels.any():
@@ -146,8 +154,9 @@ def _overlaps(box: Box, step: int) -> Iterator[tuple[Corner, Box, Box]]:
 
     The overlaps are counted in cells of `step` x `step` pixels.
     """
-    for (row, column), in_block, in_box in box.shrunk(step).over_grid([SIDE // step] * 2):
-        yield (row * SIDE, column * SIDE), in_block, in_box
+    sides, cells = flat(SIDE, len(box)), box.shrunk(flat(step, len(box)))
+    for index, in_block, in_box in cells.over_grid(flat(SIDE // step, len(box))):
+        yield tuple(map(mul, index, sides)), in_block, in_box
 
 
 def _shrink(pixels: NDArray, step: int) -> NDArray:
@@ -160,5 +169,6 @@ def _shrink(pixels: NDArray, step: int) -> NDArray:
 
 
 def _enlarge(cells: NDArray, step: int, shape: tuple[int, ...]) -> NDArray:
-    """Repeat each value over its `step` x `step` cell, and crop to `shape`."""
+    """Repeat each value over its `step` x `step` cell, and crop to an (h, w) `shape`."""
+    cells = cells.reshape(cells.shape[-2:])
     return cells if step == 1 else cells.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]]

@@ -15,6 +15,7 @@ from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.palette import ClassList, LabelClass
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
+from jsl_napari.project.document.volume_marks import stacked, unstacked
 
 T = TypeVar("T")
 
@@ -44,12 +45,25 @@ class State:
         """The marks of each image that has any, by plane."""
         found: dict[Entry, dict[tuple[int, ...], Marks]] = {}
         for picture, marks in self.marks.items():
-            found.setdefault(picture.entry, {})[picture.plane] = marks
+            found.setdefault(picture.entry, {})[picture.index] = marks
         return found
 
     def marks_of(self, picture: Picture) -> Marks:
-        """The marks on one plane, which may be none."""
+        """The marks on one plane or volume, which may be none."""
+        if picture.is_volume:
+            return stacked(self.planes_of(picture), picture.shape)
         return self.marks.get(picture) or Marks(SparseMap(picture.shape))
+
+    def marks_by(self, volumes: bool) -> dict[Picture, Marks]:
+        """All the marks, by plane or else, in Z stacks, by volume."""
+        pictures = dict.fromkeys(plane.volume if volumes else plane for plane in self.marks)
+        return {picture: self.marks_of(picture) for picture in pictures}
+
+    def planes_of(self, volume: Picture) -> dict[int, Marks]:
+        """The marks on each plane of a volume that has any, by Z."""
+        marked = self.by_entry.get(volume.entry, {})
+        places = zip(map(volume.entry.stack.volume_index, marked), marked.values(), strict=True)
+        return {z: marks for (outer, z), marks in places if outer == volume.index}
 
     def with_class(self, reserved: Collection[int], paint: int | None = None) -> "State":
         """Add a class that has no name, under an id that is neither used nor `reserved`."""
@@ -58,8 +72,13 @@ class State:
         return replace(self, classes=self.classes.plus(id_, paint=paint))
 
     def with_marks(self, picture: Picture, marks: Marks, reserved: Collection[int] = ()) -> "State":
-        """Replace the marks on one plane. A paint value that no class has gets a new class."""
-        state = replace(self, marks=_not_empty({**self.marks, picture: marks}))
+        """Replace the marks on a plane or volume. A paint value that no class has gets a class."""
+        new: Mapping[Picture, Marks | None] = {picture: marks}
+        if picture.is_volume:
+            before = self.planes_of(picture)
+            planes = dict.fromkeys(before) | unstacked(marks, before)
+            new = {picture.plane(z): own for z, own in planes.items()}
+        state = replace(self, marks=_not_empty({**self.marks, **new}))
         for paint in sorted(marks.paints):
             if not state.classes.by_paint(paint):
                 state = state.with_class(reserved, paint)
@@ -100,7 +119,7 @@ class State:
         return state
 
 
-def _not_empty(marks: Mapping[Picture, Marks]) -> dict[Picture, Marks]:
+def _not_empty(marks: Mapping[Picture, Marks | None]) -> dict[Picture, Marks]:
     return {picture: own for picture, own in marks.items() if own}
 
 

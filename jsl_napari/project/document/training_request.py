@@ -19,7 +19,7 @@ from jsl_napari.project.document.palette import ClassList, LabelClass
 
 @dataclass(frozen=True)
 class TrainingRequest:
-    """The marked planes, the settings, and any model to `start` from.
+    """The marked planes and volumes, the settings, and any model to `start` from.
 
     Equal requests give the same model, but for its class names. Comparing two therefore tells
     whether an edit calls for another training.
@@ -81,7 +81,7 @@ class TrainingRequest:
         planes = [*zip(self.marks, self._stacks(), strict=True)]
         keys = {plane: (plane, stack.chosen) for plane, stack in planes}
         model = yield from trainer.training(
-            [stack.plane(plane.picture.plane) for plane, stack in planes],
+            [plane.picture.pixels(stack) for plane, stack in planes],
             labels,
             keys=[*keys.values()],
             shown={keys[plane]: evidence for plane, evidence in shown.items() if plane in keys},

@@ -8,19 +8,21 @@ import numpy as np
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import MAX_CLASSES
-from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.core.pixels import Pixels, PlaneOf, read
 from jsl_napari.backend.corrections.edits import Edit, Region
+from jsl_napari.batch.marks import linked
 from jsl_napari.files.annotations.annotation import Annotation, notices_of
 from jsl_napari.files.annotations.instance_images import with_objects
 from jsl_napari.files.annotations.pairing import pair
 from jsl_napari.files.exports.objects import find_regions
 from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.project.document.entries import Entry, Picture
-from jsl_napari.project.document.marks import Click, Marks
+from jsl_napari.project.document.marks import Click, EditPart, Marks
 from jsl_napari.project.document.palette import ClassList, LabelClass
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
 from jsl_napari.project.document.state import State
+from jsl_napari.project.document.volume_marks import last_number
 from jsl_napari.project.jobs import in_one_step
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.session import Session
@@ -40,19 +42,24 @@ class Editor:
 
     def click(self, pixel: Pixel, paint: int) -> None:
         """Say of one pixel which class it is."""
-        self._mark("click", lambda marks: marks.clicked(Click(*pixel, paint)))
+        self._mark("click", lambda marks: marks.clicked(Click(pixel, paint)))
 
     def remove_click(self, pixel: Pixel, reach: float) -> bool:
         """Remove the click that is nearest to `pixel`, if one is within `reach`."""
         session = self._session
-        clicks = session.project.state.marks_of(session.picture).clicks if session.picture else ()
-        gaps = [np.hypot(c.row - pixel[0], c.column - pixel[1]) for c in clicks]
+        if (picture := session.picture) is None:
+            return False
+        clicks = session.project.state.marks_of(picture).clicks
+        if picture.is_volume:  # Only those in the plane in view can be seen.
+            clicks = tuple(c for c in clicks if c.pixel[session.axis] == pixel[session.axis])
+        voxel = (picture.aspect, 1, 1)[-len(pixel) :]
+        gaps = [np.linalg.norm(np.subtract(c.pixel, pixel) * voxel) for c in clicks]
         if near := min(gaps, default=np.inf) <= reach:
             self._mark("removing a click", lambda marks: marks.without([clicks[np.argmin(gaps)]]))
         return bool(near)
 
     def clear(self) -> None:
-        """Erase every mark on the picture."""
+        """Erase every mark on the plane or volume."""
         self._mark("clearing", lambda marks: Marks(SparseMap(marks.strokes.shape)))
 
     def add_class(self) -> None:
@@ -90,7 +97,7 @@ class Editor:
         self._session.editing.append(in_one_step(title.capitalize(), lambda: change(before)), apply)
 
     def undo(self) -> None:
-        """Take back the last gesture, and show the picture that it was made on."""
+        """Take back the last gesture, and show a plane that it was made on."""
         self._session.undoing.emit()
         self._undo_or_redo(
             self._session.project.history.undoable, "Undid", self._session.project.undo
@@ -111,7 +118,7 @@ class Editor:
         move()
         after = session.project.state.marks
         touched = [p for p in {**before, **after} if before.get(p) is not after.get(p)]
-        if touched and session.picture not in touched:
+        if touched and session.plane not in touched:
             session.sent_to.emit(touched[0], None)
         session.say(f"{verb}: {title}.")
 
@@ -167,14 +174,18 @@ def annotated(
         idle = [c for c in classes if not c.name and c.id not in reserved]
         classes = ClassList(tuple(c for c in classes if c not in idle))
     classes, paints = classes.joined(names, reserved, by_id=annotation.numbered)
-    state = replace(state, classes=classes)
-    for plane in entry.stack.indices():
-        picture, objects = Picture(entry, plane), annotation.objects
-        labels = annotation.labels.plane(plane)
-        marks = _painted(
-            state.marks_of(picture), labels, objects.plane(plane) if objects else None, paints
-        )
-        state = state.with_marks(picture, marks)
+    state, stack = replace(state, classes=classes), entry.stack
+    numbered = last_number(state.by_entry.get(entry, {}).values()) if stack.has_depth else None
+    for outer in stack.outer_indices():
+        objects: Pixels | None = None
+        if annotation.objects is not None:
+            objects = annotation.objects.label_volume(outer)
+            objects = linked(objects) if stack.has_depth else objects
+        for z in range(stack.volume_shape[0]):
+            picture = Picture(entry, stack.plane_index(outer, z))
+            labels, own = annotation.labels.plane(picture.index), objects and PlaneOf(objects, z)
+            marks = _painted(state.marks_of(picture), labels, own, paints, numbered)
+            state = state.with_marks(picture, marks)
     return state
 
 
@@ -188,8 +199,13 @@ def _checked(found: Annotations) -> Annotations:
     return found
 
 
-def _painted(marks: Marks, labels: Pixels, objects: Pixels | None, paints: dict[int, int]) -> Marks:
-    """`marks` with a pin for each object, and strokes elsewhere. `paints` is by class id."""
+def _painted(
+    marks: Marks, labels: Pixels, objects: Pixels | None, paints: dict[int, int], after: int | None
+) -> Marks:
+    """`marks` with a pin for each object, and strokes elsewhere. `paints` is by class id.
+
+    In a Z stack, the pins of one id are parts of one object, whose number is so much `after` it.
+    """
     for box in chunk_boxes(labels.shape):
         ids = read(labels, box)
         values = np.zeros(ids.shape, np.uint16)
@@ -199,9 +215,8 @@ def _painted(marks: Marks, labels: Pixels, objects: Pixels | None, paints: dict[
             values[read(objects, box) > 0] = 0
         marks = marks.painted(SparsePatch(box.start, values, values > 0))
     regions = find_regions(labels, objects) if objects is not None else ()
-    pins = [
-        Edit(Region(r.box.start, r.mask()), paints[r.class_id])
-        for r in regions
-        if r.id and r.class_id in paints
-    ]
+    pins = []
+    for r in (r for r in regions if r.id and r.class_id in paints):
+        whole = Region(r.box.start, r.mask()), paints[r.class_id]
+        pins.append(Edit(*whole) if after is None else EditPart(*whole, after + int(r.id)))
     return marks.edited(pins)

@@ -9,6 +9,7 @@ import numpy as np
 
 from jsl_napari.backend.core.errors import first_of
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.batch.options import Options
 from jsl_napari.batch.run import Outcome, labelling
 from jsl_napari.files.access import check_outputs
 from jsl_napari.files.exports.rasters import write_labels
@@ -27,7 +28,7 @@ class Exporter:
         self._session = session
 
     def label(self, entries: Sequence[Entry], folder: Path, kinds: Sequence[str]) -> None:
-        """Label every plane of these images, obeying their marks, and write the `kinds`."""
+        """Label all of these images, obeying their marks, and write the `kinds`."""
         self._session.project.choose_outputs(Outputs(tuple(kinds), folder.absolute()))
         self._with_model(partial(self._label, entries, folder, kinds))
 
@@ -102,6 +103,7 @@ class Exporter:
             complain=bool,  # The outcome has each message.
             failed=missing,
             kinds=kinds,
+            options=Options(planes=not project.learns_in_3d),
             legend=legend_of(project, model.class_ids),
             protected=session.library.files,
         )

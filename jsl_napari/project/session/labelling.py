@@ -1,7 +1,7 @@
 """Keeping the labels of the open picture up to date, starting with the part in view.
 
-A `Task` says what to label. A job labels one chunk of it at a time, which gives a `Labelled`, and
-`Coverage` gathers the chunks. A picture of ordinary size is a single chunk.
+Of a volume, the plane in view is labelled first: from the beliefs alone, in a queue of its own, so
+that neither a stroke nor scrolling waits for the whole volume.
 
 DINOv2 takes seconds over a chunk. So the built-in model labels it first, while a job in another
 queue measures it, and no stroke waits for that.
@@ -9,165 +9,49 @@ queue measures it, and no stroke waits for that.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
 from psygnal import Signal
 
-from jsl_napari.backend import chunks
-from jsl_napari.backend.chunks import Chunk, ChunkPlan
+from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.backend.core.progress import Snapshot, Work
+from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.features.extractor import Extractor
-from jsl_napari.backend.features.novelty import Novelty
-from jsl_napari.backend.model import TrainedModel
-from jsl_napari.backend.results.result import Result
-from jsl_napari.batch.channel_matching import seen_by
-from jsl_napari.project.document.entries import ModelInput, Picture
-from jsl_napari.project.document.marks import Marks
-from jsl_napari.project.document.project import ProjectDocument
-from jsl_napari.project.document.sparse import SparseMap, SparsePatch
+from jsl_napari.project.document.entries import ModelInput
 from jsl_napari.project.jobs import EventQueue, JobQueue
+from jsl_napari.project.session.tasks import AtHand, Coverage, Labelled, Plans, Previewed, Task
+from jsl_napari.project.session.viewport import View, is_shown_whole
 from jsl_napari.project.status import Status
 
-Pixel = tuple[int, int]
-"""A row and a column."""
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """A plane to label, and marks to obey. `table` has the model's class id for each paint."""
-
-    plane: ModelInput
-    model: TrainedModel
-    marks: Marks
-    table: NDArray
-    builtin: TrainedModel | None = None
-    """If `model` reads DINOv2's features, one that does not, and can label in its place."""
-
-    @classmethod
-    def of(cls, project: ProjectDocument, picture: Picture, model: TrainedModel) -> "Task":
-        """To label `picture` with `model`, obeying the marks that it has now."""
-        table = project.classes.id_table(model.class_ids)
-        marks, builtin = project.state.marks_of(picture), project.models.stand_in
-        return cls(project.plane(picture), model, marks, table, builtin)
-
-    @property
-    def pixels(self) -> Pixels:
-        """The plane in the model's channels. It is an error if their names clearly differ."""
-        return seen_by(self.model, self.plane.stack).plane(self.plane.picture.plane)
-
-    def labelling(
-        self, plan: ChunkPlan, chunk: Chunk, at_hand: "Labelled | None"
-    ) -> Work["Labelled"]:
-        """Label one chunk, with whatever can be reused of a result for the same plane."""
-        corrections, edits = self.marks.as_ids(self.table) if self.marks else (None, [])
-        earlier = at_hand.result if at_hand and at_hand.chunk == chunk else None
-        work = plan.labelling(self.model, chunk, self.pixels, corrections, edits, earlier=earlier)
-        result = yield from work
-        return Labelled(self, chunk, result, result.novelty)
-
-    def agrees_with(self, other: "Task", box: Box) -> bool:
-        """Whether both give the same labels, looking at `box`."""
-        return (self.model is other.model and self.plane == other.plane) and (
-            self.marks is other.marks or self.marks.touching(box) == other.marks.touching(box)
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    """The result of a task in one chunk."""
-
-    task: Task
-    chunk: Chunk
-    result: Result
-    novelty: Novelty
-    """The result's, which is worked out in the job so that the window need not."""
-
-    def image(self) -> NDArray:
-        """The (H, W) or (H, W, C) pixels under the result. Reading them may be slow."""
-        return read(self.task.pixels, self.chunk.window)
-
-
-@dataclass(frozen=True, eq=False)
-class Coverage:
-    """The labels so far, with the `plan` of the latest `model`.
-
-    `labels` holds class ids for a single chunk. For several it holds places among the model's
-    classes, from 1. `done` has the task that each chunk was labelled for, by its place in the plan.
-    """
-
-    model: TrainedModel
-    plan: ChunkPlan
-    labels: NDArray | SparseMap
-    done: dict[int, Task]
-    novelties: dict[int, Novelty]
-    """Those of the chunks that `model` has labelled."""
-    plans: tuple[tuple[Extractor, ChunkPlan], ...]
-    """The plan for `model`, and any for its built-in one. They last as long as the extractors."""
-
-    @classmethod
-    def after(
-        cls,
-        old: "Coverage | None",
-        model: TrainedModel,
-        plans: tuple[tuple[Extractor, ChunkPlan], ...],
-        new: Labelled,
-    ) -> "Coverage":
-        """What of `old` still fits, and one more chunk. The first of the `plans` is the model's."""
-        plan, chunk, ids = plans[0][1], new.chunk, model.class_ids
-        mosaic, done = SparseMap(plan.shape), {plan.chunks.index(chunk): new.task}
-        novelties = dict.fromkeys(done, new.novelty) if new.task.model is model else {}
-        if len(plan.chunks) == 1:
-            return cls(model, plan, new.result.labels, done, novelties, plans)
-        if old is not None and old.model is model:
-            novelties = old.novelties | novelties
-        fits = old is not None and (old.plan.chunks, old.model.class_ids) == (plan.chunks, ids)
-        if old is not None and fits and isinstance(old.labels, SparseMap):
-            mosaic, done = old.labels, old.done | done
-        order = np.argsort(ids)
-        places = 1 + order[np.searchsorted(ids, new.result.labels[chunk.inner], sorter=order)]
-        patch = SparsePatch(chunk.core.start, places, np.ones(places.shape, bool))
-        return cls(model, plan, mosaic.patched(patch), done, novelties, plans)
-
-    @property
-    def unfamiliar(self) -> bool:
-        """Whether the chunks that `model` has labelled are, together, unlike its training."""
-        return sum(self.novelties.values(), Novelty()).unfamiliar
-
-    def task_of(self, chunk: Chunk) -> Task | None:
-        """The task that the labels in `chunk` are for, if it has any."""
-        return self.done.get(self.plan.chunks.index(chunk))
-
-    def answers(self, task: Task, chunk: Chunk) -> bool:
-        """Whether the labels in `chunk` are those that `task` would give."""
-        earlier = self.task_of(chunk)
-        return earlier is not None and earlier.agrees_with(task, chunk.window)
-
-    def ids(self, box: Box, step: int = 1) -> NDArray:
-        """The class id of each `step` x `step` cell in `box`, or -1 where there is none yet."""
-        if not isinstance(self.labels, SparseMap):
-            return self.labels[box][::step, ::step]
-        ids = self.model.class_ids
-        return np.array([-1, *ids], np.min_scalar_type(-max(ids) - 1))[
-            self.labels.shrunk(box, step)
-        ]
+Pixel = tuple[int, ...]
+"""A row and a column, after the plane in a volume."""
 
 
 class LabelsInView:
-    """Labels the chunk at the focus, whose result it keeps, and then the other chunks in view."""
+    """Labels the chunk at the focus, whose result it keeps, and then the other chunks in view.
+
+    Of a volume that the layers can hold, it goes on to label all, so that scrolling never waits.
+    """
 
     result_changed = Signal()
     labels_changed = Signal()
+    preview_changed = Signal()
 
     def __init__(self, events: EventQueue, status: Status) -> None:
         self.focused: Labelled | None = None
         self.coverage: Coverage | None = None
+        self.previewed: Previewed | None = None
+        """The plane of a volume that was last labelled, until its chunk is."""
         self.outdated = False
         """Whether the result lags behind the model or the marks, or is still to come."""
+        self.model_is_due: Callable[[], bool] = bool
+        """Whether a model that has learned the latest marks is on its way."""
+        self.held = False
+        """Whether labelling the whole volume waits for that model. `resume` looks again."""
         self.jobs = JobQueue(events, self._fail)
+        self.previewing = JobQueue(events, self._fail)
         self.measuring = JobQueue(events, self._fail)
         """The job in which DINOv2 looks at a chunk that has built-in labels."""
         self._status, self._problem = status, ""
@@ -176,7 +60,8 @@ class LabelsInView:
         self._being_measured: tuple[ModelInput, Extractor] | None = None
         self._just_measured: Labelled | None = None
         self._task: Task | None = None
-        self._view: Box = Box.whole((0, 0))
+        self._plans = Plans()
+        self._view = View(Box.whole((0, 0)))
         self._focus: Pixel = (0, 0)
         self._running: tuple[Task, Chunk | None] | None = None
         self._halted = False
@@ -188,9 +73,7 @@ class LabelsInView:
             return 0, 1
         latest = id(coverage.model), id(self._task and self._task.builtin)
         fresh = {place for place, task in coverage.done.items() if id(task.model) in latest}
-        in_view = {
-            i for i, chunk in enumerate(coverage.plan.chunks) if chunk.core.meets(self._view)
-        }
+        in_view = {i for i, c in enumerate(coverage.plan.chunks) if c.core.meets(self._reach)}
         return len(fresh & in_view), len(in_view)
 
     @property
@@ -208,9 +91,17 @@ class LabelsInView:
     @property
     def awaited(self) -> bool:
         """Whether a job is going to bring the model's result for the present marks."""
+        if self.previewing.busy:
+            return True
         if self.provisional:
             return self.jobs.busy or self.measuring.busy
         return self.outdated and self.jobs.busy
+
+    @property
+    def shown(self) -> dict[ModelInput, Evidence]:
+        """What the model has last made of the picture, which spares a training that work."""
+        latest = self.previewed or self.focused
+        return {latest.task.plane: latest.result.evidence} if latest else {}
 
     def at_once(self, task: Task, chunk: Chunk) -> Task:
         """`task`, but with its built-in model if DINOv2 has yet to measure the chunk.
@@ -229,24 +120,33 @@ class LabelsInView:
 
     def follow(self, task: Task | None, afresh: bool = False) -> None:
         """Work on `task` from now on. With `afresh`, what was labelled so far is dropped."""
-        old, self._task, self._halted = self.focused, task, False
+        old, self._task, self._halted = self._task, task, False
         self._status.retract(self._problem)
-        if dropped := old is not None and (afresh or task is None or task.plane != old.task.plane):
-            self.focused = self.coverage = self._just_measured = None
+        dropped = False
+        if afresh or not (task and old and task.plane == old.plane):
+            dropped = bool(self.focused or self.previewed)
+            self.focused = self.coverage = self.previewed = self._just_measured = None
+            self._plans = Plans()
+            self.previewing.cancel()
         self._schedule()
         if dropped:
             self.labels_changed.emit()
             self.result_changed.emit()
 
-    def look(self, view: Box) -> None:
+    def look(self, view: View) -> None:
         """Note which part of the picture is in view. The focus goes to its middle."""
         self._view = view
-        self.focus(((view[0].start + view[0].stop) // 2, (view[1].start + view[1].stop) // 2))
+        self.focus(tuple((span.start + span.stop) // 2 for span in view.box))
 
     def focus(self, pixel: Pixel) -> None:
         """Note where the user is at work."""
         self._focus = pixel
         self._schedule()
+
+    def resume(self) -> None:
+        """Go on with the whole volume, if that no longer has to wait."""
+        if self.held:
+            self._schedule()
 
     def halt(self) -> None:
         """Stop, until there is another task."""
@@ -269,18 +169,64 @@ class LabelsInView:
         self.outdated = task is not None and not current
         planned = task is not None and coverage is not None and coverage.model is task.model
         chunk = self._next_chunk(task, coverage) if task and coverage and planned else None
-        if task is None or self._halted or (planned and chunk is None):
+        needed = not (task is None or self._halted or (planned and chunk is None))
+        running = needed and task is not None and self._is_running(task, chunk)
+        plane_first = self._preview(task if needed else None, running)
+        self.held = needed and not running and self._gives_way
+        if task is None or not needed or (not running and (plane_first or self.held)):
             self._running = None
             self.jobs.cancel()
-        elif not self._is_running(task, chunk):
+        elif not running:
             self._running = task, chunk
-            at_hand = [self._just_measured, focused]
-            work = _labelling(task, chunk or self._focus, self.at_once, coverage, at_hand)
+            place = chunk or self._focus
+            work = _labelling(task, place, self._plans, self.at_once, coverage, self._at_hand)
             self.jobs.replace(work, self._take)
         if task is None or self._halted or not self._is_measuring(task):
             self.measuring.cancel()
         if task and coverage and task.builtin and planned and not self._halted:
             self._measure_next(task, coverage)
+
+    @property
+    def _at_hand(self) -> AtHand:
+        return [self._just_measured, self.focused, self.previewed]
+
+    @property
+    def _gives_way(self) -> bool:
+        """Whether to leave a volume to the next model. A pin or a ban shows only in the whole."""
+        task, focused = self._task, self.focused
+        if task is None or not task.plane.picture.is_volume or not self.model_is_due():
+            return False
+        return focused is None or focused.task.marks.edits == task.marks.edits
+
+    def _preview(self, task: Task | None, running: bool) -> bool:
+        """Have a volume's plane in view labelled, and say whether its chunk should wait for that.
+
+        A job that is under way goes on, since the next one can use the features that it measures.
+        """
+        coverage, last, focus = self.coverage, self.previewed, self._focus
+        if task is None or not task.plane.picture.is_volume:
+            self.previewing.cancel()
+            return False
+        chunk = coverage and coverage.plan.chunk_at(*focus)
+        if coverage and chunk and coverage.answers(self.at_once(task, chunk), chunk):
+            self.previewing.cancel()
+            return False
+        current = False
+        if last is not None and last.chunk.core.meets(Box.at(focus, (1, 1, 1))):
+            current = last.task.agrees_with(self.at_once(task, last.chunk), last.chunk.window)
+            if current and last.box == self._view.across(last.chunk.core):
+                return False
+        elif running:  # That job is measuring the chunk's features already.
+            return False
+        if not self.previewing.busy:
+            work = _previewing(task, focus, self._view, self._plans, self.at_once, self._at_hand)
+            self.previewing.append(work, self._take_preview)
+        return not current
+
+    def _take_preview(self, previewed: Previewed) -> None:
+        self.previewed = previewed
+        self._schedule()
+        self.preview_changed.emit()
 
     def _is_measuring(self, task: Task) -> bool:
         now = self._being_measured
@@ -288,12 +234,12 @@ class LabelsInView:
 
     def _measure_next(self, task: Task, coverage: Coverage) -> None:
         """Once all in view has labels, have DINOv2 measure the first chunk that it has not."""
-        if self.jobs.busy or self.measuring.busy:
+        if self.jobs.busy or self.measuring.busy or self.previewing.busy or self.held:
             return
         for chunk in self._in_view(coverage):
             if self.at_once(task, chunk) is not task:
                 self._being_measured = task.plane, task.model.extractor
-                self.measuring.append(task.labelling(coverage.plan, chunk, None), self._note)
+                self.measuring.append(task.labelling(coverage.plan, chunk), self._note)
                 return
 
     def _note(self, labelled: Labelled) -> None:
@@ -308,7 +254,7 @@ class LabelsInView:
     def _is_running(self, task: Task, chunk: Chunk | None) -> bool:
         if self._running is None or self._running[1] != chunk:
             return False
-        box = chunk.window if chunk else Box.whole(task.plane.picture.shape)
+        box = chunk.window if chunk else all_of(task.plane.picture.shape)
         return task.agrees_with(self._running[0], box)
 
     def _next_chunk(self, task: Task, coverage: Coverage) -> Chunk | None:
@@ -319,17 +265,29 @@ class LabelsInView:
             return first
         return next((c for c in in_view if not coverage.answers(self.at_once(task, c), c)), None)
 
+    @property
+    def _reach(self) -> Box:
+        """The part of the picture that is to be labelled."""
+        picture = self._task.plane.picture if self._task else None
+        whole = picture and picture.is_volume and is_shown_whole(picture.shape)
+        return all_of(picture.shape) if picture and whole else self._view.box
+
     def _in_view(self, coverage: Coverage) -> Iterator[Chunk]:
-        """The chunk at the focus, and then those in view, nearest first."""
+        """The chunk at the focus, then those in view, then others within reach, nearest first."""
         yield (first := coverage.plan.chunk_at(*self._focus))
-        in_view = (chunk for chunk in coverage.plan.chunks if chunk.core.meets(self._view))
-        yield from sorted(in_view, key=lambda chunk: math.dist(chunk.core.start, first.core.start))
+        view, reach = self._view.box, self._reach
+        yield from sorted(
+            (chunk for chunk in coverage.plan.chunks if chunk.core.meets(reach)),
+            key=lambda c: (not c.core.meets(view), math.dist(c.core.start, first.core.start)),
+        )
 
     def _take(self, outcome: tuple[Labelled, Coverage]) -> None:
         (labelled, self.coverage), self._running = outcome, None
         self._note_measured(labelled)
         if self._just_measured and self._just_measured.chunk == labelled.chunk:
             self._just_measured = None
+        if self.previewed and self.previewed.chunk == labelled.chunk:
+            self.previewed = None
         at_focus = labelled.chunk == self.coverage.plan.chunk_at(*self._focus)
         if refocused := at_focus or self.focused is None:
             self.focused = labelled
@@ -342,23 +300,30 @@ class LabelsInView:
 def _labelling(
     task: Task,
     place: Chunk | Pixel,
+    plans: Plans,
     at_once: Callable[[Task, Chunk], Task],
     old: Coverage | None,
-    at_hand: list[Labelled | None],
+    at_hand: AtHand,
 ) -> Work[tuple[Labelled, Coverage]]:
     """Label a chunk of the old plan, or else the chunk at a pixel, for the task `at_once`."""
     yield Snapshot("Reading the image", 0, 0)
-    known = [*old.plans] if old else []
-
-    def plan_for(own: Task) -> ChunkPlan:
-        if not any(extractor is own.model.extractor for extractor, _ in known):
-            known.append((own.model.extractor, chunks.plan(own.model, own.pixels)))
-        return next(plan for extractor, plan in known if extractor is own.model.extractor)
-
-    plans = [(task.model.extractor, plan_for(task))]
-    chunk = place if isinstance(place, Chunk) else plans[0][1].chunk_at(*place)
+    plan = plans.of(task)
+    chunk = place if isinstance(place, Chunk) else plan.chunk_at(*place)
     now = at_once(task, chunk)
-    earlier = next((own for own in at_hand if own and own.chunk == chunk), None)
-    labelled = yield from now.labelling(plan_for(now), chunk, earlier)
-    plans += [pair for pair in known if task.builtin and pair[0] is task.builtin.extractor]
-    return labelled, Coverage.after(old, task.model, tuple(plans), labelled)
+    labelled = yield from now.labelling(plans.of(now), chunk, at_hand)
+    return labelled, Coverage.after(old, task.model, plan, labelled)
+
+
+def _previewing(
+    task: Task,
+    focus: Pixel,
+    view: View,
+    plans: Plans,
+    at_once: Callable[[Task, Chunk], Task],
+    at_hand: AtHand,
+) -> Work[Previewed]:
+    """Label the plane in view, as far as the chunk at the focus goes, for the task `at_once`."""
+    yield Snapshot("Reading the image", 0, 0)
+    chunk = plans.of(task).chunk_at(*focus)
+    now = at_once(task, chunk)
+    return (yield from now.previewing(plans.of(now), chunk, view.across(chunk.core), at_hand))

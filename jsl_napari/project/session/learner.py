@@ -57,8 +57,10 @@ class Learner:
         self._given_up = self._asked = False
         self._changed_at = 0.0
         self.jobs.ended.connect(self._wake)
-        labels.jobs.ended.connect(self._wake)
-        labels.measuring.ended.connect(self._wake)
+        for jobs in (labels.jobs, labels.previewing, labels.measuring):
+            jobs.ended.connect(self._wake)
+        labels.model_is_due = lambda: self.behind and self.due
+        self.advanced.connect(labels.resume)
 
     @property
     def live(self) -> bool:
@@ -193,7 +195,7 @@ class Learner:
         def trained(model: TrainedModel) -> None:
             self.running = None
             project.take(model, request)
-            if left_out := len(project.state.marks) - len(request.marks):
+            if left_out := len(project.training_request().marks) - len(request.marks):
                 self._status.say(
                     f"Training left out {counted(left_out, 'painted image')}: "
                     "missing, or with other channels."
@@ -208,14 +210,12 @@ class Learner:
 
     def _training(self, request: TrainingRequest, quick: bool) -> Work[TrainedModel]:
         """The work of learning `request`. A slow model from an earlier run is built on, too."""
-        project, focused = self.project, self._labels.focused
-        models = project.models
+        models = self.project.models
         model, learned, trainer = models.in_use, models.learned, models.trainer
         changes = {"effort": "quick"}
         if request.start is None and not models.has_dinov2:
             changes["features"] = "builtin"
-        shown = {focused.task.plane: focused.result.evidence} if focused else {}
-        work = request.with_settings(**changes).training(trainer, quick, shown)
+        work = request.with_settings(**changes).training(trainer, quick, self._labels.shown)
         resumed = quick and (models.is_thorough or models.has_dinov2) and not trainer.can_update
         if not (resumed and model and learned and learned.marks.keys() <= request.marks.keys()):
             return work

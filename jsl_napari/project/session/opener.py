@@ -22,7 +22,7 @@ from jsl_napari.project.storage.autosave import Autosave
 from jsl_napari.project.storage.image_references import is_same, look_for, reopen
 
 SAMPLE = "jsl_sample"
-"""An image layer's metadata under this key: a "model" to load, or "classes" and "strokes"."""
+"""An image layer's metadata under this key: a "model" to load, or "classes" and any "strokes"."""
 
 
 class Opener:
@@ -134,7 +134,7 @@ class Opener:
     def _show_again(self) -> None:
         """The image on show may have been missing until now, or have other pixels."""
         if self._session.entry in self._session.library.entries:
-            self._session.sent_to.emit(self._session.picture, None)
+            self._session.sent_to.emit(self._session.plane, None)
 
     def _start(self, autosave: Autosave) -> None:
         session, project = self._session, autosave.project
@@ -186,10 +186,14 @@ def _collecting(problems: list[str]) -> Iterator[None]:
 def open_sample(session: Session, entry: Entry, sample: dict[str, Any]) -> None:
     """Give a sample a project, which keeps its classes and model apart from the user's."""
     state = State()
-    if "strokes" in sample:
-        strokes, state = sample["strokes"], State(ClassList().adopting(sample["classes"], ()))
-        marks = state.marks_of(Picture(entry)).painted(SparsePatch((0, 0), strokes, strokes > 0))
-        state = state.with_marks(Picture(entry), marks)
+    if "classes" in sample:
+        state = State(ClassList().adopting(sample["classes"], ()))
+    if (strokes := sample.get("strokes")) is not None:
+        picture, patch = (
+            Picture.first(entry).volume,
+            SparsePatch((0,) * strokes.ndim, strokes, strokes > 0),
+        )
+        state = state.with_marks(picture, state.marks_of(picture).painted(patch))
     project = ProjectDocument(state)
     project.add([entry])
     session.library.add(Autosave(project))

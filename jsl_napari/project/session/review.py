@@ -13,15 +13,16 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.queue import Candidates, Place, in_order
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
-from jsl_napari.project.session.labelling import Labelled, LabelsInView, Task
+from jsl_napari.project.session.labelling import LabelsInView
+from jsl_napari.project.session.tasks import AtHand, Task
 
 _NEAR = 12
 """A mark within this many pixels answers a place. Fewer would ask again beside a stroke."""
-_PICTURES = 8
-"""The most pictures that one queue looks into, so that Next answers in seconds."""
+_PICTURES, _VOLUMES = 8, 2
+"""The most pictures, and volumes among them, that a queue looks into, to answer in seconds."""
 
 _Index = tuple[int, ...] | None
-"""A plane of an image, or None for all of it."""
+"""A plane or volume of an image, or None for all of it."""
 
 
 class PlaceQueue:
@@ -35,9 +36,10 @@ class PlaceQueue:
     def take(self, project: ProjectDocument) -> tuple[Picture, Place] | None:
         """The next place that has not been painted in the meantime, while the model is the same."""
         for place in self._places if project.model is self._model else ():
-            picture, row, column = self._pictures[place.image], place.row, place.column
+            picture, axes = self._pictures[place.image], len(place.pixel)
             marks = project.state.marks_of(picture)
-            near = Box.at((row, column), (1, 1)).grown(_NEAR, picture.shape)
+            reach = (int(_NEAR / picture.aspect), _NEAR, _NEAR)[-axes:]
+            near = Box.at(place.pixel, [1] * axes).grown(reach, picture.shape)
             painted = marks.strokes[near].any() or any(c.box.meets(near) for c in marks.clicks)
             if picture.entry in project.entries and not painted:
                 return picture, place
@@ -51,15 +53,17 @@ def finding_places(
 
     Where DINOv2 has not looked yet, the built-in model's doubts serve.
     """
-    at_hand = labels.focused
+    at_hand = [labels.focused, labels.previewed]
     chance = random.Random(len(project.history))
     entries = [entry for entry in project.entries if not entry.missing]
     others = [
-        Picture(entry, tuple(map(chance.randrange, entry.stack.planes)))
+        project.picture_of(Picture(entry, tuple(map(chance.randrange, entry.stack.planes))))
         for _ in range(_PICTURES)
         for entry in chance.sample(entries, min(len(entries), _PICTURES))
     ]
     pictures = [*dict.fromkeys([shown, *others])][:_PICTURES]
+    spared = [picture for picture in pictures if picture.is_volume][_VOLUMES:]
+    pictures = [picture for picture in pictures if picture not in spared]
     tasks = [Task.of(project, picture, model) for picture in pictures]
 
     def work() -> Work[PlaceQueue]:
@@ -67,7 +71,7 @@ def finding_places(
         for done, task in enumerate(tasks):
             yield Snapshot("Looking for doubtful places", done, len(tasks))
             try:
-                found.append(_candidates(task, labels.at_once, None if done else at_hand, chance))
+                found.append(_candidates(task, labels.at_once, () if done else at_hand, chance))
             except JslError:  # An image that the model cannot read has none.
                 found.append(None)
         return PlaceQueue(model, pictures, in_order(found))
@@ -78,7 +82,7 @@ def finding_places(
 def _candidates(
     task: Task,
     at_once: Callable[[Task, chunks.Chunk], Task],
-    at_hand: Labelled | None,
+    at_hand: AtHand,
     chance: random.Random,
 ) -> Candidates:
     plan = chunks.plan(task.model, task.pixels)
@@ -106,8 +110,8 @@ class Unfamiliar:
         return bool(self._planes.get(entry))
 
     def note(self, entry: Entry, unfamiliar: bool, plane: _Index = None) -> None:
-        """Record the present model's verdict on one plane, or else on the whole image."""
-        whole = plane is None or not entry.stack.planes or entry in self._earlier
+        """Record the present model's verdict on one plane or volume, or else on the whole image."""
+        whole = not plane or entry in self._earlier
         others = set() if whole else self._planes.get(entry, set()) - {plane}
         self._planes[entry] = others | {plane} if unfamiliar else others
         self._earlier.discard(entry)

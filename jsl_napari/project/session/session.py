@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from psygnal import Signal
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.training.checkpoints import Checkpoint
@@ -17,11 +18,13 @@ from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.jobs import NOTICE, EventQueue, Job, JobQueue, in_one_step
 from jsl_napari.project.session.dinov2_choice import Dinov2Choice
-from jsl_napari.project.session.labelling import LabelsInView, Task
+from jsl_napari.project.session.labelling import LabelsInView
 from jsl_napari.project.session.learner import Learner
 from jsl_napari.project.session.library import Library
 from jsl_napari.project.session.pauses import PauseLearner, Step
 from jsl_napari.project.session.review import PlaceQueue, Unfamiliar, finding_places
+from jsl_napari.project.session.tasks import Task
+from jsl_napari.project.session.viewport import View
 from jsl_napari.project.status import Status
 
 T = TypeVar("T")
@@ -39,14 +42,19 @@ class Session(Status):
     picture_changed = Signal()
     classes_changed = Signal()
     result_changed = Signal()
-    sent_to = Signal(Picture, object)  # The window is to show this picture, and pixel if any.
+    cut_changed = Signal()  # The user has scrolled through a volume, or turned it.
+    sent_to = Signal(Picture, object)  # The window is to show this plane, and pixel if any.
 
     def __init__(self) -> None:
         super().__init__()
         self.events = events = EventQueue()
         self.library = Library(events, self)
         self.project = self.library.own
+        self.plane: Picture | None = None
+        """The plane that the sliders stand at."""
         self.picture: Picture | None = None
+        """What is labelled and marked: that plane, or its volume."""
+        self.view = View(Box.whole((0, 0)))
         self.labels = LabelsInView(events, self)
         self.learner = Learner(events, self, self.labels)
         self.unfamiliar = Unfamiliar()
@@ -54,7 +62,8 @@ class Session(Status):
             JobQueue(events, self.complain) for _ in range(4)
         )
         self.dinov2 = Dinov2Choice(events, self)
-        urgent = self.labels.jobs, self.labels.measuring, self._seeking, self.editing
+        labels = self.labels
+        urgent = labels.jobs, labels.previewing, labels.measuring, self._seeking, self.editing
         self.pauses = PauseLearner(events, self, self.learner, self.dinov2, urgent, self.exporting)
         self._places: PlaceQueue | None = None
         self._state = self.project.state
@@ -71,6 +80,19 @@ class Session(Status):
     def result(self) -> Result | None:
         """The result on show. Of a large image it covers one chunk."""
         return self.labels.focused.result if self.labels.focused else None
+
+    @property
+    def axis(self) -> int:
+        """The axis of a volume that the user looks along."""
+        return self.view.axis
+
+    @property
+    def cut(self) -> Box | None:
+        """The plane in view, in the coordinates of `result`, if it goes through that."""
+        if (focused := self.labels.focused) is None:
+            return None
+        window = focused.chunk.window
+        return box.relative_to(window) if (box := self.view.across(window)).size else None
 
     @property
     def result_ids(self) -> tuple[int, ...]:
@@ -112,20 +134,29 @@ class Session(Status):
     @property
     def idle(self) -> bool:
         """Whether all work is done and saved, but for that of `pauses`, which nobody waits for."""
-        working = self.job or self.labels.measuring.job or self.library.busy
+        working = self.job or self.labels.measuring.job or self.labels.held or self.library.busy
         return not (working or self.learner.due or self.learner.waiting)
 
-    def show(self, project: ProjectDocument, picture: Picture | None) -> None:
-        """Turn to another picture, and label it."""
-        if picture == self.picture and project is self.project:
+    def show(self, project: ProjectDocument, plane: Picture | None) -> None:
+        """Turn to another plane, and label it or its volume."""
+        if project is self.project and (plane and project.picture_of(plane)) == self.picture:
+            scrolled, self.plane = plane != self.plane, plane
+            if plane and scrolled and self.axis == 0:
+                self.look(View(Box((slice(plane.z, plane.z + 1), *self.view.box[1:]))))
             return
         self.leaving_picture.emit()
         self.project.changed.disconnect(self._follow)
         project.changed.connect(self._follow)
-        self.project, self.picture = project, picture
-        self._seeking.cancel()
-        self.picture_changed.emit()
+        self.project, self.plane = project, plane
+        self._open()
         self._follow()
+
+    def look(self, view: View) -> None:
+        """Note which part of the picture is in view."""
+        old, self.view = self.view, view
+        self.labels.look(view)
+        if len(view.box) == 3 and (view.axis, view.box[view.axis]) != (old.axis, old.box[old.axis]):
+            self.cut_changed.emit()
 
     def edit(self, gesture: Callable[[Result], Sequence[Edit]], title: str = "edit") -> None:
         """Record the pins and bans that `gesture` makes of the result on show, as one step."""
@@ -156,7 +187,7 @@ class Session(Status):
             self._places = queue
             if found := queue and queue.take(project):
                 picture, place = found
-                self.sent_to.emit(picture, (place.row, place.column))
+                self.sent_to.emit(picture.plane(place.plane or 0), place.pixel)
                 title = project.classes.title(place.class_id)
                 self.say(f"Is the ringed spot {title}? Paint it with its class.")
             return bool(found)
@@ -164,7 +195,8 @@ class Session(Status):
         if not go(self._places):
             self.say("")
             work = finding_places(project, model, self.picture, self.labels)
-            self._seeking.replace(work, go)
+            none = "Next has found no place that is far enough from your strokes."
+            self._seeking.replace(work, lambda queue: None if go(queue) else self.say(none))
 
     def stop(self) -> None:
         """Stop the long work. A training keeps what it has learned."""
@@ -196,14 +228,33 @@ class Session(Status):
     def _queues(self) -> list[JobQueue]:
         """Every queue of jobs, in the order in which their progress is worth showing."""
         long = self.exporting, self._seeking, self.learner.jobs, self.labels.jobs
-        return [*long, self.editing, self.files]
+        return [*long, self.labels.previewing, self.editing, self.files]
+
+    def _open(self) -> None:
+        """Take up the plane, or its volume. A window goes on to say what is in view."""
+        plane = self.plane
+        self.picture = picture = plane and self.project.picture_of(plane)
+        self._seeking.cancel()
+        self.labels.follow(None)
+        if plane and picture:
+            self.look(View.of(plane, picture) if picture.is_volume else View(Box.whole((1, 1))))
+        self.picture_changed.emit()
+
+    @property
+    def _is_switched(self) -> bool:
+        """Whether the project has gone from planes to volumes, or back, since `_open`."""
+        return (self.plane and self.project.picture_of(self.plane)) != self.picture
 
     def _note_verdict(self) -> None:
         if (coverage := self.labels.coverage) and coverage.novelties and self.picture is not None:
-            self.unfamiliar.note(self.picture.entry, coverage.unfamiliar, self.picture.plane)
+            self.unfamiliar.note(self.picture.entry, coverage.unfamiliar, self.picture.index)
 
     def _follow(self) -> None:
         """Tell the labelling and the training what there is to do now, and then the window."""
+        if self._is_switched:
+            self.leaving_picture.emit()  # This may take in a stroke, and so come here again.
+        if self._is_switched:
+            self._open()
         project, picture, before = self.project, self.picture, self._state
         self._state, model = project.state, project.model
         if picture is not None and picture.entry.missing:
@@ -233,7 +284,13 @@ def activity(session: Session) -> tuple[str, int, int] | None:
         text = f"Labelling: {step}"
         if (chunks := session.labels.progress)[1] > 1:
             text, (done, total) = "Labelling the part in view", chunks
+        if session.picture is not None and session.picture.is_volume:
+            text = "Labelling the whole volume" if chunks[1] < 2 else "Labelling block by block"
+    elif job is session.labels.previewing.job:
+        text = "Labelling the plane in view"
     stale = "The labels are out of date. " * session.stale
+    if job is session.labels.jobs.job and session.labels.previewed:
+        stale = "The plane in view has a first labelling. "
     return f"{stale}{text}… {NOTICE * job.compiling}".strip(), done, total
 
 
@@ -277,6 +334,9 @@ def remark(session: Session) -> str:
     )
     if lacking and session.dinov2.failed and not session.message_is_problem:
         return "DINOv2 could not be loaded. Retrain tries again."
+    deep = session.entry is not None and session.entry.stack.has_depth
+    if deep and project.learns_in_3d and not project.labels_in_3d:
+        return "The model labels plane by plane, until it has learned from strokes in a volume."
     return meanwhile(session) or "Trained thoroughly. " * thorough + layout(project)
 
 
@@ -300,6 +360,6 @@ def meanwhile(session: Session) -> str:
 
 def layout(project: ProjectDocument) -> str:
     """Whether the project's own model takes its images for scenes or for micrographs."""
-    if project.model is None or project.state.base is not None:
+    if project.model is None or project.state.base is not None or project.model.volumetric:
         return ""
     return f"Taken for a {project.model.layout}: see Model > Layout."

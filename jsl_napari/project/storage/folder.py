@@ -229,13 +229,14 @@ class Folder:
             if part.kind == "copy":
                 copy = part.name
             elif part.picture is not None:
-                plane = part.picture.plane
+                plane = part.picture.index
                 own = [spot for spot in entry.fingerprints if spot and spot.plane == plane]
                 painted.append(plane_record(plane, part.name, own))
         for plane, marks in marked.items():
             painted.append(plane_record(plane, self._part("marks", marks), spots[plane]))
         # Next time the file is read in place of the layer, whose scale must not be lost by that.
-        of_layer = entry.origin and not (stack.path or entry.missing) and entry.stated_scale.spacing
+        stated = entry.stated_scale.spacing or entry.stated_scale.aspect
+        of_layer = entry.origin and not (stack.path or entry.missing) and stated
         return ImageRecord(
             entry.name,
             stack.sizes,

@@ -36,10 +36,10 @@ from jsl_napari.files.project_file import (
 from jsl_napari.files.scale import spacing_scale
 from jsl_napari.files.stack import Stack, check_axes
 from jsl_napari.project.document.entries import Absent, Picture
-from jsl_napari.project.document.marks import Click, Marks
+from jsl_napari.project.document.marks import Click, EditPart, Marks
 from jsl_napari.project.document.palette import MAX_PAINT, ClassList, LabelClass
 from jsl_napari.project.document.project import Outputs, ProjectDocument, Unread
-from jsl_napari.project.document.sparse import SIDE, Block, SparseMap
+from jsl_napari.project.document.sparse import SIDE, Block, Corner, SparseMap
 from jsl_napari.project.document.state import State
 from jsl_napari.project.storage.image_references import places_of, read_copy, read_entry
 
@@ -194,18 +194,18 @@ def _outputs(record: OutputsRecord, folder: Path) -> Outputs:
 
 def write_marks(marks: Marks, path: Path) -> None:
     """Write the marks of one plane, atomically."""
-    blocks = (BlockRecord(*at, block.packed) for at, block in marks.strokes.blocks.items())
-    clicks = tuple((row, column, paint) for row, column, paint in marks.clicks)
+    blocks = (BlockRecord(y, x, block.packed) for (y, x), block in marks.strokes.blocks.items())
+    clicks = tuple((row, column, paint) for (row, column), paint in marks.clicks)
     write_record(MarksRecord(tuple(blocks), clicks, tuple(map(_record, marks.edits))), path)
 
 
-def read_marks(path: Path, shape: tuple[int, int]) -> Marks:
+def read_marks(path: Path, shape: tuple[int, ...]) -> Marks:
     """Read marks, which must lie on a plane of `shape`."""
     with reading_record(path, MarksRecord) as record:
-        blocks = {(c.top, c.left): Block(c.values) for c in record.strokes}
-        clicks = tuple(Click(*click) for click in record.clicks)
+        blocks: dict[Corner, Block] = {(c.top, c.left): Block(c.values) for c in record.strokes}
+        clicks = tuple(Click((row, column), paint) for row, column, paint in record.clicks)
         marks = Marks(SparseMap(shape, blocks), clicks, tuple(map(_edit, record.edits)))
-        spots = [*blocks, *(click[:2] for click in clicks)]
+        spots = [*blocks, *(click.pixel for click in clicks)]
         for edit in record.edits:
             spots += [
                 (edit.top, edit.left),
@@ -223,9 +223,9 @@ def _record(edit: Edit) -> EditRecord:
         region.mask.shape,
         zlib.compress(np.packbits(region.mask).tobytes(), 1),
     )
-    return EditRecord(
-        int(region.start[0]), int(region.start[1]), height, width, packed, edit.class_id
-    )
+    top, left = map(int, region.start)
+    number = edit.number if isinstance(edit, EditPart) else None
+    return EditRecord(top, left, height, width, packed, edit.class_id, number)
 
 
 def _edit(record: EditRecord) -> Edit:
@@ -234,4 +234,7 @@ def _edit(record: EditRecord) -> Edit:
     check_piece(shape, 1)
     bits = np.frombuffer(zlib.decompressobj().decompress(record.mask, -(-count // 8)), np.uint8)
     mask = np.unpackbits(bits)[:count].view(bool).reshape(shape)
-    return Edit(Region((record.top, record.left), mask), record.paint)
+    region = Region((record.top, record.left), mask)
+    if record.number is None:
+        return Edit(region, record.paint)
+    return EditPart(region, record.paint, record.number)

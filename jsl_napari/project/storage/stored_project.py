@@ -1,19 +1,23 @@
 """What a project hands to a batch, from the window or from the command line."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.progress import Work
+from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
+from jsl_napari.batch.options import Options
 from jsl_napari.batch.run import Outcome, labelling
 from jsl_napari.batch.sources import Source
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import output_names
+from jsl_napari.files.frames import Index
 from jsl_napari.files.project_file import DOCUMENT
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.document.palette import LabelClass
@@ -47,12 +51,15 @@ def sources_of(project: ProjectDocument, entries: Sequence[Entry]) -> list[Sourc
     """These images, with all their marks. One with a class that the model lacks will fail."""
     table, names, sources = project.classes.id_table(), names_of(project), []
     first = {_file_of(entry): entry for entry in reversed(project.entries)}
+    corrections: dict[Entry, dict[Index, Pixels]] = defaultdict(dict)
+    edits: dict[Entry, dict[Index, list[Edit]]] = defaultdict(dict)
+    for picture, marks in project.state.marks_by(volumes=project.learns_in_3d).items():
+        entry, index = picture.entry, picture.index
+        corrections[entry][index], edits[entry][index] = marks.as_ids(table)
     for entry in entries:
-        said = {plane: marks.as_ids(table) for plane, marks in project.marks_on(entry).items()}
-        corrections = {plane: ids for plane, (ids, _) in said.items()}
-        edits = {plane: own for plane, (_, own) in said.items()}
+        said = corrections[entry], edits[entry]
         origin = _file_of(entry) if first[_file_of(entry)] is entry else None
-        sources.append(Source(names[entry], project.seen(entry), corrections, edits, (), origin))
+        sources.append(Source(names[entry], project.seen(entry), *said, (), origin))
     return sources
 
 
@@ -74,6 +81,7 @@ class StoredProject:
         self._folder, self._project = stored.folder, stored.project
         self._problems = [part.problem for part in self._project.unread if part.picture is None]
         self.settings, self.channels = self._project.settings, self._project.channels
+        self.in_3d = self._project.learns_in_3d
         parts = (self._folder / name for name in (DOCUMENT, *stored.record.parts))
         self.files = [*self._project.files, *parts]
         self._newer: TrainedModel | None = None
@@ -112,15 +120,16 @@ class StoredProject:
         """
         project = self._project
         at_hand = [picture for picture in project.state.marks if not picture.entry.missing]
-        request = project.training_request(next(iter(at_hand), None))
+        request = project.training_request(like := next(iter(at_hand), None))
         if project.model is None:
             behind = request.enough and not self._problems
         else:
             behind = bool({*unlearned(project)} & {*request.painted})
         if at_hand and behind:
-            partial = len(request.marks) < len(project.state.marks) or project.lost_marks()
+            every = project.training_request().marks
+            partial = len(request.marks) < len(every) or project.lost_marks()
             if project.model and (partial or not request.enough):
-                request = replace(request, start=self.model)
+                request = project.training_request(like, start=self.model)
             names = ", ".join(c.title for c in unlearned(project) or request.painted)
             notify(f"The project has no model that knows {names} yet, so one is trained first.")
             self._newer = project.with_names((yield from request.training(project.models.trainer)))
@@ -130,13 +139,12 @@ class StoredProject:
         """Learn from all the marks, starting from `start` or else from the project's base."""
         if lost := self._project.lost_marks():
             raise JslError(f"{lost} To do without, open the project: jsl view {self._folder}")
-        request = self._project.training_request()
+        request = self._project.training_request(None, settings, start)
         for plane in request.marks:
             if plane.picture.entry.missing:
                 raise JslError(self._missing(plane.picture.entry))
-        if self._project.state.base_name and not (start or request.start):
+        if self._project.state.base_name and not request.start:
             raise JslError(f"{self._folder}: The model that the project starts from is damaged.")
-        request = replace(request, settings=settings, start=start or request.start)
         return request.training(self._project.models.trainer)
 
     def _missing(self, entry: Entry) -> str:
@@ -155,5 +163,7 @@ def labelling_project(
     if not (sources or missing):
         raise JslError("The project has no images. Name some after it.")
     more |= {"failed": {Path(text.partition(": ")[0]): text for text in missing}}
+    if not project.in_3d:
+        more["options"] = replace(more.get("options") or Options(), planes=True)
     more |= {"legend": project.legend, "protected": project.files}
     return (yield from labelling(model, sources, folder, **more))

@@ -43,7 +43,7 @@ def annotation_of(layer: Layer, source: LayerImage, dims: Dims) -> Callable[[], 
     # The affine matrix from (*plane, row, column, 1) of the image to the layer's coordinates.
     *steps, corner = map(in_layer, np.eye(len(own) + 1, len(own)))
     to_layer = np.column_stack([*(step - corner for step in steps), corner]).round(_DIGITS)
-    plane = source.picture_at(in_view.tolist()).plane
+    plane = source.picture_at(in_view.tolist()).index
     return (_shapes if isinstance(layer, Shapes) else _labels)(layer, source, to_layer, plane)
 
 

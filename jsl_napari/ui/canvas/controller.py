@@ -7,12 +7,13 @@ session's `EventQueue`. Everything else follows by signals.
 import weakref
 from contextlib import suppress
 from functools import partial
+from operator import add
 
 import numpy as np
 from napari.components import ViewerModel
 from psygnal import Signal
 
-from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.state import State
 from jsl_napari.project.session.editor import Editor
@@ -20,13 +21,15 @@ from jsl_napari.project.session.exporter import Exporter
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.opener import Opener
 from jsl_napari.project.session.session import Session
-from jsl_napari.ui.canvas.drawing import Drawing, Preview
-from jsl_napari.ui.canvas.image_sync import Camera, ImageSync
-from jsl_napari.ui.canvas.layer_images import LayerImage
+from jsl_napari.project.session.viewport import View
+from jsl_napari.ui.canvas.camera import Camera
+from jsl_napari.ui.canvas.drawing import Drawing
+from jsl_napari.ui.canvas.image_sync import ImageSync
 from jsl_napari.ui.canvas.overlays import MARKER, STROKES, Frame, Overlays
 from jsl_napari.ui.canvas.saving import Saving
+from jsl_napari.ui.canvas.segment_preview import Preview
 from jsl_napari.ui.canvas.tools import Mouse, Tool, Tools
-from jsl_napari.ui.napari_compat import guard_layer_removal, unwrapped
+from jsl_napari.ui.napari_compat import guard_3d_status, guard_layer_removal, unwrapped
 
 _RING = 36
 """The diameter of the ring that marks a pixel, in screen pixels. A larger one hides more."""
@@ -35,7 +38,7 @@ _RING = 36
 class Controller:
     """Holds the session and the parts of the canvas, for the docks to use.
 
-    The signals `clicked` and `hovered` give a (row, column) of the session's result.
+    The signals `clicked` and `hovered` give a pixel of the session's result.
     """
 
     ticked = Signal()
@@ -61,7 +64,10 @@ class Controller:
         self.clicked, self.hovered = self._mouse.clicked, self._mouse.hovered
         self._saving = Saving(session, self.images, self.overlays)
         guard_layer_removal(self.viewer)
-        self._view: Box | None = None
+        guard_3d_status(self.viewer)
+        self._view: View | None = None
+        self.in_3d = False
+        """Whether napari's 3D view shows a volume, with our layers."""
         self._canvas_size = (0, 0)
         self._entry: Entry | None = None
         self._asked_about: State | None = None  # The state in which Next put its ring.
@@ -77,7 +83,7 @@ class Controller:
 
     @property
     def camera(self) -> Camera | None:
-        """The camera over the image on show, unless that is seen from its side or in 3D."""
+        """The camera over the image on show, if it shows a plane of the picture or volume."""
         return self.images.camera
 
     @property
@@ -119,7 +125,7 @@ class Controller:
     def mark(self, pixel: Pixel | None) -> None:
         """Ring one pixel of the result, or take the ring away."""
         start = self.overlays.result_frame.start
-        self.ring(pixel and (pixel[0] + start[0], pixel[1] + start[1]))
+        self.ring(pixel and tuple(map(add, pixel, start)))
 
     def ring(self, pixel: Pixel | None) -> None:
         """Ring one pixel of the picture, or take the ring away."""
@@ -127,42 +133,54 @@ class Controller:
         if pixel is None:
             self.overlays.clear(MARKER)
         else:
-            self.overlays.draw(
-                MARKER, np.array([pixel], float), Frame(), size=_RING * self.pixels_per_dot
-            )
+            frame, size = Frame((0,) * len(pixel)), _RING * self.pixels_per_dot
+            self.overlays.draw(MARKER, np.array([pixel], float), frame, size=size)
 
     def _look(self) -> None:
         """Tell the layers and the labelling which part of the picture the camera shows."""
-        camera = self.camera
-        self.overlays.suspend(not camera and bool(self.images.current and self.session.picture))
-        if camera is not None:
+        camera, picture, plane = self.images.any_camera, self.session.picture, self.session.plane
+        was_in_3d, self.in_3d = self.in_3d, bool(camera and camera.in_3d)
+        self.overlays.suspend(camera is not None and not (camera.facing or self.in_3d))
+        if camera is None or picture is None or plane is None or self.overlays.suspended:
+            return
+        if self.in_3d:
+            view = View.of(plane, picture)
+        else:
             size, self._canvas_size = self._canvas_size, self.viewer.canvas.size
-            whole = Box.whole(camera.source.entry.stack.shape)
-            if size != self._canvas_size and self._view == whole:
+            whole = self._view and self._view.box == self._view.across(all_of(picture.shape))
+            if size != self._canvas_size and whole:
                 camera.fit()  # A dock has taken or given room.
-            view = camera.view
-            self.drawing.look(view)
-            if view != self._view:
-                self._view = view
-                self.session.labels.look(view)
+            view = View(camera.view, camera.axis)
+        self.drawing.look(view)
+        if view != self._view:
+            self._view = view
+            self.session.look(view)
+        self.drawing.see_through(self.in_3d)
+        if self.in_3d and not was_in_3d:
+            self.tools.use(Tool.LOOK)  # Dragging turns the volume.
 
     def _on_picture(self) -> None:
         project = self.session.project
-        last, self._entry, self._view = self._entry, self.session.entry, None
+        last, self._entry, old, self._view = self._entry, self.session.entry, self._view, None
+        camera = self.images.any_camera
+        if old and camera and camera.axes < len(old.box) and not camera.facing:
+            camera.turn(0)  # Only a volume has other sides.
         self._look()
         if self._entry is not last:  # A new layer has become the active one, in the brush's place.
-            starting = (
-                project.model is None
-                and not project.state.marks
-                and project is self.session.library.own
-            )
+            own = project is self.session.library.own
+            has_classes = own or any(c.name for c in project.classes)  # Or a model brings them.
+            starting = project.model is None and not project.state.marks and has_classes
             self.tools.use(Tool.BRUSH if starting else self.tools.current)
 
     def _go(self, picture: Picture, pixel: Pixel | None) -> None:
         self.images.choose(picture, partial(self._zoom_to, pixel) if pixel else bool)
 
-    def _zoom_to(self, pixel: Pixel, source: LayerImage) -> None:
-        Camera(self.viewer, source).close_in_on(pixel)
+    def _zoom_to(self, pixel: Pixel, _: object) -> None:
+        if (camera := self.images.any_camera) is None or camera.axes != len(pixel):
+            return
+        if not camera.facing:
+            camera.turn(0)
+        camera.close_in_on(pixel)
         self.ring(pixel)
         self._asked_about = self.session.project.state
 

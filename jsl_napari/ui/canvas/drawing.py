@@ -1,4 +1,4 @@
-"""Draws a session's labels, marks and segment outlines, and hands painted strokes back to it."""
+"""Draws a session's labels and marks, and hands painted strokes back to it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from psygnal import Signal
 
-from jsl_napari.backend.chunks import Chunk
-from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.sparse import SparseMap
 from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.editor import Editor
-from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.session import Session
-from jsl_napari.project.session.viewport import Viewport, outline
+from jsl_napari.project.session.viewport import View, Viewport
 from jsl_napari.ui.canvas.overlays import (
     DOUBT,
     LABELS,
@@ -24,7 +21,6 @@ from jsl_napari.ui.canvas.overlays import (
     MARKS,
     OBJECTS,
     PINS,
-    PREVIEW,
     STROKES,
     Frame,
     Overlays,
@@ -33,6 +29,8 @@ from jsl_napari.ui.canvas.overlays import (
 
 VIEWS = {"Show labels": LABELS, "Show objects": OBJECTS, "Show doubt": DOUBT, "Image only": None}
 """The choices of what to lay over the image, by their titles."""
+RESULTS = {LABELS: "labels", OBJECTS: "instances", DOUBT: "uncertainty"}
+"""The attribute of a `Result` that each layer shows."""
 _DOT_WAIT = 0.2
 """The most seconds that a click's dot waits for its labels, so that one frame draws both."""
 
@@ -47,7 +45,9 @@ class Drawing:
     def __init__(self, session: Session, overlays: Overlays) -> None:
         self.view: Role | None = LABELS
         self._session, self._overlays, self._editor = session, overlays, Editor(session)
-        self._pins, self._maps = (JobQueue(session.events, session.complain) for _ in range(2))
+        self._jobs = [JobQueue(session.events, session.complain) for _ in range(3)]
+        self._labels, self._pins, self._maps = self._jobs
+        self._axis = 0
         self._pressed = False
         self._viewport: Viewport | None = None
         self._marks: Marks | None = None
@@ -58,9 +58,11 @@ class Drawing:
         session.changed.connect(self._draw_marks)
         session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
         session.labels.labels_changed.connect(self._draw_labels)
+        session.labels.preview_changed.connect(self._draw_previewed)
         session.labels.jobs.ended.connect(self._draw_held_pins)
+        session.labels.previewing.ended.connect(self._draw_held_pins)
         session.result_changed.connect(self._draw_result, priority=1)
-        session.leaving_picture.connect(self._take_strokes)
+        session.leaving_picture.connect(self._leave)
         session.undoing.connect(self._take_strokes)
         session.picture_changed.connect(self._forget, priority=1)
         overlays.colour(session.project.classes)
@@ -68,7 +70,7 @@ class Drawing:
     @property
     def busy(self) -> bool:
         """Whether a stroke is still to be taken in, or something to be drawn."""
-        return bool(self._announced or self._held_pins or self._pins.job or self._maps.job)
+        return bool(self._announced or self._held_pins or any(jobs.job for jobs in self._jobs))
 
     def press(self) -> None:
         """A mouse button is down, so a stroke may be under way."""
@@ -79,16 +81,19 @@ class Drawing:
         self._pressed = False
         self._session.events.post(self._take_announced)
 
-    def look(self, view: Box) -> None:
+    def look(self, view: View) -> None:
         """Make sure that the layers cover `view`."""
         picture = self._session.picture
         if picture is None or (self._pressed and self._viewport is not None):
             return
+        turned, self._axis = view.axis != self._axis, view.axis
         if (viewport := Viewport.around(view, picture.shape, self._viewport)) != self._viewport:
             self._take_strokes()
             self._viewport, self._marks = viewport, None
             self._draw_labels()
             self._draw_marks()
+        elif turned:
+            self._draw_pins()
 
     def show(self, view: Role | None) -> None:
         """Turn to one of the `VIEWS`."""
@@ -96,13 +101,21 @@ class Drawing:
         self._overlays.work_with([view, *MARKS] if view else [])
         self._draw_result()
 
+    def see_through(self, wanted: bool) -> None:
+        """Leave out the commonest class, which in the 3D view would hide the others; or none."""
+        ids, counts = np.zeros((2, 0), int)
+        if wanted and (labels := self._overlays.values(LABELS)) is not None:
+            some = labels[*(slice(None, None, size // 16 + 1) for size in labels.shape)]
+            ids, counts = np.unique(some[some != LABELS.empty], return_counts=True)
+        self._overlays.leave_out(int(ids[counts.argmax()]) if len(ids) > 1 else None)
+
     def prepare(self, pins: bool) -> None:
         """Add any layer that a tool needs and that is not there, since that is slow."""
         if self._overlays.get(STROKES) is None:
             self._marks = None
             self._draw_marks()
         if pins and self._viewport and self._marks is not None and not self._overlays.get(PINS):
-            self._overlays.draw(PINS, self._viewport.pins(self._marks), self._frame)
+            self._overlays.draw(PINS, self._outlining(self._viewport, self._marks)(), self._frame)
 
     @property
     def dot(self) -> int:
@@ -110,7 +123,7 @@ class Drawing:
         return self._viewport.dot * self._viewport.step if self._viewport else 0
 
     @property
-    def _shape(self) -> tuple[int, int]:
+    def _shape(self) -> tuple[int, ...]:
         return self._session.picture.shape if self._session.picture else (0, 0)
 
     @property
@@ -118,38 +131,84 @@ class Drawing:
         viewport = self._viewport
         return Frame(viewport.box.start, viewport.step) if viewport else Frame()
 
+    def _leave(self) -> None:
+        self._take_strokes()
+        self._viewport = None
+
     def _forget(self) -> None:
         self._viewport = self._marks = self._canvas = self._held_pins = None
-        self._pins.cancel()
+        for jobs in self._jobs:
+            jobs.cancel()
+        self._overlays.result_frame = Frame((0,) * len(self._shape))
         self._overlays.blank(self._shape, keep=[STROKES] * (self._session.picture is not None))
 
     def _draw_labels(self) -> None:
         labels, viewport = self._session.labels, self._viewport
+        self._labels.cancel()
         if viewport is None:
             return
         shown = labels.focused and labels.focused.task.plane.picture == self._session.picture
-        if labels.coverage is not None and shown:
-            self._overlays.draw(
-                LABELS, labels.coverage.ids(viewport.box, viewport.step), self._frame
-            )
+        if (coverage := labels.coverage) is not None and shown:
+            ids = partial(coverage.ids, viewport.box, viewport.step)
+            if len(viewport.box) == 2:
+                self._show(LABELS, self._frame, ids())
+            else:
+                self._fetch(self._labels, LABELS, ids, self._frame)
+            if coverage.pieces:
+                self._draw_map()
+        elif labels.previewed is not None:
+            self._draw_previewed()
         elif self._overlays.get(LABELS) is None:  # Adding it now spares the first result the wait.
-            self._overlays.draw(LABELS, np.full((2, 2), LABELS.empty), self._frame)
+            self._show(LABELS, self._frame, np.full([2] * len(viewport.box), LABELS.empty))
         else:
             self._overlays.clear(LABELS)
 
-    def _draw_result(self) -> None:
-        focused, view = self._session.labels.focused, self.view
-        self._maps.cancel()
-        if focused is None:
-            self._overlays.blank(self._shape, keep=[LABELS, MARKER, *MARKS])
+    def _show(self, role: Role, frame: Frame, values: NDArray) -> None:
+        self._overlays.draw(role, values, frame)
+        self._draw_previewed()
+
+    def _draw_previewed(self) -> None:
+        """Draw the plane that has just been labelled over what the layers hold of the volume."""
+        previewed, viewport = self._session.labels.previewed, self._viewport
+        if previewed is None or viewport is None or not previewed.box.meets(viewport.box):
             return
-        self._overlays.result_frame = Frame(focused.chunk.window.start)
-        if view in (OBJECTS, DOUBT):
-            result = focused.result
-            work = in_one_step(
-                "Drawing", lambda: result.uncertainty if view == DOUBT else result.instances
-            )
-            self._maps.append(work, lambda values: self._overlays.draw(view, values))
+        maps: dict[Role, NDArray] = {LABELS: previewed.result.labels}
+        if self.view == DOUBT:
+            maps[DOUBT] = previewed.result.uncertainty
+        for role, values in maps.items():
+            part = viewport.sample(values, previewed.box)
+            self._overlays.patch(role, *part, self._frame, viewport.shape)
+
+    def _draw_result(self) -> None:
+        if (focused := self._session.labels.focused) is None:
+            self._overlays.blank(self._shape, keep=[LABELS, MARKER, *MARKS])
+        else:
+            self._overlays.result_frame = Frame(focused.chunk.window.start)
+        self._draw_map()
+
+    def _draw_map(self) -> None:
+        """Draw the objects or the doubt, if shown: of the result, or of a volume's many chunks."""
+        labels, view, viewport = self._session.labels, self.view, self._viewport
+        self._maps.cancel()
+        if view not in (OBJECTS, DOUBT):
+            return
+        if labels.focused is None or labels.coverage is None:
+            self._draw_previewed()
+            return
+        name, frame = RESULTS[view], self._overlays.result_frame
+        make = partial(getattr, labels.focused.result, name)
+        if labels.coverage.pieces and viewport is not None:
+            make, frame = partial(labels.coverage.map, name, viewport), self._frame
+        self._fetch(self._maps, view, make, frame)
+
+    def _fetch(self, jobs: JobQueue, role: Role, make: Callable[[], NDArray], frame: Frame) -> None:
+        """Make a layer's map in a job, since a volume's would hold up the window."""
+
+        def made() -> NDArray:
+            values = make()
+            return values.astype(role.dtype_for(values), copy=False)
+
+        jobs.append(in_one_step("Drawing", made), partial(self._show, role, frame))
 
     def _draw_marks(self) -> None:
         session, viewport, old = self._session, self._viewport, self._marks
@@ -160,14 +219,23 @@ class Drawing:
             self._draw_strokes(marks.strokes, viewport, anew=old is None)
         pins, old_pins = (marks.edits, marks.clicks), old and (old.edits, old.clicks)
         if pins != old_pins or (marks.edits and marks is not old):
-            self._pins.cancel()
-            self._held_pins = None
-            if any(pins):
-                work, frame = in_one_step("Drawing", lambda: viewport.pins(marks)), self._frame
-                self._pins.append(work, partial(self._hold_pins, frame))
-                session.events.call_later(_DOT_WAIT, self._draw_held_pins)
-            else:
-                self._overlays.clear(PINS)
+            self._draw_pins()
+
+    def _draw_pins(self) -> None:
+        viewport, marks = self._viewport, self._marks
+        self._pins.cancel()
+        self._held_pins = None
+        if viewport and marks is not None and (marks.edits or marks.clicks):
+            work = in_one_step("Drawing", self._outlining(viewport, marks))
+            self._pins.append(work, partial(self._hold_pins, self._frame))
+            self._session.events.call_later(_DOT_WAIT, self._draw_held_pins)
+        else:
+            self._overlays.clear(PINS)
+
+    def _outlining(self, viewport: Viewport, marks: Marks) -> Callable[[], NDArray]:
+        """A slow call that gives the Pins layer's map, for the side that the user looks from."""
+        picture = self._session.picture
+        return partial(viewport.pins, marks, self._axis, picture.aspect if picture else 1)
 
     def _hold_pins(self, frame: Frame, drawn: NDArray) -> None:
         self._held_pins = partial(self._overlays.draw, PINS, drawn, frame)
@@ -176,7 +244,8 @@ class Drawing:
     def _draw_held_pins(self) -> None:
         """Draw the pins, unless their labels are on the way and `_DOT_WAIT` has not run out."""
         session, draw = self._session, self._held_pins
-        waiting = session.labels.jobs.job and session.events.is_pending(self._draw_held_pins)
+        coming = session.labels.jobs.job or session.labels.previewing.job
+        waiting = coming and session.events.is_pending(self._draw_held_pins)
         if draw is not None and not waiting:
             self._held_pins = None
             draw()
@@ -186,9 +255,7 @@ class Drawing:
         if not anew and np.array_equal(wanted, self._shadow):
             return
         brush = _brush_for(wanted.shape)
-        resized = brush != _brush_for(self._shadow.shape) and viewport.box == Box.whole(
-            strokes.shape
-        )
+        resized = brush != _brush_for(self._shadow.shape) and viewport.box == all_of(strokes.shape)
         mode, self._shadow, self._canvas = "pan_zoom" if old is None else old.mode, wanted, None
         if old is not None:  # Ending a gesture puts pixels back, so it must be on the old data.
             old.mode = "pan_zoom"
@@ -203,8 +270,10 @@ class Drawing:
             layer.events.data.connect(self._take_array)
 
     def _take_strokes(self) -> None:
-        viewport, canvas = self._viewport, self._canvas
-        if viewport and canvas is not None and (patch := viewport.difference(self._shadow, canvas)):
+        if self._viewport is None or self._canvas is None:
+            return
+        canvas = self._canvas.reshape(self._shadow.shape)
+        if patch := self._viewport.difference(self._shadow, canvas):
             self._shadow[:] = canvas
             self._editor.paint(patch)
 
@@ -235,73 +304,4 @@ class Drawing:
 
 def _brush_for(shape: tuple[int, ...]) -> int:
     """A first size for the brush. The user's own lasts among images that get the same."""
-    return min(max(round(max(shape) / 130), 2), 24)
-
-
-class Preview:
-    """Outlines the segments under the cursor, one at a time, while a tool or a view asks for it.
-
-    `segments` are the bag's at that pixel, best first, and `segment` is the outlined one.
-    """
-
-    changed = Signal()
-
-    def __init__(self, session: Session, overlays: Overlays) -> None:
-        self.segments: list[int] = []
-        self.segment: int | None = None
-        self._session, self._overlays = session, overlays
-        self._jobs = JobQueue(session.events, session.complain)
-        self._askers: set[str] = set()
-        self._pixel: Pixel | None = None
-        self._chunk: Chunk | None = None
-        self._turned = False
-        session.result_changed.connect(self._start_over)
-
-    @property
-    def busy(self) -> bool:
-        """Whether an outline is still to be drawn."""
-        return self._jobs.job is not None
-
-    def ask(self, asker: str, on: bool) -> None:
-        """Note whether `asker` wants outlines. They are shown while anyone does."""
-        (self._askers.add if on else self._askers.discard)(asker)
-        if self.segments and not self._askers:
-            self.point_at(None)
-
-    def point_at(self, pixel: Pixel | None) -> None:
-        """Follow the cursor to a pixel of the result. A segment that was turned to stays."""
-        self._pixel, result = pixel, self._session.result
-        segments = result.bag.at(pixel).tolist() if self._askers and pixel and result else []
-        if segments != self.segments:
-            self.segments, self._turned = segments, self._turned and self.segment in segments
-            self._outline(self.segment if self._turned else next(iter(segments), None))
-
-    def turn(self, steps: int) -> None:
-        """Go on to another of the segments under the cursor."""
-        if self.segment is not None:
-            self._turned, place = True, self.segments.index(self.segment) + steps
-            self._outline(self.segments[place % len(self.segments)])
-
-    def _start_over(self) -> None:
-        if self.segment is not None:
-            self.segments = []
-            self._outline(None)
-        focused = self._session.labels.focused
-        last, self._chunk = self._chunk, focused.chunk if focused else None
-        self.point_at(self._pixel if self._chunk == last else None)  # It is a pixel of that chunk.
-
-    def _outline(self, segment: int | None) -> None:
-        old, self.segment, result = self.segment, segment, self._session.result
-        if segment is None or result is None:
-            self._jobs.cancel()
-            self._overlays.clear(PREVIEW)
-        elif segment != old:
-            work = in_one_step("Drawing", lambda: _outlined(result.bag.mask(segment)))
-            self._jobs.replace(work, lambda values: self._overlays.draw(PREVIEW, values))
-        self.changed.emit()
-
-
-def _outlined(mask: NDArray) -> NDArray:
-    """1 inside the mask, and 2 along its border."""
-    values = mask.astype(np.uint8)
-    return values + outline(values)
+    return min(max(round(max(shape[-2:]) / 130), 2), 24)

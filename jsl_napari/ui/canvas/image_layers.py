@@ -14,20 +14,20 @@ from napari.layers import Image, Layer
 from numpy.typing import NDArray
 
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.pixels import MAX_UNCHUNKED, read_sample
+from jsl_napari.backend.core.pixels import MAX_UNCHUNKED, all_of, read_sample
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.jobs import EventQueue
 from jsl_napari.project.session.viewport import Overview
-from jsl_napari.ui.canvas.layer_images import NO_UNIT, LayerImage
+from jsl_napari.ui.canvas.layer_images import LayerImage, axes_of, shown_scale
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 """One for each channel that gets a layer of its own. With more channels there is a slider."""
 _SMALLEST = 1024
 """A large image is halved until its longer side is at most this, which is about a screen's."""
 _IN_MEMORY = 2**28
-"""A single plane of fewer bytes than this is read at once, so that panning reads no file."""
+"""A single plane or volume of fewer bytes is read at once, so that looking round reads no file."""
 _REDRAW = 0.4
 """The fewest seconds between two redraws of an overview that is filling up: each stalls napari."""
 
@@ -90,16 +90,17 @@ def display_of(stack: Stack, name: str) -> Display:
 
     This reads pixels, so a job calls it.
     """
-    in_memory = not stack.planes and math.prod(stack.sizes) * stack.dtype.itemsize < _IN_MEMORY
-    pixels = stack.read((), Box.whole(stack.shape)) if in_memory and not stack.coarser else None
-    middle = stack.plane([size // 2 for size in stack.planes])
-    sample = np.atleast_3d(read_sample(middle if pixels is None else pixels))
+    in_memory = not stack.outer_axes and math.prod(stack.sizes) * stack.dtype.itemsize < _IN_MEMORY
+    whole = all_of((*stack.planes, *stack.shape))
+    pixels = stack.read((), whole) if in_memory and not stack.coarser else None
+    middle = tuple(size // 2 for size in stack.planes)
+    sample = np.atleast_3d(read_sample(stack.plane(middle) if pixels is None else pixels[middle]))
     levels, overview = _levels(stack, pixels)
     photograph = stack.dtype == np.uint8 and not any(stack.channel_names)
     rgb = stack.channels == 3 and ("S" in stack.axes or photograph)
     apart = not rgb and stack.channels <= len(_COLOURS)
     axes = stack.plane_axes + "C" * (not rgb and not apart) + "YX"
-    layers = []
+    layers, (scale, units) = [], shown_scale(stack.scale, axes)
     for channel in range(stack.channels) if apart else [None]:
         own = range(stack.channels) if channel is None else channel
         views = []
@@ -113,8 +114,8 @@ def display_of(stack: Stack, name: str) -> Display:
             "rgb": rgb,
             "multiscale": len(views) > 1,
             "contrast_limits": _limits(sample[..., own], rgb),
-            "scale": [stack.scale.sizes.get(axis, 1.0) for axis in axes],
-            "units": [stack.scale.unit if axis in stack.scale.sizes else NO_UNIT for axis in axes],
+            "scale": scale,
+            "units": units,
             "axis_labels": tuple(axes),
         }
         if channel is not None and stack.channels > 1:
@@ -132,8 +133,8 @@ def _levels(
     halvings = min(math.ceil(math.log2(max(stack.shape) / _SMALLEST)), 11) if large else 0
     steps = [2**n for n in range(1, halvings + 1)]
     if pixels is not None:
-        copies = [pixels[::step, ::step] for step in (1, *steps)]
-        return [(partial(_crop, copy), copy.shape[:2]) for copy in copies], None
+        copies = [pixels[..., ::step, ::step, :] for step in (1, *steps)]
+        return [(partial(_crop, copy), copy.shape[-3:-1]) for copy in copies], None
     own = stack.levels if large else [stack]
     if math.prod(own[-1].shape) <= MAX_UNCHUNKED:
         return [(level.read, level.shape) for level in own], None
@@ -144,8 +145,8 @@ def _levels(
     return [(stack.read, stack.shape), *made], overview
 
 
-def _crop(pixels: NDArray, _: tuple[int, ...], box: Box) -> NDArray:
-    return pixels[box]
+def _crop(pixels: NDArray, plane: tuple[int, ...], box: Box) -> NDArray:
+    return pixels[plane][box]
 
 
 def _limits(sample: NDArray, rgb: bool) -> tuple[float, float]:
@@ -201,7 +202,7 @@ class ProjectLayers:
         """Take over the layer of a sample, so that it gives way to the next image."""
         self.clear()
         self._layers, self.stack, self._kind = [layer], entry.stack, (1, layer.data.ndim, layer.rgb)
-        return LayerImage(entry, [layer], "YX")
+        return LayerImage(entry, [layer], axes_of([layer]))
 
     def clear(self) -> None:
         """Take the image out of the viewer."""

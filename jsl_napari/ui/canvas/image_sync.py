@@ -1,96 +1,26 @@
-"""Keeps the viewer's image layers and the session's images in step, and the camera on them."""
+"""Keeps the viewer's image layers and the session's images in step."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 
-import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
-from numpy.typing import NDArray
 
-from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.opener import SAMPLE, Opener, open_sample
 from jsl_napari.project.session.session import Session
+from jsl_napari.ui.canvas.camera import Camera
 from jsl_napari.ui.canvas.image_layers import ProjectLayers, display_of
 from jsl_napari.ui.canvas.layer_images import LayerImage, scale_of, stack_of
 from jsl_napari.ui.canvas.overlays import Overlays
 from jsl_napari.ui.canvas.user_layers import FileMeaning, UserLayers, give_scale_of_file, reading_of
 from jsl_napari.ui.napari_compat import before_insertion
 
-_FILLED = 0.95
-"""The share of the canvas that a fitted image fills, as in napari's own fit."""
-_CLOSE_UP = 400
-"""The most pixels across the canvas when it is sent to a place. More context, less detail."""
 _EVENTS = ("name", "scale", "translate", "rotate", "shear", "affine", "units")
 """The events of an image layer that the project or our layers must follow."""
-
-
-@dataclass(frozen=True)
-class Camera:
-    """Reads and moves the camera of `viewer` over `source`, also if the view is transposed."""
-
-    viewer: ViewerModel
-    source: LayerImage
-
-    @property
-    def facing(self) -> bool:
-        """Whether the viewer shows one plane: not the stack from its side, or in 3D."""
-        dims = self.viewer.dims
-        return sorted(dims.displayed) == [dims.ndim - 2, dims.ndim - 1] and dims.ndisplay == 2
-
-    @property
-    def pixels_per_dot(self) -> float:
-        """How many of the image's pixels one of the screen's spans."""
-        size = np.abs(self.source.layer.scale[-2:]).min()
-        return float(1 / (self.viewer.scene.camera.zoom * size))
-
-    @property
-    def view(self) -> Box:
-        """The pixels that the canvas shows, or else the nearest one."""
-        camera, front = self.viewer.scene.camera, self.viewer.dims.point[:-2]
-        middle = self._turned(camera.center[-2:])
-        reach = self._turned(self.viewer.canvas.size) / (2 * camera.zoom)
-        corners = product(*zip(middle - reach, middle + reach, strict=True))
-        pixels = np.array([self.source.layer.world_to_data((*front, *at))[-2:] for at in corners])
-        low, high = np.clip([pixels.min(0), pixels.max(0)], 0, self._shape - 1).astype(int).tolist()
-        return Box.between(low, [end + 1 for end in high])
-
-    def centre_on(self, pixel: Sequence[float]) -> None:
-        """Bring a (row, column) to the middle of the canvas."""
-        self.viewer.scene.camera.center = tuple(self._turned(self.source.world_of(pixel)))
-
-    def fit(self) -> None:
-        """Show the whole image. napari's own fit fails on a layer with fewer axes than another."""
-        corners = [self.source.world_of(at) for at in product(*((0, n) for n in self._shape))]
-        room = self._turned(self.viewer.canvas.size) / np.ptp(corners, axis=0)
-        self.viewer.scene.camera.zoom = _FILLED * room.min()
-        self.centre_on((self._shape - 1) / 2)
-
-    def close_in_on(self, pixel: Sequence[float]) -> None:
-        """Zoom in on a pixel, or as near it as fills the canvas with the image."""
-        shape = self._shape
-        span = min(shape.max() / 2, _CLOSE_UP)
-        margin = np.minimum(0.4 * span, shape / 2)
-        self.viewer.scene.camera.zoom *= self.zoom_for(span)
-        self.centre_on(np.clip(pixel, margin, shape - margin).tolist())
-
-    def zoom_for(self, span: float) -> float:
-        """The factor to zoom by, for the shorter side of the canvas to show `span` pixels."""
-        return float(min(self.viewer.canvas.size) * self.pixels_per_dot / span)
-
-    @property
-    def _shape(self) -> NDArray:
-        return np.array(self.source.entry.stack.shape)
-
-    def _turned(self, pair: Sequence[float]) -> NDArray:
-        """From the world's last two axes to the screen's (down, across), or back."""
-        down, across = self.viewer.dims.order[-2:]
-        return np.array(pair if down < across else pair[::-1], float)
 
 
 class ImageSync:
@@ -123,11 +53,17 @@ class ImageSync:
         return self._unsynced or reading is not None or self._project_layers.busy
 
     @property
+    def any_camera(self) -> Camera | None:
+        """The camera over the image on show, whichever way it looks."""
+        source, picture = self.current, self._session.picture
+        if source is None or picture is None or picture.entry is not source.entry:
+            return None
+        return Camera(self._viewer, source, len(picture.shape))
+
+    @property
     def camera(self) -> Camera | None:
-        """The camera over the image on show, unless that is seen from its side or in 3D."""
-        source = self.current
-        camera = Camera(self._viewer, source) if source and self._session.picture else None
-        return camera if camera and camera.facing else None
+        """That camera, if it shows a plane of the picture or volume."""
+        return camera if (camera := self.any_camera) and camera.facing else None
 
     @property
     def pixels_per_dot(self) -> float:
@@ -153,13 +89,13 @@ class ImageSync:
             self._unsynced = False
 
     def choose(self, picture: Picture, then: Callable[[LayerImage], object] = bool) -> None:
-        """Show a picture, and pass its source to `then`. A deleted layer comes back."""
+        """Show a plane, and pass its source to `then`. A deleted layer comes back."""
         entry, current = picture.entry, self.current
         self._jobs.cancel()
 
         def become(source: LayerImage) -> None:
             if entry in self._session.library.entries:
-                self._become(source, picture.plane)
+                self._become(source, picture.index)
                 then(source)
 
         if (
@@ -268,7 +204,10 @@ class ImageSync:
                 continue
             if source is self.current:
                 self._place_all(source)
-                Camera(self._viewer, source).fit()
+                self._fit(source)
+
+    def _fit(self, source: LayerImage) -> None:
+        Camera(self._viewer, source, 2 + source.entry.stack.has_depth).fit()
 
     def _place_all(self, shown: LayerImage) -> None:
         """Put our layers on `shown`, and other images in its unit: napari paints amiss in a mix."""
@@ -318,9 +257,14 @@ class ImageSync:
                 self._watch(layer)
             self.current = source
             self._overlays.raise_over(source.layers)
-            sizes = [own and (own.entry.stack.shape, own.scale) for own in (previous, source)]
+            camera = Camera(viewer, source, 3)
+            if source.entry.stack.has_depth and source.spatial(3)[0] < -3 and not camera.in_3d:
+                camera.turn(0)  # Or napari's 3D view and 3D brush would take channels for depths.
+            sizes = [
+                own and (own.entry.stack.volume_shape, own.scale) for own in (previous, source)
+            ]
             if sizes[0] != sizes[1]:
-                Camera(viewer, source).fit()
+                self._fit(source)
         if plane is not None:
             source.turn_to(viewer, plane)
         self._show(source)

@@ -1,5 +1,6 @@
 """Reading napari's image layers as one input: its axes, channels, pixel size and place."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ import dask.array as da
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
+from numpy.typing import NDArray
 
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.entries import Entry, Picture, with_aspect
 
 NO_UNIT = "pixel"
 """napari's own default. It takes "px" for a length, 1/96 of an inch."""
@@ -21,6 +23,9 @@ BUILT_IN = "napari"
 """The name of napari's own reader."""
 READING = "jsl_reading"
 """Under this key of their metadata, the layers that our reader made together share a value."""
+
+Placement = dict[int, dict[str, Any]]
+"""The properties that lay a layer exactly over an image, for pixels with two axes or with three."""
 
 _FEW = 5
 """A single unnamed axis up to this length is guessed to hold channels, and a longer one planes."""
@@ -84,9 +89,22 @@ def axes_showing(stack: Stack, layers: list[Image]) -> str | None:
 
 
 def scale_of(layer: Layer, axes: str) -> Scale:
-    """The pixel size that a layer with these axes states."""
-    steps = zip(np.abs(layer.scale).tolist(), map(str, layer.units), strict=True)
-    return Scale.of(dict(zip(axes[::-1], [*steps][::-1], strict=False)))
+    """The pixel size that a layer with these axes states. Its Z step needs no unit."""
+    given = zip(np.abs(layer.scale).tolist(), map(str, layer.units), strict=True)
+    steps = dict(zip(axes[::-1], [*given][::-1], strict=False))
+    scale = Scale.of(steps)
+    if "Z" in steps and "Z" not in scale.sizes:
+        depth, width = steps["Z"][0], steps["X"][0]
+        if depth not in (1, width) if scale.sizes else (depth, width) != (1, 1):
+            return with_aspect(scale, depth / width)
+    return scale
+
+
+def shown_scale(scale: Scale, axes: str) -> tuple[list[float], list[str]]:
+    """A layer's step and unit along each axis. Without a Z step, voxels are shown as cubes."""
+    sizes = {"Z": scale.pixel[1], **scale.sizes}
+    units = dict.fromkeys(scale.sizes, scale.unit) if scale.unit != Scale.unit else {}
+    return [sizes.get(axis, 1.0) for axis in axes], [units.get(axis, NO_UNIT) for axis in axes]
 
 
 def is_unplaced(layer: Layer) -> bool:
@@ -162,7 +180,7 @@ class LayerImage:
         return self.layers[0]
 
     def picture_at(self, point: Sequence[float]) -> Picture:
-        """The picture at the world position of the viewer's sliders."""
+        """The plane at the world position of the viewer's sliders."""
         position = self.layer.world_to_data(point)
         sizes = zip(self.plane_axes, self.entry.stack.planes, strict=True)
         return Picture(self.entry, tuple(min(max(round(position[a]), 0), n - 1) for a, n in sizes))
@@ -175,27 +193,41 @@ class LayerImage:
         for axis in self.plane_axes:
             viewer.dims.set_point(first + axis, world[axis])
 
-    def pixel_at(self, position: Sequence[float]) -> tuple[int, int] | None:
-        """The row and column under a world position, if that is inside the image."""
-        row, column = (round(x) for x in self.layer.world_to_data(position)[-2:])
-        height, width = self.entry.stack.shape
-        return (row, column) if 0 <= row < height and 0 <= column < width else None
+    def spatial(self, axes: int) -> list[int]:
+        """The layers' axes for Y and X or, of three `axes`, for Z too. They count from the end."""
+        if axes == 2:
+            return [-2, -1]
+        return [self.plane_axes[self.entry.stack.plane_axes.index("Z")] - self.layer.ndim, -2, -1]
+
+    def position_at(self, world: Sequence[float], axes: int) -> NDArray:
+        """The row and column, after the plane for three `axes`, at a position in the world."""
+        return np.array(self.layer.world_to_data(world), float)[self.spatial(axes)]
 
     def world_of(self, pixel: Sequence[float]) -> tuple[float, ...]:
-        """Where a (row, column) lies along the world's last two axes."""
-        return tuple(self.layer.data_to_world([0] * (self.layer.ndim - 2) + [*pixel])[-2:])
+        """Where a pixel lies along the world's axes for its coordinates."""
+        position, axes = np.zeros(self.layer.ndim), self.spatial(len(pixel))
+        position[axes] = pixel
+        return tuple(np.array(self.layer.data_to_world(position))[axes])
 
-    def placement(self) -> dict[str, Any]:
-        """The properties that lay a 2D layer exactly over the image."""
-        layer = self.layer
-        return {
-            "scale": layer.scale[-2:],
-            "translate": layer.translate[-2:],
-            "rotate": layer.rotate[-2:, -2:],
-            "shear": layer.shear[-1:],
-            "affine": layer.affine.affine_matrix[-3:, -3:],
-            "units": layer.units[-2:],
-        }
+    def placement(self) -> Placement:
+        """Where our layers lie. napari lines up the last axes, so a volume's has all from Z on.
+
+        Along one between Z and Y, such as that of channels, its one plane is as thick as the image.
+        """
+        layer, placement = self.layer, {}
+        for axes in range(2, 3 + self.entry.stack.has_depth):
+            n = -self.spatial(axes)[0]
+            thickness = np.ones(n)
+            thickness[1:-2] = layer.level_shapes[0][: layer.ndim][-n:][1:-2]
+            placement[axes] = {
+                "scale": layer.scale[-n:] * thickness,
+                "translate": layer.translate[-n:] + layer.scale[-n:] * (thickness - 1) / 2,
+                "rotate": layer.rotate[-n:, -n:].copy(),
+                "shear": layer.shear[-math.comb(n, 2) :].copy(),
+                "affine": layer.affine.affine_matrix[-n - 1 :, -n - 1 :].copy(),
+                "units": layer.units[-n:],
+            }
+        return placement
 
     def take_scale(self) -> Scale | None:
         """The pixel size that the user has given a layer since the last call. The others get it."""
@@ -214,13 +246,14 @@ class LayerImage:
         scale = self.scale = self.entry.stack.scale
         if any(not isinstance(x, Image) and x.units[-1] == self.layer.units[-1] for x in others):
             return
-        sizes = scale.sizes if scale.spacing else {}
+        if scale.spacing is None:  # A size for print is none.
+            scale = with_aspect(Scale(), scale.aspect) if scale.aspect else Scale()
+        wanted = [*zip(self.axes, *shown_scale(scale, self.axes), strict=True)]
         for layer in self.layers:
             steps, units = np.array(layer.scale), [*layer.units]
-            for place, axis in enumerate(self.axes):
-                if axis in sizes or axis in self._scales[0].sizes:
-                    steps[place] = np.copysign(sizes.get(axis, 1), steps[place])
-                    units[place] = scale.unit if axis in sizes else NO_UNIT
+            for place, (axis, step, unit) in enumerate(wanted):
+                if axis in {"Z", *scale.sizes, *self._scales[0].sizes}:
+                    steps[place], units[place] = np.copysign(step, steps[place]), unit
             layer.scale, layer.units = steps, units
         self._scales = self._layer_scales()
 

@@ -5,7 +5,6 @@ data changes, and layers come and go one at a time through a `LayerQueue`.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,7 +17,10 @@ from napari.utils.transforms import CompositeAffine
 from numpy.typing import NDArray
 from psygnal import Signal
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.palette import ClassList
+from jsl_napari.project.document.sparse import flat
+from jsl_napari.ui.canvas.layer_images import Placement
 
 _NARROW = np.iinfo(np.int16).max
 """Labels below this fit 16 bits, which napari draws without compiling anything."""
@@ -71,7 +73,8 @@ def _preview(data: NDArray) -> Layer:
 
 
 def _ring(data: NDArray) -> Layer:
-    return Points(data, ndim=2, face_color="transparent", border_color="#ff2a6d", border_width=0.09)
+    look = {"face_color": "transparent", "border_color": "#ff2a6d", "border_width": 0.09}
+    return Points(data, ndim=data.shape[-1], **look)
 
 
 LABELS = Role("Labels", lambda data: Labels(data, opacity=0.5), 20, "ids")
@@ -144,10 +147,23 @@ def refill(layer: Layer, data: NDArray, dtype: np.dtype) -> None:
 
 @dataclass(frozen=True)
 class Frame:
-    """Where a layer's data begins in the image, and how many pixels one of its steps covers."""
+    """Where a layer's data begins in the image, and how many pixels one of its steps covers.
+
+    The `start` has three numbers in a volume. A single `step` is that along Y and X.
+    """
 
     start: tuple[int, ...] = (0, 0)
-    step: int = 1
+    step: int | tuple[int, ...] = 1
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """The step along each axis."""
+        return self.step if isinstance(self.step, tuple) else flat(self.step, len(self.start))
+
+
+def _spread(coordinates: Any, between: tuple[int, ...], value: int) -> NDArray:
+    """(..., 3) coordinates, with `value` along the further axes between Z and Y."""
+    return np.insert(coordinates, [1] * len(between), value, axis=-1)
 
 
 class Overlays:
@@ -164,8 +180,9 @@ class Overlays:
         self._list = layers
         self._layers: dict[Role, Layer] = {}
         self._frames: dict[Role, Frame] = {}
-        self._placement: dict[str, Any] = {}
+        self._placement: Placement = {}
         self._classes = ClassList()
+        self._left_out: int | None = None
         self._working: Collection[Role] = (LABELS, *MARKS)
         self._only: Collection[Role] | None = None
 
@@ -180,10 +197,18 @@ class Overlays:
     def draw(
         self, role: Role, data: NDArray, frame: Frame | None = None, **properties: Any
     ) -> Layer:
-        """Put `data` in the layer of that role, which is added if it is missing."""
+        """Put `data` in the layer of that role, which is added if it is missing.
+
+        It is a map, or else points or vectors, with as many axes or coordinates as the frame.
+        """
         frame, old = frame or self.result_frame, self._frames.get(role)
+        if old is not None and len(old.start) != len(frame.start):
+            self.remove([role])
         self._frames[role] = frame
         dtype = role.dtype_for(data)
+        if between := self._between(frame):
+            raster = isinstance(self.get(role) or role.make(data), Image | Labels)
+            data = np.expand_dims(data, between) if raster else _spread(data, between, 0)
         if (layer := self.get(role)) is None:
             layer = self._add(role, data.astype(dtype))
         else:
@@ -197,17 +222,42 @@ class Overlays:
             layer.editable = role == STROKES
         return layer
 
-    def clear(self, role: Role, shape: tuple[int, int] | None = None) -> None:
-        """Empty a layer, if it is there. It shrinks if it does not have `shape`."""
-        if isinstance(layer := self.get(role), Image | Labels):
-            size = layer.data.shape if shape in (None, layer.data.shape) else (2, 2)
-            if size != layer.data.shape or (layer.data != role.empty).any():
-                self.draw(role, np.full(size, role.empty, layer.data.dtype), self._frames[role])
-        elif layer is not None and len(layer.data):
-            self.draw(role, layer.data[:0])
+    def values(self, role: Role) -> NDArray | None:
+        """The map in a layer, if it is there, with the picture's axes. It is not a copy."""
+        layer = self.get(role)
+        return None if layer is None else layer.data.squeeze(self._between(self._frames[role]))
 
-    def blank(self, shape: tuple[int, int], keep: Collection[Role]) -> None:
-        """Empty every layer but these, for an image of `shape`."""
+    def patch(
+        self, role: Role, box: Box, part: NDArray, frame: Frame, shape: tuple[int, ...]
+    ) -> None:
+        """Change a box of a layer's map. If that has another frame or shape, the rest is empty."""
+        layer, whole = self.get(role), self.values(role)
+        if layer is None or whole is None or (self._frames[role], whole.shape) != (frame, shape):
+            whole = np.full(shape, role.empty, role.dtype_for(part))
+        elif not np.can_cast(role.dtype_for(part), whole.dtype):
+            whole = whole.astype(role.dtype_for(part))
+        else:
+            whole[box] = part
+            layer.refresh(extent=False)
+            return
+        whole[box] = part
+        self.draw(role, whole, frame)
+
+    def clear(self, role: Role, shape: tuple[int, ...] | None = None) -> None:
+        """Empty a layer, if it is there. It shrinks if it does not have `shape`."""
+        if (layer := self.get(role)) is None:
+            return
+        frame = self._frames[role]
+        if isinstance(layer, Image | Labels) and (values := self.values(role)) is not None:
+            size = values.shape if shape in (None, values.shape) else (2,) * values.ndim
+            if size != values.shape or (values != role.empty).any():
+                self.draw(role, np.full(size, role.empty, values.dtype), frame)
+        elif len(layer.data):
+            self.draw(role, layer.data[:0, ..., : len(frame.start)], frame)
+
+    def blank(self, shape: tuple[int, ...], keep: Collection[Role]) -> None:
+        """Empty every layer but these, for an image of `shape`. Those with other axes all go."""
+        self.remove([role for role, own in self._frames.items() if len(own.start) != len(shape)])
         for role in self._present().keys() - set(keep):
             self.clear(role, shape)
 
@@ -235,11 +285,15 @@ class Overlays:
         self._working = roles
         self.show_only(None)
 
-    def place(self, placement: dict[str, Any]) -> None:
-        """Give every layer the image's position in the world."""
-        old, self._placement = self._placement, {k: copy(v) for k, v in placement.items()}
-        if not all(np.array_equal(value, old.get(name, ())) for name, value in placement.items()):
-            for role, layer in self._present().items():
+    def place(self, placement: Placement) -> None:
+        """Give every layer the image's position in the world. Those with other axes go."""
+        old, self._placement = self._placement, placement
+        for role, layer in self._present().items():
+            axes = len(self._frames[role].start)
+            if (own := placement.get(axes)) is None or len(own["scale"]) != layer.ndim:
+                layer.units = (*layer.units[:-2], *placement[2]["units"])  # Or napari would warn.
+                self.remove([role])
+            elif not all(np.array_equal(value, old[axes][name]) for name, value in own.items()):
                 self._place(role, layer)
 
     def colour(self, classes: ClassList) -> None:
@@ -247,6 +301,12 @@ class Overlays:
         self._classes = classes
         for role, layer in self._present().items():
             self._colour(role, layer)
+
+    def leave_out(self, class_id: int | None) -> None:
+        """Give one class no colour in the layers of labels, or else every class its own."""
+        if class_id != self._left_out:
+            self._left_out = class_id
+            self.colour(self._classes)
 
     def raise_over(self, images: Sequence[Layer]) -> None:
         """Bring our layers above `images`. The user's own stay in their order."""
@@ -280,13 +340,19 @@ class Overlays:
         above = (own for own in ours[ours.index(layer) :] if own in self._list)
         return min(map(self._list.index, above), default=len(self._list))
 
+    def _between(self, frame: Frame) -> tuple[int, ...]:
+        """The axes that a layer in `frame` has besides the picture's: any between Z and Y."""
+        return tuple(range(1, len(self._placement[len(frame.start)]["scale"]) - 2))
+
     def _place(self, role: Role, layer: Layer) -> None:
-        frame, own = self._frames[role], dict(self._placement)
+        frame = self._frames[role]
+        own, between = dict(self._placement[len(frame.start)]), self._between(frame)
+        start, steps = _spread(frame.start, between, 0), _spread(frame.steps, between, 1)
         to_world = CompositeAffine(
             own["scale"], own["translate"], rotate=own["rotate"], shear=own["shear"]
         )
-        own["translate"] = to_world(np.add(frame.start, (frame.step - 1) / 2))
-        own["scale"] = own["scale"] * frame.step
+        own["translate"] = to_world(start + (steps - 1) / 2)
+        own["scale"] = own["scale"] * steps
         for name, value in own.items():
             now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
             if not np.array_equal(now, value):
@@ -295,7 +361,9 @@ class Overlays:
     def _colour(self, role: Role, layer: Layer) -> None:
         if role.colours is not None:
             classes = {c.id if role.colours == "ids" else c.paint: c for c in self._classes}
-            colours = label_colours({value: c.colour for value, c in classes.items()}, role.empty)
+            left_out = self._left_out if role.colours == "ids" else None
+            drawn = {value: c.colour for value, c in classes.items() if value != left_out}
+            colours = label_colours(drawn, role.empty)
             if colours != layer.colormap:  # Setting it rebuilds a shader.
                 layer.colormap = colours
             layer.features = {"index": list(classes), "class": [c.title for c in classes.values()]}

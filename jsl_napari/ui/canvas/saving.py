@@ -1,6 +1,6 @@
 """What napari's Save and Duplicate get of our layers: the whole image, or a refusal.
 
-A layer holds one plane of a stack, and of a large image perhaps only the part in view.
+A layer holds one plane or volume of a stack, and of a large image perhaps only the part in view.
 """
 
 import math
@@ -12,21 +12,18 @@ from napari.layers import Image, Labels, Layer
 from numpy.typing import NDArray
 
 from jsl_napari.backend import chunks
-from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.pixels import MAX_UNCHUNKED
+from jsl_napari.backend.core.pixels import MAX_UNCHUNKED, MAX_VOXELS, all_of
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.project.document.entries import Picture
-from jsl_napari.project.session.labelling import Task
 from jsl_napari.project.session.session import Session
+from jsl_napari.project.session.tasks import Task
 from jsl_napari.project.session.viewport import Viewport
+from jsl_napari.ui.canvas.drawing import RESULTS
 from jsl_napari.ui.canvas.image_sync import ImageSync
 from jsl_napari.ui.canvas.layer_images import LayerImage
-from jsl_napari.ui.canvas.overlays import DOUBT, LABELS, MARKS, OBJECTS, STROKES, Overlays, Role
+from jsl_napari.ui.canvas.overlays import LABELS, MARKS, OBJECTS, STROKES, Overlays, Role
 from jsl_napari.ui.napari_compat import LayerData, before_saving
-
-_RESULTS = {LABELS: "labels", OBJECTS: "instances", DOUBT: "uncertainty"}
-"""The attribute of a `Result` that each layer shows."""
 
 
 class Saving:
@@ -42,38 +39,45 @@ class Saving:
 
     def _whole(self, role: Role, contents: LayerData) -> LayerData:
         data, properties, kind = contents
-        if (source := self._images.current) is None:
+        session, source, picture = self._session, self._images.current, self._session.picture
+        if source is None or picture is None:
             return data, properties, kind
-        stack, name = source.entry.stack, properties["name"]
-        area, unlabelled = math.prod(stack.shape), role == LABELS and data.min() < 0
-        if role in _RESULTS and self._session.result is None:
+        stack, name, shape = source.entry.stack, properties["name"], picture.shape
+        size, most = math.prod(shape), MAX_VOXELS if picture.is_volume else MAX_UNCHUNKED
+        if role in RESULTS and session.result is None:
             raise JslError(f"{name} is empty, since this image has not been labelled.")
-        if area > MAX_UNCHUNKED and (data.shape != stack.shape or unlabelled):
+        if role in RESULTS and picture.is_volume and session.labels.unfinished:
+            raise JslError(f"{name} is not whole yet, since the volume is still being labelled.")
+        if size > most and (data.size != size or (role == LABELS and data.min() < 0)):
             raise _refusal(name, "a part of this large image")
+        if picture.is_volume and data.size != size and role not in MARKS:
+            raise _refusal(name, "the plane in view")
+        if not picture.index and data.size == size:
+            placed = _placement(source) if data.shape != shape else {}
+            return data.reshape(shape), properties | placed, kind
         if not stack.planes:
             return data, properties, kind
         # napari saves while the window waits, so we label no more than we would in one piece.
-        if role not in MARKS and (
-            role not in _RESULTS or area * math.prod(stack.planes) > MAX_UNCHUNKED
-        ):
-            raise _refusal(name, "the plane in view")
-        planes = np.zeros(
-            (*stack.planes, *stack.shape), np.int32 if role == OBJECTS else data.dtype
+        whole = (*stack.planes, *stack.shape)
+        if role not in MARKS and (role not in RESULTS or math.prod(whole) > most):
+            raise _refusal(name, f"the {'volume' if picture.is_volume else 'plane'} in view")
+        planes = np.zeros(whole, np.int32 if role == OBJECTS else data.dtype)
+        parts = (
+            np.moveaxis(planes, stack.plane_axes.index("Z"), -3) if picture.is_volume else planes
         )
         # Zeros take no memory until they are written to, so planes without marks are left alone.
-        marked = self._session.project.marks_on(source.entry)
-        for index in marked if role in MARKS else stack.indices():
-            planes[index] = self._plane(role, Picture(source.entry, index))
+        for own in session.project.pictures_of(source.entry, marked=role in MARKS):
+            parts[own.index] = self._map(role, own)
         return planes, properties | _placement(source), kind
 
-    def _plane(self, role: Role, picture: Picture) -> NDArray:
-        project, box = self._session.project, Box.whole(picture.shape)
+    def _map(self, role: Role, picture: Picture) -> NDArray:
+        project, box = self._session.project, all_of(picture.shape)
         if role in MARKS or project.model is None:
             marks = project.state.marks_of(picture)
             return marks.strokes[box] if role == STROKES else Viewport(box).pins(marks)
         task = Task.of(project, picture, project.model)
         plan = chunks.plan(task.model, task.pixels)
-        return getattr(finish(task.labelling(plan, plan.chunks[0], None)).result, _RESULTS[role])
+        return getattr(finish(task.labelling(plan, plan.chunks[0])).result, RESULTS[role])
 
 
 def _refusal(name: str, part: str) -> JslError:

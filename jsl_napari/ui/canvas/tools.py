@@ -14,9 +14,10 @@ from jsl_napari.project.document.palette import LabelClass
 from jsl_napari.project.session.editor import Editor
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.session import Session
-from jsl_napari.ui.canvas.drawing import Drawing, Preview
+from jsl_napari.ui.canvas.drawing import Drawing
 from jsl_napari.ui.canvas.image_sync import ImageSync
 from jsl_napari.ui.canvas.overlays import OBJECTS, STROKES, Overlays
+from jsl_napari.ui.canvas.segment_preview import Preview
 
 _SLIP = 4
 """Screen pixels that a click may slip. More forgives a shaky hand, but takes drags for clicks."""
@@ -133,11 +134,11 @@ class Mouse:
     """The brush and the eraser are napari's. Every other tool acts on a click that did not drag."""
 
     clicked = Signal(tuple)
-    """The Move tool was clicked on this (row, column) of the session's result."""
+    """The Move tool was clicked on this pixel of the session's result."""
     hovered = Signal(object)
-    """The cursor is over this (row, column) of the result, or None."""
+    """The cursor is over this pixel of the result, or None."""
     started = Signal(object)
-    """A split or merge has its first (row, column) of the picture, or None once it has ended."""
+    """A split or merge has its first pixel of the picture, or None once it has ended."""
 
     def __init__(
         self,
@@ -176,16 +177,15 @@ class Mouse:
 
     def _pixel(self, event: Any) -> Pixel | None:
         camera = self._images.camera
-        return camera.source.pixel_at(event.position) if camera else None
+        return camera.pixel_at(event.position) if camera else None
 
     def _in_result(self, pixel: Pixel | None) -> Pixel | None:
         """A pixel of the picture as a pixel of the result, if the result covers it."""
         focused = self._session.labels.focused
         if pixel is None or focused is None:
             return None
-        box, window = Box.at(pixel, (1, 1)), focused.chunk.window
-        row, column = box.relative_to(window).start
-        return (row, column) if box.meets(window) else None
+        box, window = Box.at(pixel, [1] * len(pixel)), focused.chunk.window
+        return box.relative_to(window).start if box.meets(window) else None
 
     def _on_move(self, _: object, event: Any) -> None:
         own = self._in_result(pixel := self._pixel(event))
@@ -242,7 +242,8 @@ class Mouse:
         else:
             self._drop_first()
             if tool is Tool.SPLIT:
-                self._session.edit(lambda result: result.split([first, own]), "split")
+                axis = self._session.axis
+                self._session.edit(lambda result: result.split([first, own], axis), "split")
             else:
                 self._session.edit(lambda result: [result.merge(first, own)], "merge")
 

@@ -22,7 +22,7 @@ from jsl_napari.backend.core.pixels import read, read_sample
 from jsl_napari.files.folders import is_folder
 from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.document.entries import Entry
+from jsl_napari.project.document.entries import Entry, with_aspect
 from jsl_napari.project.session.library import Library
 from jsl_napari.project.session.opener import changed_since_painted, open_guessing
 from jsl_napari.project.storage.image_references import is_same
@@ -165,6 +165,8 @@ class UserLayers:
             project.add([entry := Entry(_name_of(layers, stack.channel_names), stack, origin)])
         if (stated := scale_of(layers[0], reading.axes)).spacing not in (None, stack.spacing):
             project.rescale(entry, stated)
+        elif stated.aspect and not entry.stack.scale.aspect:
+            project.rescale(entry, with_aspect(entry.stack.scale, stated.aspect))
         if stack.path is not None:
             for layer in layers:
                 layer.axis_labels = tuple(reading.axes)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from napari.layers import Labels, Layer, Shapes
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QFileDialog,
@@ -43,6 +43,8 @@ _UNFAMILIAR_TIP = "Unlike the training images: check its labels, or paint on it"
 
 class ImagesPanel(Panel):
     """Click an image to work on it."""
+
+    z_step_wanted = Signal()
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -134,6 +136,8 @@ class ImagesPanel(Panel):
             return
         if not entry.missing:
             add_action(menu, "Channels and pixel size…", partial(edit_image, self, entry))
+            if entry.stack.has_depth:
+                add_action(menu, "Z step…", self.z_step_wanted.emit)
             menu.addSeparator()
             _add_imports(menu, self, entry)
         menu.addSeparator()

@@ -24,6 +24,7 @@ from jsl_napari.ui.docks.project_panel import ProjectPanel
 from jsl_napari.ui.docks.results_panel import ResultsPanel
 from jsl_napari.ui.docks.tool_panel import ToolPanel
 from jsl_napari.ui.docks.training_panel import TrainingPanel
+from jsl_napari.ui.docks.volume_panel import VolumePanel
 from jsl_napari.ui.panel import Panel
 
 if TYPE_CHECKING:
@@ -46,12 +47,14 @@ class MainDock(Panel):
         self.classes, self.tools = ClassPanel(controller), ToolPanel(controller)
         self.training, self.results = TrainingPanel(controller), ResultsPanel(controller)
         self.offer, self.why = Dinov2Offer(controller), self.results.why
+        self.volume = VolumePanel(controller)
         self.inspector: Inspector | None = None
         self.column.setContentsMargins(6, 6, 6, 4)
         self.column.setSpacing(8)
         for widget in (
             self.project,
             self.images,
+            self.volume,
             self.classes,
             self.tools,
             self.training,
@@ -65,6 +68,7 @@ class MainDock(Panel):
             if isinstance(widget, QAbstractButton | QAbstractItemView | QComboBox):
                 widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.classes.picked.connect(self._show_class)
+        self.images.z_step_wanted.connect(self.volume.z_step.ask)
         self.why.toggled.connect(self._set_inspecting)
         self._ticks, self._drains = QTimer(self), QTimer(self)
         self._ticks.timeout.connect(self._tick)

@@ -137,7 +137,11 @@ class TrainingPanel(Panel):
         """What the status line says while no work is under way."""
         session, tool = self.session, self.controller.tools.current
         if self.controller.overlays.suspended:
+            if session.picture is not None and session.picture.is_volume:
+                return "This view does not show the volume. Choose a side to look from."
             return "Planes are labelled one by one. Turn back to the 2D view from above."
+        if self.controller.in_3d and not (session.message or session.stale):
+            return "Drag to turn the volume. Its commonest class is hidden. V turns back, to paint."
         if unfamiliar := warning(session):
             return f"{session.message} {unfamiliar}".strip()
         if session.result is not None and not session.stale and not session.message:
