@@ -135,6 +135,8 @@ def frame_index(index: int | Index, frames: Frames) -> Index:
     try:
         return tuple(range(size)[i] for size, i in zip(frames.counts, given, strict=True))
     except (IndexError, TypeError, ValueError):
+        if frames.volumes and not frames.counts:
+            raise JslError(f"The image is one volume, so it takes no index {index}.") from None
         raise JslError(
             f"There is no {noun} {index} among {noun}s of shape {frames.counts}."
         ) from None

@@ -109,7 +109,8 @@ def train(
     [1, 2]
     """
     chosen = from_keywords(Settings, {"features": features, "seed": seed, **settings})
-    if getattr(labels, "ndim", None) == 2 or isinstance(images, str | PathLike | Stack):
+    bare = getattr(labels, "ndim", None) == 2 or (axes and getattr(images, "ndim", 0) == len(axes))
+    if bare or isinstance(images, str | PathLike | Stack):
         raise JslError(
             "images and labels are lists. Pass one image as [image], [labels], "
             "and folders to train_files."

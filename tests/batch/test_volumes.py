@@ -234,6 +234,15 @@ def test_commands_say_what_they_assume_and_go_by_plane_when_told(capsys):
         assert ("no Z step" in said) == (not more)
 
 
+def test_mistakes_with_volumes_are_named(model, result):
+    with pytest.raises(JslError, match=r"one image as \[image\]"):
+        jsl.train(IMAGE, LABELS, **ZYX)
+    with pytest.raises(JslError, match="one volume, so it takes no index 3"):
+        model.predict(result, edits={3: [jsl.pin(OBJECTS, 2)]})
+    with pytest.raises(JslError, match="edits of a stack by plane"):
+        model.predict(result, edits=[jsl.pin(OBJECTS[5], 2)])
+
+
 def test_a_model_of_planes_is_adapted_plane_by_plane(micrograph_model):
     adapted = jsl.train([IMAGE[3:7]], [LABELS[3:7]], start=micrograph_model, axes="ZYX")
     assert not adapted.volumetric
