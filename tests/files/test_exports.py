@@ -212,6 +212,17 @@ def test_perimeter_of_a_disc(tmp_path, blank, pixel):
     assert float(row["circularity"]) > 0.97
 
 
+@pytest.mark.parametrize("size", [(0.25, 0.5), (3, 1), (2, 0.4, 0.5)])
+def test_each_direction_of_a_border_stands_for_those_nearest_to_it(size):
+    d = len(size)
+    steps = np.array([step for step in np.ndindex((3,) * d) if step > (1,) * d]) - 1
+    lengths = np.linalg.norm(steps * size, axis=1)
+    drawn = np.random.default_rng(0).normal(size=(100_000, d))
+    nearest = np.abs(drawn @ (steps * size).T / lengths).argmax(1)
+    weights = measures._crofton_weights(steps, np.array(size)) * lengths
+    assert weights / weights.sum() == pytest.approx(np.bincount(nearest) / len(drawn), abs=0.005)
+
+
 def test_table_of_volumes_agrees_with_scikit_image(tmp_path):
     random, voxel = np.random.default_rng(0), (1.5, 0.25, 0.5)
     solid = ndimage.gaussian_filter(random.normal(size=(2, 11, 30, 41)), (0, 1, 1.5, 1.5)) > 0.07

@@ -84,9 +84,15 @@ def _crofton_weights(steps: NDArray, size: NDArray) -> NDArray:
     """
     lengths = np.linalg.norm(steps * size, axis=1)
     directions = steps * size / lengths[:, None]
-    cells = SphericalVoronoi(np.vstack([directions, -directions]), threshold=1e-12)
-    shares = cells.calculate_areas()[: len(steps)]
-    return {2: math.pi, 3: 4}[len(size)] * shares / shares.sum() * size.prod() / lengths
+    if len(size) == 2:  # On a circle, SciPy gives the arcs between the points, and not their cells.
+        slope = math.atan2(*size)
+        cells = np.where(
+            steps.all(1), math.pi / 4, np.where(steps[:, 1], slope, math.pi / 2 - slope)
+        )
+    else:
+        sphere = SphericalVoronoi(np.vstack([directions, -directions]), threshold=1e-12)
+        cells = sphere.calculate_areas()[: len(steps)]
+    return {2: math.pi, 3: 4}[len(size)] * cells / cells.sum() * size.prod() / lengths
 
 
 def _sums(labels: Pixels, instances: Pixels, measured: list[Pixels], steps: NDArray) -> NDArray:
