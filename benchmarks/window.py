@@ -1,6 +1,8 @@
 """How fast the real window answers, and its longest stall meanwhile.
 
-    xvfb-run -s "-screen 0 1366x768x24" python -m benchmarks.window [start|click|live|project|large]
+    xvfb-run -s "-screen 0 1366x768x24" python -m benchmarks.window [PART]
+
+The parts are start, click, live, project, large, volume and blocks.
 
 Each time runs from the gesture until the frame that shows its outcome has been drawn. A stall is
 the longest gap between two turns of the event loop. Without a GPU, both include drawing on the CPU.
@@ -24,12 +26,15 @@ import numpy as np
 import tifffile
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 
+from benchmarks import large_volume
 from benchmarks.data import DATA, ROOT
 from benchmarks.large import prepare
 from jsl_napari.files.images.opening import read_image
 from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.document.sparse import SparsePatch
 from jsl_napari.project.storage.preferences import Preferences, write_preferences
+from jsl_napari.synthetic import nuclei_volume
+from jsl_napari.ui.canvas.overlays import STROKES
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.contributions.launch import open_in
 
@@ -225,8 +230,69 @@ def large(folder: Path) -> Iterator[Row]:
     window.viewer.close()
 
 
+def volume(folder: Path) -> Iterator[Row]:
+    image, truth, _ = nuclei_volume(0, (64, 256, 256))
+    metadata = {"axes": "ZYX", "unit": "um", "spacing": 2}
+    tifffile.imwrite(folder / "v.tif", image, imagej=True, resolution=(1, 1), metadata=metadata)
+    window, strokes = Window(folder / "v.tif"), np.zeros_like(truth)
+    session, labels, dims = window.session, window.session.labels, window.viewer.dims
+    strokes[16::16, 20::40] = truth[16::16, 20::40]
+    window.controller.editor.paint(SparsePatch((0, 0, 0), strokes, strokes > 0))
+
+    def learned() -> bool:
+        """Whether the plane in view has the labels of a model that knows every stroke."""
+        shown = labels.previewed or labels.focused
+        latest = shown is not None and shown.task.model is session.project.model
+        return latest and not session.learner.behind
+
+    def stroke(at: int, until: Callable[[], bool]) -> tuple[float, float]:
+        """Paint a line in the plane in view, as napari's brush would, with its true classes."""
+        layer, line = window.controller.overlays.get(STROKES), [*session.view.box]
+        line[max({0, 1} - {session.axis})] = slice(at, at + 1)
+        line[2] = slice(100, 140)
+        where = tuple(np.mgrid[*line].reshape(3, -1))
+        window.rest()
+        return window.timed(lambda: layer.data_setitem(where, truth[where]), until)
+
+    def scroll() -> tuple[float, float]:
+        window.rest()
+        return window.timed(partial(dims.set_current_step, 0, dims.current_step[0] + 1))
+
+    name = "64 x 256 x 256:"
+    yield f"{name} train, until its plane", [window.timed(session.learner.retrain, learned)]
+    window.timed(window.dock.training.live.click)
+    yield f"{name} stroke, until its plane", [stroke(at, learned) for at in range(30, 230, 40)]
+    yield (
+        f"{name} stroke, until the whole",
+        [stroke(at, lambda: not session.stale) for at in (9, 49)],
+    )
+    yield f"{name} scroll", [scroll() for _ in range(9)]
+    yield f"{name} turn", [window.timed(partial(window.dock.volume.side.activated.emit, 1))]
+    yield f"{name} stroke from the front", [stroke(at, learned) for at in (10, 26, 42)]
+    window.viewer.close()
+
+
+def blocks(folder: Path) -> Iterator[Row]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(large_volume.prepare, [512, 1024, 1024], folder).result()
+    window, name = Window(folder / "large.tif"), "512 x 1024 x 1024:"
+    controller, labels, dims = window.controller, window.session.labels, window.viewer.dims
+    yield f"{name} open", [window.opening]
+    yield f"{name} turn", [window.timed(partial(controller.camera.turn, axis)) for axis in (1, 0)]
+    window.timed(partial(controller.camera.close_in_on, (256, 300, 300)))
+    load = partial(controller.opener.load_model, folder / "model.jsl")
+    shown = lambda: bool(labels.previewed or labels.focused)  # noqa: E731
+    yield f"{name} first labels", [window.timed(load, shown)]
+    steps = (partial(dims.set_current_step, 0, z) for z in range(257, 269))
+    yield (
+        f"{name} scroll",
+        [window.timed(step, lambda: not controller.drawing.busy) for step in steps],
+    )
+    window.viewer.close()
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (start, click, live, project, large)}
+    parts = {part.__name__: part for part in (start, click, live, project, large, volume, blocks)}
     if len(sys.argv) == 1:  # Each part has a process of its own, so that its memory is its own.
         print(f"{'':42}{'median ms':>10}{'longest stall ms':>18}{'peak GB':>9}", flush=True)
         for name in parts:
