@@ -102,7 +102,8 @@ def test_a_volume_is_painted_labelled_and_edited_from_every_side(user, tmp_path)
 def test_channels_between_z_and_y_and_times_before_them(user):
     viewer, session = user.viewer, user.session
     pixels = np.stack([np.stack([IMAGE, 255 - IMAGE], 1)] * 2)
-    viewer.add_image(pixels, axis_labels=tuple("tzcyx"), scale=(1, 2, 1, 1, 1))
+    units = "pixel", "um", "pixel", "um", "um"
+    viewer.add_image(pixels, axis_labels=tuple("tzcyx"), scale=(1, 2, 1, 1, 1), units=units)
     user.wait()
     assert not user.dock.volume.z_step.isVisible()
     assert session.picture.aspect == 2
@@ -116,9 +117,11 @@ def test_channels_between_z_and_y_and_times_before_them(user):
     assert sorted(session.project.marks_on(session.entry)) == [
         (time, z) for time in (0, 1) for z in (2, 3, 4)
     ]
-    user.press("N", "V", "V")
-    assert viewer.dims.displayed == (1, 3, 4)
     user.controller.ring((3, 20, 7))
+    user.wait()
+    assert user.layer(MARKER).get_value(np.array([1, 6, 1, 20, 7]), world=True) == 0
+    user.press("V", "V")
+    assert viewer.dims.displayed == (1, 3, 4)
     viewer.add_image(IMAGE[0], name="picture")
     user.wait()
     user.paint("Class 1", (5, 5))

@@ -16,8 +16,8 @@ _FILLED = 0.95
 """The share of the canvas that a fitted image fills, as in napari's own fit."""
 _CLOSE_UP = 400
 """The most pixels across the canvas when it is sent to a place. More context, less detail."""
-_OBLIQUE = (0.8, -0.5, 0.35), (-0.5, -0.85, 0.0)
-"""The direction in which the 3D view first looks, and which way is up: three faces then show."""
+_OBLIQUE = (-0.8, 0.45, -0.35), (0.0, -1.0, 0.0)
+"""Where the 3D view first looks, and which way is up: nearly as from above, but at three faces."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.jobs import EventQueue
 from jsl_napari.project.session.viewport import Overview
-from jsl_napari.ui.canvas.layer_images import LayerImage, axes_of, shown_scale
+from jsl_napari.ui.canvas.layer_images import LayerImage, axes_of, set_scale, shown_scale
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 """One for each channel that gets a layer of its own. With more channels there is a slider."""
@@ -233,7 +233,9 @@ class ProjectLayers:
 def _refill(layer: Image, data: Any, properties: dict[str, Any]) -> None:
     layer.data = data
     layer.contrast_limits_range = properties["contrast_limits"]
-    for name in ("name", "contrast_limits", "axis_labels", "units"):
+    for name in ("name", "contrast_limits", "axis_labels"):
         setattr(layer, name, properties[name])
-    if [*layer.scale] != properties["scale"]:
-        layer.scale = properties["scale"]
+    units = layer.units
+    layer.units = properties["units"]
+    if [*layer.scale] != properties["scale"] or layer.units != units:
+        set_scale(layer, properties["scale"], layer.units)

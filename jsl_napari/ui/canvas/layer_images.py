@@ -107,6 +107,12 @@ def shown_scale(scale: Scale, axes: str) -> tuple[list[float], list[str]]:
     return [sizes.get(axis, 1.0) for axis in axes], [units.get(axis, NO_UNIT) for axis in axes]
 
 
+def set_scale(layer: Layer, steps: Any, units: Sequence[Any]) -> None:
+    """The units go first: napari slices a layer in the old ones until its scale is set."""
+    layer.units = units
+    layer.scale = steps
+
+
 def is_unplaced(layer: Layer) -> bool:
     """Whether the layer has neither a transform nor a unit."""
     corners = np.eye(layer.ndim + 1, layer.ndim)
@@ -236,7 +242,7 @@ class LayerImage:
         if changed is None:
             return None
         for layer in self.layers:
-            layer.scale, layer.units = changed.scale, changed.units
+            set_scale(layer, changed.scale, changed.units)
         self._scales = self._layer_scales()
         self.scale = self._scales[0]
         return self.scale
@@ -254,7 +260,7 @@ class LayerImage:
             for place, (axis, step, unit) in enumerate(wanted):
                 if axis in {"Z", *scale.sizes, *self._scales[0].sizes}:
                     steps[place], units[place] = np.copysign(step, steps[place]), unit
-            layer.scale, layer.units = steps, units
+            set_scale(layer, steps, units)
         self._scales = self._layer_scales()
 
     def use_unit(self, unit: Any) -> None:
@@ -263,8 +269,8 @@ class LayerImage:
             units = [unit if own.is_compatible_with(unit) else own for own in layer.units]
             if units != [*layer.units]:
                 factors = unit_factors(layer, units)
-                layer.scale, layer.translate = layer.scale * factors, layer.translate * factors
-                layer.units = units
+                layer.translate = layer.translate * factors
+                set_scale(layer, layer.scale * factors, units)
                 self._scales = self._layer_scales()
 
     def _layer_scales(self) -> list[Scale]:

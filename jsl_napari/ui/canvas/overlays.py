@@ -20,7 +20,7 @@ from psygnal import Signal
 from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.sparse import flat
-from jsl_napari.ui.canvas.layer_images import Placement
+from jsl_napari.ui.canvas.layer_images import Placement, set_scale
 
 _NARROW = np.iinfo(np.int16).max
 """Labels below this fit 16 bits, which napari draws without compiling anything."""
@@ -352,7 +352,9 @@ class Overlays:
             own["scale"], own["translate"], rotate=own["rotate"], shear=own["shear"]
         )
         own["translate"] = to_world(start + (steps - 1) / 2)
-        own["scale"] = own["scale"] * steps
+        scale, units = own.pop("scale") * steps, own.pop("units")
+        if not np.array_equal(layer.scale, scale) or layer.units != units:
+            set_scale(layer, scale, units)
         for name, value in own.items():
             now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
             if not np.array_equal(now, value):

@@ -38,6 +38,7 @@ from jsl_napari.ui.canvas.layer_images import (
     letter_of,
     origin_of,
     scale_of,
+    set_scale,
     stack_of,
 )
 from jsl_napari.ui.napari_compat import read_as_napari
@@ -192,8 +193,7 @@ class UserLayers:
                 fits = shape in (stack.shape, (*stack.planes, *stack.shape))
                 if fits and stack.path is not None and stack.spacing and is_unplaced(layer):
                     axes = [*source.plane_axes, -2, -1][-layer.ndim :]
-                    layer.scale = image.scale[axes]
-                    layer.units = [image.units[axis] for axis in axes]
+                    set_scale(layer, image.scale[axes], [image.units[axis] for axis in axes])
 
     def show_only(self, shown: LayerImage | None) -> None:
         """Hide the layers of every other image."""

@@ -225,8 +225,9 @@ def state_of(entry: Entry, project: ProjectDocument, unfamiliar: bool) -> str:
         return _UNFAMILIAR
     if project.is_exported(entry):
         return "labelled"
-    planes = len(project.marks_on(entry))
-    return "new" if not planes else f"{planes} painted" if entry.stack.planes else "painted"
+    if not (painted := project.pictures_of(entry, marked=True)):
+        return "new"
+    return f"{len(painted)} painted" if painted[0].index else "painted"
 
 
 def shortened(names: list[str]) -> list[str]:
