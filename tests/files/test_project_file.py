@@ -51,6 +51,7 @@ def test_a_project_of_format_1_is_whole_after_it_is_saved_in_the_present_format(
     assert after.parts.keys() == before.parts.keys()
     assert after.record.classes == before.record.classes
     assert not after.problems
+    assert after.project.settings.planes
     assert [entry.stack.spacing for entry in after.project.entries] == [(0.5, 0.5)] * 2
     assert not any(entry.missing for entry in after.project.entries)
 
@@ -66,6 +67,20 @@ def test_a_project_of_format_2_opens_with_its_sizes_and_outputs():
     assert project.marks_on(second)[0,].strokes[:, :].sum() == 2 * 20
     assert len(second.fingerprints) == 2
     assert is_same(second, second.stack)
+
+
+def test_a_project_of_format_3_opens_with_its_objects_whole():
+    project = read_project(Path(__file__).parents[1] / "data" / "project-3").project
+    (volume,) = project.pictures_of(project.entries[0])
+    assert (project.unread, volume.shape, volume.aspect) == ([], (4, 8, 10), 2.5)
+    marks = project.state.marks_of(volume)
+    assert marks.clicks == (((3, 7, 9), 2),)
+    assert np.argwhere(marks.strokes[:, :, :] == 1).tolist() == [[z, 0, 0] for z in range(4)]
+    assert [(edit.class_id, edit.region.box) for edit in marks.edits] == [
+        (2, np.s_[0:3, 2:5, 2:6]),
+        (None, np.s_[2:4, 5:8, 0:3]),
+        (1, np.s_[2:3, 0:2, 7:10]),
+    ]
 
 
 def test_a_newer_format_and_a_path_out_of_the_folder_are_refused(stored):

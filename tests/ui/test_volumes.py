@@ -91,12 +91,14 @@ def test_a_volume_is_painted_labelled_and_edited_from_every_side(user, tmp_path)
     user.layer(LABELS).save(str(tmp_path / "labels.ome.tif"))
     assert_array_equal(tifffile.imread(tmp_path / "labels.ome.tif"), session.result.labels)
 
-    user.press("V")
+    user.press("V", "P")
     user.click(volume.in_3d)
     user.wait()
     assert_array_equal(user.layer(STROKES).data, painted[session.plane.z])
     assert user.layer(LABELS).data.shape == TRUTH.shape[1:]
     assert user.layer(STROKES).visible
+    assert viewer.layers.selection.active is user.layer(STROKES)
+    assert user.layer(STROKES).mode == "paint"
 
 
 def test_channels_between_z_and_y_and_times_before_them(user):

@@ -290,7 +290,7 @@ def activity(session: Session) -> tuple[str, int, int] | None:
         text = "Labelling the plane in view"
     stale = "The labels are out of date. " * session.stale
     if job is session.labels.jobs.job and session.labels.previewed:
-        stale = "The plane in view has a first labelling. "
+        stale = "This plane has its first labels. "
     return f"{stale}{text}… {NOTICE * job.compiling}".strip(), done, total
 
 

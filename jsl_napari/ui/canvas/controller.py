@@ -166,7 +166,8 @@ class Controller:
         if old and camera and camera.axes < len(old.box) and not camera.facing:
             camera.turn(0)  # Only a volume has other sides.
         self._look()
-        if self._entry is not last:  # A new layer has become the active one, in the brush's place.
+        switched = old and camera and camera.axes != len(old.box)
+        if self._entry is not last or switched:  # A new layer has taken the brush's place.
             own = project is self.session.library.own
             has_classes = own or any(c.name for c in project.classes)  # Or a model brings them.
             starting = project.model is None and not project.state.marks and has_classes

@@ -20,12 +20,18 @@ class Dinov2Offer(Panel):
         self.decline = button("No thanks", tip, lambda: choice.answer(False))
         self.column.addWidget(paragraph(_TEXT))
         self.add_row(self.accept, self.decline, equal=True)
+        self._held = False
         self.hide()
         self.listen(choice.changed, self._show_state)
+
+    def hold(self, held: bool) -> None:
+        """Wait while the dock asks something else: a small screen has room for one question."""
+        self._held = held
+        self._show_state()
 
     def _accept(self) -> None:
         self.session.dinov2.answer(True)
         self.session.learner.go_on()
 
     def _show_state(self) -> None:
-        self.setVisible(self.session.dinov2.offered)
+        self.setVisible(self.session.dinov2.offered and not self._held)

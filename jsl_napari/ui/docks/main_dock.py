@@ -69,6 +69,7 @@ class MainDock(Panel):
                 widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.classes.picked.connect(self._show_class)
         self.images.z_step_wanted.connect(self.volume.z_step.ask)
+        self.volume.z_step.asking.connect(self.offer.hold)
         self.why.toggled.connect(self._set_inspecting)
         self._ticks, self._drains = QTimer(self), QTimer(self)
         self._ticks.timeout.connect(self._tick)

@@ -4,11 +4,13 @@ import math
 from dataclasses import replace
 from weakref import WeakSet
 
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QLineEdit
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.scale import Scale, parse_pixel_size
 from jsl_napari.project.document.entries import Entry, with_aspect
+from jsl_napari.project.session.viewport import is_shown_whole
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import STROKES
 from jsl_napari.ui.controls import ask, button, chooser, paragraph, tooltip
@@ -36,12 +38,18 @@ class VolumePanel(Panel):
         self.side = chooser("Look along Z, Y or X, or at the whole volume (V goes through them)")
         self.side.addItems(list(_SIDES))
         self.side.activated.connect(self._turn)
-        self.shortcut("V", lambda: self._turn((self.side.currentIndex() + 1) % len(_SIDES)))
+        self.shortcut("V", lambda: self._turn((self.side.currentIndex() + 1) % self._sides))
         self.z_step = ZStepQuestion(controller)
         self.add_row(self.in_3d, self.side, self.ball, stretch=1)
         self.column.addWidget(self.z_step)
         self.hide()
         self.listen(controller.ticked, self._show_state)
+
+    @property
+    def _sides(self) -> int:
+        """How many of the `_SIDES` there are. For the 3D view, napari reads all of a volume."""
+        picture = self.session.picture
+        return len(_SIDES) - (picture is not None and not is_shown_whole(picture.shape))
 
     def _show_state(self) -> None:
         """Follow the project, and napari's own buttons for the view and the brush."""
@@ -70,7 +78,9 @@ class VolumePanel(Panel):
         project.configure(settings, project.channels)
 
     def _turn(self, index: int) -> None:
-        if (camera := self.controller.images.any_camera) and camera.axes == 3:
+        if index >= self._sides:
+            self.session.complain("This volume is too large for the 3D view.")
+        elif (camera := self.controller.images.any_camera) and camera.axes == 3:
             camera.turn(list(_SIDES.values())[index])
             self.controller.tick()
 
@@ -81,6 +91,8 @@ class VolumePanel(Panel):
 
 class ZStepQuestion(Panel):
     """Asks how far apart the planes of a stack are, if it does not say. Nothing waits for that."""
+
+    asking = Signal(bool)
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -109,12 +121,13 @@ class ZStepQuestion(Panel):
 
     def _show_state(self) -> None:
         entry, in_3d = self.session.entry, self.session.project.learns_in_3d
-        if entry is None or entry.missing or not entry.stack.has_depth:
-            self.hide()
-            return
-        lacking = in_3d and entry.stack.scale.aspect is None and entry not in self._unwanted
-        self.setVisible(lacking or entry is self._asked)
-        sized = entry.stack.spacing is not None
+        wanted = False
+        if entry is not None and entry.stack.has_depth and not entry.missing:
+            lacking = in_3d and entry.stack.scale.aspect is None and entry not in self._unwanted
+            wanted = lacking or entry is self._asked
+        self.asking.emit(wanted)
+        self.setVisible(wanted)
+        sized = entry is not None and entry.stack.spacing is not None
         self.question.setText(f"How {'far' if sized else 'many pixels'} apart are the planes?")
         self.text.setPlaceholderText("such as 2 µm" if sized else "such as 3.5")
 
