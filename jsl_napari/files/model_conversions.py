@@ -103,10 +103,8 @@ def _from_3(document: Tree) -> None:
 
 def _from_4(document: Tree) -> None:
     """Format 4 knew no volumes, and took the planes of a stack one by one."""
-    document["constants"] = document["constants"] | {
-        "volume_octaves": [1, 2, 3, 4],
-        "volume_features": ["value", "slope", "three curvatures", "energies"],
-    }
+    volume = {"volume_features": ["value", "slope", "three curvatures", "energies"]}
+    document["constants"] = document["constants"] | volume
     model = document["model"]
     model["settings"]["planes"] = True
     model["features"]["preprocessor"]["scaling"] |= {"volumetric": False, "aspect": None}

@@ -16,7 +16,7 @@ from jsl_napari.backend.brf.rounds import RandomField, Round
 from jsl_napari.backend.core.channels import ChannelChoice
 from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.labels import Classes
-from jsl_napari.backend.features import filters, regions, textons, volume_filters
+from jsl_napari.backend.features import filters, regions, textons
 from jsl_napari.backend.features.exposure import Profile
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.normalisation import Preprocessor, Tolerances
@@ -90,7 +90,6 @@ CONSTANTS: dict[str, Any] = {
     "stride": STRIDE,
     "scales": [*filters.SCALES],
     "pixel_features": ["value", "slope", "greater curvature", "lesser curvature", "energies"],
-    "volume_octaves": [*volume_filters.OCTAVES],
     "volume_features": ["value", "slope", "three curvatures", "energies"],
     "region_features": ["moments", "orientations", "patterns", "textons", "position", "tokens"],
     "orientations": regions.ORIENTATIONS,

@@ -142,7 +142,12 @@ def _cut_for_thin_classes(pixels: NetworkCandidate, coarse: Floats, fine: Floats
 
 
 def _fit_stack(
-    samples: Samples, kinds: list[Reads], limits: list[ScaleLimit], seed: int, effort: float
+    samples: Samples,
+    kinds: list[Reads],
+    limits: list[ScaleLimit],
+    seed: int,
+    effort: float,
+    shares: Floats | None = None,
 ) -> Work[Stack]:
     """Fit a network of each of the `kinds`, with `effort` times the usual steps, and weigh them."""
     classes = samples.y.shape[1]
@@ -151,7 +156,7 @@ def _fit_stack(
     for kind in kinds:
         yield Snapshot("Weighing features", len(fitted), len(kinds))
         own = limits if kind == "pixels" else ()
-        fitted[kind] = fit_ensemble(kind, samples, odds, seed, own, effort)
+        fitted[kind] = fit_ensemble(kind, samples, odds, seed, own, effort, shares)
     rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_SCORED + 1)
     if "levels" in fitted:
         rivals: tuple[Reads, Reads] = "levels", "voxels" if "voxels" in fitted else "pixels"
@@ -199,6 +204,7 @@ def stack_learners(
     samples = weigh_strokes(samples, beliefs, stack.likelihood)
     if most:
         kinds = [candidate.reads for candidate in stack.candidates]
-        uneven = samples.with_shares(estimated_shares(stack.likelihood) ** _SHARES_POWER)
-        stack = yield from _fit_stack(uneven, kinds, limits, seed, 1)
+        shares = estimated_shares(stack.likelihood)
+        uneven, volumes = samples.with_shares(shares**_SHARES_POWER), "voxels" in samples.columns
+        stack = yield from _fit_stack(uneven, kinds, limits, seed, 1, shares if volumes else None)
     return samples.with_shares(estimated_shares(stack.likelihood)), _weightiest(stack, most)

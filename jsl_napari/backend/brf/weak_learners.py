@@ -10,6 +10,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
+from jsl_napari.backend.brf.outliers import outlier_weights
 from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.brf.scale_limits import ScaleLimit, unlimited
@@ -35,6 +36,8 @@ and the most that are kept. Faint cues, such as the difference of two filters, t
 noise of training."""
 _DRAWN = 20_000
 """From strokes: the samples that are drawn by weight, for a network to be fitted to."""
+_COMPARED = 1200
+"""The most samples that unlabelled nodes are compared with, to find outliers."""
 _BATCH = 4096
 """The nodes that a thread evaluates at a time."""
 _ENOUGH_PLACES, _ENOUGH_STROKES, _COARSE_PENALTY = 250, 48, 5
@@ -118,6 +121,8 @@ def _recipe(reads: Reads, samples: Samples) -> Recipe:
             return Recipe(units, steps, 1.8 if strokes else 0.8, rate=0.004)
         return Recipe(units, steps, 0.6, rate=0.015) if strokes else Recipe(units, steps, 0.4)
     noise = float(np.clip(4 / root**0.5, 0.1, 0.55))
+    if strokes and reads == "voxels":  # Smoothing along Z has taken out much of their own noise.
+        return Recipe(32, int(np.clip(36 * root, 480, 2400)), noise / 2, rate=0.012)
     if strokes:
         return Recipe(32, int(np.clip(18 * root, 240, 1200)), noise, rate=0.012)
     return Recipe(24, int(np.clip(8 * root, 150, 1200)), noise, rate=0.02)
@@ -173,10 +178,13 @@ def _fit_on(
 class _Whitened:
     """The labelled rows of a group of features, as partly whitened principal components.
 
-    Each feature is first divided by its spread, or by `least` if that is greater.
+    Each feature is first divided by its spread, or by `least` if that is greater. Given the (K,)
+    `shares` of the classes, `outliers` are added to the rows.
     """
 
-    def __init__(self, reads: Reads, samples: Samples, least: Floats) -> None:
+    def __init__(
+        self, reads: Reads, samples: Samples, least: Floats, shares: Floats | None
+    ) -> None:
         columns, (power, most) = slice(*samples.columns[reads]), _WHITENING[reads]
         if reads in ON_GRID:
             self._rows, nodes, x = samples.places, samples.regions, samples.regions[samples.places]
@@ -191,10 +199,25 @@ class _Whitened:
         scales *= np.sqrt(min(len(scales), variances.sum()) / max(variances @ scales**2, 1e-9))
         self._basis = np.asarray(gain[:, None] * axes * scales, np.float32)
         self._components = multiply(x[:, columns] - self._centre, self._basis).copy()
+        self._outliers, self._commonest = np.empty(0, int), np.zeros(samples.y.shape[1], np.float32)
+        if shares is not None and samples.gesture is not None:
+            others = (nodes[samples.anywhere, columns] - self._centre) @ self._basis
+            few = np.arange(0, len(samples.y), len(samples.y) // _COMPARED + 1)
+            own = np.searchsorted(self._rows, samples.node[few] if reads in ON_GRID else few)
+            labelled = self._components[own], samples.y[few].argmax(1), samples.gesture[few]
+            totals = np.cumsum(outlier_weights(*labelled, others, shares)) * _DRAWN
+            self._outliers = len(x) + np.searchsorted(totals, np.arange(int(totals[-1])) + 0.5)
+            self._components, self._commonest[shares.argmax()] = (
+                np.vstack([self._components, others]),
+                1,
+            )
 
     def fit(self, rows: Ints, targets: Targets, recipe: Recipe, seed: int) -> Network:
         """A network that is fitted to the components, and takes the features as they are."""
-        given = self._components, np.searchsorted(self._rows, rows), *targets
+        rows, more = np.r_[np.searchsorted(self._rows, rows), self._outliers], len(self._outliers)
+        odds, y, weight = (np.resize(own, (len(rows), *own.shape[1:])) for own in targets)
+        y[len(rows) - more :] = self._commonest
+        given = self._components, rows, odds, y, weight
         net = fit_network(*given, replace(recipe, standardise=False), seed)
         hidden = self._basis @ net.hidden
         return replace(net, hidden=hidden, shift=net.shift - self._centre @ hidden)
@@ -215,11 +238,13 @@ def fit_ensemble(
     seed: int,
     limits: Sequence[ScaleLimit] = (),
     effort: float = 1,
+    shares: Floats | None = None,
 ) -> NetworkCandidate:
     """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`.
 
     `odds` is (folds, S, K). The classes of each of the `limits` get hidden units of their own,
-    which read only that limit's columns. `effort` scales the number of steps.
+    which read only that limit's columns. `effort` scales the number of steps. Given the (K,)
+    `shares` of the classes, outliers are taught as the commonest.
     """
     recipe, masks = _recipe(reads, samples), samples.training_masks
     recipe = replace(recipe, steps=int(recipe.steps * effort))
@@ -229,7 +254,7 @@ def fit_ensemble(
     screening = reads != "tokens" and len(range(*samples.columns["pixels"])) > _FEW_FILTERS
     x, strokes = table[:, columns], samples.gesture is not None
     whiten = strokes and reads in _WHITENING and not screening
-    whitened = _Whitened(reads, samples, least) if whiten else None
+    whitened = _Whitened(reads, samples, least, shares) if whiten else None
 
     def limited(limit: ScaleLimit, rows: Ints, targets: Targets, seed: int) -> Network:
         stretch, steps = max(_GAP / limit.gap, 1), max(recipe.steps, 300)

@@ -34,7 +34,7 @@ from jsl_napari.backend.features.planes import zoomed
 from jsl_napari.backend.features.regions import region_features
 from jsl_napari.backend.features.tables import ON_GRID, Features, Reads
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
-from jsl_napari.backend.features.volume_filters import OCTAVES, volume_bank
+from jsl_napari.backend.features.volume_filters import volume_bank
 
 TEXTON_IMAGES, _TEXTON_WINDOWS, _WINDOWS_EACH = 60, 6000, 300
 """Textons are learned from at most so many images, and from at least so many windows, in all and
@@ -196,7 +196,7 @@ class Extractor:
             for columns in smoothed_columns(
                 len(self.preprocessor.profiles), self.preprocessor.channels == 3
             )
-            for group in volume_bank({octave: maps[columns[octave]] for octave in OCTAVES}, grid)
+            for group in volume_bank([maps[column] for column in columns], grid)
         ]
         scales = [scale for own, _ in bank for scale in own]
         columns = {

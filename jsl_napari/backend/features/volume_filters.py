@@ -13,8 +13,6 @@ from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.features.filters import SCALES, shrink
 
-OCTAVES = 1, 2, 3, 4
-"""The octaves of `SCALES` that are taken in 3D. Part of the model format."""
 _TEXTURED = 2
 """Up to this octave, there are texture energies too."""
 _CUBIC = (
@@ -93,13 +91,13 @@ def _thinned(planes: Floats, factor: int) -> Floats:
     return resized_along_z(planes, len(planes) // factor)
 
 
-def volume_bank(levels: dict[int, Floats], grid: Grid) -> list[tuple[list[float], Floats]]:
+def volume_bank(levels: list[Floats], grid: Grid) -> list[tuple[list[float], Floats]]:
     """Groups of (C, d, h, w) responses, each with the scales of its C filters.
 
-    `levels` has the (Z, h, w) stack of the planes' `scale_space` at each of `OCTAVES`.
+    `levels` has the (Z, h, w) stack of the planes' `scale_space` at each octave.
     """
     bank = []
-    for octave, planes in levels.items():
+    for octave, planes in enumerate(levels):
         scale, pixels = SCALES[octave], 2 ** max(octave - 1, 0)
         factor = grid.planes_in(pixels)
         # A mean over `factor` planes has done some of the smoothing.
