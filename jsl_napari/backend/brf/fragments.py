@@ -14,7 +14,7 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.threads import cached_property, kernel
+from jsl_napari.backend.core.threads import cached_property, in_threads, kernel
 
 THRESHOLDS = np.array([0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.9], np.float32)
 """Where a stump may cut a fragment's response, which lies between 0 and 1. They are closer near 0,
@@ -45,8 +45,8 @@ def _ring_size(axes: int) -> int:
 
 
 @kernel
-def _box_means(values: Floats, boxes: Ints, radius: int) -> Floats:
-    """The mean in each box around each node, by a summed-area table: (rows, columns, boxes, K)."""
+def _box_means(values: Floats, boxes: Ints, radius: int, cells: Ints, out: Floats) -> None:
+    """Fill some `cells` of (rows, columns, cells, K) `out` with the means in their boxes."""
     rows, columns, depth = values.shape
     table = np.zeros((rows + 2 * radius + 1, (columns + 2 * radius + 1) * depth))
     for y in range(rows + 2 * radius):
@@ -57,7 +57,6 @@ def _box_means(values: Floats, boxes: Ints, radius: int) -> Floats:
             for k in range(depth):
                 running[k] += source[here, k]
                 table[y + 1, at + k] = table[y, at + k] + running[k]
-    out = np.empty((rows, columns, len(boxes), depth), np.float32)
     line = np.empty(columns * depth, np.float32)
     for y in range(rows):
         for cell in range(len(boxes)):
@@ -69,8 +68,7 @@ def _box_means(values: Floats, boxes: Ints, radius: int) -> Floats:
                 line[i] = (a[i] - b[i] - c[i] + d[i]) * share
             for x in range(columns):
                 for k in range(depth):
-                    out[y, x, cell, k] = line[x * depth + k]
-    return out
+                    out[y, x, cells[cell], k] = line[x * depth + k]
 
 
 def cell_means(values: Floats, rings: int, axes: int = 2) -> Floats:
@@ -79,17 +77,25 @@ def cell_means(values: Floats, rings: int, axes: int = 2) -> Floats:
     Past the edge the nearest node repeats, since zeros would tell a node where it lies.
     """
     layers = np.ascontiguousarray(values, np.float32).reshape(-1, *values.shape[-3:])
-    boxes, radius = cell_boxes(rings, axes), 2**rings - 1
-    if axes == 2:
-        means = _box_means(layers[0], boxes, radius)
-        return means.reshape(-1, len(boxes) * values.shape[-1])
+    boxes = cell_boxes(rings, axes)
+    if axes == 2:  # A picture's cells are one layer deep.
+        boxes = np.insert(boxes, (0, 2), (0, 1), 1)
     means = np.empty((*layers.shape[:3], len(boxes), layers.shape[3]), np.float32)
-    for start, stop in np.unique(boxes[:, ::3], axis=0):
-        cells = np.flatnonzero((boxes[:, ::3] == (start, stop)).all(1))
-        flat = np.ascontiguousarray(boxes[cells][:, [1, 2, 4, 5]])
-        for z, out in enumerate(means):
+    spans, flat = np.unique(boxes[:, ::3], axis=0, return_inverse=True), boxes[:, [1, 2, 4, 5]]
+
+    def fill(z: int) -> None:
+        for n, (start, stop) in enumerate(spans[0]):
+            cells = np.flatnonzero(spans[1] == n)
             spanned = layers.take(np.arange(z + start, z + stop), 0, mode="clip").mean(0)
-            out[:, :, cells] = _box_means(spanned, flat, radius)
+            _box_means(
+                spanned,
+                np.ascontiguousarray(flat[cells]),
+                np.abs(flat[cells]).max(),
+                cells,
+                means[z],
+            )
+
+    list(in_threads(fill, range(len(layers))))
     return means.reshape(-1, len(boxes) * values.shape[-1])
 
 

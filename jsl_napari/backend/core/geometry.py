@@ -5,7 +5,7 @@ a voxel's size along each of those axes: (1, 1), or (aspect, 1, 1). Planes are w
 picture, and then one pass runs along Z.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import cv2
@@ -18,6 +18,8 @@ Voxel: TypeAlias = tuple[float, ...]
 
 _LEAST_SIGMA = 0.25
 """A narrower Gaussian, in planes, gives its neighbours under 0.1% and is left out."""
+_AT_ONCE = 2**18
+"""About how many voxels a thread takes at a time. Fewer would not be worth handing over."""
 _DEEPEST = 1000
 """The greatest depth that is told, in pixels."""
 
@@ -33,6 +35,13 @@ def as_volume(values: Array) -> Array:
     return values.reshape(volume_shape(values.shape))
 
 
+def _each_plane(call: Callable[[int], object], planes: Array) -> None:
+    """Call a function with the number of each plane, on all cores."""
+    count, each = len(planes), _AT_ONCE // max(planes[0].size, 1) + 1
+    parts = [range(start, min(start + each, count)) for start in range(0, count, each)]
+    list(in_threads(lambda part: [*map(call, part)], parts))
+
+
 def smoothed_along_z(planes: Floats, sigma: float) -> Floats:
     """Gaussian smoothing along the first axis alone, by `sigma` planes, with mirrored ends."""
     if len(planes) == 1 or sigma < _LEAST_SIGMA:
@@ -40,8 +49,11 @@ def smoothed_along_z(planes: Floats, sigma: float) -> Floats:
     weights = cv2.getGaussianKernel(2 * int(3 * sigma + 0.5) + 1, sigma, cv2.CV_32F).ravel()
     reach, rows = len(weights) // 2, np.ascontiguousarray(planes).reshape(len(planes), -1)
     sources, out = np.pad(np.arange(len(rows)), reach, "symmetric"), np.empty_like(rows)
-    for z, target in enumerate(out):
-        _weighted_sum(rows, sources[z : z + len(weights)], weights, target)
+
+    def fill(z: int) -> None:
+        _weighted_sum(rows, sources[z : z + len(weights)], weights, out[z])
+
+    _each_plane(fill, out)
     return out.reshape(planes.shape)
 
 
@@ -60,8 +72,7 @@ def smoothed(values: Floats, sigma: float, voxel: Voxel) -> Floats:
     """Gaussian smoothing of a map by `sigma` pixels. Any further, last axis holds channels."""
     planes = values if len(voxel) == 3 else values[None]
     out = np.empty(planes.shape, np.float32)
-    for plane, target in zip(planes, out, strict=True):
-        cv2.GaussianBlur(plane, (0, 0), sigma, target)
+    _each_plane(lambda z: cv2.GaussianBlur(planes[z], (0, 0), sigma, out[z]), out)
     return smoothed_along_z(out, sigma / voxel[0]).reshape(values.shape)
 
 
@@ -69,12 +80,15 @@ def depths(mask: Bools, voxel: Voxel) -> Floats:
     """Each voxel's distance in pixels from the nearest that is not in the mask, within 2%."""
     planes = as_volume(np.ascontiguousarray(mask)).view(np.uint8)
     flat = np.empty(planes.shape, np.float32)
-    for plane, target in zip(planes, flat, strict=True):
-        np.minimum(cv2.distanceTransform(plane, cv2.DIST_L2, 5), _DEEPEST, out=target)
+
+    def fill(z: int) -> None:
+        np.minimum(cv2.distanceTransform(planes[z], cv2.DIST_L2, 5), _DEEPEST, out=flat[z])
+
+    _each_plane(fill, flat)
     if len(flat) == 1:
         return flat.reshape(mask.shape)
     out = np.empty_like(flat)
-    list(in_threads(lambda z: _nearest_along_z(flat, z, float(voxel[0]), out[z]), range(len(out))))
+    _each_plane(lambda z: _nearest_along_z(flat, z, float(voxel[0]), out[z]), out)
     return out
 
 

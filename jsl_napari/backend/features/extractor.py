@@ -1,13 +1,13 @@
 """The fitted extractor, which computes all the features of one picture or volume.
 
 Each plane gives region features (`regions`, `textons`, position and `dinov2`) and the flat filter
-bank (`filters`). In a volume, the first are pooled over the planes of each cell, and the second
-lead on to `volume_filters`. `Features.columns` names the columns that each kind of weak learner
-reads. A new feature is appended in `Extractor._compute`, and named in the model schema's CONSTANTS.
+bank (`filters`). `volumes` puts a volume's planes together. `Features.columns` names the columns
+that each kind of weak learner reads. A new feature is appended in `Extractor._compute`, and named in the model schema's CONSTANTS.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from itertools import groupby
 from types import ModuleType
@@ -17,38 +17,24 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Bools, Floats
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.geometry import resized_along_z, smoothed_along_z
 from jsl_napari.backend.core.grid import STRIDE, Grid
-from jsl_napari.backend.core.pixels import CHUNK_SIDE, Crop, Pixels, PlaneOf, extent, read
+from jsl_napari.backend.core.pixels import CHUNK_SIDE, Crop, Pixels, PlaneOf, extent
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import in_threads, run_in_parallel
 from jsl_napari.backend.features.filters import (
-    SCALES,
     filter_bank,
     scale_space,
     shrink,
-    smoothed_columns,
 )
 from jsl_napari.backend.features.normalisation import Calibration, Planes, Preprocessor
-from jsl_napari.backend.features.planes import zoomed
 from jsl_napari.backend.features.regions import region_features
-from jsl_napari.backend.features.tables import ON_GRID, Features, Reads
+from jsl_napari.backend.features.tables import Features, Reads
 from jsl_napari.backend.features.textons import learn_textons, sample_windows, texton_features
-from jsl_napari.backend.features.volume_filters import volume_bank
+from jsl_napari.backend.features.volumes import volume_features
 
 TEXTON_IMAGES, _TEXTON_WINDOWS, _WINDOWS_EACH = 60, 6000, 300
 """Textons are learned from at most so many images, and from at least so many windows, in all and
 from each image. These bound the time of k-means."""
-_POOLED, _POOLED_TOKENS, _POOL = 2, 1, 0.6
-"""The most planes of a cell on which region features are measured, without DINOv2 and with it; and
-the sigma in cells by which they are then smoothed along Z. Stored models depend on them."""
-
-
-def _pooled_planes(cell: slice, most: int) -> list[int]:
-    """Evenly spread planes among those of a cell."""
-    depth = cell.stop - cell.start
-    count = min(depth, most)
-    return [cell.start + (2 * i + 1) * depth // (2 * count) for i in range(count)]
 
 
 def _padded_to_cells(planes: Planes) -> list[list[Floats]]:
@@ -158,62 +144,12 @@ class Extractor:
     def __call__(self, image: Pixels, calibration: Calibration | None = None) -> Features:
         """The features of an image, or of a window of a larger one with its `calibration`."""
         calibration = calibration or self.preprocessor.calibration(image)
-        if self.preprocessor.scaling.volumetric:
-            return self._of_volume(image, calibration)
-        return self._of_plane(image, calibration)
+        if not self.preprocessor.scaling.volumetric:
+            return self._of_plane(calibration, image, True)
+        of_plane = partial(self._of_plane, calibration)
+        return volume_features(image, calibration.zoom, self.preprocessor, of_plane, self.dinov2)
 
-    def _of_volume(self, image: Pixels, calibration: Calibration) -> Features:
-        """The features of a volume, or of a picture as a volume of one plane."""
-        shape, aspect = zoomed(extent(image), calibration.zoom), self.preprocessor.scaling.step
-        planes = resized_along_z(read(image), shape[0]) if len(shape) == 3 else [read(image)]
-        grid = Grid((len(planes), *shape[-2:]), aspect)
-        cells = Box.whole(grid.shape, 1).split(grid.strides[:1])
-        pooled = [
-            _pooled_planes(cell[0], _POOLED_TOKENS if self.dinov2 else _POOLED) for cell in cells
-        ]
-        first = self._of_plane(planes[pooled[0][0]], calibration)
-        appearance = np.empty((len(planes), *first.appearance.shape), np.float32)
-        flat = [np.empty((len(g), len(planes), *g.shape[2:]), np.float32) for g in first.responses]
-        measured = {z for own in pooled for z in own}
-
-        def measure(z: int) -> Floats:
-            own = (
-                first
-                if z == pooled[0][0]
-                else self._of_plane(planes[z], calibration, z in measured)
-            )
-            appearance[z] = own.appearance
-            for stack, group in zip(flat, own.responses, strict=True):
-                stack[:, z] = group[:, 0]
-            return own.nodes
-
-        nodes = [*in_threads(measure, range(len(planes)))]
-        layers = np.array([np.mean([nodes[z] for z in own], 0) for own in pooled])
-        layers = smoothed_along_z(layers, _POOL * STRIDE / (grid.strides[0] * aspect))
-        maps = [response for group in flat for response in group]
-        bank = [
-            group
-            for columns in smoothed_columns(
-                len(self.preprocessor.profiles), self.preprocessor.channels == 3
-            )
-            for group in volume_bank([maps[column] for column in columns], grid)
-        ]
-        scales = [scale for own, _ in bank for scale in own]
-        columns = {
-            kind: (start, stop) if kind in ON_GRID else (start + len(scales), stop + len(scales))
-            for kind, (start, stop) in first.columns.items()
-        }
-        columns |= {
-            "voxels": (0, columns["pixels"][1]),
-            "levels": (0, columns["levels"][1]),
-        }
-        appearance = smoothed_along_z(appearance, SCALES[0] / aspect)
-        if len(shape) == 2:
-            layers, appearance = layers[0], appearance[0]
-        responses = (*(group for _, group in bank), *flat)
-        return Features(layers, responses, appearance, columns, (*scales, *first.scales), aspect)
-
-    def _of_plane(self, image: Pixels, calibration: Calibration, regions: bool = True) -> Features:
+    def _of_plane(self, calibration: Calibration, image: Pixels, regions: bool) -> Features:
         """The flat features of one plane. Without `regions`, its nodes have no columns."""
         planes = self.preprocessor.planes(image, calibration)
         features = self._compute(planes, regions)

@@ -4,6 +4,7 @@ NaN and hot pixels are replaced on the way. Scenes are resized to one area, and 
 to one pixel size.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
@@ -113,6 +114,15 @@ def _without_hot_pixels(values: Floats, limits: Limits) -> Floats:
     return values
 
 
+def check_size(shape: tuple[int, ...]) -> None:
+    """Refuse a picture or a volume that is too large to be analysed in one piece."""
+    if math.prod(shape) > MAX_PIXELS:
+        raise JslError(
+            f"The image has {' x '.join(map(str, shape))} pixels, and at most {MAX_PIXELS // 10**6} "
+            "megapixels are analysed in one piece. Look at it part by part."
+        )
+
+
 def working_planes(
     image: Pixels, channels: int, limits: Limits, shape: tuple[int, ...]
 ) -> tuple[list[Floats], list[Floats]]:
@@ -121,11 +131,7 @@ def working_planes(
     Values stay in the image's own units. Three channels become brightness and two colour planes.
     """
     height, width = shape
-    if height * width > MAX_PIXELS:
-        raise JslError(
-            f"The image has {height} x {width} pixels, and at most {MAX_PIXELS // 10**6} "
-            "megapixels are analysed in one piece. Look at it part by part."
-        )
+    check_size(shape)
     # A far larger image is shrunk band by band first, to spare memory.
     bands, factor = [], max(min(image.shape[0] // height, image.shape[1] // width, 64) // 2, 1)
     rows = image.shape[0] if factor == 1 else 16 * factor

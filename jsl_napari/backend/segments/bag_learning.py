@@ -91,13 +91,14 @@ def stroke_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | No
     """From strokes, which tell an object's class but not its outline.
 
     A stroke that the beliefs agree with stands for the whole part that it lies on; any other, for
-    its own superpixels. Where `objects` is not 0, it gives the outline.
+    its own superpixels. Where `objects` is not 0, it gives the outline. In a volume, strokes touch too few
+    parts to learn from, so all that no stroke contradicts count.
     """
     counts = _class_counts(ids, labels, len(graph), graph.belief.shape[1])
     painted, believed = counts.any(1), graph.belief.argmax(1)
     kind = np.where(painted, counts.argmax(1), believed)
     confirmed = np.isin(graph.part, graph.part[painted & (kind == believed)])
-    owner = np.flatnonzero(painted | confirmed)
+    owner = np.flatnonzero(painted | confirmed | (ids.ndim == 3))
     thing = graph.part.copy()
     if objects is not None:
         thing[ids[objects > 0]] = objects[objects > 0].astype(np.int32) + len(graph)

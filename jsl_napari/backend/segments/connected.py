@@ -13,12 +13,12 @@ from jsl_napari.backend.core.geometry import as_volume, depths, smoothed
 from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import kernel
 
-_SPECK = 6
-"""A component or part of fewer pixels joins a neighbour. More would lose small objects."""
-_NECK, _DIP = 0.85, 0.4
+_SPECK = {2: 6, 3: 32}
+"""A component or part of fewer pixels, or voxels, joins a neighbour. More would lose small objects."""
+_NECK, _DIP = 0.85, {2: 0.4, 3: 1.0}
 """Two lobes are separate parts if the neck between them is less deep than `_NECK` of the lesser
-lobe, and by `_DIP` pixels or more. A laxer test parts more touching objects, and more single
-ones."""
+lobe, and by `_DIP` pixels or more, in a picture and in a volume. A laxer test parts more touching
+objects, and more single ones."""
 _SHALLOW = 2.5
 """A lobe that is less deep, in pixels, is a bump on the outline and no part of its own."""
 
@@ -36,8 +36,8 @@ def components(labels: Ints, splittable: Bools, aspect: float = 1.0) -> Componen
 
     Those of the classes that are `splittable`, a (K,) mask, are cut into parts at their necks.
     """
-    grid = Grid(labels.shape, aspect)
-    whole = pieces(labels, np.zeros(labels.shape, np.int32), speck := round(grid.sized(_SPECK)))
+    grid, speck = Grid(labels.shape, aspect), _SPECK[labels.ndim]
+    whole = pieces(labels, np.zeros(labels.shape, np.int32), speck)
     if not splittable.any():
         return Components(whole, whole)
     core = _interior(as_volume(labels), as_volume(whole), splittable).reshape(labels.shape)
@@ -49,7 +49,7 @@ def components(labels: Ints, splittable: Bools, aspect: float = 1.0) -> Componen
     peak = _peaks(depth.ravel(), framed.ravel(), steps)
     pairs, heights = _saddles(depth.ravel(), framed.ravel(), peak, steps)
     order = np.argsort((heights * -32).astype(np.int16), kind="stable")
-    _merge_lobes(depth.ravel(), peak, pairs[order], heights[order])
+    _merge_lobes(depth.ravel(), peak, pairs[order], heights[order], _DIP[labels.ndim])
     lobes = peak.reshape(framed.shape)[(slice(1, -1),) * labels.ndim]
     return Components(whole, pieces(lobes, whole, speck))
 
@@ -255,12 +255,12 @@ def _saddles(depth: Floats, whole: Ints, peak: Ints, steps: Ints) -> tuple[Ints,
 
 
 @kernel
-def _merge_lobes(depth: Floats, peak: Ints, pairs: Ints, heights: Floats) -> None:
+def _merge_lobes(depth: Floats, peak: Ints, pairs: Ints, heights: Floats, dip: float) -> None:
     """Join the peaks across each saddle, deepest first, unless it is a neck. Works in `peak`."""
     for i in range(len(pairs)):
         one, other = root(peak, pairs[i, 0]), root(peak, pairs[i, 1])
         low, high = (one, other) if depth[one] < depth[other] else (other, one)
-        if heights[i] > min(_NECK * depth[low], depth[low] - _DIP) or depth[low] < _SHALLOW:
+        if heights[i] > min(_NECK * depth[low], depth[low] - dip) or depth[low] < _SHALLOW:
             peak[low] = high
     for pixel in range(len(peak)):
         if peak[pixel] >= 0:

@@ -12,7 +12,6 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.geometry import as_volume
-from jsl_napari.backend.core.grid import STRIDE, Grid
 from jsl_napari.backend.core.threads import in_threads, kernel
 
 _ITERATIONS = 3
@@ -21,25 +20,34 @@ _STEP = 12
 """The paper's S: a superpixel's side, in pixels. Smaller ones make a larger graph to search."""
 _COMPACTNESS = 0.06
 """The paper's m, in units of appearance. More gives squarer superpixels that follow edges less."""
+_THICK = 3
+"""Planes that are more pixels apart get supervoxels twice as wide, or those would be too many."""
 _SLAB = 4
 """A volume is clustered in slabs that are so many supervoxels deep, which threads share."""
 
 
 @kernel
 def _assign(
-    planes: Floats, centre: Floats, deep: int, aspect: float, best: Floats, owner: Ints, k: int
+    planes: Floats,
+    centre: Floats,
+    step: int,
+    deep: int,
+    aspect: float,
+    best: Floats,
+    owner: Ints,
+    k: int,
 ) -> None:
     """Assign to cluster k the voxels within a step of its centre that are nearest to it so far.
 
     `centre` is (z, y, x, appearance...). `best` holds each voxel's least D^2, and `owner` its
-    cluster. A step is `deep` planes.
+    cluster. A step is `step` pixels, or `deep` planes.
     """
-    (depth, height, width), weight = best.shape, np.float32((_COMPACTNESS / _STEP) ** 2)
-    left, right = max(int(centre[2]) - _STEP, 0), min(int(centre[2]) + _STEP + 1, width)
+    (depth, height, width), weight = best.shape, np.float32((_COMPACTNESS / step) ** 2)
+    left, right = max(int(centre[2]) - step, 0), min(int(centre[2]) + step + 1, width)
     distance = np.empty(max(right - left, 0), np.float32)
     for z in range(max(int(centre[0] + 1) - deep, 0), min(int(centre[0] + 0.5) + deep, depth)):
         dz = (np.float32(z) - centre[0]) * np.float32(aspect)
-        for y in range(max(int(centre[1]) - _STEP, 0), min(int(centre[1]) + _STEP + 1, height)):
+        for y in range(max(int(centre[1]) - step, 0), min(int(centre[1]) + step + 1, height)):
             dy = np.float32(y) - centre[1]
             off = dy * dy + dz * dz
             for i in range(len(distance)):
@@ -57,14 +65,14 @@ def _assign(
 
 
 @kernel
-def _slic(planes: Floats, deep: int, aspect: float, owner: Ints) -> None:
+def _slic(planes: Floats, step: int, deep: int, aspect: float, owner: Ints) -> None:
     """k-means on (C, Z, H, W) planes, from a grid of boxes that are `deep` planes deep."""
     channels, depth, height, width = planes.shape
-    rows, columns = -(-height // _STEP), -(-width // _STEP)
+    rows, columns = -(-height // step), -(-width // step)
     for z in range(depth):
         for y in range(height):
             for x in range(width):
-                owner[z, y, x] = (z // deep * rows + y // _STEP) * columns + x // _STEP
+                owner[z, y, x] = (z // deep * rows + y // step) * columns + x // step
     # For each cluster: the sums of z, y, x and the channels, and then its number of voxels.
     sums = np.empty((owner[-1, -1, -1] + 1, channels + 4), np.float32)
     best = np.empty((depth, height, width), np.float32)
@@ -85,7 +93,7 @@ def _slic(planes: Floats, deep: int, aspect: float, owner: Ints) -> None:
             if sums[k, -1]:
                 for c in range(channels + 3):
                     sums[k, c] /= sums[k, -1]
-                _assign(planes, sums[k], deep, aspect, best, owner, k)
+                _assign(planes, sums[k], step, deep, aspect, best, owner, k)
 
 
 def slic(appearance: Floats, aspect: float = 1.0) -> Ints:
@@ -96,12 +104,13 @@ def slic(appearance: Floats, aspect: float = 1.0) -> Ints:
     owner = np.empty(appearance.shape[:-1], np.int32)
     slices = as_volume(owner)
     values = appearance.reshape(*slices.shape, -1)
-    deep = Grid(slices.shape, aspect).strides[0] * _STEP // STRIDE
+    step = _STEP * (2 if owner.ndim == 3 and aspect > _THICK else 1)
+    deep = max(round(step / max(aspect, 1)), 1)
 
     def cluster(first: int) -> None:
         slab = slice(first, first + _SLAB * deep)
         planes = np.ascontiguousarray(np.moveaxis(values[slab], 3, 0))
-        _slic(planes, deep, float(aspect), slices[slab])
+        _slic(planes, step, deep, float(aspect), slices[slab])
         slices[slab] += first * slices[0].size
 
     list(in_threads(cluster, range(0, len(slices), _SLAB * deep)))

@@ -21,8 +21,8 @@ from jsl_napari.backend.core.threads import cached_property, kernel, run_in_para
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.segments.connected import Components, pieces, runs_of
 
-_LEAST = 12
-"""A superpixel of fewer pixels joins a neighbour where it may, which keeps the graph small."""
+_LEAST = {2: 12, 3: 150}
+"""A superpixel of fewer pixels, or voxels, joins a neighbour where it may, to keep the graph small."""
 _LARGE = 64**2
 """The area in pixels from which `Superpixels.group_areas` are rounded."""
 IMAGE_ONLY = np.array([-3.5, 4, 3, 0, 0, 0, 0], np.float32)
@@ -135,7 +135,7 @@ def superpixels(
     """
     grid, axes = Grid(cells.shape, aspect), cells.ndim
     hard = found.parts if keys is None else _combined(found.parts, keys)
-    ids = pieces(cells, hard, round(grid.sized(_LEAST)))
+    ids = pieces(cells, hard, _LEAST[axes])
     count, colours, planes = int(ids.max()) + 1, appearance.shape[-1], as_volume(ids)
     values, face = appearance.reshape(*planes.shape, -1), (axes == 3) / aspect
     (sums, box, pixel), (pairs, totals) = run_in_parallel(

@@ -18,6 +18,7 @@ from jsl_napari.backend.brf.samples import Samples, gather
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.examples import Example, assign_folds, richest_boxes
+from jsl_napari.backend.core.geometry import as_volume
 from jsl_napari.backend.core.labels import UNKNOWN, Classes, most_probable
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import (
@@ -58,8 +59,9 @@ _ZONE_REGIONS = 30
 """The most regions that a zone should hold on average, so that its bag has several for each."""
 _MEMORY_SAMPLES, _MEMORY_VALUES = 20_000, 25_000_000
 """The most samples that a model's memory is made from, and the most features in all: 100 MB."""
-_LABELINGS = 4
-"""The most held-out labelings from which the background and the zones' side are judged."""
+_LABELINGS, _PLANES_APART = 4, 4
+"""The most held-out labelings from which the background and the zones' side are judged,
+and the step between the planes of a volume that are looked at."""
 _PROBES = 100_000
 """About how many labelled pixels the probabilities are calibrated on."""
 _BOX_SIDE = 320
@@ -243,6 +245,8 @@ def _object_classes(
     background = named if named.any() else np.array(classes.ids) == 0
     if background.any() or scene:
         return ~background
+    # Judged on planes: in a volume, one gap in a membrane would join all the cells that it parts.
+    labelings = [plane for labels in labelings for plane in as_volume(labels)[::_PLANES_APART]]
     largest = np.zeros((len(labelings), count))
     total = np.zeros(count)
     for row, (area, kinds) in zip(largest, map(_regions, labelings), strict=True):
