@@ -12,6 +12,9 @@ contributions:
     - id: jsl-napari.micrograph
       title: Open the micrograph with starter strokes
       python_name: jsl_napari.ui.contributions.readers:micrograph
+    - id: jsl-napari.nuclei
+      title: Open the Z stack of nuclei
+      python_name: jsl_napari.ui.contributions.readers:nuclei
     - id: jsl-napari.desk
       title: Open a synthetic desk scene
       python_name: jsl_napari.ui.contributions.readers:desk
@@ -48,6 +51,9 @@ contributions:
     - key: micrograph
       display_name: Micrograph with starter strokes
       command: jsl-napari.micrograph
+    - key: nuclei
+      display_name: Nuclei in 3D
+      command: jsl-napari.nuclei
     - key: desk
       display_name: Desk scene (synthetic)
       command: jsl-napari.desk

@@ -11,6 +11,7 @@ from typing import Any
 from uuid import uuid4
 
 import napari
+import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.files.annotations.pairing import JSON, read_export
@@ -91,6 +92,14 @@ def micrograph() -> list[LayerData]:
     return [_sample_layer(read_image(_sample_path("micrograph.png")), "Micrograph", sample)]
 
 
+def nuclei() -> list[LayerData]:
+    """A Z stack with its voxel size, and two classes to paint."""
+    stack = open_image(_sample_path("nuclei.ome.tif"))
+    ((pixels, shown),) = display_of(stack, "Nuclei").layers
+    sample = {"classes": {1: "background", 2: "nucleus"}}
+    return [_sample_layer(np.asarray(pixels), "Nuclei", sample, shown)]
+
+
 def desk() -> list[LayerData]:
     """A synthetic desk scene, labelled by the bundled desk model."""
     from jsl_napari.synthetic import desk_scene
@@ -102,8 +111,10 @@ def _sample_path(name: str) -> Path:
     return Path(str(files("jsl_napari_data") / "sample_data" / name))
 
 
-def _sample_layer(pixels: NDArray, name: str, sample: dict[str, Any]) -> LayerData:
+def _sample_layer(
+    pixels: NDArray, name: str, sample: dict[str, Any], shown: dict[str, Any] | None = None
+) -> LayerData:
     """Describe the sample's layer, and open the dock that is going to label it."""
     if (viewer := napari.current_viewer()) is not None:
         open_dock(viewer)
-    return pixels, {"name": name, "rgb": True, "metadata": {SAMPLE: sample}}, "image"
+    return pixels, (shown or {"rgb": True}) | {"name": name, "metadata": {SAMPLE: sample}}, "image"
