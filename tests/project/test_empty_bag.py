@@ -18,5 +18,5 @@ def test_the_views_show_an_empty_tiling(small_model, scene):
     best = selection.tiling_of(0)
     assert selection.segment is None
     assert tiling_view(0, best, 0, best, "Residual").values.all()
-    assert "0 segments" in tiling_card(subject, 0, best, None).tip
-    assert "no segment" in why_view(subject, (5, 5), None).cards[0].title
+    assert "0 segments" in tiling_card(subject, 0, best, None, subject.middle).tip
+    assert "no segment" in why_view(subject, (5, 5), None, subject.middle).cards[0].title

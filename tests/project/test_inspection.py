@@ -44,7 +44,7 @@ def desk():
 def test_every_round_has_its_pages(desk):
     field = desk.result.beliefs.inference.field
     for t, step in enumerate(field.rounds):
-        pages = {name: page(desk, t, [3], 40) for name, page in PAGES.items()}
+        pages = {name: page(desk, t, [3], desk.middle, 40) for name, page in PAGES.items()}
         assert len(pages["Maps"].figures) == 3
         assert len(pages["Cascade"].figures) == 4
         assert bool(pages["Learner"].figures) <= bool(step.network or step.patches)
@@ -62,10 +62,16 @@ def without_messages(model, *more):
 
 
 def test_where_context_is_off_the_views_say_why(desk, small_model, scene):
-    assert PAGES["Maps"](desk, 0, [3], 20).figures[2].words.startswith("Context begins in round")
+    assert (
+        PAGES["Maps"](desk, 0, [3], desk.middle, 20)
+        .figures[2]
+        .words.startswith("Context begins in round")
+    )
     assert not any(
         figure.words
-        for figure in PAGES["Maps"](desk, len(desk.result.beliefs) - 1, [3], 20).figures
+        for figure in PAGES["Maps"](
+            desk, len(desk.result.beliefs) - 1, [3], desk.middle, 20
+        ).figures
     )
     model = without_messages(small_model.parameters)
     checked, unchecked = (replace(model.report, checked=(done,) * 3) for done in (True, False))
@@ -76,11 +82,11 @@ def test_where_context_is_off_the_views_say_why(desk, small_model, scene):
         "adapting": {"report": None},
     }.items():
         subject = subject_of(replace(model, **changes), scene(9)[0])
-        b, F, G = PAGES["Maps"](subject, 2, [1], 20).figures
+        b, F, G = PAGES["Maps"](subject, 2, [1], subject.middle, 20).figures
         assert (b.words, F.words) == ("", "")
         assert reason in G.words
-        assert reason in PAGES["Kernels"](subject, 2, [1]).caption
-        view = why_view(subject, (5, 5), None)
+        assert reason in PAGES["Kernels"](subject, 2, [1], subject.middle).caption
+        view = why_view(subject, (5, 5), None, subject.middle)
         assert reason in view.note
         assert view.account.rows[-1].values == (0, 0, 0)
 
@@ -100,7 +106,7 @@ def test_a_message_between_pixels_is_context_and_adds_up(cell_model, cells):
     assert [bool(subject.without_context(k)) for k in (0, 1)] == [False, True]
     assert subject.without_context(0, 0) == f"Context begins in round {last}."
     assert_allclose(subject.result.beliefs[-1].G[:, 3, 96], [1.5, 0])
-    sent, silent = PAGES["Learner"](subject, last, [0, 1], 20).figures
+    sent, silent = PAGES["Learner"](subject, last, [0, 1], subject.middle, 20).figures
     assert (sent.words, bool(silent.words)) == ("", True)
     assert len(np.unique(sent.picture[0], axis=0)) > 10
 
@@ -109,7 +115,7 @@ def test_a_message_between_pixels_is_context_and_adds_up(cell_model, cells):
     assert (part.name, part.message, why.label) == ("context", "a ramp", 1)
     assert_allclose(part.odds, [1.5, 0])
     assert sum(part.value for part in why.parts) == pytest.approx(why.lead, abs=2e-3)
-    context = why_view(subject, (3, 96), None).account.rows[-1]
+    context = why_view(subject, (3, 96), None, subject.middle).account.rows[-1]
     assert [(row.title, row.values) for row in context.parts] == [("a ramp", context.values)]
 
 
@@ -120,7 +126,7 @@ def test_a_coarse_overlay_holds_real_values(desk):
 
 def test_the_matrix_leads_with_the_tilings_clique(desk):
     tiling = desk.tilings[2]
-    view, size = graph_view(desk, 5, tiling, "Overlaps"), len(tiling.segments)
+    view, size = graph_view(desk, 5, tiling, "Overlaps", None), len(tiling.segments)
     assert set(view.segments[:size]) == set(tiling.segments)
     yellow = (view.matrix == rgb(YELLOW)).all(2)
     assert yellow.sum() == yellow[:size, :size].sum() == size * (size - 1)
@@ -136,17 +142,24 @@ def test_any_shape_can_be_inspected(small_model, scene, shape):
     selection.turn_to(subject)
     selection.pick((shape[0] - 1, shape[1] - 1))
     segment, last, bag = selection.segment, len(subject.tilings) - 1, subject.result.bag
-    tiling = selection.tiling_of(last)
+    tiling, section = selection.tiling_of(last), selection.section
     assert bag.mask(segment)[-1, -1]
-    cards = [segment_card(subject, segment), tiling_card(subject, last, tiling, segment)]
-    cards += why_view(subject, selection.pixel, None).cards
-    cards += [f for page in PAGES.values() for f in page(subject, selection.round, [0]).figures]
+    cards = [
+        segment_card(subject, segment, section),
+        tiling_card(subject, last, tiling, segment, section),
+    ]
+    cards += why_view(subject, selection.pixel, None, subject.middle).cards
+    cards += [
+        f
+        for page in PAGES.values()
+        for f in page(subject, selection.round, [0], subject.middle).figures
+    ]
     assert all(card.picture.dtype == np.uint8 and card.picture.shape[2] == 3 for card in cards)
-    assert len(segment_view(subject, segment, tiling).scores.rows) == 3
+    assert len(segment_view(subject, segment, tiling, section).scores.rows) == 3
     for order in (*ORDERS, 2):
         assert sorted(ordered(bag, order)) == list(range(len(bag)))
     for relation in RELATIONS:
-        assert segment in graph_view(subject, segment, tiling, relation).segments
+        assert segment in graph_view(subject, segment, tiling, relation, section).segments
     for name in MAPS:
         assert tiling_view(last, tiling, 0, subject.tilings[0], name).values.shape == shape
 

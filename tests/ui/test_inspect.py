@@ -15,7 +15,7 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox, QFileDialog, QLabel
 from jsl_napari.project.inspection.figures import SHARES
 from jsl_napari.project.inspection.round_views import SIDE
 from jsl_napari.project.inspection.segment_views import OUTSIDE, RELABELLED
-from jsl_napari.project.inspection.subject import lattice
+from jsl_napari.synthetic import nuclei_volume
 from jsl_napari.ui.canvas.overlays import LABELS, STROKES
 from jsl_napari.ui.inspector.tab import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
 
@@ -182,7 +182,7 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     assert [figure.title for figure in tab.figures.page.figures][::3] == ["b: ball", "b: sky"]
     press(user, tab.stepper.back)
     assert selection.round == len(beliefs) - 2
-    real = beliefs[-2].b[2][lattice(selection.subject.whole, SIDE)]
+    real = beliefs[-2].b[2][selection.section.lattice(SIDE)]
     assert_allclose(tab.figures.page.figures[0].picture, SHARES(real), atol=3)
     monkeypatch.setattr("jsl_napari.ui.inspector.tab._PREVIEW_SIDE", 40)
     user.choose(tab.overlay, "Overlay F")
@@ -275,3 +275,58 @@ def test_training_is_watched_stopped_and_reported(user, scene, monkeypatch):
     user.session.learner.live = True  # This has it read the pause again.
     user.wait()
     assert "earlier model" not in tab.text.text()
+
+
+def test_in_a_volume_every_tab_follows_the_plane_in_view(user):
+    image, labels, objects = nuclei_volume(0, (20, 48, 56), radius=7)
+    user.viewer.add_image(image, scale=(1, 0.5, 0.5), units="um", axis_labels=("Z", "Y", "X"))
+    user.wait()
+    for value, name in enumerate(("Class 1", "Class 2"), 1):
+        user.paint(
+            name, *np.argwhere((labels == value) & (np.indices(labels.shape)[1] % 24 == 12))[::9]
+        )
+    user.train()
+    user.wait()
+    user.press("I")
+    user.choose(user.dock.volume.side, "From the front")
+    inspector, result = user.dock.inspector, user.session.result
+    selection, bag, values = inspector.selection, result.bag, user.controller.overlays.values
+    voxel = tuple(np.argwhere(objects == 1).mean(0).round().astype(int).tolist())
+    user.hover(voxel)
+    user.click_image(voxel)
+    assert inspector.why.text.text().startswith(f"This voxel at Y = {voxel[1]} is Class 2")
+    assert bag.mask(selection.segment)[values(SEGMENT) > 0].mean() == 1
+
+    user.press("R")
+    user.choose(inspector.rounds.overlay, "Overlay b")
+    user.controller.camera.centre_on((10, 5, 28))
+    user.wait()
+    real = result.beliefs[-1].b[1]
+    assert (selection.axis, selection.plane) == (1, 5)
+    shown = inspector.rounds.figures.page.figures[0].picture
+    assert_allclose(shown, SHARES(real[selection.section.lattice(SIDE)]), atol=3)
+    user.qtbot.waitUntil(lambda: values(BELIEFS).shape == real.shape, timeout=60_000)
+    assert_allclose(values(BELIEFS), real, atol=1e-4)
+
+    user.press("U")
+    gallery, meeting = (
+        inspector.bag.gallery,
+        [i for i in range(len(bag)) if bag.mask(i)[:, 5].any()],
+    )
+    assert gallery.keys == meeting
+    user.choose(inspector.bag.among, "All segments")
+    missed = min(set(range(len(bag))) - set(meeting))
+    click_card(user, gallery, missed)
+    assert bag.mask(missed)[:, selection.plane].any()
+    assert_array_equal(values(SEGMENT) != OUTSIDE, bag.mask(missed))
+    assert_fits(user)
+
+    user.press("G")
+    assert len(user.layer(NODES)._view_data) == len(inspector.graph.view.drawing.nodes) > 1
+    assert_fits(user)
+    user.press("Y")
+    assert_array_equal(values(LABELING), result.tilings[0].labels)
+    user.press("G")
+    user.choose(user.dock.volume.side, "3D view")
+    assert len(user.layer(NODES).data) == len(inspector.graph.view.segments)
+    assert_array_equal(values(SEGMENT) > 0, bag.mask(missed))

@@ -131,6 +131,12 @@ class Bag:
         holders, superpixel = self._holders, self.superpixels(*pixel)
         return holders.indices[holders.indptr[superpixel] : holders.indptr[superpixel + 1]]
 
+    def meeting(self, box: Box) -> Ints:
+        """The segments that have a pixel in a box, best first."""
+        if not len(self):
+            return self.order
+        return np.unique(self._holders[np.unique(self.superpixels(*np.ogrid[box]))].indices)
+
     def compatible(self, index: int) -> Bools:
         """One row of the consistency graph.
 

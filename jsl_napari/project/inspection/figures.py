@@ -72,6 +72,8 @@ class Figure:
     colour: str | None = None
     words: str = ""
     """If the picture is blank, why. They are shown in its place."""
+    note: str = ""
+    """A few words on a card's picture: its plane, if that is not the one in view."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 That is the maps b, F and G after a round, their values over the rounds at one pixel, and what the
 round learned: its weak learner, graph fragments, kernels W' and cascade masks. Throughout, `t` is
-an index into a result's beliefs, and `k` a class's index in the model.
+an index into a result's beliefs, and `k` a class's index in the model. Maps show one `section`.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,8 +12,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.brf.fragments import cell_boxes
-from jsl_napari.backend.core.grid import STRIDE, Grid
+from jsl_napari.backend.brf.fragments import Fragments
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.results.beliefs import (
     chosen_fragments,
@@ -34,7 +34,8 @@ from jsl_napari.project.inspection.figures import (
     percent,
     rgb,
 )
-from jsl_napari.project.inspection.subject import Lattice, Subject, lattice
+from jsl_napari.project.inspection.section import Lattice, Section, shape_of
+from jsl_napari.project.inspection.subject import Subject
 
 SIDE = 240
 """Pixels along the longer side of a small map."""
@@ -95,33 +96,36 @@ def map_figures(
 
 def sampled(subject: Subject, rounds: Sequence[int], pixels: Lattice) -> dict[str, NDArray]:
     """b, F and G after each of R `rounds` at some pixels: three (R, K, h, w) arrays."""
-    beliefs, (rows, columns) = subject.result.beliefs, pixels
+    beliefs = subject.result.beliefs
     F, G = (
-        values.transpose(0, 2, 1).reshape(len(rounds), -1, len(rows), len(columns))
-        for values in beliefs.at(beliefs.working(rows, columns), rounds)
+        values.transpose(0, 2, 1).reshape(len(rounds), -1, *shape_of(pixels))
+        for values in beliefs.at(beliefs.working(*pixels), rounds)
     )
     return {"b": logistic(F + G), "F": F, "G": G}
 
 
-def maps_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+def maps_page(
+    subject: Subject, t: int, classes: Sequence[int], section: Section, side: int = SIDE
+) -> Page:
     """b, F and G after entry t of the beliefs, in a row for each class index."""
-    maps = [values[0] for values in sampled(subject, [t], lattice(subject.whole, side)).values()]
+    maps = [values[0] for values in sampled(subject, [t], section.lattice(side)).values()]
     why = partial(subject.without_context, t=t)
     figures = map_figures(maps, subject.legend, classes, why, quantities_of(subject))
     caption = f"Round {t + 1} added {subject.result.beliefs[t].description}."
     if len(classes) == 1:
         caption = f"Maps of {subject.legend.titles[classes[0]]}. {caption}"
-    return Page(caption, tuple(figures), len(QUANTITIES))
+    stacked = section.in_volume and len(classes) == 1  # Seen from the side, maps are often flat.
+    return Page(_placed(caption, section), tuple(figures), None if stacked else len(QUANTITIES))
 
 
-def course(subject: Subject, pixel: tuple[int, int]) -> dict[str, NDArray]:
+def course(subject: Subject, pixel: tuple[int, ...]) -> dict[str, NDArray]:
     """b, F and G at one pixel, each (rounds, K)."""
-    rounds, place = range(len(subject.result.beliefs)), (np.array([pixel[:1]]), np.array(pixel[1:]))
-    return {name: maps[..., 0, 0] for name, maps in sampled(subject, rounds, place).items()}
+    rounds, place = range(len(subject.result.beliefs)), tuple(map(np.array, pixel))
+    return sampled(subject, rounds, place)
 
 
 def whole_map(subject: Subject, t: int, name: str, k: int, step: int) -> NDArray:
-    """One of `QUANTITIES` in the middle of each `step` x `step` block of pixels."""
+    """One of `QUANTITIES` everywhere, or in the middle of a picture's `step` x `step` blocks."""
     if step == 1:
         return np.ascontiguousarray(subject.result.beliefs[t].plane(name, k))
     ends = subject.result.labels.shape
@@ -129,17 +133,24 @@ def whole_map(subject: Subject, t: int, name: str, k: int, step: int) -> NDArray
     return np.ascontiguousarray(sampled(subject, [t], (rows[:, None], columns))[name][0, k])
 
 
-def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+def plane_map(subject: Subject, t: int, name: str, k: int, section: Section) -> NDArray:
+    """One of `QUANTITIES` in one plane of a volume, with the shape of the section's box."""
+    return np.ascontiguousarray(sampled(subject, [t], tuple(np.ogrid[section.box]))[name][0, k])
+
+
+def learner_page(
+    subject: Subject, t: int, classes: Sequence[int], section: Section, side: int = SIDE
+) -> Page:
     """The patch and mask, or the strongest feature, of each class whose F the round changed."""
     beliefs, legend = subject.result.beliefs, subject.legend
-    field, (rows, columns) = beliefs.inference.field, lattice(subject.whole, side)
+    field, pixels = beliefs.inference.field, section.lattice(side)
     if (
         t < len(field.rounds)
         and field.rounds[t].fine
         and not field.rounds[t].updates(len(legend.ids)).any()
     ):
-        return _fine_message_page(subject, t, classes, (rows, columns))
-    F = sampled(subject, [max(t - 1, 0), t], (rows, columns))["F"]
+        return _fine_message_page(subject, t, classes, section, pixels)
+    F = sampled(subject, [max(t - 1, 0), t], pixels)["F"]
     added = F[1] - (F[0] if t else field.prior[:, None, None])
     changed = np.flatnonzero(added.any((1, 2))).tolist()
     figures = []
@@ -151,11 +162,10 @@ def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
                 own.append(("Patch U", grey(patch.template), tip))
                 mask = grey(patch.mask, (0, 1))
                 own.append(("Mask V", mask, f"It adds {patch.alpha:+.2f} under this."))
-            pixels = beliefs.working(rows, columns)
-            if feature := strongest_feature(beliefs.inference, t, k, pixels):
+            if feature := strongest_feature(beliefs.inference, t, k, beliefs.working(*pixels)):
                 title = f"Feature {feature.number + 1} of {feature.count}"
                 tip = "The learner is a small network. This is the input that it leans on most."
-                own.append((title, grey(feature.values.reshape(len(rows), -1)), tip))
+                own.append((title, grey(feature.values.reshape(shape_of(pixels))), tip))
         figures += [Figure(*figure, colour=legend.colours[k]) for figure in own]
         title, tip = f"f: {legend.titles[k]}", "What this round added to F, in log-odds."
         scale = ColourScale.covering(added[k])
@@ -164,14 +174,16 @@ def learner_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
     if changed:
         whom = legend.titles[changed[0]] if len(changed) == 1 else f"{len(changed)} classes"
         caption = f"Round {t + 1} added {beliefs[t].description}, and changed F of {whom}."
-    return Page(caption, tuple(figures))
+    return Page(_placed(caption, section), tuple(figures))
 
 
-def _fine_message_page(subject: Subject, t: int, classes: Sequence[int], pixels: Lattice) -> Page:
+def _fine_message_page(
+    subject: Subject, t: int, classes: Sequence[int], section: Section, pixels: Lattice
+) -> Page:
     """What a round's message between pixels added to G, for each class index."""
     beliefs, legend = subject.result.beliefs, subject.legend
     sent = beliefs.inference.fine_messages(t)[t]
-    shape, flat = (len(pixels[0]), len(pixels[1])), beliefs.working(*pixels)
+    shape, flat = shape_of(pixels), beliefs.working(*pixels)
     figures = []
     for k in classes:
         added = sent[k].take(flat).reshape(shape) if k < len(sent) else np.zeros(shape)
@@ -180,10 +192,12 @@ def _fine_message_page(subject: Subject, t: int, classes: Sequence[int], pixels:
         words *= not sent[k : k + 1].any()
         figures.append(Figure(title, scale(added), tip, scale, legend.colours[k], words))
     caption = f"Round {t + 1} added {beliefs[t].description}, as a message between pixels."
-    return Page(caption, tuple(figures))
+    return Page(_placed(caption, section), tuple(figures))
 
 
-def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+def fragments_page(
+    subject: Subject, t: int, classes: Sequence[int], section: Section, side: int = SIDE
+) -> Page:
     """The strongest graph fragments of the round's message to the first class that it reaches."""
     field, legend = subject.result.beliefs.inference.field, subject.legend
     for k in (*classes, *range(len(legend.ids))) if t < len(field.rounds) else ():
@@ -200,7 +214,9 @@ def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int =
         colours = np.where(mask.any(1, keepdims=True), legend.table[mask.argmax(1)], rgb(DARK))
         names = ", ".join(legend.titles[sender] for sender in senders)
         tip = f"Finding {names} in these cells adds {fragment.weight:+.2f} to {legend.titles[k]}."
-        figures.append(Figure(f"{fragment.weight:+.2f} {names}", _rings(colours), tip))
+        figures.append(
+            Figure(f"{fragment.weight:+.2f} {names}", _rings(colours, field.fragments), tip)
+        )
     other = "" if k in classes else f"None for {legend.titles[classes[0]]}. "
     return Page(
         f"{other}{len(figures)} of round {t + 1}'s {len(fragments)} fragments for "
@@ -209,7 +225,9 @@ def fragments_page(subject: Subject, t: int, classes: Sequence[int], side: int =
     )
 
 
-def kernels_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+def kernels_page(
+    subject: Subject, t: int, classes: Sequence[int], section: Section, side: int = SIDE
+) -> Page:
     """W' from every class to each of those chosen, on one scale for all rounds."""
     field, legend = subject.result.beliefs.inference.field, subject.legend
     figures, last, targets = [], len(field.rounds) - 1, []
@@ -223,7 +241,7 @@ def kernels_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
             title, colour = legend.titles[sender], legend.colours[sender]
             tip = f"From {title} to {legend.titles[k]}: the log-odds that each cell of it adds."
             bar = scale if sender == kernels.shape[1] - 1 else None
-            figures.append(Figure(title, _rings(scale(weights)), tip, bar, colour))
+            figures.append(Figure(title, _rings(scale(weights), field.fragments), tip, bar, colour))
     if not figures:
         why = subject.without_context(classes[0], t)
         return Page(why or "This class's context passes between pixels, so it has no kernels.")
@@ -232,14 +250,16 @@ def kernels_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
     return Page(caption, tuple(figures), len(figures) // len(targets) if len(targets) > 1 else None)
 
 
-def cascade_page(subject: Subject, t: int, classes: Sequence[int], side: int = SIDE) -> Page:
+def cascade_page(
+    subject: Subject, t: int, classes: Sequence[int], section: Section, side: int = SIDE
+) -> Page:
     """Where each class is settled, so that later rounds skip it. It shows every class."""
     beliefs, legend = subject.result.beliefs, subject.legend
     if not any(step.gate for step in beliefs.inference.field.rounds):
         return Page("This model has no cascade: every round looks at every pixel. See Settings.")
-    state, pixels = beliefs.inference.states[beliefs[t].round], lattice(subject.whole, side)
+    state, pixels = beliefs.inference.states[beliefs[t].round], section.lattice(side)
     photo = subject.photo(pixels)
-    nodes = Grid(beliefs.inference.features.shape).node_of(beliefs.working(*pixels))
+    nodes = beliefs.inference.features.grid.node_of(beliefs.working(*pixels))
     settled = (state.rejected + 2 * state.detected).reshape(-1, len(legend.ids))
     figures = []
     for k, title in enumerate(legend.titles):
@@ -250,10 +270,10 @@ def cascade_page(subject: Subject, t: int, classes: Sequence[int], side: int = S
         left = percent(np.mean(settled[:, k] == 0))
         tip = f"{left} of the cells are still open for {title}."
         figures.append(Figure(f"{left} {title}", picture, tip, colour=legend.colours[k]))
-    return Page(
-        f"The share still open after round {t + 1}. Dark is ruled out, and orange is accepted.",
-        tuple(figures),
+    caption = (
+        f"The share still open after round {t + 1}. Dark is ruled out, and orange is accepted."
     )
+    return Page(_placed(caption, section), tuple(figures))
 
 
 PAGES: dict[str, Callable[..., Page]] = {
@@ -263,25 +283,41 @@ PAGES: dict[str, Callable[..., Page]] = {
     "Kernels": kernels_page,
     "Cascade": cascade_page,
 }
-"""Each takes a subject, a round, class indices, and the longer side of its maps."""
+"""Each takes a subject, a round, class indices, a section, and the longer side of its maps."""
 
 
-def _rings(colours: NDArray) -> NDArray:
-    """Lay (cells, 3) colours out around the centre, with every ring drawn equally wide."""
-    boxes = cell_boxes(len(colours) // 8)
+def _placed(caption: str, section: Section) -> str:
+    """A caption, after the name of its plane."""
+    return f"{section.name}. {caption}" if section.in_volume else caption
+
+
+def _rings(colours: NDArray, fragments: Fragments | None) -> NDArray:
+    """Lay (cells, 3) colours out around the centre, with every ring drawn equally wide.
+
+    A volume's are drawn twice: cut along the plane, and then cut along Z.
+    """
+    assert fragments is not None
+    boxes = fragments.boxes.reshape(len(colours), 2, -1)
     places = np.searchsorted(np.unique(boxes), boxes) * _RING_WIDTH
-    picture = np.tile(rgb(GREY), (places.max() + 1, places.max() + 1, 1))
-    for colour, (top, left, bottom, right) in zip(colours, places, strict=True):
-        picture[top + 1 : bottom, left + 1 : right] = colour
-    middle = slice(len(picture) // 2 - 1, len(picture) // 2 + 2)
-    picture[middle, middle] = rgb(WHITE)
-    return picture
+    panels, side = [], places.max() + 1
+    for axes in ([0, 1],) if fragments.axes == 2 else ([1, 2], [0, 2]):
+        starts, stops = np.delete(boxes, axes, 2).swapaxes(0, 1)
+        cut = ((starts <= 0) & (stops > 0)).all(1)
+        picture = np.tile(rgb(GREY), (side, side, 1))
+        for colour, (start, stop) in zip(colours[cut], places[cut][..., axes], strict=True):
+            picture[Box.between(start + 1, stop)] = colour
+        middle = slice(side // 2 - 1, side // 2 + 2)
+        picture[middle, middle] = rgb(WHITE)
+        panels += [np.zeros((side, _RING_WIDTH // 2, 3), np.uint8), picture]
+    return np.hstack(panels[1:])
 
 
 def _reach_caption(subject: Subject) -> str:
     """A sentence on how far the outermost ring of context reaches, in the image's pixels."""
     inference = subject.result.beliefs.inference
-    assert inference.field.fragments is not None
-    zoom = subject.whole.shape[0] / inference.features.shape[0]
-    reach = (2**inference.field.fragments.rings - 0.5) * STRIDE * zoom
-    return f"Rings double, out to {reach:,.0f} pixels."
+    fragments, grid, shape = inference.field.fragments, inference.features.grid, subject.whole.shape
+    assert fragments is not None
+    reach = (2**fragments.rings - 0.5) * np.multiply(grid.strides, shape) / grid.shape
+    planes = f" and {reach[0]:,.0f} planes" * (len(shape) == 3)
+    sides = "Left: from above. Right: from the front. " * (fragments.axes == 3)
+    return f"{sides}Rings double, out to {reach[-2]:,.0f} pixels{planes}."

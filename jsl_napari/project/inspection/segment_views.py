@@ -2,17 +2,20 @@
 
 The graph is drawn for the selected segment's zone only. Segments of other zones overlap none of
 those, so they are consistent with all of them.
+
+In a volume, pictures show the `section` in view. What that misses is shown at its own middle plane.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
 
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.geometry import Voxel
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.project.inspection.figures import (
@@ -28,7 +31,8 @@ from jsl_napari.project.inspection.figures import (
     percent,
     rgb,
 )
-from jsl_napari.project.inspection.subject import Subject, lattice
+from jsl_napari.project.inspection.section import Section
+from jsl_napari.project.inspection.subject import Subject
 from jsl_napari.project.session.viewport import outline
 
 CARD = 128, 96
@@ -82,25 +86,35 @@ def ordered(bag: Bag, order: str | int, among: ArrayLike | None = None) -> NDArr
     return indices if among is None else indices[np.isin(indices, among)]
 
 
-def segment_card(subject: Subject, index: int) -> Figure:
+def segment_card(subject: Subject, index: int, section: Section) -> Figure:
     """A segment cut out of its dimmed surroundings, with its rank, source and best class."""
     bag, legend = subject.result.bag, subject.legend
     members, scores = bag.members(index), bag.class_scores[index]
-    pixels = lattice(subject.around(bag.box(members), CARD[0] / CARD[1]), CARD[0])
+    own = subject.section_of(members, section)
+    pixels = own.lattice(CARD[0], own.around(bag.box(members), CARD[0] / CARD[1]))
     inside, picture = members[bag.superpixels(*pixels)], subject.photo(pixels)
     picture[~inside] //= 3
     picture[outline(inside.view(np.uint8))] = rgb(YELLOW)
     best = np.argsort(-scores)[:4]
     listed = ", ".join(f"{legend.titles[k]} {scores[k]:.2f}" for k in best)
-    return Figure(
+    card = Figure(
         f"{index + 1} {bag.sources[index]}\n{scores[best[0]]:.2f} {legend.titles[best[0]]}",
         picture,
         f"Segment {index + 1}, from {bag.sources[index]}. Class scores: {listed}.",
         colour=legend.colours[best[0]],
     )
+    return _noted(card, own, section)
 
 
-def segment_view(subject: Subject, index: int, tiling: Tiling) -> SegmentView:
+def _noted(card: Figure, shown: Section, in_view: Section) -> Figure:
+    """A card that says which plane it shows, unless that is the one in view."""
+    if shown == in_view:
+        return card
+    tip = f"{card.tip} It lies outside the plane in view, so this is its own middle plane."
+    return replace(card, note=shown.name, tip=tip)
+
+
+def segment_view(subject: Subject, index: int, tiling: Tiling, section: Section) -> SegmentView:
     """A segment's size, rank and class scores, and its label in the current tiling."""
     bag, legend = subject.result.bag, subject.legend
     scores, chances = bag.class_scores[index], bag.marginals[index]
@@ -115,35 +129,45 @@ def segment_view(subject: Subject, index: int, tiling: Tiling) -> SegmentView:
         )
         for k in np.argsort(-scores)
     )
+    own = subject.section_of(bag.members(index), section)
+    elsewhere = f"\nNot in this plane: its middle is at {own.name}" * (own != section)
     return SegmentView(
         f"Segment {index + 1} of {len(bag):,} ({bag.sources[index]})\n"
-        f"{bag.areas[index]:,.0f} pixels, rank score {bag.scores[index]:.2f}\n"
-        f"Chance {percent(min(float(chances.sum()), 1))}, {role} in this tiling",
+        f"{bag.areas[index]:,.0f} {subject.unit}s, rank score {bag.scores[index]:.2f}\n"
+        f"Chance {percent(min(float(chances.sum()), 1))}, {role} in this tiling{elsewhere}",
         Breakdown(("Class", "Chance", "Score"), tuple(rows)),
     )
 
 
-def highlighted(subject: Subject, index: int | None, dimmed: bool) -> NDArray:
-    """(H, W) `RIM` along a segment's border, `OUTSIDE` around it if `dimmed`, and else 0."""
+def highlighted(subject: Subject, index: int | None, dimmed: bool, section: Section | None) -> NDArray:
+    """A map with `RIM` along a segment's border, `OUTSIDE` around it if `dimmed`, and else 0.
+
+    In a volume, the border is that within each plane parallel to `section`. Without one, the
+    whole segment is `RIM` and nothing is dimmed, for a view in 3D.
+    """
+    shape = subject.whole.shape
     if index is None:
-        return np.zeros((1, 1), np.uint8)
-    bag, shown = subject.result.bag, np.full(subject.result.labels.shape, OUTSIDE * dimmed, "i2")
-    members = bag.members(index)
-    box = subject.around(bag.box(members), 1)
+        return np.zeros((1,) * len(shape), np.uint8)
+    if section is None:
+        return subject.result.bag.mask(index) * np.int16(RIM)
+    bag, shown = subject.result.bag, np.full(shape, OUTSIDE * dimmed, "i2")
+    members, voxel = bag.members(index), section.grid.voxel
+    box = section.around(bag.box(members), 1)
     inside = members[bag.superpixels(*np.ogrid[box])]
-    width = 1 + int(max(inside.shape) ** 0.5 / 10)
-    core = cv2.erode(inside.view(np.uint8), np.ones((2 * width + 1,) * 2, np.uint8))
-    shown[box][inside] = np.where(core[inside], 0, RIM)
+    width = 1 + int(max(box.shape[axis] * voxel[axis] for axis in section.axes) ** 0.5 / 10)
+    sides = [1 + 2 * n * (axis in section.axes) for axis, n in enumerate(section.grid.steps(width))]
+    shown[box][inside] = np.where(ndimage.minimum_filter(inside, sides)[inside], 0, RIM)
     return shown
 
 
 @dataclass(frozen=True)
 class GraphDrawing:
-    """N nodes as (N, 2) centres, (N, 3) colours and (N,) sizes on the screen.
+    """The nodes of N `segments`, as (N, axes) centres, (N, 3) colours and (N,) sizes on the screen.
 
-    `edges` is (E, 2, 2): a start, and a step from it.
+    `edges` is (E, 2, axes): a start, and a step from it.
     """
 
+    segments: NDArray
     nodes: NDArray
     colours: NDArray
     sizes: NDArray
@@ -153,7 +177,7 @@ class GraphDrawing:
 
 @dataclass(frozen=True)
 class GraphView:
-    """`segments` are the Z bag indices of the matrix's rows, and then of the drawing's nodes."""
+    """`segments` are the Z bag indices of the matrix's rows."""
 
     segments: NDArray
     matrix: NDArray
@@ -163,16 +187,23 @@ class GraphView:
     drawing: GraphDrawing
     text: str
     box: Box
-    """Around the nodes."""
+    """Around the centres of all its segments."""
+    voxel: Voxel
 
-    def node_near(self, pixel: tuple[int, int], dot: float) -> int | None:
+    def node_near(self, pixel: tuple[int, ...], dot: float) -> int | None:
         """The segment whose node is at a pixel, if a screen pixel spans `dot` image pixels."""
-        apart = np.linalg.norm(self.drawing.nodes - pixel, axis=1) / self.drawing.sizes
-        return int(self.segments[apart.argmin()]) if apart.min() < 0.7 * dot else None
+        drawing = self.drawing
+        apart = np.linalg.norm((drawing.nodes - pixel) * self.voxel, axis=1) / drawing.sizes
+        return int(drawing.segments[apart.argmin()]) if apart.min() < 0.7 * dot else None
 
 
-def graph_view(subject: Subject, segment: int, tiling: Tiling, relation: str) -> GraphView:
-    """The graph around `segment`, with edges for one of `RELATIONS`."""
+def graph_view(
+    subject: Subject, segment: int, tiling: Tiling, relation: str, section: Section | None
+) -> GraphView:
+    """The graph around `segment`, with edges for one of `RELATIONS`.
+
+    Given a `section` of a volume, only the nodes of segments that meet it are drawn, and on it.
+    """
     bag = subject.result.bag
     zone, fits, touches = bag.zone(segment)
     order = np.lexsort((zone, ~np.isin(zone, tiling.segments)))
@@ -194,14 +225,25 @@ def graph_view(subject: Subject, segment: int, tiling: Tiling, relation: str) ->
         text += f"Its zone is shown: {len(zone)} segments, {members} of them in the tiling."
     else:
         text += f"The tiling has {members} segments."
-    drawing = _drawing(bag.centroids[zone], row, chosen[relation], relation)
-    box = Box(slice(int(at.min()), int(at.max()) + 1) for at in drawing.nodes.T)
-    return GraphView(zone, matrix, np.sort(zone[chosen[relation]]), drawing, text, box)
+    nodes, drawn = bag.centroids[zone], np.ones(len(zone), bool)
+    box = Box(slice(int(at.min()), int(at.max()) + 1) for at in nodes.T)
+    if section is not None and section.in_volume:
+        drawn, nodes[:, section.axis] = (
+            own | np.isin(zone, subject.segments_in(section)),
+            section.plane,
+        )
+        text += " Nodes are drawn for those in this plane."
+    voxel, related = subject.middle.grid.voxel, chosen[relation]
+    drawing = _drawing(zone[drawn], nodes[drawn], voxel, segment, related[drawn], relation)
+    return GraphView(zone, matrix, np.sort(zone[related]), drawing, text, box, voxel)
 
 
-def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> GraphDrawing:
-    """Join node `row` to the nearest `chosen` nodes or, for a tiling, those to each other."""
-    nearest = np.argsort(np.linalg.norm(nodes - nodes[row], axis=1))
+def _drawing(
+    segments: NDArray, nodes: NDArray, voxel: Voxel, segment: int, chosen: NDArray, relation: str
+) -> GraphDrawing:
+    """Join the node of `segment` to the nearest `chosen` or, for a tiling, those to each other."""
+    row = int((segments == segment).argmax())
+    nearest = np.argsort(np.linalg.norm((nodes - nodes[row]) * voxel, axis=1))
     nearest = nearest[chosen[nearest]]
     if relation == "Tiling":
         pairs = list(combinations(nearest[:CLIQUE_NODES], 2))
@@ -211,6 +253,7 @@ def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> GraphD
     kinds = chosen.astype(int)
     kinds[row] = 2
     return GraphDrawing(
+        segments,
         nodes,
         rgb(GREY, RELATIONS[relation], WHITE)[kinds],
         _SIZES[kinds],
@@ -221,7 +264,7 @@ def _drawing(nodes: NDArray, row: int, chosen: NDArray, relation: str) -> GraphD
 
 @dataclass(frozen=True)
 class TilingView:
-    """One of `MAPS` as (H, W) values, a line about it, and the score beside the reference's."""
+    """One of `MAPS` over all the image, a line about it, and the score beside the reference's."""
 
     values: NDArray
     text: str
@@ -233,19 +276,23 @@ def name(key: int) -> str:
     return f"sample {-key}" if key < 0 else f"tiling {key + 1}"
 
 
-def differing_box(subject: Subject, key: int, tiling: Tiling) -> Box:
-    """The box in which a tiling differs from the best. With one zone, or for a sample, all."""
+def differing(subject: Subject, key: int, tiling: Tiling) -> NDArray | None:
+    """The superpixels where a tiling differs from the best. None for a sample, or one zone."""
     if len(tiling.cliques) == 1 or key <= 0:
-        return subject.whole
+        return None
     own, best = (t.by_superpixel(t.segments + 1) for t in (tiling, subject.tilings[0]))
-    return subject.result.bag.box(own != best)
+    return own != best
 
 
-def tiling_card(subject: Subject, key: int, tiling: Tiling, segment: int | None) -> Figure:
+def tiling_card(
+    subject: Subject, key: int, tiling: Tiling, segment: int | None, section: Section
+) -> Figure:
     """A tiling in its classes' colours, where it differs from the best. `segment` is outlined."""
     bag, segments = subject.result.bag, tiling.by_superpixel(tiling.segments + 1)
-    box = subject.around(differing_box(subject, key, tiling), CARD[0] / CARD[1])
-    pixels = lattice(box, CARD[0])
+    box, own = subject.whole, section
+    if (members := differing(subject, key, tiling)) is not None:
+        box, own = bag.box(members), subject.section_of(members, section)
+    pixels = own.lattice(CARD[0], own.around(box, CARD[0] / CARD[1]))
     ids = bag.superpixels(*pixels)
     segments, classes = segments[ids], tiling.by_superpixel(tiling.indices + 1)[ids]
     picture = subject.photo(pixels) // 3
@@ -257,7 +304,7 @@ def tiling_card(subject: Subject, key: int, tiling: Tiling, segment: int | None)
         picture[outline((segments == segment + 1).view(np.uint8))] = rgb(WHITE)
     title = name(key) if key < 0 else f"{key + 1}: {percent(tiling.probability)}"
     tip = f"{name(key).capitalize()}: {len(tiling.segments)} segments, score {tiling.score:.2f}."
-    return Figure(title, picture, tip)
+    return _noted(Figure(title, picture, tip), own, section)
 
 
 def tiling_view(

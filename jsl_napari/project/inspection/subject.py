@@ -4,7 +4,7 @@ Every view reads and writes the one `Selection`, and nothing else links them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from psygnal import SignalGroupDescriptor
 
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.grid import Grid
+from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.beliefs import first_context
 from jsl_napari.backend.results.result import Result
@@ -19,10 +21,8 @@ from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.inspection.figures import GREY, stretched
+from jsl_napari.project.inspection.section import Lattice, Section
 from jsl_napari.project.session.labelling import Pixel
-
-Lattice = tuple[NDArray, NDArray]
-"""(h, 1) rows and (w,) columns: the pixels that a small picture shows."""
 
 
 def shown_legend(classes: ClassList, ids: Sequence[int]) -> Legend:
@@ -32,19 +32,36 @@ def shown_legend(classes: ClassList, ids: Sequence[int]) -> Legend:
 
 
 class Subject:
-    """One result, the model that gave it, and the (H, W[, C]) pixels under it.
+    """One result, the model that gave it, and the (H, W[, C]) or (Z, H, W, C) pixels under it.
 
     Making one is slow, so a job does it. It computes the tilings and the bag's index, which a
     result leaves until they are needed, so that selecting is then instant.
+
+    A volume's planes lie `aspect` pixel widths apart, and it begins at `origin` in its image.
     """
 
-    def __init__(self, result: Result, model: TrainedModel, legend: Legend, image: NDArray) -> None:
+    def __init__(
+        self,
+        result: Result,
+        model: TrainedModel,
+        legend: Legend,
+        image: NDArray,
+        aspect: float = 1.0,
+        origin: tuple[int, ...] = (0, 0, 0),
+    ) -> None:
         self._model, self._first_context = model, first_context(result.beliefs.inference)
-        self.result, self.legend, self._image = result, legend, np.atleast_3d(image)
-        self.whole: Box = Box.whole(result.labels.shape)
+        shape = result.labels.shape
+        self.result, self.legend, self._image = result, legend, image.reshape(*shape, -1)
+        self.whole: Box = all_of(shape)
+        self.centre: Pixel = tuple(size // 2 for size in shape)
+        self.middle = Section(Grid(shape, aspect), origin=origin).through(self.centre)
+        """All of a picture, or the middle plane of a volume."""
+        self.unit = "voxel" if self.middle.in_volume else "pixel"
         self.tilings = result.tilings
-        result.bag.at((0, 0))
-        some = self._image[lattice(self.whole, 100)][..., :3].astype(np.float32)
+        result.bag.at(self.centre)
+        planes = self._image[:: len(self._image) // 16 + 1] if len(shape) == 3 else self._image
+        rows, columns = self.middle.lattice(100)[-2:]
+        some = planes[..., rows, columns, :3].astype(np.float32)
         low, high = np.percentile(np.nan_to_num(some, posinf=0, neginf=0), (0.2, 99.8))
         self._limits = low, high
 
@@ -61,16 +78,24 @@ class Subject:
             return "Context is off: it needs labels in two places."
         return "Context is off: local evidence did as well in training."
 
-    def around(self, box: Box, aspect: float) -> Box:
-        """`box` with some of its surroundings, `aspect` times as wide as high where that fits."""
-        height, width = box.shape
-        wanted = max(1.3 * height, 1.3 * width / aspect, 24)
-        sides = []
-        for side, full, length in zip(box, self.whole, (wanted, wanted * aspect), strict=True):
-            size = min(round(length), full.stop)
-            start = min(max((side.start + side.stop - size) // 2, 0), full.stop - size)
-            sides.append(slice(start, start + size))
-        return Box(sides)
+    def section_of(self, members: NDArray, section: Section) -> Section:
+        """`section` if it meets some superpixels, or else the parallel one through their middle."""
+        if not section.in_volume:
+            return section
+        bag = self.result.bag
+        span = (box := bag.box(members))[section.axis]
+        middle = (span.start + span.stop - 1) / 2
+        planes = range(span.start, span.stop)
+        for plane in sorted(planes, key=lambda p: (p != section.plane, abs(p - middle))):
+            own = replace(section, plane=plane)
+            if members[bag.superpixels(*np.ogrid[own.cut(box)])].any():
+                return own
+        return section
+
+    def segments_in(self, section: Section) -> NDArray:
+        """The bag indices of the segments that a section meets."""
+        bag = self.result.bag
+        return bag.meeting(section.box) if section.in_volume else np.arange(len(bag))
 
     def photo(self, pixels: Lattice) -> NDArray:
         """The image at those pixels as (h, w, 3) bytes, with its contrast stretched."""
@@ -78,16 +103,6 @@ class Subject:
         return stretched(
             values[..., [0, 1, 2] if values.shape[2] > 2 else [0, -1, 0]], self._limits
         )
-
-
-def lattice(box: Box, side: int) -> Lattice:
-    """Evenly spread pixels of `box`, with `side` of them along its longer side."""
-    counts = (max(round(size * side / max(box.shape)), 1) for size in box.shape)
-    rows, columns = (
-        start + ((np.arange(count) + 0.5) * size / count).astype(int)
-        for start, size, count in zip(box.start, box.shape, counts, strict=True)
-    )
-    return rows[:, None], columns
 
 
 @dataclass(eq=False)
@@ -109,9 +124,24 @@ class Selection:
     reference: int = 0
     """The tiling that others are compared with."""
     round: int = 0
+    axis: int = 0
+    """The axis of a volume that the user looks along."""
+    plane: int = 0
+    """The plane in view, along that axis."""
+    spatial: bool = False
+    """Whether the canvas shows the volume in 3D, and not that plane."""
     classes: tuple[int, ...] = ()
     """Ids of the classes whose maps are shown, the chief one first."""
     samples: list[Tiling] = field(default_factory=list)
+
+    @property
+    def section(self) -> Section:
+        """What is in view of the subject."""
+        assert self.subject is not None
+        if not (middle := self.subject.middle).in_volume:
+            return middle
+        plane = min(self.plane, middle.grid.shape[self.axis] - 1)
+        return replace(middle, axis=self.axis, plane=plane)
 
     def turn_to(self, subject: Subject | None) -> None:
         """Inspect another result. What was selected carries over, as far as it can."""
@@ -131,8 +161,10 @@ class Selection:
             self.segment = 0 if len(result.bag) else None
         else:  # Bag indices mean nothing in another bag: take the nearest in place and size.
             before, bag = old.result.bag, result.bag
-            apart = np.linalg.norm(bag.centroids - before.centroids[self.segment], axis=1)
-            unlike = np.abs(np.sqrt(bag.areas) - np.sqrt(before.areas[self.segment]))
+            grid, steps = subject.middle.grid, bag.centroids - before.centroids[self.segment]
+            apart = np.linalg.norm(steps * grid.voxel, axis=1)
+            now, then = (np.sqrt(grid.section(own.areas)) for own in (bag, before))
+            unlike = np.abs(now - then[self.segment])
             self.segment = int((apart + unlike).argmin())
 
     def tiling_of(self, key: int) -> Tiling:

@@ -11,7 +11,8 @@ from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.inspection.figures import SHARES, ColourScale, Page, percent
-from jsl_napari.project.inspection.round_views import map_figures
+from jsl_napari.project.inspection.round_views import SIDE, map_figures
+from jsl_napari.project.inspection.section import Section
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,23 @@ class Table:
     """Words that stand across a row, in place of its values."""
 
 
-def checkpoint_page(checkpoint: Checkpoint, image: int, legend: Legend, k: int) -> Page:
-    """The b, F and G of one class on one of the images that are being learned."""
+def checkpoint_page(
+    checkpoint: Checkpoint, image: int, legend: Legend, k: int, section: Section
+) -> Page:
+    """The b, F and G of one class on one of the images that are being learned.
+
+    Of a volume, they are those of the cells that `section` goes through.
+    """
     maps = checkpoint.maps(image)
     if maps is None:
         return Page("There are no maps: this image has no strokes, or is learned in parts.")
-    figures = map_figures(
-        maps, legend, [k], lambda k: "No context so far." * (not maps[2][k].any())
-    )
-    return Page("", tuple(figures), 3)
+    shown, words = list(maps), "No context so far." * (not maps[2][k].any())
+    if section.in_volume and maps[0].ndim == 4:
+        spans = zip(section.lattice(SIDE), maps[0].shape[1:], section.grid.shape, strict=True)
+        cells = [along * count // size for along, count, size in spans]
+        shown = [values[:, *cells] for values in maps]
+    figures = map_figures(shown, legend, [k], lambda _: words)
+    return Page(f"The maps are at {section.name}." * section.in_volume, tuple(figures), 3)
 
 
 def summary(report: Report, legend: Legend) -> str:

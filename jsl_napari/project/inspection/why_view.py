@@ -7,8 +7,9 @@ import numpy as np
 from jsl_napari.backend.results.explanation import Explanation, Part, Reading
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.inspection.figures import Breakdown, Figure, Row, percent
+from jsl_napari.project.inspection.section import Section
 from jsl_napari.project.inspection.segment_views import CARD, segment_card
-from jsl_napari.project.inspection.subject import Subject, lattice
+from jsl_napari.project.inspection.subject import Subject
 
 _TIPS = {
     "prior": "How common each class was in training",
@@ -36,17 +37,23 @@ class WhyView:
     """Why either class has no context, if so."""
 
 
-def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> WhyView:
-    """Why a pixel has its label, and not `rival` or else the next most probable class."""
-    result, legend = subject.result, subject.legend
-    why = result.explain(*pixel, rival)
+def why_view(
+    subject: Subject, pixel: tuple[int, ...], rival: int | None, section: Section
+) -> WhyView:
+    """Why a pixel has its label, and not `rival` or else the next most probable class.
+
+    The cards show the plane through it that is parallel to `section`.
+    """
+    result, legend, section = subject.result, subject.legend, section.through(pixel)
+    why = result.explain(pixel[-2], pixel[-1], rival, plane=pixel[0] if section.in_volume else None)
+    this = f"voxel at {section.name}" if section.in_volume else "pixel"
     label, other = legend.title(why.label), legend.title(why.rival)
     chance, others = (
         percent(float(why.probabilities[legend.ids.index(id_)])) for id_ in (why.label, why.rival)
     )
-    text = f"This pixel is {label} ({chance}), not {other} ({others})."
+    text = f"This {this} is {label} ({chance}), not {other} ({others})."
     if why.imposed:
-        text = f"You made this pixel {label}. The model gives that {chance}, and {other} {others}."
+        text = f"You made this {this} {label}. The model gives that {chance}, and {other} {others}."
     rows = [_row(part) for part in why.parts if part.name != "context"]
     reasons = [subject.without_context(legend.ids.index(id_)) for id_ in (why.label, why.rival)]
     rows.append(_context(why, legend))
@@ -63,7 +70,9 @@ def why_view(subject: Subject, pixel: tuple[int, int], rival: int | None) -> Why
         f"{result.belief_weight:.2f} and {result.tiling_weight:.2f}.",
     )
     readings = [reading for reading in (why.winner, why.runner_up) if reading is not None]
-    cards = [_card(subject, *pair) for pair in zip(readings, ("Won", "Runner-up"), strict=False)]
+    cards = [
+        _card(subject, section, *pair) for pair in zip(readings, ("Won", "Runner-up"), strict=False)
+    ]
     account = Breakdown(("", label, other, "Lead"), tuple(rows), total)
     return WhyView(text, account, readings, cards, note)
 
@@ -95,19 +104,19 @@ def _context(why: Explanation, legend: Legend) -> Row:
     return Row("Context", tuple(sums), _TIPS["context"], parts=tuple(rows))
 
 
-def _card(subject: Subject, reading: Reading, role: str) -> Figure:
+def _card(subject: Subject, section: Section, reading: Reading, role: str) -> Figure:
     """The segment that covers the pixel in one tiling, or the dimmed image if none does."""
     tiling = f"tiling {reading.tiling + 1} (probability {percent(reading.probability)})"
     heading = f"{role}\ntiling {reading.tiling + 1}"
     if reading.segment is None or reading.class_id is None:
-        tip = f"In {tiling}, no segment covers this pixel, so the beliefs label it."
-        dimmed = subject.photo(lattice(subject.whole, CARD[0])) // 3
+        tip = f"In {tiling}, no segment covers this {subject.unit}, so the beliefs label it."
+        dimmed = subject.photo(section.lattice(CARD[0])) // 3
         return Figure(f"{heading}\nno segment\n", dimmed, tip)
     k = subject.legend.ids.index(reading.class_id)
     title = subject.legend.titles[k]
     return Figure(
         f"{heading}\nsegment {reading.segment + 1}\n{title}",
-        segment_card(subject, reading.segment).picture,
-        f"In {tiling}, this pixel lies in segment {reading.segment + 1}, labelled {title}.",
+        segment_card(subject, reading.segment, section).picture,
+        f"In {tiling}, it lies in segment {reading.segment + 1}, labelled {title}.",
         colour=subject.legend.colours[k],
     )

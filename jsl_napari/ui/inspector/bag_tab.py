@@ -31,16 +31,23 @@ from jsl_napari.ui.controls import (
 )
 from jsl_napari.ui.inspector.charts import BreakdownView
 from jsl_napari.ui.inspector.figure_widgets import Gallery
-from jsl_napari.ui.inspector.tab import SEGMENT, SegmentLayer, SegmentsTab, reveal
+from jsl_napari.ui.inspector.tab import (
+    IN_VIEW,
+    SEGMENT,
+    SegmentLayer,
+    SegmentsTab,
+    reveal_superpixels,
+)
 
 _ALL, _CLICKED, _TILED = "All segments", "At the clicked pixel", "In the current tiling"
+_IN_PLANE = "In the plane in view"
 
 
 class BagTab(SegmentsTab):
     """A gallery of the bag. While the cursor is on the image, it lists the segments under it."""
 
     def __init__(self, controller: Controller, selection: Selection) -> None:
-        super().__init__(controller, selection, "segment", "pixel", "cursor", "tiling")
+        super().__init__(controller, selection, "segment", "pixel", "cursor", "tiling", *IN_VIEW)
         self.among = chooser("Which segments are listed")
         self.among.addItems([_ALL, _CLICKED, _TILED])
         self.order = chooser("What the segments are sorted by")
@@ -83,6 +90,10 @@ class BagTab(SegmentsTab):
 
     def draw(self, subject: Subject) -> None:
         list_classes(self.order, subject.legend, len(ORDERS), "By score of {}")
+        section = self.selection.section
+        if section.in_volume != (self.among.findText(_IN_PLANE) >= 0):
+            self.among.clear()
+            self.among.addItems([_IN_PLANE] * section.in_volume + [_ALL, _CLICKED, _TILED])
         selection, bag, preview = self.selection, subject.result.bag, self.controller.preview
         tiling, shown, among = selection.tiling_of(selection.tiling), selection.segment, None
         note, order = "Hover over the image to preview", self.order.currentData()
@@ -96,6 +107,7 @@ class BagTab(SegmentsTab):
             among = tiling.segments.tolist()
         elif self.among.currentText() == _CLICKED and selection.pixel is not None:
             among = bag.at(selection.pixel).tolist()
+        in_plane = among is None and self.among.currentText() == _IN_PLANE
 
         def show(found: tuple[NDArray, SegmentView]) -> None:
             self.listed, (keys, view) = subject, found
@@ -105,15 +117,16 @@ class BagTab(SegmentsTab):
             self.corner.setText(note)
             self.scores.set_breakdown(view.scores)
 
+        def find(index: int) -> tuple[NDArray, SegmentView]:
+            listed = subject.segments_in(section) if in_plane else among
+            return ordered(bag, order, listed), segment_view(subject, index, tiling, section)
+
         if shown is not None:
-            self.fetch(
-                lambda: (ordered(bag, order, among), segment_view(subject, shown, tiling)), show
-            )
+            self.fetch(partial(find, shown), show)
 
     def _choose(self, segment: int) -> None:
         if (subject := self.choose("segment", segment)) is not None:
-            bag = subject.result.bag
-            reveal(self.controller, bag.box(bag.members(segment)))
+            reveal_superpixels(self, subject, subject.result.bag.members(segment))
 
     def _list_classes(self, menu: QMenu) -> None:
         for c in self.session.project.classes:

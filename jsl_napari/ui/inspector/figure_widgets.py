@@ -23,6 +23,7 @@ from qtpy.QtWidgets import (
 )
 
 from jsl_napari.project.inspection.figures import Figure, Page
+from jsl_napari.project.inspection.section import Section
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import tooltip
 from jsl_napari.ui.panel import Panel
@@ -112,13 +113,17 @@ class Matrix(QWidget):
 
 
 class _Cards(QAbstractListModel):
-    """A gallery's model: its keys, the cards that are `made`, and those `wanted` for painting."""
+    """A gallery's model: its keys, the cards that are `made`, and those `wanted` for painting.
+
+    A card of another plane is not `current`, and is shown until the new one is there.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.keys = np.empty(0, int)
         self.made: LRUCache[int, Figure] = LRUCache(_CACHED_CARDS)
         self.wanted: set[int] = set()
+        self.current: set[int] = set()
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
         return len(self.keys)
@@ -138,8 +143,9 @@ class _CardPainter(QStyledItemDelegate):
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex) -> None:
         key = int(self._cards.keys[index.row()])
-        if (card := self._cards.made.get(key)) is None:
+        if (card := self._cards.made.get(key)) is None or key not in self._cards.current:
             self._cards.wanted.add(key)
+        if card is None:
             return
         painter.save()
         painter.setPen(option.palette.text().color())
@@ -148,7 +154,7 @@ class _CardPainter(QStyledItemDelegate):
             painter.setPen(option.palette.highlightedText().color())
         lines, step = card.title.split("\n"), option.fontMetrics.height()
         room = option.rect.adjusted(_RIM, _RIM, -_RIM, -len(lines) * step - 1)
-        _paint_picture(painter, card.picture, room)
+        _paint_note(painter, card.note, _paint_picture(painter, card.picture, room))
         for number, text in enumerate(lines, 1):
             line = QRect(room.left(), room.bottom() + (number - 1) * step + 1, room.width(), step)
             colour = card.colour if number == len(lines) else None
@@ -168,7 +174,8 @@ class Gallery(Panel):
     def __init__(self, controller: Controller, width: int | None, lines: int) -> None:
         super().__init__(controller)
         self._cards = _Cards()
-        self._make: Callable[[int], Figure] | None = None
+        self._make: Callable[[int, Section], Figure] | None = None
+        self._section: Section | None = None
         self._source: object = None
         self._current: int | None = None
         self.list = view = QListView()
@@ -194,7 +201,9 @@ class Gallery(Panel):
     def fetching(self) -> bool:
         return super().fetching or (bool(self._cards.wanted) and self.isVisible())
 
-    def set_cards(self, keys: ArrayLike, make: Callable[[int], Figure], source: object) -> None:
+    def set_cards(
+        self, keys: ArrayLike, make: Callable[[int, Section], Figure], source: object
+    ) -> None:
         """List `keys`. Cards that are made already are kept while `source` stays equal."""
         self._make, cards = make, self._cards
         if source != self._source:
@@ -207,6 +216,12 @@ class Gallery(Panel):
             cards.endResetModel()
         cards.wanted.clear()
         self.list.viewport().update()
+
+    def set_section(self, section: Section) -> None:
+        """Have the cards show that section."""
+        if section != self._section:
+            self._section, self._cards.current = section, set()
+            self.list.viewport().update()
 
     def release(self) -> None:
         """Let go of what the cards are made from. Those that are made stay until the next list."""
@@ -240,14 +255,18 @@ class Gallery(Panel):
             self.chosen.emit(key)
 
     def _make_wanted(self) -> None:
-        make, cards = self._make, self._cards
-        if make is not None and cards.wanted and not super().fetching:
-            keys, cards.wanted = cards.wanted - cards.made.keys(), set()
-            self.fetch(lambda: {key: make(key) for key in keys}, self._take)
+        make, cards, section = self._make, self._cards, self._section
+        if make is None or section is None or not cards.wanted or super().fetching:
+            return
+        keys, cards.wanted = cards.wanted - (cards.made.keys() & cards.current), set()
 
-    def _take(self, made: dict[int, Figure]) -> None:
-        self._cards.made.update(made)
-        self.list.viewport().update()
+        def take(made: dict[int, Figure]) -> None:
+            cards.made.update(made)
+            if section == self._section:
+                cards.current.update(made)
+            self.list.viewport().update()
+
+        self.fetch(lambda: {key: make(key, section) for key in keys}, take)
 
 
 def render_frame(page: Page, size: QSize, font: QFont) -> NDArray:
@@ -325,6 +344,17 @@ def _paint_picture(painter: QPainter, picture: NDArray, room: QRect) -> QRect:
     )
     painter.drawImage(area, image)
     return area
+
+
+def _paint_note(painter: QPainter, text: str, area: QRect) -> None:
+    """Paint any text on a dark band along the top of a picture."""
+    if text:
+        band = QRect(area.topLeft(), QSize(area.width(), painter.fontMetrics().height()))
+        painter.save()
+        painter.fillRect(band, QColor(0, 0, 0, 170))
+        painter.setPen(QColor("white"))
+        painter.drawText(band, Qt.AlignmentFlag.AlignCenter, text)
+        painter.restore()
 
 
 def _paint_words(painter: QPainter, text: str, room: QRect) -> QRect:

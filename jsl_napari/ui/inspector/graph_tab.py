@@ -17,7 +17,16 @@ from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
 from jsl_napari.ui.controls import above, beside, paragraph, swatch, tooltip
 from jsl_napari.ui.inspector.figure_widgets import Gallery, Matrix
-from jsl_napari.ui.inspector.tab import EDGES, NODES, SEGMENT, SegmentLayer, SegmentsTab, reveal
+from jsl_napari.ui.inspector.tab import (
+    EDGES,
+    IN_VIEW,
+    NODES,
+    SEGMENT,
+    SegmentLayer,
+    SegmentsTab,
+    reveal,
+    reveal_superpixels,
+)
 
 _TIPS = {
     "Neighbours": "The segments that touch this one without overlapping it",
@@ -31,7 +40,7 @@ class GraphTab(SegmentsTab):
     """Nodes and edges on the image, the matrix, and the segments in one relation."""
 
     def __init__(self, controller: Controller, selection: Selection) -> None:
-        super().__init__(controller, selection, "segment", "tiling")
+        super().__init__(controller, selection, "segment", "tiling", "spatial", *IN_VIEW)
         self.view: GraphView | None = None
         self.matrix, self.gallery, self.text = Matrix(), Gallery(controller, 96, 2), paragraph()
         self.text.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 6)
@@ -44,7 +53,7 @@ class GraphTab(SegmentsTab):
         self.relations["Neighbours"].setChecked(True)
         self.column.addWidget(beside((self.matrix, 3), (right, 7)))
         for widget in (self.matrix, self.gallery):
-            widget.chosen.connect(partial(self.choose, "segment"))
+            widget.chosen.connect(self._choose)
         self._dot = 1.0
         """Image pixels per screen pixel, when the nodes were last sized."""
         self.listen(controller.ticked, self._follow_zoom)
@@ -63,10 +72,12 @@ class GraphTab(SegmentsTab):
         relation = next(name for name, choice in self.relations.items() if choice.isChecked())
         if segment is None:
             return
+        section, spatial = self.selection.section, self.selection.spatial
 
         def show(view: GraphView) -> None:
             if self.view is None or self.view.box != view.box:
-                reveal(self.controller, view.box)
+                members = subject.result.bag.members(segment)
+                reveal(self.controller, view.box, subject.section_of(members, section))
             self.view, self.listed, self._dot = view, subject, self.controller.pixels_per_dot
             self.text.setText(view.text)
             self.matrix.set_matrix(view.segments, view.matrix, segment)
@@ -74,7 +85,14 @@ class GraphTab(SegmentsTab):
             self.gallery.set_current(segment)
             self._lay_over(view.drawing)
 
-        self.fetch(partial(graph_view, subject, segment, tiling, relation), show)
+        self.fetch(
+            partial(graph_view, subject, segment, tiling, relation, None if spatial else section),
+            show,
+        )
+
+    def _choose(self, segment: int) -> None:
+        if (subject := self.choose("segment", segment)) and subject.middle.in_volume:
+            reveal_superpixels(self, subject, subject.result.bag.members(segment))
 
     def _lay_over(self, drawing: GraphDrawing) -> None:
         draw, dot = self.controller.overlays.draw, self._dot

@@ -139,11 +139,13 @@ class Inspector(Panel):
         session, focused = self.session, self.session.labels.focused
         if self._stale and focused is not None:
             legend = shown_legend(session.project.classes, session.result_ids)
-            self.fetch(
-                lambda: Subject(focused.result, focused.task.model, legend, focused.image()),
-                self.selection.turn_to,
-            )
+            place = session.picture.aspect if session.picture else 1.0, focused.chunk.window.start
+            make = partial(Subject, focused.result, focused.task.model, legend)
+            self.fetch(lambda: make(focused.image(), *place), self.selection.turn_to)
         self._stale = False
+        if (cut := session.cut) is not None and len(cut) == 3:
+            self.selection.axis, self.selection.plane = session.axis, cut.start[session.axis]
+        self.selection.spatial = self.controller.in_3d
         lacking = self.tab.lacking()
         self._notice.setText(lacking)
         self._stack.setCurrentWidget(self._notice if lacking else self.tab)

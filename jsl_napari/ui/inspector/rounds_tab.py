@@ -27,7 +27,7 @@ from jsl_napari.ui.controls import (
 )
 from jsl_napari.ui.inspector.charts import Curve, Plot
 from jsl_napari.ui.inspector.figure_widgets import PageView, render_frame
-from jsl_napari.ui.inspector.tab import BELIEFS, BeliefLayer, Tab, View
+from jsl_napari.ui.inspector.tab import BELIEFS, IN_VIEW, BeliefLayer, Tab, View
 
 _PLOTS_TIP = "By round, under the cursor or else at the clicked pixel, in the colour of each class"
 _FRAME_MS = 400
@@ -42,7 +42,7 @@ class RoundsTab(Tab):
     """One of `PAGES` for the selected round and classes."""
 
     def __init__(self, controller: Controller, selection: Selection) -> None:
-        super().__init__(controller, selection, "round", "classes")
+        super().__init__(controller, selection, "round", "classes", *IN_VIEW)
         self.pages = chooser("The maps, or what the round learned")
         self.pages.addItems(PAGES)
         self.classes = chooser("The class that is shown")
@@ -93,9 +93,10 @@ class RoundsTab(Tab):
         self.fetch(partial(self._page_of(subject), self.selection.round), self._show)
 
     def _page_of(self, subject: Subject) -> Callable[..., Page]:
-        """A function from a round to its page, for the kind and the classes chosen now."""
+        """A function from a round to its page, for the kind, classes and plane chosen now."""
         classes = [subject.legend.ids.index(id_) for id_ in self.selection.classes]
-        return partial(PAGES[self.pages.currentText()], subject, classes=classes)
+        page = PAGES[self.pages.currentText()]
+        return partial(page, subject, classes=classes, section=self.selection.section)
 
     def _show(self, page: Page) -> None:
         self.plots.setVisible(self.pages.currentIndex() == 0)
@@ -159,8 +160,8 @@ class PixelPlots(View):
         self.listen(selection.events.round, self._show_round)
 
     def draw(self, subject: Subject) -> None:
-        selection, legend, (rows, columns) = self.selection, subject.legend, subject.whole
-        pixel = selection.cursor or selection.pixel or (rows.stop // 2, columns.stop // 2)
+        selection, legend = self.selection, subject.legend
+        pixel = selection.cursor or selection.pixel or subject.centre
         classes = [legend.ids.index(id_) for id_ in selection.classes]
 
         def show(values: dict[str, NDArray]) -> None:

@@ -20,7 +20,8 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
 from jsl_napari.project.inspection.figures import PINK, YELLOW
-from jsl_napari.project.inspection.round_views import quantities_of, whole_map
+from jsl_napari.project.inspection.round_views import plane_map, quantities_of, whole_map
+from jsl_napari.project.inspection.section import Section
 from jsl_napari.project.inspection.segment_views import (
     OUTSIDE,
     REGROUPED,
@@ -57,14 +58,18 @@ CHANGES = _mask_role(
     "Residual or difference", {REGROUPED: f"{YELLOW}90", RELABELLED: f"{PINK}d0"}, 34
 )
 SEGMENT = _mask_role("Selected segment", {OUTSIDE: "#00000090", RIM: YELLOW}, 35)
-EDGES = Role("Graph edges", lambda data: Vectors(data, ndim=2, vector_style="line"), level=40)
+EDGES = Role(
+    "Graph edges", lambda data: Vectors(data, ndim=data.shape[-1], vector_style="line"), level=40
+)
 NODES = Role(
     "Graph nodes",
-    lambda data: Points(data, ndim=2, border_color="black", border_width=0.1),
+    lambda data: Points(data, ndim=data.shape[-1], border_color="black", border_width=0.1),
     level=41,
 )
 ROLES = BELIEFS, LABELING, TILING, CHANGES, SEGMENT, EDGES, NODES
 """The inspector's layers, from the bottom up. They are removed when it closes."""
+IN_VIEW = "axis", "plane"
+"""The attributes of the selection that say which section is in view."""
 
 
 class View(Panel):
@@ -128,6 +133,8 @@ class Tab(View):
         self.column.setContentsMargins(4, 4, 4, 2)
         self.corner = QWidget()
         """Controls that stand beside the tab bar."""
+        for attribute in ("subject", *IN_VIEW):
+            self.listen(selection.events[attribute], self._turn_cards)
 
     def roles(self) -> list[Role]:
         """The layers that are visible while this tab is open."""
@@ -142,6 +149,11 @@ class Tab(View):
     def click(self, pixel: Pixel) -> None:
         """Take in a click on the image."""
         self.selection.pick(pixel)
+
+    def _turn_cards(self) -> None:
+        if self.selection.subject is not None:
+            for gallery in self.findChildren(Gallery):
+                gallery.set_section(self.selection.section)
 
 
 class SegmentsTab(Tab):
@@ -179,19 +191,22 @@ class SegmentLayer(View):
     """Outlines the selected segment on the image, where the rest may be `dimmed`."""
 
     def __init__(self, tab: View, dimmed: bool) -> None:
-        super().__init__(tab.controller, tab.selection, "segment")
+        super().__init__(tab.controller, tab.selection, "segment", "axis", "spatial")
         self._dimmed = dimmed
         tab.adopt(self)
 
     def draw(self, subject: Subject) -> None:
-        make = partial(highlighted, subject, self.selection.segment, self._dimmed)
+        selection = self.selection
+        section = None if selection.spatial else selection.section
+        make = partial(highlighted, subject, selection.segment, self._dimmed, section)
         self.fetch(make, partial(self.controller.overlays.draw, SEGMENT))
 
 
 class BeliefLayer(View):
     """Lays the map named `quantity` over the image.
 
-    A large one is drawn from some of its pixels at once, and from all when the user pauses.
+    A large one is drawn from some of its pixels at once, and from all when the user pauses. Of a
+    volume, those are the pixels of the plane in view.
     """
 
     def __init__(self, tab: View) -> None:
@@ -199,7 +214,10 @@ class BeliefLayer(View):
         self.quantity: str | None = None
         self._refiner, self._pause = Panel(tab.controller), QTimer(self)
         self._pause.setSingleShot(True)
-        self._pause.timeout.connect(lambda: self._draw_on(self._refiner, 1))
+        self._pause.timeout.connect(lambda: self._draw_on(self._refiner, whole=True))
+        self._is_whole = False
+        for attribute in IN_VIEW:
+            self.listen(self.selection.events[attribute], self._follow_plane)
         tab.adopt(self)
         self.adopt(self._refiner)
 
@@ -210,11 +228,15 @@ class BeliefLayer(View):
 
     def draw(self, subject: Subject) -> None:
         self.forget()
-        step = 1 + max(subject.result.labels.shape) // _PREVIEW_SIDE
-        self._draw_on(self, step)
+        self._is_whole = False
+        self._draw_on(self, whole=False)
 
-    def _draw_on(self, jobs: Panel, step: int) -> None:
-        """Draw every `step`-th pixel of the map, computed on the job queue of the panel `jobs`."""
+    def _follow_plane(self) -> None:
+        if not self._is_whole:
+            self.invalidate()
+
+    def _draw_on(self, jobs: Panel, whole: bool) -> None:
+        """Draw the `whole` map or a first part, computed on the job queue of the panel `jobs`."""
         selection, overlays, name = self.selection, self.controller.overlays, self.quantity
         if name is None or (subject := selection.subject) is None:
             return
@@ -222,7 +244,14 @@ class BeliefLayer(View):
             quantities_of(subject)[name].scale,
             subject.legend.ids.index(selection.classes[0]),
         )
-        frame = replace(overlays.result_frame, step=step)
+        frame, section, which = overlays.result_frame, selection.section, (selection.round, name, k)
+        if section.in_volume and not whole:
+            frame = replace(frame, start=section.box.moved(frame.start).start)
+            make = partial(plane_map, subject, *which, section)
+        else:
+            step = 1 if whole else 1 + max(subject.whole.shape) // _PREVIEW_SIDE
+            frame, whole = replace(frame, step=step), step == 1
+            make = partial(whole_map, subject, *which, step)
 
         def show(values: NDArray) -> None:
             layer = overlays.draw(BELIEFS, values, frame)
@@ -230,22 +259,37 @@ class BeliefLayer(View):
                 layer.colormap = Colormap(scale.colours[::5] / 255, name=title)
             if tuple(layer.contrast_limits_range) != scale.limits:
                 layer.contrast_limits_range = layer.contrast_limits = scale.limits
-            if step > 1:
+            self._is_whole = whole
+            if not whole:
                 self._pause.start(_PAUSE_MS)
 
-        jobs.fetch(partial(whole_map, subject, selection.round, name, k, step), show)
+        jobs.fetch(make, show)
 
 
-def reveal(controller: Controller, box: Box) -> None:
-    """Pan to a box of the result if it is out of sight, and zoom in if it is far too small."""
+def reveal(controller: Controller, box: Box, section: Section) -> None:
+    """Pan to a box of the result if it is out of sight, and zoom in if it is far too small.
+
+    In a volume, the slider goes to `section`.
+    """
     camera, focused = controller.camera, controller.session.labels.focused
     if camera is None or focused is None:
         return
-    chunk, closer = focused.chunk, camera.zoom_for(max(_SURROUND * max(box.shape), _LEAST_SPAN))
-    if closer > _FAR or not box.meets(camera.view.relative_to(chunk.window)):
-        middle = [
-            np.clip(window.start + (own.start + own.stop) // 2, core.start, core.stop - 1)
-            for own, window, core in zip(box, chunk.window, chunk.core, strict=True)
-        ]  # Past the core, the window would turn to the next chunk's result.
-        camera.centre_on(middle)
-        controller.viewer.scene.camera.zoom *= closer if closer > _FAR else 1
+    span = max(box.shape[axis] * section.grid.voxel[axis] for axis in section.axes)
+    chunk, closer = focused.chunk, camera.zoom_for(max(_SURROUND * span, _LEAST_SPAN))
+    view, box = camera.view.relative_to(chunk.window), section.cut(box)
+    if closer <= _FAR and box.meets(section.cut(view)):
+        if box.meets(view):
+            return
+        box = section.cut(view)  # Only the plane has to change.
+    middle = [
+        int(np.clip(window.start + (own.start + own.stop) // 2, core.start, core.stop - 1))
+        for own, window, core in zip(box, chunk.window, chunk.core, strict=True)
+    ]  # Past the core, the window would turn to the next chunk's result.
+    camera.centre_on(middle)
+    controller.viewer.scene.camera.zoom *= closer if closer > _FAR else 1
+
+
+def reveal_superpixels(tab: Tab, subject: Subject, members: NDArray) -> None:
+    """`reveal` some superpixels, in a plane that meets them."""
+    section = subject.section_of(members, tab.selection.section)
+    reveal(tab.controller, subject.result.bag.box(members), section)

@@ -7,10 +7,11 @@ from qtpy.QtWidgets import QCheckBox
 
 from jsl_napari.backend.corrections.edits import pins_of
 from jsl_napari.project.inspection.figures import Figure
+from jsl_napari.project.inspection.section import Section
 from jsl_napari.project.inspection.segment_views import (
     MAPS,
     TilingView,
-    differing_box,
+    differing,
     tiling_card,
     tiling_view,
 )
@@ -28,6 +29,7 @@ from jsl_napari.ui.inspector.tab import (
     SegmentLayer,
     SegmentsTab,
     reveal,
+    reveal_superpixels,
 )
 from jsl_napari.ui.panel import Panel
 
@@ -74,9 +76,9 @@ class TilingsTab(SegmentsTab):
         view = partial(tiling_view, *pair, selection.tiling_of(selection.reference), shown)
         holding = segment if self.holding.isChecked() else None
 
-        def card(key: int) -> Figure:
+        def card(key: int, section: Section) -> Figure:
             tiling = samples[-key - 1] if key < 0 else tilings[key]
-            return tiling_card(subject, key, tiling, segment)
+            return tiling_card(subject, key, tiling, segment, section)
 
         def show(found: tuple[Iterable[int], TilingView]) -> None:
             self.listed, (ranks, view) = subject, found
@@ -92,8 +94,12 @@ class TilingsTab(SegmentsTab):
         )
 
     def _choose(self, key: int) -> None:
-        if (subject := self.choose("tiling", key)) is not None:
-            reveal(self.controller, differing_box(subject, key, self.selection.tiling_of(key)))
+        if (subject := self.choose("tiling", key)) is None:
+            return
+        if (members := differing(subject, key, self.selection.tiling_of(key))) is None:
+            reveal(self.controller, subject.whole, self.selection.section)
+        else:
+            reveal_superpixels(self, subject, members)
 
     def _compare(self) -> None:
         self.selection.reference = self.selection.tiling

@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 from qtpy.QtWidgets import QLabel, QRadioButton, QStackedWidget
 
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.inspection.figures import BLUE, ORANGE, Page
+from jsl_napari.project.inspection.section import Section
 from jsl_napari.project.inspection.subject import Selection, shown_legend
 from jsl_napari.project.inspection.training_view import (
     checkpoint_page,
@@ -63,6 +65,7 @@ class TrainingTab(Tab):
         self.classes.activated.connect(lambda _: self.invalidate())
         self.listen(self.session.classes_changed, self.invalidate)
         self.listen(controller.ticked, self._follow)
+        self.listen(self.session.cut_changed, self._follow_plane)
 
     def roles(self) -> list[Role]:
         return [LABELS]
@@ -90,12 +93,21 @@ class TrainingTab(Tab):
             self._plot(source.report, legend)
         if isinstance(source, Checkpoint):
             list_classes(self.classes, legend)
-            k = self.classes.currentIndex()
-            self.fetch(
-                partial(checkpoint_page, source, self.session.training_index, legend, k), self._show
-            )
+            which = self.session.training_index, legend, self.classes.currentIndex()
+            self.fetch(partial(checkpoint_page, source, *which, self._section), self._show)
         else:
             self._tabulate(source, legend)
+
+    @property
+    def _section(self) -> Section:
+        """What is in view of the whole image, which may not have a result yet."""
+        picture, view = self.session.picture, self.session.view
+        grid = Grid(picture.shape, picture.aspect) if picture else Grid((1, 1))
+        return Section(grid, view.axis).through(view.box.start)
+
+    def _follow_plane(self) -> None:
+        if isinstance(self._source, Checkpoint):
+            self.invalidate()
 
     def _follow(self) -> None:
         if (source := self.session.checkpoint or self.session.project.model) is not self._source:

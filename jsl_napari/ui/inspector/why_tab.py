@@ -17,7 +17,7 @@ class WhyTab(Tab):
     """The verdict, the segments and tilings behind it, and the parts of its lead."""
 
     def __init__(self, controller: Controller, selection: Selection) -> None:
-        super().__init__(controller, selection, "pixel")
+        super().__init__(controller, selection, "pixel", "axis")
         self.view: WhyView | None = None
         self.text, self.parts = paragraph(), BreakdownView(opened=("Context",))
         self.note = paragraph()
@@ -47,7 +47,8 @@ class WhyTab(Tab):
     def draw(self, subject: Subject) -> None:
         list_classes(self.rival, subject.legend, 1, "Why not {}?")
         if (pixel := self.selection.pixel) is not None:
-            self.fetch(partial(why_view, subject, pixel, self.rival.currentData()), self._show)
+            rival, section = self.rival.currentData(), self.selection.section
+            self.fetch(partial(why_view, subject, pixel, rival, section), self._show)
 
     def _show(self, view: WhyView) -> None:
         self.view = view
@@ -55,7 +56,7 @@ class WhyTab(Tab):
         self.note.setText(view.note)
         self.note.setVisible(bool(view.note))
         self.parts.set_breakdown(view.account)
-        self.cards.set_cards(range(len(view.cards)), view.cards.__getitem__, view.cards)
+        self.cards.set_cards(range(len(view.cards)), lambda index, _: view.cards[index], view.cards)
         chosen = self.selection.tiling, self.selection.segment
         shown = (i for i, r in enumerate(view.readings) if (r.tiling, r.segment) == chosen)
         self.cards.set_current(next(shown, None))
