@@ -13,6 +13,7 @@ nav:
   - Tutorials:
       - tutorial-label.md
       - tutorial-inspect.md
+      - tutorial-volume.md
   - How to:
       - window.md
       - inspector.md

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QComboBox
 from tour import FOLDER, Tour
 
 LAKE = 260, 420
@@ -18,19 +17,9 @@ class InspectorTour(Tour):
     def inspector(self) -> Any:
         return self.dock.inspector
 
-    def click(self, pixel: tuple[int, int]) -> None:
-        self.settle()
-        self.controller.clicked.emit(pixel)
-        self.settle()
-
     def hover(self, pixel: tuple[int, int]) -> None:
         self.controller.preview.point_at(pixel)
         self.controller.hovered.emit(pixel)
-
-    def choose(self, box: QComboBox, text: str) -> None:
-        self.settle()
-        box.setCurrentText(text)
-        box.activated.emit(box.currentIndex())
 
     def photograph(
         self, name: str, whole: bool = False, top: bool = True, wait: bool = True

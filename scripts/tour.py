@@ -10,10 +10,13 @@ from typing import Self
 import napari
 from PIL import Image
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QDialog
+from qtpy.QtWidgets import QComboBox, QDialog
+from skimage.draw import line_nd
 
 from jsl_napari.project.session import pauses
+from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.storage.preferences import Preferences, write_preferences
+from jsl_napari.ui.canvas.overlays import STROKES
 from jsl_napari.ui.docks.main_dock import open_dock
 
 ROOT = Path(__file__).parents[1]
@@ -51,8 +54,34 @@ class Tour:
         self.viewer.open_sample("jsl-napari", name)
         self.settle()
 
+    def paint(self, name: str, *strokes: tuple[Pixel, Pixel]) -> None:
+        """Draw straight strokes of a class, each from one pixel to another."""
+        self.controller.tools.choose(self.dock.session.project.classes.by_name(name))
+        layer = self.controller.overlays.get(STROKES)
+        for start, end in strokes:
+            with layer.block_history():
+                for point in zip(*line_nd(start, end, endpoint=True), strict=True):
+                    layer.paint(point, layer.selected_label, refresh=False)
+        layer.refresh()
+        self.settle()
+
+    def click(self, pixel: Pixel) -> None:
+        self.settle()
+        self.controller.clicked.emit(pixel)
+        self.settle()
+
+    def choose(self, box: QComboBox, text: str) -> None:
+        self.settle()
+        box.setCurrentText(text)
+        box.activated.emit(box.currentIndex())
+
     def picture(self) -> Image.Image:
         """The whole window, as it is now."""
         for notice in self.dock.window().findChildren(QDialog):  # napari's own, about PyQt5
             notice.hide()
         return Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False))
+
+    def photograph(self, name: str) -> None:
+        """Save the image and the docks."""
+        self.settle()
+        self.picture().crop((345, 22, 1366, 745)).save(FOLDER / f"{name}.webp", quality=88)
