@@ -12,7 +12,14 @@ from jsl_napari.backend.training.checkpoints import checkpoint_of
 from jsl_napari.backend.training.train import training
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.inspection.figures import SHARES, YELLOW, rgb
-from jsl_napari.project.inspection.round_views import PAGES, _rings, course, plane_map, whole_map
+from jsl_napari.project.inspection.round_views import (
+    PAGES,
+    SIDE,
+    _rings,
+    course,
+    plane_map,
+    whole_map,
+)
 from jsl_napari.project.inspection.segment_views import (
     RIM,
     graph_view,
@@ -70,6 +77,7 @@ def test_maps_are_the_beliefs_in_that_plane_and_to_scale(seen, trained):
     assert {p.figures[-1].picture.shape for p in (pages[1], pages[4])} == {(height, width, 3)}
     live = checkpoint_page(trained[1], 0, subject.legend, 1, section).figures[0].picture
     assert live.shape[0] / live.shape[1] == pytest.approx(height / width, abs=0.01)
+    assert np.corrcoef(live[..., 1].ravel(), real[section.lattice(SIDE)].ravel())[0, 1] > 0.25
 
 
 def test_a_segment_that_the_plane_misses_is_shown_at_its_own(seen):
@@ -80,7 +88,8 @@ def test_a_segment_that_the_plane_misses_is_shown_at_its_own(seen):
     assert_array_equal(subject.segments_in(section), np.flatnonzero(meets))
     for index, met in enumerate(meets):
         card = segment_card(subject, index, section)
-        assert (card.picture == rgb(YELLOW)).all(2).any() or bag.areas[index] > 20_000
+        if bag.class_scores[index, 1] > 0.5:  # Background may fill a card, and have no outline.
+            assert (card.picture == rgb(YELLOW)).all(2).any()
         assert bool(card.note) != met
         text = segment_view(subject, index, tiling, section).text
         assert "voxels" in text

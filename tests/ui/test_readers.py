@@ -75,3 +75,11 @@ def test_models_projects_and_inputs(user, tmp_path, scene, model_file):
     user.wait()
     assert user.session.project is not first
     assert list(user.images) == ["a.ome.tif"]
+
+
+def test_the_volume_sample_opens_to_scale_and_ready_to_paint(user):
+    (layer,) = user.viewer.open_sample("jsl-napari", "nuclei")
+    user.wait()
+    assert (user.session.picture.shape, [*layer.scale]) == ((30, 192, 224), [0.58, 0.26, 0.26])
+    assert user.session.picture.aspect == pytest.approx(0.58 / 0.26)
+    assert [own.title for own in user.session.project.classes] == ["background", "nucleus"]

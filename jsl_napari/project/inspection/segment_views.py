@@ -139,7 +139,9 @@ def segment_view(subject: Subject, index: int, tiling: Tiling, section: Section)
     )
 
 
-def highlighted(subject: Subject, index: int | None, dimmed: bool, section: Section | None) -> NDArray:
+def highlighted(
+    subject: Subject, index: int | None, dimmed: bool, section: Section | None
+) -> NDArray:
     """A map with `RIM` along a segment's border, `OUTSIDE` around it if `dimmed`, and else 0.
 
     In a volume, the border is that within each plane parallel to `section`. Without one, the
