@@ -17,8 +17,8 @@ _NEAR, _FAR = 1.3, 1.7
 """Between these distances from the rarer classes, a node turns into an outlier. The unit is the
 median distance from a sample of those classes to the nearest of another stroke."""
 _NEARER = 0.9
-"""A node is none if the rarer classes are nearer than this share of its distance from the commonest.
-It is then an extreme case of one of them, such as a very bright nucleus."""
+"""A node is none if the rarer classes are nearer than this share of its distance from the
+commonest. It is then an extreme case of one of them, such as a very bright nucleus."""
 _WEIGHT = 2.5
 """What the outliers would weigh, where the labels weigh 1, were all nodes outliers."""
 

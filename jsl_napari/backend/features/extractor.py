@@ -2,12 +2,12 @@
 
 Each plane gives region features (`regions`, `textons`, position and `dinov2`) and the flat filter
 bank (`filters`). `volumes` puts a volume's planes together. `Features.columns` names the columns
-that each kind of weak learner reads. A new feature is appended in `Extractor._compute`, and named in the model schema's CONSTANTS.
+that each kind of weak learner reads. A new feature is appended in `Extractor._compute`, and named
+in the model schema's CONSTANTS.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from itertools import groupby
 from types import ModuleType
@@ -118,7 +118,8 @@ class Extractor:
         def windows_of(i: int) -> Floats:
             calibration, image = calibrations[i], images[i]
             if len(extent(image)) == 3:
-                image = PlaneOf(image, image.shape[0] // 2)
+                z = image.shape[0] // 2
+                image, calibration = PlaneOf(image, z), calibration.at(int(z * calibration.zoom[0]))
             box = calibration.panels[0].box
             if not scaling.scene:
                 middle = Box.at([(span.start + span.stop) // 2 for span in box], (0, 0))
@@ -146,7 +147,10 @@ class Extractor:
         calibration = calibration or self.preprocessor.calibration(image)
         if not self.preprocessor.scaling.volumetric:
             return self._of_plane(calibration, image, True)
-        of_plane = partial(self._of_plane, calibration)
+
+        def of_plane(z: int, plane: Pixels, regions: bool) -> Features:
+            return self._of_plane(calibration.at(z), plane, regions)
+
         return volume_features(image, calibration.zoom, self.preprocessor, of_plane, self.dinov2)
 
     def _of_plane(self, calibration: Calibration, image: Pixels, regions: bool) -> Features:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.box import Box
@@ -40,8 +41,9 @@ _BAR = 20
 """Padding at least this many pixels deep can hold text, or be painted on."""
 _LOOKED_AT = 50
 """The most training images that profiles are learned from."""
-_PLANE_SLACK = 0.25
-"""A plane leaves its stack's exposure only where another has this much less misfit."""
+_PLANE_SLACK, _DEPTH_SLACK = 0.25, 0.6
+"""A plane leaves its stack's exposure only where another has this much less misfit. In a volume it
+takes more, since the planes around it follow."""
 _MIRRORED = 64
 """How far a panel is mirrored into the padding around it: about the reach of the features."""
 
@@ -56,6 +58,22 @@ class ImagePanel:
     exposures: tuple[Exposure, ...] = ()
     """For a micrograph, one for each structure plane."""
     shadings: tuple[Shading | None, ...] = ()
+    by_depth: tuple[tuple[float, tuple[Exposure, ...]], ...] = ()
+    """In a volume, the exposures at some places along Z. Those between them are interpolated."""
+
+    def within(self, window: Box) -> "ImagePanel":
+        """The panel in a window's coordinates."""
+        by_depth = tuple((z - window[0].start, own) for z, own in self.by_depth)
+        return replace(self, box=self.box.relative_to(Box(window[-2:])), by_depth=by_depth)
+
+    def at(self, z: float) -> "ImagePanel":
+        """The panel of the plane at `z`."""
+        if not self.by_depth:
+            return self
+        depths, known = zip(*self.by_depth, strict=True)
+        weights = [np.interp(z, depths, one) for one in np.eye(len(depths))]
+        exposures = map(Exposure._make, np.tensordot(weights, known, 1).tolist())
+        return replace(self, exposures=tuple(exposures))
 
 
 @dataclass(frozen=True)
@@ -68,11 +86,13 @@ class Calibration:
 
     def within(self, window: Box) -> "Calibration":
         """The calibration of a window of the image, in the window's coordinates."""
-        window = Box(window[-2:])  # All planes of a volume have the same panels.
-        inside = [panel for panel in self.panels if panel.box.meets(window)] or self.panels[:1]
-        return replace(
-            self, panels=tuple(replace(p, box=p.box.relative_to(window)) for p in inside)
-        )
+        inside = [panel for panel in self.panels if panel.box.meets(Box(window[-2:]))]
+        return replace(self, panels=tuple(own.within(window) for own in inside or self.panels[:1]))
+
+    def at(self, plane: int) -> "Calibration":
+        """The calibration of a volume's plane, by its number at the working scale."""
+        z = (plane + 0.5) / self.zoom[0] - 0.5
+        return replace(self, panels=tuple(panel.at(z) for panel in self.panels))
 
 
 class Planes(NamedTuple):
@@ -187,18 +207,34 @@ class Preprocessor:
     def _panel(self, sample: ImageSample, box: Box) -> ImagePanel:
         """Measure one panel of a micrograph. A stack's plane prefers the stack's exposure."""
         options = self.smoothing, self.tolerances.shading
-        (shadings, tones), stack = sample.lighting(box, *options), sample.stack_tones(*options)
-        whites = self._whites(stack or tones, sample.image)
-        exposures = []
-        for i, (profile, own) in enumerate(zip(self.profiles, tones, strict=True)):
+        shadings, tones, by_depth = sample.lighting(box, *options)
+        stack = sample.stack_tones(*options) or tones
+        whites, exposures, trends = self._whites(stack, sample.image), [], []
+        for i, profile in enumerate(self.profiles):
             known = [usual.times(white) for white in whites for usual in profile.exposures]
-            exposure = profile.exposure(stack[i] if stack else own, known, self.tolerances.misfit)
-            if stack:
-                alone = profile.exposure(own, [exposure], self.tolerances.misfit)
-                misfits = profile.fits(own, np.array([exposure, alone])).misfit
-                exposure = alone if misfits[0] > misfits[1] + _PLANE_SLACK else exposure
-            exposures.append(exposure)
-        return ImagePanel(sample.placed(box), whites[0], tuple(exposures), shadings)
+            overall = profile.exposure(stack[i], known, self.tolerances.misfit)
+            exposures.append(
+                overall if stack is tones else self._of_plane(profile, tones[i], overall)
+            )
+            trends.append(
+                [self._of_plane(profile, own[i], overall, _DEPTH_SLACK) for _, own in by_depth]
+            )
+        panel = ImagePanel(sample.placed(box), whites[0], tuple(exposures), shadings)
+        if not by_depth:
+            return panel
+        # Light fades steadily with depth, so a lone plane that differs is no reason to follow it.
+        steady = ndimage.median_filter(trends, 3, mode="nearest", axes=1).transpose(1, 0, 2)
+        depths = (float(z) for z, _ in by_depth)
+        found = (tuple(map(Exposure._make, own)) for own in steady.tolist())
+        return replace(panel, by_depth=tuple(zip(depths, found, strict=True)))
+
+    def _of_plane(
+        self, profile: Profile, tones: Tones, stack: Exposure, slack: float = _PLANE_SLACK
+    ) -> Exposure:
+        """The exposure of one plane: that of its `stack`, unless another fits clearly better."""
+        alone = profile.exposure(tones, [stack], self.tolerances.misfit)
+        misfits = profile.fits(tones, np.array([stack, alone])).misfit
+        return alone if misfits[0] > misfits[1] + slack else stack
 
     def _whites(self, tones: Sequence[Tones], image: Pixels) -> list[float]:
         """The values in an image that may stand for the training's white, the likeliest first."""

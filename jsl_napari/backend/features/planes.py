@@ -34,6 +34,8 @@ T = TypeVar("T", float, tuple[float, float])
 
 _SAME = 1.1
 """Pixel sizes within this factor count as the same: resampling would blur more than it mends."""
+_THICK = 6
+"""Planes that lie so many pixels apart are too unlike to be blended, and are kept as they are."""
 _MOST_ZOOM, _MOST_DEEP_ZOOM, _LEAST_ZOOM = 8, 32, 1 / 32
 """Past these, a pixel size is likelier to be in the wrong unit than to be of the same specimen."""
 
@@ -118,8 +120,8 @@ def check_size(shape: tuple[int, ...]) -> None:
     """Refuse a picture or a volume that is too large to be analysed in one piece."""
     if math.prod(shape) > MAX_PIXELS:
         raise JslError(
-            f"The image has {' x '.join(map(str, shape))} pixels, and at most {MAX_PIXELS // 10**6} "
-            "megapixels are analysed in one piece. Look at it part by part."
+            f"The image has {' x '.join(map(str, shape))} pixels, and at most "
+            f"{MAX_PIXELS // 10**6} megapixels are analysed in one piece. Look at it part by part."
         )
 
 
@@ -230,7 +232,8 @@ class Scaling:
                 "learned from. That is too different to label it. If the Z step is wrong, correct "
                 "it; if not, label it plane by plane (--planes), or train a model on it."
             )
-        return 1 if max(deep, 1 / deep) < _SAME else deep, *flat
+        thick = min(self.step, self.step * deep) >= _THICK
+        return 1 if thick or max(deep, 1 / deep) < _SAME else deep, *flat
 
     def _plane_zoom(self, image: Pixels) -> Zoom:
         if self.scene:

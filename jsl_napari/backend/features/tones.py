@@ -165,6 +165,8 @@ class Lighting(NamedTuple):
 
     shadings: tuple[Shading | None, ...]
     tones: tuple[Tones, ...]
+    by_depth: tuple[tuple[int, tuple[Tones, ...]], ...] = ()
+    """In a volume, the place along Z and the tones of each plane that was measured."""
 
 
 class ImageSample:
@@ -256,12 +258,19 @@ def _stack_tones(
 class VolumeSample(ImageSample):
     """Some planes of a volume, measured as one image.
 
-    All its planes get the same box, shading and exposure, or differences along Z would show those.
+    All its planes get the same box and shading, or differences along Z would show those.
     """
 
     def __init__(self, volume: Pixels, channels: int, zoom: Zoom) -> None:
-        planes = [PlaneOf(volume, z) for z in _spread_over(volume.shape[0])]
-        self._planes = [ImageSample(plane, channels, zoom[1:]) for plane in planes]
+        every = {
+            z: ImageSample(PlaneOf(volume, z), channels, zoom[1:])
+            for z in _spread_over(volume.shape[0])
+        }
+        # A blank plane is padding, or a section that was lost.
+        self._depths = [
+            z for z, own in every.items() if (own.values != own.values[0, 0]).any()
+        ] or [*every]
+        self._planes = [every[z] for z in self._depths]
         vars(self).update(vars(self._planes[0]), zoom=zoom)
         starts, stops = zip(*((own.box.start, own.box.stop) for own in self._planes), strict=True)
         self.box = Box.between(np.min(starts, 0).tolist(), np.max(stops, 0).tolist())
@@ -285,11 +294,12 @@ class VolumeSample(ImageSample):
         ]
         refit = any(own and not shading for own, shading in zip(found, common, strict=True))
         plain = measured(np.inf) if refit else shaded
-        tones = (
-            Tones.pooled([own.tones[i] for own in (shaded if shading else plain)])
+        tones = [
+            [own.tones[i] for own in (shaded if shading else plain)]
             for i, shading in enumerate(common)
-        )
-        return Lighting(tuple(common), tuple(tones))
+        ]
+        by_depth = zip(self._depths, zip(*tones, strict=True), strict=True)
+        return Lighting(tuple(common), tuple(map(Tones.pooled, tones)), tuple(by_depth))
 
 
 def sample_of(image: Pixels, channels: int, zoom: Zoom) -> ImageSample:

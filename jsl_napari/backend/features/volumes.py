@@ -7,6 +7,7 @@ Region features are measured on a few planes of each cell, and pooled along Z.
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from jsl_napari.backend.features.planes import Zoom, check_size, zoomed
 from jsl_napari.backend.features.tables import ON_GRID, Features
 from jsl_napari.backend.features.volume_filters import volume_bank
 
+OfPlane: TypeAlias = Callable[[int, Array, bool], Features]
+"""Measures a plane, given its number and its pixels, with its region features or without."""
+
 _POOLED, _POOLED_WITH_TOKENS, _POOL = 2, 1, 0.6
 """The most planes of a cell on which region features are measured, without DINOv2 and with it; and
 the sigma in cells by which they are then smoothed along Z. Stored models depend on them."""
@@ -30,12 +34,12 @@ def volume_features(
     image: Pixels,
     zoom: Zoom,
     preprocessor: Preprocessor,
-    of_plane: Callable[[Array, bool], Features],
+    of_plane: OfPlane,
     tokens: bool,
 ) -> Features:
     """The features of a volume, or of a picture as if it went on unchanged along Z.
 
-    `of_plane` measures one plane, with its region features or without. Those may include `tokens`.
+    `tokens` says whether the region features include DINOv2's.
     """
     shape, aspect = zoomed(extent(image), zoom), preprocessor.scaling.step
     check_size(shape)
@@ -63,21 +67,22 @@ def volume_features(
     return Features(nodes, responses, appearance, columns, (*scales, *flat.scales), aspect)
 
 
-def _stacked(
-    planes: Array, grid: Grid, of_plane: Callable[[Array, bool], Features], most: int
-) -> Features:
+def _stacked(planes: Array, grid: Grid, of_plane: OfPlane, most: int) -> Features:
     """The flat features of all the planes. A cell's nodes are the mean of at `most` so many."""
     pooled = []
     for start in range(0, len(planes), grid.strides[0]):
         depth = min(grid.strides[0], len(planes) - start)
         count = min(depth, most)
         pooled.append([start + (2 * i + 1) * depth // (2 * count) for i in range(count)])
-    described, first = {z for cell in pooled for z in cell}, of_plane(planes[pooled[0][0]], True)
+    described, first = (
+        {z for cell in pooled for z in cell},
+        of_plane(pooled[0][0], planes[pooled[0][0]], True),
+    )
     appearance = np.empty((len(planes), *first.appearance.shape), np.float32)
     groups = [np.empty((len(g), len(planes), *g.shape[2:]), np.float32) for g in first.responses]
 
     def measure(z: int) -> Floats:
-        own = first if z == pooled[0][0] else of_plane(planes[z], z in described)
+        own = first if z == pooled[0][0] else of_plane(z, planes[z], z in described)
         appearance[z] = own.appearance
         for stack, group in zip(groups, own.responses, strict=True):
             stack[:, z] = group[:, 0]

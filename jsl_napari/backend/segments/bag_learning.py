@@ -91,8 +91,8 @@ def stroke_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | No
     """From strokes, which tell an object's class but not its outline.
 
     A stroke that the beliefs agree with stands for the whole part that it lies on; any other, for
-    its own superpixels. Where `objects` is not 0, it gives the outline. In a volume, strokes touch too few
-    parts to learn from, so all that no stroke contradicts count.
+    its own superpixels. Where `objects` is not 0, it gives the outline. In a volume, strokes touch
+    too few parts to learn from, so all that no stroke contradicts count.
     """
     counts = _class_counts(ids, labels, len(graph), graph.belief.shape[1])
     painted, believed = counts.any(1), graph.belief.argmax(1)

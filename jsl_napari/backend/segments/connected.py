@@ -14,7 +14,7 @@ from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import kernel
 
 _SPECK = {2: 6, 3: 32}
-"""A component or part of fewer pixels, or voxels, joins a neighbour. More would lose small objects."""
+"""A component or part of fewer pixels, or voxels, joins a neighbour. More would lose objects."""
 _NECK, _DIP = 0.85, {2: 0.4, 3: 1.0}
 """Two lobes are separate parts if the neck between them is less deep than `_NECK` of the lesser
 lobe, and by `_DIP` pixels or more, in a picture and in a volume. A laxer test parts more touching

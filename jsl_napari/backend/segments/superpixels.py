@@ -22,7 +22,7 @@ from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.segments.connected import Components, pieces, runs_of
 
 _LEAST = {2: 12, 3: 150}
-"""A superpixel of fewer pixels, or voxels, joins a neighbour where it may, to keep the graph small."""
+"""A superpixel of fewer pixels, or voxels, joins a neighbour if it may, to keep the graph small."""
 _LARGE = 64**2
 """The area in pixels from which `Superpixels.group_areas` are rounded."""
 IMAGE_ONLY = np.array([-3.5, 4, 3, 0, 0, 0, 0], np.float32)

@@ -143,7 +143,8 @@ class Trainer:
         training_set = yield from reading_labels(annotations, classes or {}, start, settings)
         examples = training_set.examples
         kind = replace(settings, effort="quick"), start and id(start.field)
-        conditions = training_set.classes.ids, training_set.scaling.scene, kind
+        scaling = training_set.scaling
+        conditions = training_set.classes.ids, scaling.scene, scaling.volumetric, kind
 
         if quick and self._cache and self._last and self._conditions == conditions:
             self._cache.keep_only(keys, examples)
@@ -162,7 +163,8 @@ class Trainer:
         (cache := self._cache).keep_only(keys, examples)
         model = outcome or (yield from _full_training(training_set, cache, start, settings))
         self._last, self._start = FullyTrained(model, examples, cache), start
-        self._conditions, self.settled = (model.class_ids, model.extractor.scene, kind), True
+        self._conditions = model.class_ids, model.extractor.scene, model.volumetric, kind
+        self.settled = True
         return model
 
     def _with_thumbnails(
