@@ -308,8 +308,11 @@ def _rings(colours: NDArray, fragments: Fragments | None) -> NDArray:
             picture[Box.between(start + 1, stop)] = colour
         middle = slice(side // 2 - 1, side // 2 + 2)
         picture[middle, middle] = rgb(WHITE)
-        panels += [np.zeros((side, _RING_WIDTH // 2, 3), np.uint8), picture]
-    return np.hstack(panels[1:])
+        panels.append(picture)
+    if len(panels) == 1:
+        return panels[0]
+    gap, margin = (np.zeros((side, width, 3), np.uint8) for width in (2, _RING_WIDTH // 2))
+    return np.hstack([margin, panels[0], gap, panels[1], margin])
 
 
 def _reach_caption(subject: Subject) -> str:
@@ -319,5 +322,5 @@ def _reach_caption(subject: Subject) -> str:
     assert fragments is not None
     reach = (2**fragments.rings - 0.5) * np.multiply(grid.strides, shape) / grid.shape
     planes = f" and {reach[0]:,.0f} planes" * (len(shape) == 3)
-    sides = "Left: from above. Right: from the front. " * (fragments.axes == 3)
+    sides = "From above, and from the front. " * (fragments.axes == 3)
     return f"{sides}Rings double, out to {reach[-2]:,.0f} pixels{planes}."
