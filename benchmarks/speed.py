@@ -57,9 +57,9 @@ def retraining(name: str) -> dict[str, float]:
     return {"live": live, "full": min(seconds([partial(paint, longest[0], False)] * 2))}
 
 
-def theirs(python: str, peer: str, name: str) -> dict[str, float]:
+def theirs(python: str, peer: str, task: Path) -> dict[str, float]:
     """A peer's seconds to train and to label."""
-    places = data.SHARED / "peers", peer, data.DATA / "strokes" / name
+    places = data.SHARED / "peers", peer, task
     command = [python, "-B", str(Path(__file__).with_name("peer.py")), *map(str, places)]
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout
@@ -73,7 +73,8 @@ def main() -> None:
     arguments, ratios = parser.parse_args(), dict[str, list[float]]()
     for features in arguments.features:
         for name in data.STROKES_TASKS:
-            peers = {peer: theirs(arguments.python, peer, name) for peer in RIVALS[features]}
+            task = data.DATA / "strokes" / name
+            peers = {peer: theirs(arguments.python, peer, task) for peer in RIVALS[features]}
             own = ours(name, features)
             rival = {step: min(times[step] for times in peers.values()) for step in own}
             if features == "builtin":

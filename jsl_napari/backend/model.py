@@ -126,6 +126,7 @@ class TrainedModel:
             )
         if constraints.empty:
             return plain
+        yield Snapshot("Obeying corrections", 3, 4)
         odds, added = evidence.odds, None
         if canvas.marks is not None:
             marks, pins = constraints.marks, constraints.pins
@@ -160,13 +161,15 @@ class TrainedModel:
     def _uncorrected(self, evidence: Evidence, canvas: Canvas, stage: str) -> Work[Result]:
         """The result for a `canvas` without corrections."""
         beliefs = Beliefs(evidence.inference, canvas, None)
+        odds = evidence.odds
         if stage == "brf":
-            return Result(self.joint, evidence, beliefs, evidence.odds)
+            return Result(self.joint, evidence, beliefs, odds)
         yield Snapshot("Proposing segments", 2, 4)
         ids, graph = evidence.partition
+        yield Snapshot("Proposing segments", 2, 4)
         free = Constraints(canvas, (), (), evidence.features.shape).on(ids, graph)
         solved = yield from self._running_jsl(evidence, free, None)
-        return Result(self.joint, evidence, beliefs, evidence.odds, solved, ids)
+        return Result(self.joint, evidence, beliefs, odds, solved, ids)
 
     def _running_brf(
         self, image: Pixels | Result | Preview, calibration: Calibration | None, stage: str
