@@ -171,6 +171,20 @@ def test_each_time_is_a_volume_and_a_flat_model_goes_plane_by_plane(new_worker, 
     assert worker.session.picture.is_volume
 
 
+def test_a_model_of_pictures_turns_3d_with_the_first_stroke_in_a_volume(new_worker):
+    worker = new_worker()
+    worker.show(IMAGE[6])
+    worker.editor.paint(SparsePatch((0, 0), TRUTH[6], TRUTH[6] > 0))
+    worker.session.learner.live = True
+    worker.show(IMAGE, "ZYX")
+    assert worker.labels.shape == TRUTH.shape[1:]
+    worker.paint(np.s_[0:1, 0:3], 1, wait=False)
+    worker.wait(lambda: not worker.session.learner.behind or worker.session.message)
+    worker.session.learner.live = False
+    worker.wait()
+    assert worker.labels.shape == TRUTH.shape
+
+
 def test_an_imported_object_is_one_pin_through_its_planes(new_worker):
     worker = new_worker()
     entry = worker.show(IMAGE, "ZYX")

@@ -211,7 +211,7 @@ class ImageSync:
 
     def _place_all(self, shown: LayerImage) -> None:
         """Put our layers on `shown`, and other images in its unit: napari paints amiss in a mix."""
-        self._overlays.place(shown.placement())
+        self._overlays.place(shown.placement(), shown.layer.units)
         for source in self._user_layers.sources.values():
             if source is not shown:
                 source.use_unit(shown.layer.units[-1])
@@ -271,7 +271,7 @@ class ImageSync:
 
     def _show(self, source: LayerImage) -> None:
         session = self._session
-        self._overlays.place(source.placement())
+        self._overlays.place(source.placement(), source.layer.units)
         session.show(
             session.library.entries[source.entry], source.picture_at(self._viewer.dims.point)
         )

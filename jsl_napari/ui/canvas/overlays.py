@@ -285,16 +285,22 @@ class Overlays:
         self._working = roles
         self.show_only(None)
 
-    def place(self, placement: Placement) -> None:
-        """Give every layer the image's position in the world. Those with other axes go."""
+    def place(self, placement: Placement, units: Sequence[Any]) -> None:
+        """Give every layer the image's position in the world. Those with other axes go.
+
+        Until they have gone they are in the `units` of the image's layer, or napari would warn.
+        """
         old, self._placement = self._placement, placement
+        misfits = {}
         for role, layer in self._present().items():
             axes = len(self._frames[role].start)
             if (own := placement.get(axes)) is None or len(own["scale"]) != layer.ndim:
-                layer.units = (*layer.units[:-2], *placement[2]["units"])  # Or napari would warn.
-                self.remove([role])
+                misfits[role] = layer
             elif not all(np.array_equal(value, old[axes][name]) for name, value in own.items()):
                 self._place(role, layer)
+        for layer in (*misfits.values(), *self.queue.going):
+            layer.units = (*layer.units[: -len(units)], *units[-layer.ndim :])
+        self.remove(misfits)
 
     def colour(self, classes: ClassList) -> None:
         """Give the classes their colours, and their names for the status bar."""
