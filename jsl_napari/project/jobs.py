@@ -5,6 +5,8 @@ its callback to the session's `EventQueue`. The window drains that queue from a 
 drains it in a loop, so nothing here needs Qt.
 """
 
+import ctypes
+import sys
 import threading
 import time
 from collections import deque
@@ -88,6 +90,15 @@ def in_one_step(stage: str, function: Callable[[], T]) -> Work[T]:
     """A plain call as `Work`, which reports only the name of its `stage`."""
     yield Snapshot(stage, 0, 0)
     return function()
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system.
+
+    glibc keeps what threads have freed, which would add 200 MB with each block of a large volume.
+    """
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Job(threading.Thread):

@@ -20,7 +20,7 @@ from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.project.document.entries import ModelInput
-from jsl_napari.project.jobs import EventQueue, JobQueue
+from jsl_napari.project.jobs import EventQueue, JobQueue, release_memory
 from jsl_napari.project.session.tasks import AtHand, Coverage, Labelled, Plans, Previewed, Task
 from jsl_napari.project.session.viewport import View, is_shown_whole
 from jsl_napari.project.status import Status
@@ -307,6 +307,8 @@ def _labelling(
 ) -> Work[tuple[Labelled, Coverage]]:
     """Label a chunk of the old plan, or else the chunk at a pixel, for the task `at_once`."""
     yield Snapshot("Reading the image", 0, 0)
+    if task.plane.picture.is_volume:
+        release_memory()
     plan = plans.of(task)
     chunk = place if isinstance(place, Chunk) else plan.chunk_at(*place)
     now = at_once(task, chunk)
