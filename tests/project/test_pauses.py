@@ -15,8 +15,8 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.files.images.opening import read_image
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.session.messages import advice
 from jsl_napari.project.session.pauses import Step
-from jsl_napari.project.session.session import advice
 from jsl_napari.project.session.viewport import View
 from jsl_napari.project.storage.preferences import read_preferences
 from jsl_napari.project.storage.recovery import user_folder

@@ -13,7 +13,7 @@ from jsl_napari.backend import chunks
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.progress import Snapshot, map_snapshots
 from jsl_napari.project.document.sparse import SparsePatch
-from jsl_napari.project.session.session import advice
+from jsl_napari.project.session.messages import advice
 from jsl_napari.project.session.viewport import View
 
 TOP, BOTTOM, SPOT = np.s_[2:5, 5:60], np.s_[43:46, 5:60], np.s_[6:9, 0:4]

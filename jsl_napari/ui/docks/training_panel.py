@@ -19,7 +19,7 @@ from qtpy.QtWidgets import (
 )
 
 from jsl_napari.backend.settings import Settings
-from jsl_napari.project.session.session import activity, advice, meanwhile, remark, warning
+from jsl_napari.project.session.messages import activity, advice, meanwhile, remark, warning
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.controls import (
