@@ -101,6 +101,31 @@ def test_a_volume_is_painted_labelled_and_edited_from_every_side(user, tmp_path)
     assert user.layer(STROKES).mode == "paint"
 
 
+def test_a_layer_s_scale_is_a_z_step_and_a_flat_model_gives_way_when_asked(
+    user, model_file, monkeypatch
+):
+    session, volume = user.session, user.dock.volume
+    image = user.viewer.add_image(np.stack([IMAGE] * 3, -1), scale=(2, 0.5, 0.5))
+    user.wait()
+    assert (session.picture.aspect, volume.z_step.isVisible()) == (4, False)
+    image.scale = 3, 1, 1
+    user.wait()
+    assert session.picture.aspect == 3
+    user.pick(user.dock.images.more.menu(), "Z step")
+    assert (volume.z_step.text.text(), volume.z_step.isVisible()) == ("3", True)
+
+    user.paint("Class 1", (session.plane.z, 5, 5))
+    painted = strokes(user) > 0
+    user.controller.opener.load_model(model_file)
+    user.wait()
+    assert (volume.in_3d.isChecked(), user.layer(LABELS).ndim) == (False, 2)
+    monkeypatch.setattr("jsl_napari.ui.docks.volume_panel.ask", lambda *texts: texts[-1])
+    user.click(volume.in_3d)
+    user.wait()
+    assert session.project.model is None
+    assert_array_equal(user.layer(STROKES).data > 0, painted)
+
+
 def test_channels_between_z_and_y_and_times_before_them(user):
     viewer, session = user.viewer, user.session
     pixels = np.stack([np.stack([IMAGE, 255 - IMAGE], 1)] * 2)
