@@ -195,7 +195,7 @@ def stack_learners(
 
     The weights come from a pilot stack. The classes' shares come from the final one.
     """
-    classes = samples.y.shape[1]
+    classes, volumes = samples.y.shape[1], "voxels" in samples.columns
     kinds = kinds_of_network(samples, unlimited(limits, classes))
     even = samples.with_shares(np.ones(classes))
     stack = yield from _fit_stack(even, kinds, limits, seed, _PILOT_EFFORT)
@@ -204,7 +204,9 @@ def stack_learners(
     samples = weigh_strokes(samples, beliefs, stack.likelihood)
     if most:
         kinds = [candidate.reads for candidate in stack.candidates]
-        shares = estimated_shares(stack.likelihood)
-        uneven, volumes = samples.with_shares(shares**_SHARES_POWER), "voxels" in samples.columns
+        shares = estimated_shares(stack.likelihood, volumes)
+        uneven = samples.with_shares(shares**_SHARES_POWER)
         stack = yield from _fit_stack(uneven, kinds, limits, seed, 1, shares if volumes else None)
-    return samples.with_shares(estimated_shares(stack.likelihood)), _weightiest(stack, most)
+    return samples.with_shares(estimated_shares(stack.likelihood, volumes)), _weightiest(
+        stack, most
+    )

@@ -43,6 +43,8 @@ _BATCH = 4096
 _ENOUGH_PLACES, _ENOUGH_STROKES, _COARSE_PENALTY = 250, 48, 5
 """Coarse filters are scaled down until so many nodes have labels or there are so many strokes, and
 this is how strongly. More gives sharper borders from a few strokes, and less use of texture."""
+_FEW_PLANES = 0.35
+"""Filters in 3D are always scaled down by this share of that, since strokes lie on a few planes."""
 _GAP = 2.5
 """Classes with a scale limit are stretched this many standard deviations apart, so that the noise
 of training centres their border without blurring it."""
@@ -148,7 +150,8 @@ def _least_spread(reads: Reads, samples: Samples) -> Floats:
         return spread
     own = samples.details[:: len(samples.y) // 1000 + 1, columns].std(0)
     coarseness = np.sqrt(np.divide(samples.scales[columns], min(samples.scales))) - 1
-    return np.maximum(spread, own) * (1 + _COARSE_PENALTY * _scarcity(samples) * coarseness)
+    scarcity = max(_scarcity(samples), _FEW_PLANES * (reads == "voxels"))
+    return np.maximum(spread, own) * (1 + _COARSE_PENALTY * scarcity * coarseness)
 
 
 def _screened(x: Floats, odds: Floats, y: Floats, weight: Floats) -> Bools:

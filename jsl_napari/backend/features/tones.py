@@ -35,8 +35,9 @@ _GRID = 80
 """Tones are sampled at this many places along each side, which gives a median to 0.02 spreads."""
 _PLANES = 8
 """How many planes of a stack its tones are measured on."""
-_SHADED = 0.7
-"""The share of a volume's planes that must show shading. In fewer, it is the specimen's shape."""
+_SHADED, _PLAIN = 0.7, 0.8
+"""The share of a volume's planes that must show shading, and by how many standard deviations. Less
+is likelier to be the specimen's shape, or the haze round it."""
 
 
 class Exposure(NamedTuple):
@@ -287,7 +288,7 @@ class VolumeSample(ImageSample):
         def measured(least: float) -> list[Lighting]:
             return [own.lighting(box, smoothing, least) for own in self._planes]
 
-        shaded = measured(least_shading)
+        shaded = measured(max(least_shading, _PLAIN))
         found = [[*filter(None, own)] for own in zip(*(s.shadings for s in shaded), strict=True)]
         common = [
             Shading.median(own) if len(own) > _SHADED * len(shaded) else None for own in found
