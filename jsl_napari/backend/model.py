@@ -7,7 +7,7 @@ its bag, and only the zones that they reach are solved again.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any, Literal
 
@@ -20,7 +20,8 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.canvas import Canvas
 from jsl_napari.backend.core.channels import ChannelChoice
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.labels import Classes
+from jsl_napari.backend.core.labels import Classes, Roles
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.pixels import Pixels, as_pixels, extent
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.core.threads import run_in_parallel, with_one_blas_thread
@@ -61,6 +62,7 @@ class TrainedModel:
     """The channels of its training; None if they are not known, and are taken as they come."""
     trained_by: str = version("jsl-napari")
     """The version of jsl-napari that trained or last adapted it."""
+    rules: ObjectRules = ObjectRules()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         parts = self.field.prior, self.joint.weights.alpha, self.joint.bag_builder.things
@@ -91,6 +93,14 @@ class TrainedModel:
     def aspect(self) -> float | None:
         """The step between the planes that it learned from, in pixel widths, if that was stated."""
         return self.extractor.preprocessor.scaling.aspect
+
+    def with_roles(self, said: Roles) -> "TrainedModel":
+        """The model with other roles for some classes. Only a training learns from them."""
+        classes, joint = self.classes.with_roles(said), self.joint
+        things = classes.counted(joint.bag_builder.things)
+        if (things != joint.bag_builder.things).any():
+            joint = replace(joint, bag_builder=replace(joint.bag_builder, things=things))
+        return replace(self, classes=classes, joint=joint)
 
     def predict(self, *args: Any, **options: Any) -> Result:
         """Run `predicting` to its end."""

@@ -16,6 +16,7 @@ from jsl_napari.backend.brf.rounds import RandomField, Round
 from jsl_napari.backend.core.channels import ChannelChoice
 from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.labels import Classes
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.features import filters, regions, textons
 from jsl_napari.backend.features.exposure import Profile
 from jsl_napari.backend.features.extractor import Extractor
@@ -45,13 +46,14 @@ def _keys(same: str, **other: str) -> dict[str, str]:
 
 RECORDS: dict[type, dict[str, str]] = {
     TrainedModel: _keys(
-        "classes settings joint memory report trained_by",
+        "classes settings joint memory report trained_by rules",
         channels="choice",
         features="extractor",
         brf="field",
         novelty="detector",
     ),
-    Classes: _keys("ids names"),
+    Classes: _keys("ids names roles"),
+    ObjectRules: _keys("min_size max_size border holes"),
     ChannelChoice: _keys("indices names among"),
     Settings: _keys(
         "seed features layout rounds local_rounds schedule networks patches cascade segments cuts "

@@ -15,8 +15,9 @@ from jsl_napari.files.model_schema import CONSTANTS, RECORDS, VERSION
 DATA = Path(__file__).parents[1] / "data"
 
 KEYS_OF_FORMAT_5 = """
-    brf channels classes features joint memory novelty report settings trained_by
-    ids names
+    brf channels classes features joint memory novelty report rules settings trained_by
+    ids names roles
+    border holes max_size min_size
     among indices names
     appearance cascade cuts effort features layout local_rounds networks patches planes rounds schedule seed segments
     dense_patterns dinov2 preprocessor textons
@@ -66,10 +67,10 @@ def test_every_field_is_stored_once(kind):
 def test_renamed_class_and_fields_give_the_same_file(
     small_model, model_file, tmp_path, monkeypatch
 ):
-    renamed = make_dataclass("Legend", ["ids", "titles"])
+    renamed = make_dataclass("Legend", ["ids", "titles", "roles"])
     monkeypatch.delitem(RECORDS, Classes)
-    monkeypatch.setitem(RECORDS, renamed, {"ids": "ids", "names": "titles"})
-    classes = renamed(small_model.class_ids, small_model.class_names)
+    monkeypatch.setitem(RECORDS, renamed, {"ids": "ids", "names": "titles", "roles": "roles"})
+    classes = renamed(small_model.class_ids, small_model.class_names, ("",) * 3)
     models.write_model(replace(small_model.parameters, classes=classes), tmp_path / "m")
     assert (tmp_path / "m").read_bytes() == model_file.read_bytes()
 

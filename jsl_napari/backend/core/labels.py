@@ -6,13 +6,14 @@ both.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
 
-from jsl_napari.backend.core.arrays import Array, Floats, Ints
+from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels, all_of, as_pixels, read
 from jsl_napari.backend.core.threads import kernel
@@ -21,6 +22,10 @@ UNKNOWN = -1
 """The class index of an unlabelled pixel."""
 MAX_CLASSES = 64
 """Class indices are int8. Labels with more values than this are most likely object ids."""
+ROLES = "object", "wall", "background"
+"""What a class may be said to be: counted as objects, the walls between objects, or neither."""
+Roles = Mapping[Any, str]
+"""One of `ROLES` for some classes, each given by its id or by its name."""
 
 
 def resize_ids(ids: Array, shape: tuple[int, ...]) -> Array:
@@ -164,18 +169,50 @@ class ClassMatcher:
 
 @dataclass(frozen=True)
 class Classes:
-    """A model's classes, in the order of its outputs: an id, and a name or "", for each."""
+    """A model's classes, in the order of its outputs: an id, a name and a role for each.
+
+    A name may be "". So is a role, unless the user has chosen one of `ROLES`.
+    """
 
     ids: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "roles", self.roles + ("",) * (len(self.ids) - len(self.roles)))
+        if len(self.roles) != len(self.ids) or set(self.roles) - {"", *ROLES}:
+            raise ValueError("the classes have unknown roles")
         if len(self.ids) != len(self.names) or len(set(self.ids)) != len(self.ids):
             raise ValueError("class ids and names do not pair up")
 
     def matcher(self) -> ClassMatcher:
         """What recognises these classes among others."""
         return ClassMatcher(dict(zip(self.ids, self.names, strict=True)))
+
+    def with_roles(self, said: Roles) -> "Classes":
+        """These classes, of which some have other roles."""
+        roles, matcher = list(self.roles), self.matcher()
+        for key, role in said.items():
+            if role not in ROLES:
+                raise JslError(f"A class's role is {' or '.join(ROLES)}, not {role!r}.")
+            id_ = matcher.named(key) if isinstance(key, str) else key
+            if id_ is None and key.isdecimal():
+                id_ = int(key)
+            if id_ not in self.ids:
+                known = (f"{i} {name}".strip() for i, name in matcher.names.items())
+                raise JslError(f"There is no class {key}. The classes are {', '.join(known)}.")
+            roles[self.ids.index(id_)] = role
+        return replace(self, roles=tuple(roles))
+
+    def counted(self, guess: Bools) -> Bools:
+        """For each class, whether it forms objects: as its role says, or else by the `guess`."""
+        roles = np.array(self.roles)
+        return np.where(roles == "", guess, roles == "object")
+
+    @property
+    def walls(self) -> Bools:
+        """For each class, whether it is said to be the wall between objects."""
+        return np.array(self.roles) == "wall"
 
     def extended(
         self, labelled: set[int], names: Mapping[int, str]
@@ -202,4 +239,4 @@ class Classes:
                 f"Training needs at least two classes, and {found}. "
                 "Label some pixels of each class, the background too."
             )
-        return Classes(tuple(ids), tuple(known)), index_of
+        return Classes(tuple(ids), tuple(known), self.roles), index_of

@@ -144,6 +144,7 @@ class BrfStage:
         training_set, scene = self.training_set, self.cache.extractor.scene
         labelings = [most_probable(beliefs) for _, beliefs in self._first_held_out.values()]
         things = _object_classes(training_set.examples, labelings, training_set.classes, scene)
+        things = training_set.classes.counted(things)
         block = WHOLE_IMAGE if scene else _zone_side(labelings)
         sources = sources_for(self.settings)
         return BagBuilder(scene, block, things, self.settings.segments, sources, UNTRAINED)

@@ -17,6 +17,7 @@ from dataclasses import replace
 
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import Roles
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import with_one_blas_thread
@@ -41,6 +42,7 @@ def training(
     *,
     unlabelled: int | None = 0,
     classes: Mapping[int, str] | None = None,
+    roles: Roles | None = None,
     instances: Sequence[Pixels] | None = None,
     edits: Sequence[Sequence[Edit]] | None = None,
     start: TrainedModel | None = None,
@@ -50,13 +52,18 @@ def training(
 
     Each (H, W) or (H, W, C) image has an (H, W) map of class ids in `labels`, and may have one of
     object ids in `instances`, and pins and bans in `edits`. Labels that are negative or equal to
-    `unlabelled` teach nothing. `classes` gives the names of ids.
+    `unlabelled` teach nothing. `classes` gives the names of ids, and `roles` what they are.
     """
     _check_effort(start, settings)
     annotations = annotated(images, labels, instances, unlabelled, edits)
     training_set = yield from reading_labels(annotations, classes or {}, start, settings)
+    training_set = _with_roles(training_set, roles)
     cache = FeatureCache.for_training(training_set, start, settings)
     return (yield from _full_training(training_set, cache, start, settings))
+
+
+def _with_roles(training_set: TrainingSet, roles: Roles | None) -> TrainingSet:
+    return replace(training_set, classes=training_set.classes.with_roles(roles or {}))
 
 
 def _check_effort(start: TrainedModel | None, settings: Settings) -> None:
@@ -75,7 +82,7 @@ def _full_training(
         adapted = adapting(
             start, training_set, lambda field, example: Inference(field, cache(example)), settings
         )
-        return (yield from adapted)
+        return replace((yield from adapted), rules=start.rules).with_roles({})
     log = TrainingLog(training_set)
     brf = yield from log.following(learn_brf(training_set, cache, settings, log))
     pretrained = yield from log.following(brf.pretraining())
@@ -122,6 +129,7 @@ class Trainer:
         quick: bool = False,
         unlabelled: int | None = 0,
         classes: Mapping[int, str] | None = None,
+        roles: Roles | None = None,
         edits: Sequence[Sequence[Edit]] | None = None,
         start: TrainedModel | None = None,
         settings: Settings = Settings(),  # noqa: B008
@@ -141,10 +149,12 @@ class Trainer:
             annotated(images, labels, None, unlabelled, edits), keys
         )
         training_set = yield from reading_labels(annotations, classes or {}, start, settings)
+        training_set = _with_roles(training_set, roles)
         examples = training_set.examples
         kind = replace(settings, effort="quick"), start and id(start.field)
         scaling = training_set.scaling
-        conditions = training_set.classes.ids, scaling.scene, scaling.volumetric, kind
+        known = training_set.classes.ids, training_set.classes.roles
+        conditions = known, scaling.scene, scaling.volumetric, kind
 
         if quick and self._cache and self._last and self._conditions == conditions:
             self._cache.keep_only(keys, examples)
@@ -163,7 +173,8 @@ class Trainer:
         (cache := self._cache).keep_only(keys, examples)
         model = outcome or (yield from _full_training(training_set, cache, start, settings))
         self._last, self._start = FullyTrained(model, examples, cache), start
-        self._conditions = model.class_ids, model.extractor.scene, model.volumetric, kind
+        known = model.class_ids, model.classes.roles
+        self._conditions = known, model.extractor.scene, model.volumetric, kind
         self.settled = True
         return model
 

@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 from psygnal import Signal
 
 from jsl_napari.backend.core.errors import JslError, first_of
-from jsl_napari.backend.core.labels import Classes
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.channel_matching import seen_by
@@ -226,7 +225,7 @@ class ProjectDocument:
         """Return `model` with the names that its classes have now."""
         now = {c.id: c.name for c in self.classes}
         names = tuple(map(now.get, model.class_ids, model.class_names))
-        return replace(model, classes=Classes(model.class_ids, names))
+        return replace(model, classes=replace(model.classes, names=names))
 
     def is_exported(self, entry: Entry) -> bool:
         """Whether the labels of `entry` were written with its present model and marks."""
