@@ -109,6 +109,7 @@ def _from_4(document: Tree) -> None:
     model["settings"]["planes"] = True
     model["classes"]["roles"] = [""] * len(model["classes"]["ids"])
     model["rules"] = {"min_size": 0.0, "max_size": None, "border": "keep", "holes": "keep"}
+    model["joint"]["bag"]["grain"] = None
     model["features"]["preprocessor"]["scaling"] |= {"volumetric": False, "aspect": None}
     if model["brf"]["fragments"]:
         model["brf"]["fragments"]["axes"] = 2

@@ -33,6 +33,7 @@ from jsl_napari.backend.numerics.mlp import Ensemble, Network
 from jsl_napari.backend.numerics.ridge import Regressor
 from jsl_napari.backend.numerics.unet import Layer, UNet
 from jsl_napari.backend.results.report import Report
+from jsl_napari.backend.segments.grain import Grain
 from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.settings import Settings
 
@@ -77,7 +78,8 @@ RECORDS: dict[type, dict[str, str]] = {
     Layer: _keys("level weights bias"),
     Gate: _keys("reject detect"),
     Joint: _keys("scorer search weights mixing spreading", bag="bag_builder"),
-    BagBuilder: _keys("scene block things size sources boundary ranker"),
+    BagBuilder: _keys("scene block things size sources boundary ranker grain"),
+    Grain: _keys("necks beliefs areas"),
     Scorer: _keys("axes regressor classifier"),
     Regressor: _keys("mean gain waves phases weights"),
     Weights: _keys("alpha beta cooccurrence"),

@@ -78,7 +78,7 @@ def test_touching_discs_part_at_their_neck_and_an_ellipse_does_not():
     labels[disk((30, 20), 12)] = labels[disk((30, 39), 12)] = 1
     rows, columns = np.ogrid[:60, :120]
     labels[((rows - 30) / 10) ** 2 + ((columns - 90) / 22) ** 2 < 1] = 1
-    found = components(labels, np.array([False, True]))
+    found = components(np.float32([1 - labels, labels]), np.array([0, 0.82]), np.zeros(2))
     assert (found.whole.max() + 1, found.parts.max() + 1) == (3, 4)
     assert found.parts[30, 20] != found.parts[30, 39]
 

@@ -38,7 +38,8 @@ KEYS_OF_FORMAT_5 = """
     bias level weights
     detect reject
     bag mixing scorer search spreading weights
-    block boundary ranker scene size sources things
+    block boundary grain ranker scene size sources things
+    areas beliefs necks
     axes classifier regressor
     gain mean phases waves weights
     alpha beta cooccurrence

@@ -22,6 +22,8 @@ FOLDS = 3
 """A network is fitted for each fold, so more would cost time in training and in prediction."""
 LONG_STROKE = 1000
 """The pixels of a long stroke: 100 of them with napari's brush of 10."""
+_RIM = 2
+"""The width in pixels of an outlined object's rim."""
 _UNEVEN = 0.6
 """Strokes are held out by whole images unless one fold would then have this share of a class, on
 average over the classes."""
@@ -79,6 +81,19 @@ class Example:
         """How much each labelled pixel counts, so that no gesture counts as over `most` pixels."""
         gesture = self.gestures[1]
         return np.minimum(most / np.bincount(gesture)[gesture], 1)
+
+    def without_rims(self) -> "Example":
+        """The example, in which each outlined object that has a core is labelled there alone.
+
+        Strokes seldom label what lies just outside an object. Its rim would then be all that is
+        known of the border, and would teach every object to grow into its neighbours.
+        """
+        if self.objects is None:
+            return self
+        size, objects = [2 * int(_RIM / step) + 1 for step in self.grid.voxel], self.objects
+        rim = ndimage.minimum_filter(objects, size) != ndimage.maximum_filter(objects, size)
+        rim &= (objects > 0) & np.isin(objects, objects[~rim])
+        return replace(self, labels=np.where(rim, np.int8(UNKNOWN), self.labels))
 
     def mirrored(self) -> "Example":
         """The image and its labels, seen from right to left."""

@@ -81,8 +81,7 @@ class Joint:
         more = classes - len(alpha)
         alpha = np.vstack([alpha, np.tile(alpha.mean(0), (more, 1))])
         weights = replace(self.weights, alpha=alpha, cooccurrence=np.pad(cooccurrence, (0, more)))
-        things = np.pad(self.bag_builder.things, (0, more), constant_values=True)
-        return replace(self, weights=weights, bag_builder=replace(self.bag_builder, things=things))
+        return replace(self, weights=weights, bag_builder=self.bag_builder.widened(classes))
 
 
 def problems(pool: Pool, scores: ClassScores, forced: Ints, scene: bool) -> list[Problem]:

@@ -1,14 +1,18 @@
 """Objects: the best tiling's segments, made to agree with the final labels pixel by pixel."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from skimage.segmentation import relabel_sequential
 
-from jsl_napari.backend.core.arrays import Bools, Ints
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.geometry import as_volume
+from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.segments.connected import pieces
+from jsl_napari.backend.segments.grain import Grain
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 _SLIVER = 0.35
@@ -33,21 +37,58 @@ def join_pieces(graph: Superpixels, segment: Ints, kind: Ints, scene: bool) -> I
     return np.where(segment > 0, connected_components(links, False)[1][segment] + 1, 0)
 
 
-def objects_of(labels: Ints, seeds: Ints, things: Bools, least: float, pins: Ints | None) -> Ints:
+@dataclass(frozen=True)
+class Specks:
+    """Tells which objects are both small and doubtful for their class, by the model's `grain`."""
+
+    grain: Grain
+    labels: Ints
+    beliefs: Floats
+    """The belief in each pixel's label."""
+    marks: Ints | None
+    """An object that holds one of the user's marks is no speck."""
+    zoom: float
+    """Working pixels for each of these."""
+
+    def __call__(self, objects: Ints) -> Bools:
+        """True for each number in a map of `objects` that is a speck."""
+        pixels, count = np.flatnonzero(objects), objects.max() + 1
+        owner, kinds = objects.take(pixels), np.zeros(count, int)
+        kinds[owner], areas = self.labels.take(pixels), np.bincount(owner, minlength=count)
+        beliefs = np.bincount(owner, self.beliefs.take(pixels), count) / np.maximum(areas, 1)
+        found = self.grain.specks(kinds, areas * self.zoom, beliefs)
+        if self.marks is not None:
+            found[objects[self.marks != UNKNOWN]] = False
+        return found
+
+
+def objects_of(
+    labels: Ints,
+    seeds: Ints,
+    things: Bools,
+    least: float,
+    pins: Ints | None,
+    specks: Specks | None = None,
+) -> Ints:
     """Number the objects in a map of class indices from 1, given `seeds` that agree with it.
 
     Other pixels join the nearest seed of their class that they connect to, or else form objects
     of their own. Classes that are not `things`, and specks under `least` pixels, get 0. A pin is
-    one object, exactly.
+    one object, exactly. A seed that is one of the `specks` can only join another.
     """
     wanted = things[labels]
     free = wanted if pins is None else wanted & (pins == 0)
     kinds, objects = np.where(free, labels, -1), np.where(free, seeds, 0).astype(np.int32)
-    objects[np.bincount(objects.ravel())[objects] < least] = 0
+
+    def drop_the_slight() -> None:
+        slight = np.bincount(objects.ravel()) < least
+        objects[(slight if specks is None else slight | specks(objects))[objects]] = 0
+
+    drop_the_slight()
     _spread(as_volume(objects), as_volume(kinds))
     left = free & (objects == 0)
     objects[left] = pieces(kinds, left, 0)[left] + objects.max() + 1
-    objects[np.bincount(objects.ravel())[objects] < least] = 0
+    drop_the_slight()
     if pins is not None:
         objects = np.where(wanted & ~free, pins + objects.max(), objects)
     return relabel_sequential(objects)[0].astype(np.int32)

@@ -18,10 +18,9 @@ from jsl_napari.backend.numerics.loss import class_shares, logistic
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
 from jsl_napari.backend.results.explanation import Explanation, explain
-from jsl_napari.backend.results.instances import join_pieces, objects_of
+from jsl_napari.backend.results.instances import Specks, join_pieces, objects_of
 from jsl_napari.backend.results.queue import Candidates, find_candidates, uncertainty
 from jsl_napari.backend.results.tilings import TiledImage, Tilings
-from jsl_napari.backend.segments.connected import components
 
 _STRIP = 16_384
 """The pixels that one thread mixes at a time, which keeps its temporary arrays small."""
@@ -236,10 +235,21 @@ class Result(ObjectEditing):
             seeds, kinds = seeds[self._superpixels], kinds[self._superpixels]
         else:
             kinds = most_probable(self._odds)
-            seeds = components(kinds, things & (not scene), grid.aspect).parts + 1
+            seeds = (
+                self.joint.bag_builder.components(class_shares(self._odds, 0), grid.aspect).parts
+                + 1
+            )
         seeds = np.where(canvas.ids(kinds) == self._indices, canvas.ids(seeds), 0)
         least = grid.sized(_LEAST_OBJECT) * self._indices.size / self._superpixels.size
-        return objects_of(self._indices, seeds, things, least, canvas.pins)
+        return objects_of(self._indices, seeds, things, least, canvas.pins, self._specks())
+
+    def _specks(self) -> Specks | None:
+        """What tells the objects that are too slight to count, in a micrograph."""
+        if (grain := self.joint.bag_builder.grain) is None:
+            return None
+        beliefs, canvas = class_shares(self._odds, 0).max(0), self._canvas
+        zoom = beliefs.size / self._indices.size
+        return Specks(grain, self._indices, canvas.plane(beliefs), canvas.marks, zoom)
 
     @cached_property
     def detections(self) -> list[Detection]:

@@ -17,7 +17,7 @@ from jsl_napari.backend.core.threads import map_with_progress
 from jsl_napari.backend.numerics.ridge import fit_regressor
 from jsl_napari.backend.segments.connected import pieces
 from jsl_napari.backend.segments.proposers import Segments
-from jsl_napari.backend.segments.ranking import BagBuilder, Pool
+from jsl_napari.backend.segments.ranking import BagBuilder, Pool, prior_overlap
 from jsl_napari.backend.segments.superpixels import Superpixels, boundary_cues, fit_boundaries
 
 _RANKED_IMAGES = 150
@@ -38,6 +38,8 @@ class Truth:
     """(n, objects) pixels."""
     kinds: Ints
     """Each object's class."""
+    outlined: Floats
+    """(n,) the pixels of objects that the user outlined, and that are no guess."""
 
     def overlaps(self, segments: Segments) -> sparse.csr_array:
         """(S, objects) intersection over union, on the pixels whose object is known."""
@@ -63,7 +65,9 @@ def _tabulate(
     keys = (thing.astype(np.int64) * (len(graph.zones) + 1) + zone) * classes.shape[1] + kind
     distinct, column = np.unique(keys, return_inverse=True)
     objects = sparse.csr_array((count, (owner, column)), (len(graph), max(len(distinct), 1)))
-    return Truth(classes, objects, np.r_[distinct % classes.shape[1], 0][: objects.shape[1]])
+    return Truth(
+        classes, objects, np.r_[distinct % classes.shape[1], 0][: objects.shape[1]], objects.sum(1)
+    )
 
 
 def _class_counts(ids: Ints, labels: Ints, count: int, classes: int) -> Floats:
@@ -87,7 +91,9 @@ def dense_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | Non
     return _tabulate(graph, counts, owner, thing, labels.ravel()[runs[known]], lengths[known])
 
 
-def stroke_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | None) -> Truth:
+def stroke_truth(
+    ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | None, scene: bool
+) -> Truth:
     """From strokes, which tell an object's class but not its outline.
 
     A stroke that the beliefs agree with stands for the whole part that it lies on; any other, for
@@ -98,11 +104,17 @@ def stroke_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | No
     painted, believed = counts.any(1), graph.belief.argmax(1)
     kind = np.where(painted, counts.argmax(1), believed)
     confirmed = np.isin(graph.part, graph.part[painted & (kind == believed)])
-    owner = np.flatnonzero(painted | confirmed | (ids.ndim == 3))
+    owner = np.flatnonzero(painted | confirmed | (not scene))
     thing = graph.part.copy()
-    if objects is not None:
-        thing[ids[objects > 0]] = objects[objects > 0].astype(np.int32) + len(graph)
-    return _tabulate(graph, counts, owner, thing[owner], kind[owner], graph.area[owner])
+    if objects is not None and objects.any():
+        # A superpixel belongs to the object that holds most of it.
+        inside = objects > 0
+        number = np.unique(objects[inside], return_inverse=True)[1]
+        shared = sparse.coo_array((np.ones(len(number)), (ids[inside], number))).tocsr().tocoo()
+        most = shared.data > graph.area[shared.row] / 2
+        thing[shared.row[most]] = shared.col[most] + len(graph)
+    truth = _tabulate(graph, counts, owner, thing[owner], kind[owner], graph.area[owner])
+    return truth if scene else replace(truth, outlined=graph.area * (thing >= len(graph)))
 
 
 @dataclass(frozen=True)
@@ -157,18 +169,18 @@ def learn_bag_builder(
 
     def ranking_examples(image: TrainingGraph) -> tuple[Pool, Floats, Floats]:
         pool, truth = bag_builder.candidates(image.graph), image.truth
-        known = pool.segments.members @ truth.objects.sum(1) / pool.shapes.area
-        return pool, truth.class_overlaps(pool.segments).max(1, keepdims=True), known
+        known = pool.segments.members @ truth.outlined / pool.shapes.area
+        prior = 0 if bag_builder.grain is None else prior_overlap(pool)
+        return pool, (truth.class_overlaps(pool.segments).max(1) - prior)[:, None], known
 
     found = yield from map_with_progress("Proposing segments", ranking_examples, images[::every])
     pools, overlaps, weights = zip(*found, strict=True)
     x, weight = np.concatenate([p.shapes.features for p in pools]), np.concatenate(weights)
     fold = np.concatenate([s.fold_of(p) for s, p in zip(images[::every], pools, strict=True)])
     waves = int(np.clip(weight.sum() // _SEGMENTS_PER_WAVE, _FEWEST_WAVES, _MOST_WAVES))
-    ranker, _ = fit_regressor(
-        x, np.vstack(overlaps), weight, fold, np.ones(x.shape[1]), waves, seed
-    )
-    bag_builder = replace(bag_builder, ranker=ranker)
+    if bag_builder.grain is None or weight.any():
+        given = x, np.vstack(overlaps), weight, fold, np.ones(x.shape[1]), waves, seed
+        bag_builder = replace(bag_builder, ranker=fit_regressor(*given)[0])
 
     def bag(i: int) -> Pool:
         pool = bag_builder.candidates(images[i].graph) if i % every else pools[i // every]

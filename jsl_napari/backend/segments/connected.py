@@ -11,14 +11,15 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.geometry import as_volume, depths, smoothed
 from jsl_napari.backend.core.grid import Grid
+from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.core.threads import kernel
 
 _SPECK = {2: 6, 3: 32}
 """A component or part of fewer pixels, or voxels, joins a neighbour. More would lose objects."""
-_NECK, _DIP = 0.85, {2: 0.4, 3: 1.0}
-"""Two lobes are separate parts if the neck between them is less deep than `_NECK` of the lesser
-lobe, and by `_DIP` pixels or more, in a picture and in a volume. A laxer test parts more touching
-objects, and more single ones."""
+_DIP = 1.0
+"""A neck is at least so many pixels less deep than its lobes. Less is the outline's noise."""
+_SMOOTHING = 1.3
+"""The sigma in pixels by which beliefs are smoothed, so that a few doubtful pixels make no hole."""
 _SHALLOW = 2.5
 """A lobe that is less deep, in pixels, is a bump on the outline and no part of its own."""
 
@@ -31,17 +32,24 @@ class Components:
     parts: Ints
 
 
-def components(labels: Ints, splittable: Bools, aspect: float = 1.0) -> Components:
-    """The components of a map of class indices.
+def components(beliefs: Floats, necks: Floats, cores: Floats, aspect: float = 1.0) -> Components:
+    """The components of the most probable class, given (K, ...) beliefs.
 
-    Those of the classes that are `splittable`, a (K,) mask, are cut into parts at their necks.
+    Two lobes are separate parts if the neck between them has less than a share of the lesser one's
+    depth. (K,) `necks` has that share, and 0 for the classes that are not cut. Depth is measured
+    from where the belief falls below the class's entry in `cores`, so a line of doubt is a neck.
     """
+    labels, splittable = most_probable(beliefs), necks > 0
     grid, speck = Grid(labels.shape, aspect), _SPECK[labels.ndim]
     whole = pieces(labels, np.zeros(labels.shape, np.int32), speck)
     if not splittable.any():
         return Components(whole, whole)
+    sure = np.zeros(labels.shape, np.float32)
+    for k in np.flatnonzero(splittable):
+        np.copyto(sure, smoothed(beliefs[k], _SMOOTHING, grid.voxel), where=labels == k)
     core = _interior(as_volume(labels), as_volume(whole), splittable).reshape(labels.shape)
-    depth = smoothed(depths(core, grid.voxel), 1.0, grid.voxel)
+    core &= sure > cores.astype(np.float32).take(labels)
+    depth = smoothed(depths(core, grid.voxel) + sure, 1.0, grid.voxel)
     if not splittable.all():
         depth[~splittable.take(labels)] = -1
     depth, framed = np.pad(depth, 1, constant_values=-1), np.pad(whole, 1, constant_values=-1)
@@ -49,7 +57,8 @@ def components(labels: Ints, splittable: Bools, aspect: float = 1.0) -> Componen
     peak = _peaks(depth.ravel(), framed.ravel(), steps)
     pairs, heights = _saddles(depth.ravel(), framed.ravel(), peak, steps)
     order = np.argsort((heights * -32).astype(np.int16), kind="stable")
-    _merge_lobes(depth.ravel(), peak, pairs[order], heights[order], _DIP[labels.ndim])
+    shares = necks[np.pad(labels, 1).take(pairs[order, 0])].astype(np.float32)
+    _merge_lobes(depth.ravel(), peak, pairs[order], heights[order], shares)
     lobes = peak.reshape(framed.shape)[(slice(1, -1),) * labels.ndim]
     return Components(whole, pieces(lobes, whole, speck))
 
@@ -255,12 +264,12 @@ def _saddles(depth: Floats, whole: Ints, peak: Ints, steps: Ints) -> tuple[Ints,
 
 
 @kernel
-def _merge_lobes(depth: Floats, peak: Ints, pairs: Ints, heights: Floats, dip: float) -> None:
+def _merge_lobes(depth: Floats, peak: Ints, pairs: Ints, heights: Floats, necks: Floats) -> None:
     """Join the peaks across each saddle, deepest first, unless it is a neck. Works in `peak`."""
     for i in range(len(pairs)):
         one, other = root(peak, pairs[i, 0]), root(peak, pairs[i, 1])
         low, high = (one, other) if depth[one] < depth[other] else (other, one)
-        if heights[i] > min(_NECK * depth[low], depth[low] - dip) or depth[low] < _SHALLOW:
+        if heights[i] > min(necks[i] * depth[low], depth[low] - _DIP) or depth[low] < _SHALLOW:
             peak[low] = high
     for pixel in range(len(peak)):
         if peak[pixel] >= 0:

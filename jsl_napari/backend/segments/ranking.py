@@ -10,13 +10,14 @@ filled by maximal marginal relevance: the next segment is the one with the great
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.numerics.ridge import Regressor
-from jsl_napari.backend.segments.connected import components
+from jsl_napari.backend.segments.connected import Components
 from jsl_napari.backend.segments.gestalt import Shapes, measure
+from jsl_napari.backend.segments.grain import Grain
 from jsl_napari.backend.segments.proposers import Segments, propose, proposers_of
 from jsl_napari.backend.segments.superpixels import (
     IMAGE_ONLY,
@@ -34,6 +35,8 @@ _RELEVANCE = 0.75
 """The weight of a segment's rank against its redundancy. Less gives a more varied bag."""
 _DUPLICATE = 0.95
 """A segment with this intersection over union with one in the bag adds nothing."""
+_PART_OVERLAP = 0.8
+"""About how well a part of the beliefs overlaps its object."""
 _SUPPLIED = 9
 """The score of a supplied mask: so far above any rank that it is taken first."""
 _PER_PART, _MOST = 3, 400
@@ -82,11 +85,23 @@ class BagBuilder:
     """The weights of the `boundary_cues`."""
     ranker: Regressor | None = None
     """Predicts overlap from `Shapes.features`. Without one, the beliefs' confidence ranks."""
+    grain: Grain | None = None
+    """That of a micrograph's objects. With it, the ranker predicts what `prior_overlap` leaves."""
 
     def __post_init__(self) -> None:
         if min(self.block, self.size) < 1 or self.things.dtype != bool or self.things.ndim != 1:
             raise ValueError("the settings of the bag are out of range")
         proposers_of(self.sources)
+
+    def components(self, beliefs: Floats, aspect: float) -> Components:
+        """The components of (K, h, w) beliefs and, in a micrograph, their parts."""
+        grain = self.grain or Grain.unknown(len(self.things))
+        return grain.components(beliefs, self.things & (not self.scene), aspect)
+
+    def widened(self, classes: int) -> "BagBuilder":
+        """The same with further classes, which form objects."""
+        things = np.pad(self.things, (0, classes - len(self.things)), constant_values=True)
+        return replace(self, things=things, grain=self.grain and self.grain.widened(classes))
 
     def partition(
         self,
@@ -101,7 +116,7 @@ class BagBuilder:
         They are the SLIC `cells` of the (h, w, C) `appearance`, split along the borders of the
         (K, h, w) `beliefs`, along the proposers' masks, and wherever the (h, w) `keys` change.
         """
-        found = components(most_probable(beliefs), self.things & (not self.scene), aspect)
+        found = self.components(beliefs, aspect)
         masks = {
             proposer.name: [np.flatnonzero(mask) for mask in proposer.masks(appearance, beliefs)]
             for proposer in proposers_of(self.sources).values()
@@ -138,7 +153,10 @@ class BagBuilder:
 
     def select(self, pool: Pool) -> Pool:
         """The bag: the best ranked and most diverse of the candidates."""
-        if self.ranker is None:
+        if self.grain is not None:
+            learned = 0 if self.ranker is None else self.ranker(pool.shapes.features)[:, 0]
+            rank = np.clip(prior_overlap(pool) + learned, 0, 1, dtype=np.float32)
+        elif self.ranker is None:
             believed = pool.segments.believed
             rank = pool.shapes.belief.max(1) * np.where(believed, 1, 0.5).astype(np.float32)
         else:
@@ -154,6 +172,17 @@ class BagBuilder:
         areas = np.add.reduceat(graph.area, graph.zones[:-1])
         by_area = self.size * np.minimum(graph.grid.section(areas) / _FULL_AREA, 1)
         return np.clip(_PER_PART * parts, by_area + 4, max(_MOST, self.size)).astype(int)
+
+
+def prior_overlap(pool: Pool) -> Floats:
+    """(S,) each segment's expected overlap with an object, were the beliefs' parts about right."""
+    graph, members = pool.graph, pool.segments.members
+    # A part that spans zones is one in each.
+    part = np.unique(graph.zone * len(graph) + graph.part, return_inverse=True)[1]
+    shared = members @ sparse.csr_array((graph.area, (np.arange(len(graph)), part)))
+    own = np.repeat(pool.shapes.area, np.diff(shared.indptr))
+    overlaps = shared.data / (own + np.bincount(part, graph.area)[shared.indices] - shared.data)
+    return _PART_OVERLAP * np.maximum.reduceat(overlaps, shared.indptr[:-1])
 
 
 def _diversify(segments: Segments, graph: Superpixels, scores: Floats, sizes: Ints) -> Ints:

@@ -17,9 +17,9 @@ from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples, gather
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.examples import Example, assign_folds, richest_boxes
+from jsl_napari.backend.core.examples import assign_folds, richest_boxes
 from jsl_napari.backend.core.geometry import as_volume
-from jsl_napari.backend.core.labels import UNKNOWN, Classes, most_probable
+from jsl_napari.backend.core.labels import UNKNOWN, most_probable
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import (
     cached_property,
@@ -40,6 +40,7 @@ from jsl_napari.backend.segments.bag_learning import (
     stroke_truth,
 )
 from jsl_napari.backend.segments.connected import pieces
+from jsl_napari.backend.segments.grain import Grain, learn_grain
 from jsl_napari.backend.segments.proposers import sources_for
 from jsl_napari.backend.segments.ranking import WHOLE_IMAGE, BagBuilder
 from jsl_napari.backend.segments.slic import slic
@@ -93,7 +94,7 @@ class BrfStage:
         some = slice(None, None, len(samples.y) // most + 1)
         rows = [samples.regions[samples.node[some]], samples.details[some], self.odds[some]]
         memory = Memory.of(samples.regions.shape[1], np.hstack(rows), samples.y[some].argmax(1))
-        joint = joint or Joint.untrained(self._bag_builder(), self._axes)
+        joint = joint or Joint.untrained(self._bag_builder, self._axes)
         extractor, images = self.cache.extractor, {e.index for e in self.training_set.examples}
         detector = NoveltyDetector.learn(
             samples.regions, extractor.preprocessor.channels, extractor.scene, len(images)
@@ -139,30 +140,46 @@ class BrfStage:
         """The principal axes of the region features, along which segments are described."""
         return principal_axes(self.samples.regions)[:, : None if self.settings.appearance else 0]
 
+    @cached_property
     def _bag_builder(self) -> BagBuilder:
         """An untrained builder of bags, with the object classes and zones of these images."""
         training_set, scene = self.training_set, self.cache.extractor.scene
         labelings = [most_probable(beliefs) for _, beliefs in self._first_held_out.values()]
-        things = _object_classes(training_set.examples, labelings, training_set.classes, scene)
-        things = training_set.classes.counted(things)
+        classes, guess = training_set.classes, _backgrounds(training_set, labelings)
+        things = classes.counted(_object_classes(training_set, guess))
+        walled = classes.walls.any() or not (guess.any() or "background" in classes.roles)
         block = WHOLE_IMAGE if scene else _zone_side(labelings)
         sources = sources_for(self.settings)
-        return BagBuilder(scene, block, things, self.settings.segments, sources, UNTRAINED)
+        grain = None if scene else self._grain(things, bool(walled))
+        return BagBuilder(
+            scene, block, things, self.settings.segments, sources, UNTRAINED, None, grain
+        )
+
+    def _grain(self, things: Bools, walled: bool) -> Grain:
+        """The grain of the objects, which are `walled` where no class is a background."""
+        beliefs = [own for _, own in self._first_held_out.values()]
+        outlines = [self._outlines(place) for place in self._first_held_out]
+        return learn_grain(beliefs, outlines, things, walled, self.training_set.scaling.step)
+
+    def _outlines(self, place: int) -> Ints | None:
+        """The outlined objects in one of `_jsl_boxes`."""
+        i, box = self._jsl_boxes[place]
+        return None if (own := self.training_set.examples[i].outlines) is None else own[box]
 
     def pretraining(self) -> Work[Pretrained]:
         """Reduce each box to a graph of superpixels with held-out beliefs, and pretrain JSL."""
-        examples, bag_builder, axes = self.training_set.examples, self._bag_builder(), self._axes
+        examples, bag_builder, axes = self.training_set.examples, self._bag_builder, self._axes
         outlined = not self.training_set.strokes
 
         def training_graph(place: int) -> TrainingGraph:
             features, beliefs = self._first_held_out.get(place) or self._held_out(place)
             (i, box), appearance = self._jsl_boxes[place], features.appearance
-            outlines, aspect = examples[i].outlines, features.aspect
+            aspect = features.aspect
             ids, graph = bag_builder.partition(
                 slic(appearance, aspect), appearance, beliefs, aspect=aspect
             )
-            labels = examples[i].labels[box], None if outlines is None else outlines[box]
-            truth = (dense_truth if outlined else stroke_truth)(ids, graph, *labels)
+            given = ids, graph, examples[i].labels[box], self._outlines(place)
+            truth = dense_truth(*given) if outlined else stroke_truth(*given, bag_builder.scene)
             descriptors = superpixel_descriptors(graph, features.nodes, axes)
             probes = self._probes(i, box, ids, beliefs)
             return TrainingGraph(graph, descriptors, truth, self._folds_in(i, box), probes)
@@ -223,29 +240,34 @@ def _regions(labels: Ints) -> tuple[Ints, Ints]:
     return np.bincount(ids.ravel()), kinds
 
 
-def _object_classes(
-    examples: Sequence[Example], labelings: Sequence[Ints], classes: Classes, scene: bool
-) -> Bools:
-    """For each class, whether it forms objects: all do but the background.
-
-    Given objects settle it. Otherwise the background is the class with id 0 or named so, or else,
-    in a micrograph, the class that surrounds all others in the `labelings`.
-    """
-    count = len(classes.ids)
+def _object_classes(training_set: TrainingSet, backgrounds: Bools) -> Bools:
+    """For each class, whether it forms objects. Unless outlined, `backgrounds` do not."""
+    count = len(backgrounds)
     counts = [
         np.bincount(
             (2 * e.labels.astype(int) + (e.objects != 0))[e.labels != UNKNOWN], None, 2 * count
         )
-        for e in examples[:100]
+        for e in training_set.examples[:100]
         if e.objects is not None
     ]
-    if counts:
-        outside, inside = np.sum(counts, 0).reshape(count, 2).T
+    outside, inside = np.sum([np.zeros(2 * count), *counts], 0).reshape(count, 2).T
+    if counts and not training_set.strokes:
         return inside >= outside
+    # Beside strokes, 0 says only that no outline was given.
+    return ~backgrounds | (inside > outside)
+
+
+def _backgrounds(training_set: TrainingSet, labelings: Sequence[Ints]) -> Bools:
+    """For each class, whether it is the background.
+
+    That is the class with id 0 or named so, or else, in a micrograph, the class that surrounds all
+    others in the `labelings`.
+    """
+    classes, count = training_set.classes, len(training_set.classes.ids)
     named = np.array([name.casefold() in _BACKGROUND_NAMES for name in classes.names])
     background = named if named.any() else np.array(classes.ids) == 0
-    if background.any() or scene:
-        return ~background
+    if background.any() or training_set.scaling.scene:
+        return background
     # Judged on planes: in a volume, one gap in a membrane would join all the cells that it parts.
     labelings = [plane for labels in labelings for plane in as_volume(labels)[::_PLANES_APART]]
     largest = np.zeros((len(labelings), count))
@@ -255,7 +277,7 @@ def _object_classes(
         total += np.bincount(kinds, area / area.sum(), count)
     # A class surrounds the others if one of its regions covers much of the image, and most of it.
     surrounds = (largest.mean(0) > 0.3) & (largest.sum(0) > 0.8 * total)
-    return ~surrounds if surrounds.sum() == 1 else np.ones(count, bool)
+    return surrounds & (surrounds.sum() == 1)
 
 
 def _zone_side(labelings: Sequence[Ints]) -> int:

@@ -102,6 +102,8 @@ def reading_labels(
     # An accepted labeling covers its image, and must not outweigh the strokes on the others.
     pinned = any(example.pins is not None for example in examples)
     strokes = (min(covered) if pinned else fmean(covered)) < _DENSE
+    if strokes and not scaling.scene:
+        examples = [example.without_rims() for example in examples]
     mirrored = scaling.scene and room and not dinov2
     return TrainingSet(examples, classes, scaling, strokes, mirrored, float(share))
 

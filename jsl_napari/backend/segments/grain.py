@@ -1,0 +1,130 @@
+"""The grain of each class's objects: where two touch, and what is too slight to be one.
+
+The beliefs say which pixels have a class, but not how many objects they form. A `Grain` cuts them
+into parts, which the bag holds and prefers until outlined objects teach it better.
+"""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.labels import most_probable
+from jsl_napari.backend.segments.connected import Components, components
+
+_BLOBS, _CELLS = 0.82, 0.4
+"""The usual `necks`: of objects on a background, which are about convex, and of cells between
+walls, which have any shape and join only through gaps in the walls."""
+_NECKS = 0.25, _CELLS, 0.6, _BLOBS, 0.92
+"""Those that are tried against outlined objects."""
+_CLEAR_GAIN = 1.5
+"""Another neck must find so many standard deviations more of those objects than the usual one."""
+_CORE = 0.82
+"""Parts are told by their cores, in which the belief is at least this share of the usual one."""
+_SMALL, _DOUBTFUL = 0.4, 0.9
+"""A speck has less than these shares of the usual area and of the usual belief."""
+
+
+@dataclass(frozen=True)
+class Grain:
+    """What is usual for the objects of each of K classes."""
+
+    necks: Floats
+    """Two lobes are two objects if their neck has less than this share of their depth."""
+    beliefs: Floats
+    """The mean belief in an object, or 0 if that is not known."""
+    areas: Floats
+    """Its size in working pixels or voxels, or 0."""
+
+    def __post_init__(self) -> None:
+        if not self.necks.shape == self.beliefs.shape == self.areas.shape:
+            raise ValueError("the parts of the grain do not fit together")
+
+    @classmethod
+    def unknown(cls, classes: int) -> Self:
+        """The grain of blobs, of any size and belief."""
+        return cls(np.full(classes, _BLOBS), np.zeros(classes), np.zeros(classes))
+
+    def widened(self, classes: int) -> Self:
+        """The same with further classes, whose grain is unknown."""
+        more = astuple(self.unknown(classes - len(self.necks)))
+        return type(self)(*map(np.concatenate, zip(astuple(self), more, strict=True)))
+
+    def components(self, beliefs: Floats, things: Bools, aspect: float) -> Components:
+        """The components of (K, ...) beliefs. Those of `things` are cut into parts."""
+        return components(beliefs, self.necks * things, _CORE * self.beliefs, aspect)
+
+    def specks(self, kinds: Ints, areas: Floats, beliefs: Floats) -> Bools:
+        """Which regions are both small and doubtful. Either alone may well be an object."""
+        return (areas < _SMALL * self.areas[kinds]) & (beliefs < _DOUBTFUL * self.beliefs[kinds])
+
+
+def learn_grain(
+    beliefs: Sequence[Floats],
+    outlines: Sequence[Ints | None],
+    things: Bools,
+    walled: bool,
+    aspect: float,
+) -> Grain:
+    """The grain, from some images' held-out (K, ...) beliefs and any outlined objects in them.
+
+    If the images are `walled`, their objects are cells between walls.
+    """
+    count, labels = len(things), [most_probable(own).ravel() for own in beliefs]
+    sure = np.concatenate([own.max(0).ravel() for own in beliefs])
+    kinds = np.concatenate(labels)
+    usual = np.bincount(kinds, sure, count) / np.maximum(np.bincount(kinds, minlength=count), 1)
+    grain = Grain(np.full(count, _CELLS if walled else _BLOBS), usual, np.zeros(count))
+    outlined = [pair for pair in zip(beliefs, outlines, strict=True) if np.any(pair[1])]
+    if outlined:
+        grain = replace(grain, necks=_best_necks(grain, outlined, things, aspect))
+    sizes, classes = [], []
+    for own, kind in zip(beliefs, labels, strict=True):
+        parts = grain.components(own, things, aspect).parts.ravel()
+        sizes.append(np.bincount(parts))
+        classes.append(np.bincount(parts, kind) / sizes[-1])
+    area, index = np.concatenate(sizes), np.concatenate(classes).round()
+    return replace(grain, areas=np.array([_usual_area(area[index == k]) for k in range(count)]))
+
+
+def _usual_area(areas: Ints) -> float:
+    """The median, if each counts by its root. Else specks would set it, or one large clump."""
+    areas = np.sort(areas)
+    totals = np.sqrt(areas).cumsum()
+    return float(areas[np.searchsorted(totals, totals[-1] / 2)]) if len(areas) else 0.0
+
+
+def _best_necks(
+    grain: Grain, outlined: Sequence[tuple[Floats, Ints | None]], things: Bools, aspect: float
+) -> Floats:
+    """Each class's neck whose parts match clearly more outlined objects than its present one's."""
+
+    def matched(neck: float) -> Bools:
+        """(objects, K): whether a part of that class matches each object."""
+        trial = replace(grain, necks=np.full(len(things), neck))
+        found = [
+            _matches(trial.components(own, things, aspect).parts, most_probable(own), objects)
+            for own, objects in outlined
+            if objects is not None
+        ]
+        return np.concatenate(found)[:, None] == np.arange(len(things))
+
+    tried = np.array([matched(neck) for neck in _NECKS], int)
+    change = tried - tried[_NECKS.index(grain.necks[0])]
+    lead = change.sum(1) - _CLEAR_GAIN * np.sqrt(np.abs(change).sum(1))
+    return np.where(lead.max(0) > 0, np.take(_NECKS, lead.argmax(0)), grain.necks)
+
+
+def _matches(parts: Ints, labels: Ints, objects: Ints) -> Ints:
+    """For each object, the class of the part with an IoU over 0.5 with it, or -1."""
+    inside = objects > 0
+    number, count = np.unique(objects[inside], return_inverse=True)[1], np.int64(parts.max() + 1)
+    pairs, first, shared = np.unique(number * count + parts[inside], True, return_counts=True)
+    own, part = np.divmod(pairs, count)
+    sizes = np.bincount(number)
+    hit = 3 * shared > sizes[own] + np.bincount(parts.ravel())[part]
+    found = np.full(len(sizes), -1)
+    found[own[hit]] = labels[inside][first[hit]]
+    return found
