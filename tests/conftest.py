@@ -191,3 +191,14 @@ def strokes():
 def cell_model(fit):
     images, labels, objects = zip(*map(_cells, range(3)), strict=True)
     return fit(images, labels, instances=objects, classes={1: "ground", 2: "cell"})
+
+
+@pytest.fixture(scope="session")
+def sam_network():
+    """SAM with its published weights. Tests that use it skip where they cannot be had."""
+    from jsl_napari.backend.features import sam
+
+    try:
+        return finish(sam.loading())
+    except jsl.JslError as error:
+        pytest.skip(str(error))

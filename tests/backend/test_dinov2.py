@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import finish
-from jsl_napari.backend.features import dinov2
+from jsl_napari.backend.features import dinov2, pretrained
 from scripts.dinov2_reference import REFERENCE, random_image, random_weights
 
 
@@ -47,7 +47,7 @@ def test_a_model_trains_on_tokens_as_well(fit, cells, strokes):
 
 
 def test_a_folder_without_weights_says_what_to_do(tmp_path, monkeypatch):
-    monkeypatch.setenv(dinov2.FOLDER_VARIABLE, str(tmp_path))
+    monkeypatch.setenv(dinov2.WEIGHTS.variable, str(tmp_path))
     with pytest.raises(JslError, match=r"does not hold DINOv2.*Download model\.safetensors"):
         finish(dinov2.loading())
 
@@ -56,8 +56,8 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
     def offline(*args, **options):
         raise OSError
 
-    monkeypatch.delenv(dinov2.FOLDER_VARIABLE, raising=False)
-    monkeypatch.setattr(dinov2, "try_to_load_from_cache", lambda *args: None)
-    monkeypatch.setattr(dinov2, "hf_hub_download", offline)
-    with pytest.raises(JslError, match=dinov2.FOLDER_VARIABLE):
+    monkeypatch.delenv(dinov2.WEIGHTS.variable, raising=False)
+    monkeypatch.setattr(pretrained, "try_to_load_from_cache", lambda *args, **options: None)
+    monkeypatch.setattr(pretrained, "hf_hub_download", offline)
+    with pytest.raises(JslError, match=dinov2.WEIGHTS.variable):
         finish(dinov2.loading())

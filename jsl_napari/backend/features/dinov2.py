@@ -2,54 +2,40 @@
 
 The published weights come from a folder that the user names, or from Hugging Face. The transformer
 is built from them as an ONNX graph and run by onnxruntime, so that PyTorch is not needed. In
-reading order: `locate_weights`, `encoder_graph`, `Encoder`, and `token_features`.
+reading order: `encoder_graph`, `Encoder`, and `token_features`.
 """
 
 import hashlib
-import io
-import os
 from collections.abc import Mapping
-from concurrent.futures import Future, wait
 from functools import lru_cache
 from itertools import pairwise, product, starmap
-from threading import Lock, Thread
-from typing import Any
+from threading import Lock
 
 import cv2
 import numpy as np
 import onnxruntime
 from cachetools import LRUCache, cached
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from onnx import numpy_helper, parser
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
-from tqdm import tqdm
 
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.progress import Snapshot, Work, finish
+from jsl_napari.backend.core.progress import Work, finish
+from jsl_napari.backend.features.pretrained import Published, runnable, standardised
 from jsl_napari.backend.numerics.simd import multiply
 
-REPOSITORY, FILE = "facebook/dinov2-small", "model.safetensors"
-FOLDER_VARIABLE = "JSL_DINOV2"
-ADVICE = (
-    f"Download {FILE} from https://huggingface.co/{REPOSITORY} into a folder, and set the "
-    f"environment variable {FOLDER_VARIABLE} to that folder."
+WEIGHTS = Published(
+    "DINOv2",
+    "facebook/dinov2-small",
+    "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    88,
+    "JSL_DINOV2",
 )
-_MEGABYTES = 88
-"""The size of that file, for the progress bar."""
 
 PATCH, WIDTH, _LAYERS, _HEADS = 14, 384, 12, 6
 """The architecture, ViT-S/14: a patch's side in pixels, a token's length, layers and heads."""
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_STD = np.array([0.229, 0.224, 0.225], np.float32)
-"""ImageNet's mean and standard deviation, by which the network's inputs are normalised."""
 _WINDOW = 37
 """The most tokens along a window's side, since attention costs the square of their number.
 It is the side of the published position embeddings: 518 pixels."""
-_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")
-"""onnxruntime's devices, in order of preference."""
 _CACHE_BYTES = 2**28
 """The memory for the tokens of recent images."""
 _LOADING = Lock()
@@ -78,42 +64,6 @@ _LAYER = """
 """One transformer layer in ONNX's text syntax. `@` stands for its number, and {x} for its input."""
 
 
-def weights_at_hand() -> str | None:
-    """The weights' file name, if the user has named a folder or they have been downloaded."""
-    if folder := os.environ.get(FOLDER_VARIABLE):
-        return f"{folder}{os.sep}{FILE}"
-    file = try_to_load_from_cache(REPOSITORY, FILE)
-    return file if isinstance(file, str) else None
-
-
-def locate_weights() -> Work[str]:
-    """The weights' file name. It is downloaded on first use."""
-    if (file := weights_at_hand()) is not None:
-        return file
-    received, download = [0], Future[str]()
-
-    class Counter(tqdm):
-        def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(file=io.StringIO())
-
-        def update(self, n: float | None = 1) -> None:
-            received[0] += int(n or 0)
-
-    def fetch() -> None:
-        try:
-            download.set_result(hf_hub_download(REPOSITORY, FILE, tqdm_class=Counter))
-        except Exception as error:
-            download.set_exception(error)
-
-    # A daemon, so that neither Cancel nor Ctrl-C waits for the network.
-    Thread(target=fetch, daemon=True).start()
-    while wait([download], 0.2).not_done:
-        yield Snapshot("Downloading DINOv2 (MB)", min(received[0] // 10**6, _MEGABYTES), _MEGABYTES)
-    if (error := download.exception()) is not None:
-        raise JslError(f"DINOv2 could not be downloaded. Go online, or else: {ADVICE}") from error
-    return download.result()
-
-
 def _layer_weights(weights: Mapping[str, Floats], layer: int) -> dict[str, Floats]:
     """One layer's weights, with the attention's scale and the layer scales folded in."""
     prefix = f"encoder.layer.{layer}."
@@ -133,8 +83,8 @@ def _layer_weights(weights: Mapping[str, Floats], layer: int) -> dict[str, Float
     return found
 
 
-def encoder_graph(weights: Mapping[str, Floats]) -> bytes:
-    """The serialised graph from (N, WIDTH) `embedded` tokens to (N, WIDTH) final `tokens`."""
+def encoder_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSession:
+    """The graph from (N, WIDTH) `embedded` tokens to (N, WIDTH) final `tokens`."""
     constants = {
         "by_head": np.array([-1, 3 * _HEADS, WIDTH // _HEADS], np.int64),
         "by_width": np.array([-1, WIDTH], np.int64),
@@ -146,14 +96,12 @@ def encoder_graph(weights: Mapping[str, Floats]) -> bytes:
         body += _LAYER.replace("@", f"_{layer}").format(x=x)
         constants |= _layer_weights(weights, layer)
         x = f"x_{layer}"
-    model = parser.parse_model(f"""
-        <ir_version: 9, opset_import: ["" : 20]>
+    graph = f"""
         dinov2 (float[N, {WIDTH}] embedded) => (float[N, {WIDTH}] tokens) {{
             {body}
             tokens = LayerNormalization <epsilon = 1e-6> ({x}, last_weight, last_bias)
-        }}""")
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
-    return bytes(model.SerializeToString())
+        }}"""
+    return runnable(graph, constants)
 
 
 def _resized(grid: Floats, rows: int, columns: int, method: int) -> Floats:
@@ -166,16 +114,13 @@ class Encoder:
     """DINOv2 for one window: patch and position embeddings in NumPy, then the ONNX graph."""
 
     def __init__(self, file: str) -> None:
-        try:
-            weights = load_file(file)
-            graph = encoder_graph(weights)
+        with WEIGHTS.reading(file) as weights:
+            self._session = encoder_graph(weights)
             self._project = (
                 weights["embeddings.patch_embeddings.projection.weight"]
                 .reshape(WIDTH, 3 * PATCH * PATCH)
                 .T.copy()
             )
-        except (OSError, SafetensorError, KeyError, ValueError) as error:
-            raise JslError(f"{file} does not hold DINOv2-small's weights. {ADVICE}") from error
         positions = weights["embeddings.position_embeddings"][0]
         side = round((len(positions) - 1) ** 0.5)
         self._first = weights["embeddings.cls_token"][0] + positions[:1]
@@ -184,15 +129,11 @@ class Encoder:
         self._placed = lru_cache(8)(
             lambda rows, columns: _resized(grid, rows, columns, cv2.INTER_CUBIC).reshape(-1, WIDTH)
         )
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        providers = [p for p in _PROVIDERS if p in onnxruntime.get_available_providers()]
-        self._session = onnxruntime.InferenceSession(graph, options, providers)
 
     def __call__(self, rgb: Floats) -> Floats:
         """The (rows, columns, WIDTH) tokens of a window of whole patches, with values in 0 to 1."""
         rows, columns = len(rgb) // PATCH, rgb.shape[1] // PATCH
-        patches = ((rgb - _MEAN) / _STD).reshape(rows, PATCH, columns, PATCH, 3)
+        patches = standardised(rgb).reshape(rows, PATCH, columns, PATCH, 3)
         flat = patches.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
         embedded = multiply(flat, self._project)
         embedded += self._placed(rows, columns)
@@ -205,7 +146,7 @@ _encoder_in = lru_cache(1)(Encoder)
 
 def loading() -> Work[Encoder]:
     """The encoder, fetched and built if this is its first use."""
-    file = yield from locate_weights()
+    file = yield from WEIGHTS.locating()
     with _LOADING:
         return _encoder_in(file)
 

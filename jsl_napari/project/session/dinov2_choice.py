@@ -91,7 +91,7 @@ class Dinov2Choice:
 
 def _has_weights() -> bool:
     """Whether DINOv2 can be loaded without a download."""
-    return _dinov2().weights_at_hand() is not None
+    return _dinov2().WEIGHTS.at_hand() is not None
 
 
 def _loading() -> Work[object]:
