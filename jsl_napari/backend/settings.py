@@ -52,6 +52,8 @@ class Settings:
         "thorough" goes on to train a small convolutional network, for up to a minute.
     planes : bool, default False
         Whether the planes of a Z stack are separate pictures, and not one volume.
+    proposals : {"builtin", "sam"}, default "builtin"
+        "sam" adds the masks of SAM 2.1 to the bag. It is downloaded on first use.
 
     Raises
     ------
@@ -92,6 +94,9 @@ class Settings:
         "quick", "thorough also trains a small convolutional network, for up to a minute."
     )
     planes: bool = _setting(False, "Take the planes of a Z stack one by one, and not as a volume.")
+    proposals: Literal["builtin", "sam"] = _setting(
+        "builtin", "sam adds the masks of a pretrained network to the bag, which is slower."
+    )
 
     def in_3d(self, start: "_Start | None" = None) -> bool:
         """Whether Z stacks are learned as volumes. A model to `start` from keeps its own way."""

@@ -106,7 +106,7 @@ def _from_4(document: Tree) -> None:
     volume = {"volume_features": ["value", "slope", "three curvatures", "energies"]}
     document["constants"] = document["constants"] | volume
     model = document["model"]
-    model["settings"]["planes"] = True
+    model["settings"] |= {"planes": True, "proposals": "builtin"}
     model["classes"]["roles"] = [""] * len(model["classes"]["ids"])
     model["rules"] = {"min_size": 0.0, "max_size": None, "border": "keep", "holes": "keep"}
     model["joint"]["bag"]["grain"] = None

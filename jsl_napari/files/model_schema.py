@@ -58,7 +58,7 @@ RECORDS: dict[type, dict[str, str]] = {
     ChannelChoice: _keys("indices names among"),
     Settings: _keys(
         "seed features layout rounds local_rounds schedule networks patches cascade segments cuts "
-        "appearance effort planes"
+        "appearance effort planes proposals"
     ),
     Extractor: _keys("preprocessor textons dinov2 dense_patterns"),
     Preprocessor: _keys("channels scaling white profiles smoothing padded seamed tolerances"),

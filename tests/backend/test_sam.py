@@ -24,17 +24,21 @@ def embedding(sam_network):
 def test_masks_are_those_of_transformers(sam_network, embedding, name, points, kinds):
     logits, ious = sam_network.decode(embedding, points + 0.5, kinds)
     with np.load(REFERENCE) as reference:
-        np.testing.assert_allclose(logits[:, 1:, ::4, ::4], reference[f"{name}_logits"], atol=5e-3)
+        np.testing.assert_allclose(
+            logits[:, 1:, ::16, ::16], reference[f"{name}_logits"], atol=5e-3
+        )
         np.testing.assert_allclose(ious[:, 1:], reference[f"{name}_ious"], atol=1e-3)
 
 
-def test_each_prompt_of_a_batch_sees_its_own_window(sam_network, embedding):
-    windows = [Box.at((0, 1), (10, 11)), Box.at((6, 5), (10, 11))]
-    together, _ = sam_network.decode(embedding, POINTS[:, :1], CLICKS[:1], windows)
+def test_each_prompt_of_a_batch_sees_its_own_window(sam_network):
+    image = discs(256)[:, :224]
+    embedding, points = sam_network.encode(image), POINTS[:, :1] / 4
+    windows = [Box.at((0, 1), (10, 11)), Box.at((6, 3), (10, 11))]
+    together, _ = sam_network.decode(embedding, points, CLICKS[:1], windows)
     for i, window in enumerate(windows):
-        alone, ious = sam_network.decode(embedding, POINTS[i : i + 1, :1], CLICKS[:1], [window])
+        alone, ious = sam_network.decode(embedding, points[i : i + 1], CLICKS[:1], [window])
         np.testing.assert_allclose(together[i], alone[0], atol=1e-3)
-        disc = discs()[2::4, 2::4, i][window.enlarged(4)] > 0.5
+        disc = image[2::4, 2::4, i][window.enlarged(4)] > 0.5
         assert ((alone[0, ious.argmax()] > 0) == disc).mean() > 0.97
 
 

@@ -19,7 +19,7 @@ KEYS_OF_FORMAT_5 = """
     ids names roles
     border holes max_size min_size
     among indices names
-    appearance cascade cuts effort features layout local_rounds networks patches planes rounds schedule seed segments
+    appearance cascade cuts effort features layout local_rounds networks patches planes proposals rounds schedule seed segments
     dense_patterns dinov2 preprocessor textons
     channels padded profiles scaling seamed smoothing tolerances white
     area aspect spacing volumetric

@@ -1,8 +1,11 @@
 """SAM 2.1 tiny (Ravi et al., 2024): an image encoder, and a decoder from prompts to masks.
 
 Both are built from the published weights as ONNX graphs, so that PyTorch is not needed. The encoder
-takes any size that is a multiple of `CELL`. The decoder takes any window of its tokens, and many
-prompts at once.
+takes sides that are multiples of `CELL`, up to `SIDE`. The decoder takes any window of its tokens,
+and many prompts at once.
+
+An image smaller than `SIDE` gets the position embeddings of the middle of a full one. Stretching
+them over it, as is usual, costs up to 14 points of IoU at 448 x 448.
 
 Maps are kept as lists of vectors in Z order: the four that one coarser vector covers follow each
 other. Pooling, upsampling and the small attention windows are then mere reshapes.
@@ -233,6 +236,11 @@ def _z_order(rows: int, columns: int, levels: int) -> Ints:
     return places.ravel()
 
 
+def _corner(rows: int, columns: int) -> Ints:
+    """The pixel of a full image at which one of so many tokens starts."""
+    return (SIDE - TOKEN * np.array([rows, columns])) // (2 * CELL) * CELL
+
+
 def _windows(order: Ints, rows: int, side: int) -> tuple[Ints, Ints]:
     """The vectors in each window, with one past the last as padding; and the way back."""
     places = np.argsort(order).reshape(rows, -1)
@@ -266,34 +274,39 @@ class Network:
     def __init__(self, file: str) -> None:
         with WEIGHTS.reading(file) as weights:
             self._encoder, self._decoder = _encoder_graph(weights), _decoder_graph(weights)
-            self._background = weights["vision_encoder.backbone.pos_embed"][0]
-            self._tile = weights["vision_encoder.backbone.pos_embed_window"][0]
+            background = weights["vision_encoder.backbone.pos_embed"][0]
+            tile = weights["vision_encoder.backbone.pos_embed_window"][0]
             self._waves = weights["shared_image_embedding.positional_embedding"]
             self._kinds = weights["prompt_encoder.point_embed.weight"]
             self._padding = weights["prompt_encoder.not_a_point_embed.weight"]
             outputs = ("obj_score_token", "iou_token", "mask_tokens")
             self._outputs = np.vstack([weights[f"mask_decoder.{name}.weight"] for name in outputs])
+        size = (SIDE // LOGIT,) * 2
+        smooth = np.stack(
+            [cv2.resize(own, size, interpolation=cv2.INTER_CUBIC) for own in background]
+        )
+        self._positions = (smooth + np.tile(tile, (SIDE // CELL,) * 2)).transpose(1, 2, 0).copy()
         self._layout = lru_cache(4)(self._lay_out)
 
     def _encoded(self, places: Floats) -> Floats:
-        """Fourier features of (..., 2) rows and columns, which run from 0 to 1 over the image."""
-        angles = (2 * np.pi * (2 * places[..., ::-1] - 1) @ self._waves).astype(np.float32)
+        """Fourier features of (..., 2) rows and columns, in pixels of a full image."""
+        angles = (2 * np.pi * (2 * places[..., ::-1] / SIDE - 1) @ self._waves).astype(np.float32)
         return np.concatenate([np.sin(angles), np.cos(angles)], -1)
 
     def _lay_out(self, height: int, width: int) -> tuple[dict[str, Array], Ints, Floats]:
         """For one size of image: the encoder's other inputs, each token's place in its outputs,
         and the tokens' positions."""
-        shape, (rows, columns) = (width // LOGIT, height // LOGIT), (height // TOKEN, width // TOKEN)
-        positions = np.stack(
-            [cv2.resize(plane, shape, interpolation=cv2.INTER_CUBIC) for plane in self._background]
-        )
-        positions += np.tile(self._tile, (height // CELL, width // CELL))
-        order, tokens = _z_order(shape[1], shape[0], 3), _z_order(rows, columns, 1)
+        rows, columns = height // TOKEN, width // TOKEN
+        corner, shape = _corner(rows, columns), (height // LOGIT, width // LOGIT)
+        order, tokens = _z_order(*shape, 3), _z_order(rows, columns, 1)
         inputs: dict[str, Array] = {"order": order}
-        inputs["positions"] = positions.reshape(_HEAD, -1).T[order]
+        middle = self._positions[Box.at(corner // LOGIT, shape)]
+        inputs["positions"] = middle.reshape(-1, _HEAD)[order]
         inputs["wide"], inputs["from_wide"] = _windows(tokens, rows, 14)
-        inputs["narrow"], inputs["from_narrow"] = _windows(np.arange(len(tokens) // 4), rows // 2, 7)
-        centres = (np.moveaxis(np.indices((rows, columns)), 0, 2) + 0.5) / (rows, columns)
+        inputs["narrow"], inputs["from_narrow"] = _windows(
+            np.arange(len(tokens) // 4), rows // 2, 7
+        )
+        centres = (np.moveaxis(np.indices((rows, columns)), 0, 2) + 0.5) * TOKEN + corner
         return inputs, np.argsort(tokens).reshape(rows, columns), self._encoded(centres)
 
     def encode(self, rgb: Floats) -> Embedding:
@@ -315,16 +328,23 @@ class Network:
         """
         size, count = embedding.tokens.shape[:2], len(points)
         windows = windows or [Box.whole(size)]
-        marked = self._encoded(points / np.multiply(size, TOKEN)) + self._kinds[kinds]
+        marked = self._encoded(points + _corner(*size)) + self._kinds[kinds]
         first, last = (np.tile(own, (count, 1, 1)) for own in (self._outputs, self._padding))
         inputs = {"prompts": np.concatenate([first, marked, last], 1)}
-        for name, width in {"tokens": _WIDTH, "positions": _WIDTH, "middle": 64, "fine": 32}.items():
+        for name, width in {
+            "tokens": _WIDTH,
+            "positions": _WIDTH,
+            "middle": 64,
+            "fine": 32,
+        }.items():
             parts = [getattr(embedding, name)[window] for window in windows]
             stacked = np.stack(parts) if len(parts) > 1 else parts[0]
             inputs[name] = stacked.reshape(len(parts), -1, width)
         logits, ious = self._decoder.run(None, inputs)
         rows, columns = (TOKEN // LOGIT * n for n in windows[0].shape)
-        return logits.take(_row_major(rows, columns), 2).reshape(count, 4, rows, columns), ious[:, 0]
+        return logits.take(_row_major(rows, columns), 2).reshape(count, 4, rows, columns), ious[
+            :, 0
+        ]
 
 
 @lru_cache(64)
