@@ -87,11 +87,11 @@ class Published:
 
     def _download(self, counter: type[tqdm]) -> str:
         file = hf_hub_download(self.repository, FILE, revision=self.revision, tqdm_class=counter)
-        with open(file, "rb") as stream:
+        with open(file, "rb") as stream:  # noqa: PTH123 (the backend does without pathlib)
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
         if digest != self.sha256:
             for name in {os.path.realpath(file), file}:
-                os.remove(name)
+                os.remove(name)  # noqa: PTH107
             raise OSError(f"the download's SHA-256 is {digest}, not {self.sha256}")
         return file
 
