@@ -76,7 +76,7 @@ def seams() -> dict[str, Any]:
     import numpy as np
 
     from jsl_napari.backend.chunks import plan
-    from jsl_napari.batch.marks import overlaps
+    from jsl_napari.backend.core.labels import overlaps
     from jsl_napari.synthetic import nuclei_volume
 
     model, (image, _, truth) = trained(), nuclei_volume(1, _MIDDLE)

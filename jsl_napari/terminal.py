@@ -75,6 +75,13 @@ def print_scores(report: dict[str, Any]) -> None:
     console = Console(markup=False, emoji=False, highlight=False, width=10_000)
     console.print(f"Pixel accuracy  {report['accuracy']:.1f}%")
     console.print(f"Mean IoU        {report['miou']:.1f}%")
+    if objects := report["objects"]:
+        console.print(
+            f"Object F1       {objects['f1']:.1f}% at IoU 0.5, {objects['f1_75']:.1f}% at 0.75"
+        )
+        console.print(f"Objects         {objects['predicted']} predicted, {objects['true']} true")
+        errors = objects["count_error"], objects["count_error_percent"]
+        console.print("Count error     {:.1f} on average ({:.1f}%)".format(*errors))
     console.print(f"Images          {report['images']}\n")
     console.print(table)
     console.print('\n"as n" is the percentage of the class\'s pixels that were given id n.')

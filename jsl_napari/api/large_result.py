@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -84,7 +84,11 @@ def _in_one_piece(
     calibration: Calibration | None = None,
 ) -> Work[Result]:
     (corrections, edits, masks), image = Said.of(source, ()), earlier or source.frames.image(())
-    return model.predicting(image, corrections, stage, masks, edits, calibration)
+    result = yield from model.predicting(image, corrections, stage, masks, edits, calibration)
+    if earlier is None:
+        return result
+    retrained = result.evidence is not earlier.evidence
+    return result.under(result.counting, earlier.objects if retrained else earlier.known_ids)
 
 
 class _TemporaryFolder:
@@ -394,7 +398,12 @@ class LargeResult(ObjectEditing):
 
     def _objects(self) -> tuple[NDArray, NDArray]:
         self._one_frame()
-        return self.instances, self.labels
+        return self.instances if self._piece is None else self._piece.objects, self.labels
+
+    def _roles(self) -> tuple[dict[int, bool], Sequence[int]]:
+        model = self._model
+        things = model.joint.bag_builder.things.tolist()
+        return dict(zip(self.class_ids, things, strict=True)), model.wall_ids
 
     @cached_property
     def whole(self) -> Result:

@@ -1,7 +1,7 @@
 """A trained model as programs use it: loading it, labelling with it, and writing its results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,8 @@ from jsl_napari.api.arguments import (
 from jsl_napari.api.large_result import LargeResult, predicting
 from jsl_napari.backend import model as backend
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import Roles
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.results.queue import Place, in_order
 from jsl_napari.backend.results.report import Report
@@ -57,6 +59,10 @@ class Model:
         What it takes its images for.
     volumetric : bool
         Whether it works in 3D, and so labels a Z stack as a volume.
+    roles : dict of int to str
+        For each class id: "object" if it is counted, and else "wall" or "background".
+    rules : ObjectRules
+        Its `min_size`, `max_size`, `border` and `holes`, as `with_rules` sets them.
     report : Report or None
         Scores on the labels that were held out. None if the model was adapted.
     parameters
@@ -105,6 +111,43 @@ class Model:
         """Curves and scores from training, on held-out labels of the classes that it `checked`."""
         return self.parameters.report
 
+    @property
+    def roles(self) -> dict[int, str]:
+        """The role of each class id: as it was given, or else as the training guessed."""
+        return self.parameters.roles
+
+    @property
+    def rules(self) -> ObjectRules:
+        """The rules for the size of objects, for the image's border and for holes."""
+        return self.parameters.rules
+
+    def with_rules(self, roles: Roles | None = None, **rules: Any) -> "Model":
+        """A copy that counts other objects. Nothing is retrained, and what is not given stays.
+
+        Parameters
+        ----------
+        roles : dict, optional
+            As in `train`.
+        **rules
+            `min_size` and `max_size` bound an object's area, or its volume in 3D: in µm² or µm³
+            for an image whose pixel size is known, and else in pixels. `border="drop"` leaves out
+            what touches the image's border, and "drop-xy" spares a volume's first and last plane.
+            `holes="fill"` gives each object what it encloses. 0, None and "keep" lift them.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> import jsl_napari as jsl
+        >>> model = jsl.load("outdoor").with_rules({"sky": "background"}, min_size=50)
+        >>> model.rules.min_size, model.roles[model.class_ids[model.class_names.index("sky")]]
+        (50.0, 'background')
+        """
+        chosen = from_keywords(ObjectRules, asdict(self.rules) | rules)
+        return Model(replace(self.parameters.with_roles(roles or {}), rules=chosen))
+
     def predict(
         self,
         image: Image | Result | LargeResult,
@@ -125,7 +168,7 @@ class Model:
         ----------
         image : array, Stack, path, Result or LargeResult
             (H, W) or (H, W, C), unless `axes` names another layout. An earlier result spares the
-            work that is the same. Its corrections do not carry over.
+            work that is the same. Its corrections do not carry over, but its objects' ids do.
         corrections : array or path, optional
             Class ids that the result obeys, in the shape of its labels. -1 is free, and so is 0
             unless it is a class.
@@ -187,6 +230,8 @@ class Model:
         folder: File,
         outputs: Sequence[str] = ("labels",),
         name: str | None = None,
+        *,
+        confirmed: bool = False,
     ) -> list[Path]:
         """Write one of this model's results as a batch would.
 
@@ -201,9 +246,11 @@ class Model:
             Where the files go. It is made if need be.
         outputs : list of str
             Some of "labels", "instances", "probabilities", "uncertainty", "overlays", "table",
-            "coco", "geojson", "voc", "zarr" and "detections".
+            "coco", "coco_polygons", "geojson", "voc", "zarr" and "detections".
         name : str, optional
             The stem of the files. By default that of the image's file, or "image".
+        confirmed : bool
+            Write no objects but those that are pinned. Maps of classes stay whole.
 
         Returns
         -------
@@ -235,8 +282,8 @@ class Model:
 
         def mosaics(layers: set[str]) -> list[Mosaic]:
             if isinstance(result, Result):
-                return [Mosaic.of(result, layers)]
-            return finish(result.labelling(layers))
+                return [Mosaic.of(result, layers).showing(confirmed)]
+            return [own.showing(confirmed) for own in finish(result.labelling(layers))]
 
         destination = Destination(Path(folder), outputs, legend_of(self.parameters), source.files)
         written = destination.export(source, mosaics)

@@ -77,6 +77,7 @@ class Project:
         folder: File,
         outputs: Sequence[str] = ("labels",),
         *,
+        confirmed: bool = False,
         progress: bool = False,
         **options: Any,
     ) -> Outcome:
@@ -88,6 +89,8 @@ class Project:
         ----------
         folder, outputs, progress, **options
             As in `Model.predict_batch`.
+        confirmed : bool
+            Write no objects but those that are pinned. Maps of classes stay whole.
 
         Returns
         -------
@@ -108,6 +111,7 @@ class Project:
             complain=complain,
             kinds=outputs,
             options=chosen,
+            confirmed=confirmed,
         )
         return run_batch(work, folder, progress)
 

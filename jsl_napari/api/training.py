@@ -18,6 +18,7 @@ from jsl_napari.api.arguments import (
 )
 from jsl_napari.api.prediction import Model, parameters_of
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import Roles
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.dataset import Dataset, LabelledStack, reading_dataset
@@ -41,6 +42,7 @@ def train(
     start: Model | File | None = None,
     seed: int = 0,
     *,
+    roles: Roles | None = None,
     edits: Sequence[Edits] | None = None,
     axes: str | None = None,
     channels: Channels | None = None,
@@ -70,6 +72,9 @@ def train(
         A model to adapt. Classes match by name where both have one, and else by id.
     seed : int
         The same seed gives the same model.
+    roles : dict, optional
+        For a class's id or name: "object" if it is counted, "wall" if it lies between objects, or
+        "background". The role of any other class is guessed.
     edits : list of list of Edit, optional
         The pins and bans of each image or volume. For other stacks, or for (H, W) edits of a
         volume, a dict from the index of a plane or a volume to its list.
@@ -141,14 +146,20 @@ def train(
                 objects = as_ids(own, stack)
         said = by_frame(() if edits is None else edits[i], stack)
         examples.append(LabelledStack(Path(), stack, ids, objects, said))
-    return _trained(Dataset(examples, unlabelled, names), chosen, parameters_of(start), progress)
+    return _trained(
+        Dataset(examples, unlabelled, names), chosen, parameters_of(start), roles, progress
+    )
 
 
 def _trained(
-    dataset: Dataset, settings: Settings, start: TrainedModel | None, progress: bool
+    dataset: Dataset,
+    settings: Settings,
+    start: TrainedModel | None,
+    roles: Roles | None,
+    progress: bool,
 ) -> Model:
     tell_any(dataset.assumed_steps(settings, start))
-    return Model(run(dataset.training(settings, start), progress))
+    return Model(run(dataset.training(settings, start, roles), progress))
 
 
 def _annotations(
@@ -181,6 +192,7 @@ def train_files(
     zero: Zero | None = None,
     instances: File | None = None,
     start: Model | File | None = None,
+    roles: Roles | None = None,
     axes: str | None = None,
     channels: Channels | None = None,
     spacing: Spacing | None = None,
@@ -201,7 +213,7 @@ def train_files(
         What 0 means in the labels. By default, the files decide.
     instances : path, optional
         Label images with one id for each object, paired in the same way.
-    start, axes, channels, spacing, progress, **settings
+    start, roles, axes, channels, spacing, progress, **settings
         As in `train`.
 
     Returns
@@ -232,4 +244,4 @@ def train_files(
         spacing=spacing,
         notify=tell,
     )
-    return _trained(run(reading, progress), chosen, base, progress)
+    return _trained(run(reading, progress), chosen, base, roles, progress)

@@ -6,7 +6,7 @@ whole image, so that neighbours agree along their seam.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from jsl_napari.backend.corrections.edits import Edit, within
 from jsl_napari.backend.features.normalisation import Calibration
 from jsl_napari.backend.features.planes import Zoom, zoomed
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.counting import cuts_of, pixel_size
 from jsl_napari.backend.results.preview import Preview
 from jsl_napari.backend.results.result import Result
 
@@ -74,6 +75,9 @@ class ChunkTask:
     masks: Sequence[Pixels]
     calibration: Calibration
     stage: str
+    pixel: float
+    cuts: tuple[tuple[int, int], ...]
+    """As in `Counting`."""
 
     def labelling(
         self, model: TrainedModel, earlier: Result | Preview | None = None
@@ -86,9 +90,10 @@ class ChunkTask:
             if id_ > 0
         ]
         image = earlier or self.pixels
-        return model.predicting(
+        result = yield from model.predicting(
             image, self.corrections, self.stage, segments, self.edits, self.calibration
         )
+        return result.under(replace(result.counting, pixel=self.pixel, cuts=self.cuts))
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,8 @@ class ChunkPlan:
     bytes: int
     """About the most memory that labelling one chunk takes."""
     calibration: Calibration
+    pixel: float
+    """The image's `pixel_size`."""
 
     def chunk_at(self, *pixel: float) -> Chunk:
         """The chunk whose core holds a pixel, or is nearest to it."""
@@ -149,6 +156,8 @@ class ChunkPlan:
             [cut(ids, "masks") for ids in masks],
             self.calibration.within(window),
             stage,
+            self.pixel,
+            cuts_of(window, self.shape),
         )
 
     def labelling(
@@ -215,7 +224,7 @@ def plan(model: TrainedModel, pixels: Pixels, side: int | None = None) -> ChunkP
                 shape, [math.ceil(size / side) for size in shape], [unit] * 2, [margin] * 2
             )
     peak = max(_peak_bytes(model, chunk.window.shape, zoom) for chunk in chunks)
-    return ChunkPlan(shape, tuple(chunks), peak, calibration)
+    return ChunkPlan(shape, tuple(chunks), peak, calibration, pixel_size(pixels, model.aspect))
 
 
 def _cut(

@@ -3,12 +3,14 @@
     image -> features -> BRF rounds -> superpixels -> bag -> tilings -> labelings -> result
 
 An image is always labelled without corrections first. They then change its beliefs and constrain
-its bag, and only the zones that they reach are solved again.
+its bag, and only the zones that they reach are solved again. Pins come last, and change
+nothing outside themselves.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -27,7 +29,7 @@ from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.core.threads import run_in_parallel, with_one_blas_thread
 from jsl_napari.backend.corrections.constraints import Constraints, Imposed, read_corrections
 from jsl_napari.backend.corrections.edits import Edit
-from jsl_napari.backend.corrections.propagation import correction_odds
+from jsl_napari.backend.corrections.propagation import certain, correction_odds
 from jsl_napari.backend.corrections.reuse import Evidence, Fingerprints, Measured, Solved
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.normalisation import Calibration
@@ -35,9 +37,10 @@ from jsl_napari.backend.features.novelty import NoveltyDetector
 from jsl_napari.backend.features.planes import channels_of
 from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.counting import Counting, pixel_size
 from jsl_napari.backend.results.preview import Preview
 from jsl_napari.backend.results.report import Report
-from jsl_napari.backend.results.result import Result
+from jsl_napari.backend.results.result import Kept, Result
 from jsl_napari.backend.settings import Settings
 
 STAGES = ("brf", "jsl")
@@ -78,6 +81,19 @@ class TrainedModel:
     def class_names(self) -> tuple[str, ...]:
         """A name for each class; empty where it has none."""
         return self.classes.names
+
+    @property
+    def roles(self) -> dict[int, str]:
+        """The role of each class id: as the user said, or else as the training guessed."""
+        classes = zip(
+            self.class_ids, self.classes.roles, self.joint.bag_builder.things, strict=True
+        )
+        return {i: said or ("object" if thing else "background") for i, said, thing in classes}
+
+    @property
+    def wall_ids(self) -> tuple[int, ...]:
+        """The ids of the classes that are said to be walls."""
+        return tuple(compress(self.class_ids, self.classes.walls))
 
     @property
     def layout(self) -> Literal["scene", "micrograph"]:
@@ -126,32 +142,60 @@ class TrainedModel:
             raise JslError(f"The stage must be {' or '.join(STAGES)}, not {stage!r}.")
         evidence = yield from self._running_brf(image, calibration, stage)
         shape = extent(evidence.measured.image)
-        canvas = read_corrections(corrections, edits, shape, self.class_ids)
-        constraints = Constraints(canvas, edits, masks, evidence.features.shape)
-        earlier = image if isinstance(image, Result) and image.evidence is evidence else None
-        plain = None if earlier is None else earlier.plain
-        if plain is None or (plain.solved is None) != (stage == "brf"):
-            plain = yield from self._uncorrected(
-                evidence, Canvas(canvas.shape, self.class_ids), stage
+        working, ids = evidence.features.shape, self.class_ids
+        said = Constraints(read_corrections(corrections, edits, shape, ids), edits, masks, working)
+        earlier = image.bare if isinstance(image, Result) and image.evidence is evidence else None
+        if earlier is not None and (earlier.solved is None) == (stage == "brf"):
+            result = earlier.plain
+        else:
+            earlier, result = (
+                None,
+                (yield from self._uncorrected(evidence, Canvas(shape, ids), stage)),
             )
-        if constraints.empty:
-            return plain
+        unpinned = said
+        if said.pinned:
+            unpinned = Constraints(
+                read_corrections(corrections, (), shape, ids), edits, masks, working
+            )
+        if not unpinned.empty:
+            last = earlier and earlier.unpinned
+            if last and last.constraints and last.constraints.equals(unpinned):
+                result = last
+            else:
+                result = yield from self._obeying(result, unpinned, last)
+        if said.pinned:
+            result = yield from self._obeying(result, said, earlier)
+        return result.under(self._counting(image))
+
+    def _counting(self, image: Pixels | Result | Preview) -> Counting:
+        """How the model's rules apply to an image, or to that of an earlier result."""
+        if isinstance(image, Result):
+            counting = image.counting
+        else:
+            pixels = image.evidence.measured.image if isinstance(image, Preview) else image
+            counting = Counting(pixel=pixel_size(pixels, self.aspect))
+        return replace(counting, rules=self.rules, walls=self.wall_ids)
+
+    def _obeying(self, beneath: Result, said: Constraints, earlier: Result | None) -> Work[Result]:
+        """The result under corrections, given the plain one; or under pins too, given that."""
         yield Snapshot("Obeying corrections", 3, 4)
-        odds, added = evidence.odds, None
-        if canvas.marks is not None:
-            marks, pins = constraints.marks, constraints.pins
-            added = correction_odds(self.joint, evidence, plain.working, marks, pins)
-            odds = odds + added
-        beliefs = Beliefs(evidence.inference, canvas, added)
-        kept = plain, ~constraints.reach(added)
-        if stage == "brf":
+        evidence, added = beneath.evidence, beneath.beliefs.corrections
+        if said.pinned:
+            added = np.zeros(evidence.odds.shape, np.float32) if added is None else added.copy()
+            added = certain(evidence.odds, added, said.marks)
+        elif said.canvas.marks is not None:
+            added = correction_odds(self.joint, evidence, beneath.working, said.marks)
+        odds = evidence.odds if added is None else evidence.odds + added
+        beliefs = Beliefs(evidence.inference, said.canvas, added)
+        kept = Kept(beneath, said.pins == 0 if said.pinned else ~said.reach(added), said)
+        if beneath.solved is None:
             return Result(self.joint, evidence, beliefs, odds, kept=kept)
 
         yield Snapshot("Obeying corrections", 3, 4)
-        keys = constraints.keys
+        keys = said.keys
         ids, graph = evidence.partition if keys is None else evidence.partitioned(odds, keys)
-        known = (earlier and earlier.solved) or plain.solved
-        solved = yield from self._running_jsl(evidence, constraints.on(ids, graph), known)
+        known = (earlier and earlier.solved) or beneath.solved
+        solved = yield from self._running_jsl(evidence, said.on(ids, graph), known)
         return Result(self.joint, evidence, beliefs, odds, solved, ids, kept)
 
     @with_one_blas_thread

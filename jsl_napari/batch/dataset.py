@@ -12,7 +12,7 @@ from typing import Self, get_args
 import numpy as np
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.labels import MAX_CLASSES
+from jsl_napari.backend.core.labels import MAX_CLASSES, Roles
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.corrections.edits import Edit
@@ -91,7 +91,9 @@ class Dataset:
         in_3d, aspect = settings.in_3d(start), (start and start.aspect) or 1.0
         return assumed_steps([Frames(own.image, in_3d, aspect) for own in self.examples])
 
-    def training(self, settings: Settings, start: TrainedModel | None) -> Work[TrainedModel]:
+    def training(
+        self, settings: Settings, start: TrainedModel | None, roles: Roles | None = None
+    ) -> Work[TrainedModel]:
         """Train on every volume of every example, or else on every plane."""
         images = for_training([own.image for own in self.examples], start)
         every = [Frames(image, settings.in_3d(start)) for image in images]
@@ -106,6 +108,7 @@ class Dataset:
             [frames.ids(own.labels, index) for own, frames, index in parts],
             unlabelled=self.unlabelled,
             classes=self.classes or None,
+            roles=roles,
             instances=[own.objects(frames, i) for own, frames, i in parts] if outlined else None,
             edits=[edits_in(frames, own.edits, index) for own, frames, index in parts],
             start=start,

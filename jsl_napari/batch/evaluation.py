@@ -1,23 +1,25 @@
 """Scores of a model against true labels, pooled over images and folds."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.chunks import Chunk, ChunkPlan, plan
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.labels import Classes, class_indices
+from jsl_napari.backend.core.labels import Classes, Roles, class_indices
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.backend.core.progress import Snapshot, Work, finish, map_snapshots
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.dataset import Dataset
+from jsl_napari.batch.object_scores import ObjectScores
 from jsl_napari.batch.options import Stage
+from jsl_napari.batch.stitching import Mosaic, Piece, piece_of
 from jsl_napari.files.access import about
 from jsl_napari.files.frames import Frames
 
@@ -26,11 +28,12 @@ T = TypeVar("T")
 
 @dataclass
 class Confusion:
-    """Counts of labelled pixels, by true id and predicted id."""
+    """Counts of labelled pixels, by true id and predicted id, and of any true objects."""
 
     counts: Counter[tuple[int, int]] = field(default_factory=Counter)
     names: dict[int, str] = field(default_factory=dict)
     images: int = 0
+    objects: ObjectScores = field(default_factory=ObjectScores)
 
     def add(self, truth: NDArray, predicted: NDArray) -> None:
         """Count the labelled pixels, given as two arrays of ids."""
@@ -54,6 +57,7 @@ class Confusion:
             "accuracy": round(float(100 * hits.sum() / pixels.sum()), 2),
             "miou": round(float(iou[pixels > 0].mean()), 2),
             "images": self.images,
+            "objects": self.objects.report(),
             "classes": [
                 {
                     "id": id_,
@@ -65,6 +69,17 @@ class Confusion:
             ],
             "confusion": matrix.tolist(),
         }
+
+
+class _Part(NamedTuple):
+    """One chunk of a frame of the example at `place`, with the frame's true maps."""
+
+    place: int
+    pixels: Pixels
+    labels: Pixels
+    objects: Pixels | None
+    plan: ChunkPlan
+    chunk: Chunk
 
 
 def evaluating(
@@ -82,41 +97,57 @@ def evaluating(
     ids = _true_ids(model.classes, dataset)
     confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
     index_of = {id_: index for index, id_ in enumerate(model.class_ids)}
+    outlined, pieces = any(own.instances for own in dataset.examples), list[Piece]()
     yield from model.extractor.preparing()
 
-    def parts() -> Iterator[tuple[int, Pixels, Pixels, ChunkPlan, Chunk]]:
-        for done, example in enumerate(dataset.examples):
+    def parts() -> Iterator[_Part]:
+        for place, example in enumerate(dataset.examples):
             frames = Frames(example.image, model.volumetric and not planes)
             for index in frames.indices():
                 pixels, labels = frames.image(index), frames.ids(example.labels, index)
                 with about(example.path):
                     chunk_plan = plan(model, pixels)
-                yield from (
-                    (done, pixels, labels, chunk_plan, chunk) for chunk in chunk_plan.chunks
-                )
+                    objects = example.objects(frames, index) if outlined else None
+                for chunk in chunk_plan.chunks:
+                    yield _Part(place, pixels, labels, objects, chunk_plan, chunk)
 
-    def score(part: tuple[int, Pixels, Pixels, ChunkPlan, Chunk]) -> tuple[int, Confusion]:
-        (done, pixels, labels, chunk_plan, chunk), own = part, Confusion()
-        with about(dataset.examples[done].path):
-            truth = read(labels, chunk.core)
-            if (known := (truth >= 0) & (truth != dataset.unlabelled)).any():
-                result = finish(chunk_plan.labelling(model, chunk, pixels, stage=stage))
-                given = class_indices(result.labels[chunk.inner], index_of)
-                own.add(truth[known], np.array(ids)[given[known]])
-        return done, own
+    def score(part: _Part) -> tuple[_Part, Confusion, Piece]:
+        chunk, own = part.chunk, Confusion()
+        with about(dataset.examples[part.place].path):
+            truth = read(part.labels, chunk.core)
+            known = (truth >= 0) & (truth != dataset.unlabelled)
+            if not (known.any() or outlined):
+                return part, own, {}
+            result = finish(part.plan.labelling(model, chunk, part.pixels, stage=stage))
+            given = class_indices(result.labels[chunk.inner], index_of)
+            own.add(truth[known], np.array(ids)[given[known]])
+            return part, own, piece_of(result, chunk, ["instances"] * outlined)
 
     yield Snapshot("Scoring images", 0, len(dataset.examples))
     # One block of a volume takes all the memory that a run should.
     deep = model.volumetric and not planes
-    for done, own in map(score, parts()) if deep else in_threads(score, parts()):
+    for part, own, piece in map(score, parts()) if deep else in_threads(score, parts()):
         confusion.counts += own.counts
-        yield Snapshot("Scoring images", done + 1, len(dataset.examples))
+        pieces.append(piece)
+        if len(pieces) == len(chunks := part.plan.chunks):
+            if part.objects is not None:
+                found = Mosaic(chunks, pieces, ids, part.plan.shape, rules=model.rules).instances
+                truth = part.objects, part.labels, dataset.unlabelled
+                confusion.objects.add(found, *truth, model.rules.border)
+            pieces = []
+        yield Snapshot("Scoring images", part.place + 1, len(dataset.examples))
     confusion.images += len(dataset.examples)
     return confusion
 
 
 def cross_validating(
-    dataset: Dataset, folds: int, stage: Stage, settings: Settings, start: TrainedModel | None
+    dataset: Dataset,
+    folds: int,
+    stage: Stage,
+    settings: Settings,
+    start: TrainedModel | None,
+    roles: Roles | None = None,
+    with_rules: Callable[[TrainedModel], TrainedModel] = lambda model: model,
 ) -> Work[Confusion]:
     """Score each fold with a model trained on all the others."""
     if not 2 <= folds <= len(dataset.examples):
@@ -127,8 +158,8 @@ def cross_validating(
     for k in range(folds):
         train, test = dataset.fold(k, folds)
         title = f"Fold {k + 1} of {folds}"
-        model = yield from _titled(title, train.training(settings, start))
-        yield from _titled(title, evaluating(model, test, stage, confusion))
+        model = yield from _titled(title, train.training(settings, start, roles))
+        yield from _titled(title, evaluating(with_rules(model), test, stage, confusion))
     return confusion
 
 

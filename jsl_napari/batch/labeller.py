@@ -85,7 +85,7 @@ class Labeller:
         pieces, check = iter(self.executor.map(label, chunks(), need)), self.executor.check
         about = self.model.class_ids, source.frames.shape
         return [
-            Mosaic(chunks, [*islice(pieces, len(chunks))], *about, zoom, check)
+            Mosaic(chunks, [*islice(pieces, len(chunks))], *about, zoom, check, self.model.rules)
             for chunks, zoom in ((frame.plan.chunks, frame.zoom) for frame in frames)
         ]
 

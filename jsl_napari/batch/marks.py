@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from jsl_napari.backend.core.arrays import Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.labels import UNKNOWN, values_in
+from jsl_napari.backend.core.labels import UNKNOWN, overlaps, values_in
 from jsl_napari.backend.core.pixels import Pixels, PlaneOf, read
 from jsl_napari.backend.corrections.edits import Edit, Region, within
 from jsl_napari.files.frames import Frames, Index
@@ -89,14 +89,6 @@ def linked(ids: Pixels) -> Pixels:
     new = ({0: 0} | {id_: objects[node] for id_, node in own.items()} for own in tables)
     lookups = (partial(looked_up, table=table) for table in new)
     return _Layered([*map(Mapped, lookups, planes)], ids.shape)
-
-
-def overlaps(first: Ints, second: Ints) -> tuple[Ints, Ints]:
-    """(2, n) the pairs of ids above 0 that meet in two maps, and (n,) in how many pixels."""
-    both = (first > 0) & (second > 0)
-    codes = first[both].astype(np.int64) << 32 | second[both].astype(np.int64)
-    codes, shared = np.unique(codes, return_counts=True)
-    return np.array(np.divmod(codes, 2**32)), shared
 
 
 def groups_of(tails: Ints, heads: Ints, count: int) -> Ints:

@@ -64,6 +64,9 @@ KINDS = {
     "overlays": Kind("Overlays", "The image with its labels in colour", ("labels",)),
     "table": Kind("Table of objects", "A row of measures for each object", _OBJECTS, ".csv"),
     "coco": Kind("COCO", "Objects and regions as COCO annotations", _OBJECTS, ".json"),
+    "coco_polygons": Kind(
+        "COCO polygons", "The same, with a polygon for each object", _OBJECTS, ".json"
+    ),
     "geojson": Kind("GeoJSON", "Outlines that QuPath opens", _OBJECTS, ".geojson"),
     "voc": Kind("PASCAL VOC", "Class and object images as in VOC", ("labels", "instances")),
     "zarr": Kind(

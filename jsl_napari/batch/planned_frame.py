@@ -19,6 +19,7 @@ from jsl_napari.backend.core.labels import whole_numbers
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.counting import pixel_size
 from jsl_napari.batch.marks import corrections_in, edits_in, linked
 from jsl_napari.batch.sources import Source
 from jsl_napari.files.frames import Index
@@ -73,7 +74,8 @@ class PlannedFrame:
         said, full = Said.of(source, index), source.frames.image(index)
         zoom = _zoom_for(model, source, said) if shrink else 1
         pixels = full if zoom == 1 else Shrunk(full, zoom)
-        return cls(model, source, index, zoom, pixels, plan(model, pixels, side), said)
+        planned = replace(plan(model, pixels, side), pixel=pixel_size(full, model.aspect) * zoom**2)
+        return cls(model, source, index, zoom, pixels, planned, said)
 
     def task(self, chunk: Chunk, stage: str) -> ChunkTask:
         """Read all that one chunk needs, so that its task can be sent to another machine.

@@ -25,6 +25,7 @@ from jsl_napari.batch.labeller import Labeller
 from jsl_napari.batch.options import KINDS, Options
 from jsl_napari.batch.resuming import Record, fingerprint
 from jsl_napari.batch.sources import Source
+from jsl_napari.batch.stitching import Mosaic
 from jsl_napari.files.access import about
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import by_stem, distinct, list_images, output_names, stem
@@ -174,6 +175,7 @@ def labelling(
     protected: Iterable[Path] = (),
     failed: Mapping[Path, str] | None = None,
     notify: Callable[[str], object] = bool,
+    confirmed: bool = False,
 ) -> Work[Outcome]:
     """Write each of the `kinds` of output for each source, unless it is up to date.
 
@@ -181,7 +183,7 @@ def labelling(
     Each failure goes to `complain`, from any thread. `legend` gives the model's classes other names
     and colours. No file of the sources is replaced, and none that is `protected`. `failed` are
     further inputs, which could not be opened, with the messages that say why. `notify` is told of
-    any Z step that is assumed.
+    any Z step that is assumed. With `confirmed`, pins are the only objects that are written.
     """
     failed, options, given, sources = dict(failed or {}), options or Options(), sources, []
     for source in given:
@@ -201,8 +203,11 @@ def labelling(
     labeller = Labeller(model, options, sum(map(_frames, sources)))
     inputs = [*protected, *failed, *(file for source in given for file in source.files)]
     legend = legend or writing.legend_of(model)
-    destination = Destination(folder, kinds, legend, inputs, fingerprint(labeller.key, legend))
-    batch, sources = _Batch(labeller, destination, complain, failed), destination.named(sources)
+    destination = Destination(
+        folder, kinds, legend, inputs, fingerprint(labeller.key, legend, confirmed)
+    )
+    batch = _Batch(labeller, destination, complain, failed, confirmed)
+    sources = destination.named(sources)
     try:
         with labeller:
             yield from labeller.starting()
@@ -234,6 +239,7 @@ class _Batch:
     destination: Destination
     complain: Callable[[str], object]
     unread: Mapping[Path, str]
+    confirmed: bool
 
     def need(self, source: Source) -> int:
         """The bytes of one frame of `source` and of its results."""
@@ -246,12 +252,14 @@ class _Batch:
         try:
             with about(given.title):
                 labeller.executor.check()
-                key = fingerprint(labeller.key, destination.legend, given.fingerprint())
+                key = fingerprint(
+                    labeller.key, destination.legend, self.confirmed, given.fingerprint()
+                )
                 with destination.claiming(given) as (source, record):
                     if kinds := destination.due(source, record, key):
                         writing.check_fits(kinds, source, destination.legend)
                         layers = writing.layers_for(kinds)
-                        mosaics = labeller.mosaics(source, layers, record.workplace)
+                        mosaics = self._mosaics(source, layers, record.workplace)
                         destination.publish(source, record, kinds, key, mosaics)
                         shutil.rmtree(record.workplace, ignore_errors=True)
                     else:
@@ -260,6 +268,11 @@ class _Batch:
         except Exception as error:
             return _Update(given, failure=self._report(given, error))
         return _Update(source, bool(kinds), record.facts.unfamiliar)
+
+    def _mosaics(self, source: Source, layers: set[str], workplace: Path) -> list[Mosaic]:
+        mosaics = self.labeller.mosaics(source, layers, workplace)
+        frames = zip(source.frames.indices(), mosaics, strict=True)
+        return [own.showing(self.confirmed, source.renumbering.get(i)) for i, own in frames]
 
     def _report(self, source: Source, error: Exception) -> str:
         """Tell the user why a source failed, and return that. A full disk stops the whole run."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from jsl_napari.backend.core.arrays import Ints
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.corrections.edits import Edit
@@ -35,6 +36,8 @@ class Source:
     in_3d: bool = False
     aspect: float = 1.0
     """How it is cut into `frames`, which `labelled_by` decides."""
+    renumbering: Mapping[Index, Ints] = field(default_factory=dict)
+    """By frame, a table that gives its objects the ids that a window shows."""
 
     def __post_init__(self) -> None:
         if self.name.anchor or ".." in self.name.parts or not self.name.name:
@@ -80,7 +83,7 @@ class Source:
         ]
         marked = sorted({*self.corrections, *(i for i, own in self.edits.items() if own)})
         said = [(i, self.corrections.get(i), [*self.edits.get(i, ())]) for i in marked]
-        return fingerprint(self.title.name, contents, stacks, said)
+        return fingerprint(self.title.name, contents, stacks, said, *self.renumbering.items())
 
 
 def _content(stack: Stack) -> str:

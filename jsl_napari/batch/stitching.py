@@ -9,6 +9,7 @@ are the same if they have the same class, and share over half of the smaller one
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,10 +24,13 @@ from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.arrays import Array, Ints
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.labels import overlaps
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.backend.features.novelty import Novelty
+from jsl_napari.backend.results.counting import PINNED, allowed, measures
 from jsl_napari.backend.results.result import Result
-from jsl_napari.batch.marks import groups_of, overlaps
+from jsl_napari.batch.marks import groups_of
 from jsl_napari.batch.planned_frame import Enlarged
 from jsl_napari.files.access import replacing
 from jsl_napari.files.lazy import Lazy
@@ -40,6 +44,7 @@ Piece: TypeAlias = Mapping[str, Any]
 
 `labels`, `confidence`, `uncertainty` and `probability k` cover the chunk's core. `instances` covers
 its window, and `classes` has the class id of each of those objects, or -1 if the core lacks it.
+`measures` has a row for each, by which the rules for size and the border are applied to the whole.
 `detections` has a row of class id, score and box for each one in the window. `novelty` holds the
 fields of the window's `Novelty`.
 """
@@ -51,10 +56,12 @@ def piece_of(result: Result, chunk: Chunk, layers: Collection[str]) -> Piece:
     if "labels" in layers:
         piece["labels"] = labels.astype(np.min_scalar_type(labels.max()))
     if "instances" in layers:
-        count = int(result.instances.max())
-        piece["instances"] = result.instances.astype(np.min_scalar_type(count))
+        objects, pins = result.objects, result.beliefs.canvas.pins
+        piece["measures"] = measures(objects, pins, result.counting, chunk.inner)
+        count = len(piece["measures"]) - 1
+        piece["instances"] = objects.astype(np.min_scalar_type(count))
         piece["classes"] = np.full(count + 1, -1)
-        piece["classes"][result.instances[chunk.inner]] = labels
+        piece["classes"][objects[chunk.inner]] = labels
         piece["classes"][0] = -1
     if "probabilities" in layers:
         piece |= {f"probability {k}": p[chunk.inner] for k, p in enumerate(result.probabilities)}
@@ -106,7 +113,8 @@ class Mosaic:
     """A frame's result, as lazy (H, W) or (Z, H, W) maps over the piece of each chunk.
 
     The chunks lie on the frame of that `shape`, shrunk by `zoom`. Only the layers that the pieces
-    hold can be read. Each read calls `check`, which raises if the run has been stopped.
+    hold can be read. Each read calls `check`, which raises if the run has been stopped. Its
+    objects obey the `rules`.
     """
 
     def __init__(
@@ -117,9 +125,22 @@ class Mosaic:
         shape: tuple[int, ...],
         zoom: int = 1,
         check: Callable[[], object] = lambda: None,
+        rules: ObjectRules = ObjectRules(),  # noqa: B008
     ) -> None:
         self._chunks, self._pieces, self._class_ids = chunks, pieces, class_ids
         self._shape, self._zoom, self._check = shape, zoom, check
+        self._rules, self.confirmed = rules, False
+        self._renumbering: Ints | None = None
+
+    def showing(self, confirmed: bool, renumbering: Ints | None = None) -> Self:
+        """The mosaic with only the objects that are `confirmed` by a pin, or with all.
+
+        `renumbering` is that of a `Result` for the same frame in one piece.
+        """
+        other = copy(self)
+        vars(other).pop("_ids", None)
+        other.confirmed, other._renumbering = confirmed, renumbering
+        return other
 
     @classmethod
     def of(cls, result: Result, layers: Collection[str]) -> Self:
@@ -127,7 +148,8 @@ class Mosaic:
         shape = result.labels.shape
         chunk = Chunk(all_of(shape), all_of(shape))
         class_ids = result.beliefs.canvas.class_ids
-        return cls([chunk], [piece_of(result, chunk, layers)], class_ids, shape)
+        pieces = [piece_of(result, chunk, layers)]
+        return cls([chunk], pieces, class_ids, shape, rules=result.counting.rules)
 
     @property
     def labels(self) -> Lazy:
@@ -145,7 +167,7 @@ class Mosaic:
 
     @property
     def count(self) -> int:
-        """How many objects there are."""
+        """The highest id of an object."""
         return max(int(ids.max()) for ids in self._ids)
 
     @property
@@ -184,7 +206,12 @@ class Mosaic:
 
     @cached_property
     def _ids(self) -> list[Ints]:
-        return object_ids(self._chunks, self._pieces)
+        tables, new = (
+            object_ids(self._chunks, self._pieces, self._rules, self.confirmed),
+            self._renumbering,
+        )
+        fits = new is not None and [len(new)] == [*map(len, tables)]
+        return [new[tables[0]]] if new is not None and fits else tables
 
     def _layer(self, name: str, dtype: DTypeLike = np.float32) -> Lazy:
         return self._stitched(dtype, lambda i, box: self._read(i, name, box))
@@ -221,10 +248,17 @@ class _Stitched(Lazy):
         return pixels
 
 
-def object_ids(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> list[Ints]:
+def object_ids(
+    chunks: Sequence[Chunk],
+    pieces: Sequence[Piece],
+    rules: ObjectRules = ObjectRules(),  # noqa: B008
+    confirmed: bool = False,
+) -> list[Ints]:
     """For each chunk, a table from its own object numbers to the frame's, which run from 1.
 
-    Number 0 stays 0, and so does an object that lies in the chunk's margin alone.
+    Number 0 stays 0, and so does an object that lies in the chunk's margin alone, one that fails
+    the `rules` and, if only `confirmed` ones are wanted, one that is no pin. A lone chunk's objects
+    keep their numbers.
     """
     classes = [piece["classes"][...] for piece in pieces]
     starts = np.cumsum([0, *map(len, classes)])
@@ -237,7 +271,13 @@ def object_ids(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> list[Ints]:
     same = (kind[tails] == kind[heads]) & (kind[tails] >= 0)
     groups = groups_of(tails[same], heads[same], len(kind))
     ids = np.zeros(len(kind), np.int32)
-    ids[kind >= 0] = np.unique(groups[kind >= 0], return_inverse=True)[1] + 1
+    own = np.flatnonzero(kind >= 0)
+    ids[own] = own if len(chunks) == 1 else np.unique(groups[own], return_inverse=True)[1] + 1
+    if rules.filters or confirmed:
+        rows = np.vstack([piece["measures"][...] for piece in pieces])
+        sums = np.zeros((ids.max() + 1, rows.shape[1]))
+        np.add.at(sums, ids, rows)
+        ids *= (allowed(rules, sums) & ((sums[:, PINNED] > 0) | (not confirmed)))[ids]
     return np.split(ids, starts[1:-1])
 
 

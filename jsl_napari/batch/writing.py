@@ -13,7 +13,11 @@ from jsl_napari.files.exports import coco_writer, geojson_writer, rasters, table
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import MeasuredRegion, find_regions
 
-MERGERS = {"coco": coco_writer.merge_coco, "table": table.merge_tables}
+MERGERS = {
+    "coco": coco_writer.merge_coco,
+    "coco_polygons": coco_writer.merge_coco,
+    "table": table.merge_tables,
+}
 """The kinds of which a batch also writes one file for all its images."""
 
 
@@ -90,7 +94,7 @@ def write(
     def regions() -> Iterator[MeasuredRegion]:
         layers = planes("labels"), planes("instances"), planes("confidence")
         for plane in zip(*layers, like.indices(), strict=True):
-            yield from find_regions(*plane)
+            yield from (own for own in find_regions(*plane) if own.id or not mosaics[0].confirmed)
 
     match kind:
         case "labels":
@@ -109,8 +113,8 @@ def write(
             unfamiliar = {index for index, own in pairs if own.novelty.unfamiliar}
             objects = [(own.labels, own.instances, own.confidence) for own in mosaics]
             table.write_table(path, objects, frames, legend, name, unfamiliar)
-        case "coco":
-            coco_writer.write_coco(path, regions(), like, legend, name)
+        case "coco" | "coco_polygons":
+            coco_writer.write_coco(path, regions(), like, legend, name, kind != "coco")
         case "geojson":
             geojson_writer.write_geojson(path, regions(), like, legend)
         case "voc":

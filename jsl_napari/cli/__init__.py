@@ -13,6 +13,7 @@ import typer
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.cli.flags import Axes, Channels, ModelName, listed
 from jsl_napari.cli.predict_command import predict
+from jsl_napari.cli.rules_command import rules
 from jsl_napari.cli.train_command import evaluate, train
 from jsl_napari.terminal import complain, tell
 
@@ -50,7 +51,7 @@ def view(
     launch(paths or [], model, axes, listed(channels))
 
 
-for command in (train, predict, evaluate):
+for command in (train, predict, evaluate, rules):
     app.command()(command)
 
 

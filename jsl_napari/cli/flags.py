@@ -80,7 +80,12 @@ def with_fields(name: str, kind: Any, panel: str) -> Callable[[Command], Command
 def with_kinds(name: str) -> Callable[[Command], Command]:
     """Give a command one flag for each further kind of output, in place of the list `name`."""
     flags = [
-        _flag(key, bool, False, Option(f"--{key}", help=f"{kind.help}.", rich_help_panel="Outputs"))
+        _flag(
+            key,
+            bool,
+            False,
+            Option(f"--{key.replace('_', '-')}", help=f"{kind.help}.", rich_help_panel="Outputs"),
+        )
         for key, kind in KINDS.items()
         if key != "labels"
     ]

@@ -18,12 +18,14 @@ from jsl_napari.cli.flags import (
     with_fields,
     with_kinds,
 )
+from jsl_napari.cli.rules_command import ObjectFlags, with_object_flags
 from jsl_napari.terminal import complain, tell, with_progress
 
 _IMAGES = "Images, or folders of them. A project has its own."
 
 
 @with_fields("options", Options, "Labelling")
+@with_object_flags
 @with_kinds("kinds")
 def predict(
     model: Annotated[str, Argument(metavar="MODEL|PROJECT", help=f"{MODEL} Or a project.")],
@@ -39,8 +41,12 @@ def predict(
     axes: Axes = None,
     channels: Channels = None,
     pixel_size: PixelSize = None,
+    confirmed: Annotated[
+        bool, Option("--confirmed", help="Write only the objects that a project has pinned.")
+    ] = False,
     *,
     kinds: list[str],
+    counted: ObjectFlags,
     options: Options,
 ) -> None:
     """Label images with a model. Run it again to carry on where it stopped."""
@@ -49,24 +55,25 @@ def predict(
     from jsl_napari.files.project_file import project_folder
     from jsl_napari.project.storage.stored_project import StoredProject, labelling_project
 
-    project = StoredProject(Path(model)) if project_folder(Path(model)) else None
+    project = StoredProject(Path(model), counted.applied) if project_folder(Path(model)) else None
     common: dict[str, Any] = {"kinds": kinds, "options": options, "complain": complain}
     common |= {"notify": tell}
     if images:
+        refuse("images outside a project, which have no pins", confirmed=confirmed or None)
         if project:
             with_progress(project.catching_up(tell))
             common |= {"protected": project.files, "legend": project.legend}
         else:
             common |= {"protected": [locate_model(model)]}
         chosen = listed(channels) or (project.channels if project else None)
-        learned = project.model if project else read_model(model)
+        learned = project.model if project else counted.applied(read_model(model))
         common |= {"masks": masks, "axes": axes, "channels": chosen}
         common |= {"spacing": spacing_of(pixel_size)}
         work = labelling_files(learned, images, output, **common)
     elif project:
         reading = {"axes": axes, "channels": channels, "pixel_size": pixel_size}
         refuse("a project's own images", masks=masks, **reading)
-        work = labelling_project(project, output, **common)
+        work = labelling_project(project, output, confirmed=confirmed, **common)
     else:
         raise JslError(f"{model}: This is no project. After a model, name the images to label.")
     outcome = with_progress(work)

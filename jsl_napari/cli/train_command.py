@@ -25,6 +25,7 @@ from jsl_napari.cli.flags import (
     spacing_of,
     with_fields,
 )
+from jsl_napari.cli.rules_command import ObjectFlags, sentences, with_object_flags
 from jsl_napari.terminal import print_scores, tell, tell_any, with_progress
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ _LABELS = "Their labels or annotations, dense or strokes: a folder paired by ste
 
 
 @with_fields("settings", Settings, "Settings")
+@with_object_flags
 def train(
     context: Context,
     images: Annotated[Path, Argument(metavar="IMAGES|PROJECT", help=f"{_IMAGES} Or a project.")],
@@ -49,6 +51,7 @@ def train(
     channels: Channels = None,
     pixel_size: PixelSize = None,
     *,
+    counted: ObjectFlags,
     settings: Settings,
 ) -> None:
     """Train a model on labelled images, or on a project's strokes."""
@@ -71,11 +74,12 @@ def train(
     else:
         raise JslError(f"{images}: This is no project. After images, name their labels.")
     check_outputs([output], [*training_data.files, *([locate_model(start)] if start else [])])
-    model = with_progress(training_data.training(settings, base))
+    model = counted.applied(with_progress(training_data.training(settings, base, counted.roles)))
     write_model(model, output)
     adapted = model.report is None
     for sentence in (*_inputs(model, settings.layout == "auto" and not adapted), *_scores(model)):
         tell(sentence)
+    tell(" ".join(sentences(model)))
     tell(f"Wrote {output}, a model of {len(model.class_ids)} classes.")
 
 
@@ -141,6 +145,7 @@ def _dataset(
 
 
 @with_fields("settings", Settings, "Settings")
+@with_object_flags
 def evaluate(
     images: Annotated[Path, Argument(metavar="IMAGES", help=_IMAGES)],
     labels: Annotated[Path, Argument(metavar="LABELS", help=_LABELS)],
@@ -156,6 +161,7 @@ def evaluate(
     channels: Channels = None,
     pixel_size: PixelSize = None,
     *,
+    counted: ObjectFlags,
     settings: Settings,
 ) -> None:
     """Score a model against true labels, or cross-validate."""
@@ -172,9 +178,11 @@ def evaluate(
     dataset = _dataset(images, labels, channels, pixel_size, **reading)
     tell_any(dataset.assumed_steps(settings, given))
     if given is not None and folds is None:
-        work = evaluating(given, dataset, stage, planes=settings.planes)
+        work = evaluating(counted.applied(given), dataset, stage, planes=settings.planes)
     else:
-        work = cross_validating(dataset, folds or 0, stage, settings, given)
+        work = cross_validating(
+            dataset, folds or 0, stage, settings, given, counted.roles, counted.applied
+        )
     report = with_progress(work).report()
     if as_json:
         print(json.dumps(report))

@@ -8,13 +8,14 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from cattrs.preconf.json import make_converter
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.settings import Settings
 from jsl_napari.files.access import read_json, reading, replacing
 from jsl_napari.files.scale import Scale
@@ -40,6 +41,7 @@ class ClassRecord:
     name: str
     colour: str
     paint: int
+    role: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class OutputsRecord:
 
     kinds: tuple[str, ...]
     paths: tuple[str, ...]
+    confirmed: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ class ProjectRecord:
     revisions: dict[str, int]
     learns_in_pauses: bool | None = None
     """None in a project from before there was thorough training."""
+    rules: ObjectRules = field(default_factory=ObjectRules)
 
     @property
     def parts(self) -> set[str]:

@@ -81,6 +81,26 @@ def before_saving(layer: Layer, change: Callable[[LayerData], LayerData]) -> Non
     layer.as_layer_data_tuple = lambda: change(contents())
 
 
+def before_shapes(layer: Layer, take: Callable[[Any, int, bool], bool]) -> None:
+    """Offer each polygon and fill to `take`, and have the layer paint only those that it declines.
+
+    It gets the corners or the one point, the label, and whether it is a fill. The `paint` event
+    tells neither which tool painted, nor of pixels that had the label already. So this layer's
+    `paint_polygon` and `fill` are wrapped.
+    """
+    polygon, fill = layer.paint_polygon, layer.fill
+
+    def paint_polygon(points: Any, new_label: int) -> None:
+        if not take(points, new_label, False):
+            polygon(points, new_label)
+
+    def fill_region(coord: Any, new_label: int, refresh: bool = True) -> None:
+        if not take([coord], new_label, True):
+            fill(coord, new_label, refresh)
+
+    layer.paint_polygon, layer.fill = paint_polygon, fill_region
+
+
 def read_as_napari(path: str) -> Any:
     """The array, at full resolution, that napari's own reader makes of a file.
 

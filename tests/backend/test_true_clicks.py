@@ -133,7 +133,8 @@ def test_with_every_segment_banned_there_is_one_empty_tiling(all_banned):
         assert best.probability == 1
         assert not any(any(group.values()) for group in best.terms.values())
         assert_array_equal(result.labels, beliefs.labels)
-        assert_array_equal(result.instances, beliefs.instances)
+        pairs = np.unique([result.instances.ravel(), beliefs.instances.ravel()], axis=1)
+        assert {len(np.unique(ids)) for ids in pairs} == {pairs.shape[1]}  # But for their ids.
         assert result.explain(15, 15).winner.segment is None
         assert (result.graph.shape, result.bag.marginals.shape) == ((0, 0), (0, 2))
         assert len(result.accept_all(0)) == 2 <= len(result.accept_all())

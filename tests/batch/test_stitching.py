@@ -98,7 +98,8 @@ def test_predict_gives_and_exports_what_a_batch_writes(micrograph_model, content
     assert_array_equal(result.probabilities, tifffile.imread("batch/probabilities/wide.tif"))
     micrograph_model.export(result, "own", [*KINDS])
     assert contents("batch").items() - contents("own").items() == {
-        (name, Path("batch", name).read_bytes()) for name in ("coco.json", "table.csv")
+        (name, Path("batch", name).read_bytes())
+        for name in ("coco.json", "coco_polygons.json", "table.csv")
     }
 
 

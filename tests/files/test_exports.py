@@ -20,7 +20,6 @@ from skimage.measure import label, regionprops
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files import lazy
 from jsl_napari.files.annotations.pairing import read_annotation
-from jsl_napari.files.exports import geojson_writer as geojson
 from jsl_napari.files.exports import measures, rasters, zarr_writer
 from jsl_napari.files.exports.coco_writer import merge_coco, write_coco
 from jsl_napari.files.exports.geojson_writer import write_geojson
@@ -49,7 +48,7 @@ SCALE = Scale({"Y": 0.25, "X": 0.5}, "µm")
 def small_chunks(monkeypatch):
     monkeypatch.setattr(lazy, "CHUNK_SIDE", 16)
     monkeypatch.setattr(measures, "CHUNK_SIDE", 16)
-    monkeypatch.setattr(geojson, "_MAX_SIDE", 32)
+    monkeypatch.setattr("jsl_napari.files.exports.objects._MAX_SIDE", 32)
 
 
 def result(planes=(), ids=(0, 2, 300)):

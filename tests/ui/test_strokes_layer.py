@@ -95,6 +95,7 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
         for corner in corners:
             user.click_image(corner)
         end()
+        user.wait()
 
     def double_click():
         place, left = user.canvas.rect().center(), Qt.MouseButton.LeftButton
@@ -127,7 +128,8 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     ):
         layer.mode, before, steps = "paint", project.state, len(project.history)
         gesture()
-        assert project.state.marks_of(user.session.picture).strokes[20:21, 20:21] == 2
+        marks = project.state.marks_of(user.session.picture)
+        assert marks.flattened(project.classes.id_table())[20:21, 20:21] == 2
         assert len(project.history) == steps + 1
         user.press("Ctrl+Z")
         assert project.state is before

@@ -88,6 +88,16 @@ def values_in(ids: Ints) -> set[int]:
     return {int(flat[0]), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()}
 
 
+def overlaps(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """(2, n) the pairs of ids above 0 that meet in two maps, and (n,) in how many pixels."""
+    both = (first > 0) & (second > 0)
+    codes = first[both].astype(np.int64) << 32 | second[both].astype(np.int64)
+    starts = np.flatnonzero(np.diff(codes, prepend=-1))  # Only the first of each run is sorted.
+    pairs, places = np.unique(codes[starts], return_inverse=True)
+    shared = np.bincount(places, np.diff(starts, append=len(codes))).astype(np.int64)
+    return np.array(np.divmod(pairs, 2**32)), shared
+
+
 def class_indices(ids: Ints, index_of: dict[int, int]) -> Ints:
     """Translate class ids by `index_of`; any other value becomes UNKNOWN."""
     indices = np.full(ids.shape, UNKNOWN, np.int8)
@@ -191,12 +201,14 @@ class Classes:
 
     def with_roles(self, said: Roles) -> "Classes":
         """These classes, of which some have other roles."""
+        if not isinstance(said, Mapping):
+            raise JslError('roles maps classes to their roles, as in {"membrane": "wall"}.')
         roles, matcher = list(self.roles), self.matcher()
         for key, role in said.items():
             if role not in ROLES:
                 raise JslError(f"A class's role is {' or '.join(ROLES)}, not {role!r}.")
             id_ = matcher.named(key) if isinstance(key, str) else key
-            if id_ is None and key.isdecimal():
+            if id_ is None and str(key).isdecimal():
                 id_ = int(key)
             if id_ not in self.ids:
                 known = (f"{i} {name}".strip() for i, name in matcher.names.items())

@@ -37,6 +37,11 @@ class ObjectRules:
     border: Border = "keep"
     holes: Holes = "keep"
 
+    @property
+    def filters(self) -> bool:
+        """Whether any object can fail them."""
+        return bool(self.min_size or self.max_size or self.border != "keep")
+
     def __post_init__(self) -> None:
         for name, kind in (("border", Border), ("holes", Holes)):
             if (value := getattr(self, name)) not in get_args(kind):

@@ -87,7 +87,7 @@ class Constraints:
             both = resize_strokes(canvas.pins * _CLASS_SPAN + canvas.marks, working)
             self.pins = np.maximum(both, 0).astype(np.int32) // _CLASS_SPAN
             self.marks = (both - self.pins * _CLASS_SPAN).astype(np.int8)
-        self._free = canvas.marks is None
+        self.canvas, self.edits, self._free = canvas, edits, canvas.marks is None
         self._masks = [pixels(mask) for mask in masks]
         self._bans = [pixels(e.region.full(canvas.shape)) for e in edits if e.class_id is None]
 
@@ -96,13 +96,29 @@ class Constraints:
         """Whether there is no constraint at all."""
         return self._free and not self._masks and not self._bans
 
+    @property
+    def pinned(self) -> bool:
+        """Whether any pixel is under a pin."""
+        return self.canvas.pins is not None and bool(self.canvas.pins.any())
+
+    @property
+    def segments(self) -> Bools:
+        """(h, w) the pixels of the bans and of the supplied masks."""
+        found = np.zeros(self.marks.shape, bool)
+        for pixels in (*self._masks, *self._bans):
+            found.put(pixels, True)
+        return found
+
+    def equals(self, other: "Constraints") -> bool:
+        """Whether two sets of constraints without pins say the same."""
+        ours, theirs = ([c.canvas.marks, len(c._masks), *c._masks, *c._bans] for c in (self, other))
+        return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))  # type: ignore[arg-type]
+
     def reach(self, added: Floats | None) -> Bools:
         """(h, w) the pixels whose labels may change: constrained ones, and those `added` to."""
-        reached = self.marks != UNKNOWN
+        reached = (self.marks != UNKNOWN) | self.segments
         if added is not None:
             reached |= added.any(0)
-        for pixels in (*self._masks, *self._bans):
-            reached.put(pixels, True)
         return reached
 
     @property

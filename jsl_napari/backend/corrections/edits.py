@@ -1,4 +1,4 @@
-"""Pins and bans of whole segments, and the gestures that make them: accept, split and merge.
+"""Pins and bans of whole segments, and the gestures that make them: accept, split and more.
 
 An edit is stored as pixels, so it outlives the bag that it was made on. Masks and maps have the
 image's spatial axes: (H, W) for a picture, and (Z, H, W) for a volume.
@@ -21,6 +21,8 @@ BANNED_OVERLAP = 0.8
 would also ban its parts, and more would let near copies through."""
 _SLIVER = 4
 """A piece of fewer pixels that a line cuts off is no object, and joins the nearest piece."""
+_AROUND = 3
+"""The pixels beyond a deleted object's box in which its new class is sought."""
 
 Point = Sequence[float]
 
@@ -201,9 +203,14 @@ def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
     return np.where(painted >= 0, painted, ids), objects
 
 
-def pins_of(objects: Ints, labels: Ints) -> list[Edit]:
-    """A pin for each object of a map, and one for what is left of each class."""
-    pins = [pin((objects == 0) & (labels == c), c) for c in np.unique(labels[objects == 0])]
+def pins_of(objects: Ints, labels: Ints, counted: Sequence[int] = ()) -> list[Edit]:
+    """A pin for each object of a map, and one for what is left of each class.
+
+    The specks that are left of the `counted` classes get none, which would make them an object.
+    """
+    pins = [
+        pin((objects == 0) & (labels == c), c) for c in np.setdiff1d(labels[objects == 0], counted)
+    ]
     for number, box in enumerate(ndimage.find_objects(objects), 1):
         if box is not None:
             mask = objects[box] == number
@@ -264,9 +271,55 @@ def _pixels(points: Sequence[Point], objects: Ints) -> Ints:
 
 def merge(objects: Ints, labels: Ints, first: Point, second: Point) -> Edit:
     """A pin for the objects at two points together, with the first one's class."""
-    spots = _pixels([first, second], objects)
-    inside = ((spots >= 0) & (spots < objects.shape)).all()
-    numbers = objects[tuple(spots.T)] if inside else np.zeros(2)
+    numbers = _objects_at([first, second], objects)
     if not numbers.all() or numbers[0] == numbers[1]:
         raise JslError("Choose a point on each of two different objects to merge them.")
-    return pin(np.isin(objects, numbers), labels[tuple(spots[0])])
+    return pin(np.isin(objects, numbers), labels[tuple(_pixels([first], objects)[0])])
+
+
+def delete(objects: Ints, labels: Ints, point: Point, background: Sequence[int]) -> Edit:
+    """A pin that gives the object at a point one of the `background` class ids."""
+    (number,) = _objects_at([point], objects)
+    if not number:
+        raise JslError("There is no object there. Choose a point on the one to delete.")
+    if not background:
+        raise JslError(
+            "Every class is counted as objects, so a deleted one would have no class to take. "
+            "Give one class the role of background."
+        )
+    return _cleared(objects == number, labels, background)
+
+
+def redraw(
+    objects: Ints, labels: Ints, mask: Array, background: Sequence[int], axis: int | None = None
+) -> list[Edit]:
+    """Pins that give a new outline to the object that `mask` overlaps most.
+
+    What it loses gets one of the `background` class ids, if there is any. Given an `axis` of a
+    volume, it stays as it is in the planes across that axis which the mask has no pixel in.
+    """
+    new = Region.of(mask).full(objects.shape)
+    shared = np.bincount(objects[new])[1:]
+    if not shared.any():
+        raise JslError("The outline meets no object. Draw it over the one that it replaces.")
+    old = objects == shared.argmax() + 1
+    if axis is not None and objects.ndim == 3:
+        if axis not in range(3):
+            raise JslError(f"The axis must be 0, 1 or 2, not {axis}.")
+        new |= old & ~new.any(tuple({0, 1, 2} - {axis}), keepdims=True)
+    lost = [_cleared(old & ~new, labels, background)] if background and (old > new).any() else []
+    return [*lost, pin(new, labels[old][0])]
+
+
+def _cleared(mask: Bools, labels: Ints, background: Sequence[int]) -> Edit:
+    """A pin of a mask, as the one of the `background` classes that is commonest around it."""
+    region = Region.of(mask)
+    around = labels[region.box.grown(_AROUND, labels.shape)]
+    return Edit(region, max(background, key=lambda id_: np.count_nonzero(around == id_)))
+
+
+def _objects_at(points: Sequence[Point], objects: Ints) -> Ints:
+    """The object at each point; all 0 if any lies outside the map."""
+    spots = _pixels(points, objects)
+    inside = ((spots >= 0) & (spots < objects.shape)).all()
+    return objects[tuple(spots.T)] if inside else np.zeros(len(spots), int)

@@ -32,16 +32,13 @@ _AT_ONCE = 16_384
 """The pixels that one thread takes at a time, which keeps its temporary arrays small."""
 
 
-def correction_odds(
-    joint: Joint, evidence: Evidence, probabilities: Floats, marks: Ints, pins: Ints
-) -> Floats:
+def correction_odds(joint: Joint, evidence: Evidence, probabilities: Floats, marks: Ints) -> Floats:
     """(K, h, w) to add to the log-odds so that they obey `marks`, an (h, w) map of classes.
 
-    `probabilities` are those without any correction. Marks do not spread from `pins`: a pinned
-    segment has said how far it goes.
+    `probabilities` are those without any correction.
     """
     odds, scene = evidence.odds, joint.bag_builder.scene
-    added, free = np.zeros(odds.shape, np.float32), np.where(pins == 0, marks, np.int8(UNKNOWN))
+    added, free = np.zeros(odds.shape, np.float32), marks
     grower = Grower(
         evidence.features.appearance, odds, probabilities, scene, evidence.features.aspect
     )
@@ -57,8 +54,13 @@ def correction_odds(
     change, before = added.reshape(len(odds), -1), odds.reshape(len(odds), -1)
     at, signs = _signs(grown, len(odds))
     change[:, at] = signs * np.maximum(_GROWN - signs * before[:, at], 0)
+    return certain(odds, added, marks)
+
+
+def certain(odds: Floats, added: Floats, marks: Ints) -> Floats:
+    """Change what is `added` to (K, h, w) log-odds, so that they are certain at the `marks`."""
     at, signs = _signs(marks, len(odds))
-    change[:, at] = signs * CERTAIN - before[:, at]
+    added.reshape(len(odds), -1)[:, at] = signs * CERTAIN - odds.reshape(len(odds), -1)[:, at]
     return added
 
 

@@ -67,17 +67,15 @@ def objects_of(
     seeds: Ints,
     things: Bools,
     least: float,
-    pins: Ints | None,
     specks: Specks | None = None,
 ) -> Ints:
     """Number the objects in a map of class indices from 1, given `seeds` that agree with it.
 
     Other pixels join the nearest seed of their class that they connect to, or else form objects
-    of their own. Classes that are not `things`, and specks under `least` pixels, get 0. A pin is
-    one object, exactly. A seed that is one of the `specks` can only join another.
+    of their own. Classes that are not `things`, and specks under `least` pixels, get 0. A seed
+    that is one of the `specks` can only join another.
     """
-    wanted = things[labels]
-    free = wanted if pins is None else wanted & (pins == 0)
+    free = things[labels]
     kinds, objects = np.where(free, labels, -1), np.where(free, seeds, 0).astype(np.int32)
 
     def drop_the_slight() -> None:
@@ -89,8 +87,6 @@ def objects_of(
     left = free & (objects == 0)
     objects[left] = pieces(kinds, left, 0)[left] + objects.max() + 1
     drop_the_slight()
-    if pins is not None:
-        objects = np.where(wanted & ~free, pins + objects.max(), objects)
     return relabel_sequential(objects)[0].astype(np.int32)
 
 

@@ -2,14 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from jsl_napari.backend.brf.detections import Detection, detect
-from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
+from jsl_napari.backend.core.canvas import nearest
 from jsl_napari.backend.core.labels import UNKNOWN, most_probable, resize_strokes
 from jsl_napari.backend.core.threads import cached_property, in_threads
 from jsl_napari.backend.corrections import edits as gestures
+from jsl_napari.backend.corrections.constraints import Constraints
 from jsl_napari.backend.corrections.edits import Edit, pin
 from jsl_napari.backend.corrections.reuse import Evidence, Solved
 from jsl_napari.backend.features.novelty import Novelty
@@ -17,8 +22,10 @@ from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.numerics.loss import class_shares, logistic
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.counting import Counting, allowed, measures, without_holes
 from jsl_napari.backend.results.explanation import Explanation, explain
 from jsl_napari.backend.results.instances import Specks, join_pieces, objects_of
+from jsl_napari.backend.results.proofreading import inherited_ids, with_corrections, with_pins
 from jsl_napari.backend.results.queue import Candidates, find_candidates, uncertainty
 from jsl_napari.backend.results.tilings import TiledImage, Tilings
 
@@ -40,6 +47,16 @@ class ObjectEditing(ABC):
     def _objects(self) -> tuple[Ints, Ints]:
         """The (H, W) object ids and class ids."""
 
+    @abstractmethod
+    def _roles(self) -> tuple[dict[int, bool], Sequence[int]]:
+        """Whether each class id is counted as objects, and the ids of the walls."""
+
+    def _background(self) -> list[int]:
+        """The class ids that a deleted object may take. Walls serve if there is no other."""
+        counted, walls = self._roles()
+        ids = [id_ for id_, own in counted.items() if not own]
+        return [id_ for id_ in ids if id_ not in walls] or ids
+
     def accept_all(self, tiling: int | None = None) -> list[Edit]:
         """Pin every object and label.
 
@@ -53,7 +70,8 @@ class ObjectEditing(ABC):
         list of Edit
         """
         if tiling is None:
-            return gestures.pins_of(*self._objects())
+            counted = self._roles()[0]
+            return gestures.pins_of(*self._objects(), [*compress(counted, counted.values())])
         return gestures.pins_of(self.tilings[tiling].segment_map, self.tilings[tiling].labels)
 
     def split(self, points: Sequence[gestures.Point], axis: int = 0) -> list[Edit]:
@@ -88,6 +106,49 @@ class ObjectEditing(ABC):
         """
         return gestures.merge(*self._objects(), first, second)
 
+    def delete(self, point: gestures.Point) -> Edit:
+        """Remove an object, by pinning its pixels as the background around it.
+
+        Parameters
+        ----------
+        point : (row, column)
+            A point on it. In a volume it is (plane, row, column), and the whole object goes.
+
+        Returns
+        -------
+        Edit
+        """
+        return gestures.delete(*self._objects(), point, self._background())
+
+    def redraw(self, mask: Array, axis: int | None = None) -> list[Edit]:
+        """Give a new outline to the object that a mask overlaps most. It keeps its class.
+
+        Parameters
+        ----------
+        mask : (H, W) or (Z, H, W) array
+            Nonzero within the new outline.
+        axis : int, optional
+            In a volume, redraw only those planes across this axis that the mask has pixels in.
+
+        Returns
+        -------
+        list of Edit
+            A pin of what the object loses, as background, and one of the object.
+        """
+        return gestures.redraw(*self._objects(), mask, self._background(), axis)
+
+
+class Kept(NamedTuple):
+    """What a corrected result keeps of the one `beneath` it, which lacks some of its constraints.
+
+    The (h, w) `pixels` that those do not reach keep their probabilities, since a new bag shifts
+    near ties all over a zone.
+    """
+
+    beneath: "Result"
+    pixels: Bools
+    constraints: Constraints
+
 
 class Result(ObjectEditing):
     """One image's labels, and every stage that led to them, as `Model.predict` returns it.
@@ -105,7 +166,8 @@ class Result(ObjectEditing):
     uncertainty : (H, W) array
         0 where one class is certain, and 1 where the best two are level.
     instances : (H, W) array
-        Objects, numbered from 1. Background and specks are 0.
+        Objects, numbered from 1. Background, specks and what the rules leave out are 0.
+        An object keeps its id through edits, so some ids may be missing.
     detections : list of Detection
         Scored boxes from the beliefs, surest first.
     unfamiliar : bool
@@ -148,14 +210,12 @@ class Result(ObjectEditing):
         odds: Floats,
         solved: Solved | None = None,
         superpixels: Ints | None = None,
-        kept: "tuple[Result, Bools] | None" = None,
+        kept: Kept | None = None,
     ) -> None:
-        """`odds` are the (K, h, w) final log-odds, and `superpixels` the map that `solved` is on.
-
-        `kept` is the result without corrections, and the (h, w) pixels that they do not reach.
-        Those keep its probabilities, since a new bag shifts near ties all over a zone.
-        """
-        self._kept = kept
+        """`odds` are the (K, h, w) final log-odds, and `solved` is on the map `superpixels`."""
+        self._kept, self.counting = kept, Counting()
+        self._bare: Result | None = None
+        self._earlier_ids: Ints | None = None
         self.joint, self.evidence, self.beliefs, self.solved = joint, evidence, beliefs, solved
         interpretation = None if solved is None else solved.interpretation
         self._odds, self._canvas, self._interpretation = odds, beliefs.canvas, interpretation
@@ -171,14 +231,47 @@ class Result(ObjectEditing):
         )
         """(K, h, w) the probabilities at the scale that the model works at."""
         if kept is not None:
-            np.copyto(self.working, kept[0].working, where=kept[1])
-        self._indices = self._canvas.corrected(self._canvas.most_probable(self.working))
-        self.labels: Ints = self._canvas.named(self._indices)
+            np.copyto(self.working, kept.beneath.working, where=kept.pixels)
+        unpinned = self.unpinned
+        self._indices: Ints = self._canvas.corrected(
+            self._canvas.most_probable(self.working) if unpinned is self else unpinned._indices
+        )
+        self._labels = self._canvas.named(self._indices)
+
+    def under(self, counting: Counting, earlier_ids: Ints | None = None) -> "Result":
+        """The same result under other rules, with the ids of any earlier map of objects."""
+        if (bare := self.bare).counting == counting and earlier_ids is None:
+            return bare
+        other = copy(bare)
+        other._bare, other.counting, other._earlier_ids = bare, counting, earlier_ids
+        for name in ("instances", "objects", "renumbering"):
+            vars(other).pop(name, None)
+        return other
+
+    @property
+    def bare(self) -> "Result":
+        """The result without rules or earlier ids, which holds all that takes time."""
+        return self._bare or self
+
+    @property
+    def constraints(self) -> Constraints | None:
+        """What it obeys, if anything."""
+        return self._kept.constraints if self._kept else None
+
+    @property
+    def unpinned(self) -> "Result":
+        """The result that the pins lie over, or this one if it has none."""
+        return self._kept.beneath if self._kept and self._kept.constraints.pinned else self
+
+    @property
+    def labels(self) -> Ints:
+        """(H, W) the most probable class id, or that of the object whose hole was filled."""
+        return self.bare._filled[1] if self.counting.rules.holes == "fill" else self._labels
 
     @property
     def plain(self) -> "Result":
         """The result without any correction, edit or supplied mask."""
-        return self if self._kept is None else self._kept[0]
+        return self if self._kept is None else self._kept.beneath.plain.under(self.counting)
 
     def _mix(self, covered: Floats | None) -> Floats:
         """(K, h, w) probabilities, from the beliefs and any (K, n) marginals of the superpixels."""
@@ -198,10 +291,11 @@ class Result(ObjectEditing):
     @cached_property
     def probabilities(self) -> Floats:
         """(K, H, W), in the order of the model's class ids."""
-        probabilities, marks = self._canvas.planes(self.working), self._canvas.marks
+        working, marks = self.unpinned.working, self._canvas.marks
+        probabilities = self._canvas.planes(working)
         if marks is not None:
             marked = marks != UNKNOWN
-            if np.may_share_memory(probabilities, self.working):
+            if np.may_share_memory(probabilities, working):
                 probabilities = probabilities.copy()
             probabilities[:, marked] = np.arange(len(probabilities))[:, None] == marks[marked]
         return probabilities
@@ -225,6 +319,61 @@ class Result(ObjectEditing):
     @cached_property
     def instances(self) -> Ints:
         """(H, W) objects, numbered from 1, each of one class. Background and specks are 0."""
+        objects, rules = self.objects, self.counting.rules
+        if not rules.filters:
+            return objects
+        return objects * allowed(rules, measures(objects, None, self.counting), False)[objects]
+
+    @cached_property
+    def objects(self) -> Ints:
+        """(H, W) the `instances`, with those that the rules for size and the border leave out."""
+        filled = self.counting.rules.holes == "fill"
+        objects, table = self.bare._filled[0] if filled else self.bare._found, self.renumbering
+        return objects if table is None else table[objects]
+
+    @cached_property
+    def renumbering(self) -> Ints | None:
+        """A table from the ids of `bare` to those inherited from earlier, if any differs."""
+        if self._earlier_ids is None:
+            return None
+        table = inherited_ids(self.bare._found, self._earlier_ids, keep=True)
+        return table if (table != np.arange(len(table)))[table > 0].any() else None
+
+    @property
+    def known_ids(self) -> Ints | None:
+        """Its `objects` if they have been worked out, or else those that it would inherit from."""
+        return vars(self).get("objects", self._earlier_ids)
+
+    @cached_property
+    def _filled(self) -> tuple[Ints, Ints]:
+        """The objects and the labels, without holes."""
+        canvas, none = self._canvas, np.broadcast_to(False, self._canvas.shape)
+        marked = none if canvas.marks is None else canvas.marks != UNKNOWN
+        pinned = none if canvas.pins is None else canvas.pins > 0
+        return without_holes(self._found, self._labels, marked, pinned)
+
+    @cached_property
+    def _found(self) -> Ints:
+        """(H, W) the objects before any rule."""
+        things, grid = self.joint.bag_builder.things, self.evidence.features.grid
+        least = grid.sized(_LEAST_OBJECT) * self._indices.size / self._superpixels.size
+        if self._kept is None:
+            return self._tiled(least, self._specks())
+        (beneath, _, said), canvas, labels = self._kept, self._canvas, self._indices
+        if said.pinned and canvas.pins is not None:
+            zoom = np.divide(self._superpixels.shape, canvas.shape)
+            aspect = grid.aspect * zoom[0] / zoom[-1]
+            return with_pins(beneath._found, canvas.pins, said.edits, things[labels], least, aspect)
+        changed = (labels != beneath._indices) | canvas.ids(said.segments)
+        if canvas.marks is not None:  # A mark makes an object of a speck.
+            changed |= (canvas.marks != UNKNOWN) & things[labels] & (beneath._found == 0)
+        if not changed.any():
+            return beneath._found
+        tiled = self._tiled(least, specks := self._specks())
+        return with_corrections(beneath._found, tiled, labels, changed, things, least, specks)
+
+    def _tiled(self, least: float, specks: Specks | None) -> Ints:
+        """(H, W) the objects of its own best tiling, of at `least` so many pixels."""
         things, scene = self.joint.bag_builder.things, self.joint.bag_builder.scene
         canvas, grid = self._canvas, self.evidence.features.grid
         if self._interpretation is not None and len(self.bag):
@@ -240,8 +389,7 @@ class Result(ObjectEditing):
                 + 1
             )
         seeds = np.where(canvas.ids(kinds) == self._indices, canvas.ids(seeds), 0)
-        least = grid.sized(_LEAST_OBJECT) * self._indices.size / self._superpixels.size
-        return objects_of(self._indices, seeds, things, least, canvas.pins, self._specks())
+        return objects_of(self._indices, seeds, things, least, specks)
 
     def _specks(self) -> Specks | None:
         """What tells the objects that are too slight to count, in a micrograph."""
@@ -307,8 +455,13 @@ class Result(ObjectEditing):
         Explanation
         """
         mixing, pixel = self.joint.mixing, (row, column) if plane is None else (plane, row, column)
-        kept = self._kept and (self.plain.tilings, self._kept[1])
-        return explain(self.beliefs, self.tilings, mixing, self.working, pixel, rival, kept)
+        kept = self._kept and (self._kept.beneath.tilings, self._kept.pixels)
+        why = explain(self.beliefs, self.tilings, mixing, self.working, pixel, rival, kept)
+        beneath = self.unpinned
+        if kept and beneath is not self and beneath.constraints:
+            free = kept[1][nearest(self._canvas, kept[1].shape, *pixel)]
+            return beneath.explain(row, column, rival, plane=plane) if free else why
+        return why
 
     def accept(self, segment: int) -> Edit:
         """Pin a segment, with the class that most of its pixels have now.
@@ -326,4 +479,8 @@ class Result(ObjectEditing):
         return pin(mask, self._canvas.class_ids[np.bincount(self._indices[mask]).argmax()])
 
     def _objects(self) -> tuple[Ints, Ints]:
-        return self.instances, self.labels
+        return self.objects, self.labels
+
+    def _roles(self) -> tuple[dict[int, bool], Sequence[int]]:
+        things = self.joint.bag_builder.things.tolist()
+        return dict(zip(self._canvas.class_ids, things, strict=True)), self.counting.walls

@@ -5,10 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy.spatial import KDTree
+
 from jsl_napari.files.access import read_json, reading, replacing, write_json
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.measures import COLUMNS
-from jsl_napari.files.exports.objects import MeasuredRegion
+from jsl_napari.files.exports.objects import MeasuredRegion, polygons_of
 from jsl_napari.files.frames import Frames
 from jsl_napari.files.metadata import KEY, describe_image
 from jsl_napari.files.runs import Runs
@@ -18,11 +21,17 @@ _HEAD = {"info": {"description": KEY}, "licenses": []}
 
 
 def write_coco(
-    path: Path, regions: Iterable[MeasuredRegion], like: Stack, legend: Legend, name: str
+    path: Path,
+    regions: Iterable[MeasuredRegion],
+    like: Stack,
+    legend: Legend,
+    name: str,
+    polygons: bool = False,
 ) -> None:
     """Write the regions of the image `name`. What a class has outside objects is a crowd.
 
-    Each plane of a stack is an image of the same name, with its index as `plane`.
+    Each plane of a stack is an image of the same name, with its index as `plane`. With
+    `polygons`, objects are outlined. A crowd is always a run-length mask, as COCO has it.
     """
     height, width = like.shape
     image_ids = {index: id_ for id_, index in enumerate(like.indices(), 1)}
@@ -44,7 +53,9 @@ def write_coco(
             "area": region.area,
             "bbox": _bbox(region),
             **({} if region.confidence is None else {"score": round(region.confidence, 4)}),
-            "segmentation": {
+            "segmentation": _outlines(region)
+            if polygons and region.id
+            else {
                 "size": [height, width],
                 "counts": _counts(region.runs, height, width),
             },
@@ -59,6 +70,21 @@ def write_coco(
 def _bbox(region: MeasuredRegion) -> list[int]:
     """COCO's box: x, y, width and height."""
     return [*region.box.start[::-1], *region.box.shape[::-1]]
+
+
+def _outlines(region: MeasuredRegion) -> list[list[float]]:
+    """A flat list of x and y for each part of a region.
+
+    COCO knows no holes, so the outline runs in to each hole and back along one line.
+    """
+    parts = []
+    for ring, *holes in (polygon for part in polygons_of(region) for polygon in part):
+        for hole in holes:
+            gaps, nearest = KDTree(ring).query(hole)
+            start, at = gaps.argmin(), nearest[gaps.argmin()]
+            ring[at:at] = [ring[at], *hole[start:-1], *hole[: start + 1]]
+        parts.append(np.ravel(ring[:-1]).tolist())
+    return parts
 
 
 def _counts(runs: Runs, height: int, width: int) -> str | list[int]:

@@ -4,6 +4,7 @@ A region is held as runs of pixels down the columns. So the plane is read a box 
 region's memory grows with its outline, not its area.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,12 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.lazy import chunk_boxes
 from jsl_napari.files.runs import Runs
+
+_MAX_SIDE = 2048
+"""A region with a longer box is outlined in several parts, which bounds the memory for tracing."""
+
+Polygon = list[list[list[float]]]
+"""An outline and then its holes, as closed rings of (x, y)."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,3 +101,44 @@ def _parts(
     ):
         if class_id >= 0:
             yield (id_, class_id), part
+
+
+def polygons_of(region: MeasuredRegion) -> Iterator[list[Polygon]]:
+    """The polygons of a region: all at once or, if it is very large, part by part."""
+    parts = region.box.split((_MAX_SIDE, _MAX_SIDE))
+    return filter(None, (_polygons(region.runs.mask(box), box) for box in parts))
+
+
+def _polygons(mask: NDArray, box: Box) -> list[Polygon]:
+    """A polygon for each piece of the `mask` of a box.
+
+    They pass through the middle of each pixel's outer edges, so no two of them ever touch.
+    """
+    from contourpy import FillType, LineType, SerialContourGenerator, ZInterp
+
+    x, y, z = np.zeros((3, mask.shape[0] + 2, mask.shape[1] + 2))
+    x[:], z[1:-1, 1:-1] = np.arange(box[1].start - 0.5, box[1].stop + 1), mask
+    y.T[:] = np.arange(box[0].start - 0.5, box[0].stop + 1)
+    # `contour_generator` spends longer on its checks than this does on a small object.
+    tracer: Any = SerialContourGenerator(
+        x,
+        y,
+        z,
+        None,  # type: ignore[arg-type]
+        corner_mask=False,
+        line_type=LineType.Separate,
+        fill_type=FillType.OuterOffset,
+        quad_as_tri=False,
+        z_interp=ZInterp.Linear,
+    )
+    return [
+        [_corners(points[a:b]) for a, b in itertools.pairwise(offsets.tolist())]
+        for points, offsets in zip(*tracer.filled(0.5, 2), strict=True)
+    ]
+
+
+def _corners(ring: NDArray) -> list[list[float]]:
+    """A closed ring without the points at which it runs straight on."""
+    steps, kept = ring[1:] - ring[:-1], np.ones(len(ring), bool)
+    kept[1:-1] = (steps[1:] != steps[:-1]).any(1)
+    return ring[kept].tolist()

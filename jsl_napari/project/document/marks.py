@@ -79,6 +79,17 @@ class Marks:
                 clicks = tuple(c for c in clicks if c.paint == paint or not pin.covers(c.pixel))
         return Marks(strokes, clicks, (*self.edits, *edits))
 
+    def outlined(self, pin: Edit) -> "Marks":
+        """Add a pin, and erase all strokes and clicks under it, which would spread beyond it."""
+        return self.painted(SparsePatch(pin.region.start, 0, pin.region.mask)).edited([pin])
+
+    def pin_at(self, pixel: tuple[int, ...]) -> Edit | None:
+        """The latest pin on a pixel, if there is one."""
+        pins = (edit for edit in reversed(self.edits) if edit.class_id is not None)
+        return next(
+            (e for e in pins if SparsePatch(e.region.start, 0, e.region.mask).covers(pixel)), None
+        )
+
     def repainted(self, old: int, new: int) -> "Marks":
         """Give the marks of paint `old` the paint `new`, or remove them if `new` is 0."""
         if old not in self.paints:

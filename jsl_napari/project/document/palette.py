@@ -30,6 +30,8 @@ class LabelClass:
     name: str
     colour: str
     paint: int
+    role: str = ""
+    """One of `ROLES`, or "" to leave that to the model."""
 
     @property
     def title(self) -> str:
@@ -85,7 +87,15 @@ class ClassList:
         if (namesake := self.by_name(name)) and namesake.paint != old.paint:
             raise JslError(f"There is already a class called {name}. Choose another name.")
         new = replace(old, name="" if name == f"Class {old.id}" else name, colour=colour)
-        return ClassList(tuple(new if c.paint == old.paint else c for c in self))
+        return self.with_changed(new)
+
+    def with_changed(self, new: LabelClass) -> "ClassList":
+        """Put a class in the place of the one that has its paint value."""
+        return ClassList(tuple(new if c.paint == new.paint else c for c in self))
+
+    def roles(self, among: Collection[int]) -> dict[int, str]:
+        """The roles that the user has chosen for any of these class ids."""
+        return {c.id: c.role for c in self if c.role and c.id in among}
 
     def joined(
         self, names: Mapping[int, str], reserved: Collection[int] = (), by_id: bool = True

@@ -41,6 +41,8 @@ class Outputs:
 
     kinds: tuple[str, ...] = ("labels",)
     folder: Path | None = None
+    confirmed: bool = False
+    """Whether they were limited to the objects that are pinned."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +214,8 @@ class ProjectDocument:
                 for plane, own in marks.items()
                 if plane.trains_with(current) and not plane.picture.entry.missing
             }
-        return TrainingRequest(marks, settings, self.classes, start)
+        request = TrainingRequest(marks, settings, self.classes, start)
+        return replace(request, roles=self.classes.roles([c.id for c in request.painted]))
 
     def has_learned(self, request: TrainingRequest) -> bool:
         """Whether training on `request` would bring nothing new, or only lose missing images."""
@@ -222,10 +225,11 @@ class ProjectDocument:
         )
 
     def with_names(self, model: TrainedModel) -> TrainedModel:
-        """Return `model` with the names that its classes have now."""
+        """Return `model` with the names and roles that its classes have now, and the rules."""
         now = {c.id: c.name for c in self.classes}
         names = tuple(map(now.get, model.class_ids, model.class_names))
-        return replace(model, classes=replace(model.classes, names=names))
+        model = replace(model, classes=replace(model.classes, names=names), rules=self.state.rules)
+        return model.with_roles(self.classes.roles(model.class_ids))
 
     def is_exported(self, entry: Entry) -> bool:
         """Whether the labels of `entry` were written with its present model and marks."""
@@ -443,4 +447,5 @@ class ProjectDocument:
 
     def _inputs(self, entry: Entry) -> list[object]:
         """All besides the model that the labels of `entry` depend on."""
-        return [entry.stack, self.channels, self.marks_on(entry)]
+        counting = self.state.rules, self.classes.roles(self.reserved)
+        return [entry.stack, self.channels, self.marks_on(entry), counting]

@@ -10,6 +10,7 @@ from functools import cached_property, reduce
 from typing import Generic, TypeVar
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.marks import Marks
@@ -34,6 +35,7 @@ class State:
     marks: Mapping[Picture, Marks] = field(default_factory=dict)
     base: TrainedModel | None = None
     base_name: str = ""
+    rules: ObjectRules = field(default_factory=ObjectRules)
 
     @cached_property
     def painted(self) -> frozenset[int]:
@@ -111,9 +113,13 @@ class State:
         return replace(self, classes=self.classes.without(removed.paint), marks=_not_empty(marks))
 
     def based_on(self, base: TrainedModel | None, name: str) -> "State":
-        """Start from a loaded model, or from none. Marks stay, and so do their classes."""
+        """Start from a loaded model, or from none. Marks stay, and so do their classes.
+
+        A model that has rules for objects brings them along.
+        """
         names = dict(zip(base.class_ids, base.class_names, strict=True)) if base else {}
-        state = State(self.classes.adopting(names, self.painted), self.marks, base, name)
+        rules = base.rules if base and base.rules != ObjectRules() else self.rules
+        state = State(self.classes.adopting(names, self.painted), self.marks, base, name, rules)
         while len(state.classes) < 2:
             state = state.with_class(())
         return state

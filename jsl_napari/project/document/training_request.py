@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import Roles
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.model import TrainedModel
@@ -29,6 +30,7 @@ class TrainingRequest:
     settings: Settings
     classes: ClassList = field(compare=False)
     start: TrainedModel | None = field(compare=False)
+    roles: Roles = field(default_factory=dict)
 
     @property
     def painted(self) -> list[LabelClass]:
@@ -87,6 +89,7 @@ class TrainingRequest:
             shown={keys[plane]: evidence for plane, evidence in shown.items() if plane in keys},
             unlabelled=None,
             classes={c.id: c.name for c in self.painted if c.name},
+            roles=self.roles,
             edits=edits,
             start=self.start,
             settings=self.settings,

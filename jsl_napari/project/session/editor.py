@@ -8,8 +8,10 @@ import numpy as np
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import MAX_CLASSES
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.pixels import Pixels, PlaneOf, read
-from jsl_napari.backend.corrections.edits import Edit, Region
+from jsl_napari.backend.corrections.edits import Edit, Region, within
+from jsl_napari.backend.results.result import Result
 from jsl_napari.batch.marks import linked
 from jsl_napari.files.annotations.annotation import Annotation, notices_of
 from jsl_napari.files.annotations.instance_images import with_objects
@@ -57,6 +59,51 @@ class Editor:
         if near := min(gaps, default=np.inf) <= reach:
             self._mark("removing a click", lambda marks: marks.without([clicks[np.argmin(gaps)]]))
         return bool(near)
+
+    def outline(self, region: Region, paint: int) -> None:
+        """Make some pixels one object of a class, exactly."""
+        self._mark("outline", lambda marks: marks.outlined(Edit(region, paint)))
+
+    def redraw(self, region: Region) -> None:
+        """Make some pixels the outline of the object under them; in a volume, in that plane."""
+        session, focused = self._session, self._session.labels.focused
+
+        def gesture(result: Result) -> list[Edit]:
+            assert focused is not None
+            window, mask = focused.chunk.window, np.zeros(result.labels.shape, bool)
+            for part in within([Edit(region, None)], window, focused.task.marks.strokes.shape):
+                mask |= part.region.full(mask.shape)
+            if not mask.any():
+                raise JslError("That part of the image has not been labelled yet.")
+            return result.redraw(mask, axis)
+
+        axis = session.axis
+        session.edit(gesture, "redrawing an object")
+
+    def unpin(self, pixel: Pixel) -> None:
+        """Remove the latest pin on a pixel."""
+        session = self._session
+        pin = session.picture and session.project.state.marks_of(session.picture).pin_at(pixel)
+        if pin is None:
+            session.complain("There is no pin there.")
+        else:
+            self._mark(
+                "removing a pin",
+                lambda m: replace(m, edits=tuple(e for e in m.edits if e is not pin)),
+            )
+
+    def set_role(self, edited: LabelClass, role: str) -> None:
+        """Say whether a class is counted as objects, or is a wall or background."""
+        project = self._session.project
+        if role != edited.role:
+            classes = project.classes.with_changed(replace(edited, role=role))
+            project.change("choosing a role", replace(project.state, classes=classes))
+
+    def set_rules(self, rules: ObjectRules) -> None:
+        """Change the rules for objects."""
+        project = self._session.project
+        if rules != project.state.rules:
+            project.change("changing the rules", replace(project.state, rules=rules))
 
     def clear(self) -> None:
         """Erase every mark on the plane or volume."""

@@ -1,16 +1,19 @@
 """Writing a session's results, strokes and model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jsl_napari.backend.core.errors import first_of
+from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.options import Options
 from jsl_napari.batch.run import Outcome, labelling
+from jsl_napari.batch.sources import Source
 from jsl_napari.files.access import check_outputs
 from jsl_napari.files.exports.rasters import write_labels
 from jsl_napari.files.lazy import Mapped
@@ -18,6 +21,7 @@ from jsl_napari.files.model_file import write_model
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import Outputs, ProjectDocument
 from jsl_napari.project.session.session import Session
+from jsl_napari.project.session.tasks import Labelled
 from jsl_napari.project.storage.stored_project import legend_of, sources_of, unlearned
 
 
@@ -27,10 +31,15 @@ class Exporter:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def label(self, entries: Sequence[Entry], folder: Path, kinds: Sequence[str]) -> None:
-        """Label all of these images, obeying their marks, and write the `kinds`."""
-        self._session.project.choose_outputs(Outputs(tuple(kinds), folder.absolute()))
-        self._with_model(partial(self._label, entries, folder, kinds))
+    def label(
+        self, entries: Sequence[Entry], folder: Path, kinds: Sequence[str], confirmed: bool = False
+    ) -> None:
+        """Label all of these images, obeying their marks, and write the `kinds`.
+
+        With `confirmed`, pins are the only objects that are written.
+        """
+        self._session.project.choose_outputs(Outputs(tuple(kinds), folder.absolute(), confirmed))
+        self._with_model(partial(self._label, entries, folder, kinds, confirmed))
 
     def model(self, path: Path) -> None:
         """Write the model, under the names that its classes have now."""
@@ -67,11 +76,21 @@ class Exporter:
             session.learner.retrain()  # Or the marks of a new class could not be obeyed.
         session.learner.when_trained(go)
 
+    def _shown(self, project: ProjectDocument) -> Labelled | None:
+        """The result on show, if it is up to date and whole, so that a batch finds its objects."""
+        labels = self._session.labels
+        focused, ours = labels.focused, project is self._session.project
+        current = ours and focused and not labels.outdated and focused.task.model is project.model
+        return (
+            focused if focused and current and focused.chunk.core == focused.chunk.window else None
+        )
+
     def _label(
         self,
         entries: Sequence[Entry],
         folder: Path,
         kinds: Sequence[str],
+        confirmed: bool,
         project: ProjectDocument,
         model: TrainedModel,
     ) -> None:
@@ -82,7 +101,7 @@ class Exporter:
         present = [entry for entry in entries if not lacking[entry]]
         missing = {e.origin or Path(e.name): problem for e, problem in lacking.items() if problem}
         sources = sources_of(project, present)
-        mark_exported = project.exporting(present)
+        mark_exported, shown = project.exporting(present), self._shown(project)
 
         def written(outcome: Outcome) -> None:
             titles = zip(present, (source.title for source in sources), strict=True)
@@ -96,10 +115,24 @@ class Exporter:
             else:
                 session.say(text)
 
-        work = labelling(
-            model,
-            sources,
-            folder,
+        def numbered() -> Iterator[Source]:
+            for entry, source in zip(present, sources, strict=True):
+                if shown and (picture := shown.task.plane.picture).entry is entry:
+                    table = shown.result.renumbering
+                    yield (
+                        source
+                        if table is None
+                        else replace(source, renumbering={picture.index: table})
+                    )
+                else:
+                    yield source
+
+        def writing(**options: Any) -> Work[Outcome]:
+            yield Snapshot("Labelling", 0, 0)
+            return (yield from labelling(model, [*numbered()], folder, **options))
+
+        work = writing(
+            confirmed=confirmed,
             complain=bool,  # The outcome has each message.
             failed=missing,
             kinds=kinds,

@@ -7,7 +7,7 @@ a volume's chunk can be had much sooner, as a `Previewed`.
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from jsl_napari.backend import chunks
 from jsl_napari.backend.chunks import Chunk, ChunkPlan, Preview
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.labels import Roles
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.corrections.edits import Edit
@@ -47,13 +49,17 @@ class Task:
     table: NDArray
     builtin: TrainedModel | None = None
     """If `model` reads DINOv2's features, one that does not, and can label in its place."""
+    rules: ObjectRules = field(default_factory=ObjectRules)
+    roles: Roles = field(default_factory=dict)
+    """These two are the project's, and hold at once, whatever the model was trained with."""
 
     @classmethod
     def of(cls, project: ProjectDocument, picture: Picture, model: TrainedModel) -> "Task":
         """To label `picture` with `model`, obeying the marks that it has now."""
         table = project.classes.id_table(model.class_ids)
         marks, builtin = project.state.marks_of(picture), project.models.stand_in
-        return cls(project.plane(picture), model, marks, table, builtin)
+        counting = project.state.rules, project.classes.roles(model.class_ids)
+        return cls(project.plane(picture), model, marks, table, builtin, *counting)
 
     @property
     def pixels(self) -> Pixels:
@@ -61,10 +67,18 @@ class Task:
         return self.plane.picture.pixels(seen_by(self.model, self.plane.stack))
 
     def labelling(self, plan: ChunkPlan, chunk: Chunk, at_hand: AtHand = ()) -> Work["Labelled"]:
-        """Label one chunk."""
+        """Label one chunk. Its objects keep the ids that they were last shown with."""
         earlier = self._best(at_hand, chunk)
-        work = plan.labelling(self.model, chunk, self.pixels, *self._said(), earlier=earlier)
-        result = yield from work
+        model = replace(self.model.with_roles(self.roles), rules=self.rules)
+        result = yield from plan.labelling(
+            model, chunk, self.pixels, *self._said(), earlier=earlier
+        )
+        shown = (
+            o.result.known_ids for o in at_hand if isinstance(o, Labelled) and o.chunk == chunk
+        )
+        result = result.under(
+            result.counting, next((ids for ids in shown if ids is not None), None)
+        )
         return Labelled(self, chunk, result, result.novelty)
 
     def previewing(
@@ -77,7 +91,8 @@ class Task:
 
     def agrees_with(self, other: "Task", box: Box) -> bool:
         """Whether both give the same labels, looking at `box`."""
-        return (self.model is other.model and self.plane == other.plane) and (
+        same = (self.plane, self.rules, self.roles) == (other.plane, other.rules, other.roles)
+        return (self.model is other.model and same) and (
             self.marks is other.marks or self.marks.touching(box) == other.marks.touching(box)
         )
 
@@ -151,6 +166,7 @@ class Coverage:
     """Those of the chunks that `model` has labelled."""
     pieces: dict[Chunk, Piece] = field(default_factory=dict)
     """Of a volume in several chunks, the objects and the doubt in the latest ones."""
+    rules: ObjectRules = field(default_factory=ObjectRules)
 
     @classmethod
     def after(
@@ -173,7 +189,7 @@ class Coverage:
         order = np.argsort(ids)
         places = 1 + order[np.searchsorted(ids, new.result.labels[chunk.inner], sorter=order)]
         patch = SparsePatch(chunk.core.start, places, np.ones(places.shape, bool))
-        return cls(model, plan, mosaic.patched(patch), done, novelties, pieces)
+        return cls(model, plan, mosaic.patched(patch), done, novelties, pieces, new.task.rules)
 
     @property
     def unfamiliar(self) -> bool:
@@ -194,7 +210,7 @@ class Coverage:
         cells = np.zeros(viewport.shape, np.int32 if name == "instances" else np.float32)
         chunks = [c for c in self.plan.chunks if c in self.pieces and c.core.meets(viewport.box)]
         pieces = [self.pieces[chunk] for chunk in chunks]
-        tables = object_ids(chunks, pieces) if chunks and name == "instances" else None
+        tables = object_ids(chunks, pieces, self.rules) if chunks and name == "instances" else None
         for i, (chunk, piece) in enumerate(zip(chunks, pieces, strict=True)):
             covered = chunk.window if tables else chunk.core
             box, part = viewport.sample(piece[name], covered, chunk.core)

@@ -122,6 +122,13 @@ class Viewport:
         corner = own.enlarged(self._steps).moved(self.box.start).start
         return SparsePatch(corner, after[own], changed[own], self.step)
 
+    def region(self, cells: NDArray) -> Region:
+        """The pixels of the picture that lie under a mask of the cells."""
+        own = Region.of(cells)
+        box = own.box.enlarged(self._steps).moved(self.box.start).overlap(self.box)
+        mask = own.mask.repeat(self.step, -2).repeat(self.step, -1)
+        return Region(box.start, mask[all_of(box.shape)])
+
     @property
     def dot(self) -> int:
         """The radius of a click's dot, in cells."""

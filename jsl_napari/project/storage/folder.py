@@ -180,9 +180,14 @@ class Folder:
             waiting.get("model") or (self._part("models", model) if model else None),
             contents.model_is_current,
             contents.pixel_size,
-            OutputsRecord(outputs.kinds, self._stored_paths(*filter(None, [outputs.folder]))),
+            OutputsRecord(
+                outputs.kinds,
+                self._stored_paths(*filter(None, [outputs.folder])),
+                outputs.confirmed,
+            ),
             self._revisions | ({self._window: count} if edited else {}),
             contents.learns_in_pauses,
+            state.rules,
         )
         if self.changed:  # Writing the parts may have taken long.
             raise NotOurs(f"{self.path.name} has been changed by another program.")

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.labels import MAX_CLASSES
+from jsl_napari.backend.core.labels import MAX_CLASSES, ROLES
 from jsl_napari.backend.corrections.edits import Edit, Region
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.options import KINDS
@@ -92,7 +92,7 @@ def read_document(folder: Path) -> ProjectRecord:
         require(len({c.id for c in classes}) == len({c.paint for c in classes}) == len(classes))
         require(len(classes) <= MAX_CLASSES)
         for c in classes:
-            require(0 <= c.id < 2**63 and 0 < c.paint <= MAX_PAINT)
+            require(0 <= c.id < 2**63 and 0 < c.paint <= MAX_PAINT and c.role in ("", *ROLES))
             require(re.fullmatch("#[0-9a-fA-F]{6}", c.colour))
         for image in record.images:
             _check_image(image)
@@ -152,7 +152,13 @@ def _read(folder: Path, record: ProjectRecord) -> Stored:
                 marks.append((picture, own))
     base = record.base and attempt(Unread("base", folder / record.base))
     classes = ClassList(tuple(LabelClass(*astuple(c)) for c in record.classes))
-    state = State(classes, {}, base if isinstance(base, TrainedModel) else None, record.base_name)
+    state = State(
+        classes,
+        {},
+        base if isinstance(base, TrainedModel) else None,
+        record.base_name,
+        record.rules,
+    )
     with about(folder / DOCUMENT):
         project.state = _with_marks(state, marks)
     request = project.training_request() if record.model_is_current else None
@@ -189,7 +195,7 @@ def _outputs(record: OutputsRecord, folder: Path) -> Outputs:
     kinds = tuple(kind for kind in record.kinds if kind in KINDS) or Outputs.kinds
     places = places_of(record.paths, folder)
     near = [p for p in places if p.is_relative_to(folder.resolve()) or os.access(p, os.F_OK)]
-    return Outputs(kinds, next(iter([*near, *places[-1:]]), None))
+    return Outputs(kinds, next(iter([*near, *places[-1:]]), None), record.confirmed)
 
 
 def write_marks(marks: Marks, path: Path) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.labels import Roles
+from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.corrections.edits import Edit
@@ -74,9 +76,15 @@ def unlearned(project: ProjectDocument) -> list[LabelClass]:
 
 
 class StoredProject:
-    """A project for the command line. It is only read, so a window may have it open."""
+    """A project for the command line. It is only read, so a window may have it open.
 
-    def __init__(self, path: Path) -> None:
+    `amend` changes the model before it is used.
+    """
+
+    def __init__(
+        self, path: Path, amend: Callable[[TrainedModel], TrainedModel] = lambda model: model
+    ) -> None:
+        self._amend = amend
         stored = read_project(path)
         self._folder, self._project = stored.folder, stored.project
         self._problems = [part.problem for part in self._project.unread if part.picture is None]
@@ -88,13 +96,13 @@ class StoredProject:
 
     @property
     def model(self) -> TrainedModel:
-        """The model, under the names that its classes have now."""
+        """The model, under the project's class names, roles and rules."""
         if self._newer is not None:
-            return self._newer
+            return self._amend(self._newer)
         if self._problems or self._project.model is None:
             untrained = f"{self._folder}: The project has no model yet. Train one in its window."
             raise JslError(next(iter(self._problems), untrained))
-        return self._project.with_names(self._project.model)
+        return self._amend(self._project.with_names(self._project.model))
 
     @property
     def legend(self) -> Legend:
@@ -135,7 +143,9 @@ class StoredProject:
             self._newer = project.with_names((yield from request.training(project.models.trainer)))
         return self.model
 
-    def training(self, settings: Settings, start: TrainedModel | None = None) -> Work[TrainedModel]:
+    def training(
+        self, settings: Settings, start: TrainedModel | None = None, roles: Roles | None = None
+    ) -> Work[TrainedModel]:
         """Learn from all the marks, starting from `start` or else from the project's base."""
         if lost := self._project.lost_marks():
             raise JslError(f"{lost} To do without, open the project: jsl view {self._folder}")
@@ -145,7 +155,14 @@ class StoredProject:
                 raise JslError(self._missing(plane.picture.entry))
         if self._project.state.base_name and not request.start:
             raise JslError(f"{self._folder}: The model that the project starts from is damaged.")
-        return request.training(self._project.models.trainer)
+        request = replace(request, roles={**request.roles, **(roles or {})})
+        work, rules = request.training(self._project.models.trainer), self._project.state.rules
+
+        def with_rules() -> Work[TrainedModel]:
+            model = yield from work
+            return model if rules == ObjectRules() else replace(model, rules=rules)
+
+        return with_rules()
 
     def _missing(self, entry: Entry) -> str:
         return (

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from psygnal import Signal
 
 from jsl_napari.backend.core.pixels import all_of
+from jsl_napari.backend.corrections.edits import Region
+from jsl_napari.backend.features.planes import MAX_PIXELS
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.sparse import SparseMap
 from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.editor import Editor
+from jsl_napari.project.session.outlines import filled_mask, polygon_mask
 from jsl_napari.project.session.session import Session
 from jsl_napari.project.session.viewport import View, Viewport
 from jsl_napari.ui.canvas.overlays import (
@@ -26,6 +30,7 @@ from jsl_napari.ui.canvas.overlays import (
     Overlays,
     Role,
 )
+from jsl_napari.ui.napari_compat import before_shapes
 
 VIEWS = {"Show labels": LABELS, "Show objects": OBJECTS, "Show doubt": DOUBT, "Image only": None}
 """The choices of what to lay over the image, by their titles."""
@@ -39,8 +44,11 @@ class Drawing:
     """Fills our layers with one `Viewport` of the picture: all of it, unless it is very large.
 
     napari paints on the Strokes layer. Its difference from the last copy is the stroke, which goes
-    to `Editor.paint`.
+    to `Editor.paint`. A polygon or a filled outline is not painted, but `outlined`.
     """
+
+    outlined = Signal(Region, int)
+    """These pixels of the picture have been outlined with this paint value."""
 
     def __init__(self, session: Session, overlays: Overlays) -> None:
         self.view: Role | None = LABELS
@@ -54,6 +62,7 @@ class Drawing:
         self._held_pins: Callable[[], object] | None = None  # Draws pins that wait for labels.
         self._canvas: NDArray | None = None  # The Strokes layer's data, except while we draw it.
         self._shadow: NDArray = np.zeros((0, 0), np.uint16)  # That, as it was last taken in.
+        self._outline: tuple[NDArray, int] | None = None  # A mask and a paint, to be taken in.
         self._announced = False  # napari has told of a change that may not be taken in yet.
         session.changed.connect(self._draw_marks)
         session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
@@ -136,7 +145,7 @@ class Drawing:
         self._viewport = None
 
     def _forget(self) -> None:
-        self._viewport = self._marks = self._canvas = self._held_pins = None
+        self._viewport = self._marks = self._canvas = self._held_pins = self._outline = None
         for jobs in self._jobs:
             jobs.cancel()
         self._overlays.result_frame = Frame((0,) * len(self._shape))
@@ -264,6 +273,7 @@ class Drawing:
         if old is None or resized:
             layer.brush_size = brush
         if old is None:
+            before_shapes(layer, partial(self._take_shape, layer))
             layer.events.paint.connect(self._take_painting)
             layer.events.labels_update.connect(self._take_announced)
             layer.events.set_data.connect(self._take_undoing)
@@ -273,9 +283,39 @@ class Drawing:
         if self._viewport is None or self._canvas is None:
             return
         canvas = self._canvas.reshape(self._shadow.shape)
-        if patch := self._viewport.difference(self._shadow, canvas):
+        if self._outline is not None:
+            (mask, paint), self._outline = self._outline, None
+            mask |= canvas != self._shadow  # The brush's line round what it has encircled.
+            canvas[:] = self._shadow
+            if layer := self._overlays.get(STROKES):
+                layer.refresh(extent=False)
+            self.outlined.emit(self._viewport.region(mask), paint)
+        elif patch := self._viewport.difference(self._shadow, canvas):
             self._shadow[:] = canvas
             self._editor.paint(patch)
+
+    def _take_shape(self, layer: Any, points: Any, paint: int, fill: bool) -> bool:
+        """Note a polygon, or a fill within an outline. False if it is to be painted as a stroke."""
+        viewport, canvas = self._viewport, self._canvas
+        if viewport is None or canvas is None or not paint or layer.n_edit_dimensions != 2:
+            return False
+        if self._outline is not None:  # A fill is repeated for as long as the mouse moves.
+            return True
+        strokes = canvas.reshape(self._shadow.shape)
+        places = (np.round if fill else np.trunc)(points).astype(int)
+        places = places[:, [0, -2, -1][-strokes.ndim :]]
+        within = (places[0] >= 0) & (places[0] < strokes.shape)
+        if fill and within.all():
+            mask = filled_mask(strokes, places[0], paint, self._axis, round(layer.brush_size))
+        elif not fill and len(places) > 2 and (strokes.ndim == 2 or within[self._axis]):
+            mask = polygon_mask(places, strokes.shape, self._axis)
+        else:
+            return False
+        if mask is None or not 0 < np.count_nonzero(mask) * viewport.step**2 <= MAX_PIXELS:
+            return False
+        self._outline, self._announced = (mask, paint), True
+        self._session.events.post(self._take_announced)
+        return True
 
     def _take_painting(self, _: object) -> None:
         """napari tells of a drag once it is painted, but of a polygon or a lone fill beforehand."""

@@ -9,7 +9,7 @@ from napari.components import ViewerModel
 from psygnal import Signal
 
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.corrections.edits import ban, pin
+from jsl_napari.backend.corrections.edits import Region, ban, pin
 from jsl_napari.project.document.palette import LabelClass
 from jsl_napari.project.session.editor import Editor
 from jsl_napari.project.session.labelling import Pixel
@@ -39,6 +39,9 @@ class Tool(Enum):
     BAN = "Ban", "D", "Click to rule out the outlined region, or to lift its pin."
     SPLIT = "Split", "K", "Cut an object in two: click both ends of a line across it."
     MERGE = "Merge", "J", "Join two objects: click one, then the other. The first's class is kept."
+    DELETE = "Delete", "X", "Click an object to make it background. Right-click removes a pin."
+    POLYGON = "Polygon", "G", "Draw an object of the chosen class. Double-click its last corner."
+    REDRAW = "Redraw", "R", "Draw a polygon over an object, as its new outline."
 
     def __init__(self, title: str, key: str, tip: str) -> None:
         self.title, self.key, self.tip = title, key, tip
@@ -49,7 +52,12 @@ class Tool(Enum):
         return self in (Tool.SEGMENT, Tool.ACCEPT, Tool.BAN)
 
 
-_MODES = {Tool.BRUSH: ("paint", "fill", "polygon"), Tool.ERASER: ("erase",)}
+_MODES = {
+    Tool.BRUSH: ("paint", "fill"),
+    Tool.ERASER: ("erase",),
+    Tool.POLYGON: ("polygon",),
+    Tool.REDRAW: ("polygon",),
+}
 """The modes of napari's Labels layer that count as each tool. Taking the tool sets the first."""
 
 
@@ -94,7 +102,8 @@ class Tools:
     def choose(self, chosen: LabelClass) -> None:
         """Take up a class: with the tool in hand if that applies one, and else with the brush."""
         self.paint = chosen.paint
-        self.use(self.current if self.current in (Tool.POINT, Tool.SEGMENT) else Tool.BRUSH)
+        applies = self.current in (Tool.POINT, Tool.SEGMENT, Tool.POLYGON)
+        self.use(self.current if applies else Tool.BRUSH)
 
     def sync(self) -> None:
         """Take up the tool and the class that napari's own buttons and keys have chosen."""
@@ -108,7 +117,7 @@ class Tools:
         mode = active.mode if layer is not None and layer is active else None
         if mode == "transform":  # Strokes that were moved would teach other pixels than they cover.
             active.mode = "pan_zoom"
-        held = next((tool for tool, modes in _MODES.items() if mode in modes), None)
+        held = next((own for own in (tool, *_MODES) if mode in _MODES.get(own, ())), None)
         tool = held or (Tool.LOOK if tool in _MODES else tool)
         if layer is not None and layer.selected_label != self._selected:
             paint = self._selected = layer.selected_label
@@ -161,14 +170,21 @@ class Mouse:
         viewer.mouse_move_callbacks.append(self._on_move)
         viewer.mouse_wheel_callbacks.append(self._on_wheel)
         tools.changed.connect(self._on_tool)
+        drawing.outlined.connect(self._on_outline)
         session.picture_changed.connect(self._drop_first)
 
     def _on_tool(self) -> None:
         tool = self._tools.current
         self._preview.ask("tool", tool.outlines)
         self._drop_first()
-        if tool in (Tool.SPLIT, Tool.MERGE):
+        if tool in (Tool.SPLIT, Tool.MERGE, Tool.DELETE, Tool.REDRAW):
             self._drawing.show(OBJECTS)
+
+    def _on_outline(self, region: Region, paint: int) -> None:
+        if self._tools.current is Tool.REDRAW:
+            self._editor.redraw(region)
+        else:
+            self._editor.outline(region, paint)
 
     def _drop_first(self) -> None:
         if self._first is not None:
@@ -222,7 +238,9 @@ class Mouse:
         if tool is Tool.ERASER or (tool is Tool.POINT and right):
             reach = max(_REACH * self._images.pixels_per_dot, self._drawing.dot)
             self._editor.remove_click(pixel, reach)
-        elif right or tool is Tool.BRUSH:
+        elif tool is Tool.DELETE and (right or self._session.project.model is None):
+            self._editor.unpin(pixel)
+        elif right or tool in _MODES:
             return
         elif tool is Tool.POINT:
             self._editor.click(pixel, self._tools.paint or 1)
@@ -233,6 +251,8 @@ class Mouse:
         elif tool is Tool.LOOK:
             self._preview.point_at(own)
             self.clicked.emit(own)
+        elif tool is Tool.DELETE:
+            self._session.edit(lambda result: [result.delete(own)], "deleting an object")
         elif tool.outlines:
             self._preview.point_at(own)
             self._edit_segment(tool, self._preview.segment, chosen.id if chosen else None)

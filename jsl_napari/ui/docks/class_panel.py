@@ -9,7 +9,14 @@ from qtpy.QtWidgets import QColorDialog, QListWidget, QListWidgetItem, QMenu, QS
 from jsl_napari.project.document.palette import LabelClass
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import add_action, button, menu_button, swatch, tooltip
+from jsl_napari.ui.docks.rules_dialog import RULES_TITLE, edit_rules
 from jsl_napari.ui.panel import Panel
+
+_ROLES = {
+    "object": "Counted as objects",
+    "wall": "A wall between objects",
+    "background": "Background",
+}
 
 
 class ClassPanel(Panel):
@@ -28,7 +35,11 @@ class ClassPanel(Panel):
         self.list.itemClicked.connect(self._pick)
         self.list.itemChanged.connect(self._rename)
         self.add = button("Add class", "Add a class, and name it", self._add)
-        self.edit = menu_button("Edit class", "Rename, recolour, merge or delete it", self._fill)
+        self.edit = menu_button(
+            "Edit class",
+            "Rename, recolour, merge or delete it, or say if it is counted",
+            self._fill,
+        )
         self.add_heading("Classes")
         self.column.addWidget(self.list, 1)
         self.add_row(self.add, self.edit)
@@ -96,6 +107,15 @@ class ClassPanel(Panel):
             if heir != chosen:
                 add_action(heirs, heir.title, partial(remove, heir)).setIcon(swatch(heir.colour))
         add_action(menu, "Delete it, with its strokes", remove)
+        menu.addSeparator()
+        model = self.session.project.model
+        guess = model.roles.get(chosen.id) if model and not chosen.role else None
+        for role, text in _ROLES.items():
+            choose = partial(self.controller.editor.set_role, chosen, role)
+            add_action(
+                menu, text + " (guessed)" * (role == guess), choose, role in (chosen.role, guess)
+            )
+        add_action(menu, RULES_TITLE, lambda: edit_rules(self.session, self))
 
     def _recolour(self, edited: LabelClass) -> None:
         colour = QColorDialog.getColor(QColor(edited.colour), self)

@@ -81,9 +81,12 @@ class ResultsPanel(Panel):
         home = self.session.library.autosaves[project].path or project.home
         last = project.outputs
         dialog = ExportDialog(len(entries), last.folder or home / "results", last.kinds, self)
+        dialog.confirmed.setChecked(last.confirmed)
         with self.session.pauses.holding():
             if dialog.exec():
-                self.controller.exporter.label(entries, dialog.folder, dialog.kinds)
+                self.controller.exporter.label(
+                    entries, dialog.folder, dialog.kinds, dialog.confirmed.isChecked()
+                )
         dialog.deleteLater()
 
     def _strokes(self, entry: Entry) -> None:
@@ -109,14 +112,18 @@ class ExportDialog(QDialog):
             box.toggled.connect(self._check)
             form.addWidget(box, row, 0)
             form.addWidget(QLabel(KINDS[name].help), row, 1)
+        self.confirmed = QCheckBox(
+            "Only confirmed objects: those that you have accepted, drawn or edited"
+        )
+        form.addWidget(self.confirmed, len(KINDS), 0, 1, 2)
         self.place = QLineEdit(str(folder))
         self.place.textChanged.connect(self._check)
         browse = button("Into the folder…", "Choose the folder", self._browse)
         browse.setAutoDefault(False)
-        form.addWidget(browse, len(KINDS), 0)
-        form.addWidget(self.place, len(KINDS), 1)
+        form.addWidget(browse, len(KINDS) + 1, 0)
+        form.addWidget(self.place, len(KINDS) + 1, 1)
         self._buttons = DialogButtons(self, "Write")
-        form.addWidget(self._buttons, len(KINDS) + 1, 0, 1, 2)
+        form.addWidget(self._buttons, len(KINDS) + 2, 0, 1, 2)
 
     @property
     def folder(self) -> Path:

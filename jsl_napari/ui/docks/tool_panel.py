@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QGridLayout, QMenu
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.controls import add_action, menu_button, tooltip
+from jsl_napari.ui.docks.rules_dialog import RULES_TITLE, edit_rules
 from jsl_napari.ui.panel import Panel
 
 _EVERYDAY = (Tool.BRUSH, Tool.POINT, Tool.SEGMENT, Tool.ERASER, Tool.LOOK)
@@ -56,9 +57,9 @@ class ToolPanel(Panel):
     def _show_state(self) -> None:
         project, picture = self.session.project, self.session.picture
         present = picture is not None and not picture.entry.missing
-        for widget in self.buttons.values():
+        for widget in (*self.buttons.values(), self.more):
             widget.setEnabled(present)
-        for widget in (self.buttons[Tool.SEGMENT], self.more, self.next):
+        for widget in (self.buttons[Tool.SEGMENT], self.next):
             widget.setEnabled(present and project.model is not None)
         history = project.history
         steps = (
@@ -70,14 +71,18 @@ class ToolPanel(Panel):
             widget.setToolTip(tooltip(f"{widget.text()}: {title or 'nothing'} ({key})"))
 
     def _fill(self, menu: QMenu) -> None:
-        tools = self.controller.tools
+        tools, trained = self.controller.tools, self.session.project.model is not None
         for tool in Tool:
             if tool not in _EVERYDAY:
                 text, chosen = f"{tool.title}\t{tool.key}", tool is tools.current
-                add_action(menu, text, partial(tools.use, tool), chosen, tool.tip)
+                entry = add_action(menu, text, partial(tools.use, tool), chosen, tool.tip)
+                entry.setEnabled(trained or tool in (Tool.POLYGON, Tool.DELETE))
         menu.addSeparator()
         tip = "Pin every label and object as it stands, as training data."
-        add_action(menu, f"Accept all\t{_ACCEPT_ALL}", self._accept_all, tip=tip)
+        add_action(menu, f"Accept all\t{_ACCEPT_ALL}", self._accept_all, tip=tip).setEnabled(
+            trained
+        )
+        add_action(menu, RULES_TITLE, lambda: edit_rules(self.session, self))
 
     def _accept_all(self) -> None:
         self.session.edit(lambda result: result.accept_all(), "accepting all")
