@@ -71,6 +71,8 @@ class Samples:
     """(S,) a number for each sample's stroke or pin. None for dense labels."""
     never_held_out: Bools | np.bool_ = np.False_
     """(S,) the samples that every fold learns from."""
+    powers: tuple[float, ...] = ()
+    """As in `Features`."""
 
     def with_shares(self, shares: Floats) -> "Samples":
         """The samples, weighted so that each class has its (K,) share of the total."""
@@ -201,6 +203,7 @@ def gather(
         features.columns,
         features.scales,
         _gestures_of(examples, images) if strokes else None,
+        powers=features.powers,
     )
 
 

@@ -6,38 +6,27 @@ Where equation 7 fits f to a second-order expansion of the loss, a network is fi
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
-from jsl_napari.backend.brf.outliers import outlier_weights
 from jsl_napari.backend.brf.rounds import Round
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.brf.scale_limits import ScaleLimit, unlimited
+from jsl_napari.backend.brf.whitening import WHITENING, Targets, Whitened
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.tables import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
-from jsl_napari.backend.numerics.pca import principal_components
-from jsl_napari.backend.numerics.simd import WIDTH, multiply
+from jsl_napari.backend.numerics.simd import WIDTH
 
 RAW_PENALTY = 0.2
 """Raw brightness seldom carries over to new images, so it must remove this much more loss."""
 LEAST_REGIONS = 100
 """With labels in fewer cells than this, a network on region features would only memorise them."""
-_WHITENING: dict[Reads, tuple[float, int]] = {
-    "pixels": (0.25, 120),
-    "voxels": (0.25, 120),
-    "regions": (0.3, 96),
-}
-"""From strokes: the power to which a group's principal components are whitened, where 1 is fully,
-and the most that are kept. Faint cues, such as the difference of two filters, then outlast the
-noise of training."""
 _DRAWN = 20_000
 """From strokes: the samples that are drawn by weight, for a network to be fitted to."""
-_COMPARED = 1200
-"""The most samples that unlabelled nodes are compared with, to find outliers."""
 _BATCH = 4096
 """The nodes that a thread evaluates at a time."""
 _ENOUGH_PLACES, _ENOUGH_STROKES, _COARSE_PENALTY = 250, 48, 5
@@ -53,10 +42,6 @@ _FEW_FILTERS = 120
 _SCREEN, _SCREENED_ON = 0.3, 2000
 """Screening keeps features with this share of a class's best score, on at most so many samples.
 A lower share lets more noise through, and a higher one drops weak cues."""
-
-
-Targets: TypeAlias = tuple[Floats, Floats, Floats]
-"""The log-odds so far, the targets and the weights of some samples."""
 
 
 class Candidate(Protocol):
@@ -178,54 +163,6 @@ def _fit_on(
     return replace(net, hidden=hidden)
 
 
-class _Whitened:
-    """The labelled rows of a group of features, as partly whitened principal components.
-
-    Each feature is first divided by its spread, or by `least` if that is greater. Given the (K,)
-    `shares` of the classes, `outliers` are added to the rows.
-    """
-
-    def __init__(
-        self, reads: Reads, samples: Samples, least: Floats, shares: Floats | None
-    ) -> None:
-        columns, (power, most) = slice(*samples.columns[reads]), _WHITENING[reads]
-        if reads in ON_GRID:
-            self._rows, nodes, x = samples.places, samples.regions, samples.regions[samples.places]
-        else:
-            self._rows, nodes, x = np.arange(len(samples.y)), samples.node_details, samples.details
-        unlabelled = nodes[samples.anywhere[::3]]
-        some = np.vstack([unlabelled, x[:: len(x) // len(unlabelled) + 1]])[:, columns]
-        self._centre, spread = some.mean(0), np.maximum(some.std(0), least)
-        gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
-        variances, axes = principal_components((some - self._centre) * gain, most)
-        scales = (variances + 0.02) ** (-power * (1 - _scarcity(samples)) / 2)
-        scales *= np.sqrt(min(len(scales), variances.sum()) / max(variances @ scales**2, 1e-9))
-        self._basis = np.asarray(gain[:, None] * axes * scales, np.float32)
-        self._components = multiply(x[:, columns] - self._centre, self._basis).copy()
-        self._outliers, self._commonest = np.empty(0, int), np.zeros(samples.y.shape[1], np.float32)
-        if shares is not None and samples.gesture is not None:
-            others = (nodes[samples.anywhere, columns] - self._centre) @ self._basis
-            few = np.arange(0, len(samples.y), len(samples.y) // _COMPARED + 1)
-            own = np.searchsorted(self._rows, samples.node[few] if reads in ON_GRID else few)
-            labelled = self._components[own], samples.y[few].argmax(1), samples.gesture[few]
-            totals = np.cumsum(outlier_weights(*labelled, others, shares)) * _DRAWN
-            self._outliers = len(x) + np.searchsorted(totals, np.arange(int(totals[-1])) + 0.5)
-            self._components, self._commonest[shares.argmax()] = (
-                np.vstack([self._components, others]),
-                1,
-            )
-
-    def fit(self, rows: Ints, targets: Targets, recipe: Recipe, seed: int) -> Network:
-        """A network that is fitted to the components, and takes the features as they are."""
-        rows, more = np.r_[np.searchsorted(self._rows, rows), self._outliers], len(self._outliers)
-        odds, y, weight = (np.resize(own, (len(rows), *own.shape[1:])) for own in targets)
-        y[len(rows) - more :] = self._commonest
-        given = self._components, rows, odds, y, weight
-        net = fit_network(*given, replace(recipe, standardise=False), seed)
-        hidden = self._basis @ net.hidden
-        return replace(net, hidden=hidden, shift=net.shift - self._centre @ hidden)
-
-
 def _drawn_by_weight(samples: Samples, rows: Ints) -> Ints:
     """`_DRAWN` of some samples, each as often as its weight says. Classes keep their shares."""
     y, weight = samples.y[rows], samples.weight[rows]
@@ -247,7 +184,7 @@ def fit_ensemble(
 
     `odds` is (folds, S, K). The classes of each of the `limits` get hidden units of their own,
     which read only that limit's columns. `effort` scales the number of steps. Given the (K,)
-    `shares` of the classes, outliers are taught as the commonest.
+    `shares` of the classes, the strokes are taken for those of volumes: see `whitening`.
     """
     recipe, masks = _recipe(reads, samples), samples.training_masks
     recipe = replace(recipe, steps=int(recipe.steps * effort))
@@ -256,8 +193,8 @@ def fit_ensemble(
     least, free = _least_spread(reads, samples), unlimited(limits, samples.y.shape[1])
     screening = reads != "tokens" and len(range(*samples.columns["pixels"])) > _FEW_FILTERS
     x, strokes = table[:, columns], samples.gesture is not None
-    whiten = strokes and reads in _WHITENING and not screening
-    whitened = _Whitened(reads, samples, least, shares) if whiten else None
+    whiten = strokes and reads in WHITENING and not screening
+    whitened = Whitened(reads, samples, least, _scarcity(samples), shares) if whiten else None
 
     def limited(limit: ScaleLimit, rows: Ints, targets: Targets, seed: int) -> Network:
         stretch, steps = max(_GAP / limit.gap, 1), max(recipe.steps, 300)

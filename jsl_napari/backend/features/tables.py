@@ -45,6 +45,8 @@ class Features:
     """The scale of the filter in each column of `at`, in pixels."""
     aspect: float = 1.0
     """The step between planes, in pixels."""
+    powers: tuple[float, ...] = ()
+    """With a model of volumes, the power of the contrast that each column of `at` goes by."""
 
     @property
     def shape(self) -> tuple[int, ...]:

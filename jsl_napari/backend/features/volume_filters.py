@@ -13,6 +13,8 @@ from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.features.filters import SCALES, shrink
 
+POWERS = 1, 0.5, 0.5, 0.5, 0.5
+"""The power of the contrast that each of `differences` goes by. Energies go as the last ones."""
 _TEXTURED = 2
 """Up to this octave, there are texture energies too."""
 _CUBIC = (

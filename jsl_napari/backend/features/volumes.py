@@ -20,7 +20,7 @@ from jsl_napari.backend.features.filters import SCALES, smoothed_columns
 from jsl_napari.backend.features.normalisation import Preprocessor
 from jsl_napari.backend.features.planes import Zoom, check_size, zoomed
 from jsl_napari.backend.features.tables import ON_GRID, Features
-from jsl_napari.backend.features.volume_filters import volume_bank
+from jsl_napari.backend.features.volume_filters import POWERS, volume_bank
 
 OfPlane: TypeAlias = Callable[[int, Array, bool], Features]
 """Measures a plane, given its number and its pixels, with its region features or without."""
@@ -47,11 +47,8 @@ def volume_features(
     grid = Grid((len(planes), *shape[-2:]), aspect)
     flat = _stacked(planes, grid, of_plane, _POOLED_WITH_TOKENS if tokens else _POOLED)
     maps = [response for group in flat.responses for response in group]
-    bank = [
-        group
-        for columns in smoothed_columns(len(preprocessor.profiles), preprocessor.channels == 3)
-        for group in volume_bank([maps[column] for column in columns], grid)
-    ]
+    values = smoothed_columns(len(preprocessor.profiles), preprocessor.channels == 3)
+    bank = [group for own in values for group in volume_bank([maps[i] for i in own], grid)]
     scales = [scale for own, _ in bank for scale in own]
     # The filters in 3D come first, so that each kind of learner reads one run of columns.
     columns = {
@@ -64,7 +61,12 @@ def volume_features(
     if len(shape) == 2:
         nodes, appearance = nodes[0], appearance[0]
     responses = (*(group for _, group in bank), *flat.responses)
-    return Features(nodes, responses, appearance, columns, (*scales, *flat.scales), aspect)
+    # Smoothed values go by the contrast, and all other filters by its root.
+    powers = [power for _, group in bank for power in POWERS[-len(group) :]]
+    powers += np.where(np.isin(range(len(maps)), values), 1, 0.5).tolist()
+    return Features(
+        nodes, responses, appearance, columns, (*scales, *flat.scales), aspect, (*powers,)
+    )
 
 
 def _stacked(planes: Array, grid: Grid, of_plane: OfPlane, most: int) -> Features:
