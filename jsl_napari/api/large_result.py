@@ -24,6 +24,7 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
 from jsl_napari.backend.results.explanation import Explanation
+from jsl_napari.backend.results.proofreading import inherited_ids
 from jsl_napari.backend.results.queue import Candidates
 from jsl_napari.backend.results.result import ObjectEditing, Result
 from jsl_napari.backend.results.tilings import Tilings
@@ -73,6 +74,9 @@ def predicting(
         result._folder = earlier._folder
     if piece is None:
         yield from result.labelling(_IDS)
+        seen = vars(earlier).get("instances") if earlier and not frames.counts else None
+        if seen is not None and seen.shape == frames.shape:
+            result._renumbering = inherited_ids(result._array("instances"), seen, keep=True)
     return result
 
 
@@ -148,13 +152,17 @@ class LargeResult(ObjectEditing):
         self.source, self._model, self._options = source, model, options
         self.class_ids, self._piece, self._folder = model.class_ids, piece, _TemporaryFolder()
         self._passes: dict[frozenset[str], list[Mosaic]] = {}
+        self._renumbering: NDArray | None = None
 
     def labelling(self, layers: Collection[str]) -> Work[list[Mosaic]]:
         """A mosaic with these layers for each frame: from an earlier pass, or else a new one."""
         if self._piece is not None:
             return [Mosaic.of(self._piece, layers)]
-        if mosaics := self._at_hand(layers):
-            return mosaics
+        mosaics = self._at_hand(layers) or (yield from self._passing(layers))
+        table = self._renumbering
+        return mosaics if table is None else [own.showing(False, table) for own in mosaics]
+
+    def _passing(self, layers: Collection[str]) -> Work[list[Mosaic]]:
         frames = self.source.frames
         labeller = Labeller(self._model, self._options, math.prod(frames.counts))
         area = math.prod((*frames.counts, *frames.shape))

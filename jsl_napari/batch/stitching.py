@@ -19,16 +19,19 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import DTypeLike
 from safetensors import SafetensorError, safe_open
+from scipy import ndimage
 
 from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.arrays import Array, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.labels import overlaps
+from jsl_napari.backend.core.labels import UNKNOWN, overlaps
 from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.pixels import all_of
+from jsl_napari.backend.corrections.edits import Region
 from jsl_napari.backend.features.novelty import Novelty
-from jsl_napari.backend.results.counting import PINNED, allowed, measures
+from jsl_napari.backend.features.planes import MAX_PIXELS
+from jsl_napari.backend.results.counting import AT_CUTS, PINNED, SIZE, allowed, enclosed, measures
 from jsl_napari.backend.results.result import Result
 from jsl_napari.batch.marks import groups_of
 from jsl_napari.batch.planned_frame import Enlarged
@@ -45,6 +48,8 @@ Piece: TypeAlias = Mapping[str, Any]
 `labels`, `confidence`, `uncertainty` and `probability k` cover the chunk's core. `instances` covers
 its window, and `classes` has the class id of each of those objects, or -1 if the core lacks it.
 `measures` has a row for each, by which the rules for size and the border are applied to the whole.
+If holes are filled, `boxes` has the start and stop of each in the core, `marked` the core's
+corrected pixels, and `pixel` their size.
 `detections` has a row of class id, score and box for each one in the window. `novelty` holds the
 fields of the window's `Novelty`.
 """
@@ -55,7 +60,9 @@ def piece_of(result: Result, chunk: Chunk, layers: Collection[str]) -> Piece:
     labels, piece = result.labels[chunk.inner], {"novelty": np.array(astuple(result.novelty))}
     if "labels" in layers:
         piece["labels"] = labels.astype(np.min_scalar_type(labels.max()))
-    if "instances" in layers:
+    if filling := result.counting.rules.holes == "fill" and chunk.core != chunk.window:
+        piece |= _for_holes(result, chunk)
+    if "instances" in layers or filling:
         objects, pins = result.objects, result.beliefs.canvas.pins
         piece["measures"] = measures(objects, pins, result.counting, chunk.inner)
         count = len(piece["measures"]) - 1
@@ -72,6 +79,17 @@ def piece_of(result: Result, chunk: Chunk, layers: Collection[str]) -> Piece:
     if "detections" in layers:
         piece["detections"] = _detections(result, chunk)
     return {name: np.ascontiguousarray(values) for name, values in piece.items()}
+
+
+def _for_holes(result: Result, chunk: Chunk) -> Piece:
+    """What a `Mosaic` needs to fill the holes that go beyond a chunk's window."""
+    objects, marks = result.objects, result.beliefs.canvas.marks
+    boxes = np.zeros((objects.max() + 1, 2, objects.ndim), int)
+    for id_, box in enumerate(ndimage.find_objects(objects[chunk.inner]), 1):
+        if box is not None:
+            boxes[id_] = _corners(Box(box).moved(chunk.core.start))
+    marked = np.zeros(chunk.core.shape, bool) if marks is None else marks[chunk.inner] != UNKNOWN
+    return {"boxes": boxes, "marked": marked, "pixel": np.array([result.counting.pixel])}
 
 
 def _detections(result: Result, chunk: Chunk) -> Array:
@@ -135,11 +153,12 @@ class Mosaic:
     def showing(self, confirmed: bool, renumbering: Ints | None = None) -> Self:
         """The mosaic with only the objects that are `confirmed` by a pin, or with all.
 
-        `renumbering` is that of a `Result` for the same frame in one piece.
+        `renumbering` is a table from its own ids to others, such as those that a window shows.
         """
         other = copy(self)
         vars(other).pop("_ids", None)
-        other.confirmed, other._renumbering = confirmed, renumbering
+        other.confirmed = confirmed
+        other._renumbering = self._renumbering if renumbering is None else renumbering
         return other
 
     @classmethod
@@ -154,21 +173,25 @@ class Mosaic:
     @property
     def labels(self) -> Lazy:
         """The most probable class id."""
-        return self._layer("labels", np.min_scalar_type(max(self._class_ids)))
+
+        def part(i: int, box: Box) -> Ints:
+            return self._filled(self._read(i, "labels", box), i, box, classes=True)
+
+        return self._stitched(np.min_scalar_type(max(self._class_ids)), part)
 
     @property
     def instances(self) -> Lazy:
         """Object ids from 1 to `count`, and 0 for none."""
 
         def part(i: int, box: Box) -> Ints:
-            return self._ids[i][self._read(i, "instances", box.moved(self._chunks[i].inner.start))]
+            return self._ids[self._filled(self._joined_part(i, box), i, box, classes=False)]
 
         return self._stitched(np.int32, part)
 
     @property
     def count(self) -> int:
         """The highest id of an object."""
-        return max(int(ids.max()) for ids in self._ids)
+        return int(self._ids.max())
 
     @property
     def probabilities(self) -> list[Lazy]:
@@ -205,13 +228,57 @@ class Mosaic:
         return Novelty(total, structured, round(nodes))
 
     @cached_property
-    def _ids(self) -> list[Ints]:
-        tables, new = (
-            object_ids(self._chunks, self._pieces, self._rules, self.confirmed),
-            self._renumbering,
+    def _joined(self) -> list[Ints]:
+        return object_ids(self._chunks, self._pieces)
+
+    @cached_property
+    def _ids(self) -> Ints:
+        """A table from the `_joined` ids to those that are shown, with 0 for what is left out."""
+        ids = np.arange(max(own.max() for own in self._joined) + 1, dtype=np.int32)
+        if self._rules.filters or self.confirmed:
+            sums = summed_measures(self._joined, self._pieces)
+            for hole, id_, _ in self._holes:
+                sums[id_, SIZE] += hole.mask.sum() * self._pieces[0]["pixel"][...].item()
+            ids *= allowed(self._rules, sums) & ((sums[:, PINNED] > 0) | (not self.confirmed))
+        new = self._renumbering
+        return new[ids] if new is not None and ids.max() < len(new) else ids
+
+    @cached_property
+    def _holes(self) -> list[tuple[Region, int, int]]:
+        """The holes that no chunk could fill, each with its object's `_joined` id and class id.
+
+        Only an object that some chunk saw cut off can have one.
+        """
+        if self._rules.holes != "fill" or len(self._chunks) == 1:
+            return []
+        sums, ids = summed_measures(self._joined, self._pieces), np.concatenate(self._joined)
+        classes, boxes = (
+            np.concatenate([p[key][...] for p in self._pieces]) for key in ("classes", "boxes")
         )
-        fits = new is not None and [len(new)] == [*map(len, tables)]
-        return [new[tables[0]]] if new is not None and fits else tables
+        objects, marked = self._stitched(np.int32, self._joined_part), self._layer("marked", bool)
+        holes: list[tuple[Region, int, int]] = []
+        for id_ in np.flatnonzero((sums[1:, AT_CUTS] > 0) & (sums[1:, PINNED] == 0)) + 1:
+            own = np.flatnonzero(ids == id_)
+            box = Box.between(boxes[own, 0].min(0).tolist(), boxes[own, 1].max(0).tolist())
+            if box.size <= MAX_PIXELS:
+                seen = objects[box]
+                if (mask := enclosed(seen == id_) & (seen == 0)).any():
+                    holes.append(
+                        (Region(box.start, mask & ~marked[box]), int(id_), classes[own[0]])
+                    )
+        return sorted(holes, key=lambda hole: -hole[0].box.size)
+
+    def _joined_part(self, i: int, box: Box) -> Ints:
+        return self._joined[i][self._read(i, "instances", box.moved(self._chunks[i].inner.start))]
+
+    def _filled(self, values: Ints, i: int, box: Box, classes: bool) -> Ints:
+        """The ids or the `classes` in a box of chunk i's core, with the `_holes` filled."""
+        box = box.moved(self._chunks[i].core.start)
+        for hole, id_, class_id in self._holes:
+            if (shared := hole.box.overlap(box)).size:
+                values, mask = values.copy(), hole.mask[shared.relative_to(hole.box)]
+                values[shared.relative_to(box)][mask] = class_id if classes else id_
+        return values
 
     def _layer(self, name: str, dtype: DTypeLike = np.float32) -> Lazy:
         return self._stitched(dtype, lambda i, box: self._read(i, name, box))
@@ -248,17 +315,11 @@ class _Stitched(Lazy):
         return pixels
 
 
-def object_ids(
-    chunks: Sequence[Chunk],
-    pieces: Sequence[Piece],
-    rules: ObjectRules = ObjectRules(),  # noqa: B008
-    confirmed: bool = False,
-) -> list[Ints]:
+def object_ids(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> list[Ints]:
     """For each chunk, a table from its own object numbers to the frame's, which run from 1.
 
-    Number 0 stays 0, and so does an object that lies in the chunk's margin alone, one that fails
-    the `rules` and, if only `confirmed` ones are wanted, one that is no pin. A lone chunk's objects
-    keep their numbers.
+    Number 0 stays 0, and so does an object that lies in the chunk's margin alone. A lone chunk's
+    objects keep their numbers.
     """
     classes = [piece["classes"][...] for piece in pieces]
     starts = np.cumsum([0, *map(len, classes)])
@@ -273,12 +334,15 @@ def object_ids(
     ids = np.zeros(len(kind), np.int32)
     own = np.flatnonzero(kind >= 0)
     ids[own] = own if len(chunks) == 1 else np.unique(groups[own], return_inverse=True)[1] + 1
-    if rules.filters or confirmed:
-        rows = np.vstack([piece["measures"][...] for piece in pieces])
-        sums = np.zeros((ids.max() + 1, rows.shape[1]))
-        np.add.at(sums, ids, rows)
-        ids *= (allowed(rules, sums) & ((sums[:, PINNED] > 0) | (not confirmed)))[ids]
     return np.split(ids, starts[1:-1])
+
+
+def summed_measures(tables: Sequence[Ints], pieces: Sequence[Piece]) -> Array:
+    """The `measures` of whole objects, by the ids that `object_ids` has given them."""
+    ids, rows = np.concatenate(tables), np.vstack([piece["measures"][...] for piece in pieces])
+    sums = np.zeros((ids.max() + 1, rows.shape[1]))
+    np.add.at(sums, ids, rows)
+    return sums
 
 
 def joined_boxes(chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> Array:

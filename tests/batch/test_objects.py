@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,30 @@ def test_size_and_border_are_those_of_the_whole_object_and_image(shape):
     expected = (clear_border(objects) > 0) & (sizes >= 8) & (sizes <= 60)
     assert expected.any()
     assert_array_equal(found[all_of(shape)] > 0, expected)
+
+
+def test_a_hole_that_no_chunk_sees_whole_is_filled_and_counts_towards_the_size(model):
+    frame = np.pad(np.pad(np.zeros((30, 330), bool), 10, constant_values=True), 12)
+    image = (20 + 120 * frame + np.random.default_rng(0).normal(0, 4, frame.shape)).astype("u1")
+    inside, said = ndimage.binary_fill_holes(frame), np.zeros(frame.shape, int)
+    said[40, 200] = 1
+    rules = model.with_rules(holes="fill", min_size=2 * frame.sum())
+    builder = replace(rules.parameters.joint.bag_builder, scene=True)  # So the frame is one object.
+    rules = jsl.Model(
+        replace(rules.parameters, joint=replace(rules.parameters.joint, bag_builder=builder))
+    )
+    result = rules.predict(image, said, "brf", tile=96)
+    hole = ndimage.binary_erosion(inside > frame, iterations=2)
+    assert_array_equal((result.instances > 0)[hole], said[hole] == 0)
+    assert_array_equal(result.labels[hole], 2 - said[hole])
+    assert len(np.unique(result.instances)) == 2
+
+
+def test_ids_last_through_an_edit_in_chunks(model, cells):
+    before = model.predict(cells(2, (96, 300))[0], tile=96)
+    gone = before.instances == 2
+    after = model.predict(before, edits=[before.delete(np.argwhere(gone)[0])], tile=96)
+    assert_array_equal(after.instances, before.instances * ~gone)
 
 
 def test_the_command_line_keeps_rules_in_a_model_and_obeys_them_in_chunks(model, cells, capsys):

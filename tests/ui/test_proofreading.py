@@ -49,6 +49,10 @@ def test_draw_redraw_delete_and_count(user, cells, cell_model, tmp_path, monkeyp
     assert not user.layer(STROKES).data.any()
 
     spot = tuple(np.argwhere(expected == 3).mean(0).round().astype(int))
+    user.press("Y")
+    user.click_image(spot)
+    pin = user.session.project.state.marks_of(user.session.picture).pin_at(spot)
+    assert_array_equal(pin.region.full(expected.shape), expected == 3)
     user.press("X")
     user.click_image(spot)
     assert_array_equal(user.layer(OBJECTS).data, expected * (expected != 3))

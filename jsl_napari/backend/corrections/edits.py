@@ -277,17 +277,21 @@ def merge(objects: Ints, labels: Ints, first: Point, second: Point) -> Edit:
     return pin(np.isin(objects, numbers), labels[tuple(_pixels([first], objects)[0])])
 
 
+def confirm(objects: Ints, labels: Ints, point: Point) -> Edit:
+    """A pin for the object at a point, as it stands."""
+    mask = _object_at(point, objects)
+    return pin(mask, labels[mask][0])
+
+
 def delete(objects: Ints, labels: Ints, point: Point, background: Sequence[int]) -> Edit:
     """A pin that gives the object at a point one of the `background` class ids."""
-    (number,) = _objects_at([point], objects)
-    if not number:
-        raise JslError("There is no object there. Choose a point on the one to delete.")
+    mask = _object_at(point, objects)
     if not background:
         raise JslError(
             "Every class is counted as objects, so a deleted one would have no class to take. "
             "Give one class the role of background."
         )
-    return _cleared(objects == number, labels, background)
+    return _cleared(mask, labels, background)
 
 
 def redraw(
@@ -316,6 +320,14 @@ def _cleared(mask: Bools, labels: Ints, background: Sequence[int]) -> Edit:
     region = Region.of(mask)
     around = labels[region.box.grown(_AROUND, labels.shape)]
     return Edit(region, max(background, key=lambda id_: np.count_nonzero(around == id_)))
+
+
+def _object_at(point: Point, objects: Ints) -> Bools:
+    """The mask of the object at a point."""
+    (number,) = _objects_at([point], objects)
+    if not number:
+        raise JslError("There is no object there. Choose a point on one.")
+    return objects == number
 
 
 def _objects_at(points: Sequence[Point], objects: Ints) -> Ints:

@@ -92,9 +92,12 @@ def without_holes(objects: Ints, labels: Ints, marked: Bools, pinned: Bools) -> 
     for id_, box in sorted(boxes.items(), key=lambda pair: -pair[1].size):
         own = objects[box] == id_
         if not pinned[box][own].any():
-            parts, count = ndimage.label(np.pad(~own, 1, constant_values=True))
-            if count > 1:
-                enclosed = parts[(slice(1, -1),) * own.ndim] > 1
-                holes = enclosed & (objects[box] == 0) & ~marked[box]
-                filled[box][holes], labels[box][holes] = id_, labels[box][own][0]
+            holes = enclosed(own) & (objects[box] == 0) & ~marked[box]
+            filled[box][holes], labels[box][holes] = id_, labels[box][own][0]
     return filled, labels
+
+
+def enclosed(mask: Bools) -> Bools:
+    """The holes of a mask: the other pixels, from which no path leads out of the array."""
+    parts = ndimage.label(np.pad(~mask, 1, constant_values=True))[0]
+    return parts[(slice(1, -1),) * mask.ndim] > 1

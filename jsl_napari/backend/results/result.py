@@ -106,6 +106,20 @@ class ObjectEditing(ABC):
         """
         return gestures.merge(*self._objects(), first, second)
 
+    def confirm(self, point: gestures.Point) -> Edit:
+        """Pin an object as it stands.
+
+        Parameters
+        ----------
+        point : (row, column)
+            A point on it. In a volume it is (plane, row, column).
+
+        Returns
+        -------
+        Edit
+        """
+        return gestures.confirm(*self._objects(), point)
+
     def delete(self, point: gestures.Point) -> Edit:
         """Remove an object, by pinning its pixels as the background around it.
 

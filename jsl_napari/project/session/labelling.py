@@ -312,7 +312,9 @@ def _labelling(
     plan = plans.of(task)
     chunk = place if isinstance(place, Chunk) else plan.chunk_at(*place)
     now = at_once(task, chunk)
-    labelled = yield from now.labelling(plans.of(now), chunk, at_hand)
+    labelled = yield from now.labelling(
+        plans.of(now), chunk, at_hand, old.pieces.get(chunk) if old else None
+    )
     return labelled, Coverage.after(old, task.model, plan, labelled)
 
 

@@ -23,9 +23,10 @@ from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.novelty import Novelty
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.counting import allowed
 from jsl_napari.backend.results.result import Result
 from jsl_napari.batch.channel_matching import seen_by
-from jsl_napari.batch.stitching import Piece, object_ids, piece_of
+from jsl_napari.batch.stitching import Piece, object_ids, piece_of, summed_measures
 from jsl_napari.project.document.entries import ModelInput, Picture
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.project import ProjectDocument
@@ -66,19 +67,18 @@ class Task:
         """The picture in the model's channels. It is an error if their names clearly differ."""
         return self.plane.picture.pixels(seen_by(self.model, self.plane.stack))
 
-    def labelling(self, plan: ChunkPlan, chunk: Chunk, at_hand: AtHand = ()) -> Work["Labelled"]:
-        """Label one chunk. Its objects keep the ids that they were last shown with."""
+    def labelling(
+        self, plan: ChunkPlan, chunk: Chunk, at_hand: AtHand = (), piece: Piece | None = None
+    ) -> Work["Labelled"]:
+        """Label one chunk. Its objects keep the ids that they had `at_hand`, or in its `piece`."""
         earlier = self._best(at_hand, chunk)
         model = replace(self.model.with_roles(self.roles), rules=self.rules)
         result = yield from plan.labelling(
             model, chunk, self.pixels, *self._said(), earlier=earlier
         )
-        shown = (
-            o.result.known_ids for o in at_hand if isinstance(o, Labelled) and o.chunk == chunk
-        )
-        result = result.under(
-            result.counting, next((ids for ids in shown if ids is not None), None)
-        )
+        known = (own for own in at_hand if isinstance(own, Labelled) and own.chunk == chunk)
+        maps = (*(own.result.known_ids for own in known), piece["instances"] if piece else None)
+        result = result.under(result.counting, next((m for m in maps if m is not None), None))
         return Labelled(self, chunk, result, result.novelty)
 
     def previewing(
@@ -210,12 +210,25 @@ class Coverage:
         cells = np.zeros(viewport.shape, np.int32 if name == "instances" else np.float32)
         chunks = [c for c in self.plan.chunks if c in self.pieces and c.core.meets(viewport.box)]
         pieces = [self.pieces[chunk] for chunk in chunks]
-        tables = object_ids(chunks, pieces, self.rules) if chunks and name == "instances" else None
+        tables = self._ids(chunks, pieces) if chunks and name == "instances" else None
         for i, (chunk, piece) in enumerate(zip(chunks, pieces, strict=True)):
             covered = chunk.window if tables else chunk.core
             box, part = viewport.sample(piece[name], covered, chunk.core)
             cells[box] = tables[i][part] if tables else part / np.float32(255)
         return cells
+
+    def _ids(self, chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> list[NDArray]:
+        """For each chunk, a table from its objects' ids to those in the volume.
+
+        An object is named after its id in one of its chunks, so that no edit elsewhere changes it.
+        """
+        tables, count = object_ids(chunks, pieces), len(self.plan.chunks)
+        wanted = allowed(self.rules, summed_measures(tables, pieces))
+        names = np.zeros(len(wanted), np.int32)
+        for chunk, table in reversed([*zip(chunks, tables, strict=True)]):
+            names[table] = (np.arange(len(table)) - 1) * count + self.plan.chunks.index(chunk) + 1
+        names[0] = 0
+        return [(names * wanted)[table] for table in tables]
 
     def ids(self, box: Box, step: int = 1) -> NDArray:
         """The class id of each `step` x `step` cell in `box`, or -1 where there is none yet."""

@@ -39,6 +39,7 @@ class Tool(Enum):
     BAN = "Ban", "D", "Click to rule out the outlined region, or to lift its pin."
     SPLIT = "Split", "K", "Cut an object in two: click both ends of a line across it."
     MERGE = "Merge", "J", "Join two objects: click one, then the other. The first's class is kept."
+    CONFIRM = "Confirm", "Y", "Click an object to pin it as it is. Right-click removes a pin."
     DELETE = "Delete", "X", "Click an object to make it background. Right-click removes a pin."
     POLYGON = "Polygon", "G", "Draw an object of the chosen class. Double-click its last corner."
     REDRAW = "Redraw", "R", "Draw a polygon over an object, as its new outline."
@@ -177,7 +178,7 @@ class Mouse:
         tool = self._tools.current
         self._preview.ask("tool", tool.outlines)
         self._drop_first()
-        if tool in (Tool.SPLIT, Tool.MERGE, Tool.DELETE, Tool.REDRAW):
+        if tool in (Tool.SPLIT, Tool.MERGE, Tool.CONFIRM, Tool.DELETE, Tool.REDRAW):
             self._drawing.show(OBJECTS)
 
     def _on_outline(self, region: Region, paint: int) -> None:
@@ -238,7 +239,7 @@ class Mouse:
         if tool is Tool.ERASER or (tool is Tool.POINT and right):
             reach = max(_REACH * self._images.pixels_per_dot, self._drawing.dot)
             self._editor.remove_click(pixel, reach)
-        elif tool is Tool.DELETE and (right or self._session.project.model is None):
+        elif tool in (Tool.CONFIRM, Tool.DELETE) and (right or self._session.project.model is None):
             self._editor.unpin(pixel)
         elif right or tool in _MODES:
             return
@@ -251,6 +252,8 @@ class Mouse:
         elif tool is Tool.LOOK:
             self._preview.point_at(own)
             self.clicked.emit(own)
+        elif tool is Tool.CONFIRM:
+            self._session.edit(lambda result: [result.confirm(own)], "confirming an object")
         elif tool is Tool.DELETE:
             self._session.edit(lambda result: [result.delete(own)], "deleting an object")
         elif tool.outlines:

@@ -115,6 +115,7 @@ class ClassPanel(Panel):
             add_action(
                 menu, text + " (guessed)" * (role == guess), choose, role in (chosen.role, guess)
             )
+        menu.addSeparator()
         add_action(menu, RULES_TITLE, lambda: edit_rules(self.session, self))
 
     def _recolour(self, edited: LabelClass) -> None:

@@ -113,8 +113,9 @@ class ExportDialog(QDialog):
             form.addWidget(box, row, 0)
             form.addWidget(QLabel(KINDS[name].help), row, 1)
         self.confirmed = QCheckBox(
-            "Only confirmed objects: those that you have accepted, drawn or edited"
+            "Write only the objects that you have confirmed, drawn or edited"
         )
+        form.setRowMinimumHeight(len(KINDS), 48)  # It is no kind, so it stands apart.
         form.addWidget(self.confirmed, len(KINDS), 0, 1, 2)
         self.place = QLineEdit(str(folder))
         self.place.textChanged.connect(self._check)

@@ -1,6 +1,6 @@
 """The dialog in which the user says which objects are counted."""
 
-from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QDoubleSpinBox, QFormLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QFormLayout, QLineEdit, QWidget
 
 from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.project.document.entries import Picture
@@ -14,7 +14,10 @@ _BORDERS = {
     "drop": "Leave them out",
     "drop-xy": "Leave out those at the sides only",
 }
-_LARGEST = 1e12
+_NOTE = (
+    "They hold at once for every image, and go into the model and all exports. "
+    "Sizes are in µm where an image's pixel size is known, and else in pixels."
+)
 
 
 def edit_rules(session: Session, parent: QWidget) -> None:
@@ -34,15 +37,12 @@ class RulesDialog(QDialog):
         self.setWindowTitle("Rules for objects")
         deep = picture is not None and picture.is_volume
         known = picture is not None and picture.entry.stack.spacing is not None
-        unit = (" µm³" if deep else " µm²") if known else (" voxels" if deep else " pixels")
-        self.least, self.most = QDoubleSpinBox(), QDoubleSpinBox()
+        unit = ("µm³" if deep else "µm²") if known else ("voxels" if deep else "pixels")
+        self.least, self.most = QLineEdit(), QLineEdit()
         for box, value in ((self.least, rules.min_size), (self.most, rules.max_size)):
-            box.setDecimals(4 if known or (value or 0) % 1 else 0)
-            box.setRange(0, _LARGEST)
-            box.setSuffix(unit)
-            box.setSpecialValueText("No limit")
-            box.setValue(value or 0)
-            box.valueChanged.connect(self._check)
+            box.setText(f"{value:.12g}" if value else "")
+            box.setPlaceholderText("No limit")
+            box.textChanged.connect(self._check)
         self.border = QComboBox()
         for key, text in _BORDERS.items():
             if key != "drop-xy" or deep or rules.border == key:
@@ -50,29 +50,29 @@ class RulesDialog(QDialog):
         self.border.setCurrentIndex(self.border.findData(rules.border))
         self.holes = QCheckBox("Fill them")
         self.holes.setChecked(rules.holes == "fill")
-        self._buttons = DialogButtons(self, "Apply")
+        self._note, self._buttons = paragraph(_NOTE), DialogButtons(self, "Apply")
         form = QFormLayout(self)
-        form.addRow("Smallest object", self.least)
-        form.addRow("Largest object", self.most)
+        form.addRow(f"Smallest object, in {unit}", self.least)
+        form.addRow(f"Largest object, in {unit}", self.most)
         form.addRow("Objects on the border", self.border)
         form.addRow("Holes in objects", self.holes)
-        form.addRow(
-            paragraph(
-                "They hold at once for every image, and go into the model and all exports. "
-                "Sizes are in µm where an image's pixel size is known, and else in pixels."
-            )
-        )
+        form.addRow(self._note)
         form.addRow(self._buttons)
         self.setMinimumWidth(380)
 
     @property
     def rules(self) -> ObjectRules:
         return ObjectRules(
-            min_size=self.least.value(),
-            max_size=self.most.value() or None,
+            min_size=float(self.least.text().strip() or 0),
+            max_size=float(self.most.text().strip() or 0) or None,
             border=self.border.currentData(),
             holes="fill" if self.holes.isChecked() else "keep",
         )
 
     def _check(self) -> None:
-        self._buttons.ok.setEnabled(not 0 < self.most.value() < self.least.value())
+        try:
+            _, problem = self.rules, ""
+        except ValueError:
+            problem = "Sizes are numbers such as 12.5, and the largest is not below the smallest."
+        self._note.setText(problem or _NOTE)
+        self._buttons.ok.setEnabled(not problem)
