@@ -29,12 +29,12 @@ def test_draw_redraw_delete_and_count(user, cells, cell_model, tmp_path, monkeyp
     def check():
         assert_array_equal(user.layer(OBJECTS).data, expected)
 
-    user.press("G")
+    user.press("Shift+P")
     user.choose_class("cell")
     polygon(1, 100, 8, 120)
     expected[1:9, 100:121] = new
     check()
-    user.press("R")
+    user.press("Shift+D")
     polygon(0, 105, 7, 124)
     expected[expected == new], expected[0:8, 105:125] = 0, new
     check()
@@ -49,11 +49,11 @@ def test_draw_redraw_delete_and_count(user, cells, cell_model, tmp_path, monkeyp
     assert not user.layer(STROKES).data.any()
 
     spot = tuple(np.argwhere(expected == 3).mean(0).round().astype(int))
-    user.press("Y")
+    user.press("Shift+C")
     user.click_image(spot)
     pin = user.session.project.state.marks_of(user.session.picture).pin_at(spot)
     assert_array_equal(pin.region.full(expected.shape), expected == 3)
-    user.press("X")
+    user.press("Shift+X")
     user.click_image(spot)
     assert_array_equal(user.layer(OBJECTS).data, expected * (expected != 3))
     user.click_image(spot, Qt.MouseButton.RightButton)

@@ -39,10 +39,10 @@ class Tool(Enum):
     BAN = "Ban", "D", "Click to rule out the outlined region, or to lift its pin."
     SPLIT = "Split", "K", "Cut an object in two: click both ends of a line across it."
     MERGE = "Merge", "J", "Join two objects: click one, then the other. The first's class is kept."
-    CONFIRM = "Confirm", "Y", "Click an object to pin it as it is. Right-click removes a pin."
-    DELETE = "Delete", "X", "Click an object to make it background. Right-click removes a pin."
-    POLYGON = "Polygon", "G", "Draw an object of the chosen class. Double-click its last corner."
-    REDRAW = "Redraw", "R", "Draw a polygon over an object, as its new outline."
+    CONFIRM = "Confirm", "Shift+C", "Click an object to pin it as it is. Right-click unpins."
+    DELETE = "Delete", "Shift+X", "Click an object to make it background. Right-click unpins."
+    POLYGON = "Polygon", "Shift+P", "Draw an object of the chosen class. Double-click to end."
+    REDRAW = "Redraw", "Shift+D", "Draw a polygon over an object, as its new outline."
 
     def __init__(self, title: str, key: str, tip: str) -> None:
         self.title, self.key, self.tip = title, key, tip
