@@ -2,6 +2,7 @@
 
 from jsl_napari.api.arguments import read_annotation as read_annotation
 from jsl_napari.api.large_result import LargeResult as LargeResult
+from jsl_napari.api.outlining import Outliner as Outliner
 from jsl_napari.api.prediction import Model as Model
 from jsl_napari.api.prediction import load as load
 from jsl_napari.api.prediction import queue as queue

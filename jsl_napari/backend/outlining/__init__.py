@@ -1,0 +1,1 @@
+"""Outlining one object from clicks or a box, with SAM or without."""
