@@ -41,11 +41,12 @@ def _offline():
 
 @pytest.fixture(autouse=True)
 def _fresh_machine(monkeypatch, tmp_path_factory):
-    """A window finds no preferences, no DINOv2 and no network, and no pause is long enough."""
+    """A window finds no preferences, no weights and no network, and no pause is long enough."""
     data, project = tmp_path_factory.getbasetemp() / str(uuid4()), "jsl_napari.project"
     monkeypatch.setattr(f"{project}.storage.recovery.user_data_path", lambda *_, **__: data)
     monkeypatch.setattr(f"{project}.session.dinov2_choice._has_weights", lambda: False)
     monkeypatch.setattr(f"{project}.session.dinov2_choice._loading", _offline)
+    monkeypatch.setattr(f"{project}.session.sam_choice._has_weights", lambda: False)
     monkeypatch.setattr(f"{project}.session.pauses.THOROUGH_PAUSE", np.inf)
 
 

@@ -56,6 +56,18 @@ def guard_3d_status(viewer: ViewerModel) -> None:
         event.connect(aim, position="first")
 
 
+def watch_space(viewer: Any, held: Callable[[bool], object]) -> None:
+    """Tell `held` whenever the space bar goes down over the canvas, or up.
+
+    Holding it must move the image with any tool, but napari's own binding tells only a layer that
+    is in another mode. No public name leads to the canvas's key events.
+    """
+    if window := getattr(viewer, "window", None):
+        events = window._qt_viewer.canvas.events
+        events.key_press.connect(lambda event: event.key == "Space" and held(True))
+        events.key_release.connect(lambda event: event.key == "Space" and held(False))
+
+
 def before_insertion(layers: LayerList, prepare: Callable[[Layer], object]) -> None:
     """Pass each new layer to `prepare` before it enters the list.
 

@@ -47,7 +47,7 @@ class Contrast:
         return cls(low.min(), high.max()) if sample.shape[1] == 3 else cls(low, high)
 
     def rgb(self, pixels: Array) -> Floats:
-        """(H, W, 3) from 0 to 1. One channel is grey, and further ones take turns at the colours."""
+        """(H, W, 3) from 0 to 1. One channel is grey, and several take turns at the colours."""
         span = np.where(self.high > self.low, self.high - self.low, 1)
         values = np.nan_to_num((np.atleast_3d(pixels).astype(np.float32) - self.low) / span)
         planes = cv2.split(values.clip(0, 1))

@@ -9,7 +9,7 @@ from jsl_napari.backend.corrections.edits import Region
 from jsl_napari.backend.outlining.prompts import Pixel
 from jsl_napari.backend.results.result import Result
 
-WEIGHTS = np.array([1.0, 1.0, -0.5])
+WEIGHTS = np.array([0.5, 1.0, -0.8])
 """The weights of `Expectation.cues`."""
 
 
@@ -43,7 +43,7 @@ class Expectation:
         return Expectation(self.probability[z], objects, np.bincount(objects.ravel()), usual)
 
     def cues(self, region: Region) -> Floats:
-        """The class's mean probability in it, its best IoU with an object, and its size's misfit."""
+        """Its mean probability, its best IoU with an object, and its size's misfit."""
         shared = np.bincount(self.objects[region.box][region.mask])
         area = shared.sum()
         overlaps = shared / (area + self.areas[: len(shared)] - shared)

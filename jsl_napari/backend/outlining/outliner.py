@@ -1,4 +1,4 @@
-"""The outlines of one image's objects, from whichever source, in the order in which to offer them."""
+"""The outlines that answer a prompt, from whichever source, best first."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -11,15 +11,15 @@ from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.corrections.edits import Region
 from jsl_napari.backend.outlining import without_sam
 from jsl_napari.backend.outlining.expectation import Expectation
-from jsl_napari.backend.outlining.prompts import Candidate, Prompt, best_of, holds, over, placed
+from jsl_napari.backend.outlining.prompts import Candidate, Prompt, best_of, over, placed
 from jsl_napari.backend.results.result import Result
 
 if TYPE_CHECKING:
     from jsl_napari.backend.outlining.with_sam import SamOutlines
 
 _OFFERED = 5
-_DAB = 0.1
-"""The radius of what a click adds or takes away if no candidate obeys it, in the outline's sides."""
+_DAB = 0.15
+"""A click that no outline obeys adds or removes a disc: of at most this share of its breadth."""
 
 
 class Outlines:
@@ -54,19 +54,17 @@ class Outlines:
 
     def _obeying(self, region: Region, prompt: Prompt) -> Region:
         """`region`, with a disc added at each click that it misses, or taken from it."""
-        wrong = [(pixel, False) for pixel in prompt.outside if holds(region, pixel)]
-        if not wrong and all(holds(region, pixel) for pixel in prompt.inside):
+        if not (wrong := prompt.contradicted(region)):
             return region
-        wrong += [(pixel, True) for pixel in prompt.inside if not holds(region, pixel)]
         radius = _DAB * min(region.mask.shape[-2:])
         corners = [region.start, region.box.stop, prompt.bounds.start, prompt.bounds.stop]
         box = Box.between(np.min(corners, 0).tolist(), np.max(corners, 0).tolist())
         box = box.grown(int(radius), extent(self._image))
         mask = over(region, box)
-        for pixel, wanted in wrong:
+        for pixel, wanted, gap in wrong:
             *z, y, x = np.subtract(pixel, box.start)
             rows, columns = np.ogrid[: box.shape[-2], : box.shape[-1]]
-            mask[*z, (rows - y) ** 2 + (columns - x) ** 2 <= radius**2] = wanted
+            mask[*z, (rows - y) ** 2 + (columns - x) ** 2 <= min(gap, radius) ** 2] = wanted
         for wanted, clicks in ((False, prompt.outside), (True, prompt.inside)):
             for pixel in (pixel for pixel in clicks if box.meets(Box.at(pixel, [1] * len(box)))):
                 mask[tuple(np.subtract(pixel, box.start))] = wanted

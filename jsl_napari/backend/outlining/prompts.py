@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from jsl_napari.backend.core.arrays import Array
@@ -13,7 +14,9 @@ from jsl_napari.backend.corrections.edits import Region
 
 Pixel = tuple[int, ...]
 _DISOBEYING = 6.0
-"""What a candidate's score loses for each click that it contradicts."""
+"""The most that a candidate's score loses for a click that it contradicts."""
+_NEAR = 0.3
+"""It loses less if the click is nearer to its border than this share of the root of its area."""
 _SAME = 0.9
 """Two candidates with a greater intersection over union are offered as one."""
 
@@ -44,7 +47,9 @@ class Prompt:
                 raise JslError(f"{tuple(pixel.tolist())} is not in the image, which is {size}.")
         held = None
         if box is not None:
-            advice = f"Give the box as ({'front, ' * deep}top, left, {'back, ' * deep}bottom, right)."
+            advice = (
+                f"Give the box as ({'front, ' * deep}top, left, {'back, ' * deep}bottom, right)."
+            )
             corners = _whole([box], 2 * len(shape), advice).reshape(2, -1)
             if not (held := Box.between(*corners.clip(0, shape).tolist())).size:
                 raise JslError(f"The box holds no pixel of the image. {advice}")
@@ -68,20 +73,27 @@ class Prompt:
     def in_plane(self, z: int) -> "Prompt":
         """The clicks in one plane of a volume, without the box."""
         inside, outside = (
-            tuple(pixel[1:] for pixel in own if pixel[0] == z) for own in (self.inside, self.outside)
+            tuple(pixel[1:] for pixel in own if pixel[0] == z)
+            for own in (self.inside, self.outside)
         )
         return Prompt(inside, outside)
 
     def penalty(self, region: Region) -> float:
         """What a candidate's score loses for contradicting clicks, and for not filling the box."""
-        wrong = sum(not holds(region, pixel) for pixel in self.inside)
-        wrong += sum(holds(region, pixel) for pixel in self.outside)
+        near = _NEAR * np.sqrt(np.count_nonzero(region.mask) / np.prod(region.mask.shape[:-2]))
+        wrong = sum(min(gap / near, 1) for _, _, gap in self.contradicted(region))
         misfit = 0.0
         if self.box is not None:
             given, own = Box(self.box[-2:]), Box(region.box[-2:])
             shared = given.overlap(own).size
             misfit = 1 - shared / (given.size + own.size - shared)
-        return _DISOBEYING * (wrong + misfit)
+        return float(_DISOBEYING * (wrong + misfit))
+
+    def contradicted(self, region: Region) -> list[tuple[Pixel, bool, float]]:
+        """The clicks that a region gets wrong: each pixel, whether it is inside, and how far it
+        lies from the border in its plane."""
+        clicks = [(p, True) for p in self.inside] + [(p, False) for p in self.outside]
+        return [(p, on, _gap(region, p, on)) for p, on in clicks if holds(region, p) != on]
 
 
 class Candidate(NamedTuple):
@@ -113,6 +125,18 @@ def holds(region: Region, pixel: Pixel) -> bool:
     own = tuple(at - start for at, start in zip(pixel, region.start, strict=True))
     within = all(0 <= at < size for at, size in zip(own, region.mask.shape, strict=True))
     return within and bool(region.mask[own])
+
+
+def _gap(region: Region, pixel: Pixel, inside: bool) -> float:
+    """The distance from a pixel to the border of a region's section, or infinity if it has none."""
+    *z, y, x = np.subtract(pixel, region.start)
+    if z and not 0 <= z[0] < len(region.mask):
+        return np.inf
+    section = np.ascontiguousarray(region.mask[*z]).view(np.uint8)
+    borders = cv2.findContours(section, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    if not borders:
+        return np.inf
+    return float(np.hypot(*(np.vstack(borders)[:, 0] - (x, y)).T).min()) + (not inside)
 
 
 def over(region: Region, box: Box) -> Array:

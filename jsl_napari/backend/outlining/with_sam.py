@@ -38,8 +38,8 @@ from jsl_napari.backend.outlining.prompts import (
 )
 
 WEIGHTS = {
-    False: np.array([3.0, 1, 1, 0, 0, 0, 0, 0, -2, 0.5]),
-    True: np.array([3.0, 1, 1, 0.5, 0, 0, 0, 0, -2, 0.5]),
+    False: np.array([2.0, 3.9, 0.1, 1.2, 4.2, -0.6, -1.0, 1.4, -0.7, 2.4]),
+    True: np.array([1.3, 4.0, 1.5, 3.3, 0.5, -1.2, -1.6, 2.4, -0.2, 3.0]),
 }
 """The weights of the `cues`, by whether the prompt is more than one click."""
 _WANTED_TOKENS = 3.5
@@ -84,7 +84,9 @@ class SamOutlines:
         found = []
         for region, score in best_of(ranked, _LINKED):
             linked = {z: region}
-            for onward in () if draft else (range(z + 1, planes.stop), range(planes.start, z)[::-1]):
+            for onward in (
+                () if draft else (range(z + 1, planes.stop), range(planes.start, z)[::-1])
+            ):
                 yield from self._following(linked, z, onward, prompt, view)
             found.append(Candidate(_stacked(linked), score + own.penalty(region)))
         return found
@@ -211,7 +213,9 @@ def _scored(
 
 def _innermost(region: Region) -> Pixel:
     depth = cv2.distanceTransform(np.pad(region.mask, 1).view(np.uint8), cv2.DIST_L2, 3)
-    return tuple(np.add(np.unravel_index(depth.argmax(), depth.shape), region.start).astype(int) - 1)
+    return tuple(
+        np.add(np.unravel_index(depth.argmax(), depth.shape), region.start).astype(int) - 1
+    )
 
 
 def _stacked(planes: dict[int, Region]) -> Region:
@@ -219,4 +223,6 @@ def _stacked(planes: dict[int, Region]) -> Region:
     boxes = [region.box for region in planes.values()]
     start, stop = np.min([b.start for b in boxes], 0), np.max([b.stop for b in boxes], 0)
     box = Box.between(start.tolist(), stop.tolist())
-    return Region((min(planes), *box.start), np.stack([over(planes[z], box) for z in sorted(planes)]))
+    return Region(
+        (min(planes), *box.start), np.stack([over(planes[z], box) for z in sorted(planes)])
+    )

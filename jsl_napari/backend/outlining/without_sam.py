@@ -10,7 +10,7 @@ from jsl_napari.backend.core.arrays import Bools, Floats
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import Pixels, extent, read
 from jsl_napari.backend.corrections.edits import Region
-from jsl_napari.backend.outlining.prompts import Candidate, Prompt, holds, placed
+from jsl_napari.backend.outlining.prompts import Candidate, Prompt, placed
 from jsl_napari.backend.results.result import Result
 
 _SEGMENTS, _RANK = 8, 3.0
@@ -31,11 +31,8 @@ def segments(result: Result, prompt: Prompt) -> Iterator[Candidate]:
         found.append((Region.of(result.instances == number), 1.0))
     for region, rank in found:
         yield Candidate(region, _RANK * float(rank))
-        if any(holds(region, p) for p in prompt.outside) or not all(
-            holds(region, p) for p in prompt.inside
-        ):
-            if (mask := _mended(result, region, prompt)).any():
-                yield Candidate(Region.of(mask), _RANK * float(rank) - 1)
+        if prompt.contradicted(region) and (mask := _mended(result, region, prompt)).any():
+            yield Candidate(Region.of(mask), _RANK * float(rank) - 1)
 
 
 def _mended(result: Result, region: Region, prompt: Prompt) -> Bools:
@@ -61,7 +58,9 @@ def grown(image: Pixels, prompt: Prompt) -> Iterator[Candidate]:
     reaches = [np.ceil(reach / voxel).astype(int).tolist() for reach in _REACHES[len(shape)]]
     if prompt.box is not None:  # A box in one plane says nothing of the depth.
         sides = prompt.box.shape
-        reaches = [[int(max(sides) / v) if n == 1 else 2 for n, v in zip(sides, voxel, strict=True)]]
+        reaches = [
+            [int(max(sides) / v) if n == 1 else 2 for n, v in zip(sides, voxel, strict=True)]
+        ]
     for box in dict.fromkeys(prompt.bounds.grown(reach, shape) for reach in reaches):
         step = int(np.ceil((box.size / _MOST_PIXELS) ** (1 / len(shape))))
         pixels = read(image, box)[(slice(None, None, step),) * len(shape)]

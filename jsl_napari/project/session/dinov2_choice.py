@@ -1,5 +1,6 @@
 """Whether new projects use DINOv2: the offer of its download, the answer, and the download."""
 
+from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
 
@@ -9,7 +10,7 @@ from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.jobs import EventQueue, JobQueue, in_one_step
 from jsl_napari.project.status import Status
-from jsl_napari.project.storage.preferences import Preferences, read_preferences, write_preferences
+from jsl_napari.project.storage.preferences import read_preferences, write_preferences
 
 
 class Dinov2Choice:
@@ -43,7 +44,7 @@ class Dinov2Choice:
         """Use DINOv2 in new projects or not, in later runs too."""
         self.in_new_projects, self._looked = wanted, True
         with self._status.reporting():
-            write_preferences(Preferences(wanted))
+            write_preferences(replace(read_preferences(), dinov2=wanted))
         self.failed = False
         self._advance()
 

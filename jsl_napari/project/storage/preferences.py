@@ -17,13 +17,16 @@ class Preferences:
 
     dinov2: bool | None = None
     """Whether new projects use DINOv2."""
+    sam: bool | None = None
+    """Whether the Segment tool uses SAM."""
 
 
 def read_preferences() -> Preferences:
     """The stored choices. A file that is missing or damaged has none."""
     with suppress(JslError), reading(user_folder() / _FILE, "file of preferences") as stream:
-        if isinstance(dinov2 := read_json(stream)["dinov2"], bool):
-            return Preferences(dinov2)
+        stored = read_json(stream)
+        known = {key: stored[key] for key in asdict(Preferences()) if key in stored}
+        return Preferences(**{key: on for key, on in known.items() if isinstance(on, bool)})
     return Preferences()
 
 

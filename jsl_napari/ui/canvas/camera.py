@@ -72,6 +72,11 @@ class Camera:
         pixel = self.source.position_at(world, self.axes).round().astype(int)
         return tuple(pixel.tolist()) if ((pixel >= 0) & (pixel < self._shape)).all() else None
 
+    def pixel_near(self, world: Sequence[float]) -> Pixel:
+        """The pixel that is nearest to a position in the world."""
+        pixel = self.source.position_at(world, self.axes).round().clip(0, self._shape - 1)
+        return tuple(pixel.astype(int).tolist())
+
     def centre_on(self, pixel: Sequence[float]) -> None:
         """Bring a pixel to the middle of the canvas, and in a volume the slider to its plane."""
         if self.axes == 3:

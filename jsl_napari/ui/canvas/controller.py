@@ -20,11 +20,13 @@ from jsl_napari.project.session.editor import Editor
 from jsl_napari.project.session.exporter import Exporter
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.opener import Opener
+from jsl_napari.project.session.outlining import Outlining
 from jsl_napari.project.session.session import Session
 from jsl_napari.project.session.viewport import View
 from jsl_napari.ui.canvas.camera import Camera
 from jsl_napari.ui.canvas.drawing import Drawing
 from jsl_napari.ui.canvas.image_sync import ImageSync
+from jsl_napari.ui.canvas.outline_layer import OutlineLayer
 from jsl_napari.ui.canvas.overlays import MARKER, STROKES, Frame, Overlays
 from jsl_napari.ui.canvas.saving import Saving
 from jsl_napari.ui.canvas.segment_preview import Preview
@@ -57,10 +59,20 @@ class Controller:
         self.drawing = Drawing(session, self.overlays)
         self.tools = Tools(self.viewer, session, self.overlays, self.drawing)
         self.preview = Preview(session, self.overlays)
+        self.outlining = Outlining(session)
+        self._outline = OutlineLayer(session, self.overlays, self.outlining)
         self._mouse = Mouse(
-            self.viewer, session, self.images, self.overlays, self.drawing, self.tools, self.preview
+            self.viewer,
+            session,
+            self.images,
+            self.overlays,
+            self.drawing,
+            self.tools,
+            self.preview,
+            self.outlining,
         )
         self._mouse.started.connect(self.ring)
+        self._mouse.boxed.connect(self._outline.show_box)
         self.clicked, self.hovered = self._mouse.clicked, self._mouse.hovered
         self._saving = Saving(session, self.images, self.overlays)
         guard_layer_removal(self.viewer)
@@ -78,7 +90,7 @@ class Controller:
     @property
     def idle(self) -> bool:
         """Whether every change has been taken in, worked through, drawn and saved."""
-        parts = self.images, self.drawing, self.preview
+        parts = self.images, self.drawing, self.preview, self.outlining, self._outline
         return self.session.idle and not (self.overlays.queue or any(part.busy for part in parts))
 
     @property
@@ -121,6 +133,10 @@ class Controller:
         self.session.pause()
         with suppress(RuntimeError):  # Python is ending, which does both.
             self.session.library.close()
+
+    def turn(self, steps: int) -> None:
+        """Go on to another outline, or to another of the segments under the cursor."""
+        self._mouse.turn(steps)
 
     def mark(self, pixel: Pixel | None) -> None:
         """Ring one pixel of the result, or take the ring away."""

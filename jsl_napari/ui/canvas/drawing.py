@@ -24,6 +24,7 @@ from jsl_napari.ui.canvas.overlays import (
     MARKER,
     MARKS,
     OBJECTS,
+    OUTLINE,
     PINS,
     STROKES,
     Frame,
@@ -190,7 +191,7 @@ class Drawing:
 
     def _draw_result(self) -> None:
         if (focused := self._session.labels.focused) is None:
-            self._overlays.blank(self._shape, keep=[LABELS, MARKER, *MARKS])
+            self._overlays.blank(self._shape, keep=[LABELS, OUTLINE, MARKER, *MARKS])
         else:
             self._overlays.result_frame = Frame(focused.chunk.window.start)
         self._draw_map()

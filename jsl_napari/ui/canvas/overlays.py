@@ -72,6 +72,11 @@ def _preview(data: NDArray) -> Layer:
     return Labels(data, opacity=1.0, colormap=label_colours({1: "#ffffff50", 2: "#ffffff"}))
 
 
+def _outline(data: NDArray) -> Layer:
+    colours = {1: "#ffffff50", 2: "#ffffff", 3: "#00b4ff", 4: "#ff2a6d"}
+    return Labels(data, opacity=1.0, colormap=label_colours(colours))
+
+
 def _ring(data: NDArray) -> Layer:
     look = {"face_color": "transparent", "border_color": "#ff2a6d", "border_width": 0.09}
     return Points(data, ndim=data.shape[-1], **look)
@@ -83,6 +88,7 @@ DOUBT = Role("Uncertainty", _doubt, 30)
 PREVIEW = Role("Segment preview", _preview, 70)
 PINS = Role("Pins", lambda data: Labels(data, opacity=1.0), 80, "paints")
 STROKES = Role("Strokes", lambda data: Labels(data, opacity=1.0), 90, "paints")
+OUTLINE = Role("Outline", _outline, 85)
 MARKER = Role("Marker", _ring, 95)
 MARKS = STROKES, PINS
 
@@ -326,7 +332,7 @@ class Overlays:
 
     def _is_shown(self, role: Role) -> bool:
         shown = self._working if self._only is None else self._only
-        return role in (*shown, PREVIEW, MARKER) and not self.suspended
+        return role in (*shown, PREVIEW, OUTLINE, MARKER) and not self.suspended
 
     def _show_arrived(self, layer: Layer) -> None:
         role = next(role for role, own in self._layers.items() if own is layer)

@@ -9,22 +9,24 @@ from napari.components import ViewerModel
 from psygnal import Signal
 
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.corrections.edits import Region, ban, pin
+from jsl_napari.backend.corrections.edits import Region, ban
 from jsl_napari.project.document.palette import LabelClass
 from jsl_napari.project.session.editor import Editor
 from jsl_napari.project.session.labelling import Pixel
+from jsl_napari.project.session.outlining import Outlining
 from jsl_napari.project.session.session import Session
 from jsl_napari.ui.canvas.drawing import Drawing
 from jsl_napari.ui.canvas.image_sync import ImageSync
 from jsl_napari.ui.canvas.overlays import OBJECTS, STROKES, Overlays
 from jsl_napari.ui.canvas.segment_preview import Preview
+from jsl_napari.ui.napari_compat import watch_space
 
 _SLIP = 4
 """Screen pixels that a click may slip. More forgives a shaky hand, but takes drags for clicks."""
 _REACH = 8
 """Screen pixels by which a click may miss the dot that it removes. More risks a neighbour."""
-_RIGHT_BUTTON = 2
-"""vispy's number for it."""
+_LEFT_BUTTON, _RIGHT_BUTTON = 1, 2
+"""vispy's numbers for them."""
 
 
 class Tool(Enum):
@@ -32,7 +34,7 @@ class Tool(Enum):
 
     BRUSH = "Brush", "P", "Paint strokes of the chosen class. [ and ] change the size."
     POINT = "Click", "C", "Click a mistake to give it the chosen class. Right-click removes a dot."
-    SEGMENT = "Segment", "S", "Click to give the outlined region the chosen class."
+    SEGMENT = "Segment", "S", "Outline an object: click it, or drag a box round it."
     ERASER = "Eraser", "E", "Rub out strokes. Click a dot to remove it."
     LOOK = "Move", "Z", "Drag to move the image. With any tool, hold Space to do so."
     ACCEPT = "Accept", "A", "Click to keep the outlined region as it is labelled now."
@@ -50,7 +52,7 @@ class Tool(Enum):
     @property
     def outlines(self) -> bool:
         """Whether it works on the segment under the cursor."""
-        return self in (Tool.SEGMENT, Tool.ACCEPT, Tool.BAN)
+        return self in (Tool.ACCEPT, Tool.BAN)
 
 
 _MODES = {
@@ -149,6 +151,8 @@ class Mouse:
     """The cursor is over this pixel of the result, or None."""
     started = Signal(object)
     """A split or merge has its first pixel of the picture, or None once it has ended."""
+    boxed = Signal(Box)
+    """Segment is being dragged over this box of the picture."""
 
     def __init__(
         self,
@@ -159,6 +163,7 @@ class Mouse:
         drawing: Drawing,
         tools: Tools,
         preview: Preview,
+        outlining: Outlining,
     ) -> None:
         self.enabled = False
         """Whether clicks act. They do not while the dock is closed."""
@@ -166,7 +171,9 @@ class Mouse:
         self._overlays, self._drawing = overlays, drawing
         self._tools, self._preview = tools, preview
         self._first: Pixel | None = None
+        self._outlining, self._space = outlining, False
         self._wheel = 0.0
+        watch_space(viewer, lambda held: setattr(self, "_space", held))
         viewer.mouse_drag_callbacks.append(self._on_drag)
         viewer.mouse_move_callbacks.append(self._on_move)
         viewer.mouse_wheel_callbacks.append(self._on_wheel)
@@ -174,8 +181,13 @@ class Mouse:
         drawing.outlined.connect(self._on_outline)
         session.picture_changed.connect(self._drop_first)
 
+    def turn(self, steps: int) -> None:
+        """Go on to another outline, if there is one in hand, or else to another segment."""
+        (self._outlining if self._outlining.outline else self._preview).turn(steps)
+
     def _on_tool(self) -> None:
         tool = self._tools.current
+        self._outlining.attend(tool is Tool.SEGMENT)
         self._preview.ask("tool", tool.outlines)
         self._drop_first()
         if tool in (Tool.SPLIT, Tool.MERGE, Tool.CONFIRM, Tool.DELETE, Tool.REDRAW):
@@ -216,31 +228,44 @@ class Mouse:
             self._wheel -= float(np.clip(np.sum(event.delta), -1, 1))
             if steps := int(self._wheel):
                 self._wheel -= steps
-                self._preview.turn(steps)
+                self.turn(steps)
 
     def _on_drag(self, viewer: Any, event: Any) -> Iterator[None]:
         start, button, moved = np.array(event.pos), event.button, False
+        active, first, box = viewer.layers.selection.active, self._pixel(event), None
+        foreign = active is not None and active not in self._overlays and active.mode != "pan_zoom"
+        boxing = self._tools.current is Tool.SEGMENT and button == _LEFT_BUTTON
+        if boxing := boxing and first and not (foreign or self._space or event.modifiers):
+            viewer.scene.camera.mouse_pan = False
         self._drawing.press()
         yield
         while event.type == "mouse_move":
             moved |= np.abs(event.pos - start).max() >= _SLIP
+            if boxing and moved and first and (camera := self._images.camera):
+                corners = np.array([first, camera.pixel_near(event.position)])
+                box = Box.between(corners.min(0).tolist(), (corners.max(0) + 1).tolist())
+                self.boxed.emit(box)
             yield
         self._drawing.release()
-        active, pixel = viewer.layers.selection.active, self._pixel(event)
-        foreign = active is not None and active not in self._overlays and active.mode != "pan_zoom"
-        if pixel is not None and not foreign and self.enabled:
+        if boxing:
+            viewer.scene.camera.mouse_pan = True
+        if box is not None:
+            self._outlining.enclose(box)
+        elif (pixel := self._pixel(event)) is not None and not foreign and self.enabled:
             if self._tools.current is not Tool.LOOK and self._first is None:
                 self._session.labels.focus(pixel)
             if not moved:
                 self._click(pixel, button == _RIGHT_BUTTON)
 
     def _click(self, pixel: Pixel, right: bool) -> None:
-        tool, chosen, own = self._tools.current, self._tools.chosen, self._in_result(pixel)
+        tool, own = self._tools.current, self._in_result(pixel)
         if tool is Tool.ERASER or (tool is Tool.POINT and right):
             reach = max(_REACH * self._images.pixels_per_dot, self._drawing.dot)
             self._editor.remove_click(pixel, reach)
         elif tool in (Tool.CONFIRM, Tool.DELETE) and (right or self._session.project.model is None):
             self._editor.unpin(pixel)
+        elif tool is Tool.SEGMENT:
+            self._outlining.click(pixel, inside=not right)
         elif right or tool in _MODES:
             return
         elif tool is Tool.POINT:
@@ -258,7 +283,7 @@ class Mouse:
             self._session.edit(lambda result: [result.delete(own)], "deleting an object")
         elif tool.outlines:
             self._preview.point_at(own)
-            self._edit_segment(tool, self._preview.segment, chosen.id if chosen else None)
+            self._edit_segment(tool, self._preview.segment)
         elif (first := self._in_result(self._first)) is None:
             self._first = pixel
             self.started.emit(pixel)
@@ -270,13 +295,11 @@ class Mouse:
             else:
                 self._session.edit(lambda result: [result.merge(first, own)], "merge")
 
-    def _edit_segment(self, tool: Tool, index: int | None, class_id: int | None) -> None:
+    def _edit_segment(self, tool: Tool, index: int | None) -> None:
         session = self._session
         if index is None:
             session.complain("The model proposes no region there. Use Click or Brush.")
         elif tool is Tool.ACCEPT:
             session.edit(lambda result: [result.accept(index)], "accepting a segment")
-        elif tool is Tool.BAN:
+        else:
             session.edit(lambda result: [ban(result.bag.mask(index))], "ban")
-        elif class_id is not None:
-            session.edit(lambda result: [pin(result.bag.mask(index), class_id)], "segment click")

@@ -1,6 +1,7 @@
 """The offer to download DINOv2, which stands in the dock until the user answers it."""
 
 from jsl_napari.ui.canvas.controller import Controller
+from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.controls import button, paragraph
 from jsl_napari.ui.panel import Panel
 
@@ -23,6 +24,7 @@ class Dinov2Offer(Panel):
         self._held = False
         self.hide()
         self.listen(choice.changed, self._show_state)
+        self.listen(controller.tools.changed, self._show_state)
 
     def hold(self, held: bool) -> None:
         """Wait while the dock asks something else: a small screen has room for one question."""
@@ -34,4 +36,5 @@ class Dinov2Offer(Panel):
         self.session.learner.go_on()
 
     def _show_state(self) -> None:
-        self.setVisible(self.session.dinov2.offered and not self._held)
+        crowded = self._held or self.controller.tools.current is Tool.SEGMENT
+        self.setVisible(self.session.dinov2.offered and not crowded)

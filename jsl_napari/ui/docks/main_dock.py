@@ -20,6 +20,7 @@ from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.docks.class_panel import ClassPanel
 from jsl_napari.ui.docks.dinov2_offer import Dinov2Offer
 from jsl_napari.ui.docks.images_panel import ImagesPanel
+from jsl_napari.ui.docks.outline_panel import OutlinePanel
 from jsl_napari.ui.docks.project_panel import ProjectPanel
 from jsl_napari.ui.docks.results_panel import ResultsPanel
 from jsl_napari.ui.docks.tool_panel import ToolPanel
@@ -47,7 +48,7 @@ class MainDock(Panel):
         self.classes, self.tools = ClassPanel(controller), ToolPanel(controller)
         self.training, self.results = TrainingPanel(controller), ResultsPanel(controller)
         self.offer, self.why = Dinov2Offer(controller), self.results.why
-        self.volume = VolumePanel(controller)
+        self.volume, self.outline = VolumePanel(controller), OutlinePanel(controller)
         self.inspector: Inspector | None = None
         self.column.setContentsMargins(6, 6, 6, 4)
         self.column.setSpacing(8)
@@ -57,6 +58,7 @@ class MainDock(Panel):
             self.volume,
             self.classes,
             self.tools,
+            self.outline,
             self.training,
             self.results,
             self.offer,

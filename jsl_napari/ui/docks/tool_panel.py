@@ -40,8 +40,8 @@ class ToolPanel(Panel):
         for tool in set(Tool) - set(_EVERYDAY):
             self.shortcut(tool.key, partial(use, tool))
         self.shortcut(_ACCEPT_ALL, self._accept_all)
-        self.shortcut(".", lambda: controller.preview.turn(1))
-        self.shortcut(",", lambda: controller.preview.turn(-1))
+        self.shortcut(".", lambda: controller.turn(1))
+        self.shortcut(",", lambda: controller.turn(-1))
         self.listen(controller.tools.changed, self._show_tool)
         self.listen(self.session.changed, self._show_state)
         self._show_tool()
@@ -59,8 +59,7 @@ class ToolPanel(Panel):
         present = picture is not None and not picture.entry.missing
         for widget in (*self.buttons.values(), self.more):
             widget.setEnabled(present)
-        for widget in (self.buttons[Tool.SEGMENT], self.next):
-            widget.setEnabled(present and project.model is not None)
+        self.next.setEnabled(present and project.model is not None)
         history = project.history
         steps = (
             (self.undo, history.undoable, "Ctrl+Z"),

@@ -40,6 +40,11 @@ _DINOV2_TIP = (
     "It is downloaded once (88 MB). A loaded model keeps the features that it has."
 )
 _NEW_PROJECTS_TIP = "Each new project starts with DINOv2 features. Others keep their setting."
+_SAM_TIP = "Outline with a pretrained network, in all projects. It is downloaded once (156 MB)."
+_PROPOSALS_TIP = (
+    "Let SAM propose objects to this project's model: seconds for each image, and often better "
+    "outlines. It is downloaded once (156 MB). A loaded model keeps its own sources."
+)
 _PAUSES_TIP = (
     "When you pause, train a more accurate model, which takes up to a minute of all cores. "
     "Any edit interrupts it. Turn it off to spare a battery. A loaded model is only adapted."
@@ -176,6 +181,12 @@ class TrainingPanel(Panel):
         always = bool(self.session.dinov2.in_new_projects)
         answer = partial(self.session.dinov2.answer, not always)
         add_action(menu, "Use DINOv2 in new projects", answer, always, _NEW_PROJECTS_TIP)
+        sam = self.controller.outlining.sam
+        toggle = partial(sam.answer, not sam.wanted)
+        add_action(menu, "Use SAM for Segment", toggle, bool(sam.wanted), _SAM_TIP)
+        on = (base or project).settings.proposals == "sam"
+        toggle = partial(self._configure, proposals="builtin" if on else "sam")
+        add_action(menu, "Use SAM to find objects", toggle, on, _PROPOSALS_TIP).setEnabled(not base)
         on = project.models.learns_in_pauses and base is None
         toggle = partial(self._learn_in_pauses, not on)
         add_action(menu, "Go on learning in pauses", toggle, on, _PAUSES_TIP).setEnabled(not base)
