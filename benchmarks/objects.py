@@ -77,10 +77,11 @@ def main() -> None:
     parser.add_argument("features", nargs="?", default="builtin")
     parser.add_argument("--given", nargs="+", default=["scribbles", "examples"])
     parser.add_argument("--part", default="test")
+    parser.add_argument("--proposals", default="builtin")
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--tasks", nargs="+", default=TASKS)
     arguments = parser.parse_args()
-    settings = {"features": arguments.features}
+    settings = {"features": arguments.features, "proposals": arguments.proposals}
     for name in arguments.tasks:
         test = (
             walls(arguments.part, "labels") if name == "walls" else data.task(name, arguments.part)

@@ -41,6 +41,7 @@ from jsl_napari.backend.results.counting import Counting, pixel_size
 from jsl_napari.backend.results.preview import Preview
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.results.result import Kept, Result
+from jsl_napari.backend.segments.proposers import preparing
 from jsl_napari.backend.settings import Settings
 
 STAGES = ("brf", "jsl")
@@ -117,6 +118,11 @@ class TrainedModel:
         if (things != joint.bag_builder.things).any():
             joint = replace(joint, bag_builder=replace(joint.bag_builder, things=things))
         return replace(self, classes=classes, joint=joint)
+
+    def preparing(self, stage: str = "jsl") -> Work[None]:
+        """Fetch the pretrained networks that it needs, with progress."""
+        yield from self.extractor.preparing()
+        yield from preparing(self.joint.bag_builder.sources if stage == "jsl" else ())
 
     def predict(self, *args: Any, **options: Any) -> Result:
         """Run `predicting` to its end."""
@@ -240,7 +246,7 @@ class TrainedModel:
             measured, earlier, image = None, None, as_pixels(image)
         if measured is None or measured.extractor is not self.extractor:
             channels_of(image)
-            yield from self.extractor.preparing()
+            yield from self.preparing(stage)
             yield Snapshot("Measuring the image", 0, 4)
             measured = Measured(image, self.extractor, self.extractor(image, calibration))
         yield Snapshot("Passing messages", 1, 4)

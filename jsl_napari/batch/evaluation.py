@@ -98,7 +98,7 @@ def evaluating(
     confusion.names |= dict(zip(ids, model.class_names, strict=True)) | dict(dataset.classes)
     index_of = {id_: index for index, id_ in enumerate(model.class_ids)}
     outlined, pieces = any(own.instances for own in dataset.examples), list[Piece]()
-    yield from model.extractor.preparing()
+    yield from model.preparing(stage)
 
     def parts() -> Iterator[_Part]:
         for place, example in enumerate(dataset.examples):

@@ -53,7 +53,7 @@ class Labeller:
     def starting(self) -> Work[None]:
         """Get the model ready here, or connect to the cluster and send it there."""
         if self.options.scheduler is None:
-            yield from self.model.extractor.preparing()
+            yield from self.model.preparing(self.options.stage)
         else:
             yield Snapshot("Connecting", 0, 0)
             cluster = connected(self.options.scheduler, self.model)

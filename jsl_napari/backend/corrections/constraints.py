@@ -134,7 +134,7 @@ class Constraints:
         marked = np.flatnonzero(self.marks != UNKNOWN)
         pin[ids.take(marked)] = self.pins.take(marked)
         classes[ids.take(marked), self.marks.take(marked)] = 1
-        masks = mask_rows(ids, len(graph), self._masks)
+        masks = mask_rows(ids, len(graph), self._masks).astype(bool).toarray()
         bans = [np.bincount(ids.flat[pixels], minlength=len(graph)) for pixels in self._bans]
         return Imposed(graph, pin, classes, masks, bans)
 

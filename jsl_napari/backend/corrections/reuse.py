@@ -21,6 +21,7 @@ from jsl_napari.backend.features.novelty import Novelty, NoveltyDetector
 from jsl_napari.backend.features.tables import Features
 from jsl_napari.backend.jsl.joint import Interpretation
 from jsl_napari.backend.numerics.loss import class_shares
+from jsl_napari.backend.segments.proposers import Drawn
 from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.segments.slic import slic
 from jsl_napari.backend.segments.superpixels import Superpixels
@@ -50,6 +51,7 @@ class Evidence:
     ) -> None:
         self.measured, self.features, self.bag_builder = measured, measured.features, bag_builder
         self.inference, self._detector = inference, detector
+        self._drawn: dict[str, list[Drawn]] | None = None
 
     @cached_property
     def odds(self) -> Floats:
@@ -64,9 +66,12 @@ class Evidence:
     def partitioned(self, odds: Floats, keys: Ints | None) -> tuple[Ints, Superpixels]:
         """Superpixels split along the borders of these log-odds, and along `keys`."""
         beliefs = class_shares(odds, 0)
-        return self.bag_builder.partition(
-            self.measured.cells, self.features.appearance, beliefs, keys, self.features.aspect
-        )
+        appearance, aspect = self.features.appearance, self.features.aspect
+        if self._drawn is None:  # Once, so that a correction neither waits for them nor moves them.
+            plain = beliefs if odds is self.odds else class_shares(self.odds, 0)
+            self._drawn = self.bag_builder.drawn(appearance, plain, aspect)
+        cells = self.measured.cells
+        return self.bag_builder.partition(cells, appearance, beliefs, keys, aspect, self._drawn)
 
     @cached_property
     def partition(self) -> tuple[Ints, Superpixels]:

@@ -32,7 +32,7 @@ class Bag:
     marginals : (S, K) array
         The probability that a segment is in the tiling and has each class.
     sources : tuple of str
-        What proposed each: "supplied", "beliefs", "hierarchy" or "cuts".
+        What proposed each: "supplied", "beliefs", "sam", "hierarchy" or "cuts".
 
     Examples
     --------

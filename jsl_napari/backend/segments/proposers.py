@@ -4,14 +4,16 @@ To add a source, write a `Proposer` and append it to `PROPOSERS`. New models the
 training and in prediction alike, through `BagBuilder`. A model stores the names of its sources.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from importlib import import_module
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import cached_property, in_threads, kernel
 from jsl_napari.backend.segments.cuts import seeded_figures
 from jsl_napari.backend.segments.hierarchy import SMALL, merge_order, top_regions
@@ -79,12 +81,36 @@ class Zone:
         ]
 
 
+@dataclass(frozen=True)
+class Seen:
+    """What a proposer that works on pixels is given: all of an image, at the working scale."""
+
+    appearance: Floats
+    """(h, w, C)"""
+    beliefs: Floats
+    """(K, h, w), without any correction."""
+    parts: Callable[[], Ints]
+    """Makes the (h, w) map of the beliefs' parts."""
+    things: Bools
+    """(K,) the classes that form objects."""
+    scene: bool
+    across: float
+    """The root of the usual section of the smallest class's objects, or 0 if it is not known."""
+
+
+class Drawn(NamedTuple):
+    """A mask's flat pixels, and its proposer's estimate of its overlap with an object, or 0."""
+
+    pixels: Ints
+    score: float = 0.0
+
+
 class Proposer(Protocol):
     """A source of candidate segments. Subclass it, and override `masks` or `segments`.
 
-    A source that works on pixels, as a watershed does, overrides `masks`. One that groups
-    superpixels overrides `segments`. Candidates may overlap and repeat: they are ranked later.
-    Both methods are called from several threads, and again after each correction.
+    A source that works on pixels, as a watershed does, overrides `masks`, or `drawn` if it scores
+    them. One that groups superpixels overrides `segments`. Candidates may overlap and repeat: they
+    are ranked later. All are called from several threads, and `segments` after each correction too.
     """
 
     name: str
@@ -94,6 +120,10 @@ class Proposer(Protocol):
         """Whether a model that is trained with these settings uses this source."""
         return True
 
+    def preparing(self) -> Work[None]:
+        """Fetch whatever it needs, with progress, before the first image."""
+        yield from ()
+
     def masks(self, appearance: Floats, beliefs: Floats) -> Iterable[Bools]:
         """(h, w) masks, given the (h, w, C) image and (K, h, w) beliefs at the working scale.
 
@@ -101,10 +131,14 @@ class Proposer(Protocol):
         """
         return ()
 
+    def drawn(self, seen: Seen) -> list[Drawn]:
+        """The `masks`, which by default have no scores."""
+        return [Drawn(np.flatnonzero(mask)) for mask in self.masks(seen.appearance, seen.beliefs)]
+
     def segments(self, zone: Zone) -> Bools:
         """(candidates, m) sets of the zone's superpixels. By default, the `masks` within it."""
         rows = zone.graph.masks[self.name][:, zone.span]
-        return rows[rows.any(1)]
+        return rows[np.flatnonzero(np.diff(rows.indptr))].toarray() > 0
 
 
 class SuppliedMasks(Proposer):
@@ -164,9 +198,25 @@ class MinCuts(Proposer):
         ]
 
 
+class SamMasks(Proposer):
+    """SAM's masks. Its modules are imported late: onnxruntime would slow every start."""
+
+    name = "sam"
+
+    def enabled(self, settings: Settings) -> bool:
+        return settings.proposals == "sam"
+
+    def preparing(self) -> Work[None]:
+        yield from import_module("jsl_napari.backend.features.sam").loading()
+
+    def drawn(self, seen: Seen) -> list[Drawn]:
+        return list(import_module("jsl_napari.backend.segments.sam_masks").sam_masks(seen))
+
+
 PROPOSERS: list[Proposer] = [
     SuppliedMasks(),
     BeliefComponents(),
+    SamMasks(),
     Hierarchies(),
     MinCuts(),
 ]
@@ -186,6 +236,12 @@ def proposers_of(sources: Collection[str]) -> dict[int, Proposer]:
     return {
         i: proposer for i, proposer in enumerate(PROPOSERS) if not i or proposer.name in sources
     }
+
+
+def preparing(sources: Collection[str]) -> Work[None]:
+    """Fetch what the named sources need, with progress."""
+    for proposer in proposers_of(sources).values():
+        yield from proposer.preparing()
 
 
 @dataclass(frozen=True)

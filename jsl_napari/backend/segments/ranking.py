@@ -7,18 +7,20 @@ filled by maximal marginal relevance: the next segment is the one with the great
     _RELEVANCE x rank - (1 - _RELEVANCE) x its greatest overlap with a segment in the bag
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.numerics.ridge import Regressor
 from jsl_napari.backend.segments.connected import Components
 from jsl_napari.backend.segments.gestalt import Shapes, measure
 from jsl_napari.backend.segments.grain import Grain
-from jsl_napari.backend.segments.proposers import Segments, propose, proposers_of
+from jsl_napari.backend.segments.proposers import Drawn, Seen, Segments, propose, proposers_of
 from jsl_napari.backend.segments.superpixels import (
     IMAGE_ONLY,
     Superpixels,
@@ -37,6 +39,8 @@ _DUPLICATE = 0.95
 """A segment with this intersection over union with one in the bag adds nothing."""
 _PART_OVERLAP = 0.8
 """About how well a part of the beliefs overlaps its object."""
+_TRUST = 1.15
+"""The factor on the scores of drawn masks, with which a good one beats a part."""
 _SUPPLIED = 9
 """The score of a supplied mask: so far above any rank that it is taken first."""
 _PER_PART, _MOST = 3, 400
@@ -103,6 +107,19 @@ class BagBuilder:
         things = np.pad(self.things, (0, classes - len(self.things)), constant_values=True)
         return replace(self, things=things, grain=self.grain and self.grain.widened(classes))
 
+    def drawn(self, appearance: Floats, beliefs: Floats, aspect: float) -> dict[str, list[Drawn]]:
+        """The masks that each proposer draws on the pixels, by its name."""
+        areas = np.empty(0) if self.grain is None else self.grain.areas[self.things]
+        section = Grid(beliefs.shape[1:], aspect).section(
+            np.array(min(areas[areas > 0], default=0))
+        )
+
+        def parts() -> Ints:
+            return self.components(beliefs, aspect).parts
+
+        seen = Seen(appearance, beliefs, parts, self.things, self.scene, float(section) ** 0.5)
+        return {own.name: own.drawn(seen) for own in proposers_of(self.sources).values()}
+
     def partition(
         self,
         cells: Ints,
@@ -110,22 +127,22 @@ class BagBuilder:
         beliefs: Floats,
         keys: Ints | None = None,
         aspect: float = 1.0,
+        drawn: Mapping[str, list[Drawn]] | None = None,
     ) -> tuple[Ints, Superpixels]:
         """The (h, w) map of superpixels, and their graph.
 
         They are the SLIC `cells` of the (h, w, C) `appearance`, split along the borders of the
-        (K, h, w) `beliefs`, along the proposers' masks, and wherever the (h, w) `keys` change.
+        (K, h, w) `beliefs`, along the masks that are `drawn`, and wherever the (h, w) `keys` change.
         """
         found = self.components(beliefs, aspect)
-        masks = {
-            proposer.name: [np.flatnonzero(mask) for mask in proposer.masks(appearance, beliefs)]
-            for proposer in proposers_of(self.sources).values()
-        }
-        if drawn := [pixels for own in masks.values() for pixels in own]:
-            keys = keys_along(np.zeros_like(cells) if keys is None else keys, drawn)
+        drawn = self.drawn(appearance, beliefs, aspect) if drawn is None else drawn
+        masks = {name: [mask.pixels for mask in own] for name, own in drawn.items()}
+        if every := [pixels for own in masks.values() for pixels in own]:
+            keys = keys_along(np.zeros_like(cells) if keys is None else keys, every)
         ids, graph = superpixels(cells, appearance, beliefs, found, keys, self.block, aspect)
         rows = {name: mask_rows(ids, len(graph), own) for name, own in masks.items()}
-        return ids, replace(graph, masks=rows)
+        scores = {name: np.array([mask.score for mask in own], "f4") for name, own in drawn.items()}
+        return ids, replace(graph, masks=rows, scores=scores)
 
     def candidates(
         self,
@@ -149,6 +166,9 @@ class BagBuilder:
             graph, strengths, self.sources, self._sizes(graph) * zones, least, supplied, free
         )
         shapes = measure(segments, graph, strengths[0], self.scene)
+        if "sam" in self.sources:
+            scored = _scored_overlap(graph, segments, shapes.area)
+            shapes = replace(shapes, features=np.c_[shapes.features, scored])
         return Pool(graph, strengths[0], segments, shapes, np.zeros(len(segments), np.float32))
 
     def select(self, pool: Pool) -> Pool:
@@ -175,14 +195,27 @@ class BagBuilder:
 
 
 def prior_overlap(pool: Pool) -> Floats:
-    """(S,) each segment's expected overlap with an object, were the beliefs' parts about right."""
+    """(S,) each segment's expected overlap with an object, by the beliefs' parts or scored masks."""
     graph, members = pool.graph, pool.segments.members
     # A part that spans zones is one in each.
     part = np.unique(graph.zone * len(graph) + graph.part, return_inverse=True)[1]
     shared = members @ sparse.csr_array((graph.area, (np.arange(len(graph)), part)))
     own = np.repeat(pool.shapes.area, np.diff(shared.indptr))
     overlaps = shared.data / (own + np.bincount(part, graph.area)[shared.indices] - shared.data)
-    return _PART_OVERLAP * np.maximum.reduceat(overlaps, shared.indptr[:-1])
+    by_parts = _PART_OVERLAP * np.maximum.reduceat(overlaps, shared.indptr[:-1])
+    return np.maximum(by_parts, _TRUST * _scored_overlap(graph, pool.segments, pool.shapes.area))
+
+
+def _scored_overlap(graph: Superpixels, segments: Segments, areas: Floats) -> Floats:
+    """(S,) the most that any drawn mask's score times its overlap with each segment comes to."""
+    best = np.zeros(len(segments), np.float32)
+    for name, scores in graph.scores.items():
+        if scores.any():
+            pixels = graph.masks[name] * graph.area
+            shared = (segments.members @ pixels.T).tocoo()
+            union = areas[shared.row] + pixels.sum(1)[shared.col] - shared.data
+            np.maximum.at(best, shared.row, (scores[shared.col] * shared.data / union).astype("f4"))
+    return best
 
 
 def _diversify(segments: Segments, graph: Superpixels, scores: Floats, sizes: Ints) -> Ints:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.geometry import as_volume
 from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import cached_property, kernel, run_in_parallel
@@ -73,8 +73,10 @@ class Superpixels:
     """
     contrast: Floats
     """The mean difference in appearance across each arc's border."""
-    masks: Mapping[str, Bools] = field(default_factory=dict)
+    masks: Mapping[str, sparse.csr_array] = field(default_factory=dict)
     """(M, n) rows for the masks that each proposer drew on the pixels, by its name."""
+    scores: Mapping[str, Floats] = field(default_factory=dict)
+    """(M,) those masks' scores, which are 0 unless their proposer gives any."""
 
     def __len__(self) -> int:
         return len(self.area)
@@ -181,12 +183,11 @@ def keys_along(keys: Ints, masks: Sequence[Ints]) -> Ints:
     return keys
 
 
-def mask_rows(ids: Ints, count: int, masks: Sequence[Ints]) -> Bools:
+def mask_rows(ids: Ints, count: int, masks: Sequence[Ints]) -> sparse.csr_array:
     """(M, count): the superpixels of the (H, W) map `ids` that each mask of flat pixels holds."""
-    rows = np.zeros((len(masks), count), bool)
-    for row, pixels in zip(rows, masks, strict=True):
-        row[ids.flat[pixels]] = True
-    return rows
+    held = [np.unique(ids.take(pixels)) for pixels in masks]
+    indices, bounds = np.concatenate([np.empty(0, int), *held]), np.cumsum([0, *map(len, held)])
+    return sparse.csr_array((np.ones(len(indices), "f4"), indices, bounds), (len(masks), count))
 
 
 def boundary_cues(graph: Superpixels) -> Floats:

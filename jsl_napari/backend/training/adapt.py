@@ -87,6 +87,11 @@ def adapting(
             "A model keeps its features when it is adapted, and this one has no DINOv2. "
             "Use the built-in features, or train a new model."
         )
+    if settings.proposals == "sam" != start.settings.proposals:
+        raise JslError(
+            "A model keeps its sources of segments when it is adapted, and this one has no SAM. "
+            "Use the built-in proposals, or train a new model."
+        )
     examples, classes = training_set.examples, training_set.classes
     count, seed = len(classes.ids), settings.seed
     prior = np.pad(
@@ -94,7 +99,7 @@ def adapting(
     )
     rounds = [replace(step, gate=None) if step.gate else step for step in start.field.rounds]
     field = replace(start.field, prior=prior, rounds=tuple(rounds))
-    yield from start.extractor.preparing()
+    yield from start.preparing()
 
     # One table of (region features, pixel features, old log-odds): the images', then the memory's.
     samples = min(plan.samples, _TABLE_VALUES // start.memory.means.shape[1])

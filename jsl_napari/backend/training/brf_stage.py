@@ -41,7 +41,7 @@ from jsl_napari.backend.segments.bag_learning import (
 )
 from jsl_napari.backend.segments.connected import pieces
 from jsl_napari.backend.segments.grain import Grain, learn_grain
-from jsl_napari.backend.segments.proposers import sources_for
+from jsl_napari.backend.segments.proposers import preparing, sources_for
 from jsl_napari.backend.segments.ranking import WHOLE_IMAGE, BagBuilder
 from jsl_napari.backend.segments.slic import slic
 from jsl_napari.backend.segments.superpixels import UNTRAINED
@@ -206,6 +206,7 @@ def learn_brf(
     """Compute the examples' features, and boost the random field. `log` is told of each round."""
     examples, count, seed = training_set.examples, len(training_set.classes.ids), settings.seed
     yield from cache.extractor.preparing()
+    yield from preparing(sources_for(settings))
     strokes = training_set.strokes
     folds = assign_folds(examples, count, strokes, seed)
     seen, seen_folds = list(examples), list(folds)
