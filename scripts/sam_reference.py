@@ -27,6 +27,11 @@ def discs(side: int = SIDE) -> NDArray[np.float32]:
     return image
 
 
+def earlier() -> NDArray[np.float32]:
+    """The logits of a noisy mask of the first disc."""
+    return 20 * (discs(SIDE // 4)[..., 0] - 0.5)
+
+
 def reference() -> dict[str, NDArray[np.float32]]:
     """Every 16th logit and the predicted IoUs of the three alternatives, for each prompt."""
     # Imported here, because the tests import this file without them.
@@ -44,6 +49,7 @@ def reference() -> dict[str, NDArray[np.float32]]:
         },
         "box": {"input_boxes": torch.tensor(BOX[:, ::-1].reshape(1, 1, 4)).float()},
     }
+    prompts["mask"] = prompts["points"] | {"input_masks": torch.tensor(earlier()[None, None])}
     found = {}
     with torch.no_grad():
         embeddings = network.get_image_embeddings(pixels.permute(2, 0, 1)[None])

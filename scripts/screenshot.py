@@ -39,10 +39,10 @@ def tutorial(tour: Tour) -> None:
     tour.paint("lumen", ((310, 12), (400, 25)), ((125, 345), (180, 372)))
     controller.tools.choose(tour.dock.session.project.classes.by_name("stroma"))
     controller.tools.use(Tool.SEGMENT)
-    controller.preview.point_at((440, 445))
+    controller.outlining.click((440, 445), inside=True)
     tour.photograph("label-segment")
 
-    controller.preview.point_at(None)
+    controller.tools.use(Tool.BRUSH)
     controller.opener.save_as(tour.scratch / "colon")
     controller.exporter.label(
         tour.dock.session.project.entries, tour.scratch / "results", ["labels"]

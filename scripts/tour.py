@@ -30,7 +30,7 @@ class Tour:
         self._scratch = TemporaryDirectory()
         self.scratch = Path(self._scratch.name)
         os.environ["XDG_DATA_HOME"] = self._scratch.name
-        write_preferences(Preferences(dinov2=False))
+        write_preferences(Preferences(dinov2=False, sam=True))
         pauses.THOROUGH_PAUSE = math.inf  # Or the model would change between two pictures.
         self.viewer = napari.Viewer(title="jsl-napari")
         self.viewer.window.set_geometry(0, 0, 1366, 768)

@@ -7,7 +7,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.features import pretrained, sam
-from scripts.sam_reference import BOX, POINTS, REFERENCE, discs
+from scripts.sam_reference import BOX, POINTS, REFERENCE, discs, earlier
 
 CLICKS = np.array([sam.INSIDE, sam.OUTSIDE])
 
@@ -19,9 +19,15 @@ def embedding(sam_network):
 
 @pytest.mark.parametrize(
     ("name", "points", "kinds"),
-    [("points", POINTS, CLICKS), ("box", BOX[None], np.array([sam.FIRST_CORNER, sam.LAST_CORNER]))],
+    [
+        ("points", POINTS, CLICKS),
+        ("mask", POINTS, CLICKS),
+        ("box", BOX[None], np.array([sam.FIRST_CORNER, sam.LAST_CORNER])),
+    ],
 )
 def test_masks_are_those_of_transformers(sam_network, embedding, name, points, kinds):
+    if name == "mask":
+        embedding = sam_network.with_mask(embedding, earlier())
     logits, ious = sam_network.decode(embedding, points + 0.5, kinds)
     with np.load(REFERENCE) as reference:
         np.testing.assert_allclose(

@@ -7,7 +7,15 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QDialog, QFileDialog, QMessageBox
 
 import jsl_napari as jsl
-from jsl_napari.ui.canvas.overlays import DOUBT, LABELS, MARKER, OBJECTS, PINS, PREVIEW, STROKES
+from jsl_napari.ui.canvas.overlays import (
+    DOUBT,
+    LABELS,
+    MARKER,
+    OBJECTS,
+    OUTLINE,
+    PINS,
+    STROKES,
+)
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.docks.training_panel import SettingsDialog
 
@@ -127,13 +135,13 @@ def test_every_tool_is_obeyed_and_undone(user, scene, model_file):
     user.paint("ball", (row, column))
     user.press("S")
     user.choose_class("grass")
-    user.hover((row, column))
-    best = user.layer(PREVIEW).data > 0
-    user.press(".")
-    mask = user.layer(PREVIEW).data > 0
-    assert mask[row, column]
-    assert not np.array_equal(mask, best)
     user.click_image((row, column))
+    best = user.layer(OUTLINE).data > 0
+    user.press(".")
+    assert not np.array_equal(user.layer(OUTLINE).data > 0, best)
+    mask = user.controller.outlining.outline.region.full(best.shape)
+    assert mask[row, column]
+    user.press("Return")
     assert (user.layer(LABELS).data[mask] == 2).all()
     assert not user.layer(STROKES).data[mask].any()
     assert set(np.unique(user.layer(PINS).data[mask])) == {0, 2}

@@ -203,7 +203,7 @@ def test_opening_in_a_viewer_that_is_in_use(user, scene, model_file, write_png):
     assert user.controller.camera.view[1].start > 48
     viewer.dims.order = 0, 1, 2
 
-    user.controller.tools.use(Tool.SEGMENT)
+    user.controller.tools.use(Tool.ACCEPT)
     user.hover((45, 60))
     user.layer(STROKES).brush_size = 9
     user.controller.opener.add_images([write_png(f"{n}.png", scene(1, (30, 40))[0]) for n in "abc"])

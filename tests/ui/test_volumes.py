@@ -62,6 +62,7 @@ def test_a_volume_is_painted_labelled_and_edited_from_every_side(user, tmp_path)
     user.choose_class("Class 2")
     user.press("S")
     user.click_image((z, y, x))
+    user.press("Return")
     (pinned,) = session.project.state.marks_of(session.picture).edits
     assert min(pinned.region.mask.shape) > 2
     whole = pinned.region.full(TRUTH.shape)

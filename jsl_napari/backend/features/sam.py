@@ -12,7 +12,7 @@ other. Pooling, upsampling and the small attention windows are then mere reshape
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from threading import Lock
 
@@ -40,7 +40,20 @@ OUTSIDE, INSIDE, FIRST_CORNER, LAST_CORNER = range(4)
 """The kinds of point in a prompt."""
 _WIDTH, _HEADS, _HEAD = 256, 8, 96
 """The decoder's width and heads, and the width of one of the encoder's heads."""
-_WINDOWS = (64, 64, 16, 16, "wide", 0, "wide", 0, "wide", 0, "wide", "narrow")
+_WINDOWS: tuple[int | str, ...] = (
+    64,
+    64,
+    16,
+    16,
+    "wide",
+    0,
+    "wide",
+    0,
+    "wide",
+    0,
+    "wide",
+    "narrow",
+)
 """The attention of each block of the encoder: within so many consecutive vectors, within the
 windows of 14 x 14 or of 7 x 7, or (0) over the whole image."""
 _LOADING = Lock()
@@ -227,6 +240,17 @@ def _decoder_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSessio
     )
 
 
+def _mask_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSession:
+    """From the (N, 4, 4) logits of a mask, in Z order, to what they add to N tokens."""
+    g = _Graph({k.removeprefix("prompt_encoder.mask_embed."): v for k, v in weights.items()}, 1e-6)
+    x = g("Gelu", g.norm(g.linear("logits", "conv1"), "layer_norm1"))
+    x = g("Reshape", g("Transpose <perm = [0, 2, 1]>", x), [0, -1])
+    x = g("Gelu", g.norm(g.linear(x, "conv2"), "layer_norm2"))
+    matrix, bias = g.layer("conv3")
+    added = g.affine(x, matrix, bias - weights["prompt_encoder.no_mask_embed.weight"])
+    return g.session("float[N, 4, 4] logits", added)
+
+
 def _z_order(rows: int, columns: int, levels: int) -> Ints:
     """The row-major place of each vector of a map, whose squares of 2^`levels` are in Z order."""
     places = np.arange(rows * columns).reshape(rows, columns, 1)
@@ -269,11 +293,12 @@ class Embedding:
 
 
 class Network:
-    """SAM's two graphs, with its position and prompt encodings in NumPy."""
+    """SAM's graphs, with its position and prompt encodings in NumPy."""
 
     def __init__(self, file: str) -> None:
         with WEIGHTS.reading(file) as weights:
             self._encoder, self._decoder = _encoder_graph(weights), _decoder_graph(weights)
+            self._masker = _mask_graph(weights)
             background = weights["vision_encoder.backbone.pos_embed"][0]
             tile = weights["vision_encoder.backbone.pos_embed_window"][0]
             self._waves = weights["shared_image_embedding.positional_embedding"]
@@ -288,7 +313,7 @@ class Network:
         self._positions = (smooth + np.tile(tile, (SIDE // CELL,) * 2)).transpose(1, 2, 0).copy()
         self._layout = lru_cache(4)(self._lay_out)
 
-    def _encoded(self, places: Floats) -> Floats:
+    def _encoded(self, places: Array) -> Floats:
         """Fourier features of (..., 2) rows and columns, in pixels of a full image."""
         angles = (2 * np.pi * (2 * places[..., ::-1] / SIDE - 1) @ self._waves).astype(np.float32)
         return np.concatenate([np.sin(angles), np.cos(angles)], -1)
@@ -300,7 +325,7 @@ class Network:
         corner, shape = _corner(rows, columns), (height // LOGIT, width // LOGIT)
         order, tokens = _z_order(*shape, 3), _z_order(rows, columns, 1)
         inputs: dict[str, Array] = {"order": order}
-        middle = self._positions[Box.at(corner // LOGIT, shape)]
+        middle = self._positions[Box.at((corner // LOGIT).tolist(), shape)]
         inputs["positions"] = middle.reshape(-1, _HEAD)[order]
         inputs["wide"], inputs["from_wide"] = _windows(tokens, rows, 14)
         inputs["narrow"], inputs["from_narrow"] = _windows(
@@ -316,6 +341,13 @@ class Network:
         maps = self._encoder.run(None, {"image": image, **inputs})
         tokens, middle, fine = (own.reshape(places.size, -1)[places] for own in maps)
         return Embedding(tokens, middle, fine, positions)
+
+    def with_mask(self, embedding: Embedding, logits: Floats) -> Embedding:
+        """The embedding under the (h, w) logits of an earlier mask, which prompts then refine."""
+        ordered = np.empty(logits.size, np.float32)
+        ordered[_row_major(*logits.shape)] = logits.ravel()
+        added = self._masker.run(None, {"logits": ordered.reshape(-1, 4, 4)})[0]
+        return replace(embedding, tokens=embedding.tokens + added.reshape(embedding.tokens.shape))
 
     def decode(
         self, embedding: Embedding, points: Floats, kinds: Ints, windows: list[Box] | None = None

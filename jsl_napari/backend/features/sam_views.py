@@ -26,6 +26,8 @@ _CLIPPED = 0.1
 """The percentage of pixels at either end that a `Contrast` clips."""
 _UNSURE = 1.0
 """A mask is stable if few of its logits are nearer to 0 than this."""
+_SURE, _SOFTNESS = 8.0, 1.5
+"""An earlier mask is given as logits of this size, under a Gaussian of this sigma."""
 _CACHE_BYTES = 2**28
 """The memory for recent embeddings: those of 80 small views."""
 
@@ -98,11 +100,12 @@ class View:
         self._embedding = embedding_of(cv2.resize(rgb, (width, height), interpolation=method))
 
     def decode(
-        self, points: Floats, kinds: Ints, tokens: int | None = None
+        self, points: Array, kinds: Ints, tokens: int | None = None, earlier: Bools | None = None
     ) -> Iterator[list[Mask]]:
         """For each of (B, P, 2) prompts, those of its four masks that are not empty.
 
         With `tokens`, the decoder sees only a square of so many round a prompt, which is faster.
+        The prompts refine any `earlier` mask of the view's box.
         """
         points = (points + 0.5 - self.box.start) * self._zooms
         size = self._embedding.tokens.shape[:2]
@@ -110,7 +113,13 @@ class View:
         middles = (points.min(1) + points.max(1)) / (2 * sam.TOKEN)
         starts = np.clip((middles - sides / 2).round(), 0, size - sides).astype(int)
         windows = [Box.at(start, sides.tolist()) for start in starts.tolist()]
-        logits, ious = self._network.decode(self._embedding, points, kinds, windows)
+        embedding = self._embedding
+        if earlier is not None:
+            grid = np.multiply(size[::-1], sam.TOKEN // sam.LOGIT).tolist()
+            shares = cv2.resize(earlier.astype(np.float32), grid, interpolation=cv2.INTER_AREA)
+            soft = _SURE * (2 * cv2.GaussianBlur(shares, (0, 0), _SOFTNESS) - 1)
+            embedding = self._network.with_mask(embedding, soft)
+        logits, ious = self._network.decode(embedding, points, kinds, windows)
         for window, maps, own in zip(windows, logits, ious, strict=True):
             yield [self._mask(window, maps[i], own[i], i) for i in range(4) if maps[i].max() > 0]
 

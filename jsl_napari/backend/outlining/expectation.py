@@ -9,11 +9,11 @@ from jsl_napari.backend.corrections.edits import Region
 from jsl_napari.backend.outlining.prompts import Pixel
 from jsl_napari.backend.results.result import Result
 
-WEIGHTS = np.array([0.5, 1.0, -0.8])
+WEIGHTS = np.array([0.5, 1.2, -1.0])
 """The weights of `Expectation.cues`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expectation:
     """Scores candidates by their likeness to the objects of one class."""
 
@@ -27,12 +27,9 @@ class Expectation:
     """The median area of the class's objects, or 0 if the image has none."""
 
     @classmethod
-    def at(cls, result: Result, pixel: Pixel) -> "Expectation | None":
-        """For the class of objects that is likeliest at a pixel, if the model has any."""
-        things, objects = result.joint.bag_builder.things, result.instances
-        if not things.any():
-            return None
-        k = int(np.where(things, result.probabilities[:, *pixel], -1).argmax())
+    def of(cls, result: Result, k: int) -> "Expectation":
+        """For the class with index `k`."""
+        objects = result.instances
         own = np.bincount(objects[result.labels == result.beliefs.canvas.class_ids[k]])[1:]
         usual = float(np.median(own[own > 0])) if own.any() else 0.0
         return cls(result.probabilities[k], objects, np.bincount(objects.ravel()), usual)
@@ -54,3 +51,9 @@ class Expectation:
     def scores(self, regions: list[Region]) -> Floats:
         """What to add to the score of each."""
         return np.array([self.cues(region) for region in regions]) @ WEIGHTS
+
+
+def likeliest(result: Result, pixel: Pixel) -> int:
+    """The index of the likeliest class at a pixel, among those that form objects."""
+    things = result.joint.bag_builder.things
+    return int(np.where(things, np.moveaxis(result.probabilities, 0, -1)[pixel], -1).argmax())

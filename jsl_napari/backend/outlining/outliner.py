@@ -1,5 +1,6 @@
 """The outlines that answer a prompt, from whichever source, best first."""
 
+from functools import lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from jsl_napari.backend.core.pixels import Pixels, extent
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.corrections.edits import Region
 from jsl_napari.backend.outlining import without_sam
-from jsl_napari.backend.outlining.expectation import Expectation
+from jsl_napari.backend.outlining.expectation import Expectation, likeliest
 from jsl_napari.backend.outlining.prompts import Candidate, Prompt, best_of, over, placed
 from jsl_napari.backend.results.result import Result
 
@@ -26,7 +27,7 @@ class Outlines:
     """Answers prompts on one picture or volume, `with_sam` or without. It is for one thread."""
 
     def __init__(self, image: Pixels, with_sam: bool) -> None:
-        self._image = image
+        self._image, self._expectation = image, lru_cache(2)(Expectation.of)
         self._sam: SamOutlines | None = None
         if with_sam:  # Imported late: onnxruntime and the hub's client would slow every start.
             self._sam = import_module("jsl_napari.backend.outlining.with_sam").SamOutlines(image)
@@ -41,7 +42,7 @@ class Outlines:
 
         A model's `result` for the image tells what its objects are like. A `draft` comes sooner.
         """
-        expected = result and Expectation.at(result, prompt.anchor)
+        expected = self._expectation(result, likeliest(result, prompt.anchor)) if result else None
         found = (yield from self._sam.candidates(prompt, expected, draft)) if self._sam else []
         if not found:
             found = [*without_sam.grown(self._image, prompt)]

@@ -13,7 +13,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.corrections.edits import Region
 
 Pixel = tuple[int, ...]
-_DISOBEYING = 6.0
+_DISOBEYING = 3.0
 """The most that a candidate's score loses for a click that it contradicts."""
 _NEAR = 0.3
 """It loses less if the click is nearer to its border than this share of the root of its area."""
@@ -28,6 +28,8 @@ class Prompt:
     inside: tuple[Pixel, ...] = ()
     outside: tuple[Pixel, ...] = ()
     box: Box | None = None
+    earlier: Region | None = None
+    """The outline that the last click corrects, where that is known."""
 
     @classmethod
     def checked(
@@ -69,6 +71,13 @@ class Prompt:
         corners = [self.box.start, np.subtract(self.box.stop, 1)] if self.box else []
         points = np.array([*self.inside, *corners])
         return Box.between(points.min(0).tolist(), (points.max(0) + 1).tolist())
+
+    @property
+    def shorter(self) -> "Prompt | None":
+        """The prompt with one click less, unless it is a lone click or a bare box."""
+        if self.outside:
+            return replace(self, outside=self.outside[:-1])
+        return replace(self, inside=self.inside[:-1]) if self.inside[not self.box :] else None
 
     def in_plane(self, z: int) -> "Prompt":
         """The clicks in one plane of a volume, without the box."""

@@ -1,10 +1,12 @@
 """Candidates from SAM: the masks of a coarse and a fine view, and in a volume their links along Z.
 
-SAM's predicted IoU often prefers a part to the whole. So masks are scored by several `cues`, among
-them how well the other masks agree.
+SAM's predicted IoU often prefers a part to the whole. So the masks of a first click are scored by
+several `cues`, among them how well the other masks agree. Each further click refines the outline
+before it, which SAM takes as part of the prompt.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 from itertools import combinations
 
 import cv2
@@ -37,16 +39,16 @@ from jsl_napari.backend.outlining.prompts import (
     placed,
 )
 
-WEIGHTS = {
-    False: np.array([2.0, 3.9, 0.1, 1.2, 4.2, -0.6, -1.0, 1.4, -0.7, 2.4]),
-    True: np.array([1.3, 4.0, 1.5, 3.3, 0.5, -1.2, -1.6, 2.4, -0.2, 3.0]),
-}
-"""The weights of the `cues`, by whether the prompt is more than one click."""
+WEIGHTS = np.array([2.1, 4.0, 0.2, 1.2, 4.1, -0.6, -0.9, 1.3, -0.6, 2.5])
+"""The weights of the `cues`. They maximise the expected IoU of a lone click's first outline."""
+_SINGLE = 3.0
+"""The lead of the decoder's first mask after a box or further clicks, beside `WEIGHTS[0]` x IoU."""
 _WANTED_TOKENS = 3.5
 """An object that is fewer tokens long gets a view of twice the zoom."""
 _CRUMB = 0.05
 """Pieces and holes of less than this share of a mask are dropped, unless they were clicked."""
-_VIEWS = 24
+_VIEWS, _REMEMBERED = 24, 32
+"""How many recent views are kept, and the answers to how many prompts."""
 _LINKED, _LINK, _FADED = 3, 0.4, 0.45
 """In a volume, so many masks are followed along Z. Each ends where the next plane has no mask with
 this overlap, or where its contrast with its surroundings has fallen to this share."""
@@ -62,6 +64,7 @@ class SamOutlines:
         sample = np.atleast_3d(np.vstack([read_sample(self._plane(z)) for z in some]))
         step = int((sample.size / 2**18) ** 0.5) or 1
         self._contrast = Contrast.of(sample[::step, ::step].reshape(-1, sample.shape[2]))
+        self._refined = lru_cache(_REMEMBERED)(self._refine)
         self._views = LRUCache[tuple[int, Box, float], View](_VIEWS)
 
     def prepare(self, draft: bool, z: int = 0) -> list[View]:
@@ -75,10 +78,15 @@ class SamOutlines:
     ) -> Work[list[Candidate]]:
         """Outlines for a prompt. A `draft` needs only the small view."""
         if not self._depth:
-            return (yield from self._in_plane(0, prompt, expected, draft))[0]
+            return self._in_plane(0, prompt, expected, draft)[0]
         z, box = prompt.anchor[0], prompt.box
         own = replace(prompt.in_plane(z), box=box and Box(box[1:]))
-        flat, view = yield from self._in_plane(z, own, expected and expected.in_plane(z), draft)
+        if prompt.earlier and own.shorter:
+            section = over(prompt.earlier, Box((slice(z, z + 1), *prompt.earlier.box[1:])))[0]
+            own = replace(
+                own, earlier=placed(section, prompt.earlier.start[1:]) if section.any() else None
+            )
+        flat, view = self._in_plane(z, own, expected and expected.in_plane(z), draft)
         ranked = (Candidate(region, score - own.penalty(region)) for region, score in flat)
         planes = range(self._depth)[box[0] if box and box.shape[0] > 1 else slice(None)]
         found = []
@@ -104,23 +112,41 @@ class SamOutlines:
 
     def _in_plane(
         self, z: int, prompt: Prompt, expected: Expectation | None, draft: bool
-    ) -> Work[tuple[list[Candidate], View]]:
-        """The candidates of the two finest views that suit the object, and the finest."""
+    ) -> tuple[list[Candidate], View]:
+        """The candidates in one plane, and the finest view that they came from.
+
+        If the earlier outline is not known, the clicks are made again one by one: first those
+        inside. So the answer depends on the prompt alone.
+        """
+        steps, earlier = [prompt], prompt.earlier
+        while earlier is None and (shorter := steps[-1].shorter):
+            steps.append(shorter)
+        for step in reversed(steps):
+            found, view = self._refined(z, replace(step, earlier=earlier), expected, draft)
+            earlier = _best(found, step) or earlier
+        return found, view
+
+    def _refine(
+        self, z: int, prompt: Prompt, expected: Expectation | None, draft: bool
+    ) -> tuple[list[Candidate], View]:
+        """The same in one step. It zooms in for as long as the object is small."""
         views = self.prepare(draft, z)
-        answers = [_answers(view, prompt) for view in views]
-        while True:
-            found = _scored(answers[-2:], prompt, expected)
-            zoom = 2 * views[-1].zoom
-            if draft or not found or zoom > MOST_ZOOM:
-                return found, views[-1]
-            best = max(found, key=lambda own: own.score - prompt.penalty(own.region)).region
+        lone = prompt.shorter is None and prompt.box is None
+        answers = [_answers(view, prompt) for view in views] if lone else []
+        while not draft and (zoom := 2 * views[-1].zoom) <= MOST_ZOOM:
+            best = _best(_scored(answers[-2:], expected), prompt) if lone else prompt.earlier
+            length = max(*(best.mask.shape if best else ()), *prompt.bounds.shape)
             tile = tile_at(np.array(prompt.anchor), self._shape, zoom)
-            small = max(best.mask.shape) * views[-1].zoom < _WANTED_TOKENS * sam.TOKEN
+            small = length * views[-1].zoom < _WANTED_TOKENS * sam.TOKEN
             if not small or tile.overlap(prompt.bounds) != prompt.bounds:
-                return found, views[-1]
-            yield Snapshot("Looking closer", 0, 0)
+                break
             views.append(self._view(z, tile, zoom))
-            answers.append(_answers(views[-1], prompt))
+            answers += [_answers(views[-1], prompt)] if lone else []
+        if lone:
+            return _scored(answers[-2:], expected), views[-1]
+        found = _answers(views[-1], prompt)
+        scores = (WEIGHTS[0] * mask.iou + _SINGLE * (mask.output == 0) for mask, _ in found)
+        return [*map(Candidate, (region for _, region in found), scores)], views[-1]
 
     def _following(
         self, linked: dict[int, Region], start: int, planes: range, prompt: Prompt, view: View
@@ -159,7 +185,8 @@ def _answers(view: View, prompt: Prompt) -> list[tuple[Mask, Region]]:
     if prompt.box is not None:
         points += [np.subtract(corner, 0.5) for corner in (prompt.box.start, prompt.box.stop)]
         kinds += [sam.FIRST_CORNER, sam.LAST_CORNER]
-    (masks,) = view.decode(np.array([points]), np.array(kinds))
+    earlier = over(prompt.earlier, view.box) if prompt.earlier else None
+    (masks,) = view.decode(np.array([points]), np.array(kinds), earlier=earlier)
     return [(mask, _tidied(mask, prompt)) for mask in masks if mask.pixels.any()]
 
 
@@ -201,14 +228,19 @@ def cues(answers: list[list[tuple[Mask, Region]]]) -> Floats:
 
 
 def _scored(
-    answers: list[list[tuple[Mask, Region]]], prompt: Prompt, expected: Expectation | None
+    answers: list[list[tuple[Mask, Region]]], expected: Expectation | None
 ) -> list[Candidate]:
     if not (regions := [region for own in answers for _, region in own]):
         return []
-    scores = cues(answers) @ WEIGHTS[len(prompt.inside + prompt.outside) > 1 or bool(prompt.box)]
+    scores = cues(answers) @ WEIGHTS
     if expected is not None:
         scores += expected.scores(regions)
     return [*map(Candidate, regions, scores.tolist())]
+
+
+def _best(found: list[Candidate], prompt: Prompt) -> Region | None:
+    best = max(found, key=lambda own: own.score - prompt.penalty(own.region), default=None)
+    return None if best is None else best.region
 
 
 def _innermost(region: Region) -> Pixel:

@@ -195,7 +195,7 @@ class BagBuilder:
 
 
 def prior_overlap(pool: Pool) -> Floats:
-    """(S,) each segment's expected overlap with an object, by the beliefs' parts or scored masks."""
+    """(S,) each segment's expected overlap with an object, by the parts or by scored masks."""
     graph, members = pool.graph, pool.segments.members
     # A part that spans zones is one in each.
     part = np.unique(graph.zone * len(graph) + graph.part, return_inverse=True)[1]

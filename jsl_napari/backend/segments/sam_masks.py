@@ -26,7 +26,7 @@ from jsl_napari.backend.segments.proposers import Drawn, Seen
 _TOKENS = 2.5
 """A micrograph is enlarged until its usual object is about so many tokens across."""
 _WINDOW, _SCENE_SIDE = 12, 672
-"""The tokens across that the decoder sees of a micrograph, and the side at which SAM sees a scene."""
+"""The tokens across that the decoder sees of a micrograph, and a scene's side in SAM's pixels."""
 _MARGIN = 3
 """Views overlap by twice so many tokens. A prompt goes to the view that it lies deepest in."""
 _BATCH, _SCENE_GRID = 16, 12
@@ -52,7 +52,7 @@ def sam_masks(seen: Seen) -> list[Drawn]:
     """The distinct masks of a picture or a volume."""
     planes = seen.appearance.reshape(-1, *seen.appearance.shape[-3:])
     if planes.shape[-1] == 3:  # Brightness and two colour planes, which are shown doubled.
-        planes = (planes / np.float32([1, 2, 2])) @ np.linalg.inv(OPPONENTS).T
+        planes = (planes / np.array([1, 2, 2], "f4")) @ np.linalg.inv(OPPONENTS).T
     colours = planes.reshape(-1, planes.shape[-1])
     contrast = Contrast.of(colours[:: len(colours) // 2**16 * 2 + 1])
     labels, parts = as_volume(most_probable(seen.beliefs)), as_volume(seen.parts())

@@ -81,7 +81,8 @@ class Outlining:
             own, prompt = tuple(np.subtract(pixel, outline.window.start).tolist()), outline.prompt
             within = (*(p for p in prompt.inside if p != own), *[own] * inside)
             beside = (*(p for p in prompt.outside if p != own), *[own] * (not inside))
-            self._ask(outline, Prompt(within, beside, prompt.box))
+            shown = None if self.jobs.busy else outline.region  # Or it lacks the last click.
+            self._ask(outline, Prompt(within, beside, prompt.box, shown))
 
     def enclose(self, box: Box) -> None:
         """Start anew, with the object that a box of the picture holds."""
