@@ -16,6 +16,7 @@ nav:
       - tutorial-volume.md
   - How to:
       - window.md
+      - outlining.md
       - inspector.md
       - projects.md
       - batches.md

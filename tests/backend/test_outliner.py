@@ -73,7 +73,7 @@ def test_a_small_object_in_a_large_image_gets_zoomed_views(encoded):
     outliner = jsl.Outliner(image)
     assert iou(outliner.masks([(60, 700)])[0], ids == 1) > 0.85
     views = len(encoded)
-    assert iou(outliner.masks([(70, 722), (70, 727)], [(60, 700)])[0], ids == 2) > 0.8
+    assert iou(outliner.masks([(60, 700), (60, 704)], [(70, 722)])[0], ids == 1) > 0.85
     assert len(encoded) == views > 2
 
 

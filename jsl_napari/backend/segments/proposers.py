@@ -108,7 +108,7 @@ class Drawn(NamedTuple):
 class Proposer(Protocol):
     """A source of candidate segments. Subclass it, and override `masks` or `segments`.
 
-    A source that works on pixels, as a watershed does, overrides `masks`, or `drawn` if it scores
+    A source that works on pixels, as a watershed does, overrides `masks`, or `scored` if it scores
     them. One that groups superpixels overrides `segments`. Candidates may overlap and repeat: they
     are ranked later. All are called from several threads, and `segments` after each correction too.
     """
@@ -131,7 +131,7 @@ class Proposer(Protocol):
         """
         return ()
 
-    def drawn(self, seen: Seen) -> list[Drawn]:
+    def scored(self, seen: Seen) -> list[Drawn]:
         """The `masks`, which by default have no scores."""
         return [Drawn(np.flatnonzero(mask)) for mask in self.masks(seen.appearance, seen.beliefs)]
 
@@ -209,7 +209,7 @@ class SamMasks(Proposer):
     def preparing(self) -> Work[None]:
         yield from import_module("jsl_napari.backend.features.sam").loading()
 
-    def drawn(self, seen: Seen) -> list[Drawn]:
+    def scored(self, seen: Seen) -> list[Drawn]:
         return list(import_module("jsl_napari.backend.segments.sam_masks").sam_masks(seen))
 
 

@@ -118,7 +118,7 @@ class BagBuilder:
             return self.components(beliefs, aspect).parts
 
         seen = Seen(appearance, beliefs, parts, self.things, self.scene, float(section) ** 0.5)
-        return {own.name: own.drawn(seen) for own in proposers_of(self.sources).values()}
+        return {own.name: own.scored(seen) for own in proposers_of(self.sources).values()}
 
     def partition(
         self,
@@ -132,7 +132,7 @@ class BagBuilder:
         """The (h, w) map of superpixels, and their graph.
 
         They are the SLIC `cells` of the (h, w, C) `appearance`, split along the borders of the
-        (K, h, w) `beliefs`, along the masks that are `drawn`, and wherever the (h, w) `keys` change.
+        (K, h, w) `beliefs`, along the `drawn` masks, and wherever the (h, w) `keys` change.
         """
         found = self.components(beliefs, aspect)
         drawn = self.drawn(appearance, beliefs, aspect) if drawn is None else drawn
