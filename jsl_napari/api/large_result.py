@@ -23,10 +23,11 @@ from jsl_napari.backend.features.normalisation import Calibration
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
+from jsl_napari.backend.results.editing import ObjectEditing
 from jsl_napari.backend.results.explanation import Explanation
 from jsl_napari.backend.results.proofreading import inherited_ids
 from jsl_napari.backend.results.queue import Candidates
-from jsl_napari.backend.results.result import ObjectEditing, Result
+from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.results.tilings import Tilings
 from jsl_napari.batch.labeller import Labeller
 from jsl_napari.batch.options import Options

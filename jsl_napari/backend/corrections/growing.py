@@ -15,7 +15,6 @@ They serve volumes too: a length is in pixel widths along every axis, and an are
 ball that has it as its middle section. There, a region keeps to a box round its stroke.
 """
 
-import heapq
 from collections.abc import Iterator
 from itertools import product
 
@@ -23,14 +22,15 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import logit
-from skimage.measure import label
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.geometry import Voxel, as_volume, depths, smoothed, volume_shape
+from jsl_napari.backend.core.examples import strokes_at
+from jsl_napari.backend.core.geometry import as_volume, depths, smoothed, volume_shape
 from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.labels import UNKNOWN, most_probable
-from jsl_napari.backend.core.threads import cached_property, kernel
+from jsl_napari.backend.core.threads import cached_property
+from jsl_napari.backend.corrections.flooding import flood, lobe_of, stable_areas
 from jsl_napari.backend.corrections.outline import REACH, border_of, outlined, radius_of
 
 _DISTANCE, _COLOUR, _BELIEF = 0.7, 0.85, 1.5
@@ -71,15 +71,11 @@ radius: for a false object, and for a missed one."""
 _OTHERS = {False: 0.12, True: 0.33}
 """The most of such an object that has other labels. With more, the outline holds several. In a
 volume the lesser share serves both, or the glow round a labelled object would pass for one."""
-_INNER, _OUTER, _STABLE = 0.6, 1.3, 2.4
-"""A region is stable if its area grows by less than `_STABLE` times, as the colour difference
-that it allows goes from `_INNER` to `_OUTER` times its own."""
 _CENTRAL, _DEEP = 0.27, 2.8
 """A mark stands for a stable object if its depth is `_CENTRAL` x the growth x the radius, and also
 `_DEEP` pixels, since true outlines are seldom exact."""
-_NECK, _CENTRE = 0.6, 0.45
-"""A lobe ends where it narrows to `_NECK` of a mark's depth in it. The mark lies at least
-`_CENTRE` as deep as the lobe's middle."""
+_NECK = 0.6
+"""A lobe ends where it narrows to this share of a mark's depth in it."""
 _LABELLED_NECK = 0.85
 """`_NECK` for a lobe of the labels, in which objects that touch are joined more broadly."""
 _DOUBTED, _WAIST = 0.2, 0.55
@@ -157,7 +153,7 @@ class Grower:
         wrong = marks.take(marked) != self.labels.take(marked)
         if not wrong.any():
             return
-        stroke = _stroke_numbers(marks, marked, self._grid)
+        stroke = strokes_at(marks, marked)
         sizes, order = np.bincount(stroke), np.argsort(stroke[wrong], kind="stable")
         numbers, starts = np.unique(stroke[wrong][order], return_index=True)
         pixels, steps = marked[wrong][order], product((-1, 0, 1), repeat=marks.ndim)
@@ -214,7 +210,7 @@ class Grower:
         if self._depth(seeds, wanted) < _DEEP:
             return seeds[:0]
         nearest = self._flood(seeds, wanted, (1.0, 0.0, 1e-6), np.inf, self._largest, seen)[0]
-        lobe, depth = _lobe(nearest, seeds, self._grid, _LABELLED_NECK)
+        lobe, depth = lobe_of(nearest, seeds, self._grid, _LABELLED_NECK)
         if depth < _DEEP or 2 * len(lobe) > self._largest:
             return seeds[:0]
         share = depth / radius_of(len(lobe), self._grid)
@@ -251,10 +247,10 @@ class Grower:
         largest = min(max(self._class_areas[wrong] // 2, small), self._largest, seen.size // 4)
         most = int(1.5 * largest) + len(seeds)
         order, costs = self._flood(seeds, wanted, (0.0, 1.0, 0.0), np.inf, most, seen, 0)
-        for area, growth in _stable_areas(costs**2, least, grid):
+        for area, growth in stable_areas(costs**2, least, grid):
             if not len(found) < area <= largest or (area > small and growth > _CLEAR):
                 continue
-            lobe, depth = _lobe(order[:area], seeds, grid, _NECK)
+            lobe, depth = lobe_of(order[:area], seeds, grid, _NECK)
             share = depth / radius_of(max(len(lobe), 1), grid)
             central = depth >= _DEEP and share >= _CENTRAL * growth
             if central and not self._in_a_gap(lobe, seeds, share, wrong, wanted):
@@ -342,7 +338,7 @@ class Grower:
             own[:] = np.median(own, 0)
         image = colours, self._odds, as_volume(self._labels), float(self._grid.aspect)
         bounds = np.array([(0, *box.start)[-3:], volume_shape(box.stop)], np.int64)
-        return _flood(seeds, own, *image, bounds, wanted, weights, limit, most, seen)
+        return flood(seeds, own, *image, bounds, wanted, weights, limit, most, seen)
 
     def _around(self, pixels: Ints, margin: float) -> Box:
         """The box of some flat pixels, with a margin."""
@@ -378,127 +374,3 @@ class Grower:
             return _DISTANCE * np.log1p(gap) + weight * np.sqrt(difference)
 
         return pixels[cost(seeds) < cost(rivals)]
-
-
-def _stroke_numbers(marks: Ints, marked: Ints, grid: Grid) -> Ints:
-    """The connected stroke of each flat `marked` pixel.
-
-    Runs of empty planes, rows and columns are first cut to one, which spares most of a volume.
-    """
-    places = []
-    for along, size in zip(grid.positions(marked), grid.shape, strict=True):
-        used = np.bincount(along, minlength=size) > 0
-        places.append((used | np.roll(used, 1)).cumsum()[along])
-    packed = np.full([along.max() + 1 for along in places], UNKNOWN, np.int8)
-    packed[tuple(places)] = marks.take(marked)
-    return label(packed, background=UNKNOWN)[tuple(places)]
-
-
-@kernel
-def _flood(
-    seeds: Ints,
-    references: Floats,
-    colours: Floats,
-    odds: Floats,
-    labels: Ints,
-    aspect: float,
-    bounds: Ints,
-    wanted: int,
-    weights: tuple[float, float, float],
-    limit: float,
-    most: int,
-    seen: Bools,
-) -> tuple[Ints, Floats]:
-    """Up to `most` pixels in the order in which they join the seeds, and the cost of each.
-
-    The cheapest neighbour joins next, while it costs under `limit`. It is compared with the seed
-    that reached it, whose colour is in `references`. If beliefs count, it must have that seed's
-    label. `colours` are (N, C), `odds` (K, N) and `labels` (Z, H, W). `bounds` are the start and
-    stop of the box to keep to. `seen` is all False, and is left so.
-    """
-    _, height, width = labels.shape
-    (front, top, left), (back, bottom, right) = bounds[0], bounds[1]
-    heap = [(0.0, np.int64(seeds[i]), np.int64(i)) for i in range(len(seeds))]
-    heapq.heapify(heap)
-    met = [np.int64(seed) for seed in seeds]
-    for pixel in met:
-        seen[pixel] = True
-    order, costs, count = np.empty(most, np.int64), np.empty(most, np.float32), 0
-    while heap and count < most:
-        costs[count], pixel, i = heapq.heappop(heap)
-        order[count], count, seed = pixel, count + 1, np.int64(seeds[i])
-        (line, column), (seed_line, seed_x) = divmod(pixel, width), divmod(seed, width)
-        (plane, row), (seed_z, seed_y) = divmod(line, height), divmod(seed_line, height)
-        wrong = labels[seed_z, seed_y, seed_x]
-        lead = odds[wrong, seed] - odds[wanted, seed]
-        for dz, dy, dx in ((0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1), (-1, 0, 0), (1, 0, 0)):
-            z, y, x = plane + dz, row + dy, column + dx
-            other = (z * height + y) * width + x
-            if not (front <= z < back and top <= y < bottom and left <= x < right) or seen[other]:
-                continue
-            difference = 0.0
-            for c in range(colours.shape[1]):
-                difference += (colours[other, c] - references[i, c]) ** 2
-            cost = weights[1] * np.sqrt(np.sqrt(difference))
-            if weights[2]:
-                if labels[z, y, x] != wrong:
-                    continue
-                surer = max(odds[wrong, other] - odds[wanted, other] - lead, 0) / 2
-                apart = (aspect * (z - seed_z)) ** 2 + (y - seed_y) ** 2 + (x - seed_x) ** 2
-                cost += weights[0] * np.log1p(np.sqrt(apart))
-                cost += weights[2] * np.sqrt(surer)
-            if cost < limit:
-                seen[other] = True
-                met.append(other)
-                heapq.heappush(heap, (cost, other, i))
-    for pixel in met:
-        seen[pixel] = False
-    return order[:count], costs[:count]
-
-
-def _stable_areas(differences: Floats, least: float, grid: Grid) -> list[tuple[int, float]]:
-    """The areas at which a region grows least, and its growth there, largest first.
-
-    `differences` are those in colour of its pixels, in the order in which they joined.
-    """
-    reached = np.maximum.accumulate(differences)
-    levels = reached[-1] / _OUTER * np.geomspace(2**-10, 0.99, 100)
-    inner, area, outer = (np.searchsorted(reached, f * levels) for f in (_INNER, 1, _OUTER))
-    growth = grid.section(outer) / grid.section(np.maximum(inner, 1))
-    growth[inner < least] = np.inf
-    best = (growth < _STABLE) & (growth == ndimage.minimum_filter1d(growth, 7))
-    return sorted(set(zip(area[best].tolist(), growth[best].tolist(), strict=True)), reverse=True)
-
-
-def _lobe(pixels: Ints, seeds: Ints, grid: Grid, neck: float) -> tuple[Ints, float]:
-    """The lobe of a region that holds the seeds, and how far they reach inside its outline.
-
-    Specks of noise are filled in first. Seeds near a lobe's rim, or on a neck between two lobes,
-    have none: they more likely mark a border or a gap.
-    """
-    points, voxel = np.array(grid.positions(pixels)), grid.voxel
-    corner = points.min(1, keepdims=True) - 2
-    places, starts = tuple(points - corner), tuple(grid.positions(seeds) - corner)
-    mask = np.zeros(np.max(places, 1) + 3, bool)
-    mask[places] = True
-    mask = _closed(mask, voxel)
-    inside = depths(mask, voxel)
-    deepest = inside[starts].argmax()
-    depth = float(inside[starts][deepest])
-    cores = label(inside >= neck * depth)
-    core = cores == cores[starts][deepest]
-    spans = zip(np.ogrid[Box.whole(mask.shape, mask.ndim)], starts, voxel, strict=True)
-    gaps = np.sqrt(sum(((span - along[deepest]) * size) ** 2 for span, along, size in spans))
-    sides = label(inside > 1.1 * depth + 1)[gaps < 1.5 * depth]
-    if depth < _CENTRE * inside[core].max() or len(np.unique(sides[sides > 0])) > 1:
-        return pixels[:0], 0.0
-    lobe = np.nonzero((depths(~core, voxel) <= depth) & mask) + corner
-    return np.ravel_multi_index(lobe, grid.shape), depth
-
-
-def _closed(mask: Bools, voxel: Voxel) -> Bools:
-    """A mask, with an empty rim of two pixels, whose gaps of up to two pixel widths are filled."""
-    axes = [axis for axis, size in enumerate(voxel) if size <= 2]
-    for combine, axis in product((np.logical_or, np.logical_and), axes):
-        mask = combine(mask, combine(np.roll(mask, 1, axis), np.roll(mask, -1, axis)))
-    return mask

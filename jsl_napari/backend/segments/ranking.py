@@ -41,6 +41,8 @@ _PART_OVERLAP = 0.8
 """About how well a part of the beliefs overlaps its object."""
 _TRUST = 1.15
 """The factor on the scores of drawn masks, with which a good one beats a part."""
+_PURE = 0.85
+"""In a micrograph, a candidate with less `_purity` stays out of the bag."""
 _SUPPLIED = 9
 """The score of a supplied mask: so far above any rank that it is taken first."""
 _PER_PART, _MOST = 3, 400
@@ -174,6 +176,7 @@ class BagBuilder:
     def select(self, pool: Pool) -> Pool:
         """The bag: the best ranked and most diverse of the candidates."""
         if self.grain is not None:
+            pool = pool[np.flatnonzero(pool.segments.believed | (_purity(pool) >= _PURE))]
             learned = 0 if self.ranker is None else self.ranker(pool.shapes.features)[:, 0]
             rank = np.clip(prior_overlap(pool) + learned, 0, 1, dtype=np.float32)
         elif self.ranker is None:
@@ -204,6 +207,18 @@ def prior_overlap(pool: Pool) -> Floats:
     overlaps = shared.data / (own + np.bincount(part, graph.area)[shared.indices] - shared.data)
     by_parts = _PART_OVERLAP * np.maximum.reduceat(overlaps, shared.indptr[:-1])
     return np.maximum(by_parts, _TRUST * _scored_overlap(graph, pool.segments, pool.shapes.area))
+
+
+def _purity(pool: Pool) -> Floats:
+    """(S,) the share of each segment that has its main class, if each part counts by its width.
+
+    A background that swallows a few small objects still overlaps the true one almost wholly.
+    """
+    graph, areas = pool.graph, pool.graph.group_areas[:, 1]
+    weights = (graph.area * np.sqrt(graph.grid.section(areas)) / areas).astype(np.float32)
+    classes = np.eye(graph.belief.shape[1], dtype=np.float32)[graph.belief.argmax(1)]
+    sums = pool.segments.members @ (classes * weights[:, None])
+    return sums.max(1) / sums.sum(1)
 
 
 def _scored_overlap(graph: Superpixels, segments: Segments, areas: Floats) -> Floats:
