@@ -5,7 +5,9 @@ import pytest
 
 import jsl_napari as jsl
 from jsl_napari.backend.features import sam, sam_views
-from jsl_napari.backend.segments.proposers import Seen
+from jsl_napari.backend.segments.adoption import adopted, adopting
+from jsl_napari.backend.segments.connected import Components
+from jsl_napari.backend.segments.proposers import Drawn, Seen
 from jsl_napari.backend.segments.sam_masks import sam_masks
 
 
@@ -99,7 +101,7 @@ def test_sam_proposes_segments_and_sees_each_image_once(encoded, quick, tmp_path
     model = jsl.load(tmp_path / "model.jsl")
     result = model.predict(image)
     masks = [result.bag.mask(i) for i, name in enumerate(result.bag.sources) if name == "sam"]
-    assert max(iou(mask, ids == 1) for mask in masks) > 0.85
+    assert max(iou(mask, ids == n) for mask in masks for n in (1, 2, 3)) > 0.85
     assert result.instances.max() == 3
     model.predict(result, edits=[jsl.pin(ids == 3, 1)])
     assert len(encoded) == 1
@@ -109,3 +111,24 @@ def test_adapting_cannot_add_sam(pair):
     image, ids, model = pair
     with pytest.raises(jsl.JslError, match="has no SAM"):
         jsl.train([image], [(ids > 0) + 1], start=model, proposals="sam")
+
+
+def test_the_best_masks_become_parts_and_a_rim_becomes_background():
+    labels = np.array([[0, 1, 1, 1, 1, 1, 0, 0, 1, 1]])
+    beliefs, parts = (
+        np.stack([1 - labels, labels]).astype("f4"),
+        np.array([[0] + [1] * 5 + [2, 2, 3, 3]]),
+    )
+    masks = [
+        Drawn(np.r_[2:5], 0.6),
+        Drawn(np.r_[2:4], 0.9),
+        Drawn(np.r_[4:7], 0.8),
+        Drawn(np.r_[8], 0.1),
+    ]
+    numbers = adopted(masks, labels.shape)
+    assert numbers.tolist() == [[0, 0, 1, 1, 2, 2, 2, 0, 0, 0]]
+    beliefs, found = adopting(
+        numbers, beliefs, Components(parts, parts), np.array([False, True]), False
+    )
+    assert beliefs.argmax(0).tolist() == [[0, 0, 1, 1, 1, 1, 1, 0, 1, 1]]
+    assert found.parts.tolist() == [[0, 0, 1, 1, 2, 2, 2, 3, 4, 4]]

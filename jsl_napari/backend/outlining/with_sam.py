@@ -41,6 +41,8 @@ from jsl_napari.backend.outlining.prompts import (
 
 WEIGHTS = np.array([2.1, 4.0, 0.2, 1.2, 4.1, -0.6, -0.9, 1.3, -0.6, 2.5])
 """The weights of the `cues`. They maximise the expected IoU of a lone click's first outline."""
+_EVERYTHING = 0.9, 4.0
+"""A lone click's mask that spans this share of both sides of the image loses so much."""
 _SINGLE = 3.0
 """The lead of the decoder's first mask after a box or further clicks, beside `WEIGHTS[0]` x IoU."""
 _WANTED_TOKENS = 3.5
@@ -134,7 +136,11 @@ class SamOutlines:
         lone = prompt.shorter is None and prompt.box is None
         answers = [_answers(view, prompt) for view in views] if lone else []
         while not draft and (zoom := 2 * views[-1].zoom) <= MOST_ZOOM:
-            best = _best(_scored(answers[-2:], expected), prompt) if lone else prompt.earlier
+            best = (
+                _best(_scored(answers[-2:], expected, self._shape), prompt)
+                if lone
+                else prompt.earlier
+            )
             length = max(*(best.mask.shape if best else ()), *prompt.bounds.shape)
             tile = tile_at(np.array(prompt.anchor), self._shape, zoom)
             small = length * views[-1].zoom < _WANTED_TOKENS * sam.TOKEN
@@ -143,7 +149,7 @@ class SamOutlines:
             views.append(self._view(z, tile, zoom))
             answers += [_answers(views[-1], prompt)] if lone else []
         if lone:
-            return _scored(answers[-2:], expected), views[-1]
+            return _scored(answers[-2:], expected, self._shape), views[-1]
         found = _answers(views[-1], prompt)
         scores = (WEIGHTS[0] * mask.iou + _SINGLE * (mask.output == 0) for mask, _ in found)
         return [*map(Candidate, (region for _, region in found), scores)], views[-1]
@@ -228,11 +234,13 @@ def cues(answers: list[list[tuple[Mask, Region]]]) -> Floats:
 
 
 def _scored(
-    answers: list[list[tuple[Mask, Region]]], expected: Expectation | None
+    answers: list[list[tuple[Mask, Region]]], expected: Expectation | None, shape: tuple[int, ...]
 ) -> list[Candidate]:
     if not (regions := [region for own in answers for _, region in own]):
         return []
     scores = cues(answers) @ WEIGHTS
+    spans = np.array([region.mask.shape for region in regions]) / shape
+    scores -= _EVERYTHING[1] * (spans.min(1) > _EVERYTHING[0])
     if expected is not None:
         scores += expected.scores(regions)
     return [*map(Candidate, regions, scores.tolist())]

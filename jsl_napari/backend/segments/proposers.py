@@ -215,13 +215,13 @@ class SamMasks(Proposer):
 
 PROPOSERS: list[Proposer] = [
     SuppliedMasks(),
-    BeliefComponents(),
     SamMasks(),
+    BeliefComponents(),
     Hierarchies(),
     MinCuts(),
 ]
 """Every source. A segment that several propose counts as the first one's, and `Segments` relies on
-the places of the first two."""
+the places of the first three."""
 
 
 def sources_for(settings: Settings) -> tuple[str, ...]:
@@ -266,8 +266,8 @@ class Segments:
 
     @property
     def believed(self) -> Bools:
-        """(S,) True for those, and for the beliefs' components and parts."""
-        return self.source <= 1
+        """(S,) True for those, for SAM's masks, and for the beliefs' components and parts."""
+        return self.source <= 2
 
     def spans(self) -> list[slice]:
         """The rows of each zone that has any."""

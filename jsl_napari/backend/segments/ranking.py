@@ -17,6 +17,7 @@ from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.threads import in_threads, kernel
 from jsl_napari.backend.numerics.ridge import Regressor
+from jsl_napari.backend.segments.adoption import adopted, adopting
 from jsl_napari.backend.segments.connected import Components
 from jsl_napari.backend.segments.gestalt import Shapes, measure
 from jsl_napari.backend.segments.grain import Grain
@@ -39,8 +40,6 @@ _DUPLICATE = 0.95
 """A segment with this intersection over union with one in the bag adds nothing."""
 _PART_OVERLAP = 0.8
 """About how well a part of the beliefs overlaps its object."""
-_TRUST = 1.15
-"""The factor on the scores of drawn masks, with which a good one beats a part."""
 _PURE = 0.85
 """In a micrograph, a candidate with less `_purity` stays out of the bag."""
 _SUPPLIED = 9
@@ -141,6 +140,9 @@ class BagBuilder:
         masks = {name: [mask.pixels for mask in own] for name, own in drawn.items()}
         if every := [pixels for own in masks.values() for pixels in own]:
             keys = keys_along(np.zeros_like(cells) if keys is None else keys, every)
+        numbers = adopted((mask for own in drawn.values() for mask in own), cells.shape)
+        if numbers.any():
+            beliefs, found = adopting(numbers, beliefs, found, self.things, self.scene)
         ids, graph = superpixels(cells, appearance, beliefs, found, keys, self.block, aspect)
         rows = {name: mask_rows(ids, len(graph), own) for name, own in masks.items()}
         scores = {name: np.array([mask.score for mask in own], "f4") for name, own in drawn.items()}
@@ -206,7 +208,9 @@ def prior_overlap(pool: Pool) -> Floats:
     own = np.repeat(pool.shapes.area, np.diff(shared.indptr))
     overlaps = shared.data / (own + np.bincount(part, graph.area)[shared.indices] - shared.data)
     by_parts = _PART_OVERLAP * np.maximum.reduceat(overlaps, shared.indptr[:-1])
-    return np.maximum(by_parts, _TRUST * _scored_overlap(graph, pool.segments, pool.shapes.area))
+    return np.maximum(
+        by_parts, _PART_OVERLAP * _scored_overlap(graph, pool.segments, pool.shapes.area)
+    )
 
 
 def _purity(pool: Pool) -> Floats:
