@@ -92,6 +92,14 @@ def test_unknown_name_lists_the_bundled_models():
         jsl.load("indoor")
 
 
+def test_a_stored_model_of_volumes_predicts_as_it_did():
+    stored = Path(__file__).parents[1] / "data" / "model-5"
+    model, then = jsl.load(stored.with_suffix(".jsl")), np.load(stored.with_suffix(".npz"))
+    result = model.predict(then["image"], axes="ZYX", spacing=(1, 0.5, 0.5))
+    assert (np.abs(result.probabilities[:, 1] - then["probabilities"]) < 0.02).mean() > 0.99
+    assert result.instances.max() == then["objects"]
+
+
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_model_of_each_version_predicts_as_it_did(version, tmp_path):
     stored = Path(__file__).parents[1] / "data" / f"model-{version}"

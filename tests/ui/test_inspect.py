@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtGui import QTextDocument
-from qtpy.QtWidgets import QAbstractButton, QComboBox, QFileDialog, QLabel
+from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QFileDialog, QLabel
 
 from jsl_napari.project.inspection.figures import SHARES
 from jsl_napari.project.inspection.round_views import SIDE
@@ -37,6 +37,8 @@ def press(user, button):
 
 def assert_fits(user):
     window, inspector = user.dock.window(), user.dock.inspector
+    for _ in range(5):  # A text that has just grown gets its room one parent at a time.
+        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
     assert window.minimumSizeHint().width() <= 1366
     assert window.minimumSizeHint().height() <= 768
     assert user.viewer.canvas.size[1] > 1366 / 2
