@@ -11,6 +11,7 @@ from jsl_napari.api.projects import open_project as open_project
 from jsl_napari.api.training import train as train
 from jsl_napari.api.training import train_files as train_files
 from jsl_napari.backend.core.errors import JslError as JslError
+from jsl_napari.backend.core.object_rules import Range as Range
 from jsl_napari.backend.corrections.edits import Edit as Edit
 from jsl_napari.backend.corrections.edits import ban as ban
 from jsl_napari.backend.corrections.edits import pin as pin

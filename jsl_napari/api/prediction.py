@@ -1,7 +1,7 @@
 """A trained model as programs use it: loading it, labelling with it, and writing its results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -145,7 +145,7 @@ class Model:
         >>> model.rules.min_size, model.roles[model.class_ids[model.class_names.index("sky")]]
         (50.0, 'background')
         """
-        chosen = from_keywords(ObjectRules, asdict(self.rules) | rules)
+        chosen = from_keywords(ObjectRules, vars(self.rules) | rules)
         return Model(replace(self.parameters.with_roles(roles or {}), rules=chosen))
 
     def predict(

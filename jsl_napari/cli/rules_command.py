@@ -50,7 +50,7 @@ class ObjectFlags:
 
     @property
     def _rules(self) -> dict[str, Any]:
-        values = {rule.name: getattr(self, rule.name) for rule in fields(ObjectRules)}
+        values = {rule.name: getattr(self, rule.name, None) for rule in fields(ObjectRules)}
         return {name: value for name, value in values.items() if value is not None}
 
     def applied(self, model: "TrainedModel") -> "TrainedModel":
