@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from jsl_napari.api import *  # noqa: F403
 
 _NAMES = """
-    Edit JslError LargeResult Model Outcome Outliner Place Project Result Settings Stack
-    ban load open_image open_project pin queue read_annotation read_image train train_files
+    Edit JslError LargeResult Model Outcome Outliner Place Project Range Result Settings
+    Stack ban load open_image open_project pin queue read_annotation read_image train train_files
 """
 __all__ = _NAMES.split()
 
