@@ -1,8 +1,8 @@
 """Everything that depends on napari's internals, each with the reason why nothing public serves.
 
-When a new napari breaks the plugin, look here first. Each function acts on one viewer or on one of
-our own layers, and none changes a class or the process. tests/ui/test_napari_compat.py keeps such
-code out of every other module.
+When a new napari breaks the plugin, look here first. What the plugin calls acts on one viewer or
+on one of our own layers, and changes no class and not the process. tests/ui/test_napari_compat.py
+keeps such code out of every other module.
 """
 
 from collections.abc import Callable
@@ -111,6 +111,22 @@ def before_shapes(layer: Layer, take: Callable[[Any, int, bool], bool]) -> None:
             fill(coord, new_label, refresh)
 
     layer.paint_polygon, layer.fill = paint_polygon, fill_region
+
+
+def side_docks(viewer: Any) -> list[Any]:
+    """napari's own docks: the layer controls and the layer list. No public name leads to them."""
+    return [viewer.window._qt_viewer.dockLayerControls, viewer.window._qt_viewer.dockLayerList]
+
+
+def hide_qt5_notice() -> None:
+    """Keep napari from announcing, over the image, that it is going to drop PyQt5.
+
+    Our install pins a napari that has it, so the user has nothing to do about that. This changes
+    the whole process, so only the `jsl` command calls it. napari has no setting for it.
+    """
+    from napari._qt import qt_main_window
+
+    qt_main_window.SHOW_QT_WARNING = False
 
 
 def read_as_napari(path: str) -> Any:

@@ -76,9 +76,9 @@ class Panel(QWidget):
             signal, slot = self._subscriptions.pop()
             signal.disconnect(slot)
 
-    def add_heading(self, text: str) -> None:
-        """Name the controls that follow."""
-        self.column.addWidget(QLabel(f"<b>{text}</b>"))
+    def add_heading(self, text: str, *buttons: QWidget) -> None:
+        """Name the controls that follow, with any `buttons` beside the name."""
+        self.add_row(QLabel(f"<b>{text}</b>"), *buttons, stretch=0)
 
     def add_row(self, *widgets: QWidget, stretch: int | None = None, equal: bool = False) -> None:
         """Add widgets side by side. The one at index `stretch` takes the spare width, or all do."""

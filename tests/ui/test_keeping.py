@@ -77,8 +77,8 @@ def test_work_that_cannot_be_saved_is_offered_or_asked_about(user, scene, tmp_pa
     full.append(folder)
     user.paint("Class 2", (40, 40))
     user.pick(user.dock.project.menu.menu(), "New")
-    assert user.dock.project.recover.isVisible()
-    user.click(user.dock.project.recover)
+    assert user.dock.project.recovery.isVisible()
+    user.click(user.dock.project.recovery.accept)
     user.wait()
     project = user.session.project
     assert project.state.painted == {1, 2}
@@ -110,13 +110,13 @@ def test_a_loss_stays_in_view_until_the_user_does_without(user, scene, tmp_path,
     (path := next(folder.glob("marks/*"))).write_bytes(b"")
     reopen(user, folder)
     user.paint("Class 2", (40, 40))
-    panel = user.dock.project
-    assert panel.loss.isVisible()
-    assert "strokes on cells" in panel.loss.text()
+    panel = user.dock.project.loss
+    assert panel.isVisible()
+    assert "strokes on cells" in panel.text.text()
     monkeypatch.setattr("jsl_napari.ui.docks.project_panel.ask", lambda *_: "Do without")
     user.click(panel.do_without)
     user.wait()
-    assert not panel.loss.isVisible()
+    assert not panel.isVisible()
     assert not read_project(folder).problems
     assert path.exists()
 

@@ -97,6 +97,19 @@ class ClassList:
         """The roles that the user has chosen for any of these class ids."""
         return {c.id: c.role for c in self if c.role and c.id in among}
 
+    def background(self, guessed: Mapping[int, str]) -> int | None:
+        """The id of the one class that all else stands out from, if there is such a class.
+
+        It is called background, or else is alone in having that role. `guessed` has a model's role
+        for each of its ids. Where there are several, as with sky, road and grass, there is none.
+        """
+        roles = {c.id: c.role or guessed[c.id] for c in self if c.id in guessed}
+        called = [c for c in self if c.name.casefold().strip("_") in ("background", "bg")]
+        if called and called[0].role in ("", "background"):
+            return called[0].id
+        ids = [id_ for id_, role in roles.items() if role == "background"]
+        return ids[0] if len(ids) == 1 and "object" in roles.values() else None
+
     def joined(
         self, names: Mapping[int, str], reserved: Collection[int] = (), by_id: bool = True
     ) -> tuple["ClassList", dict[int, int]]:

@@ -57,6 +57,11 @@ def advice(session: Session) -> str:
         return "The labels are out of date. Paint at least two classes to train again."
     if learner.behind and not session.labels.provisional:
         return "The model has not learned your latest corrections. Press Retrain."
+    if project is not session.library.own and project.state.marks and not len(project.history):
+        return (
+            "The model has just learned this sample from its strokes. Paint over a mistake, "
+            "or add your own images."
+        )
     return f"Paint over any mistake with the right class. {remark(session)}".strip()
 
 

@@ -42,7 +42,7 @@ class Session(Status):
     classes_changed = Signal()
     result_changed = Signal()
     cut_changed = Signal()  # The user has scrolled through a volume, or turned it.
-    sent_to = Signal(Picture, object)  # The window is to show this plane, and pixel if any.
+    sent_to = Signal(Picture, object)  # The window is to show this plane, and any pixel or view.
 
     def __init__(self) -> None:
         super().__init__()
@@ -149,6 +149,17 @@ class Session(Status):
         self.project, self.plane = project, plane
         self._open()
         self._follow()
+
+    def resume(self) -> None:
+        """Send the window to where the project was left, or else to its first painted image."""
+        project = self.project
+        last = self.library.autosaves[project].last_view
+        if last and (plane := last.plane_in(project)) and not plane.entry.missing:
+            self.sent_to.emit(plane, last)
+            return
+        found = [picture for picture in project.state.marks if not picture.entry.missing]
+        if first := next(iter([*found, *map(Picture.first, project.entries)]), None):
+            self.sent_to.emit(first, None)
 
     def look(self, view: View) -> None:
         """Note which part of the picture is in view."""

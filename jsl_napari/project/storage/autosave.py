@@ -21,6 +21,7 @@ from jsl_napari.project.jobs import EventQueue
 from jsl_napari.project.status import Status
 from jsl_napari.project.storage.folder import Contents, Folder, NotOurs
 from jsl_napari.project.storage.image_references import look_for
+from jsl_napari.project.storage.last_view import LastView, read_last_view, write_last_view
 from jsl_napari.project.storage.reading import Part, Stored, read_document, read_part, read_project
 from jsl_napari.project.storage.recovery import new_folder, recovery_folder
 
@@ -28,6 +29,8 @@ _RETRY = 2.0
 """Seconds between two tries of a save that fails: a compromise with the load on its disk."""
 _LOOK = 1.0
 """Seconds between two looks for files that have arrived. Each costs a few file accesses."""
+_STILL = 2.0
+"""Seconds for which the view must stay the same before it is written."""
 _COPY = "Your work goes on in an unnamed copy. Use Project > Save as to keep it."
 
 _Newer = tuple[Stored, bytes | None]
@@ -109,6 +112,9 @@ class Autosave:
         """Whether some of the user's work could be written nowhere."""
         self.rescued = False
         """Whether closing left work in the recovery folder that its own folder could not take."""
+        self.last_view: LastView | None = None
+        """Where the user is, or left off."""
+        self._view_written: tuple[LastView, Folder] | None = None
         self._folder, self._recovery = folder, recovery_folder()
         self._spare: Folder | None = None  # In the recovery folder, while `_folder` fails.
         self._spared: Contents | None = None
@@ -141,6 +147,7 @@ class Autosave:
             folder.follow(stored)
         autosave = cls(stored.project, folder)
         autosave.notices += [*stored.notices, *notices]
+        autosave.last_view = read_last_view(stored.folder)
         return autosave
 
     @property
@@ -168,6 +175,12 @@ class Autosave:
         events.post(self._report)
         events.call_later(_LOOK, self._look)
 
+    def note_view(self, view: LastView) -> None:
+        """Note where the user is. That is written once they stay there, and on closing."""
+        if view != self.last_view and self._window is not None:
+            self.last_view = view
+            self._window.events.call_later(_STILL, self._keep_view)
+
     def flush(self) -> Future[None]:
         """Write what has not been written. Afterwards, `at_risk` is up to date."""
         self._last = self._reported(self._thread.submit(self._save))
@@ -186,8 +199,8 @@ class Autosave:
         """
         self.project.changed.disconnect(self._ask)
         if self._window is not None:
-            self._window.events.cancel(self._look)
-            self._window.events.cancel(self._retry)
+            for timer in (self._look, self._retry, self._keep_view):
+                self._window.events.cancel(timer)
             self._window = None
         return self._thread.submit(self._close, discard)
 
@@ -198,6 +211,9 @@ class Autosave:
     def _ask(self) -> None:
         self._latest = Contents.of(self.project)
         self.flush()
+
+    def _keep_view(self) -> None:
+        self._thread.submit(self._write_view)
 
     def _is_edited(self, contents: Contents) -> bool:
         """Whether `contents` has work of the user's that is not in the project's folder."""
@@ -307,6 +323,12 @@ class Autosave:
         self._folder = new_folder()
         self._folder.write(contents.essentials())
 
+    def _write_view(self) -> None:
+        view, folder = self.last_view, self._folder
+        if view and folder and (view, folder) != self._view_written and not folder.changed:
+            write_last_view(view, folder.path)
+            self._view_written = view, folder
+
     def _leave(self, reason: str) -> None:
         """Leave the folder as it is. The next save makes a copy of what this window has."""
         if self._folder is not None:
@@ -329,6 +351,7 @@ class Autosave:
 
     def _note_saved(self, contents: Contents) -> None:
         self._written, self.problem, self.at_risk = contents, None, False
+        self._write_view()
         if self._spare is not None:
             self._spare.delete()
             self._spare = self._spared = None

@@ -1,6 +1,7 @@
 """Labels and Shapes layers, as annotations of an image. They land where napari shows them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from jsl_napari.files.annotations.instance_images import one_blob_each
 from jsl_napari.files.annotations.shapes import from_shapes
 from jsl_napari.files.label_files import stacked
 from jsl_napari.files.lazy import Lazy
+from jsl_napari.project.document.palette import LabelClass
 from jsl_napari.ui.canvas.layer_images import LayerImage, full_resolution, unit_factors
 
 _NAME_COLUMNS = ("class", "name", "label")
@@ -24,8 +26,13 @@ _DIGITS = 9
 """A transform is rounded to these decimals, so that its floating-point noise moves no pixel."""
 
 
-def annotation_of(layer: Layer, source: LayerImage, dims: Dims) -> Callable[[], Annotation]:
-    """A slow call that reads `layer`. Along axes that it lacks, it lies on the plane in view."""
+def annotation_of(
+    layer: Layer, source: LayerImage, dims: Dims, chosen: LabelClass | None = None
+) -> Callable[[], Annotation]:
+    """A slow call that reads `layer`. Along axes that it lacks, it lies on the plane in view.
+
+    Shapes that name no class take the `chosen` one.
+    """
     image = source.layer
     factors = unit_factors(image, dims.units and dims.units[-image.ndim :])
     in_view = np.divide(dims.point[-image.ndim :], factors)
@@ -44,7 +51,9 @@ def annotation_of(layer: Layer, source: LayerImage, dims: Dims) -> Callable[[], 
     *steps, corner = map(in_layer, np.eye(len(own) + 1, len(own)))
     to_layer = np.column_stack([*(step - corner for step in steps), corner]).round(_DIGITS)
     plane = source.picture_at(in_view.tolist()).index
-    return (_shapes if isinstance(layer, Shapes) else _labels)(layer, source, to_layer, plane)
+    if isinstance(layer, Shapes):
+        return _shapes(layer, source, to_layer, plane, chosen)
+    return _labels(layer, source, to_layer, plane)
 
 
 class _Nearest(Lazy):
@@ -95,16 +104,29 @@ def _labels(
 
 
 def _shapes(
-    layer: Shapes, source: LayerImage, to_layer: NDArray, plane: tuple[int, ...]
+    layer: Shapes,
+    source: LayerImage,
+    to_layer: NDArray,
+    plane: tuple[int, ...],
+    chosen: LabelClass | None,
 ) -> Callable[[], Annotation]:
     # The least move from the plane in view, which is none along an axis that the layer lacks.
     to_image, start = np.linalg.pinv(to_layer[:, :-1]), np.array([*plane, 0, 0])
     corner = to_layer @ [*start, 1]
     data = [(start + (shape - corner) @ to_image.T).round(_DIGITS) for shape in layer.data]
-    kinds, names = list(layer.shape_type), _names(layer) or [layer.name] * len(data)
+    kinds, given = list(layer.shape_type), _names(layer) or [""] * len(data)
+    names = [name.strip() or (chosen.title if chosen else "") for name in given]
     zoom = abs(np.linalg.det(to_image[-2:, -2:])) ** 0.5
     widths = np.multiply(layer.edge_width, zoom).tolist()
-    return lambda: from_shapes(data, kinds, names, source.entry.stack, widths)
+
+    def read() -> Annotation:
+        found = from_shapes(data, kinds, names, source.entry.stack, widths)
+        if chosen is None or chosen.name or set(names) != {chosen.title}:
+            return found
+        ids = {id_: chosen.id if id_ else 0 for id_ in found.ids}  # Without a name, it goes by id.
+        return replace(found.renumbered(ids), names={}, numbered=True)
+
+    return read
 
 
 def _names(layer: Layer) -> list[str]:

@@ -105,6 +105,15 @@ class Camera:
             self.viewer.scene.camera.zoom = _FILLED * room.min()
             self._pan_to((self._shape - 1) / 2)
 
+    def show(self, box: Box) -> None:
+        """Fill the canvas with a box, which in a volume is one plane across the `axis`."""
+        corners = self._world(box.start), self._world(box.stop)
+        room = self.viewer.canvas.size / np.ptp(corners, axis=0)[self._shown]
+        self.viewer.scene.camera.zoom = room.min()
+        self.centre_on((np.add(box.start, box.stop) - 1) / 2)
+        if (np.array(box.shape) == self._shape)[self._shown].all():
+            self.fit()
+
     def close_in_on(self, pixel: Sequence[float]) -> None:
         """Zoom in on a pixel, or as near it as fills the canvas with the image."""
         shape = self._shape

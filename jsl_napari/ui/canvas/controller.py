@@ -13,6 +13,7 @@ import numpy as np
 from napari.components import ViewerModel
 from psygnal import Signal
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.state import State
@@ -23,11 +24,12 @@ from jsl_napari.project.session.opener import Opener
 from jsl_napari.project.session.outlining import Outlining
 from jsl_napari.project.session.session import Session
 from jsl_napari.project.session.viewport import View
+from jsl_napari.project.storage.last_view import LastView, named
 from jsl_napari.ui.canvas.camera import Camera
-from jsl_napari.ui.canvas.drawing import Drawing
+from jsl_napari.ui.canvas.drawing import VIEWS, Drawing
 from jsl_napari.ui.canvas.image_sync import ImageSync
 from jsl_napari.ui.canvas.outline_layer import OutlineLayer
-from jsl_napari.ui.canvas.overlays import MARKER, STROKES, Frame, Overlays
+from jsl_napari.ui.canvas.overlays import LABELS, MARKER, STROKES, Frame, Overlays
 from jsl_napari.ui.canvas.saving import Saving
 from jsl_napari.ui.canvas.segment_preview import Preview
 from jsl_napari.ui.canvas.tools import Mouse, Tool, Tools
@@ -77,6 +79,7 @@ class Controller:
         self._saving = Saving(session, self.images, self.overlays)
         guard_layer_removal(self.viewer)
         guard_3d_status(self.viewer)
+        viewer.dims.events.ndisplay.connect(self._note_ndisplay, position="first")
         self._view: View | None = None
         self.in_3d = False
         """Whether napari's 3D view shows a volume, with our layers."""
@@ -112,6 +115,7 @@ class Controller:
         self.images.sync()
         self._look()
         self.tools.sync()
+        self._note_view()
         self.session.events.drain()
         self.ticked.emit()
 
@@ -189,8 +193,44 @@ class Controller:
             starting = project.model is None and not project.state.marks and has_classes
             self.tools.use(Tool.BRUSH if starting else self.tools.current)
 
-    def _go(self, picture: Picture, pixel: Pixel | None) -> None:
-        self.images.choose(picture, partial(self._zoom_to, pixel) if pixel else bool)
+    def _note_ndisplay(self, _: object) -> None:
+        """Before napari redraws in 3D, where it would warn of outlines."""
+        self.overlays.fill_in_3d(self.viewer.dims.ndisplay == 3)
+
+    def _note_view(self) -> None:
+        """Tell the project's autosave where the user is."""
+        session, view, drawing = self.session, self._view, self.drawing
+        plane, autosave = session.plane, session.library.autosaves.get(session.project)
+        if view is None or plane is None or autosave is None or self.images.busy:
+            return
+        if plane.entry in (namesakes := named(session.project, plane.entry.name)):
+            where = namesakes.index(plane.entry), plane.index, view.box.start, view.box.stop
+            overlay = drawing.view.name if drawing.view else ""
+            how = view.axis, overlay, drawing.outlines, self.tools.paint
+            autosave.note_view(LastView(plane.entry.name, *where, *how))
+
+    def _go(self, picture: Picture, place: Pixel | LastView | None) -> None:
+        if isinstance(place, LastView):
+            self.images.choose(picture, partial(self._return_to, place))
+        else:
+            self.images.choose(picture, partial(self._zoom_to, place) if place else bool)
+
+    def _return_to(self, last: LastView, _: object) -> None:
+        """Show what a project's `last` view showed, as far as that still makes sense."""
+        overlays = {role.name: role for role in VIEWS.values() if role}
+        self.drawing.show(overlays.get(last.overlay, LABELS))
+        self.drawing.show_outlines(last.outlines)
+        if self.session.project.classes.by_paint(last.paint):
+            self.tools.paint = last.paint
+            self.tools.use(self.tools.current)
+        camera, picture = self.images.any_camera, self.session.picture
+        if not (camera and picture and camera.axes == len(last.start) == len(last.stop)):
+            return
+        box = Box.between(last.start, last.stop).overlap(all_of(picture.shape))
+        if camera.axes == 3 and last.axis in range(3):
+            camera.turn(last.axis)
+        if camera.facing and box.size:
+            camera.show(box)
 
     def _zoom_to(self, pixel: Pixel, _: object) -> None:
         if (camera := self.images.any_camera) is None or camera.axes != len(pixel):

@@ -37,6 +37,8 @@ VIEWS = {"Show labels": LABELS, "Show objects": OBJECTS, "Show doubt": DOUBT, "I
 """The choices of what to lay over the image, by their titles."""
 RESULTS = {LABELS: "labels", OBJECTS: "instances", DOUBT: "uncertainty"}
 """The attribute of a `Result` that each layer shows."""
+_FAINTER = 0.4
+"""Over objects, whose colours are not those of the classes, strokes keep this much opacity."""
 _DOT_WAIT = 0.2
 """The most seconds that a click's dot waits for its labels, so that one frame draws both."""
 
@@ -53,6 +55,8 @@ class Drawing:
 
     def __init__(self, session: Session, overlays: Overlays) -> None:
         self.view: Role | None = LABELS
+        self.outlines = False
+        """Whether labels and objects are drawn as outlines."""
         self._session, self._overlays, self._editor = session, overlays, Editor(session)
         self._jobs = [JobQueue(session.events, session.complain) for _ in range(3)]
         self._labels, self._pins, self._maps = self._jobs
@@ -107,17 +111,28 @@ class Drawing:
 
     def show(self, view: Role | None) -> None:
         """Turn to one of the `VIEWS`."""
+        strokes = self._overlays.get(STROKES)
+        if strokes is not None and (view == OBJECTS) != (self.view == OBJECTS):
+            strokes.opacity = min(strokes.opacity * _FAINTER ** (1 if view == OBJECTS else -1), 1)
         self.view = view
         self._overlays.work_with([view, *MARKS] if view else [])
         self._draw_result()
 
-    def see_through(self, wanted: bool) -> None:
-        """Leave out the commonest class, which in the 3D view would hide the others; or none."""
+    def show_outlines(self, wanted: bool) -> None:
+        """Draw labels and objects as outlines, which leave the image as it is; or filled."""
+        self.outlines = wanted
+        self._overlays.outline(wanted)
+
+    def see_through(self, in_3d: bool) -> None:
+        """Give no colour to the background or, `in_3d`, to the commonest class: it hides all."""
         ids, counts = np.zeros((2, 0), int)
-        if wanted and (labels := self._overlays.values(LABELS)) is not None:
+        if in_3d and (labels := self._overlays.values(LABELS)) is not None:
             some = labels[*(slice(None, None, size // 16 + 1) for size in labels.shape)]
             ids, counts = np.unique(some[some != LABELS.empty], return_counts=True)
-        self._overlays.leave_out(int(ids[counts.argmax()]) if len(ids) > 1 else None)
+        project = self._session.project
+        guessed = project.model.roles if project.model else {}
+        clear = int(ids[counts.argmax()]) if len(ids) > 1 else project.classes.background(guessed)
+        self._overlays.leave_out(clear)
 
     def prepare(self, pins: bool) -> None:
         """Add any layer that a tool needs and that is not there, since that is slow."""
@@ -274,6 +289,7 @@ class Drawing:
         if old is None or resized:
             layer.brush_size = brush
         if old is None:
+            layer.opacity *= _FAINTER if self.view == OBJECTS else 1
             before_shapes(layer, partial(self._take_shape, layer))
             layer.events.paint.connect(self._take_painting)
             layer.events.labels_update.connect(self._take_announced)

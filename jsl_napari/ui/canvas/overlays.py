@@ -82,12 +82,14 @@ def _ring(data: NDArray) -> Layer:
     return Points(data, ndim=data.shape[-1], **look)
 
 
-LABELS = Role("Labels", lambda data: Labels(data, opacity=0.5), 20, "ids")
-OBJECTS = Role("Objects", lambda data: Labels(data, opacity=0.6), 20)
+LABELS = Role("Labels", lambda data: Labels(data, opacity=_FILLED[LABELS]), 20, "ids")
+OBJECTS = Role("Objects", lambda data: Labels(data, opacity=_FILLED[OBJECTS]), 20)
+_FILLED: dict[Role, float] = {LABELS: 0.45, OBJECTS: 0.6}
+"""The opacity of the layers that can be drawn as outlines, when they are not."""
 DOUBT = Role("Uncertainty", _doubt, 30)
 PREVIEW = Role("Segment preview", _preview, 70)
 PINS = Role("Pins", lambda data: Labels(data, opacity=1.0), 80, "paints")
-STROKES = Role("Strokes", lambda data: Labels(data, opacity=1.0), 90, "paints")
+STROKES = Role("Strokes", lambda data: Labels(data, opacity=0.6), 90, "paints")
 OUTLINE = Role("Outline", _outline, 85)
 MARKER = Role("Marker", _ring, 95)
 MARKS = STROKES, PINS
@@ -189,6 +191,7 @@ class Overlays:
         self._placement: Placement = {}
         self._classes = ClassList()
         self._left_out: int | None = None
+        self._outlines = self._in_3d = False
         self._working: Collection[Role] = (LABELS, *MARKS)
         self._only: Collection[Role] | None = None
 
@@ -320,6 +323,17 @@ class Overlays:
             self._left_out = class_id
             self.colour(self._classes)
 
+    def outline(self, wanted: bool) -> None:
+        """Draw labels and objects as outlines, or filled."""
+        self._outlines = wanted
+        for role, layer in self._present().items():
+            self._style(role, layer)
+
+    def fill_in_3d(self, in_3d: bool) -> None:
+        """Say whether napari shows 3D, in which it draws no outlines."""
+        self._in_3d = in_3d
+        self.outline(self._outlines)
+
     def raise_over(self, images: Sequence[Layer]) -> None:
         """Bring our layers above `images`. The user's own stay in their order."""
         ours = [self._list.index(own) for own in self._present().values() if own in self._list]
@@ -343,6 +357,7 @@ class Overlays:
         layer.name = role.name
         self._place(role, layer)
         self._colour(role, layer)
+        self._style(role, layer)
         self.made.emit(role, layer)
         self.queue.add(layer)
         return layer
@@ -371,6 +386,12 @@ class Overlays:
             now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
             if not np.array_equal(now, value):
                 setattr(layer, name, value)
+
+    def _style(self, role: Role, layer: Layer) -> None:
+        """A layer is touched only if it is to change, so that the user's own opacity lasts."""
+        outlined = self._outlines and not self._in_3d
+        if role in _FILLED and outlined != bool(layer.contour):
+            layer.contour, layer.opacity = int(outlined), 1 if outlined else _FILLED[role]
 
     def _colour(self, role: Role, layer: Layer) -> None:
         if role.colours is not None:

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
     from jsl_napari.ui.docks.main_dock import MainDock
 
+_WIDE = 1600
+"""On a narrower screen, napari's layer controls stay away until a layer is clicked."""
+_ELBOW_ROOM = 16
+"""Screen pixels that the dock gets beyond the least that it needs."""
+
 
 def launch(
     paths: Sequence[Path],
@@ -42,10 +47,36 @@ def launch(
 
     import napari
 
+    open_in(new_window(), paths, model, axes, channels)
+    napari.run()
+
+
+def new_window() -> "napari.Viewer":
+    """A viewer with the dock, which fills the screen and gives most of it to the image.
+
+    This changes the whole process, so it is never for a plugin's.
+    """
+    import napari
+    from qtpy.QtCore import Qt
+    from qtpy.QtWidgets import QAbstractItemView
+
+    from jsl_napari.ui.docks.main_dock import open_dock
+    from jsl_napari.ui.napari_compat import hide_qt5_notice, side_docks
+
+    hide_qt5_notice()
     viewer = napari.Viewer(title="jsl-napari")
     _tune_interpreter()
-    open_in(viewer, paths, model, axes, channels)
-    napari.run()
+    dock = open_dock(viewer).parent()
+    window, (controls, layers) = dock.window(), side_docks(viewer)
+    window.setGeometry(window.screen().availableGeometry())  # In case nothing maximises it.
+    window.showMaximized()
+    if window.width() < _WIDE:  # They come back below the list, so that it stays under the mouse.
+        window.splitDockWidget(layers, controls, Qt.Orientation.Vertical)
+        controls.hide()
+        layers.findChild(QAbstractItemView).clicked.connect(controls.show)
+    widths = [dock.minimumSizeHint().width() + _ELBOW_ROOM, 1]
+    window.resizeDocks([dock, layers], widths, Qt.Orientation.Horizontal)
+    return viewer
 
 
 def open_in(
@@ -66,7 +97,7 @@ def open_in(
     if images:
         opener.add_images(images, axes, channels or ())
     if not paths:
-        viewer.open_sample("jsl-napari", "outdoor")
+        viewer.open_sample("jsl-napari", "cells")
         dock.controller.tick()
     if model or model_file:
         opener.load_model(model or model_file)

@@ -40,9 +40,8 @@ class ClassPanel(Panel):
             "Rename, recolour, merge or delete it, or say if it is counted",
             self._fill,
         )
-        self.add_heading("Classes")
+        self.add_heading("Classes", self.add, self.edit)
         self.column.addWidget(self.list, 1)
-        self.add_row(self.add, self.edit)
         self.shortcut("Q", lambda: self._step(1))
         self.shortcut("Shift+Q", lambda: self._step(-1))
         self.listen(self.session.classes_changed, self._show_classes)

@@ -1,15 +1,14 @@
 """The offer to download DINOv2, which stands in the dock until the user answers it."""
 
 from jsl_napari.ui.canvas.controller import Controller
-from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.controls import button, paragraph
-from jsl_napari.ui.panel import Panel
+from jsl_napari.ui.docks.notices import Question
 
-_TEXT = "DINOv2, a pretrained network, labels most images more accurately. It takes 88 MB."
+_TEXT = "DINOv2, a pretrained network of 88 MB, labels most images better."
 _LATER = "You can change this under Model > Use DINOv2 in new projects."
 
 
-class Dinov2Offer(Panel):
+class Dinov2Offer(Question):
     """One sentence and two buttons. It is hidden unless a new project could use DINOv2."""
 
     def __init__(self, controller: Controller) -> None:
@@ -21,20 +20,8 @@ class Dinov2Offer(Panel):
         self.decline = button("No thanks", tip, lambda: choice.answer(False))
         self.column.addWidget(paragraph(_TEXT))
         self.add_row(self.accept, self.decline, equal=True)
-        self._held = False
-        self.hide()
-        self.listen(choice.changed, self._show_state)
-        self.listen(controller.tools.changed, self._show_state)
-
-    def hold(self, held: bool) -> None:
-        """Wait while the dock asks something else: a small screen has room for one question."""
-        self._held = held
-        self._show_state()
+        self.listen(choice.changed, lambda: self.want(choice.offered))
 
     def _accept(self) -> None:
         self.session.dinov2.answer(True)
         self.session.learner.go_on()
-
-    def _show_state(self) -> None:
-        crowded = self._held or self.controller.tools.current is Tool.SEGMENT
-        self.setVisible(self.session.dinov2.offered and not crowded)

@@ -20,6 +20,7 @@ from qtpy.QtWidgets import (
 
 from jsl_napari.files.annotations.pairing import SUFFIXES, read_annotation
 from jsl_napari.files.images import opening
+from jsl_napari.files.ordering import natural_key
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.session.editor import Annotations, annotations_in, import_annotations
@@ -27,6 +28,7 @@ from jsl_napari.ui.canvas.annotation_layers import annotation_of
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import CAUTION, add_action, ask, button, menu_button, tooltip
 from jsl_napari.ui.docks.channels_dialog import edit_image
+from jsl_napari.ui.docks.notices import Question
 from jsl_napari.ui.panel import Panel
 
 _ANNOTATION_FILES = f"Annotations ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
@@ -66,9 +68,11 @@ class ImagesPanel(Panel):
         self.add = button("Add images…", "Add image files to the project", self._add_files)
         self.find = button("Find it…", "Say where the missing image is now", self._find)
         self.more = menu_button("Manage", "Folders, channels, imports and more", self._fill)
-        self.add_heading("Images")
+        self.add_heading("Images", self.add, self.more)
         self.column.addWidget(self.list, 1)
-        self.add_row(self.add, self.find, self.more)
+        self.missing = Question(controller)
+        """Holds `find`, for the dock to show among its notices."""
+        self.missing.add_row(self.find)
         self.shortcut("PgUp", lambda: self._step(-1))
         self.shortcut("PgDown", lambda: self._step(1))
         self._entries: list[Entry] = []
@@ -87,6 +91,7 @@ class ImagesPanel(Panel):
         entries, shown = self.session.library.entries, self.controller.images.chosen
         if not self._stale and len(entries) == len(self._entries) and shown is self._shown:
             return
+        entries = dict(sorted(entries.items(), key=lambda pair: natural_key(pair[0].name)))
         self._stale, self._entries, self._shown = False, list(entries), shown
         names = shortened([entry.name for entry in entries])
         states = (state_of(e, own, e in self.session.unfamiliar) for e, own in entries.items())
@@ -109,7 +114,7 @@ class ImagesPanel(Panel):
         current = self.list.topLevelItem(self._entries.index(shown)) if shown in entries else None
         if current is not self.list.currentItem():
             self.list.setCurrentItem(current)
-        self.find.setVisible(shown is not None and shown.missing)
+        self.missing.want(shown is not None and shown.missing)
 
     def _choose(self, item: QTreeWidgetItem) -> None:
         self._go(self._entries[self.list.indexOfTopLevelItem(item)])
@@ -201,7 +206,7 @@ def _add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
 
     def from_layer(layer: Layer) -> None:
         if (source := controller.images.current) is not None:
-            read = annotation_of(layer, source, controller.viewer.dims)
+            read = annotation_of(layer, source, controller.viewer.dims, controller.tools.chosen)
             take(lambda: {entry: read()})
 
     this, every = (menu.addMenu(f"Import annotations of {x}") for x in ("this image", "all images"))

@@ -20,6 +20,7 @@ from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.docks.class_panel import ClassPanel
 from jsl_napari.ui.docks.dinov2_offer import Dinov2Offer
 from jsl_napari.ui.docks.images_panel import ImagesPanel
+from jsl_napari.ui.docks.notices import Notices
 from jsl_napari.ui.docks.outline_panel import OutlinePanel
 from jsl_napari.ui.docks.project_panel import ProjectPanel
 from jsl_napari.ui.docks.results_panel import ResultsPanel
@@ -36,7 +37,7 @@ _TITLE = "Label images (JSL)"  # As napari names the dock when its menu opens it
 
 
 class MainDock(Panel):
-    """In the order of the work: project, images, classes, tools, training, results."""
+    """In the order of the work: project, images, classes, tools, training, results, status."""
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(controller_of(napari_viewer))
@@ -50,20 +51,28 @@ class MainDock(Panel):
         self.offer, self.why = Dinov2Offer(controller), self.results.why
         self.volume, self.outline = VolumePanel(controller), OutlinePanel(controller)
         self.inspector: Inspector | None = None
+        questions = (
+            self.outline,
+            self.images.missing,
+            self.volume.z_step,
+            self.project.loss,
+            self.project.recovery,
+            self.offer,
+        )
         self.column.setContentsMargins(6, 6, 6, 4)
-        self.column.setSpacing(8)
+        self.column.setSpacing(6)
         for widget in (
             self.project,
             self.images,
             self.volume,
             self.classes,
             self.tools,
-            self.outline,
             self.training,
             self.results,
-            self.offer,
+            self.training.bar,
+            Notices(self.training.status, questions),
         ):
-            self.column.addWidget(widget, {self.images: 4, self.classes: 5}.get(widget, 0))
+            self.column.addWidget(widget, {self.images: 4, self.classes: 6}.get(widget, 0))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setStyleSheet("QPushButton:checked { border: 1px solid #56b4e9 }")
         for widget in self.findChildren(QWidget):  # Space and [ ] are to reach the canvas.
@@ -71,7 +80,6 @@ class MainDock(Panel):
                 widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.classes.picked.connect(self._show_class)
         self.images.z_step_wanted.connect(self.volume.z_step.ask)
-        self.volume.z_step.asking.connect(self.offer.hold)
         self.why.toggled.connect(self._set_inspecting)
         self._ticks, self._drains = QTimer(self), QTimer(self)
         self._ticks.timeout.connect(self._tick)

@@ -6,13 +6,13 @@ from qtpy.QtWidgets import QShortcut
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.controls import button, paragraph
-from jsl_napari.ui.panel import Panel
+from jsl_napari.ui.docks.notices import Question
 
-_OFFER = "SAM, a pretrained network, outlines most objects far better. It takes 156 MB."
+_OFFER = "SAM, a pretrained network of 156 MB, outlines most objects far better."
 _LATER = "You can change this under Model > Use SAM for Segment."
 
 
-class OutlinePanel(Panel):
+class OutlinePanel(Question):
     """It is hidden unless Segment is in hand. Until the user has answered, it offers SAM."""
 
     def __init__(self, controller: Controller) -> None:
@@ -36,13 +36,12 @@ class OutlinePanel(Panel):
             key.activated.connect(widget.click)
         for signal in (controller.tools.changed, outlining.changed, controller.ticked):
             self.listen(signal, self._show_state)
-        self.hide()
 
     def _show_state(self) -> None:
         outlining, held = self.controller.outlining, self.controller.tools.current is Tool.SEGMENT
         outline = outlining.outline
         offering = outlining.sam.offered and outline is None
-        self.setVisible(held)
+        self.want(held)
         if not held:
             return
         for key in self._keys:

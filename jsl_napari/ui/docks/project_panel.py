@@ -22,6 +22,7 @@ from jsl_napari.ui.controls import (
     tooltip,
     wrappable,
 )
+from jsl_napari.ui.docks.notices import Question
 from jsl_napari.ui.panel import Panel
 
 _PROBLEMS_LISTED = 5
@@ -31,7 +32,7 @@ _DO_WITHOUT_NOTE = "If you do without, the project no longer looks for them. No 
 
 
 class ProjectPanel(Panel):
-    """Says where the work is kept, offers to recover unnamed work, and lists unreadable files."""
+    """Says where the work is kept. The dock shows its `recovery` and `loss` among the notices."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -41,25 +42,8 @@ class ProjectPanel(Panel):
         self.name.setTextFormat(Qt.TextFormat.PlainText)
         self.name.setElideMode(Qt.TextElideMode.ElideMiddle)
         self.add_row(self.menu, self.name, stretch=1)
-        self.offer = paragraph()
-        self.recover = button(
-            "Recover", "Go on with that work", lambda: self._recover(self._unnamed[0])
-        )
-        self._later = button("Not now", "It stays under Project > Recover", self._offer)
-        self.column.addWidget(self.offer)
-        self.add_row(self.recover, self._later)
-        self.loss = paragraph()
-        self.do_without = button("Do without…", "Stop waiting for these files", self._do_without)
-        self.column.addWidget(self.loss)
-        self.add_row(self.do_without)
-        self._unnamed: list[Unnamed] = []
-        self._unread: list[Unread] | None = None
-        self._offer()
-        self._look_for_work()
-        self._show_loss()
+        self.recovery, self.loss = RecoveryOffer(controller), LossNotice(controller)
         self.listen(controller.ticked, self._show_state)
-        self.listen(self.session.changed, self._show_loss)
-        self.listen(self.session.library.rescued, self._look_for_work)
 
     def showEvent(self, event: QEvent) -> None:
         window = self.window()
@@ -67,55 +51,17 @@ class ProjectPanel(Panel):
         if isinstance(window, QMainWindow) and window.findChild(CloseGuard) is None:
             CloseGuard(window, self.session.library)
 
-    def _look_for_work(self) -> None:
-        self.fetch(left_behind, self._offer)
-
-    def _show_loss(self) -> None:
-        """Unlike a message, this stays for as long as a part of the project cannot be read."""
-        if (unread := self.session.project.unread) == self._unread:
-            return
-        self._unread = unread
-        if unread:
-            more = f" and {counted(len(unread) - 1, 'more file')}" * (len(unread) > 1)
-            text = f"{unread[0].title}{more} cannot be read. {_SYNCING_NOTE}"
-            self.loss.setText(wrappable(text))
-            self.loss.setToolTip(
-                "".join(tooltip(part.problem) for part in unread[:_PROBLEMS_LISTED])
-            )
-        for widget in (self.loss, self.do_without):
-            widget.setVisible(bool(unread))
-
-    def _do_without(self) -> None:
-        project = self.session.project
-        unread = project.unread
-        question = "\n\n".join(
-            [*(part.problem for part in unread[:_PROBLEMS_LISTED]), _DO_WITHOUT_NOTE]
-        )
-        if ask(self, "Files that cannot be read", question, "Wait", "Do without") != "Wait":
-            self.session.say("")
-            project.do_without(unread)
-
-    def _offer(self, unnamed: list[Unnamed] | None = None) -> None:
-        """Offer to recover the first of the `unnamed` projects. Without any, hide the offer."""
-        self._unnamed = unnamed or []
-        if unnamed:
-            self.offer.setText(wrappable(f"You left work without a name: {unnamed[0].title}"))
-        for widget in (self.offer, self.recover, self._later):
-            widget.setVisible(bool(unnamed))
-
     def _show_state(self) -> None:
         project = self.session.project
         if (autosave := self.session.library.autosaves.get(project)) is None:
             return
-        path, begun = autosave.path, len(project.history) > 0
+        path = autosave.path
         state = "NOT saved" if autosave.problem else "saved" if autosave.kept else ""
         text = ", ".join(filter(None, [path.name if path else "No name yet", state]))
         if text != self.name.text():
             self.name.setText(text)
             where = f"in {path}" if path else "even before the project has a name"
             self.name.setToolTip(tooltip(f"Each change is saved at once, {where}."))
-        if self._unnamed and begun:
-            self._offer()
 
     def _fill(self, menu: QMenu) -> None:
         add_action(menu, "New", self.controller.opener.new_project)
@@ -123,7 +69,7 @@ class ProjectPanel(Panel):
         add_action(menu, "Save as…", self._save_as, tip="Name the project, or copy it")
         if unnamed := left_behind():
             menu.addSeparator()
-            for title, action in (("Recover", self._recover), ("Discard", self._discard)):
+            for title, action in (("Recover", self.recovery.recover), ("Discard", self._discard)):
                 submenu = menu.addMenu(f"{title} unnamed work")
                 for work in unnamed:
                     add_action(submenu, work.title, partial(action, work))
@@ -136,15 +82,81 @@ class ProjectPanel(Panel):
         if path := choose_project_folder(self, self.session.project):
             self.controller.opener.save_as(path)
 
-    def _recover(self, work: Unnamed) -> None:
-        self._offer()
-        self.controller.opener.open_project(work.folder)
-
     def _discard(self, work: Unnamed) -> None:
         question = f"Delete the strokes on {work.title}? This cannot be undone."
         if ask(self, "Discard unnamed work", question, "Keep", "Delete") == "Delete":
-            self._offer()
+            self.recovery.want(False)
             self.session.with_file("Deleting", lambda: Folder(work.folder).delete(), bool)
+
+
+class RecoveryOffer(Question):
+    """Offers the latest work that was left without a name, until the user begins other work."""
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.text = paragraph()
+        self.accept = button("Recover", "Go on with that work", lambda: self.recover(self._left[0]))
+        later = button("Not now", "It stays under Project > Recover", lambda: self.want(False))
+        self.column.addWidget(self.text)
+        self.add_row(self.accept, later, equal=True)
+        self._left: list[Unnamed] = []
+        self._look()
+        self.listen(self.session.library.rescued, self._look)
+        self.listen(self.session.changed, self._give_way)
+
+    def recover(self, work: Unnamed) -> None:
+        """Open some of that work."""
+        self.want(False)
+        self.controller.opener.open_project(work.folder)
+
+    def _look(self) -> None:
+        self.fetch(left_behind, self._offer)
+
+    def _offer(self, left: list[Unnamed]) -> None:
+        self._left = left
+        if left:
+            self.text.setText(wrappable(f"You left work without a name: {left[0].title}"))
+        self.want(bool(left))
+        self._give_way()
+
+    def _give_way(self) -> None:
+        if len(self.session.project.history):
+            self.want(False)
+
+
+class LossNotice(Question):
+    """Unlike a message, this stays for as long as a part of the project cannot be read."""
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.text = paragraph()
+        self.do_without = button("Do without…", "Stop waiting for these files", self._do_without)
+        self.column.addWidget(self.text)
+        self.add_row(self.do_without)
+        self._unread: list[Unread] | None = None
+        self._show_state()
+        self.listen(self.session.changed, self._show_state)
+
+    def _show_state(self) -> None:
+        if (unread := self.session.project.unread) == self._unread:
+            return
+        self._unread = unread
+        if unread:
+            more = f" and {counted(len(unread) - 1, 'more file')}" * (len(unread) > 1)
+            self.text.setText(wrappable(f"{unread[0].title}{more} cannot be read. {_SYNCING_NOTE}"))
+            problems = (tooltip(part.problem) for part in unread[:_PROBLEMS_LISTED])
+            self.text.setToolTip("".join(problems))
+        self.want(bool(unread))
+
+    def _do_without(self) -> None:
+        project = self.session.project
+        unread = project.unread
+        question = "\n\n".join(
+            [*(part.problem for part in unread[:_PROBLEMS_LISTED]), _DO_WITHOUT_NOTE]
+        )
+        if ask(self, "Files that cannot be read", question, "Wait", "Do without") != "Wait":
+            self.session.say("")
+            project.do_without(unread)
 
 
 class CloseGuard(QObject):

@@ -67,7 +67,10 @@ _PROBLEM_COLOUR = "#d55e00"
 
 
 class TrainingPanel(Panel):
-    """The training controls and the status line, which follow the session on every tick."""
+    """The training controls, which follow the session on every tick.
+
+    So do `bar` and `status`, which the dock puts at its foot.
+    """
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -88,8 +91,6 @@ class TrainingPanel(Panel):
         policy.setRetainSizeWhenHidden(True)  # The controls below must not jump at each stroke.
         self.bar.setSizePolicy(policy)
         self.status = paragraph()
-        self.column.addWidget(self.bar)
-        self.column.addWidget(self.status)
         self._idle_at = self._quiet_until = 0.0
         self._shown: object = None
         self.listen(controller.ticked, self._show_state)
@@ -112,7 +113,7 @@ class TrainingPanel(Panel):
         if session.labels.unfinished and not (session.learner.behind and session.learner.can_learn):
             title = "Label"  # Labelling was stopped, and there is nothing new to learn.
         title = "Stop" if session.can_stop else title
-        shown = text, edge, doing, title, session.picture, self.width()
+        shown = text, edge, doing, title, session.picture
         if shown == self._shown:
             return
         self._shown = shown
@@ -125,18 +126,11 @@ class TrainingPanel(Panel):
         self._write(text, edge)
 
     def _write(self, text: str, edge: str) -> None:
-        """Show the status, with a bar of the colour `edge` beside it unless that is empty.
-
-        The label is at least four lines high, since a change of height moves every button above it.
-        """
+        """Show the status, with a bar of the colour `edge` beside it unless that is empty."""
         label, style = self.status, f"border-left: 3px solid {edge}; padding-left: 3px" * bool(edge)
         if style != label.styleSheet():
             label.setStyleSheet(style)
-        label.setMinimumHeight(0)
-        label.setText("\n".join("...."))
-        four_lines = label.heightForWidth(self.width())
         label.setText(wrappable(text))
-        label.setFixedHeight(max(label.heightForWidth(self.width()), four_lines))
 
     def _idle_status(self) -> str:
         """What the status line says while no work is under way."""

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from weakref import WeakSet
 
-from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QLineEdit
 
 from jsl_napari.backend.core.errors import JslError
@@ -14,6 +13,7 @@ from jsl_napari.project.session.viewport import is_shown_whole
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import STROKES
 from jsl_napari.ui.controls import ask, button, chooser, paragraph, tooltip
+from jsl_napari.ui.docks.notices import Question
 from jsl_napari.ui.panel import Panel
 
 _SIDES = {"From above": 0, "From the front": 1, "From the side": 2, "3D view": None}
@@ -41,7 +41,6 @@ class VolumePanel(Panel):
         self.shortcut("V", lambda: self._turn((self.side.currentIndex() + 1) % self._sides))
         self.z_step = ZStepQuestion(controller)
         self.add_row(self.in_3d, self.side, self.ball, stretch=1)
-        self.column.addWidget(self.z_step)
         self.hide()
         self.listen(controller.ticked, self._show_state)
 
@@ -89,10 +88,8 @@ class VolumePanel(Panel):
             strokes.n_edit_dimensions = 3 if ball else 2
 
 
-class ZStepQuestion(Panel):
+class ZStepQuestion(Question):
     """Asks how far apart the planes of a stack are, if it does not say. Nothing waits for that."""
-
-    asking = Signal(bool)
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -105,7 +102,6 @@ class ZStepQuestion(Panel):
         self.add_row(self.text, self.set, self.later, stretch=0)
         self._asked: Entry | None = None
         self._unwanted: WeakSet[Entry] = WeakSet()
-        self.hide()
         self.listen(self.session.changed, self._show_state)
 
     def ask(self) -> None:
@@ -125,8 +121,7 @@ class ZStepQuestion(Panel):
         if entry is not None and entry.stack.has_depth and not entry.missing:
             lacking = in_3d and entry.stack.scale.aspect is None and entry not in self._unwanted
             wanted = lacking or entry is self._asked
-        self.asking.emit(wanted)
-        self.setVisible(wanted)
+        self.want(wanted)
         sized = entry is not None and entry.stack.spacing is not None
         self.question.setText(f"How {'far' if sized else 'many pixels'} apart are the planes?")
         self.text.setPlaceholderText("such as 2 µm" if sized else "such as 3.5")
