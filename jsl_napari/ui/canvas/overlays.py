@@ -4,9 +4,10 @@ napari takes several frames to add or remove a layer. So each is made once, afte
 data changes, and layers come and go one at a time through a `LayerQueue`.
 """
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from napari.components import LayerList
@@ -34,6 +35,8 @@ class Role:
     make: Callable[[NDArray], Layer]
     level: int
     colours: Literal["ids", "paints"] | None = None
+    stage: bool = False
+    """Whether it shows a stage of the model. `StageLayers` then hides, empties and saves it."""
 
     @property
     def empty(self) -> int:
@@ -88,6 +91,7 @@ _FILLED: dict[Role, float] = {LABELS: 0.45, OBJECTS: 0.6}
 """The opacity of the layers that can be drawn as outlines, when they are not."""
 DOUBT = Role("Uncertainty", _doubt, 30)
 PREVIEW = Role("Segment preview", _preview, 70)
+SELECTED = Role("Selected object", _preview, 72)
 PINS = Role("Pins", lambda data: Labels(data, opacity=1.0), 80, "paints")
 STROKES = Role("Strokes", lambda data: Labels(data, opacity=0.6), 90, "paints")
 OUTLINE = Role("Outline", _outline, 85)
@@ -153,6 +157,14 @@ def refill(layer: Layer, data: NDArray, dtype: np.dtype) -> None:
         layer.visible = False
 
 
+class Axis(NamedTuple):
+    """An axis of a layer in front of the picture's, in the world's coordinates."""
+
+    step: float
+    start: float
+    unit: Any
+
+
 @dataclass(frozen=True)
 class Frame:
     """Where a layer's data begins in the image, and how many pixels one of its steps covers.
@@ -162,6 +174,8 @@ class Frame:
 
     start: tuple[int, ...] = (0, 0)
     step: int | tuple[int, ...] = 1
+    lead: tuple[Axis, ...] = ()
+    """Further axes, in front. Data with any is lazy, and has all the layer's axes already."""
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -172,6 +186,21 @@ class Frame:
 def _spread(coordinates: Any, between: tuple[int, ...], value: int) -> NDArray:
     """(..., 3) coordinates, with `value` along the further axes between Z and Y."""
     return np.insert(coordinates, [1] * len(between), value, axis=-1)
+
+
+def _with_lead(own: dict[str, Any], lead: Sequence[Axis]) -> dict[str, Any]:
+    """The properties that place a layer, for one with further axes in front."""
+    (steps, starts, units), more = zip(*lead, strict=True), len(lead)
+    rotate, affine = (np.eye(more + len(own[name])) for name in ("rotate", "affine"))
+    rotate[more:, more:], affine[more:, more:] = own["rotate"], own["affine"]
+    return {
+        "scale": np.r_[steps, own["scale"]],
+        "translate": np.r_[starts, own["translate"]],
+        "rotate": rotate,
+        "shear": np.pad(own["shear"], (math.comb(len(rotate), 2) - len(own["shear"]), 0)),
+        "affine": affine,
+        "units": (*units, *own["units"]),
+    }
 
 
 class Overlays:
@@ -211,17 +240,20 @@ class Overlays:
         It is a map, or else points or vectors, with as many axes or coordinates as the frame.
         """
         frame, old = frame or self.result_frame, self._frames.get(role)
-        if old is not None and len(old.start) != len(frame.start):
+        if old and (len(old.start), len(old.lead)) != (len(frame.start), len(frame.lead)):
             self.remove([role])
         self._frames[role] = frame
-        dtype = role.dtype_for(data)
-        if between := self._between(frame):
+        dtype = data.dtype if frame.lead else role.dtype_for(data)
+        if not frame.lead and (between := self._between(frame)):
             raster = isinstance(self.get(role) or role.make(data), Image | Labels)
             data = np.expand_dims(data, between) if raster else _spread(data, between, 0)
         if (layer := self.get(role)) is None:
-            layer = self._add(role, data.astype(dtype))
+            layer = self._add(role, data if frame.lead else data.astype(dtype))
         else:
-            refill(layer, data, dtype)
+            if frame.lead:
+                layer.data = data
+            else:
+                refill(layer, data, dtype)
             if frame != old:
                 self._place(role, layer)
         for name, value in properties.items():
@@ -268,7 +300,8 @@ class Overlays:
         """Empty every layer but these, for an image of `shape`. Those with other axes all go."""
         self.remove([role for role, own in self._frames.items() if len(own.start) != len(shape)])
         for role in self._present().keys() - set(keep):
-            self.clear(role, shape)
+            if not role.stage:
+                self.clear(role, shape)
 
     def remove(self, roles: Collection[Role] | None = None) -> None:
         """Take some layers out of the viewer, or all."""
@@ -280,7 +313,8 @@ class Overlays:
         """Show these roles and hide the others; or, given None, return to the working view."""
         self._only = roles
         for role, layer in self._present().items():
-            if layer.visible != self._is_shown(role) and layer not in self.queue.coming:
+            wrong = layer.visible != self._is_shown(role) and not role.stage
+            if wrong and layer not in self.queue.coming:
                 layer.visible = not layer.visible
 
     def suspend(self, suspended: bool) -> None:
@@ -302,8 +336,9 @@ class Overlays:
         old, self._placement = self._placement, placement
         misfits = {}
         for role, layer in self._present().items():
-            axes = len(self._frames[role].start)
-            if (own := placement.get(axes)) is None or len(own["scale"]) != layer.ndim:
+            axes, lead = len(self._frames[role].start), len(self._frames[role].lead)
+            own, askew = placement.get(axes), lead and layer.units[-len(units) :] != tuple(units)
+            if own is None or askew or len(own["scale"]) != layer.ndim - lead:
                 misfits[role] = layer
             elif not all(np.array_equal(value, old[axes][name]) for name, value in own.items()):
                 self._place(role, layer)
@@ -346,7 +381,7 @@ class Overlays:
 
     def _is_shown(self, role: Role) -> bool:
         shown = self._working if self._only is None else self._only
-        return role in (*shown, PREVIEW, OUTLINE, MARKER) and not self.suspended
+        return role in (*shown, PREVIEW, SELECTED, OUTLINE, MARKER) and not self.suspended
 
     def _show_arrived(self, layer: Layer) -> None:
         role = next(role for role, own in self._layers.items() if own is layer)
@@ -379,7 +414,9 @@ class Overlays:
             own["scale"], own["translate"], rotate=own["rotate"], shear=own["shear"]
         )
         own["translate"] = to_world(start + (steps - 1) / 2)
-        scale, units = own.pop("scale") * steps, own.pop("units")
+        own["scale"] = own["scale"] * steps
+        own = _with_lead(own, frame.lead) if frame.lead else own
+        scale, units = own.pop("scale"), own.pop("units")
         if not np.array_equal(layer.scale, scale) or layer.units != units:
             set_scale(layer, scale, units)
         for name, value in own.items():

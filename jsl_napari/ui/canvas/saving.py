@@ -34,7 +34,7 @@ class Saving:
         overlays.made.connect(self._on_made)
 
     def _on_made(self, role: Role, layer: Layer) -> None:
-        if isinstance(layer, Image | Labels):
+        if isinstance(layer, Image | Labels) and not role.stage:
             before_saving(layer, partial(self._whole, role))
 
     def _whole(self, role: Role, contents: LayerData) -> LayerData:

@@ -206,7 +206,8 @@ def _add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
 
     def from_layer(layer: Layer) -> None:
         if (source := controller.images.current) is not None:
-            read = annotation_of(layer, source, controller.viewer.dims, controller.tools.chosen)
+            chosen = panel.session.project.classes.by_name(layer.name) or controller.tools.chosen
+            read = annotation_of(layer, source, controller.viewer.dims, chosen)
             take(lambda: {entry: read()})
 
     this, every = (menu.addMenu(f"Import annotations of {x}") for x in ("this image", "all images"))

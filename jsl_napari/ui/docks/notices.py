@@ -37,7 +37,7 @@ class Notices(QWidget):
 
     def __init__(self, status: QLabel, questions: Sequence[Question]) -> None:
         super().__init__()
-        self._questions = questions
+        self._status, self._questions = status, questions
         scroller = QScrollArea()
         scroller.setWidget(status)
         scroller.setWidgetResizable(True)
@@ -56,7 +56,8 @@ class Notices(QWidget):
 
     def showEvent(self, _: object) -> None:
         """Only now has napari's theme set the font."""
-        self.setFixedHeight(_LINES * self.fontMetrics().lineSpacing() + 16)
+        self._status.ensurePolished()
+        self.setFixedHeight(_LINES * self._status.fontMetrics().lineSpacing() + 18)
 
     def _show_first(self) -> None:
         first = next((question for question in self._questions if question.wanted), None)
