@@ -225,6 +225,8 @@ def test_odd_shapes_unnamed_axes_and_class_0(user, scene, tmp_path, quick):
         assert user.layer(LABELS).data.shape == shape[-2:]
     user.paint("Class 0", (30, 30))
     assert user.layer(LABELS).data[30, 30] == 0
+    user.controller.editor.set_role(user.controller.tools.chosen, "object")  # Or it has no tint.
+    user.wait()
     for role in (LABELS, STROKES):
         colour = user.layer(role).colormap.map(user.layer(role).data)[30, 30]
         assert_allclose(colour * 255, [0x56, 0xB4, 0xE9, 255], atol=0.5)

@@ -220,9 +220,8 @@ class Controller:
         overlays = {role.name: role for role in VIEWS.values() if role}
         self.drawing.show(overlays.get(last.overlay, LABELS))
         self.drawing.show_outlines(last.outlines)
-        if self.session.project.classes.by_paint(last.paint):
-            self.tools.paint = last.paint
-            self.tools.use(self.tools.current)
+        if chosen := self.session.project.classes.by_paint(last.paint):
+            self.tools.choose(chosen, self.tools.current)
         camera, picture = self.images.any_camera, self.session.picture
         if not (camera and picture and camera.axes == len(last.start) == len(last.stop)):
             return

@@ -102,11 +102,11 @@ class Tools:
                 layer.mode = modes[0]
         self.changed.emit()
 
-    def choose(self, chosen: LabelClass) -> None:
-        """Take up a class: with the tool in hand if that applies one, and else with the brush."""
+    def choose(self, chosen: LabelClass, tool: Tool | None = None) -> None:
+        """Take up a class: with `tool`, or the one in hand if it applies a class, or the brush."""
         self.paint = chosen.paint
         applies = self.current in (Tool.POINT, Tool.SEGMENT, Tool.POLYGON)
-        self.use(self.current if applies else Tool.BRUSH)
+        self.use(tool or (self.current if applies else Tool.BRUSH))
 
     def sync(self) -> None:
         """Take up the tool and the class that napari's own buttons and keys have chosen."""
