@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from jsl_napari.files.class_list import tidy_name
 
-# The colours of Okabe and Ito, and two of Paul Tol's: apart under every common colour blindness.
-COLOURS = ("#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00", "#882255", "#e69f00",
+# Six colours of Okabe and Ito, two of Paul Tol's and a violet: apart under every common colour
+# blindness. Their orange is left out, since over an image it looks like their vermilion.
+COLOURS = ("#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00", "#882255", "#8822ee",
            "#332288")  # fmt: skip
 
 
