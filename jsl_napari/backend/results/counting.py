@@ -2,9 +2,11 @@
 
 Size and the border are those of the whole object in the whole image. So each chunk only takes
 `measures`, which add up over the chunks that an object lies in, and `allowed` judges their sums.
+Ranges may be of any column, so `within_ranges` needs the whole objects to be measured.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +14,11 @@ from scipy import ndimage
 
 from jsl_napari.backend.core.arrays import Array, Bools, Ints
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.object_rules import ObjectRules
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.object_columns import depends_on_others, find_column, meaning
+from jsl_napari.backend.core.object_rules import ObjectRules, Range
 from jsl_napari.backend.core.pixels import Pixels, all_of
+from jsl_napari.backend.results.measures import Columns, MeasuredImage, Measures
 
 SIZE, AT_SIDES, AT_ENDS, AT_CUTS, PINNED = range(5)
 """The columns of `measures`: an object's size; whether it touches the image's border along Y or X,
@@ -33,6 +38,8 @@ class Counting:
     """The `pixel_size` of the image."""
     cuts: tuple[tuple[int, int], ...] = ()
     """Of a chunk, the sides that lie within the image: an axis, and 0 or -1 for its end."""
+    image: MeasuredImage | None = None
+    """What its objects are measured on, if that is more than the bare pixels that were labelled."""
 
 
 def pixel_size(image: Pixels, aspect: float | None) -> float:
@@ -79,6 +86,52 @@ def allowed(rules: ObjectRules, rows: Array, whole: bool = True) -> Bools:
     small = size <= (rules.max_size or np.inf) * (1 + _ROUNDING)
     borders = {"keep": [], "drop": [AT_SIDES, AT_ENDS], "drop-xy": [AT_SIDES]}[rules.border]
     return large & small & ~rows[:, borders].any(1)
+
+
+def counted(objects: Ints, counting: Counting, measure: Callable[[], Measures]) -> Bools:
+    """Whether each id in one map of `objects` counts. `measure` is called only for ranges.
+
+    An object that the map's chunk cuts off is not known to be out of range.
+    """
+    rows = measures(objects, None, counting)
+    wanted = allowed(counting.rules, rows, whole=False)
+    if counting.rules.ranges:
+        return within_ranges(counting.rules, measure(), wanted) | (wanted & (rows[:, AT_CUTS] > 0))
+    return wanted
+
+
+def within_ranges(rules: ObjectRules, found: Measures, wanted: Bools) -> Bools:
+    """Whether each id is `wanted` by the other rules, and lies within the ranges too.
+
+    Parents and children are judged last, among the objects that all other rules leave.
+    """
+    wanted = wanted.copy()
+    for last in (False, True):
+        if ranges := [own for own in rules.ranges if depends_on_others(own.column) == last]:
+            columns = found.columns(wanted[found.ids])
+            for own in ranges:
+                wanted[found.ids] &= _within(own, columns, found.image)
+    return wanted
+
+
+def _within(rule: Range, columns: Columns, image: MeasuredImage) -> Bools:
+    judged = (columns["class_id"] == rule.class_id) | (rule.class_id is None)
+    if (name := find_column(rule.column, columns)) is None:
+        raise JslError(
+            f"A rule asks for {rule}, but the objects of this image have no {rule.column}. "
+            "Lift that rule to count them."
+        )
+    values = columns[name] * range_units(name, image, rule.in_pixels)
+    slack = _ROUNDING * np.abs(values)
+    with np.errstate(invalid="ignore"):
+        low = values + slack >= (-np.inf if rule.low is None else rule.low)
+        return ~judged | (low & (values - slack <= (np.inf if rule.high is None else rule.high)))
+
+
+def range_units(column: str, image: MeasuredImage, in_pixels: bool) -> float:
+    """The factor from the values in a column of the image's table to the limits of a `Range`."""
+    width = 1 if in_pixels else image.microns or 1
+    return float((width / image.pixel[-1]) ** (own.power if (own := meaning(column)) else 0))
 
 
 def without_holes(objects: Ints, labels: Ints, marked: Bools, pinned: Bools) -> tuple[Ints, Ints]:
