@@ -11,7 +11,7 @@ import math
 import os
 import secrets
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -102,10 +102,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, outputs that are inputs or that cannot be written."""
     sources = list(inputs)
-    protected = {_identity(path) for path in sources} - {None}
+    protected = {identity(path) for path in sources} - {None}
     stores = {path.resolve() for path in sources if path.suffix.lower() == ".zarr"}
     for path in outputs:
-        if _identity(path) in protected or (stores and stores & set(path.resolve().parents)):
+        if identity(path) in protected or (stores and stores & set(path.resolve().parents)):
             raise JslError(f"{path}: This output would replace an input. Choose another place.")
         if path.is_dir() and path.suffix != ".zarr":
             raise JslError(f"{path}: This is a folder. Give the name of a file to write.")
@@ -114,13 +114,16 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise JslError(f"{path}: {folder} is not a folder that you can write to.")
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    """A file's device and inode, which are the same under all of its names; None if missing."""
+def identity(path: Path) -> Hashable:
+    """What is the same under all the names of a file; None if it is missing.
+
+    That is its device and inode. Some shares give every file the inode 0, so its path must do.
+    """
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_dev, status.st_ino
+    return (status.st_dev, status.st_ino) if status.st_ino else str(path.resolve()).casefold()
 
 
 def check_size(height: int, width: int, channels: int = 1, planes: int = 1) -> None:

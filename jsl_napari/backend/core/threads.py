@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import wraps
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
@@ -45,7 +45,11 @@ def kernel(function: Function) -> Function:
         # Without it, a run that compiles a kernel rounds differently from one that loads it.
         "forceinline": True,
     }
-    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+    compiled = numba.njit(nogil=True, **options)(function)
+    # Where neither the package nor the user's home can be written to, each run compiles anew.
+    with suppress(RuntimeError, AttributeError):  # The latter with NUMBA_DISABLE_JIT.
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 class _OneBlasThread:
