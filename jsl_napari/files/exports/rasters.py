@@ -23,6 +23,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import replacing
+from jsl_napari.files.exports.grey_profile import grey_profile
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.frames import Frames, Index
 from jsl_napari.files.label_files import looked_up
@@ -84,7 +85,9 @@ def write_labels(
     if is_tiff_name(path):
         write_tiff(path, pages, like, dtype, note)
     elif dtype in (np.uint8, np.uint16):
-        write_png(path, next(pages), like, note)
+        shown = legend.ids if legend else range(1, high + 1)
+        profile = grey_profile(shown) if dtype == np.uint8 else None
+        write_png(path, next(pages), like, note, profile=profile)
     else:
         raise JslError(f"{path}: A PNG cannot hold ids from {low} to {high}. Use a .tif name.")
 
@@ -166,9 +169,17 @@ def write_animation(path: Path, frames: Iterable[NDArray], milliseconds: int) ->
 
 
 def write_png(
-    path: Path, pixels: Pixels, like: Stack, note: Note, palette: NDArray | None = None
+    path: Path,
+    pixels: Pixels,
+    like: Stack,
+    note: Note,
+    palette: NDArray | None = None,
+    profile: bytes | None = None,
 ) -> None:
-    """Write one plane of grey values, colours, or indices into an (N, 3) `palette`."""
+    """Write one plane of grey values, colours, or indices into an (N, 3) `palette`.
+
+    An ICC `profile` tells a viewer how to show the values.
+    """
     if raster_suffix(like) != ".png":
         raise JslError(f"{path}: A PNG holds one plane of up to 100 megapixels. Use a .tif name.")
     values = np.empty(pixels.shape, pixels.dtype)
@@ -179,7 +190,8 @@ def write_png(
         picture.putpalette(palette.tobytes())
     text.add_text(KEY, note.text())
     with replacing(path) as stream:
-        picture.save(stream, "PNG", pnginfo=text, compress_level=1 if values.ndim == 3 else 4)
+        level = 1 if values.ndim == 3 else 4
+        picture.save(stream, "PNG", pnginfo=text, compress_level=level, icc_profile=profile)
 
 
 def write_tiff(
