@@ -1,6 +1,8 @@
 """Small synthetic scenes and fields of cells, and models trained on them once."""
 
+import json
 import os
+import pickle
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -139,6 +141,55 @@ def write_png(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(array).save(path)
         return path
+
+    return write
+
+
+@pytest.fixture
+def write_ilastik(tmp_path):
+    """Save a project of ilastik's pixel classification, from {file: (strokes, their axes)}.
+
+    `axes` are those of each image, and `blocks` those in which that `version` stores strokes.
+    """
+    import h5py
+
+    def tags(axes):
+        return json.dumps({"axes": [{"key": axis, "resolution": 0} for axis in axes]})
+
+    def laid_out(strokes, own, axes):
+        strokes = strokes.transpose([own.index(axis) for axis in axes if axis in own])
+        return np.expand_dims(strokes, [i for i, axis in enumerate(axes) if axis not in own])
+
+    def write(lanes, axes=None, blocks=None, version="1.4.0", inside=None):
+        with h5py.File(tmp_path / "p.ilp", "w") as file:
+            file["ilastikVersion"], file["workflowName"] = version, b"Pixel Classification"
+            group = file.create_group("PixelClassification")
+            group["LabelNames"] = [b"ground", "Zellkörper".encode()]
+            group["LabelColors"] = [(255, 225, 25), (0, 130, 200)]
+            group["ClassifierFactory"] = np.void(pickle.dumps(Path(), 0))
+            for number, (name, (strokes, own)) in enumerate(lanes.items()):
+                file.create_group(f"Input Data/infos/lane{number:04}/Prediction Mask")
+                info = file.create_group(f"Input Data/infos/lane{number:04}/Raw Data")
+                info["filePath"], info["datasetId"] = name, f"id{number}"
+                info["nickname"], info["axistags"] = Path(name).stem, tags(axes or own)
+                info["location"] = "ProjectInternal" if name in (inside or ()) else "FileSystem"
+                if name in (inside or ()):
+                    file[f"Input Data/local_data/id{number}"] = inside[name]
+                if version >= "1.3":
+                    info["shape"] = laid_out(strokes, own, axes or own).shape
+                order = blocks or f"{own}c"
+                stored = laid_out(strokes, own, order)
+                painted = group.create_group(f"LabelSets/labels{number:03}")
+                for half in (slice(0, 4), slice(4, stored.shape[order.index("x")])):
+                    box = [slice(0, n) for n in stored.shape]
+                    box[order.index("x")] = half
+                    if stored[*box].any():
+                        block = painted.create_dataset(f"block{len(painted):04}", data=stored[*box])
+                        ends = ",".join(f"{side.start}:{side.stop}" for side in box)
+                        block.attrs["blockSlice"] = f"[{ends}]".encode()
+                        if version == "1.4.0":
+                            block.attrs["axistags"] = tags(order)
+        return tmp_path / "p.ilp"
 
     return write
 

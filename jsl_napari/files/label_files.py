@@ -1,8 +1,10 @@
 """Label images as lazy stacks of ids, checked against the image that they label."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -22,6 +24,8 @@ from jsl_napari.files.stack import Stack, first_channel
 
 VOID, VOID_COLOUR = 255, (224, 224, 192)
 """The index and the colour of the border that VOC and labelme leave unlabelled."""
+PLANE_SUFFIX = re.compile(r"_[a-z]\d+$")
+"""What ends the stem of one plane's file, where each plane of a stack has a file of its own."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,19 @@ class LabelImage:
     note: Note
     indexed: bool
     """Whether the ids are a palette's indices."""
+    files: tuple[Path, ...]
 
 
 def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelImage:
     """Open the labels of `image`. A palette gives its indices, and grey its value.
 
-    With `coloured`, a colour file gives colours even if all of them are greys.
+    With `coloured`, a colour file gives colours even if all of them are greys. One plane's file,
+    such as `a_z07.png`, stands for those of all the planes.
     """
     opened = open_stored(path, indices=True)
+    flat = not opened.stack.planes and "C" not in opened.stack.axes[:-1]
+    if image.planes and flat and PLANE_SUFFIX.search(path.stem):
+        return _open_plane_files(path, image, coloured)
     with about(path):
         if opened.lossy:
             raise JslError("JPEG blurs ids. Export the labels again, as PNG or TIFF.")
@@ -60,7 +69,49 @@ def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelI
             coloured,
             opened.note,
             opened.palette is not None,
+            (path,),
         )
+
+
+def plane_suffixes(like: Stack) -> list[str]:
+    """What each plane adds to the stem of its files, such as "_t0_z07". One plane adds nothing."""
+    axes = [*zip(like.plane_axes.lower(), (len(str(n - 1)) for n in like.planes), strict=True)]
+    return [
+        "".join(f"_{axis}{i:0{digits}}" for (axis, digits), i in zip(axes, index, strict=True))
+        for index in like.indices()
+    ]
+
+
+def _open_plane_files(path: Path, image: Stack, coloured: bool) -> LabelImage:
+    """Open the labels of a stack from a file for each plane, of which `path` is one."""
+    name = re.sub(rf"(_[a-z]\d+){{1,{len(image.planes)}}}$", "", path.stem)
+    files = [path.with_stem(name + suffix) for suffix in plane_suffixes(image)]
+    if missing := next((file for file in files if not file.is_file()), None):
+        raise JslError(
+            f"{path}: It holds one plane of a stack of {len(files)}. Each plane needs a file, and "
+            f"they count from 0, but there is no {missing.name}."
+        )
+    like = image.plane([0] * len(image.planes)).as_stack()
+    planes = [open_label_image(file, like, coloured) for file in files]
+    if not coloured and any(own.coloured for own in planes):
+        return _open_plane_files(path, image, coloured=True)
+    ids = [Mapped(partial(np.asarray, dtype=np.int32), own.ids.plane()) for own in planes]
+    return replace(planes[0], ids=stacked(ids, image), files=tuple(files))
+
+
+def in_any_case(path: Path) -> Path:
+    """`path`; or, if it is missing, a file whose name differs only in the case of its letters."""
+    with suppress(OSError):
+        if not path.exists():
+            names = _names_in(path.parent.absolute(), path.parent.stat().st_mtime_ns)
+            return path.with_name(names.get(path.name.lower(), path.name))
+    return path
+
+
+@lru_cache(8)
+def _names_in(folder: Path, modified: int) -> dict[str, str]:
+    """A folder's names, by their lower case. It is listed once for all of its label images."""
+    return {entry.name.lower(): entry.name for entry in folder.iterdir()}
 
 
 def open_labels(path: Path, image: Stack) -> Stack:
@@ -73,6 +124,17 @@ def check_fit(labels: tuple[int, ...], image: tuple[int, ...]) -> None:
     if labels != image:
         first, second = (" x ".join(map(str, shape)) or "no array" for shape in (labels, image))
         raise JslError(f"The labels are {first}, but the image is {second}.")
+
+
+def file_axes(sizes: Mapping[str, int], image: Stack) -> str:
+    """The letters that a file has for the axes of the image's planes, and then for Y and X.
+
+    `sizes` has the length of each of its axes. One axis of planes matches whatever it is called.
+    """
+    planes = "".join(axis for axis in "TZ" if sizes.get(axis, 1) > 1)
+    axes = (image.plane_axes if sorted(planes) == sorted(image.plane_axes) else planes) + "YX"
+    check_fit(tuple(sizes[axis] for axis in axes), (*image.planes, *image.shape))
+    return axes
 
 
 def stacked(parts: Sequence[Pixels], like: Stack) -> Stack:

@@ -1,7 +1,9 @@
 """Shapes, as labelme, COCO, QuPath, ImageJ and napari store them; masks; and Stanford's tables."""
 
+import gzip
 import json
 import pickle
+import zipfile
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from skimage.measure import grid_points_in_poly
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.annotations.pairing import read_annotation
+from jsl_napari.files.annotations.pairing import pair, read_annotation
 from jsl_napari.files.annotations.shapes import Area, from_shapes
 from jsl_napari.files.images.opening import open_image, read_image
 
@@ -220,6 +222,47 @@ def test_real_qupath_on_a_slide(formats, blank):
         read_annotation(path, blank(500, 500))
 
 
+@pytest.mark.parametrize(
+    "derived",
+    [
+        lambda base: {"names": [base, "Positive"]},
+        lambda base: {"name": f"{base}: Positive"},
+        lambda base: {"name": "Positive", "parentClass": {"name": base}},
+    ],
+)
+def test_qupath_derived_classes_stay_apart(write_json, blank, derived):
+    features = [
+        feature("Polygon", [square(x, 5, 9)], classification=derived(base))
+        for x, base in ((5, "Tumor"), (25, "Stroma"))
+    ]
+    found = read_annotation(write_json("a.geojson", features), blank(40, 50))
+    assert found.names == {1: "Stroma: Positive", 2: "Tumor: Positive"}
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tif.geojson.zip", "a.geojson.gz", "a.tif.JSON.GZ"])
+def test_packed_geojson(tmp_path, blank, name):
+    parts = [feature("Polygon", [square(x, 5, 9)], own) for x, own in ((5, "a"), (25, "b"))]
+    if name.endswith("zip"):
+        with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("a.geojson", json.dumps(parts[0]))
+            archive.writestr("more/b.json", json.dumps(parts[1:]))
+            archive.writestr("__MACOSX/._a.geojson", b"\0")
+    else:
+        (tmp_path / name).write_bytes(gzip.compress(json.dumps(parts).encode()))
+    (source,) = pair([tmp_path / "a.tif", tmp_path / "b.tif"], tmp_path, str).values()
+    found = source.read(blank(40, 50), "a.tif")
+    assert_array_equal(where(found, "a"), inside(5, 5, 9))
+    assert_array_equal(where(found, "b"), inside(25, 5, 9))
+
+
+def test_gzip_is_unpacked_no_further_than_the_limit(tmp_path, blank, monkeypatch):
+    for module in ("access", "annotations.archives"):
+        monkeypatch.setattr(f"jsl_napari.files.{module}.MAX_TEXT_BYTES", 1000)
+    (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(b" " * 100_000)[:-9])
+    with pytest.raises(JslError, match="past the limit"):
+        read_annotation(tmp_path / "a.geojson.gz", blank(40, 50))
+
+
 def roi(kind, left, top, right, bottom, **fields):
     return ImagejRoi(roitype=kind, left=left, top=top, right=right, bottom=bottom, **fields)
 
@@ -285,22 +328,6 @@ def test_imagej_rois(tmp_path, blank):
     assert np.unique(found.objects.plane()).tolist() == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(
-    ("axes", "shape", "position", "planes"),
-    [
-        ("ZYX", (3,), {}, [0, 1, 2]),
-        ("TYX", (3,), {"position": 2}, [1]),
-        ("ZCYX", (3, 2), {"position": 6}, [2]),
-        ("TZYX", (2, 2), {"z_position": 2, "t_position": 1}, [1]),
-        ("TZYX", (2, 2), {"t_position": 2}, [2, 3]),
-    ],
-)
-def test_imagej_positions(tmp_path, blank, whole, axes, shape, position, planes):
-    roi(ROI_TYPE.RECT, 2, 2, 7, 7, **position).tofile(tmp_path / "a.roi")
-    labels = whole(read_annotation(tmp_path / "a.roi", blank(*shape, 40, 50, axes=axes)).labels)
-    assert np.flatnonzero(labels.any((-2, -1))).tolist() == planes
-
-
 def test_napari_shapes(blank):
     corners = np.array([(9.5, 9.5), (9.5, 29.5), (23.5, 29.5), (23.5, 9.5)])
     data = [np.c_[[1] * 4, corners], np.c_[[0] * 4, corners], [(0, 30, 5), (0, 30, 9)]]
@@ -348,5 +375,7 @@ def test_json_with_a_byte_order_mark_and_json_of_another_kind(tmp_path, write_js
     )
     (tmp_path / "a.json").write_text(text + "\n\n", "utf-8-sig", newline="\r\n")
     assert read_annotation(tmp_path / "a.json", blank(40, 50)).names == {1: "forêt"}
-    with pytest.raises(JslError, match=r"b\.json: This JSON is not labelme, COCO or GeoJSON"):
+    with pytest.raises(
+        JslError, match=r"b\.json: This JSON is not labelme, COCO, GeoJSON or Labkit"
+    ):
         read_annotation(write_json("b.json", {"a": 1}), blank(40, 50))

@@ -35,6 +35,8 @@ class Annotation:
         Object ids, where 0 is no object. None if the file outlines none.
     names : mapping of int to str
         The name of each class id that has one.
+    colours : mapping of int to str
+        The colour of each class id, as #rrggbb, for strokes from ilastik or Labkit.
     notices : tuple of str
         What was left out or is in doubt, a sentence each.
 
@@ -71,6 +73,7 @@ class Annotation:
     """Whether it is a label image without names, in which each value is one blob."""
     as_classes: "Annotation | None" = None
     """For a label image whose values were read as objects, its reading as classes."""
+    colours: Mapping[int, str] = field(default_factory=dict)
 
     def from_file(self, path: Path) -> "Annotation":
         """The same annotation, with the name of its file in front of each notice."""
@@ -80,9 +83,12 @@ class Annotation:
         """The same annotation, with a new id for each of its `ids`."""
         if all(new[id_] == id_ for id_ in self.ids):
             return self
-        names = {new[id_]: name for id_, name in self.names.items() if id_ in self.ids}
-        ids = frozenset(new[id_] for id_ in self.ids)
-        return replace(self, labels=translated(self.labels, new), ids=ids, names=names)
+        names, colours = (
+            {new[id_]: own[id_] for id_ in own if id_ in self.ids}
+            for own in (self.names, self.colours)
+        )
+        ids, labels = frozenset(new[id_] for id_ in self.ids), translated(self.labels, new)
+        return replace(self, labels=labels, ids=ids, names=names, colours=colours)
 
 
 def notices_of(annotations: Iterable[Annotation], most: int = 20) -> list[str]:

@@ -24,6 +24,7 @@ from jsl_napari.files.label_files import check_fit
 from jsl_napari.files.metadata import KEY
 from jsl_napari.files.stack import Stack
 
+JSON = (".json", ".geojson")
 _DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
 """QuPath's types of object that are detections, in its newer and older spellings."""
 _CONTAINERS = ("root", "tmaCore", "tma_core", "PathRootObject", "TMACoreObject")
@@ -54,10 +55,19 @@ class _Feature:
 
     @property
     def classification(self) -> str:
-        given = self.properties.get("classification") or ""
-        if isinstance(given, dict):
-            given = given.get("name") or given.get("names") or ""
-        return tidy_name(": ".join(given) if isinstance(given, list) else given)
+        return tidy_name(_class_name(self.properties.get("classification") or ""))
+
+
+def _class_name(given: Any) -> str:
+    """A classification in full, such as "Tumor: Positive".
+
+    Newer versions of QuPath list the parts of a derived class, and older ones nest its parent.
+    """
+    if not isinstance(given, dict):
+        return ": ".join(given) if isinstance(given, list) else given
+    name = _class_name(given.get("name") or given.get("names") or "")
+    parent = _class_name(given.get("parentClass") or "")
+    return name if not parent or name.startswith(f"{parent}: ") else f"{parent}: {name}"
 
 
 def read_geojson(document: Any, image: Stack) -> Annotation:

@@ -1,17 +1,18 @@
 """ImageJ's ROIs: one `.roi`, or the zip that the ROI Manager saves."""
 
+import math
 import re
-from collections import Counter
-from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
+from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.access import open_archive, read_bytes, read_member
-from jsl_napari.files.annotations.annotation import OBJECT, Annotation, first_few
+from jsl_napari.files.annotations.annotation import OBJECT, Annotation
 from jsl_napari.files.annotations.shapes import (
     NO_EXTENT,
     Area,
@@ -19,6 +20,7 @@ from jsl_napari.files.annotations.shapes import (
     LabelledShape,
     Shape,
     area,
+    as_points,
     check_inside,
     large_first,
     rasterise,
@@ -30,38 +32,51 @@ from jsl_napari.files.stack import Stack
 _LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
 _CAPTIONS = (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.ARROW, ROI_SUBTYPE.IMAGE)
 _AUTOMATIC = re.compile(r"[-\d]*|F\d+-C\d+")  # ImageJ's slice-y-x, and roifile's own.
+_SLICE_IN_NAME = re.compile(r"(\d{4,6})-\d{4,6}-\d{4,6}")
+_SPLINE_POINTS = 100, 100_000
+"""ImageJ draws a spline with a point every two pixels, and 100 at least. The most is our bound."""
+
+Planes = list[tuple[int, ...]]
 
 
-def read_rois(path: Path, stream: BinaryIO, image: Stack) -> Annotation:
-    """Read ROIs as an annotation of `image`. Each area is an object."""
-    notices = []
-    if path.suffix.lower() == ".roi":
-        rois = [ImagejRoi.frombytes(read_bytes(stream))]
-    else:
-        archive = open_archive(stream)
-        members = [m for m in map(PurePosixPath, archive.namelist()) if not m.name.startswith(".")]
-        if not (members := [member for member in members if member.suffix.lower() == ".roi"]):
-            raise JslError("The zip file holds no ImageJ ROI.")
-        uses = Counter(members)
-        if repeats := [member.name for member in uses if uses[member] > 1]:
-            notices.append(
-                f"Several ROIs are stored as {first_few(repeats)}. The last of each is read."
-            )
-        members = [*uses]
-        rois = [ImagejRoi.frombytes(read_member(archive, str(member))) for member in members]
-        for roi, member in zip(rois, members, strict=True):
-            roi.name = roi.name or member.stem
+def read_rois(
+    files: Sequence[tuple[str, bytes]], image: Stack, notices: Sequence[str]
+) -> Annotation:
+    """Read ROIs as an annotation of `image`. Each area is an object.
+
+    `files` has the content of each, and the name that it takes if it stores none.
+    """
+    rois = [ImagejRoi.frombytes(content) for _, content in files]
+    for roi, (name, _) in zip(rois, files, strict=True):
+        roi.name = roi.name or name
     rois = [roi for roi in rois if roi.subtype not in _CAPTIONS and roi.roitype != ROI_TYPE.NOROI]
     names, labelled = {tidy_name(roi.name) for roi in rois}, []
     for id_, roi in enumerate(rois, 1):
-        shape, name = _shape(roi), _class(roi, names)
         title = f"ROI {tidy_name(roi.name) or id_}"
-        labelled += [
-            LabelledShape(shape, name, id_ * isinstance(shape, Area), at, title)
-            for at in _planes(roi, image)
-        ]
+        for shape, name, planes in _parts(roi, _class(roi, names), image):
+            own = id_ * isinstance(shape, Area)
+            labelled += [LabelledShape(shape, name, own, at, title) for at in planes]
     check_inside(labelled, image)
     return rasterise(large_first(labelled), image, notices=notices)
+
+
+def _parts(roi: Any, name: str, image: Stack) -> Iterator[tuple[Shape, str, Planes]]:
+    """A ROI's shapes, each with its class and its planes.
+
+    Each point of the multi-point tool has a slice of its own, and one of several counters. The
+    first counter is the ROI's class, which is `name`.
+    """
+    if roi.roitype != ROI_TYPE.POINT or roi.counters is None or not roi.n_coordinates:
+        yield _shape(roi), name, _planes(roi, image)
+        return
+    groups = defaultdict(list)
+    places = zip(roi.counters.tolist(), roi.counter_positions.tolist(), strict=True)
+    for place, point in zip(places, roi.coordinates(), strict=True):
+        groups[place].append(point + 0.5)
+    for (counter, number), points in groups.items():
+        own = f"{name}, counter {counter}".removeprefix(f"{OBJECT}, ") if counter else name
+        planes = _of_slice(number, image) if number else _planes(roi, image)
+        yield stroke("point", points), own, planes
 
 
 def _class(roi: Any, names: set[str]) -> str:
@@ -77,32 +92,46 @@ def _class(roi: Any, names: set[str]) -> str:
     return plain if (plain := re.sub(r"-\d+$", "", name)) in names else name
 
 
-def _planes(roi: Any, image: Stack) -> list[tuple[int, ...]]:
-    """The indices of the planes that a ROI lies on.
+def _planes(roi: Any, image: Stack) -> Planes:
+    """The indices of the planes that a ROI lies on. Positions count from 1, and 0 is every plane.
 
-    ImageJ's positions count from 1, and 0 is every plane. A plain `position` counts the slices of a
-    hyperstack, with the channels running fastest.
+    A ROI states its z and t; or one plain position, which is along Z if there is such an axis, and
+    else along T; or, as the ROI Manager names it, the number of its slice.
     """
-    at = {"Z": roi.z_position, "T": roi.t_position}
-    if roi.position and image.planes and not any(at.values()):
-        return [
-            tuple(map(int, np.unravel_index((roi.position - 1) // _pages(image), image.planes)))
-        ]
-    if len(image.planes) == 1:  # ImageJ calls the one axis of a plain stack Z, whatever it is.
-        return [(max(at.values()) - 1,)] if any(at.values()) else image.indices()
+    at, counts = {"Z": roi.z_position, "T": roi.t_position}, _counts(image)
+    if not any(at.values()):
+        axis = "Z" if "Z" in counts or "T" not in counts else "T"
+        if roi.position > counts.get(axis, 0):  # Older versions gave the number of the slice.
+            return _of_slice(roi.position, image)
+        if not roi.position and (named := _SLICE_IN_NAME.match(roi.name)) and int(named[1]):
+            return _of_slice(int(named[1]), image)
+        at[axis] = max(roi.position, 0)
+    if len(counts) == 1:  # ImageJ calls the one axis of a plain stack Z, whatever it is.
+        at |= {axis: at.get(axis) or max(at.values()) for axis in counts}
     wanted = [at.get(axis, 0) for axis in image.plane_axes]
     if any(place > size for place, size in zip(wanted, image.planes, strict=True)):
         raise JslError(
-            f"A ROI lies at z = {at['Z']}, t = {at['T']}, which the image does not have."
+            f"A ROI lies at z = {roi.z_position}, t = {roi.t_position}, "
+            "which the image does not have."
         )
-    return [
-        i for i in image.indices() if all(w in (0, n + 1) for w, n in zip(wanted, i, strict=True))
-    ]
+    sizes = zip(wanted, image.planes, strict=True)
+    return [*product(*([place - 1] if place else range(size) for place, size in sizes))]
 
 
-def _pages(image: Stack) -> int:
-    """How many of ImageJ's slices one plane takes."""
-    return image.sizes[image.axes.index("C")] if "C" in image.axes else 1
+def _of_slice(number: int, image: Stack) -> Planes:
+    """The plane of one of ImageJ's slices, which count from 1 along C, then Z, and then T."""
+    if not image.planes:
+        return [()]
+    pages = image.sizes[image.axes.index("C")] if "C" in image.axes else 1
+    if number > (slices := pages * math.prod(image.planes)):
+        raise JslError(f"A ROI lies on slice {number}, but the image has {slices}.")
+    order = "F" if image.plane_axes == "ZT" else "C"
+    return [tuple(map(int, np.unravel_index((number - 1) // pages, image.planes, order)))]
+
+
+def _counts(image: Stack) -> Mapping[str, int]:
+    """The number of planes along each axis."""
+    return dict(zip(image.plane_axes, image.planes, strict=True))
 
 
 def _shape(roi: Any) -> Shape:
@@ -117,11 +146,24 @@ def _shape(roi: Any) -> Shape:
         arc = max(width, height) if roi.roitype == ROI_TYPE.OVAL else roi.rounded_rect_arc_size
         return Area([_rounded(np.array([x, y]), np.array([width, height]), arc)])
     points = roi.coordinates()
+    if roi.options & ROI_OPTIONS.SPLINE_FIT and len(points) > 2:
+        points = _spline(as_points(points), closed=roi.roitype not in _LINES)
     if roi.roitype == ROI_TYPE.POINT:  # Points and lines run through the centres of pixels.
         return stroke("point", points + 0.5)
     if roi.roitype in _LINES:
         return stroke("line", points + 0.5, roi.float_stroke_width or roi.stroke_width)
     return area([points])
+
+
+def _spline(knots: NDArray, closed: bool) -> NDArray:
+    """Points on the curve of Fit Spline: a cubic spline with centripetal spacing of its knots."""
+    from scipy.interpolate import CubicSpline
+
+    knots = np.vstack([knots, knots[:1]]) if closed else knots
+    lengths = np.hypot(*np.diff(knots, axis=0).T)
+    times = np.r_[0, np.cumsum(np.sqrt(lengths).clip(1e-3))]
+    curve = CubicSpline(times, knots, bc_type="periodic" if closed else "natural")
+    return curve(np.linspace(0, times[-1], int(np.clip(lengths.sum() / 2, *_SPLINE_POINTS))))
 
 
 def _rounded(corner: NDArray, size: NDArray, arc: float) -> NDArray:

@@ -26,6 +26,7 @@ from jsl_napari.files.folders import VOC_CLASSES, VOC_NAMES, VOC_OBJECTS, is_ima
 from jsl_napari.files.label_files import (
     VOID,
     VOID_COLOUR,
+    in_any_case,
     open_label_image,
     open_labels,
     packed,
@@ -84,9 +85,10 @@ def read_label_image(path: Path, image: Stack, coloured: bool = False) -> Annota
     in_voc = folder.name == VOC_CLASSES
     listed = _colour_list_near(folder) if opened.coloured or in_voc else None
     names = opened.note.names or (listed.names if listed else {})
-    parts = listed.sources if listed else ()
+    parts = (*opened.files[1:], *(listed.sources if listed else ()))
     if in_voc:
-        twin, beside = folder.with_name(VOC_OBJECTS) / path.name, folder.with_name(VOC_NAMES)
+        twin = folder.with_name(VOC_OBJECTS) / path.name
+        beside = in_any_case(folder.with_name(VOC_NAMES))
         names, parts = names or _voc_names(path, beside), (*parts, twin, beside)
         objects = open_labels(twin, image) if twin.is_file() else None
     if in_voc and not listed and opened.coloured:
@@ -170,7 +172,7 @@ def _voc_names(path: Path, listed: Path) -> Mapping[int, str]:
 def _colour_list_near(folder: Path) -> ColourList | None:
     """The list in a folder of labels, or beside it."""
     for name, pattern in _COLOUR_LISTS.items():
-        for path in filter(Path.is_file, (folder / name, folder.parent / name)):
+        for path in filter(Path.is_file, map(in_any_case, (folder / name, folder.parent / name))):
             with reading(path, "a list of colours and class names") as stream:
                 return ColourList.of(_parse_colours(read_lines(stream), pattern), path)
     return None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jsl_napari.files.access import about, read_lines
 from jsl_napari.files.annotations.annotation import Annotation, ids_in
 from jsl_napari.files.images.origin import Decoded, Origin
-from jsl_napari.files.label_files import check_fit, stacked
+from jsl_napari.files.label_files import check_fit, in_any_case, stacked
 from jsl_napari.files.stack import Stack
 
 KIND = "a table of whole numbers"
@@ -23,8 +23,9 @@ CLASSES = {
 
 def read_stanford(path: Path, image: Stack) -> Annotation:
     """Ids are one more than in the file. The objects are those of a `.layers.txt` beside it."""
-    content = Path(path.stem).suffix
-    labels, layers = _opened(path, image), path.with_name(f"{Path(path.stem).stem}.layers.txt")
+    content = Path(path.stem).suffix.lower()
+    layers = in_any_case(path.with_name(f"{Path(path.stem).stem}.layers.txt"))
+    labels = _opened(path, image)
     objects = _opened(layers, image) if layers.is_file() else None
     names = dict(enumerate(CLASSES.get(content, ()), 1))
     return Annotation(labels, ids_in(labels), names, objects, zero="unlabelled", parts=(layers,))

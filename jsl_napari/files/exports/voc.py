@@ -15,7 +15,7 @@ from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import find_regions
 from jsl_napari.files.exports.rasters import note_of, raster_suffix, write_labels, write_png
 from jsl_napari.files.folders import VOC_CLASSES, VOC_NAMES, VOC_OBJECTS
-from jsl_napari.files.label_files import VOID, voc_palette
+from jsl_napari.files.label_files import VOID, plane_suffixes, voc_palette
 from jsl_napari.files.stack import Stack
 
 
@@ -23,15 +23,6 @@ def voc_paths(folder: Path, stem: Path | str) -> list[Path]:
     """The files of one image: its classes, its objects and their boxes."""
     places = (VOC_CLASSES, ".png"), (VOC_OBJECTS, ".png"), ("Annotations", ".xml")
     return [folder / place / f"{stem}{suffix}" for place, suffix in places]
-
-
-def plane_suffixes(like: Stack) -> list[str]:
-    """What each plane adds to the stem of its files, such as "_t0_z07". One plane adds nothing."""
-    axes = [*zip(like.plane_axes.lower(), (len(str(n - 1)) for n in like.planes), strict=True)]
-    return [
-        "".join(f"_{axis}{i:0{digits}}" for (axis, digits), i in zip(axes, index, strict=True))
-        for index in like.indices()
-    ]
 
 
 def check_fits(like: Stack, legend: Legend) -> None:
