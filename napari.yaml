@@ -6,6 +6,9 @@ contributions:
     - id: jsl-napari.dock
       title: Label images
       python_name: jsl_napari.ui.docks.main_dock:MainDock
+    - id: jsl-napari.cells
+      title: Open the nuclei with starter strokes
+      python_name: jsl_napari.ui.contributions.readers:cells
     - id: jsl-napari.outdoor
       title: Open the outdoor photograph
       python_name: jsl_napari.ui.contributions.readers:outdoor
@@ -45,6 +48,9 @@ contributions:
     - command: jsl-napari.dock
       display_name: Label images
   sample_data:
+    - key: cells
+      display_name: Dividing cells with starter strokes
+      command: jsl-napari.cells
     - key: outdoor
       display_name: Outdoor photograph
       command: jsl-napari.outdoor

@@ -8,6 +8,7 @@ from pathlib import Path
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.images.ome_zarr import is_zarr
 from jsl_napari.files.images.opening import SUFFIXES
+from jsl_napari.files.ordering import natural_key
 
 VOC_IMAGES, VOC_CLASSES, VOC_OBJECTS = "JPEGImages", "SegmentationClass", "SegmentationObject"
 """The subfolders of a PASCAL VOC data set."""
@@ -40,12 +41,12 @@ def is_folder(path: Path) -> bool:
 
 
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds that is not hidden, sorted by name."""
+    """What a folder holds that is not hidden, sorted by name: z3 comes before z15."""
     try:
         found = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
     except OSError as error:
         raise JslError(f"{folder}: {error.strerror}.") from error
-    return sorted(found, key=lambda entry: entry.name)
+    return sorted(found, key=lambda entry: natural_key(entry.name))
 
 
 def stem(path: Path) -> str:

@@ -143,9 +143,7 @@ class Opener:
             return
         session.show(project, None)
         session.say("")
-        found = [picture for picture in project.state.marks if not picture.entry.missing]
-        if first := next(iter([*found, *map(Picture.first, project.entries)]), None):
-            session.sent_to.emit(first, None)
+        session.resume()
 
 
 def open_guessing(

@@ -83,13 +83,14 @@ def outdoor() -> list[LayerData]:
     ]
 
 
+def cells() -> list[LayerData]:
+    """Nuclei, some of them dividing, with strokes to train on. `jsl` opens on this."""
+    return [_painted_sample("cells", {"contrast_limits": (0, 160)})]
+
+
 def micrograph() -> list[LayerData]:
     """A stained tissue section, with strokes to train on."""
-    sample = {
-        "classes": read_class_list(_sample_path("micrograph_classes.txt")),
-        "strokes": read_image(_sample_path("micrograph_strokes.png")),
-    }
-    return [_sample_layer(read_image(_sample_path("micrograph.png")), "Micrograph", sample)]
+    return [_painted_sample("micrograph")]
 
 
 def nuclei() -> list[LayerData]:
@@ -105,6 +106,14 @@ def desk() -> list[LayerData]:
     from jsl_napari.synthetic import desk_scene
 
     return [_sample_layer(desk_scene(2_000_004)[0], "Desk scene (synthetic)", {"model": "desk"})]
+
+
+def _painted_sample(name: str, shown: dict[str, Any] | None = None) -> LayerData:
+    sample = {
+        "classes": read_class_list(_sample_path(f"{name}_classes.txt")),
+        "strokes": read_image(_sample_path(f"{name}_strokes.png")),
+    }
+    return _sample_layer(read_image(_sample_path(f"{name}.png")), name.title(), sample, shown)
 
 
 def _sample_path(name: str) -> Path:
