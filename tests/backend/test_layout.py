@@ -55,6 +55,14 @@ def tissue(rng):
     return 250 * np.exp(-rng.uniform(0.7, 1.3) * stains[np.where(nuclei, 2, index > 0)]), index
 
 
+def grains(rng):
+    """A metal in polarised light, where each grain has a colour of its own."""
+    seeds = rng.random(SHAPE) > 0.002
+    rows, columns = ndimage.distance_transform_edt(seeds, return_indices=True)[1]
+    twin = rng.random(SHAPE) < 0.4
+    return rng.uniform(40, 220, (*SHAPE, 3))[rows, columns], twin[rows, columns].astype(int)
+
+
 def micrographs(kind, count):
     rng = np.random.default_rng(count)
     drawn = [kind(rng) for _ in range(count)]
@@ -66,7 +74,7 @@ def stroked(labels):
     return [own * kept for own in labels]
 
 
-@pytest.mark.parametrize("kind", [cell, well, coating, coating_with_twin_layers, tissue])
+@pytest.mark.parametrize("kind", [cell, well, coating, coating_with_twin_layers, tissue, grains])
 @pytest.mark.parametrize("count", [5, 20])
 def test_regular_micrographs_are_no_scenes(kind, count):
     images, labels = micrographs(kind, count)
@@ -141,6 +149,7 @@ def test_points_lie_on_their_class_in_every_box():
     [
         ("strokes/scenes", "scribbles", True),
         ("camvid", "labels", True),
+        ("voc", "labels", True),
         ("strokes/retina", "scribbles", False),
         ("strokes/histology", "scribbles", False),
     ],

@@ -5,11 +5,12 @@ position. So images are scenes only if all of this holds, as it does for photogr
 
 - No file says that a microscope made it.
 - Height predicts class, and the top differs from the bottom: a cell in the middle does not count.
+  Or, as in photographs of things, each image's colour and texture differ from place to place.
 - A class has other colours in other images, beyond what exposure and staining explain.
 - Colour and texture leave the class in doubt, so that position has something to add.
 
-Each threshold lies between what was measured on the training images of Stanford, CamVid and the
-desks, and on cells, layered coatings and layered tissue under changing light.
+Each threshold lies between what was measured on the training images of Stanford, CamVid, VOC and
+the desks, and on cells, layered coatings and layered tissue under changing light.
 """
 
 from collections.abc import Sequence
@@ -45,6 +46,11 @@ _COLOURFUL, _VARIETY, _AMBIGUITY = 0.02, 0.06, 0.3
 """A scene's least `_colourfulness`, variety (see `_under_one_exposure`) and `_ambiguity`."""
 _VARIETY_PER_GAIN = 0.2
 """Layers keep their heights more strictly than sky and ground do, so more is then asked."""
+_UNEVEN_IMAGES, _PLACES = 8, 6
+"""Unevenness is judged from so many images on, in a grid with so many places along each side."""
+_UNEVEN_COLOUR, _UNEVEN_TEXTURE, _UNEVEN_AMBIGUITY = 0.06, 0.3, 0.6
+"""The least `_colourfulness` of those places, the least spread of their log contrast, and the least
+`_ambiguity` where height says nothing."""
 _CONTRASTS = 0.6, 1.6
 """How much paler or stronger a stain may be than the usual one."""
 _NEIGHBOURS = 15
@@ -57,10 +63,11 @@ def are_scenes(annotations: Sequence[AnnotatedImage]) -> bool:
     if len(possible) < _LEAST_IMAGES or 2 * len(possible) <= len(annotations):
         return False
     gain = _upright_gain(_subsample(possible, _COUNTED))
-    least_variety = max(_VARIETY, _VARIETY_PER_GAIN * gain)
-    return gain > _HEIGHT_GAIN and _look_like_photographs(
-        _subsample(possible, _LOOKED_AT), least_variety
-    )
+    some = _subsample(possible, _LOOKED_AT)
+    if gain > _HEIGHT_GAIN:
+        return _look_like_photographs(some, max(_VARIETY, _VARIETY_PER_GAIN * gain), _AMBIGUITY)
+    uneven = len(possible) >= _UNEVEN_IMAGES and _are_uneven(some)
+    return uneven and _look_like_photographs(some, _VARIETY, _UNEVEN_AMBIGUITY)
 
 
 def scene_area(annotations: Sequence[AnnotatedImage], layout: str) -> int | None:
@@ -177,7 +184,19 @@ def _colourfulness(thumbnail: Floats) -> float:
     return float(np.sqrt(abs(variances[1])))
 
 
-def _look_like_photographs(annotations: Sequence[AnnotatedImage], least_variety: float) -> bool:
+def _are_uneven(annotations: Sequence[AnnotatedImage]) -> bool:
+    """Whether most images differ from place to place, as no tissue or alloy does."""
+    blocks = _PLACES, THUMBNAIL_SIDE // _PLACES, _PLACES, THUMBNAIL_SIDE // _PLACES, -1
+    places = [
+        *in_threads(lambda own: own.thumbnail.values.reshape(blocks).mean((1, 3)), annotations)
+    ]
+    colour, texture = np.median([(_colourfulness(own), own[..., 3].std()) for own in places], 0)
+    return bool(colour > _UNEVEN_COLOUR and texture > _UNEVEN_TEXTURE)
+
+
+def _look_like_photographs(
+    annotations: Sequence[AnnotatedImage], least_variety: float, least_ambiguity: float
+) -> bool:
     """Whether the classes vary in colour among the images, and are hard to tell apart by it."""
     if len(ids := _shared_ids(annotations)) < 2:
         return False
@@ -192,4 +211,6 @@ def _look_like_photographs(annotations: Sequence[AnnotatedImage], least_variety:
         sampled[i, k] = thumbnails[i][tuple(points.T)]
     sampled[..., :3], variety = _under_one_exposure(sampled[..., :3], weight)
     of_points = (np.repeat(part, POINTS) for part in (images, labels, weight[images, labels]))
-    return variety > least_variety and _ambiguity(sampled[images, labels], *of_points) > _AMBIGUITY
+    if variety <= least_variety:
+        return False
+    return _ambiguity(sampled[images, labels], *of_points) > least_ambiguity
