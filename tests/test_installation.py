@@ -74,6 +74,11 @@ def download(monkeypatch, tmp_path):
     may_end.set()
 
 
+def test_a_download_is_counted_once(download):
+    locating = dinov2.WEIGHTS.locating()
+    assert next(snapshot.done for snapshot in locating if snapshot.done) == 30
+
+
 def test_a_download_with_another_digest_is_deleted(download):
     may_end, file = download
     may_end.set()

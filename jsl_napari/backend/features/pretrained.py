@@ -60,14 +60,16 @@ class Published:
         """The weights' file name. It is downloaded on first use."""
         if (file := self.at_hand()) is not None:
             return file
-        received, download = [0], Future[str]()
+        received, download = [0], Future[str]()  # By bar: Xet has one each for network and disk.
 
         class Counter(tqdm):
             def __init__(self, *args: Any, **options: Any) -> None:
                 super().__init__(file=io.StringIO())
+                self._bar = len(received)
+                received.append(0)
 
             def update(self, n: float | None = 1) -> None:
-                received[0] += int(n or 0)
+                received[self._bar] += int(n or 0)
 
         def fetch() -> None:
             try:
@@ -78,7 +80,7 @@ class Published:
         # A daemon, so that neither Cancel nor Ctrl-C waits for the network.
         Thread(target=fetch, daemon=True).start()
         while wait([download], 0.2).not_done:
-            done = min(received[0] // 10**6, self.megabytes)
+            done = min(max(received) // 10**6, self.megabytes)
             yield Snapshot(f"Downloading {self.name} (MB)", done, self.megabytes)
         if (error := download.exception()) is not None:
             problem = f"{self.name} could not be downloaded. Go online, or else: {self.advice}"
