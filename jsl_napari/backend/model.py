@@ -18,6 +18,7 @@ import numpy as np
 from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.rounds import RandomField
+from jsl_napari.backend.core.arrays import Bools
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.canvas import Canvas
 from jsl_napari.backend.core.channels import ChannelChoice
@@ -86,15 +87,19 @@ class TrainedModel:
     @property
     def roles(self) -> dict[int, str]:
         """The role of each class id: as the user said, or else as the training guessed."""
-        classes = zip(
-            self.class_ids, self.classes.roles, self.joint.bag_builder.things, strict=True
-        )
-        return {i: said or ("object" if thing else "background") for i, said, thing in classes}
+        things = self.joint.bag_builder.things
+        guesses = np.where(things, "object", np.where(self._walls, "wall", "background")).tolist()
+        classes = zip(self.class_ids, self.classes.roles, guesses, strict=True)
+        return {i: said or guess for i, said, guess in classes}
+
+    @property
+    def _walls(self) -> Bools:
+        return self.classes.walls(self.extractor.scene) & ~self.joint.bag_builder.things
 
     @property
     def wall_ids(self) -> tuple[int, ...]:
-        """The ids of the classes that are said to be walls."""
-        return tuple(compress(self.class_ids, self.classes.walls))
+        """The ids of the classes that are walls."""
+        return tuple(compress(self.class_ids, self._walls))
 
     @property
     def layout(self) -> Literal["scene", "micrograph"]:
@@ -151,7 +156,8 @@ class TrainedModel:
         working, ids = evidence.features.shape, self.class_ids
         said = Constraints(read_corrections(corrections, edits, shape, ids), edits, masks, working)
         earlier = image.bare if isinstance(image, Result) and image.evidence is evidence else None
-        if earlier is not None and (earlier.solved is None) == (stage == "brf"):
+        alike = stage == "brf", self.wall_ids
+        if earlier is not None and (earlier.solved is None, earlier.walls) == alike:
             result = earlier.plain
         else:
             earlier, result = (
@@ -180,7 +186,7 @@ class TrainedModel:
         else:
             pixels = image.evidence.measured.image if isinstance(image, Preview) else image
             counting = Counting(pixel=pixel_size(pixels, self.aspect))
-        return replace(counting, rules=self.rules, walls=self.wall_ids)
+        return replace(counting, rules=self.rules)
 
     def _obeying(self, beneath: Result, said: Constraints, earlier: Result | None) -> Work[Result]:
         """The result under corrections, given the plain one; or under pins too, given that."""
@@ -192,7 +198,7 @@ class TrainedModel:
         elif said.canvas.marks is not None:
             added = correction_odds(self.joint, evidence, beneath.working, said.marks)
         odds = evidence.odds if added is None else evidence.odds + added
-        beliefs = Beliefs(evidence.inference, said.canvas, added)
+        beliefs = Beliefs(evidence.inference, said.canvas, added, evidence.sorting)
         kept = Kept(beneath, said.pins == 0 if said.pinned else ~said.reach(added), said)
         if beneath.solved is None:
             return Result(self.joint, evidence, beliefs, odds, kept=kept)
@@ -220,16 +226,16 @@ class TrainedModel:
 
     def _uncorrected(self, evidence: Evidence, canvas: Canvas, stage: str) -> Work[Result]:
         """The result for a `canvas` without corrections."""
-        beliefs = Beliefs(evidence.inference, canvas, None)
+        beliefs = Beliefs(evidence.inference, canvas, None, evidence.sorting)
         odds = evidence.odds
         if stage == "brf":
-            return Result(self.joint, evidence, beliefs, odds)
+            return Result(self.joint, evidence, beliefs, odds, walls=self.wall_ids)
         yield Snapshot("Proposing segments", 2, 4)
         ids, graph = evidence.partition
         yield Snapshot("Proposing segments", 2, 4)
         free = Constraints(canvas, (), (), evidence.features.shape).on(ids, graph)
         solved = yield from self._running_jsl(evidence, free, None)
-        return Result(self.joint, evidence, beliefs, odds, solved, ids)
+        return Result(self.joint, evidence, beliefs, odds, solved, ids, walls=self.wall_ids)
 
     def _running_brf(
         self, image: Pixels | Result | Preview, calibration: Calibration | None, stage: str

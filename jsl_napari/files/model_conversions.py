@@ -35,7 +35,7 @@ _CONSTANTS_OF_2 = {
 
 def convert(document: Tree) -> None:
     """Change a document of any format into one of the present format."""
-    for version, step in ((1, _from_1), (2, _from_2), (3, _from_3), (4, _from_4)):
+    for version, step in enumerate((_from_1, _from_2, _from_3, _from_4, _from_5), 1):
         if document["version"] == version:
             step(document)
             document["version"] = version + 1
@@ -113,6 +113,12 @@ def _from_4(document: Tree) -> None:
     model["features"]["preprocessor"]["scaling"] |= {"volumetric": False, "aspect": None}
     if model["brf"]["fragments"]:
         model["brf"]["fragments"]["axes"] = 2
+
+
+def _from_5(document: Tree) -> None:
+    """Format 5 sorted no whole objects, and had no rules for ranges."""
+    document["model"]["rules"]["ranges"] = []
+    document["model"]["joint"]["bag"]["sorters"] = []
 
 
 def _novelty_of_2(model: Tree) -> Tree:

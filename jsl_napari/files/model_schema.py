@@ -16,7 +16,7 @@ from jsl_napari.backend.brf.rounds import RandomField, Round
 from jsl_napari.backend.core.channels import ChannelChoice
 from jsl_napari.backend.core.grid import STRIDE
 from jsl_napari.backend.core.labels import Classes
-from jsl_napari.backend.core.object_rules import ObjectRules
+from jsl_napari.backend.core.object_rules import ObjectRules, Range
 from jsl_napari.backend.features import filters, regions, textons
 from jsl_napari.backend.features.exposure import Profile
 from jsl_napari.backend.features.extractor import Extractor
@@ -35,9 +35,10 @@ from jsl_napari.backend.numerics.unet import Layer, UNet
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.segments.grain import Grain
 from jsl_napari.backend.segments.ranking import BagBuilder
+from jsl_napari.backend.segments.sorting import Sorter
 from jsl_napari.backend.settings import Settings
 
-VERSION = 5
+VERSION = 6
 
 
 def _keys(same: str, **other: str) -> dict[str, str]:
@@ -54,7 +55,8 @@ RECORDS: dict[type, dict[str, str]] = {
         novelty="detector",
     ),
     Classes: _keys("ids names roles"),
-    ObjectRules: _keys("min_size max_size border holes"),
+    ObjectRules: _keys("min_size max_size border holes ranges"),
+    Range: _keys("column low high class_id in_pixels"),
     ChannelChoice: _keys("indices names among"),
     Settings: _keys(
         "seed features layout rounds local_rounds schedule networks patches cascade segments cuts "
@@ -78,7 +80,8 @@ RECORDS: dict[type, dict[str, str]] = {
     Layer: _keys("level weights bias"),
     Gate: _keys("reject detect"),
     Joint: _keys("scorer search weights mixing spreading", bag="bag_builder"),
-    BagBuilder: _keys("scene block things size sources boundary ranker grain"),
+    BagBuilder: _keys("scene block things size sources boundary ranker grain sorters"),
+    Sorter: _keys("classes grain weights"),
     Grain: _keys("necks beliefs areas"),
     Scorer: _keys("axes regressor classifier"),
     Regressor: _keys("mean gain waves phases weights"),

@@ -53,7 +53,7 @@ def test_a_rim_is_unlabelled_unless_it_is_all_of_its_object():
     objects = np.zeros((20, 20), np.int32)
     objects[2:12, 2:12], objects[16:18, 2:12] = 1, 2
     labels = np.where(objects, 1, -1).astype(np.int8)
-    kept = Example(0, None, Box.whole((20, 20)), labels, objects).without_rims().labels == 1
+    kept = Example(0, None, Box.whole((20, 20)), labels, objects).without_rims(objects).labels == 1
     core = ndimage.binary_erosion(objects == 1, np.ones((5, 5)))
     np.testing.assert_array_equal(kept, core | (objects == 2))
 

@@ -161,7 +161,7 @@ def test_roles_and_rules_are_kept_and_need_no_retraining(model, cells, quick, tm
         {1: "object", 2: "wall"},
     )
     result = swapped.predict(plain)
-    assert {*result.labels[result.instances > 0].tolist()} == {1}
+    assert {*result.object_labels[result.instances > 0].tolist()} == {1}
     trained = jsl.train([image], [labels], roles={1: "object"}, **quick)
     assert trained.roles[1] == "object"
     with pytest.raises(jsl.JslError, match="role of background"):

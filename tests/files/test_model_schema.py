@@ -14,10 +14,11 @@ from jsl_napari.files.model_schema import CONSTANTS, RECORDS, VERSION
 
 DATA = Path(__file__).parents[1] / "data"
 
-KEYS_OF_FORMAT_5 = """
+KEYS_OF_FORMAT_6 = """
     brf channels classes features joint memory novelty report rules settings trained_by
     ids names roles
-    border holes max_size min_size
+    border holes max_size min_size ranges
+    class_id column high in_pixels low
     among indices names
     appearance cascade cuts effort features layout local_rounds networks patches planes proposals rounds schedule seed segments
     dense_patterns dinov2 preprocessor textons
@@ -38,7 +39,8 @@ KEYS_OF_FORMAT_5 = """
     bias level weights
     detect reject
     bag mixing scorer search spreading weights
-    block boundary grain ranker scene size sources things
+    block boundary grain ranker scene size sorters sources things
+    classes grain weights
     areas beliefs necks
     axes classifier regressor
     gain mean phases waves weights
@@ -56,8 +58,8 @@ def document_of(path):
 
 
 def test_stored_keys_change_only_with_the_format():
-    pinned = sorted(sorted(line.split()) for line in KEYS_OF_FORMAT_5.strip().splitlines())
-    assert (VERSION, sorted(map(sorted, RECORDS.values()))) == (5, pinned)
+    pinned = sorted(sorted(line.split()) for line in KEYS_OF_FORMAT_6.strip().splitlines())
+    assert (VERSION, sorted(map(sorted, RECORDS.values()))) == (6, pinned)
 
 
 @pytest.mark.parametrize("kind", RECORDS, ids=lambda kind: kind.__name__)

@@ -82,15 +82,15 @@ class Example:
         gesture = self.gestures[1]
         return np.minimum(most / np.bincount(gesture)[gesture], 1)
 
-    def without_rims(self) -> "Example":
-        """The example, in which each outlined object that has a core is labelled there alone.
+    def without_rims(self, objects: Ints | None) -> "Example":
+        """The example, in which each of some `objects` that has a core is labelled there alone.
 
         Strokes seldom label what lies just outside an object. Its rim would then be all that is
         known of the border, and would teach every object to grow into its neighbours.
         """
-        if self.objects is None:
+        if objects is None:
             return self
-        size, objects = [2 * int(_RIM / step) + 1 for step in self.grid.voxel], self.objects
+        size = [2 * int(_RIM / step) + 1 for step in self.grid.voxel]
         rim = ndimage.minimum_filter(objects, size) != ndimage.maximum_filter(objects, size)
         rim &= (objects > 0) & np.isin(objects, objects[~rim])
         return replace(self, labels=np.where(rim, np.int8(UNKNOWN), self.labels))

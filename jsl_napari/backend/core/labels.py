@@ -5,6 +5,7 @@ from 0, in the order of the model's outputs. This module checks, translates and 
 both.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -177,6 +178,12 @@ class ClassMatcher:
         return id_ if id_ in self.names and self.allows(id_, name) else None
 
 
+_WALL_NAME = re.compile(
+    r"((cell|plasma|grain)[ _-]?)?(membranes?|walls?|boundary|boundaries|borders?)", re.IGNORECASE
+)
+"""What people call the class that parts their cells."""
+
+
 @dataclass(frozen=True)
 class Classes:
     """A model's classes, in the order of its outputs: an id, a name and a role for each.
@@ -203,28 +210,36 @@ class Classes:
         """These classes, of which some have other roles."""
         if not isinstance(said, Mapping):
             raise JslError('roles maps classes to their roles, as in {"membrane": "wall"}.')
-        roles, matcher = list(self.roles), self.matcher()
+        roles = list(self.roles)
         for key, role in said.items():
             if role not in ROLES:
                 raise JslError(f"A class's role is {' or '.join(ROLES)}, not {role!r}.")
-            id_ = matcher.named(key) if isinstance(key, str) else key
-            if id_ is None and str(key).isdecimal():
-                id_ = int(key)
-            if id_ not in self.ids:
-                known = (f"{i} {name}".strip() for i, name in matcher.names.items())
-                raise JslError(f"There is no class {key}. The classes are {', '.join(known)}.")
-            roles[self.ids.index(id_)] = role
+            roles[self.ids.index(self.id_of(key))] = role
         return replace(self, roles=tuple(roles))
+
+    def id_of(self, key: int | str) -> int:
+        """The id of the class that a user gives by its name or its id."""
+        matcher = self.matcher()
+        id_ = matcher.named(key) if isinstance(key, str) else key
+        if id_ is None and str(key).isdecimal():
+            id_ = int(key)
+        if id_ is None or id_ not in self.ids:
+            known = (f"{i} {name}".strip() for i, name in matcher.names.items())
+            raise JslError(f"There is no class {key}. The classes are {', '.join(known)}.")
+        return id_
 
     def counted(self, guess: Bools) -> Bools:
         """For each class, whether it forms objects: as its role says, or else by the `guess`."""
         roles = np.array(self.roles)
         return np.where(roles == "", guess, roles == "object")
 
-    @property
-    def walls(self) -> Bools:
-        """For each class, whether it is said to be the wall between objects."""
-        return np.array(self.roles) == "wall"
+    def walls(self, scene: bool) -> Bools:
+        """For each class, whether it is the wall between objects: by its role, or else its name.
+
+        In a `scene` the name says nothing, since a wall there is one of bricks.
+        """
+        named = [not scene and bool(_WALL_NAME.fullmatch(name.strip())) for name in self.names]
+        return np.where(np.array(self.roles) == "", named, np.array(self.roles) == "wall")
 
     def extended(
         self, labelled: set[int], names: Mapping[int, str]

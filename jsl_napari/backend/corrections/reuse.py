@@ -24,6 +24,7 @@ from jsl_napari.backend.numerics.loss import class_shares
 from jsl_napari.backend.segments.proposers import Drawn
 from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.segments.slic import slic
+from jsl_napari.backend.segments.sorting import sorted_odds
 from jsl_napari.backend.segments.superpixels import Superpixels
 
 
@@ -55,8 +56,14 @@ class Evidence:
 
     @cached_property
     def odds(self) -> Floats:
-        """(K, h, w) the final F + G."""
-        return self.inference.odds()
+        """(K, h, w) the final F + G, after any sorting of whole objects."""
+        sorters, features = self.bag_builder.sorters, self.features
+        return sorted_odds(sorters, self.inference.odds(), features.appearance, features.aspect)
+
+    @cached_property
+    def sorting(self) -> Floats | None:
+        """What that sorting has added to them."""
+        return self.odds - self.inference.odds() if self.bag_builder.sorters else None
 
     @cached_property
     def novelty(self) -> Novelty:

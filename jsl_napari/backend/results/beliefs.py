@@ -37,12 +37,13 @@ class RoundMaps:
     inference: Inference
     canvas: Canvas
     round: int
-    corrections: Floats | None = None
+    added: tuple[tuple[str, Floats], ...] = ()
+    """The steps after the rounds, up to this one: each one's name, and what it adds to F."""
 
     @cached_property
     def _maps(self) -> tuple[Floats, Floats]:
         F, G = self.inference.maps(self.round)
-        return F if self.corrections is None else F + self.corrections, G
+        return sum((odds for _, odds in self.added), F), G
 
     @cached_property
     def F(self) -> Floats:
@@ -78,8 +79,8 @@ class RoundMaps:
     @property
     def description(self) -> str:
         """What the round added, in a few words."""
-        if self.corrections is not None:
-            return "your corrections"
+        if self.added:
+            return self.added[-1][0]
         return self.inference.field.rounds[self.round].description
 
     def _cells(self, nodes: Bools) -> Bools:
@@ -89,7 +90,9 @@ class RoundMaps:
 
 @dataclass(frozen=True)
 class Beliefs(Sequence[RoundMaps]):
-    """A sequence of `RoundMaps`: one for each round, and a last one for any corrections.
+    """A sequence of `RoundMaps`: one for each round, then for any sorting, then for corrections.
+
+    A model sorts whole objects if it has classes that differ in size or shape alone.
 
     Examples
     --------
@@ -107,17 +110,23 @@ class Beliefs(Sequence[RoundMaps]):
     canvas: Canvas
     corrections: Floats | None
     """(K, h, w) what corrections add to F."""
+    sorting: Floats | None = None
+    """(K, h, w) what the scores of whole objects add to F."""
+
+    @property
+    def _added(self) -> tuple[tuple[str, Floats], ...]:
+        steps = ("sorting whole objects", self.sorting), ("your corrections", self.corrections)
+        return tuple((name, odds) for name, odds in steps if odds is not None)
 
     def __len__(self) -> int:
-        return len(self.inference.states) + (self.corrections is not None)
+        return len(self.inference.states) + len(self._added)
 
     def __getitem__(self, index: Any) -> Any:
         t = range(len(self))[index]
         if isinstance(t, range):
             return [self[i] for i in t]
-        if t == len(self.inference.states):
-            return RoundMaps(self.inference, self.canvas, t - 1, self.corrections)
-        return RoundMaps(self.inference, self.canvas, t)
+        last = min(t, len(self.inference.states) - 1)
+        return RoundMaps(self.inference, self.canvas, last, self._added[: t - last])
 
     def working(self, *place: Ints | int) -> Ints:
         """Flat working indices of some pixels, whose (planes,) rows and columns broadcast."""
@@ -128,9 +137,8 @@ class Beliefs(Sequence[RoundMaps]):
         """(R, N, K) F and G at N `working` pixels after each of R entries, without whole maps."""
         last = len(self.inference.states) - 1
         F, G = self.inference.at(pixels, [min(t, last) for t in rounds])
-        if self.corrections is not None:
-            added = self.corrections.reshape(len(self.corrections), -1)[:, pixels].T
-            F[np.greater(rounds, last)] += added
+        for t, (_, odds) in enumerate(self._added, last):
+            F[np.greater(rounds, t)] += odds.reshape(len(odds), -1)[:, pixels].T
         return F, G
 
 

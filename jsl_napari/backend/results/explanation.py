@@ -36,7 +36,7 @@ class Part:
     Attributes
     ----------
     name : str
-        "prior", "local evidence", "corrections", "context", "tilings" or "resizing".
+        "prior", "local evidence", "sorting", "corrections", "context", "tilings" or "resizing".
     value : float
         Positive if it speaks for the label, and negative if for the rival.
     sender : int or None
@@ -179,13 +179,15 @@ def explain(
 def _terms(beliefs: Beliefs, pixel: Ints) -> list[tuple[Part, Floats]]:
     """The terms of F + G at a working pixel: each one's part, yet to be valued, and (K,) odds."""
     inference, prior = beliefs.inference, beliefs.inference.field.prior.astype(float)
-    local, corrected = beliefs.at(pixel, [len(inference.states) - 1, len(beliefs) - 1])[0][:, 0]
+    local, *later = beliefs.at(pixel, range(len(inference.states) - 1, len(beliefs)))[0][:, 0]
     terms: list[tuple[Part, Floats]] = [
         (Part("prior", 0), prior),
         (Part("local evidence", 0), local - prior),
     ]
-    if beliefs.corrections is not None:
-        terms.append((Part("corrections", 0), corrected - local))
+    changes = iter(np.diff([local, *later], axis=0))
+    for name, odds in ("sorting", beliefs.sorting), ("corrections", beliefs.corrections):
+        if odds is not None:
+            terms.append((Part(name, 0), next(changes)))
     senders = zip(
         (*beliefs.canvas.class_ids, None), context_by_sender(inference, pixel), strict=True
     )

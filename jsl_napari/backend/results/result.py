@@ -19,13 +19,15 @@ from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.numerics.loss import class_shares, logistic
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.beliefs import Beliefs
-from jsl_napari.backend.results.counting import Counting, allowed, measures, without_holes
+from jsl_napari.backend.results.counting import Counting, counted, without_holes
 from jsl_napari.backend.results.editing import ObjectEditing
 from jsl_napari.backend.results.explanation import Explanation, explain
 from jsl_napari.backend.results.instances import Specks, join_pieces, objects_of
+from jsl_napari.backend.results.measures import MeasuredImage, Measures, classes_of, measure_objects
 from jsl_napari.backend.results.proofreading import inherited_ids, with_corrections, with_pins
 from jsl_napari.backend.results.queue import Candidates, find_candidates, uncertainty
 from jsl_napari.backend.results.tilings import TiledImage, Tilings
+from jsl_napari.backend.results.walls import labels_of_objects, with_walls
 
 _STRIP = 16_384
 """The pixels that one thread mixes at a time, which keeps its temporary arrays small."""
@@ -62,7 +64,10 @@ class Result(ObjectEditing):
         0 where one class is certain, and 1 where the best two are level.
     instances : (H, W) array
         Objects, numbered from 1. Background, specks and what the rules leave out are 0.
-        An object keeps its id through edits, so some ids may be missing.
+        An object keeps its id through edits, so some ids may be missing. It reaches to the
+        middle of any wall around it.
+    object_labels : (H, W) array
+        The `labels`, but with each object's class on its share of the walls.
     detections : list of Detection
         Scored boxes from the beliefs, surest first.
     unfamiliar : bool
@@ -106,9 +111,14 @@ class Result(ObjectEditing):
         solved: Solved | None = None,
         superpixels: Ints | None = None,
         kept: Kept | None = None,
+        walls: tuple[int, ...] = (),
     ) -> None:
-        """`odds` are the (K, h, w) final log-odds, and `solved` is on the map `superpixels`."""
+        """`odds` are the (K, h, w) final log-odds, and `solved` is on the map `superpixels`.
+
+        `walls` are the ids of those classes. A corrected result has those of the one beneath.
+        """
         self._kept, self.counting = kept, Counting()
+        self.walls: tuple[int, ...] = kept.beneath.walls if kept else walls
         self._bare: Result | None = None
         self._earlier_ids: Ints | None = None
         self.joint, self.evidence, self.beliefs, self.solved = joint, evidence, beliefs, solved
@@ -139,7 +149,7 @@ class Result(ObjectEditing):
             return bare
         other = copy(bare)
         other._bare, other.counting, other._earlier_ids = bare, counting, earlier_ids
-        for name in ("instances", "objects", "renumbering"):
+        for name in ("instances", "objects", "object_labels", "renumbering", "measures"):
             vars(other).pop(name, None)
         return other
 
@@ -214,10 +224,22 @@ class Result(ObjectEditing):
     @cached_property
     def instances(self) -> Ints:
         """(H, W) objects, numbered from 1, each of one class. Background and specks are 0."""
-        objects, rules = self.objects, self.counting.rules
-        if not rules.filters:
+        objects = self.objects
+        if not self.counting.rules.filters:
             return objects
-        return objects * allowed(rules, measures(objects, None, self.counting), False)[objects]
+        return objects * counted(objects, self.counting, lambda: self.measures)[objects]
+
+    @property
+    def measured_image(self) -> MeasuredImage:
+        """The image that its objects are measured on."""
+        return self.counting.image or MeasuredImage.of(self.evidence.measured.image)
+
+    @cached_property
+    def measures(self) -> Measures:
+        """Those of all its `objects`, whether they are counted or not."""
+        classes = classes_of(self.objects, self.object_labels), self._canvas.class_ids
+        sure = self.probabilities.max(0)
+        return measure_objects(self.labels, self.objects, *classes, sure, self.measured_image)
 
     @cached_property
     def objects(self) -> Ints:
@@ -225,6 +247,13 @@ class Result(ObjectEditing):
         filled = self.counting.rules.holes == "fill"
         objects, table = self.bare._filled[0] if filled else self.bare._found, self.renumbering
         return objects if table is None else table[objects]
+
+    @cached_property
+    def object_labels(self) -> Ints:
+        """(H, W) the `labels`, in which all the pixels of an object have its class."""
+        if not self.walls:
+            return self.labels
+        return labels_of_objects(self.labels, self.objects, np.isin(self.labels, self.walls))
 
     @cached_property
     def renumbering(self) -> Ints | None:
@@ -245,27 +274,46 @@ class Result(ObjectEditing):
         canvas, none = self._canvas, np.broadcast_to(False, self._canvas.shape)
         marked = none if canvas.marks is None else canvas.marks != UNKNOWN
         pinned = none if canvas.pins is None else canvas.pins > 0
-        return without_holes(self._found, self._labels, marked, pinned)
+        if not self.walls:
+            return without_holes(self._found, self._labels, marked, pinned)
+        own = labels_of_objects(self._labels, self._found, np.isin(self._labels, self.walls))
+        objects, labels = without_holes(self._found, own, marked, pinned)
+        return objects, np.where(labels == own, self._labels, labels)
 
     @cached_property
     def _found(self) -> Ints:
         """(H, W) the objects before any rule."""
-        things, grid = self.joint.bag_builder.things, self.evidence.features.grid
-        least = grid.sized(_LEAST_OBJECT) * self._indices.size / self._superpixels.size
+        canvas, grid = self._canvas, self.evidence.features.grid
+        voxel = np.multiply(grid.voxel, self._superpixels.shape) / canvas.shape
+        if self._kept and self._kept.constraints.pinned and canvas.pins is not None:
+            (beneath, _, said), counted = self._kept, self.joint.bag_builder.things[self._indices]
+            aspect = voxel[0] / voxel[-1]
+            return with_pins(beneath._found, canvas.pins, said.edits, counted, self._least, aspect)
+        if not self.walls:
+            return self._within_walls
+        return with_walls(self._within_walls, np.isin(self._labels, self.walls), tuple(voxel))
+
+    @property
+    def _least(self) -> float:
+        """The fewest pixels of an object."""
+        working = self.evidence.features.grid.sized(_LEAST_OBJECT)
+        return working * self._indices.size / self._superpixels.size
+
+    @cached_property
+    def _within_walls(self) -> Ints:
+        """(H, W) the objects of a result without pins, on the pixels of their own classes."""
+        things, least = self.joint.bag_builder.things, self._least
         if self._kept is None:
             return self._tiled(least, self._specks())
         (beneath, _, said), canvas, labels = self._kept, self._canvas, self._indices
-        if said.pinned and canvas.pins is not None:
-            zoom = np.divide(self._superpixels.shape, canvas.shape)
-            aspect = grid.aspect * zoom[0] / zoom[-1]
-            return with_pins(beneath._found, canvas.pins, said.edits, things[labels], least, aspect)
+        before = beneath._within_walls
         changed = (labels != beneath._indices) | canvas.ids(said.segments)
         if canvas.marks is not None:  # A mark makes an object of a speck.
-            changed |= (canvas.marks != UNKNOWN) & things[labels] & (beneath._found == 0)
+            changed |= (canvas.marks != UNKNOWN) & things[labels] & (before == 0)
         if not changed.any():
-            return beneath._found
+            return before
         tiled = self._tiled(least, specks := self._specks())
-        return with_corrections(beneath._found, tiled, labels, changed, things, least, specks)
+        return with_corrections(before, tiled, labels, changed, things, least, specks)
 
     def _tiled(self, least: float, specks: Specks | None) -> Ints:
         """(H, W) the objects of its own best tiling, of at `least` so many pixels."""
@@ -374,8 +422,8 @@ class Result(ObjectEditing):
         return pin(mask, self._canvas.class_ids[np.bincount(self._indices[mask]).argmax()])
 
     def _objects(self) -> tuple[Ints, Ints]:
-        return self.objects, self.labels
+        return self.objects, self.object_labels
 
     def _roles(self) -> tuple[dict[int, bool], Sequence[int]]:
         things = self.joint.bag_builder.things.tolist()
-        return dict(zip(self._canvas.class_ids, things, strict=True)), self.counting.walls
+        return dict(zip(self._canvas.class_ids, things, strict=True)), self.walls

@@ -63,10 +63,8 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
         squares = mean((values**2).sum(1, keepdims=True))[:, 0]
         return np.sqrt(np.maximum(squares - (middle**2).sum(1), 0))
 
-    centre, inertia = _inertia(mean(graph.moments), graph.grid.voxel)
-    axes, size = len(inertia.T), area * graph.grid.voxel[0]
-    # The geometric mean of the variances along the principal axes.
-    ellipse = np.maximum(np.linalg.det(inertia), 1e-3) ** (1 / axes)
+    centre, inertia, solidity, elongation = form(area, mean(graph.moments), graph.grid.voxel)
+    axes = len(inertia.T)
     colour, belief = mean(graph.colour), mean(graph.belief)
     nearby, extent = around @ graph.belief, box[:, axes:] - box[:, :axes]
     features = [
@@ -77,8 +75,8 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
         np.log(graph.grid.section(area)),
         np.log((outline + frame) / graph.breadth(area)),
         frame / (outline + frame),
-        size / (_ROUND[axes] * ellipse ** (axes / 2)),
-        np.log(np.trace(inertia, 0, 1, 2) / (axes * ellipse)),
+        solidity,
+        elongation,
         area / extent.prod(1),
         spread(graph.colour, colour),
         np.linalg.norm(colour - around @ graph.colour, axis=1),
@@ -100,12 +98,19 @@ def measure(segments: Segments, graph: Superpixels, strength: Floats, scene: boo
     return Shapes(area, centre, belief, around, np.stack(features, 1, dtype="f4"))
 
 
-def _inertia(moments: Floats, voxel: Voxel) -> tuple[Floats, Floats]:
-    """The (S, axes) centres and the (S, axes, axes) covariances, in pixel widths, of `moments`."""
+def form(area: Floats, moments: Floats, voxel: Voxel) -> tuple[Floats, Floats, Floats, Floats]:
+    """The (S, axes) centres of regions, their covariances in pixel widths, and two (S,) shapes.
+
+    Solidity is 1 for an ellipse, and less for all else. Elongation is 0 for a disc or a ball.
+    """
     axes = len(voxel)
     centre, squares = moments[:, :axes], moments[:, _PRODUCTS[axes]]
     inertia = squares - centre[:, None] * centre[..., None] + np.eye(axes) / 12
-    return centre, inertia * np.outer(voxel, voxel)
+    inertia = inertia * np.outer(voxel, voxel)
+    # The geometric mean of the variances along the principal axes.
+    ellipse = np.maximum(np.linalg.det(inertia), 1e-3) ** (1 / axes)
+    solidity = area * voxel[0] / (_ROUND[axes] * ellipse ** (axes / 2))
+    return centre, inertia, solidity, np.log(np.trace(inertia, 0, 1, 2) / (axes * ellipse))
 
 
 @kernel

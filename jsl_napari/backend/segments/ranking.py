@@ -22,6 +22,7 @@ from jsl_napari.backend.segments.connected import Components
 from jsl_napari.backend.segments.gestalt import Shapes, measure
 from jsl_napari.backend.segments.grain import Grain
 from jsl_napari.backend.segments.proposers import Drawn, Seen, Segments, propose, proposers_of
+from jsl_napari.backend.segments.sorting import Sorter
 from jsl_napari.backend.segments.superpixels import (
     IMAGE_ONLY,
     Superpixels,
@@ -32,8 +33,6 @@ from jsl_napari.backend.segments.superpixels import (
     superpixels,
 )
 
-WHOLE_IMAGE = 2**20
-"""A zone's side, in pixels, that leaves any image in one zone."""
 _RELEVANCE = 0.75
 """The weight of a segment's rank against its redundancy. Less gives a more varied bag."""
 _DUPLICATE = 0.95
@@ -92,10 +91,14 @@ class BagBuilder:
     """Predicts overlap from `Shapes.features`. Without one, the beliefs' confidence ranks."""
     grain: Grain | None = None
     """That of a micrograph's objects. With it, the ranker predicts what `prior_overlap` leaves."""
+    sorters: tuple[Sorter, ...] = ()
+    """For the classes that only whole objects tell apart."""
 
     def __post_init__(self) -> None:
         if min(self.block, self.size) < 1 or self.things.dtype != bool or self.things.ndim != 1:
             raise ValueError("the settings of the bag are out of range")
+        if any(k not in range(len(self.things)) for own in self.sorters for k in own.classes):
+            raise ValueError("a sorter has classes that the model lacks")
         proposers_of(self.sources)
 
     def components(self, beliefs: Floats, aspect: float) -> Components:

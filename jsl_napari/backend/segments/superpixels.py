@@ -21,6 +21,8 @@ from jsl_napari.backend.core.threads import cached_property, kernel, run_in_para
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.segments.connected import Components, pieces, runs_of
 
+WHOLE_IMAGE = 2**20
+"""A zone's side, in pixels, that leaves any image in one zone."""
 _LEAST = {2: 12, 3: 150}
 """A superpixel of fewer pixels, or voxels, joins a neighbour if it may, to keep the graph small."""
 _LARGE = 64**2

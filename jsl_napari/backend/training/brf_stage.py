@@ -6,7 +6,7 @@ this kind of image: which class is the background, and how crowded the images ar
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,11 +15,10 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.brf.memory import Memory
 from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples, gather
-from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.examples import assign_folds, richest_boxes
-from jsl_napari.backend.core.geometry import as_volume
-from jsl_napari.backend.core.labels import UNKNOWN, most_probable
+from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import (
     cached_property,
@@ -39,30 +38,28 @@ from jsl_napari.backend.segments.bag_learning import (
     dense_truth,
     stroke_truth,
 )
-from jsl_napari.backend.segments.connected import pieces
-from jsl_napari.backend.segments.grain import Grain, learn_grain
+from jsl_napari.backend.segments.grain import learn_grain
 from jsl_napari.backend.segments.proposers import preparing, sources_for
-from jsl_napari.backend.segments.ranking import WHOLE_IMAGE, BagBuilder
+from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.segments.slic import slic
-from jsl_napari.backend.segments.superpixels import UNTRAINED
+from jsl_napari.backend.segments.sorting import Labelled, Sorter, learn_sorters, sorted_odds
+from jsl_napari.backend.segments.superpixels import UNTRAINED, WHOLE_IMAGE
 from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.checkpoints import TrainingLog
 from jsl_napari.backend.training.feature_cache import FeatureCache
 from jsl_napari.backend.training.jsl_stage import Pretrained, pretrain
+from jsl_napari.backend.training.roles import GuessedRoles, guess_roles, regions_of
 from jsl_napari.backend.training.thorough import learn_fine_context
 from jsl_napari.backend.training.training_set import TrainingSet
 
-_BACKGROUND_NAMES = {"background", "_background_", "__background__", "bg"}
-"""What annotation tools and people call the background."""
 _ZONE_SIDES = (512, 256, 128)
 """The sides in pixels that a micrograph's zones may have."""
 _ZONE_REGIONS = 30
 """The most regions that a zone should hold on average, so that its bag has several for each."""
 _MEMORY_SAMPLES, _MEMORY_VALUES = 20_000, 25_000_000
 """The most samples that a model's memory is made from, and the most features in all: 100 MB."""
-_LABELINGS, _PLANES_APART = 4, 4
-"""The most held-out labelings from which the background and the zones' side are judged,
-and the step between the planes of a volume that are looked at."""
+_LABELINGS = 12
+"""The most held-out labelings from which roles, sorters, the grain and the zones are judged."""
 _PROBES = 100_000
 """About how many labelled pixels the probabilities are calibrated on."""
 _BOX_SIDE = 320
@@ -123,11 +120,10 @@ class BrfStage:
         return self.folds[i][self.training_set.examples[i].grid.cells_of(box)]
 
     def _held_out(self, place: int) -> tuple[Features, Floats]:
-        """The features of one of `_jsl_boxes`, and its (K, H, W) held-out beliefs."""
+        """The features of one of `_jsl_boxes`, and its (K, H, W) held-out log-odds."""
         i, box = self._jsl_boxes[place]
         features = self.cache(self.training_set.examples[i]).within(box)
-        odds = Inference(self.field, features, self._folds_in(i, box)).odds()
-        return features, class_shares(odds, 0)
+        return features, Inference(self.field, features, self._folds_in(i, box)).odds()
 
     @cached_property
     def _first_held_out(self) -> dict[int, tuple[Features, Floats]]:
@@ -144,22 +140,33 @@ class BrfStage:
     def _bag_builder(self) -> BagBuilder:
         """An untrained builder of bags, with the object classes and zones of these images."""
         training_set, scene = self.training_set, self.cache.extractor.scene
-        labelings = [most_probable(beliefs) for _, beliefs in self._first_held_out.values()]
-        classes, guess = training_set.classes, _backgrounds(training_set, labelings)
-        things = classes.counted(_object_classes(training_set, guess))
-        walled = classes.walls.any() or not (guess.any() or "background" in classes.roles)
+        labelings = [most_probable(odds) for _, odds in self._first_held_out.values()]
+        roles = guess_roles(training_set, labelings)
         block = WHOLE_IMAGE if scene else _zone_side(labelings)
-        sources = sources_for(self.settings)
-        grain = None if scene else self._grain(things, bool(walled))
-        return BagBuilder(
-            scene, block, things, self.settings.segments, sources, UNTRAINED, None, grain
-        )
-
-    def _grain(self, things: Bools, walled: bool) -> Grain:
-        """The grain of the objects, which are `walled` where no class is a background."""
-        beliefs = [own for _, own in self._first_held_out.values()]
+        size, sources = self.settings.segments, sources_for(self.settings)
+        builder = BagBuilder(scene, block, roles.things, size, sources, UNTRAINED)
+        if scene:
+            return builder
+        builder, step = replace(builder, sorters=self._sorters(roles)), training_set.scaling.step
+        beliefs = [_beliefs(builder, *held) for held in self._first_held_out.values()]
         outlines = [self._outlines(place) for place in self._first_held_out]
-        return learn_grain(beliefs, outlines, things, walled, self.training_set.scaling.step)
+        grain = learn_grain(beliefs, outlines, roles.things, roles.walled, step)
+        return replace(builder, grain=grain)
+
+    def _sorters(self, roles: GuessedRoles) -> tuple[Sorter, ...]:
+        """The sorters of whole objects, from those that have labels."""
+        if roles.sortable.sum() < 2:
+            return ()
+        images = [
+            Labelled(class_shares(odds, 0), features.appearance, self._labels(place))
+            for place, (features, odds) in self._first_held_out.items()
+        ]
+        return learn_sorters(images, roles.sortable, roles.walled, self.training_set.scaling.step)
+
+    def _labels(self, place: int) -> Ints:
+        """The class indices in one of `_jsl_boxes`."""
+        i, box = self._jsl_boxes[place]
+        return self.training_set.examples[i].labels[box]
 
     def _outlines(self, place: int) -> Ints | None:
         """The outlined objects in one of `_jsl_boxes`."""
@@ -168,17 +175,18 @@ class BrfStage:
 
     def pretraining(self) -> Work[Pretrained]:
         """Reduce each box to a graph of superpixels with held-out beliefs, and pretrain JSL."""
-        examples, bag_builder, axes = self.training_set.examples, self._bag_builder, self._axes
+        bag_builder, axes = self._bag_builder, self._axes
         outlined = not self.training_set.strokes
 
         def training_graph(place: int) -> TrainingGraph:
-            features, beliefs = self._first_held_out.get(place) or self._held_out(place)
+            features, odds = self._first_held_out.get(place) or self._held_out(place)
+            beliefs = _beliefs(bag_builder, features, odds)
             (i, box), appearance = self._jsl_boxes[place], features.appearance
             aspect = features.aspect
             ids, graph = bag_builder.partition(
                 slic(appearance, aspect), appearance, beliefs, aspect=aspect
             )
-            given = ids, graph, examples[i].labels[box], self._outlines(place)
+            given = ids, graph, self._labels(place), self._outlines(place)
             truth = dense_truth(*given) if outlined else stroke_truth(*given, bag_builder.scene)
             descriptors = superpixel_descriptors(graph, features.nodes, axes)
             probes = self._probes(i, box, ids, beliefs)
@@ -233,59 +241,17 @@ def learn_brf(
     return stage(field, state)
 
 
-def _regions(labels: Ints) -> tuple[Ints, Ints]:
-    """The area and class of each connected region."""
-    ids = pieces(labels, labels, 0)
-    kinds = np.empty(ids.max() + 1, int)
-    kinds[ids] = labels
-    return np.bincount(ids.ravel()), kinds
-
-
-def _object_classes(training_set: TrainingSet, backgrounds: Bools) -> Bools:
-    """For each class, whether it forms objects. Unless outlined, `backgrounds` do not."""
-    count = len(backgrounds)
-    counts = [
-        np.bincount(
-            (2 * e.labels.astype(int) + (e.objects != 0))[e.labels != UNKNOWN], None, 2 * count
-        )
-        for e in training_set.examples[:100]
-        if e.objects is not None
-    ]
-    outside, inside = np.sum([np.zeros(2 * count), *counts], 0).reshape(count, 2).T
-    if counts and not training_set.strokes:
-        return inside >= outside
-    # Beside strokes, 0 says only that no outline was given.
-    return ~backgrounds | (inside > outside)
-
-
-def _backgrounds(training_set: TrainingSet, labelings: Sequence[Ints]) -> Bools:
-    """For each class, whether it is the background.
-
-    That is the class with id 0 or named so, or else, in a micrograph, the class that surrounds all
-    others in the `labelings`.
-    """
-    classes, count = training_set.classes, len(training_set.classes.ids)
-    named = np.array([name.casefold() in _BACKGROUND_NAMES for name in classes.names])
-    background = named if named.any() else np.array(classes.ids) == 0
-    if background.any() or training_set.scaling.scene:
-        return background
-    # Judged on planes: in a volume, one gap in a membrane would join all the cells that it parts.
-    labelings = [plane for labels in labelings for plane in as_volume(labels)[::_PLANES_APART]]
-    largest = np.zeros((len(labelings), count))
-    total = np.zeros(count)
-    for row, (area, kinds) in zip(largest, map(_regions, labelings), strict=True):
-        np.maximum.at(row, kinds, area / area.sum())
-        total += np.bincount(kinds, area / area.sum(), count)
-    # A class surrounds the others if one of its regions covers much of the image, and most of it.
-    surrounds = (largest.mean(0) > 0.3) & (largest.sum(0) > 0.8 * total)
-    return surrounds & (surrounds.sum() == 1)
+def _beliefs(bag_builder: BagBuilder, features: Features, odds: Floats) -> Floats:
+    """The (K, H, W) beliefs that the bag is made from."""
+    given = odds, features.appearance, features.aspect
+    return class_shares(sorted_odds(bag_builder.sorters, *given), 0)
 
 
 def _zone_side(labelings: Sequence[Ints]) -> int:
     """The largest of `_ZONE_SIDES` that is not too crowded. Regions under 20 pixels are ignored."""
     if any(labels.ndim == 3 for labels in labelings):
         return _ZONE_SIDES[-1]  # Such a cube has as many supervoxels as the largest square.
-    regions = sum(int((_regions(labels)[0] >= 20).sum()) for labels in labelings)
+    regions = sum(int((regions_of(labels)[0] >= 20).sum()) for labels in labelings)
     density = regions / sum(labels.size for labels in labelings)
     return next(
         (side for side in _ZONE_SIDES if density * side**2 <= _ZONE_REGIONS), _ZONE_SIDES[-1]

@@ -63,7 +63,11 @@ def training(
 
 
 def _with_roles(training_set: TrainingSet, roles: Roles | None) -> TrainingSet:
-    return replace(training_set, classes=training_set.classes.with_roles(roles or {}))
+    classes, examples = training_set.classes.with_roles(roles or {}), training_set.examples
+    if classes.walls(training_set.scaling.scene).any():
+        # A pinned cell holds half of its wall, which must not be learned as the cell's class.
+        examples = [example.without_rims(example.pins) for example in examples]
+    return replace(training_set, classes=classes, examples=examples)
 
 
 def _check_effort(start: TrainedModel | None, settings: Settings) -> None:

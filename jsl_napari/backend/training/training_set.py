@@ -103,7 +103,7 @@ def reading_labels(
     pinned = any(example.pins is not None for example in examples)
     strokes = (min(covered) if pinned else fmean(covered)) < _DENSE
     if strokes and not scaling.scene:
-        examples = [example.without_rims() for example in examples]
+        examples = [example.without_rims(example.objects) for example in examples]
     mirrored = scaling.scene and room and not dinov2
     return TrainingSet(examples, classes, scaling, strokes, mirrored, float(share))
 
