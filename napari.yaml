@@ -22,7 +22,7 @@ contributions:
       title: Open a synthetic desk scene
       python_name: jsl_napari.ui.contributions.readers:desk
     - id: jsl-napari.read
-      title: Open a model, a project, an export or an OME image
+      title: Open a model, a project, an export or an instrument's image
       python_name: jsl_napari.ui.contributions.readers:get_reader
     - id: jsl-napari.write_image
       title: Save an image as OME-TIFF
@@ -33,7 +33,12 @@ contributions:
   # napari picks readers by name alone, so PNG, JPEG and plain TIFF are left to its own.
   readers:
     - command: jsl-napari.read
-      filename_patterns: ["*.jsl", "*.ome.tif", "*.ome.tiff", "*.zarr", "*.geojson", "*.json"]
+      filename_patterns: [
+        "*.jsl", "*.geojson", "*.json", "*.ome.tif", "*.ome.tiff", "*.companion.ome", "*.btf",
+        "*.tf8", "*.svs", "*.ndpi", "*.qptiff", "*.lsm", "*.stk", "*.zarr", "*.czi", "*.lif",
+        "*.lof", "*.nd2", "*.h5", "*.hdf5", "*.ims", "*.nii", "*.nii.gz", "*.mrc", "*.rec",
+        "*.map", "*.mrcs", "*.st", "*.ali", "*.mrc.gz", "*.map.gz", "*.ozx", "*.zarr.zip"
+      ]
       accepts_directories: true
   writers:
     - command: jsl-napari.write_image

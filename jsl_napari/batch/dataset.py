@@ -21,6 +21,7 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.backend.training.train import training
 from jsl_napari.batch.channel_matching import for_training, remembering, seen_by
 from jsl_napari.batch.marks import edits_in, linked
+from jsl_napari.files.access import identity
 from jsl_napari.files.annotations.annotation import (
     Annotation,
     Zero,
@@ -38,6 +39,7 @@ from jsl_napari.files.frames import Frames, Index, assumed_steps
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.label_files import open_labels
 from jsl_napari.files.scale import Spacing
+from jsl_napari.files.scenes import flattened, split
 from jsl_napari.files.stack import Channels, Stack
 
 Notify = Callable[[str], object]
@@ -133,22 +135,24 @@ def reading_dataset(
     if zero not in (None, *get_args(Zero)):
         raise JslError(f"zero must be background or unlabelled, not {zero!r}.")
     listed = read_class_list(classes) if classes else {}
-    sources = pair([*by_stem(images).values()], labels, notify)
+    sources = pair([*by_stem(images, notify).values()], labels, notify)
     outlines = pair([*sources], instances, lambda _: None) if instances else {}
-    if instances and (missing := [path.name for path in sources if path not in outlines]):
+    if instances and (
+        missing := [flattened(path).name for path in sources if path not in outlines]
+    ):
         raise JslError(f"{instances}: There are no objects for {first_few(missing)}.")
     stacks, found, outlined = {}, dict[Path, Annotation](), dict[Path, Annotation]()
     for path, source in sources.items():
         yield Snapshot("Reading labels", len(found), len(sources))
         image = stacks[path] = open_image(path, axes, channels, spacing)
-        found[path] = source.read(image, path.name)
+        found[path] = source.read(image, flattened(path).name)
         if instances:
             outlined[path] = _objects(outlines[path], image, path)
     found |= recoloured(found, {path: own.path for path, own in sources.items()}, stacks)
     named = [name for id_, name in listed.items() if id_]
     found = with_objects(found, zero or zero_among(listed), named)
     for path, outline in outlines.items():
-        if is_image(outline.path) and outline.path.samefile(sources[path].path):
+        if is_image(outline.path) and _is_same(outline.path, sources[path].path):
             found[path] = as_objects(found[path], *named[:1])
     for notice in notices_of([*found.values(), *outlined.values()]):
         notify(notice)
@@ -176,12 +180,18 @@ def reading_dataset(
     )
 
 
+def _is_same(one: Path, other: Path) -> bool:
+    """Whether two paths lead to one image."""
+    (file, scene), (other_file, other_scene) = split(one), split(other)
+    return (identity(file), scene) == (identity(other_file), other_scene)
+
+
 def _objects(source: AnnotationFile, image: Stack, path: Path) -> Annotation:
     """Read an `--instances` file. In a label image, each value is one object."""
     if is_image(source.path):
         ids = open_labels(source.path, image)
         return Annotation(ids, frozenset(), objects=ids)
-    return source.read(image, path.name)
+    return source.read(image, flattened(path).name)
 
 
 def _read_zero(

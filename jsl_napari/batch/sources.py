@@ -1,10 +1,13 @@
 """What there is to label: named stacks, with whatever the user has said about them."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
+
+from cachetools import LRUCache, cached
 
 from jsl_napari.backend.core.arrays import Ints
 from jsl_napari.backend.core.errors import JslError
@@ -13,6 +16,8 @@ from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.resuming import fingerprint
 from jsl_napari.files.frames import Frames, Index
+from jsl_napari.files.images.origin import OPEN_FILES, Origin
+from jsl_napari.files.scenes import split
 from jsl_napari.files.stack import Stack
 
 
@@ -92,4 +97,13 @@ def _content(stack: Stack) -> str:
     A plane that was taken from a stack is measured with the others, so they count too.
     """
     first = stack.plane([0] * len(stack.planes))
+    parts = [*map(split, stack.files)]
+    if any(scene for _, scene in parts):
+        return fingerprint([(_digest(Origin.of(file, "an image")), scene) for file, scene in parts])
     return fingerprint(stack.files or [first.index, *first.planes_of_stack])
+
+
+@cached(LRUCache(OPEN_FILES), condition=threading.Condition())
+def _digest(origin: Origin) -> str:
+    """That of a file with scenes, which is read once for them all."""
+    return fingerprint(origin.path)

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.features.planes import MAX_CHANNELS
+from jsl_napari.files.scenes import file_of
 
 MAX_PIXELS = 50_000_000_000
 """In one plane that can be read in parts: over 200,000 x 200,000, as in a whole-slide scan."""
@@ -102,8 +103,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, outputs that are inputs or that cannot be written."""
     sources = list(inputs)
-    protected = {identity(path) for path in sources} - {None}
-    stores = {path.resolve() for path in sources if path.suffix.lower() == ".zarr"}
+    protected = {identity(file_of(path)) for path in sources} - {None}
+    holders = {own for path in sources for own in (path, *path.parents) if own.suffix}
+    stores = {own.resolve() for own in holders if own.suffix.lower() == ".zarr"}
     for path in outputs:
         if identity(path) in protected or (stores and stores & set(path.resolve().parents)):
             raise JslError(f"{path}: This output would replace an input. Choose another place.")

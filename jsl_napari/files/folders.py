@@ -1,14 +1,15 @@
-"""Finding images in folders, pairing them by stem, and naming their outputs."""
+"""Finding images in folders and in files, pairing them by stem, and naming their outputs."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.images.ome_zarr import is_zarr
-from jsl_napari.files.images.opening import SUFFIXES
+from jsl_napari.files.images.opening import SUFFIXES, images_in
+from jsl_napari.files.images.unsupported import left_out
 from jsl_napari.files.ordering import natural_key
+from jsl_napari.files.scenes import file_of, flattened, is_zarr, stem_of, suffix_of, without_suffix
 
 VOC_IMAGES, VOC_CLASSES, VOC_OBJECTS = "JPEGImages", "SegmentationClass", "SegmentationObject"
 """The subfolders of a PASCAL VOC data set."""
@@ -16,27 +17,61 @@ VOC_NAMES = "class_names.txt"
 """The list of classes that labelme's export puts beside them."""
 
 
-def list_images(path: Path) -> list[Path]:
-    """Return the image files in a folder, sorted by name; or just `path`, if it is no folder."""
+def list_images(path: Path | str, notify: Callable[[str], object] = bool) -> list[Path]:
+    """List the images in a folder, or in a file with several scenes, positions or wells.
+
+    Parameters
+    ----------
+    path : str or Path
+        A folder, a file, or the directory of an OME-Zarr.
+    notify : callable, optional
+        Is given a sentence on the files of a folder that are left out, if there are any.
+
+    Returns
+    -------
+    list of Path
+        A path for each image, as `open_image` takes it, in the order of the files' names. That of
+        a scene goes on below its file, as in "slide.czi/Scene 2".
+
+    Raises
+    ------
+    JslError
+        If a folder holds no image.
+
+    Examples
+    --------
+    >>> import numpy as np, tifffile
+    >>> import jsl_napari as jsl
+    >>> with tifffile.TiffWriter("wells.ome.tif") as file:
+    ...     for well in ("A1", "A2"):
+    ...         _ = file.write(np.zeros((32, 48), np.uint8), metadata={"Name": well})
+    >>> [path.as_posix() for path in jsl.list_images("wells.ome.tif")]
+    ['wells.ome.tif/A1', 'wells.ome.tif/A2']
+    """
+    path = Path(path)
     if not is_folder(path):
-        return [path]
-    found = list(filter(is_image, entries(path)))
+        return images_in(path)
+    listed = entries(path)
+    found = list(filter(is_image, listed))
+    notice = left_out([own for own in listed if not (is_image(own) or own.is_dir())])
     if not found:  # Each image may have a folder of its own, with `images` and `masks` in it.
         found = sorted(filter(is_image, path.glob("*/images/[!.]*")))
     if not found and is_folder(path / VOC_IMAGES):
-        return list_images(path / VOC_IMAGES)
+        return list_images(path / VOC_IMAGES, notify)
     if not found:
-        raise JslError(f"{path}: The folder holds no PNG, JPEG, TIFF, WebP or OME-Zarr image.")
-    return found
+        raise JslError(f"{path}: The folder holds no image that can be read. {notice}".strip())
+    if notice:
+        notify(notice)
+    return [image for file in found for image in images_in(file)]
 
 
 def is_image(path: Path) -> bool:
-    """Whether `path` has the suffix of an image, and is no plain folder."""
-    return path.suffix.lower() in SUFFIXES and not is_folder(path)
+    """Whether `path` is a Zarr, or leads to a file with the suffix of an image."""
+    return is_zarr(path) if path.is_dir() else suffix_of(file_of(path)) in SUFFIXES
 
 
 def is_folder(path: Path) -> bool:
-    """Whether `path` is a plain folder. A Zarr is a directory too, but stands for one image."""
+    """Whether `path` is a plain folder. A Zarr is a directory too, but stands for a file."""
     return path.is_dir() and not is_zarr(path)
 
 
@@ -50,16 +85,19 @@ def entries(folder: Path) -> list[Path]:
 
 
 def stem(path: Path) -> str:
-    """The name by which files pair up: `a.ome.tif` goes with `a.png`."""
-    return path.stem.removesuffix(".ome")
+    """The name by which files pair up: `a.ome.tif` goes with `a.png`.
+
+    That of a scene is joined to its file's: `a.czi/Scene 2` goes with `a_Scene 2.png`.
+    """
+    return stem_of(flattened(path))
 
 
-def by_stem(path: Path) -> dict[str, Path]:
+def by_stem(path: Path, notify: Callable[[str], object] = bool) -> dict[str, Path]:
     """Index the images at `path` by stem, in the order of their names."""
-    if not path.exists():
+    if not file_of(path).exists():
         raise JslError(f"{path}: No such file or folder.")
     files: dict[str, Path] = {}
-    for file in list_images(path):
+    for file in list_images(path, notify):
         if (other := files.setdefault(stem(file), file)) != file:
             raise JslError(f"{other} and {file} share a stem, so they cannot be told apart.")
     return files
@@ -74,16 +112,19 @@ def output_names(images: Sequence[Path]) -> list[Path]:
     """Give each image a name of its own, to which an output adds its suffix.
 
     The name is the stem. Clashing stems keep their path below their common parent and, where
-    they still clash, their own suffix.
+    they still clash, their own suffix. A scene is named after its file too, unless it is a
+    directory in a Zarr and has not been `flattened`.
     """
+    files = [_absolute(image if image.is_dir() else flattened(image)) for image in images]
+    keys = [without_suffix(file).name.casefold() for file in files]
     groups: dict[str, list[Path]] = {}
-    for image in images:
-        groups.setdefault(image.stem.casefold(), []).append(_absolute(image).parent)
+    for key, file in zip(keys, files, strict=True):
+        groups.setdefault(key, []).append(file.parent)
     common = {key: os.path.commonpath(parents) for key, parents in groups.items()}
-    below = [_absolute(image).relative_to(common[image.stem.casefold()]) for image in images]
-    uses = Counter(str(path.with_suffix("")).casefold() for path in below)
+    below = [file.relative_to(common[key]) for key, file in zip(keys, files, strict=True)]
+    uses = Counter(str(without_suffix(path)).casefold() for path in below)
     return [
-        path.with_suffix("") if uses[str(path.with_suffix("")).casefold()] == 1 else path
+        path if uses[str(without_suffix(path)).casefold()] > 1 else without_suffix(path)
         for path in below
     ]
 

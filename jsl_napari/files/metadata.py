@@ -25,6 +25,8 @@ class Note:
     content: str = ""
     names: Mapping[int, str] = field(default_factory=dict)
     scale: Scale = field(default_factory=Scale)
+    placement: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """That of the image, as `Stack.placement` has it."""
 
     @classmethod
     def parse(cls, text: str | None) -> "Note":
@@ -34,15 +36,16 @@ class Note:
         note = json.loads(text)
         steps = {axis: (size, note["unit"]) for axis, size in note["sizes"].items()}
         names = {int(id_): str(name) for id_, name in note["classes"].items()}
-        return cls(str(note[KEY]), names, Scale.of(steps))
+        placed = note.get("placement", {}).items()
+        placement = {axis: (float(step), float(first)) for axis, (step, first) in placed}
+        return cls(str(note[KEY]), names, Scale.of(steps), placement)
 
     def text(self) -> str:
         """The note as JSON, in ASCII, and without the marks that XML would have to escape."""
         classes = {int(id_): name for id_, name in self.names.items()}
         sizes = {axis: float(size) for axis, size in self.scale.sizes.items()}
-        text = json.dumps(
-            {KEY: self.content, "classes": classes, "sizes": sizes, "unit": self.scale.unit}
-        )
+        note = {KEY: self.content, "classes": classes, "sizes": sizes, "unit": self.scale.unit}
+        text = json.dumps(note | ({"placement": dict(self.placement)} if self.placement else {}))
         return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"})
 
 

@@ -15,12 +15,18 @@ Spacing = Sequence[float] | float
 _METRES = {"Å": 1e-10, "pm": 1e-12, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0,
            "km": 1e3, "in": 0.0254}  # fmt: skip
 """The length of each unit, by the symbol that OME gives it."""
-_SPELLINGS = {"angstrom": "Å", "picometer": "pm", "nanometer": "nm", "micrometer": "µm",
-              "micron": "µm", "microns": "µm", "um": "µm", "\u03bcm": "µm", "\\u00b5m": "µm",
-              "millimeter": "mm", "centimeter": "cm", "meter": "m",
-              "kilometer": "km", "inch": "in"}  # fmt: skip
-"""Other names of the units, as OME-Zarr, ImageJ and users write them, in lower case. The first
-of each unit is OME-Zarr's."""
+_NAMES = {"Å": "angstrom", "pm": "picometer", "nm": "nanometer", "µm": "micrometer",
+          "mm": "millimeter", "cm": "centimeter", "m": "meter", "km": "kilometer",
+          "in": "inch"}  # fmt: skip
+"""The units written out, as OME-Zarr has them."""
+_SPELLINGS = {
+    **{name: unit for unit, name in _NAMES.items()},
+    **{unit.casefold(): unit for unit in _NAMES},
+    **dict.fromkeys(("micron", "um", "\u00e2\u03bcm"), "µm"),  # The last is UTF-8 read as Latin-1.
+    **dict.fromkeys(("a", "\u00e5ngstr\u00f6m"), "Å"),
+    "inche": "in",
+}
+"""How files and users write the units, after `casefold` and without a plural's s."""
 PRINT_DPI = 600
 """Up to this, a count of pixels per inch says how to print a picture, and not how large it was."""
 _DEFAULT_DPI = (72, 96, 144, 150, 180, 240, 300, 350, 600)
@@ -47,7 +53,7 @@ class Scale:
         """From a size and a unit for each axis, as files spell them. Only lengths are kept."""
         known = {}
         for axis, (size, spelling) in steps.items():
-            unit = _unit(str(spelling))
+            unit = unit_symbol(str(spelling))
             if axis in "ZYX" and size and 0 < float(size) < math.inf and unit in _METRES:
                 known[axis] = float(size), unit
         if not known.keys() >= {"Y", "X"}:
@@ -55,6 +61,12 @@ class Scale:
         unit = known["X"][1]
         sizes = {axis: size * (_METRES[own] / _METRES[unit]) for axis, (size, own) in known.items()}
         return cls(sizes, unit)
+
+    @classmethod
+    def of_metres(cls, sizes: Mapping[str, float | str | None]) -> "Scale":
+        """In µm, from sizes in metres, as instruments state them. A step may be negative."""
+        microns = {axis: f"{abs(float(size or 0)) * 1e6:.12g}" for axis, size in sizes.items()}
+        return cls.of({axis: (size, "µm") for axis, size in microns.items()})
 
     @property
     def pixel(self) -> tuple[float, float]:
@@ -79,7 +91,7 @@ class Scale:
     @property
     def unit_name(self) -> str | None:
         """The unit written out, as OME-Zarr has it, such as "micrometer". None for pixels."""
-        return next((name for name, unit in _SPELLINGS.items() if unit == self.unit), None)
+        return _NAMES.get(self.unit)
 
     @property
     def aspect(self) -> float | None:
@@ -131,7 +143,7 @@ def parse_pixel_size(text: str) -> tuple[float, ...]:
     unit, sizes = "µm", list[float]()
     for part in reversed(text.split(",")):
         found = re.fullmatch(r"\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*(\S*)\s*", part)
-        unit = _unit(found[2] or unit) if found else ""
+        unit = unit_symbol(found[2] or unit) if found else ""
         size = float(found[1]) * _METRES.get(unit, 0) * 1e6 if found else 0
         sizes.insert(0, float(f"{size:.12g}"))
     if len(sizes) > 3 or not all(0 < size < math.inf for size in sizes):
@@ -148,5 +160,15 @@ def size_text(spacing: Sequence[float]) -> str:
     return " x ".join(sizes if len({*sizes}) > 1 else sizes[:1]) + " µm"
 
 
-def _unit(spelling: str) -> str:
-    return _SPELLINGS.get(spelling.lower(), spelling)
+def unit_symbol(spelling: str) -> str:
+    r"""The symbol of a unit of length, however it is written. Any other text stays as it is.
+
+    Examples
+    --------
+    >>> [unit_symbol(text) for text in ("Microns", "micrometre", r"\u00B5m", "NM", "ms")]
+    ['µm', 'µm', 'µm', 'nm', 'ms']
+    """
+    # ImageJ escapes what is not ASCII, as Java does.
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), spelling)
+    text = text.strip().casefold().replace("metre", "meter")
+    return _SPELLINGS.get(text.removesuffix("s") if len(text) > 3 else text, spelling)

@@ -1,12 +1,12 @@
 """`Stack`: an image with any layout of axes, as planes or volumes that are read on demand.
 
-Each axis of its array has a letter: Y and X, C for channels, S for the samples of a colour, and any
-other, such as Z or T, for planes. The planes along Z make a volume, and the other axes along which
-planes lie are the outer ones.
+Each axis of its array has a letter, as `axes` describes. The planes along Z make a volume, and the
+other axes along which planes lie are the outer ones. `Plane` and `Volume` are views of a stack, and
+can each be taken for a stack in turn.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,19 +17,13 @@ from numpy.typing import NDArray
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_size
+from jsl_napari.files.axes import AmbiguousAxes as AmbiguousAxes
+from jsl_napari.files.axes import check_axes, default_axes
 from jsl_napari.files.lazy import Lazy, Mapped
 from jsl_napari.files.scale import Scale, Spacing, size_text, spacing_scale
 
 Channels = Sequence[int | str] | int | str
 """One channel to keep, or several: indices from 0, or names."""
-
-
-class AmbiguousAxes(JslError):
-    """A file does not name its axes. `guess` is their likeliest reading."""
-
-    def __init__(self, message: str, guess: str = "") -> None:
-        super().__init__(message)
-        self.guess = guess
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +76,11 @@ class Stack:
     path: Path | None = None
     members: tuple[Path, ...] = ()
     """All the files of an image that spans several, of which `path` is the one that was opened."""
+    placement: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """By axis, the step between pixels and the place of the first, as the file states them.
+
+    They need have no unit. Results carry them on, so that they lie on their image in a viewer.
+    """
 
     def __post_init__(self) -> None:
         check_axes(self.sizes, self.axes)
@@ -173,7 +172,10 @@ class Stack:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """The files that it is read from, in an order that does not depend on the one opened."""
+        """The files that it is read from, in an order that does not depend on the one opened.
+
+        For a scene, each path goes on below the file, as `scenes` describes.
+        """
         return self.members or tuple(filter(None, [self.path]))
 
     @property
@@ -403,7 +405,7 @@ class Plane(Lazy):
         """A stack of this plane alone, with its pixel size and the names of its channels."""
         if not self.stack.planes:
             return self.stack
-        return Stack(self, "YXC"[: self.ndim], self.stack.scale, self.stack.channel_names)
+        return _part_of(self.stack, self, "YXC"[: self.ndim])
 
     def read(self, box: Box) -> NDArray:
         pixels = self.stack.read(self.index, box)
@@ -433,10 +435,14 @@ class Volume(Lazy):
         """A stack of this volume alone, with its voxel size and the names of its channels."""
         if not self.index:
             return self.stack
-        return Stack(self, "ZYXC", self.stack.scale, self.stack.channel_names)
+        return _part_of(self.stack, self, "ZYXC")
 
     def read(self, box: Box) -> NDArray:
         return np.ascontiguousarray(self.stack.read(self.index, box), self.dtype)
+
+
+def _part_of(stack: Stack, part: Lazy, axes: str) -> Stack:
+    return Stack(part, axes, stack.scale, stack.channel_names, placement=stack.placement)
 
 
 def first_channel(pixels: NDArray) -> NDArray:
@@ -457,38 +463,6 @@ class _Planes(Sequence[Plane]):
         if isinstance(number := range(len(self))[key], range):
             return [self[i] for i in number]
         return Plane(self.stack, tuple(map(int, np.unravel_index(number, self.stack.planes))))
-
-
-def check_axes(shape: tuple[int, ...], axes: str) -> None:
-    """Refuse `axes` that do not describe an array of `shape`."""
-    if (
-        len(axes) != len(shape)
-        or axes.count("Y") != 1
-        or axes.count("X") != 1
-        or not axes.isalpha()
-    ):
-        raise JslError(
-            f"The axes {axes} do not fit an image of shape {shape}. "
-            "Give one letter for each axis, with Y and X once each, as in CYX."
-        )
-    if min(shape) < 1 or max(shape) >= 2**31:
-        raise JslError(f"The image has no pixels, or far too many: its shape is {shape}.")
-
-
-def default_axes(shape: tuple[int, ...]) -> str:
-    """The axes of a bare array: YX or YXC, after a Q for each leading axis of length 1.
-
-    (1, W, 3) is one row of colours.
-    """
-    rest = shape
-    while len(rest) > 2 and rest[0] == 1 and not (len(rest) == 3 and rest[2] <= 4):
-        rest = rest[1:]
-    if len(rest) not in (2, 3):
-        raise JslError(
-            f"An image must have shape (H, W) or (H, W, C), not {rest}. "
-            "Name any other layout with axes=."
-        )
-    return "Q" * (len(shape) - len(rest)) + "YXC"[: len(rest)]
 
 
 def kept_sizes(stacks: Sequence[Stack], given: Spacing | None) -> str:

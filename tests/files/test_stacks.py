@@ -9,16 +9,16 @@ import dask.array
 import numpy as np
 import pytest
 import tifffile
-import zarr
 from numpy.testing import assert_array_equal
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_outputs
+from jsl_napari.files.axes import AmbiguousAxes
 from jsl_napari.files.folders import by_stem
 from jsl_napari.files.images.opening import open_image, read_image
 from jsl_napari.files.label_files import stacked
 from jsl_napari.files.scale import Scale
-from jsl_napari.files.stack import AmbiguousAxes, Stack
+from jsl_napari.files.stack import Stack
 
 TZCYX = np.random.default_rng(0).integers(0, 4096, (2, 3, 2, 40, 50), np.uint16)
 PLANES = np.moveaxis(TZCYX, 2, 4)
@@ -125,18 +125,6 @@ def test_slide_of_eight_gigapixels(tmp_path):
     corner = slide.plane()[-600:, -600:].astype(int)
     assert np.abs(corner[88:, 88:] - tile).max() <= 2
     assert not corner[:88].any()
-
-
-def test_zarr_of_bioformats2raw_and_a_plate(tmp_path, write_zarr):
-    group = zarr.create_group(tmp_path / "a.zarr", zarr_format=2)
-    write_zarr("a.zarr/0", TZCYX[0, 0], "cyx", "0.4")
-    assert_array_equal(read_image(tmp_path / "a.zarr"), PLANES[0, 0])
-    write_zarr("a.zarr/1", TZCYX[0, 1], "cyx", "0.4")
-    with pytest.raises(JslError, match="several images"):
-        open_image(tmp_path / "a.zarr")
-    group.attrs["plate"] = {}
-    with pytest.raises(JslError, match="plate"):
-        open_image(tmp_path / "a.zarr")
 
 
 @pytest.mark.parametrize("codec", ["pickle", "base64"])

@@ -26,6 +26,7 @@ from jsl_napari.files.annotations.labelme import read_labelme
 from jsl_napari.files.folders import VOC_CLASSES, entries, is_folder, is_image, stem
 from jsl_napari.files.label_files import PLANE_SUFFIX
 from jsl_napari.files.metadata import KEY, blank_image
+from jsl_napari.files.scenes import file_of, flattened
 from jsl_napari.files.stack import Stack
 
 _JSON_KIND = "labelme, COCO, GeoJSON or Labkit"
@@ -51,7 +52,7 @@ class Format:
 def _read_json(path: Path, image: Stack, name: str) -> Annotation:
     with _reading_json(path) as stream:
         document = (read_gzipped_json if path.suffix.lower() == ".gz" else read_json)(stream)
-        return _from_json(document, image, name or (image.path or Path()).name)
+        return _from_json(document, image, name or flattened(image.path or Path()).name)
 
 
 @contextmanager
@@ -123,7 +124,7 @@ FORMATS = {
 
 A COCO file and an ilastik project label several images, whatever their own names.
 """
-SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".nii", ".nii.gz", *FORMATS)
+SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".nii", ".nii.gz", ".mrc", ".h5", *FORMATS)
 """What a file dialog offers as annotations."""
 
 
@@ -187,7 +188,7 @@ def pair(
 
     `others` is a folder of annotations, or one file. `notify` is told what is left out.
     """
-    if not others.exists():
+    if not file_of(others).exists():
         raise JslError(f"{others}: No such file or folder.")
     if is_folder(others / VOC_CLASSES):
         others /= VOC_CLASSES
@@ -223,9 +224,9 @@ def pair(
     if not pairs:
         raise JslError(
             f"Nothing in {others} has the stem of an image. "
-            f"The labels of {images[0].name} would be {stem(images[0])}.png."
+            f"The labels of {flattened(images[0]).name} would be {stem(images[0])}.png."
         )
-    if alone := [image.name for image in images if image not in pairs]:
+    if alone := [flattened(image).name for image in images if image not in pairs]:
         notify(f"Leaving out what has no labels: {first_few(alone)}.")
     strays = {name: sources[0][1] for name, sources in found.items() if name not in stems}
     if alone := [name if own.coco or own.lane else own.path.name for name, own in strays.items()]:

@@ -1,6 +1,6 @@
-"""Image files, with one module for each format. Each opens a file as an `origin.Opened` stack.
+"""Image files, with one module for each format. Each gives a file's images as `origin.Scenes`.
 
-To add a format, write such a module, call it from `opening.open_stored`, and list its suffixes in
-`opening.SUFFIXES`. A format that Pillow reads needs only its suffix and an entry in
-`pictures._FORMATS`.
+To add a format, write such a module, and list it in `opening.FORMATS`. A format that Pillow reads
+needs only its suffix there, and an entry in `pictures._FORMATS`. A reader imports its library only
+when it is called.
 """

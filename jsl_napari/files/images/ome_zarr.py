@@ -1,21 +1,31 @@
-"""OME-Zarr images, of versions 0.1 to 0.6, and bare Zarr arrays, in a local directory."""
+"""OME-Zarr of versions 0.1 to 0.6, and bare Zarr arrays, in a local directory or a zip file.
 
+A group that is no image may hold some: a plate, a well, the series that bioformats2raw writes, the
+group `labels`, or just arrays.
+"""
+
+import zipfile
+from collections.abc import Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.access import check_piece, decoding
-from jsl_napari.files.images.origin import Opened
+from jsl_napari.files.access import MAX_PIECE_BYTES, check_piece, decoding, read_bytes, reading
+from jsl_napari.files.images.origin import OPEN_FILES, Opened, Origin, Scenes
+from jsl_napari.files.images.tiff_metadata import is_overview
 from jsl_napari.files.metadata import KEY, Note
+from jsl_napari.files.ordering import natural_key
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 
+CLASSES = ("labels", "classes")
+"""Where in a Zarr of ours the classes lie. Of several label images, they are the annotation."""
 _KIND = "an OME-Zarr image"
-_METADATA_FILES = ("zarr.json", ".zgroup", ".zarray")
-"""One of these marks a directory as a Zarr: the first in version 3, and the others in version 2."""
 _LETTERS = {"channel": "C", "time": "T"}
 """Our letters for OME-Zarr's types of axis."""
 # A file chooses its own codecs, and some of those that are installed, such as pickle, run code.
@@ -23,44 +33,81 @@ _CODECS = {"blosc", "bytes", "bz2", "crc32c", "delta", "gzip", "lz4", "lzma", "s
            "shuffle", "transpose", "zlib", "zstd"}  # fmt: skip
 
 
-def is_zarr(path: Path) -> bool:
-    """Whether `path` is a directory that is named or marked as a Zarr."""
-    if not path.is_dir():
-        return False
-    return path.suffix.lower() == ".zarr" or any((path / mark).exists() for mark in _METADATA_FILES)
+def images_below(path: Path) -> list[Path]:
+    """The images in a directory that is a group of them. There are none below an image."""
+    with decoding(path, _KIND):
+        names = [*_image_names(_root(path))]
+        if len(names) > 1 and (xml := path / "OME" / "METADATA.ome.xml").is_file():
+            with reading(xml, "OME-XML") as stream:
+                images = ElementTree.fromstring(read_bytes(stream)).findall("{*}Image")
+            overviews = {str(n) for n, own in enumerate(images) if is_overview(own.get("Name"))}
+            names = [name for name in names if name not in overviews] or names
+        if not names:
+            raise JslError("The Zarr holds no image.")
+        return [path / name for name in names if name]
 
 
 def open_zarr(path: Path) -> Opened:
-    """Open the first multiscale image of a group, or the only series that bioformats2raw wrote."""
+    """Open a directory that is an array, or a group with a multiscale image."""
+    with decoding(path, _KIND):
+        return _opened(path, _root(path))
+
+
+@lru_cache(OPEN_FILES)
+def zipped_scenes(origin: Origin) -> Scenes:
+    """The images of a Zarr that is packed in a zip file, at its top or in one folder."""
     import zarr
 
-    with decoding(path, _KIND):
-        node: Any = zarr.open(
-            store=zarr.storage.LocalStore(path.absolute(), read_only=True), mode="r"
-        )
-        if isinstance(node, zarr.Array):
-            axes = "".join(
-                filter(None, getattr(node.metadata, "dimension_names", None) or ())
-            ).upper()
-            axes = axes if len(axes) == node.ndim else "YX".rjust(node.ndim, "Q")
-            return Opened(Stack(_ZarrArray(path, node), axes, path=path))
-        ome = _metadata(node)
-        if "plate" in ome or "well" in ome:
-            raise JslError("This holds a plate or a well. Give one of its fields, such as A/1/0.")
-        if "multiscales" not in ome:
-            if "1" in node and node["1"]["0"].shape == node["0"]["0"].shape:
-                raise JslError("This holds several images. Give one of its numbered folders.")
-            node = node["0"]
-            ome = _metadata(node)
-        image = _intrinsic(ome["multiscales"][0])
-        # Before version 0.3 there were always five axes, and in it they were bare names.
-        stated = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", "tczyx")]
-        axes = "".join(map(_letter, stated))
-        full, *coarser = (_ZarrArray(path, node[level["path"]]) for level in image["datasets"])
-        names = tuple(str(c.get("label") or "") for c in ome.get("omero", {}).get("channels", ()))
-        scale = _scale(image, axes, [axis.get("unit") for axis in stated])
-        stack = Stack(full, axes, scale, names, tuple(coarser), path=path)
-        return Opened(stack, Note.parse(node.attrs.get(KEY)))
+    with origin.open() as stream, zipfile.ZipFile(stream) as archive:
+        members = archive.infolist()
+    if any(own.file_size > max(MAX_PIECE_BYTES, own.compress_size) for own in members):
+        raise JslError("A part of it is too large to unpack in memory. Unzip the file first.")
+    marks = (own.filename for own in members if own.filename.endswith(("zarr.json", ".zgroup")))
+    top = min(marks, key=lambda name: name.count("/"), default="").rpartition("/")[0]
+    root: Any = zarr.open(zarr.storage.ZipStore(origin.path, mode="r"), path=top, mode="r")
+    return {name: partial(_opened, origin.name, root, name) for name in _image_names(root)}
+
+
+def _root(path: Path) -> Any:
+    import zarr
+
+    return zarr.open(store=zarr.storage.LocalStore(path.absolute(), read_only=True), mode="r")
+
+
+def _image_names(node: Any) -> Iterator[str]:
+    """The path from `node` to each image in it. That of the node itself is empty."""
+    if hasattr(node, "shape"):
+        yield from [""] * (node.ndim > 1)
+    elif "multiscales" in (ome := _metadata(node)):
+        yield ""
+    else:
+        stated = ome.get("plate", {}).get("wells") or ome.get("well", {}).get("images") or ()
+        names = [own["path"] for own in stated] or ome.get("labels")
+        for name in names or sorted(node, key=natural_key):
+            # A well that is listed but missing stays, so that it is reported.
+            inner = _image_names(child) if (child := node.get(name)) is not None else [""]
+            yield from (f"{name}/{own}".removesuffix("/") for own in inner)
+
+
+def _opened(path: Path, root: Any, name: str = "") -> Opened:
+    """The array, or the first multiscale image of the group, that is called `name` in `root`."""
+    node = root[name] if name else root
+    if hasattr(node, "shape"):
+        axes = "".join(filter(None, getattr(node.metadata, "dimension_names", None) or ())).upper()
+        axes = axes if len(axes) == node.ndim else "YX".rjust(node.ndim, "Q")
+        return Opened(Stack(_ZarrArray(path, node), axes))
+    ome = _metadata(node)
+    image = _intrinsic(ome["multiscales"][0])
+    # Before version 0.3 there were always five axes, and in it they were bare names.
+    stated = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", "tczyx")]
+    axes = "".join(map(_letter, stated))
+    full, *coarser = (_ZarrArray(path, node[level["path"]]) for level in image["datasets"])
+    names = tuple(str(c.get("label") or "") for c in ome.get("omero", {}).get("channels", ()))
+    placement = _placement(image, axes)
+    units = dict(zip(axes, (axis.get("unit") for axis in stated), strict=True))
+    scale = Scale.of({axis: (step, units[axis]) for axis, (step, _) in placement.items()})
+    stack = Stack(full, axes, scale, names, tuple(coarser), placement=placement)
+    return Opened(stack, Note.parse(node.attrs.get(KEY)))
 
 
 def _metadata(group: Any) -> dict[str, Any]:
@@ -82,14 +129,16 @@ def _letter(axis: dict[str, str]) -> str:
     return _LETTERS.get(axis.get("type", ""), name if name in tuple("TCZYX") else "Q")
 
 
-def _scale(image: dict[str, Any], axes: str, units: list[str | None]) -> Scale:
-    """The first level's scale, times the one that all levels share."""
-    sizes = np.ones(len(axes))
+def _placement(image: dict[str, Any], axes: str) -> dict[str, tuple[float, float]]:
+    """The first level's step and start along each axis, through the transformations of all."""
+    steps, starts = np.ones(len(axes)), np.zeros(len(axes))
     for owner in (image["datasets"][0], image):
         for transformation in owner.get("coordinateTransformations") or ():
-            for step in transformation.get("transformations", [transformation]):
-                sizes *= step.get("scale", 1)
-    return Scale.of(dict(zip(axes, zip(sizes.tolist(), units, strict=True), strict=True)))
+            for one in transformation.get("transformations", [transformation]):
+                steps *= one.get("scale", 1)
+                starts = starts * one.get("scale", 1) + one.get("translation", 0)
+    placed = zip(axes, steps.tolist(), starts.tolist(), strict=True)
+    return {a: (step, at) for a, step, at in placed if a != "C" and step and np.isfinite(step + at)}
 
 
 def _codecs(settings: Any) -> set[str]:

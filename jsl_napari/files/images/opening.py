@@ -1,24 +1,52 @@
-"""Opening an image file of any format: choosing its reader, and naming its axes."""
+"""Opening an image file of any format: choosing its reader, and finding its scenes."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.files.access import about, reading
-from jsl_napari.files.images import ome_zarr, pictures, tiff
-from jsl_napari.files.images.origin import Opened, Origin
+from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files.access import about, decoding, reading
+from jsl_napari.files.axes import resolve_axes
+from jsl_napari.files.images import czi, hdf5, lif, mrc, nd2, nifti, ome_zarr, pictures, tiff
+from jsl_napari.files.images.origin import Opened, Origin, Scenes
+from jsl_napari.files.images.unsupported import refuse_unsupported
 from jsl_napari.files.scale import Spacing
-from jsl_napari.files.stack import AmbiguousAxes, Channels, Stack
+from jsl_napari.files.scenes import is_zarr, split, suffix_of
+from jsl_napari.files.stack import Channels, Stack
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".btf", ".svs", ".webp", ".bmp", ".gif",
-            ".pgm", ".ppm", ".zarr")  # fmt: skip
-"""The files in a folder that count as images. The reader is chosen by content, not by suffix."""
-_UNNAMED = "QI"
-"""What tifffile calls the axes of which a file says nothing."""
-_FEW_CHANNELS = 5
-"""An unnamed axis of up to this length is guessed to hold channels. The user confirms the guess."""
+_LISTED = 4
+"""How many of a file's scenes a message names."""
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of file that may hold several images."""
+
+    kind: str
+    """What messages call it."""
+    suffixes: tuple[str, ...]
+    starts: tuple[bytes, ...]
+    """How its files begin. Without any, it is known by its suffix."""
+    scenes: Callable[[Origin], Scenes]
+
+
+FORMATS = (
+    Format("a Zeiss CZI file", (".czi",), (b"ZISRAWFILE",), czi.scenes),
+    Format("a Leica LIF file", (".lif", ".lof"), (b"p\0\0\0",), lif.scenes),
+    Format("a Nikon ND2 file", (".nd2",), (b"\xda\xce\xbe\x0a",), nd2.scenes),
+    Format("an HDF5 file", (".h5", ".hdf5", ".ims"), (b"\x89HDF",), hdf5.scenes),
+    Format("a NIfTI file", nifti.SUFFIXES, (), nifti.scenes),
+    Format("an MRC file", mrc.SUFFIXES, (), mrc.scenes),
+    Format("a zipped OME-Zarr", (".ozx", ".zarr.zip"), (), ome_zarr.zipped_scenes),
+)
+"""Besides these there are TIFFs and plain pictures, which labels read in a way of their own."""
+_PICTURES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".pgm", ".ppm")
+SUFFIXES = (*_PICTURES, *tiff.SUFFIXES, ".zarr", *(s for own in FORMATS for s in own.suffixes))
+"""The files in a folder that count as images. The reader is chosen by content where it can be."""
 
 
 def open_image(
@@ -35,10 +63,11 @@ def open_image(
     Parameters
     ----------
     path : str or Path
-        The file, or the directory of an OME-Zarr.
+        The file, or the directory of an OME-Zarr. For a file of several images, one of the paths
+        that `list_images` gives, such as "slide.czi/Scene 2".
     axes : str, optional
-        A letter for each axis, as in "ZCYX". It overrides those of a TIFF or a Zarr, and is needed
-        where such a file names none.
+        A letter for each axis, as in "ZCYX". It overrides those of the file, and is needed where
+        a stack names none.
     channels : int, str or sequence of them, optional
         The channels to keep, in order, by number from 0 or by name. By default, all.
     spacing : float or sequence of float, optional
@@ -51,7 +80,8 @@ def open_image(
     Raises
     ------
     JslError
-        If the file is missing, damaged or past a limit, or its axes are in doubt.
+        If the file is missing, damaged or past a limit, holds several images, or its axes are in
+        doubt.
 
     Examples
     --------
@@ -67,7 +97,7 @@ def open_image(
     stack = open_stored(Path(path)).stack
     with about(path):
         if axes or stack.planes:
-            stack = replace(stack, axes=_resolve_axes(stack.sizes, stack.axes, axes))
+            stack = replace(stack, axes=resolve_axes(stack.sizes, stack.axes, axes))
         return stack.with_channels(channels).with_default_spacing(spacing)
 
 
@@ -109,55 +139,95 @@ def read_image(
 
 
 def open_stored(path: Path, *, indices: bool = False) -> Opened:
-    """Open a file with the reader for its format, and with the axes that it states.
+    """Open a file or a scene with the reader for its format, and with the axes that it states.
 
     With `indices`, as for labels, a palette image gives its indices and not its colours.
     """
-    kind = "a PNG or TIFF label image" if indices else "a PNG, JPEG, TIFF, WebP or OME-Zarr image"
-    if ome_zarr.is_zarr(path):
-        return ome_zarr.open_zarr(path)
-    with reading(path, kind) as stream:
-        origin = Origin.of(path, kind)
-        if tiff.is_tiff(stream):
-            return tiff.open_tiff(origin, stream, indices)
-        return pictures.open_picture(origin, stream, indices)
+    if inner := _inner_paths(path):
+        ours = [own for own in inner if indices and own.parts[-2:] == ome_zarr.CLASSES]
+        _refuse_several(path, inner := ours or inner)
+        opened = open_stored(inner[0], indices=indices)
+        return replace(opened, stack=replace(opened.stack, path=path))
+    file, name = split(path)
+    if is_zarr(path):
+        opened = ome_zarr.open_zarr(path)
+    else:
+        kind, scenes = _scenes(file, indices)
+        with decoding(path, kind):
+            if not name:
+                _refuse_several(path, [path / own for own in scenes])
+            elif name not in scenes:
+                raise JslError(f"The file has no such image. It holds {_some([*scenes])}.")
+            opened = scenes[name or next(iter(scenes))]()
+    members = tuple(member / name for member in opened.stack.members)
+    placement = opened.note.placement or opened.stack.placement
+    stack = replace(opened.stack, path=path, members=members, placement=placement)
+    return replace(opened, stack=stack)
 
 
-def _resolve_axes(shape: tuple[int, ...], own: str, given: str | None) -> str:
-    """The axes to read a file with: those `given` by the user, or else its `own`.
+def open_first(path: Path) -> Stack:
+    """Open the first image of a TIFF or a Zarr as it lies there, for projects of formats 1 to 3.
 
-    `given` may leave out the axes of length 1, and the samples of a colour. A plain picture ignores
-    it, so that one batch can hold both pictures and stacks.
+    They know it by those pixels: with no regard to further scenes, to a companion file or to
+    ImageJ's calibration, and with its positions as planes.
     """
-    long = [i for i, axis in enumerate(own) if shape[i] > 1 or axis in "YX"]
-    nameable = [i for i in long if i < len(own) - 1 or own[i] != "S"]
-    if given and len(nameable) > 2:
-        for dims in (long, nameable):
-            if len(given) == len(dims):
-                letters = dict(zip(dims, given.upper(), strict=True))
-                return "".join(
-                    letters.get(i, axis if axis == "S" else "Q") for i, axis in enumerate(own)
-                )
-        return given.upper()
-    if unnamed := [i for i in long if own[i] in _UNNAMED]:
-        guess = _guess_axes(shape, own, unnamed)
-        raise AmbiguousAxes(
-            f"The file has shape {tuple(shape[i] for i in long)}, and does not say which axes are "
-            "channels (C), depths (Z) or times (T). Name them with --axes (axes= in Python), "
-            f"such as {''.join(guess[i] for i in long)}.",
-            guess,
+    if is_zarr(path):
+        return replace(open_stored(path / "0").stack, path=path)
+    with reading(path, "a TIFF"):
+        return tiff.open_first(Origin.of(path, "a TIFF"))
+
+
+def images_in(path: Path) -> list[Path]:
+    """The path of each scene in a file that has several; or else `path` alone.
+
+    A file that cannot be read counts as one image, and opening it says what is wrong.
+    """
+    with suppress(JslError):
+        if len(inner := _inner_paths(path)) > 1:
+            return [own for each in inner for own in images_in(each)]
+        if inner:
+            return [path] if is_zarr(path) else images_in(inner[0])
+        plain = suffix_of(path) in _PICTURES or not path.is_file() or tiff.is_one_image(path)
+        if not plain and len(scenes := _scenes(path, indices=False)[1]) > 1:
+            return [path / name for name in scenes]
+    return [path]
+
+
+def _inner_paths(path: Path) -> list[Path]:
+    """Where the images lie, if `path` only lists them: a Zarr's group, or an OME companion file."""
+    if is_zarr(path):
+        return ome_zarr.images_below(path)
+    return tiff.files_named_in(path) if suffix_of(path) == tiff.COMPANION else []
+
+
+def _scenes(file: Path, indices: bool) -> tuple[str, Scenes]:
+    """What messages call the file's format, and the file's images."""
+    kind = "a PNG or TIFF label image" if indices else "a PNG, TIFF or other known image"
+    with reading(file, kind) as stream:
+        refuse_unsupported(file)
+        start = stream.read(16)
+        stream.seek(0)
+        by_content = (own for own in FORMATS if start.startswith(own.starts))
+        by_name = (own for own in FORMATS if suffix_of(file) in own.suffixes)
+        if start.startswith(tiff.STARTS):
+            return kind, tiff.scenes(Origin.of(file, kind), indices)
+        if known := next(by_content, None) or next(by_name, None):
+            with decoding(file, known.kind):
+                if not (scenes := known.scenes(Origin.of(file, known.kind))):
+                    raise JslError("The file holds no image.")
+                return known.kind, scenes
+        opened = pictures.open_picture(Origin.of(file, kind), stream, indices)
+        return kind, {"": lambda: opened}
+
+
+def _refuse_several(path: Path, images: list[Path]) -> None:
+    if len(images) > 1:
+        raise JslError(
+            f"{path}: This holds {len(images)} images. Give one of them, such as {images[0]}. "
+            "In Python, list_images gives them all."
         )
-    return own
 
 
-def _guess_axes(shape: tuple[int, ...], own: str, unnamed: list[int]) -> str:
-    """A short axis is taken for channels, and the others for depth and then time."""
-    letters, coloured = list(own), any(n > 1 for n, a in zip(shape, own, strict=True) if a in "CS")
-    if not coloured and shape[-1] <= _FEW_CHANNELS and len(own) == 3 and own[0] in _UNNAMED:
-        return "YXC"
-    if not coloured and (few := [i for i in unnamed if shape[i] <= _FEW_CHANNELS]):
-        letters[few[-1]] = "C"
-    spare = (letter for letter in "ZT" if letter not in own)
-    for i in reversed(unnamed):
-        letters[i] = "C" if letters[i] == "C" else next(spare, "P")
-    return "".join(letters)
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" * (len(names) > _LISTED)
+    return ", ".join(names[:_LISTED]) + more if any(names) else "only one, which has no name"

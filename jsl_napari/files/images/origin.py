@@ -5,7 +5,7 @@ once: a tile, a strip, a band of rows or the whole picture.
 """
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +26,8 @@ CACHE_BYTES = 128 * 2**20
 """The memory budget for decoded pieces, in each process. Overlapping reads decode them once."""
 _OVERHEAD = 1000
 """Bytes charged for each entry besides its pixels, so that tiny pieces cannot pile up."""
+OPEN_FILES = 8
+"""Of so many files, a reader remembers the layout, so that it is not parsed again for each read."""
 
 _pieces: LRUCache[Hashable, NDArray] = LRUCache(CACHE_BYTES, lambda piece: piece.nbytes + _OVERHEAD)
 _oversized: LRUCache[Hashable, NDArray] = LRUCache(1)
@@ -44,6 +46,10 @@ class Opened:
     """Whether it is compressed as JPEG, which would blur ids."""
     palette: NDArray | None = None
     """(N, 3) colours, where the stack holds their indices."""
+
+
+Scenes = Mapping[str, Callable[[], Opened]]
+"""The images in a file, by name. Each is opened by its call, so a bad one spoils no other."""
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,47 @@
-"""Opening a TIFF: checking that it is whole, reading its metadata, and converting its samples.
+"""Opening a TIFF: finding its images, checking that they are whole, and converting their samples.
 
-The metadata may be in the dialect of OME, ImageJ or Aperio. `tiff_array` reads the pixels.
+`tiff_metadata` reads what the file says of them, and `tiff_array` reads their pixels.
 """
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any, BinaryIO
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import CHUNK_SIDE
-from jsl_napari.files.access import check_size
+from jsl_napari.files.access import check_size, read_bytes, reading
+from jsl_napari.files.images.arrays import Converted, Position, as_line_scan
 from jsl_napari.files.images.colours import as_rgb, is_ramp, lookup_table
-from jsl_napari.files.images.origin import Opened, Origin
-from jsl_napari.files.images.tiff_array import TiffArray, members_of, open_file, own_series
+from jsl_napari.files.images.origin import OPEN_FILES, Opened, Origin, Scenes
+from jsl_napari.files.images.tiff_array import TiffArray, TiffSource, members_of, own_series
+from jsl_napari.files.images.tiff_metadata import (
+    Metadata,
+    calibration,
+    companion_of,
+    is_overview,
+    metadata_of,
+    ome_xml,
+)
 from jsl_napari.files.lazy import Upright
-from jsl_napari.files.metadata import Note
-from jsl_napari.files.scale import PRINT_DPI, Scale
+from jsl_napari.files.scenes import scene_names, suffix_of
 from jsl_napari.files.stack import Stack
 
+SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".qptiff", ".lsm", ".stk")
+STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+"""How a TIFF or a BigTIFF begins."""
+COMPANION = ".ome"
+"""The suffix of a file that holds the OME-XML for a set of TIFFs."""
+_POSITIONS = {"lsm": "MP", "mmstack": "R", "ndtiff": "R"}
+"""For each kind of series, tifffile's letters for the axes along which the stage was moved."""
+_THUMBNAIL = 4
+"""Outside OME-TIFF, a series with so many times fewer pixels than another is its thumbnail."""
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _PILLOW_MODES = {
     PHOTOMETRIC.SEPARATED: "CMYK",
@@ -36,109 +53,146 @@ _Conversion = Callable[[NDArray], NDArray]
 _BYTE_ORDERS: dict[str, Any] = {"<": "little", ">": "big"}
 
 
-def is_tiff(stream: BinaryIO) -> bool:
-    """Whether the file starts as a TIFF or BigTIFF does."""
-    start = stream.read(4)
-    stream.seek(0)
-    return start in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+def scenes(origin: Origin, indices: bool) -> Scenes:
+    """The file's images. With `indices`, as the numbers that it stores, less alpha."""
+    source, found = _scenes(origin, indices)
+    others = (*source.members, *filter(None, [source.companion]))
+    if not all(own.path.exists() and own == Origin.of(own.name, own.kind) for own in others):
+        _scenes.cache_clear()
+        return _scenes(origin, indices)[1]
+    return found
 
 
-def open_tiff(origin: Origin, stream: BinaryIO, indices: bool) -> Opened:
-    """Open the file's one image. With `indices`, as the numbers that it stores, less alpha."""
-    with open_file(stream) as file:
-        series = _only_series(file)
-        page, axes, members = series.keyframe, series.axes, members_of(series, origin)
-        full, *coarser = (
-            TiffArray(origin, members, number, level)
-            for number, level in enumerate(series.levels)
-            if level.axes == axes
+def is_one_image(path: Path) -> bool:
+    """Whether this is a TIFF whose first page shows that it holds one image. This is quick."""
+    if suffix_of(path) not in SUFFIXES:
+        return False
+    with reading(path, "a TIFF") as stream, TiffFile(stream) as file:
+        if file.is_ome:
+            return len(ElementTree.fromstring(ome_xml(file, path)).findall("{*}Image")) == 1
+        return bool(file.is_imagej and not file.is_mmstack) or not file.pages.is_multipage
+
+
+def files_named_in(companion: Path) -> list[Path]:
+    """The first TIFF of each image that a companion file describes."""
+    with reading(companion, "an OME companion file") as stream:
+        images = ElementTree.fromstring(read_bytes(stream)).findall("{*}Image")
+        firsts = (image.find(".//{*}UUID[@FileName]") for image in images)
+        names = dict.fromkeys(own.attrib["FileName"] for own in firsts if own is not None)
+        if not names or any(suffix_of(Path(name)) == COMPANION for name in names):
+            raise JslError("The file names no TIFFs. Convert it to OME-TIFF with Bio-Formats.")
+        return [companion.parent / name for name in names]
+
+
+def open_first(origin: Origin) -> Stack:
+    """The file's first series, as `opening.open_first` describes."""
+    with TiffSource(origin).open() as file:
+        series = own_series(file)[0]
+        _check(file, series)
+        source = TiffSource(origin, members=members_of(series, origin))
+        return _opened(source, (0,), 0, series, metadata_of(file, [series])[0], False).stack
+
+
+@lru_cache(OPEN_FILES)
+def _scenes(origin: Origin, indices: bool) -> tuple[TiffSource, Scenes]:
+    with origin.open() as stream, TiffFile(stream) as file:
+        beside = companion_of(file, origin.path)
+    source = TiffSource(origin, Origin.of(beside, origin.kind) if beside else None)
+    with source.open() as file:
+        every = own_series(file)
+        described, numbers = metadata_of(file, every), _images_among(every)
+        for number in numbers:
+            _check(file, every[number])
+        members = (own for number in numbers for own in members_of(every[number], origin))
+        source = replace(source, members=tuple(dict.fromkeys(members)))
+        found: list[tuple[str, Opened]] = []
+        for n in numbers:
+            opened = _opened(source, numbers, n, every[n], described[n], indices)
+            if convert := calibration(file, opened.stack.dtype, indices):
+                stack = replace(opened.stack, array=Converted(opened.stack.array, convert))
+                opened = replace(opened, stack=replace(stack, coarser=()))
+            found += _positions(opened, every[n])
+    names = scene_names(name for name, _ in found)
+    return source, {
+        name: partial(replace, own) for name, (_, own) in zip(names, found, strict=True)
+    }
+
+
+def _images_among(every: list[Any]) -> tuple[int, ...]:
+    """The numbers of the series that are images, and no thumbnails, overviews or slide labels."""
+    if every[0].kind in ("svs", "qpi", "ndpi", "lsm", "philips", "bif"):
+        return (0,)
+    largest = max(series.size for series in every)
+    return tuple(
+        number
+        for number, series in enumerate(every)
+        if series.size == largest
+        or not (
+            series.keyframe.is_reduced
+            or is_overview(series.name)
+            or (series.kind != "ome" and series.size * _THUMBNAIL <= largest)
         )
-        scale, names, note = _metadata(file, page)
-        files = tuple(member.path for member in members)
-        stack = Stack(full, axes, scale, names, tuple(coarser), path=origin.name, members=files)
-        palette = _palette(page)
-        if convert := _conversion(series, stack, palette, indices):
-            arrays = [_Converted(array, axes, convert) for array in (full, *coarser)]
-            stack = replace(stack, array=arrays[0], axes=arrays[0].axes, coarser=tuple(arrays[1:]))
-        # Cameras mean their orientation tag. Microscopy tools ignore it, and so do their labels.
-        turn = page.tags.valueof("Orientation", 1)
-        photograph = page.photometric > PHOTOMETRIC.MINISBLACK and palette is None
-        if turn != 1 and photograph and stack.axes in ("YXS", "SYX"):
-            stack = Stack(Upright(stack.plane(), turn), "YXS", path=origin.name)
-        return Opened(stack, note, page.compression in _JPEG, palette)
+    )
 
 
-def _only_series(file: TiffFile) -> Any:
-    """The file's first image, if it is whole and can be decoded. Smaller ones are thumbnails."""
+def _check(file: TiffFile, series: Any) -> None:
+    """Refuse an image that is not whole, or cannot be decoded."""
     file.filehandle.seek(file.pages.next_page_offset or 0)
     following = int.from_bytes(
         file.filehandle.read(file.tiff.offsetsize), _BYTE_ORDERS[file.byteorder]
     )
     if following >= file.filehandle.size:  # tifffile would carry on with the pages before the cut.
         raise JslError("The file is cut short.")
-    first, *others = own_series(file)
-    page = first.keyframe
-    check_size(page.imagelength, page.imagewidth, planes=first.size // page.size)
-    if any(other.size >= first.size for other in others):
-        raise JslError(f"The file holds {1 + len(others)} images. Save each on its own.")
-    if file.is_ome and first.kind == "ome" and any(one is None for one in first):
+    page = series.keyframe
+    check_size(page.imagelength, page.imagewidth, planes=series.size // page.size)
+    if file.is_ome and series.kind == "ome" and any(one is None for one in series):
         raise JslError("Some of its planes are missing, or lie in a file that is not beside it.")
-    promised = (file.imagej_metadata or {}).get("images", 1)
-    if promised > first.size // page.size * page.samplesperpixel:
+    promised = (file.imagej_metadata or {}).get("images", 1) if len(file.series) == 1 else 1
+    if promised > series.size // page.size * page.samplesperpixel:
         raise JslError("The file is cut short.")
     if page.compression not in TIFF.DECOMPRESSORS:
         name = getattr(page.compression, "name", page.compression)
         raise JslError(f"The compression {name} is not supported. Save the file with another.")
-    return first
 
 
-def _metadata(file: TiffFile, page: Any) -> tuple[Scale, tuple[str, ...], Note]:
-    """The scale, the names of the channels, and our own note, which may be empty."""
-    if (
-        file.ome_metadata
-        and (image := ElementTree.fromstring(file.ome_metadata).find("{*}Image")) is not None
-    ):
-        return _ome_metadata(image)
-    if (note := Note.parse((file.shaped_metadata or [{}])[0].get("Description"))).content:
-        return note.scale, (), note
-    across, down = (1 / count if count else None for count in page.resolution)
-    if (imagej := file.imagej_metadata or {}).get("unit"):
-        steps = {"X": (across, "unit"), "Y": (down, "yunit"), "Z": (imagej.get("spacing"), "zunit")}
-        scale = Scale.of(
-            {a: (size, imagej.get(u, imagej["unit"])) for a, (size, u) in steps.items()}
-        )
-    elif found := re.search(r"\|MPP = (\d*\.?\d+)", page.description):
-        scale = Scale.of(dict.fromkeys("YX", (found[1], "µm")))
-    else:
-        scale = _scale_from_resolution(page)
-    labels = imagej.get("Labels", [])
-    names = labels[: imagej.get("channels", 0)] if isinstance(labels, list) else []
-    named = names and labels == names * (len(labels) // len(names))  # There is one for each page.
-    return scale, tuple(names) if named else (), Note.parse(imagej.get("Info"))
+def _opened(
+    source: TiffSource,
+    numbers: tuple[int, ...],
+    number: int,
+    series: Any,
+    stated: Metadata,
+    indices: bool,
+) -> Opened:
+    page, axes = series.keyframe, series.axes
+    full, *coarser = (
+        TiffArray(source, numbers, number, depth, level)
+        for depth, level in enumerate(series.levels)
+        if level.axes == axes
+    )
+    path, files = source.origin.name, tuple(own.path for own in members_of(series, source.origin))
+    stack = Stack(full, axes, stated.scale, stated.names, tuple(coarser), path=path, members=files)
+    palette = _palette(page)
+    if convert := _conversion(series, stack, palette, indices):
+        arrays = [_Coloured(array, axes, convert) for array in (full, *coarser)]
+        stack = replace(stack, array=arrays[0], axes=arrays[0].axes, coarser=tuple(arrays[1:]))
+    # Cameras mean their orientation tag. Microscopy tools ignore it, and so do their labels.
+    turn = page.tags.valueof("Orientation", 1)
+    photograph = page.photometric > PHOTOMETRIC.MINISBLACK and palette is None
+    if turn != 1 and photograph and stack.axes in ("YXS", "SYX"):
+        stack = Stack(Upright(stack.plane(), turn), "YXS", path=path)
+    return Opened(stack, stated.note, page.compression in _JPEG, palette)
 
 
-def _ome_metadata(image: ElementTree.Element) -> tuple[Scale, tuple[str, ...], Note]:
-    pixels = image.findall("{*}Pixels")[0]
-    steps = {
-        axis: (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
-        for axis in "ZYX"
-    }
-    scale = Scale.of(steps)
-    if set(scale.sizes.values()) == {1} and "PhysicalSizeXUnit" not in pixels.attrib:
-        scale = Scale()  # Writers that know no size put a bare 1.0 there.
-    channels = pixels.findall("{*}Channel")
-    named = len(channels) == int(pixels.get("SizeC", 0))
-    names = tuple(channel.get("Name", "") for channel in channels) if named else ()
-    return scale, names, Note.parse(image.findtext("{*}Description"))
-
-
-def _scale_from_resolution(page: Any) -> Scale:
-    """The scale by the resolution tags alone, in micrometres."""
-    per_inch = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}.get(page.resolutionunit, 0)
-    across, down = (count * per_inch for count in page.resolution)
-    if min(across, down) <= PRINT_DPI + 1:
-        return Scale()
-    return Scale.of({"Y": (25400 / down, "µm"), "X": (25400 / across, "µm")})
+def _positions(opened: Opened, series: Any) -> Iterator[tuple[str, Opened]]:
+    """The series with its name or, if it was taken at several positions, each of them."""
+    stack = as_line_scan(opened.stack) if series.kind == "lsm" else opened.stack
+    dims = [i for i, axis in enumerate(stack.axes) if axis in _POSITIONS.get(series.kind, "")]
+    if not dims:
+        yield series.name, replace(opened, stack=stack)
+        return
+    for number, at in enumerate(np.ndindex(*(stack.sizes[dim] for dim in dims)), 1):
+        array = Position(stack.array, dict(zip(dims, at, strict=True)))
+        yield f"Position {number}", replace(opened, stack=replace(stack, array=array, coarser=()))
 
 
 def _palette(page: Any) -> NDArray | None:
@@ -209,7 +263,7 @@ def _looked_up(table: NDArray, samples: NDArray) -> NDArray:
     return table[samples[..., 0]]
 
 
-class _Converted:
+class _Coloured:
     """An array whose samples pass through `convert`. It has an S axis, last if `array` has none."""
 
     def __init__(self, array: TiffArray, axes: str, convert: _Conversion) -> None:

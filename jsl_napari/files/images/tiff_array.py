@@ -8,21 +8,24 @@ strip, as ImageJ writes them, for any box. To read a slide 16,384 pixels wide bo
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import TiffFile
+from tifffile import COMPRESSION, TiffFile
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_piece
-from jsl_napari.files.images.origin import Origin
+from jsl_napari.files.images.origin import OPEN_FILES, Origin
+from jsl_napari.files.images.tiff_metadata import companion_xml
 from jsl_napari.files.lazy import assemble
 
 _RAW_BYTES = 2**22
@@ -56,6 +59,8 @@ class Coding:
             tile = key.tiledepth, key.tilelength, key.tilewidth
             piece = tile if key.is_tiled else (1, key.rowsperstrip, page[3])
             decode = partial(key.decode, jpegtables=key.jpegtables, jpegheader=key.jpegheader)
+            if key.compression == COMPRESSION.JPEG and page[0] > 1 and key.parent.is_ome:
+                decode = partial(_one_colour, key.jpegtables)
         check_piece((*piece, page[4]), stored.itemsize)
         return cls(page, piece, stored, decode)
 
@@ -82,6 +87,11 @@ class Coding:
         piece = self.decode(stream.read(length), number)[0][depth % deep]
         needed = min(height, self.page[2] - row * height), min(width, self.page[3] - column * width)
         return piece[: needed[0], : needed[1]].reshape(*needed, self.page[4])
+
+
+def _one_colour(tables: bytes | None, content: bytes, _: int) -> tuple[NDArray]:
+    """Decode a piece of one sample. Bio-Formats calls them YCbCr, but they are R, G and B."""
+    return (imagecodecs.jpeg_decode(content, tables=tables)[None],)
 
 
 @dataclass(frozen=True)
@@ -116,16 +126,38 @@ class PieceIndex:
         return cls(key.shaped, pages)
 
 
-def open_file(stream: BinaryIO) -> TiffFile:
-    """Open a TIFF, and the others of an OME set if it cannot be understood without them."""
-    file = TiffFile(stream, _multifile=False)
-    if file.is_ome and file.series[0].kind in ("generic", "uniform"):
-        stream.seek(0)
-        return TiffFile(stream)
-    if file.is_shaped and len(file.series) == len(file.pages) > 1:  # A stack, written page by page.
-        stream.seek(0)
-        return TiffFile(stream, is_shaped=False)
-    return file
+@dataclass(frozen=True)
+class TiffSource:
+    """A TIFF, with the other files that it takes to read it."""
+
+    origin: Origin
+    companion: Origin | None = None
+    """The file that holds its OME-XML, if it holds none itself."""
+    members: tuple[Origin, ...] = ()
+    """The files of those of its images that span several."""
+
+    @contextmanager
+    def open(self) -> Iterator[TiffFile]:
+        """Open it, and the others of an OME set if it cannot be understood without them."""
+        with self.origin.open() as stream:
+            xml = companion_xml(self.companion, stream) if self.companion else None
+
+            def parsed(**options: Any) -> TiffFile:
+                stream.seek(0)
+                return TiffFile(stream, omexml=xml, **options)
+
+            file = parsed(_multifile=False)
+            if file.is_ome and file.series[0].kind in ("generic", "uniform"):
+                file = parsed()
+            elif file.is_shaped and _is_page_by_page(file):
+                file = parsed(is_shaped=False)
+            with file:
+                yield file
+
+
+def _is_page_by_page(file: TiffFile) -> bool:
+    """Whether each page was written as an array of its own, as the planes of a stack often are."""
+    return len(file.series) == len(file.pages) > 1
 
 
 def own_series(file: TiffFile) -> list[Any]:
@@ -145,33 +177,48 @@ def members_of(series: Any, origin: Origin) -> tuple[Origin, ...]:
     return tuple(Origin.of(path, origin.kind) for path in paths)
 
 
-@lru_cache(maxsize=8)
-def _piece_index(origin: Origin, members: tuple[Origin, ...], level: int) -> PieceIndex:
-    """Cached outside `TiffArray`, which thus stays small to send to another process."""
-    with origin.open() as stream, open_file(stream) as file:
-        return PieceIndex.of(own_series(file)[0].levels[level], origin, members)
+@lru_cache(OPEN_FILES)
+def _piece_indices(
+    source: TiffSource, numbers: tuple[int, ...], level: int
+) -> dict[int, PieceIndex]:
+    """The index of one level for each of the series with these `numbers` that has it.
+
+    Cached outside `TiffArray`, which thus stays small to send to another process. All are indexed
+    at once, so that a file of many scenes is parsed once.
+    """
+    with source.open() as file:
+        pyramids = [series.levels for series in own_series(file)]
+        return {
+            n: PieceIndex.of(pyramids[n][level], source.origin, source.members)
+            for n in numbers
+            if level < len(pyramids[n])
+        }
 
 
 class TiffArray:
-    """One level of a file's first series. It takes a slice for each of its axes.
+    """One level of the series with a `number`, which is among the `numbers` of the file's images.
 
-    Each slice has a start and a stop inside the array, and no step.
+    It takes a slice for each of its axes, with a start and a stop inside the array, and no step.
     """
 
     def __init__(
-        self, origin: Origin, members: tuple[Origin, ...], level: int, series: Any
+        self, source: TiffSource, numbers: tuple[int, ...], number: int, level: int, series: Any
     ) -> None:
-        self._origin, self._members, self._level = origin, members, level
+        self._source, self._numbers, self._number, self._level = source, numbers, number, level
         self.shape, self.dtype = tuple(series.shape), series.dtype
-        page = _piece_index(origin, members, level).page if level == 0 else series.keyframe.shaped
+        page = self._index.page if level == 0 else series.keyframe.shaped
         # Of the series' axes longer than 1, the outer count pages, and the inner are a page's own.
         long, inner = [i for i, n in enumerate(self.shape) if n > 1], [n for n in page if n > 1]
         self._outer, self._inner = long[: len(long) - len(inner)], long[len(long) - len(inner) :]
         if [self.shape[i] for i in self._inner] != inner:
             raise JslError(f"The file's pages do not fit the shape {self.shape} that it states.")
 
+    @property
+    def _index(self) -> PieceIndex:
+        return _piece_indices(self._source, self._numbers, self._level)[self._number]
+
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray:
-        index, inner = _piece_index(self._origin, self._members, self._level), iter(self._inner)
+        index, inner = self._index, iter(self._inner)
         samples, depths, rows, columns, last = (
             key[next(inner)] if n > 1 else slice(0, 1) for n in index.page
         )
@@ -183,7 +230,8 @@ class TiffArray:
 
         def piece(page: int, sample: int, depth: int, row: int, column: int) -> NDArray:
             at, (file, spans, coding) = (sample, depth, row, column), index.pages[page]
-            return file.piece((self._level, page, at), partial(coding.read, spans, at))[..., last]
+            name = int(spans[0, 0]), self._number, self._level, page, at
+            return file.piece(name, partial(coding.read, spans, at))[..., last]
 
         box = Box((rows, columns))
         values = np.empty((len(layers), *box.shape, last.stop - last.start), self.dtype)

@@ -1,5 +1,6 @@
 """Bringing images, samples, models and whole projects into a session."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -8,10 +9,12 @@ from typing import Any
 
 from jsl_napari.backend.core.errors import JslError, counted, first_of
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.files.axes import AmbiguousAxes
 from jsl_napari.files.folders import distinct, list_images, stem
-from jsl_napari.files.images.opening import open_image
+from jsl_napari.files.images.opening import images_in, open_image
 from jsl_napari.files.model_file import read_model
-from jsl_napari.files.stack import AmbiguousAxes, Stack
+from jsl_napari.files.scenes import file_of, flattened
+from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.project import ProjectDocument
@@ -36,14 +39,14 @@ class Opener:
         self, paths: Sequence[Path], axes: str | None = None, channels: Sequence[str] = ()
     ) -> None:
         """Add files, or folders of them, to the user's own project, and show the first."""
-        session, problems, guessed = self._session, list[str](), list[str]()
+        session, problems, notices = self._session, list[str](), list[str]()
         painted = [replace(entry) for entry in session.library.own.state.by_entry]
 
         def read() -> list[Entry]:
             entries, files, members = [], [], set[Path]()
             for path in paths:
                 with _collecting(problems):
-                    files += list_images(path)
+                    files += list_images(path, notices.append)
             for path in distinct(files):
                 if path.resolve() in members:  # One image may be a set of files.
                     continue
@@ -51,7 +54,7 @@ class Opener:
                     stack, notice = open_guessing(path, axes, channels)
                     entries.append(Entry(stem(path), replace(stack, chosen=None), path.absolute()))
                     members.update(file.resolve() for file in stack.files)
-                    guessed.extend(filter(None, [notice]))
+                    notices.extend(filter(None, [notice]))
             problems.extend(changed_since_painted(painted, entries))
             return entries
 
@@ -69,8 +72,8 @@ class Opener:
                 session.sent_to.emit(Picture.first(entries[0]), None)
             if problems:
                 session.complain(first_of(problems))
-            elif guessed:
-                session.complain(guessed[0])
+            elif notices:
+                session.complain(notices[0])
 
         session.with_file("Opening images", read, add)
 
@@ -104,9 +107,11 @@ class Opener:
         others = [e for e in project.entries if e.missing and e.origin and e is not entry]
 
         def read() -> tuple[bool, dict[Entry, Entry | None]]:
-            stack = reopen(entry, path)
-            found = {e: look_for(e, [path.with_name(e.origin.name)]) for e in others if e.origin}
-            return is_same(entry, stack), {entry: replace(entry, stack=stack, origin=path), **found}
+            own = _scene_in(path, entry.origin)
+            same = look_for(entry, [own, path, *images_in(path)])
+            new = same or replace(entry, stack=reopen(entry, own), origin=own)
+            found = {e: look_for(e, _beside(path, e.origin)) for e in others if e.origin}
+            return bool(same), {entry: new, **found}
 
         def take(outcome: tuple[bool, dict[Entry, Entry | None]]) -> None:
             same, found = outcome[0], {old: new for old, new in outcome[1].items() if new}
@@ -154,7 +159,7 @@ def open_guessing(
         return open_image(path, axes, channels), ""
     except AmbiguousAxes as error:
         return open_image(path, error.guess, channels), (
-            f"{path.name} does not say whether its planes are channels. "
+            f"{flattened(path).name} does not say whether its planes are channels. "
             "Check our guess under Channels."
         )
 
@@ -167,6 +172,20 @@ def changed_since_painted(painted: Sequence[Entry], opened: Sequence[Entry]) -> 
         with suppress(JslError):
             if old and old.fits(new.stack) and not is_same(old, new.stack):
                 yield f"{old.name} has changed since it was painted. Check that its strokes fit."
+
+
+def _scene_in(file: Path, former: Path | None) -> Path:
+    """The scene of `file` that is called as the image at `former` was; or else `file` itself."""
+    scenes = (own for own in images_in(file) if own != file and own.is_relative_to(file))
+    ends = (own for own in scenes if f"{former}".endswith(f"{os.sep}{own.relative_to(file)}"))
+    return next(ends, file)
+
+
+def _beside(file: Path, former: Path) -> list[Path]:
+    """Where an image may lie that has moved from `former` along with `file`, or within it."""
+    tails = [Path(*former.parts[start:]) for start in range(len(former.parts) - 1, 0, -1)]
+    places = (holder / tail for tail in tails for holder in (file.parent, file))
+    return [place for place in places if file_of(place).exists()]
 
 
 def _by_file(entries: Sequence[Entry]) -> dict[Path, Entry]:

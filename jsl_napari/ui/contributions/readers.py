@@ -1,7 +1,7 @@
 """The entries of napari's File menu that open something: our readers, and the samples.
 
-The readers take models, projects, our COCO and GeoJSON, and OME images. Each sample opens in a
-project of its own.
+The readers take models, projects, our COCO and GeoJSON, and the images that napari itself cannot
+read, or reads without their axes. Each sample opens in a project of its own.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.files.annotations.pairing import JSON, read_export
+from jsl_napari.files.axes import AmbiguousAxes
 from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.folders import is_folder
-from jsl_napari.files.images.opening import open_image, open_stored, read_image
+from jsl_napari.files.images.opening import images_in, open_image, open_stored, read_image
 from jsl_napari.files.project_file import project_folder
-from jsl_napari.files.stack import AmbiguousAxes, Stack
+from jsl_napari.files.stack import Stack
 from jsl_napari.project.session.opener import SAMPLE
 from jsl_napari.ui.canvas.image_layers import display_of
 from jsl_napari.ui.canvas.layer_images import READING
@@ -47,6 +48,8 @@ def _read(name: str) -> list[LayerData]:
             [_labels_layer(found.objects, f"{path.name}: objects", {})] if found.objects else []
         )
         return [_labels_layer(found.labels, path.name, found.names), *objects]
+    if images_in(path) != [path]:  # As layers they would lie over each other.
+        return _open_in_dock(path)
     try:
         stack = open_image(path)
     except AmbiguousAxes:  # The dock shows its guess, and offers the others.
