@@ -221,6 +221,9 @@ def annotated(
         idle = [c for c in classes if not c.name and c.id not in reserved]
         classes = ClassList(tuple(c for c in classes if c not in idle))
     classes, paints = classes.joined(names, reserved, by_id=annotation.numbered)
+    for id_, colour in annotation.colours.items():  # A class that is in use keeps its own.
+        if (new := classes.by_paint(paints.get(id_, 0))) and new.paint not in state.painted:
+            classes = classes.with_changed(replace(new, colour=colour))
     state, stack = replace(state, classes=classes), entry.stack
     numbered = last_number(state.by_entry.get(entry, {}).values()) if stack.has_depth else None
     for outer in stack.outer_indices():
