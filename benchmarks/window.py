@@ -21,7 +21,6 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import napari
 import numpy as np
 import tifffile
 from qtpy.QtCore import QEventLoop, Qt, QTimer
@@ -36,7 +35,7 @@ from jsl_napari.project.storage.preferences import Preferences, write_preference
 from jsl_napari.synthetic import nuclei_volume
 from jsl_napari.ui.canvas.overlays import STROKES
 from jsl_napari.ui.canvas.tools import Tool
-from jsl_napari.ui.contributions.launch import open_in
+from jsl_napari.ui.contributions.launch import new_window, open_in
 
 Row = tuple[str, list[tuple[float, float]]]
 """What was done, and the time and the longest stall of each try."""
@@ -44,12 +43,13 @@ Row = tuple[str, list[tuple[float, float]]]
 _START = """
 import napari, os
 from qtpy.QtTest import QTest
-viewer = napari.Viewer()
 if {ours}:
-    from jsl_napari.ui.contributions.launch import open_in
-    session = open_in(viewer, []).session
+    from jsl_napari.ui.contributions.launch import new_window, open_in
+    session = open_in(new_window(), []).session
     while session.result is None:
         QTest.qWait(5)
+else:
+    viewer = napari.Viewer()
 QTest.qWait(5)
 os._exit(0)
 """
@@ -59,11 +59,12 @@ class Window:
     """The dock in a viewer, and a stopwatch."""
 
     def __init__(self, *paths: Path, model: str | None = None) -> None:
-        self.viewer = napari.Viewer()
-        self.viewer.window.set_geometry(0, 0, 1366, 768)
+        self.viewer = new_window()
         self.dock = open_in(self.viewer, paths, model)
         self.controller, self.session = self.dock.controller, self.dock.session
         self.canvas = self.viewer.window._qt_viewer.canvas.native
+        self._relabelled = False
+        self.session.labels.relabelled.connect(lambda: setattr(self, "_relabelled", True))
         self.dock.training.live.setChecked(False)
         self.session.project.learn_in_pauses(False)
         self.opening = self.timed(bool, lambda: self.session.picture is not None)
@@ -103,8 +104,11 @@ class Window:
         QTimer.singleShot(100, loop.quit)
         loop.exec()
 
-    def clicks(self, count: int) -> list[tuple[float, float]]:
-        """Click at random, each time with a class that the pixel does not have."""
+    def clicks(self, count: int, final: bool = False) -> list[tuple[float, float]]:
+        """Click at random, each time with a class that the pixel does not have.
+
+        The time is until the pixels that it relabels are drawn, or else its `final` result.
+        """
         session, random, tries = self.session, np.random.default_rng(0), []
         self.timed(lambda: self.controller.tools.use(Tool.POINT))
         for _ in range(count):
@@ -114,7 +118,9 @@ class Window:
             self.rest()
             pixel = spot[0] + window[0].start, spot[1] + window[1].start
             click = lambda: self.controller.editor.click(pixel, other.paint)  # noqa: B023, E731
-            tries.append(self.timed(click, lambda: not session.labels.outdated))
+            self._relabelled = False
+            shown = lambda: (self._relabelled and not final) or not session.labels.outdated  # noqa: E731
+            tries.append(self.timed(click, shown))
         return tries
 
 
@@ -149,10 +155,15 @@ def click(folder: Path) -> Iterator[Row]:
     window = Window(min((DATA / "stanford" / "images").iterdir()), model="outdoor")
     yield "Drawing one frame, nothing else", [window.timed(bool) for _ in range(9)]
     yield "Click, Stanford image", window.clicks(15)
+    window.timed(window.controller.editor.clear)
+    yield "The same, until its tilings too", window.clicks(15, final=True)
     window.viewer.close()
     window = _micrograph(folder, 2)
     yield "Train, 1024 x 1024", [window.timed(window.session.learner.retrain)]
     yield "Click, 1024 x 1024", window.clicks(9)
+    for _ in range(9):
+        window.timed(window.controller.editor.undo)
+    yield "The same, until its tilings too", window.clicks(9, final=True)
     window.viewer.close()
 
 

@@ -6,6 +6,7 @@ drains it in a loop, so nothing here needs Qt.
 """
 
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -108,6 +109,10 @@ class Job(threading.Thread):
     only the latest `snapshot` is kept, so that none pile up.
     """
 
+    niceness = 0
+    """How far below the window's the priority of a job and its workers lies. Only Linux has that
+    for single threads."""
+
     def __init__(
         self, work: Work[Any], after: "Job | None", ended: Callable[["Job"], object]
     ) -> None:
@@ -120,6 +125,8 @@ class Job(threading.Thread):
         self._work, self._after, self._ended = work, after, ended
 
     def run(self) -> None:
+        if self.niceness and sys.platform == "linux":
+            os.nice(self.niceness)
         try:
             with closing(self._work), on_compiling(self._note_compiling):
                 if self._after is not None:  # Even if cancelled, it may have to finish compiling.

@@ -8,9 +8,12 @@ keeps such code out of every other module.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from napari.components import LayerList, ViewerModel
-from napari.layers import Layer
+from napari.layers import Labels, Layer
 from napari_builtins.io import magic_imread
+
+from jsl_napari.backend.core.box import Box
 
 LayerData = tuple[Any, dict[str, Any], str]
 """A layer as napari hands it to writers: its data, its properties and its kind."""
@@ -111,6 +114,25 @@ def before_shapes(layer: Layer, take: Callable[[Any, int, bool], bool]) -> None:
             fill(coord, new_label, refresh)
 
     layer.paint_polygon, layer.fill = paint_polygon, fill_region
+
+
+def redraw_box(layer: Layer, box: Box) -> bool:
+    """Draw one box of a flat Labels layer again, after its data was changed. False if it cannot.
+
+    `refresh` slices and uploads all of it, and has the layer list painted. napari updates a part
+    only for its own brush, which also records the change for undo. This does the same without that.
+    """
+    if not (isinstance(layer, Labels) and layer.visible and layer.loaded):
+        return False
+    image = layer._slice.image
+    if (image.raw.shape, image.raw.strides) != (layer.data.shape, layer.data.strides):
+        return False  # It is transposed, or in 3D.
+    if not np.may_share_memory(image.raw, layer.data):
+        return False
+    box = box.grown(layer.contour, layer.data.shape)
+    colours = image.view[box] = layer._raw_to_displayed(image.raw, tuple(box))
+    layer.events.labels_update(data=np.ascontiguousarray(colours), offset=list(box.start))
+    return True
 
 
 def side_docks(viewer: Any) -> list[Any]:

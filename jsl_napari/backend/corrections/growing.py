@@ -118,12 +118,14 @@ class Grower:
     """Grows marks on an image of (h, w, C) colours, and (K, h, w) log-odds and probabilities.
 
     A volume's have (z, h, w) in place of (h, w), and its planes lie `aspect` pixel widths apart.
+    A stroke's region depends on no other mark, so only strokes that the last call lacked are grown.
     """
 
     def __init__(
         self, colours: Floats, odds: Floats, probabilities: Floats, scene: bool, aspect: float = 1.0
     ) -> None:
-        self._probabilities, self._scene = probabilities, scene
+        self.probabilities, self._scene = probabilities, scene
+        self._regions: dict[tuple[int, bool, bytes], Ints] = {}
         self.labels = most_probable(probabilities)
         """The class indices before any correction."""
         flat = len(as_volume(self.labels)) == 1  # One plane is a picture, whatever its axes.
@@ -137,11 +139,14 @@ class Grower:
     def __call__(self, marks: Ints) -> Ints:
         """The class index of each pixel that a map of marks relabels, and else UNKNOWN."""
         relabelled = np.full(marks.shape, UNKNOWN, np.int8)
-        seen = np.zeros(marks.size, bool)
+        seen, known, regions = np.zeros(marks.size, bool), self._regions, {}
         for wanted, seeds, whole in self._strokes(marks.reshape(self._grid.shape)):
-            pixels = self._region(seeds, wanted, whole, seen)
+            if (pixels := known.get(key := (wanted, bool(whole), seeds.tobytes()))) is None:
+                pixels = self._region(seeds, wanted, whole, seen).copy()
+            regions[key] = pixels
             pixels = self._uncontested(pixels, seeds, marks.take(pixels), wanted)
             relabelled.put(pixels[self.labels.take(pixels) != wanted], wanted)
+        self._regions = regions
         return relabelled
 
     def _strokes(self, marks: Ints) -> Iterator[tuple[int, Ints, bool]]:
@@ -173,7 +178,7 @@ class Grower:
     def _allowance(self) -> int:
         """The most pixels that a guess relabels."""
         border = border_of(self._labels, self._grid)
-        doubt = self.labels.size - self._probabilities.max(0).sum(dtype=float)
+        doubt = self.labels.size - self.probabilities.max(0).sum(dtype=float)
         most = _SHARE * min(doubt, _BORDER_ERROR[self._scene] * border)
         return int(most if self._labels.ndim == 2 else min(most, self._grid.sized(_GUESS)))
 

@@ -10,11 +10,8 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.threads import in_threads
-from jsl_napari.backend.corrections.diffusion import Spreader
-from jsl_napari.backend.corrections.growing import Grower
 from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.jsl.joint import Joint
-from jsl_napari.backend.jsl.meta_features import superpixel_descriptors
 from jsl_napari.backend.numerics.loss import class_shares, log_odds
 from jsl_napari.backend.numerics.mlp import Network
 
@@ -39,9 +36,7 @@ def correction_odds(joint: Joint, evidence: Evidence, probabilities: Floats, mar
     """
     odds, scene = evidence.odds, joint.bag_builder.scene
     added, free = np.zeros(odds.shape, np.float32), marks
-    grower = Grower(
-        evidence.features.appearance, odds, probabilities, scene, evidence.features.aspect
-    )
+    grower = evidence.grower(probabilities)
     if scene and joint.spreading is not None:
         wrong = (free != UNKNOWN) & (free != grower.labels)
         if (deep := wrong & ~_beside(free, grower.labels)).any():
@@ -83,8 +78,7 @@ def _gains(network: Network, axes: Floats, evidence: Evidence, marks: Ints) -> F
     (ids, graph), marked = evidence.partition, marks != UNKNOWN
     counts = np.zeros_like(graph.belief)
     np.add.at(counts, (ids[marked], marks[marked]), 1)
-    spreader = Spreader(graph, superpixel_descriptors(graph, evidence.features.nodes, axes))
-    beliefs = spreader(counts / np.maximum(counts.sum(1, keepdims=True), 1), network)
+    beliefs = evidence.spreader(axes)(counts / np.maximum(counts.sum(1, keepdims=True), 1), network)
     logs = np.log((beliefs + 1e-9) / (graph.belief + _FLOOR))
     logs -= np.take_along_axis(logs, beliefs.argmax(1)[:, None], 1)
     logs[(np.abs(beliefs - graph.belief).max(1) < _SLIGHT) & ~counts.any(1)] = 0

@@ -16,10 +16,13 @@ from jsl_napari.backend.brf.inference import Inference
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.threads import cached_property
+from jsl_napari.backend.corrections.diffusion import Spreader
+from jsl_napari.backend.corrections.growing import Grower
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.novelty import Novelty, NoveltyDetector
 from jsl_napari.backend.features.tables import Features
 from jsl_napari.backend.jsl.joint import Interpretation
+from jsl_napari.backend.jsl.meta_features import superpixel_descriptors
 from jsl_napari.backend.numerics.loss import class_shares
 from jsl_napari.backend.segments.proposers import Drawn
 from jsl_napari.backend.segments.ranking import BagBuilder
@@ -53,6 +56,8 @@ class Evidence:
         self.measured, self.features, self.bag_builder = measured, measured.features, bag_builder
         self.inference, self._detector = inference, detector
         self._drawn: dict[str, list[Drawn]] | None = None
+        self._grower: Grower | None = None
+        self._spreader: tuple[Floats, Spreader] | None = None
 
     @cached_property
     def odds(self) -> Floats:
@@ -69,6 +74,22 @@ class Evidence:
     def novelty(self) -> Novelty:
         """How unlike the training the image is."""
         return self._detector(self.features.nodes)
+
+    def grower(self, probabilities: Floats) -> Grower:
+        """What grows marks, given the probabilities without any. It remembers their regions."""
+        if (grower := self._grower) is None or grower.probabilities is not probabilities:
+            features, scene = self.features, self.bag_builder.scene
+            grower = Grower(features.appearance, self.odds, probabilities, scene, features.aspect)
+            self._grower = grower
+        return grower
+
+    def spreader(self, axes: Floats) -> Spreader:
+        """What spreads marks over a scene's superpixels, whose features it sees along `axes`."""
+        if (kept := self._spreader) is None or kept[0] is not axes:
+            graph = self.partition[1]
+            descriptors = superpixel_descriptors(graph, self.features.nodes, axes)
+            kept = self._spreader = axes, Spreader(graph, descriptors)
+        return kept[1]
 
     def partitioned(self, odds: Floats, keys: Ints | None) -> tuple[Ints, Superpixels]:
         """Superpixels split along the borders of these log-odds, and along `keys`."""

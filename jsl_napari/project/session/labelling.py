@@ -3,22 +3,28 @@
 Of a volume, the plane in view is labelled first: from the beliefs alone, in a queue of its own, so
 that neither a stroke nor scrolling waits for the whole volume.
 
+Of a picture, the pixels that a correction relabels are shown first, while its tilings are made.
+
 DINOv2 takes seconds over a chunk. So the built-in model labels it first, while a job in another
 queue measures it, and no stroke waits for that.
 """
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
+from numpy.typing import NDArray
 from psygnal import Signal
 
 from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import all_of
-from jsl_napari.backend.core.progress import Snapshot, Work
+from jsl_napari.backend.core.progress import Snapshot, Work, map_snapshots
 from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.features.extractor import Extractor
+from jsl_napari.backend.results.relabelled import relabelled
 from jsl_napari.project.document.entries import ModelInput
 from jsl_napari.project.jobs import EventQueue, JobQueue, release_memory
 from jsl_napari.project.session.tasks import AtHand, Coverage, Labelled, Plans, Previewed, Task
@@ -27,6 +33,8 @@ from jsl_napari.project.status import Status
 
 Pixel = tuple[int, ...]
 """A row and a column, after the plane in a volume."""
+_FRAME = 0.025
+"""Seconds that a job leaves to the window for one frame, which needs the GIL and perhaps a core."""
 
 
 class LabelsInView:
@@ -38,6 +46,8 @@ class LabelsInView:
     result_changed = Signal()
     labels_changed = Signal()
     preview_changed = Signal()
+    relabelled = Signal(Box, object)
+    """The latest correction gives this box of the picture these class ids, ahead of its result."""
 
     def __init__(self, events: EventQueue, status: Status) -> None:
         self.focused: Labelled | None = None
@@ -54,7 +64,8 @@ class LabelsInView:
         self.previewing = JobQueue(events, self._fail)
         self.measuring = JobQueue(events, self._fail)
         """The job in which DINOv2 looks at a chunk that has built-in labels."""
-        self._status, self._problem = status, ""
+        self._events, self._status, self._problem = events, status, ""
+        self._ahead = False  # Whether `relabelled` has told of labels that `coverage` lacks.
         # The extractor with DINOv2 that last measured each chunk, by a hash of (plane, chunk).
         self._measured: dict[int, Extractor] = {}
         self._being_measured: tuple[ModelInput, Extractor] | None = None
@@ -176,15 +187,34 @@ class LabelsInView:
         if task is None or not needed or (not running and (plane_first or self.held)):
             self._running = None
             self.jobs.cancel()
+            if self._ahead:
+                self._ahead = False
+                self.labels_changed.emit()
         elif not running:
             self._running = task, chunk
             place = chunk or self._focus
             work = _labelling(task, place, self._plans, self.at_once, coverage, self._at_hand)
+            if focused and focused.chunk == chunk and not task.plane.picture.is_volume:
+                work = map_snapshots(work, partial(self._look_ahead, self._running, focused))
             self.jobs.replace(work, self._take)
         if task is None or self._halted or not self._is_measuring(task):
             self.measuring.cancel()
         if task and coverage and task.builtin and planned and not self._halted:
             self._measure_next(task, coverage)
+
+    def _look_ahead(self, running: object, focused: Labelled, snapshot: Snapshot) -> Snapshot:
+        """On the job's thread: post any pixels that the snapshot shows to be relabelled."""
+
+        def tell(box: Box, ids: NDArray) -> None:
+            box = box.moved(focused.chunk.window.start)
+            if self._running is running and (own := box.overlap(focused.chunk.core)).size:
+                self._ahead = True
+                self.relabelled.emit(own, ids[own.relative_to(box)])
+
+        if found := relabelled(snapshot, focused.result):
+            self._events.post(partial(tell, *found))
+            time.sleep(_FRAME)
+        return snapshot
 
     @property
     def _at_hand(self) -> AtHand:
@@ -282,7 +312,7 @@ class LabelsInView:
         )
 
     def _take(self, outcome: tuple[Labelled, Coverage]) -> None:
-        (labelled, self.coverage), self._running = outcome, None
+        (labelled, self.coverage), self._running, self._ahead = outcome, None, False
         self._note_measured(labelled)
         if self._just_measured and self._just_measured.chunk == labelled.chunk:
             self._just_measured = None

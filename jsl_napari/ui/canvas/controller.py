@@ -108,6 +108,8 @@ class Controller:
 
     def tick(self) -> None:
         """Catch up with the viewer and with the jobs. Call this many times a second."""
+        if self.images.reveal():
+            return
         if self.overlays.queue:  # Alone in its turn, so that a frame is drawn before the next.
             self.overlays.queue.step()
             return
@@ -116,6 +118,8 @@ class Controller:
         self._look()
         self.tools.sync()
         self._note_view()
+        if self.session.job is None and not self.drawing.busy:
+            self.overlays.renew_thumbnails()
         self.session.events.drain()
         self.ticked.emit()
 
@@ -129,6 +133,7 @@ class Controller:
         else:
             self.tools.use(Tool.LOOK)
             self.session.pause()
+            self.images.reveal()
             while self.overlays.queue:
                 self.overlays.queue.step()
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from psygnal import Signal
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.backend.corrections.edits import Region
 from jsl_napari.backend.features.planes import MAX_PIXELS
@@ -73,6 +74,7 @@ class Drawing:
         session.classes_changed.connect(lambda: overlays.colour(session.project.classes))
         session.labels.labels_changed.connect(self._draw_labels)
         session.labels.preview_changed.connect(self._draw_previewed)
+        session.labels.relabelled.connect(self._draw_relabelled)
         session.labels.jobs.ended.connect(self._draw_held_pins)
         session.labels.previewing.ended.connect(self._draw_held_pins)
         session.result_changed.connect(self._draw_result, priority=1)
@@ -203,6 +205,11 @@ class Drawing:
         for role, values in maps.items():
             part = viewport.sample(values, previewed.box)
             self._overlays.patch(role, *part, self._frame, viewport.shape)
+
+    def _draw_relabelled(self, box: Box, ids: NDArray) -> None:
+        if (viewport := self._viewport) is not None and box.meets(viewport.box):
+            self._overlays.patch(LABELS, *viewport.sample(ids, box), self._frame, viewport.shape)
+            self._session.events.call_later(0, self._draw_held_pins)
 
     def _draw_result(self) -> None:
         if (focused := self._session.labels.focused) is None:

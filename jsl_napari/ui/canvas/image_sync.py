@@ -38,6 +38,7 @@ class ImageSync:
         self._arriving = JobQueue(session.events, session.complain)  # Reads new layers' files.
         self._user_layers = UserLayers(viewer.layers, session.library)
         self._unsynced = True
+        self._hidden: list[Layer] = []
         self._reading: Entry | None = None
         events = viewer.layers.events
         for event in (events.inserted, events.removed, viewer.dims.events.point):
@@ -49,8 +50,8 @@ class ImageSync:
     @property
     def busy(self) -> bool:
         """Whether a change is still to be taken in, or an image to be drawn."""
-        reading = self._jobs.job or self._arriving.job
-        return self._unsynced or reading is not None or self._project_layers.busy
+        reading = self._jobs.job or self._arriving.job or self._hidden
+        return self._unsynced or bool(reading) or self._project_layers.busy
 
     @property
     def any_camera(self) -> Camera | None:
@@ -81,6 +82,13 @@ class ImageSync:
         ours = self._overlays, self._project_layers, self._user_layers
         images = (layer for layer in self._viewer.layers if isinstance(layer, Image))
         return [layer for layer in images if not any(layer in some for some in ours)]
+
+    def reveal(self) -> bool:
+        """Show the layers that were just added, if any. Both in one turn would stall the window."""
+        hidden, self._hidden = self._hidden, []
+        for layer in hidden:
+            layer.visible = self.current is not None and layer in self.current.layers
+        return bool(hidden)
 
     def sync(self) -> None:
         """Take in what has happened to the viewer's layers and sliders, if anything."""
@@ -251,9 +259,10 @@ class ImageSync:
             self._user_layers.show_only(source)
             self._place_all(source)  # First, or napari would warn of mixed units.
             for layer in source.layers:
-                layer.visible = True
-                if layer not in viewer.layers:
+                layer.visible = layer in viewer.layers
+                if not layer.visible:
                     viewer.add_layer(layer)
+                    self._hidden.append(layer)
                 self._watch(layer)
             self.current = source
             self._overlays.raise_over(source.layers)

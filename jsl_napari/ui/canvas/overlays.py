@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import cv2
 import numpy as np
 from napari.components import LayerList
 from napari.layers import Image, Labels, Layer, Points
@@ -22,9 +23,18 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.sparse import flat
 from jsl_napari.ui.canvas.layer_images import Placement, set_scale
+from jsl_napari.ui.napari_compat import redraw_box
 
 _NARROW = np.iinfo(np.int16).max
 """Labels below this fit 16 bits, which napari draws without compiling anything."""
+
+
+def warm_up() -> None:
+    """Do what napari leaves to its first layers, and would stall the window for half a second.
+
+    It imports pandas, and reads the definitions of all units. Any thread may call this.
+    """
+    Labels(np.zeros((2, 2), np.uint8), units=("um", "um"), features={"index": [0]})
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,7 @@ def _outline(data: NDArray) -> Layer:
 
 def _ring(data: NDArray) -> Layer:
     look = {"face_color": "transparent", "border_color": "#ff2a6d", "border_width": 0.09}
-    return Points(data, ndim=data.shape[-1], **look)
+    return Points(data, ndim=data.shape[-1], text={"visible": False}, **look)  # Or a font loads.
 
 
 LABELS = Role("Labels", lambda data: Labels(data, opacity=_FILLED[LABELS]), 20, "ids")
@@ -142,12 +152,26 @@ class LayerQueue:
                 self._list.selection.active = active
 
 
+def _rewrite(layer: Layer, whole: NDArray, part: NDArray, box: Box | None = None) -> None:
+    """Write a map, or a `box` of it, into a layer's data. Only what changes is drawn again."""
+    box = box or Box.whole(whole.shape, whole.ndim)
+    if layer.ndim > 2:
+        whole[box] = part
+        layer.refresh(extent=False)
+        return
+    left, top, width, height = cv2.boundingRect((whole[box] != part).view(np.uint8))
+    if width:
+        changed = Box.at((top, left), (height, width))
+        whole[box][changed] = part[changed]
+        if not redraw_box(layer, changed.moved(box.start)):
+            layer.refresh(extent=False)
+
+
 def refill(layer: Layer, data: NDArray, dtype: np.dtype) -> None:
     """Put a copy of `data` in `layer`, as `dtype`."""
     raster = isinstance(layer, Image | Labels)
     if raster and (layer.data.shape, layer.data.dtype) == (data.shape, dtype):
-        layer.data[:] = data  # New data would have napari build the layer's shader anew.
-        layer.refresh(extent=False)
+        _rewrite(layer, layer.data, data)  # New data would have napari build its shader anew.
         return
     # Hidden points and vectors keep the indices of their old data, and recolouring then fails.
     if hidden := not raster and not layer.visible:
@@ -220,6 +244,7 @@ class Overlays:
         self._placement: Placement = {}
         self._classes = ClassList()
         self._left_out: int | None = None
+        self._redrawn: set[Layer] = set()
         self._outlines = self._in_3d = False
         self._working: Collection[Role] = (LABELS, *MARKS)
         self._only: Collection[Role] | None = None
@@ -278,8 +303,7 @@ class Overlays:
         elif not np.can_cast(role.dtype_for(part), whole.dtype):
             whole = whole.astype(role.dtype_for(part))
         else:
-            whole[box] = part
-            layer.refresh(extent=False)
+            _rewrite(layer, whole, part, box)
             return
         whole[box] = part
         self.draw(role, whole, frame)
@@ -375,6 +399,11 @@ class Overlays:
         if ours and min(ours) < max(map(self._list.index, images)):
             self._list.move_multiple(ours, len(self._list))
 
+    def renew_thumbnails(self) -> None:
+        """Bring the layer list up to date, which drawing only a box has spared."""
+        while self._redrawn:
+            self._redrawn.pop().refresh(data_displayed=False, highlight=False, extent=False)
+
     def _present(self) -> dict[Role, Layer]:
         roles = sorted(self._layers, key=lambda role: role.level)
         return {role: layer for role in roles if (layer := self.get(role)) is not None}
@@ -393,6 +422,8 @@ class Overlays:
         self._place(role, layer)
         self._colour(role, layer)
         self._style(role, layer)
+        if isinstance(layer, Labels):
+            layer.events.labels_update.connect(lambda event: self._redrawn.add(event.source))
         self.made.emit(role, layer)
         self.queue.add(layer)
         return layer

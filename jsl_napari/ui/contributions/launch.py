@@ -17,12 +17,15 @@ from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.model_file import locate_model
 from jsl_napari.files.project_file import project_folder
 from jsl_napari.files.stack import AmbiguousAxes
+from jsl_napari.project.jobs import Job
 
 if TYPE_CHECKING:
     import napari
 
     from jsl_napari.ui.docks.main_dock import MainDock
 
+_NICENESS = 5
+"""Where cores are few, the window then gets three times the share of any thread at work."""
 _WIDE = 1600
 """On a narrower screen, napari's layer controls stay away until a layer is clicked."""
 _ELBOW_ROOM = 16
@@ -60,13 +63,15 @@ def new_window() -> "napari.Viewer":
     from qtpy.QtCore import Qt
     from qtpy.QtWidgets import QAbstractItemView
 
+    from jsl_napari.ui.canvas.overlays import warm_up
     from jsl_napari.ui.docks.main_dock import open_dock
     from jsl_napari.ui.napari_compat import hide_qt5_notice, side_docks
 
     hide_qt5_notice()
+    warm_up()
     viewer = napari.Viewer(title="jsl-napari")
-    _tune_interpreter()
     dock = open_dock(viewer).parent()
+    _tune_interpreter()
     window, (controls, layers) = dock.window(), side_docks(viewer)
     window.setGeometry(window.screen().availableGeometry())  # In case nothing maximises it.
     window.showMaximized()
@@ -118,6 +123,7 @@ def _tune_interpreter() -> None:
     """Spare the window stalls. This is only for a process that is ours, never for a plugin's."""
     # Each OpenGL call of a frame waits this many seconds for the GIL while a job is busy.
     sys.setswitchinterval(0.0005)
+    Job.niceness = _NICENESS
     # napari collects all garbage whenever a layer is removed. What exists by now is here to stay.
     gc.freeze()
 

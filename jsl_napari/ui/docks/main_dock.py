@@ -1,6 +1,5 @@
 """The dock in which the user works. It opens the inspector on demand."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import napari
@@ -16,6 +15,7 @@ from qtpy.QtWidgets import (
 )
 
 from jsl_napari.ui.canvas.controller import controller_of
+from jsl_napari.ui.canvas.overlays import warm_up
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.docks.class_panel import ClassPanel
 from jsl_napari.ui.docks.dinov2_offer import Dinov2Offer
@@ -85,7 +85,7 @@ class MainDock(Panel):
         self._ticks.timeout.connect(self._tick)
         self._drains.timeout.connect(self.session.events.drain)
         self._ticks.start(_TICK_MS)
-        self.fetch(lambda: import_module("pandas"), bool)  # Or the first Labels layer would stall.
+        self.fetch(warm_up, bool)
         controller.attend(True)
 
     @property
