@@ -23,7 +23,7 @@ from jsl_napari.files.scale import Scale
 T = TypeVar("T")
 
 FORMAT = "jsl-napari project"
-VERSION = 3
+VERSION = 4
 DOCUMENT = "project.json"
 PARTS = {"marks": ".json", "models": ".jsl", "images": ".npy"}
 """The subfolders, and the suffix of the files in each."""
@@ -96,6 +96,7 @@ class ProjectRecord:
     learns_in_pauses: bool | None = None
     """None in a project from before there was thorough training."""
     rules: ObjectRules = field(default_factory=ObjectRules)
+    proofreading: bool = False
 
     @property
     def parts(self) -> set[str]:

@@ -42,6 +42,33 @@ def test_rules_hold_at_once_are_undone_and_are_stored(counting, tmp_path):
     assert_array_equal(session.result.instances > 0, every > 0)
 
 
+def test_in_live_mode_an_edit_of_one_object_changes_no_other(counting, tmp_path):
+    session, model = counting.session, counting.project.model
+    session.learner.live = True
+    expected = session.result.instances.copy()
+    for id_ in np.unique(expected)[1:3]:
+        pixel = tuple(np.argwhere(expected == id_)[0].tolist())
+        session.edit(lambda result, pixel=pixel: [result.delete(pixel)])
+        counting.rest()
+        expected[expected == id_] = 0
+        assert_array_equal(session.result.instances, expected)
+    counting.editor.undo()
+    counting.editor.redo()
+    counting.exporter.label([session.entry], tmp_path / "out", ["instances"])
+    counting.rest()
+    assert counting.project.model is model
+    assert not session.stale
+    assert_array_equal(jsl.read_image(tmp_path / "out/instances/image.png"), expected)
+
+    counting.save_as(tmp_path / "project")
+    counting.reopen(tmp_path / "project")
+    counting.rest()
+    assert_array_equal(session.result.instances > 0, expected > 0)
+    assert session.learner.behind
+    counting.paint(np.s_[0:2, 0:9], 1)
+    assert not session.learner.behind
+
+
 def test_a_role_is_learned(worker):
     worker.paint(np.s_[2:6, 2:60], 1)
     worker.paint(np.s_[42:46, 2:60], 2)

@@ -208,7 +208,7 @@ def test_a_project_from_before_volumes_stays_flat_until_it_is_switched(new_worke
     worker.switch(in_3d=True)
     worker.reopen(folder)
     worker.turn_to(Picture(worker.project.entries[1], (0,)))
-    assert json.loads((folder / "project.json").read_text())["version"] == 3
+    assert json.loads((folder / "project.json").read_text())["version"] == 4
     assert_array_equal(worker.marked()[0], before)
 
 

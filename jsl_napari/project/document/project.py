@@ -23,6 +23,7 @@ from jsl_napari.project.document.models import Models
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.state import History, State
 from jsl_napari.project.document.training_request import TrainingRequest
+from jsl_napari.project.document.unread import Unread
 
 
 class _UndoStep(NamedTuple):
@@ -45,43 +46,11 @@ class Outputs:
     """Whether they were limited to the objects that are pinned."""
 
 
-@dataclass(frozen=True, eq=False)
-class Unread:
-    """A part of a stored project that is damaged or, in a syncing folder, has not yet arrived.
-
-    Marks and the copy of an image have a `picture`. The model has the `request` that it learned.
-    """
-
-    kind: Literal["marks", "copy", "model", "base"]
-    path: Path
-    picture: Picture | None = None
-    request: TrainingRequest | None = None
-    cause: str = ""
-
-    @property
-    def name(self) -> str:
-        """What the project's document calls the file."""
-        return f"{self.path.parent.name}/{self.path.name}"
-
-    @property
-    def title(self) -> str:
-        """What to call it to the user."""
-        if self.picture is None:
-            return "The model" if self.kind == "model" else "The model that training starts from"
-        if self.kind == "copy":
-            return f"The project's copy of {self.picture.entry.name}"
-        return f"The strokes on {self.picture.title}"
-
-    @property
-    def problem(self) -> str:
-        """What is lost, and why."""
-        return f"{self.title} cannot be read. {self.cause}"
-
-
 class ProjectDocument:
     """The images, the present state with its history, and the model.
 
-    Every method that changes it emits `changed`.
+    Every method that changes it emits `changed`, but for `start_from`, `amend` and `forget`:
+    storage makes those as parts of a larger change.
     """
 
     changed = Signal()
@@ -99,6 +68,11 @@ class ProjectDocument:
         self.pixel_size: tuple[float, ...] | None = None
         """In µm, for the images that state none and were given none."""
         self.outputs = Outputs()
+        self.proofreading = False
+        """Whether single objects are being edited, so that no model replaces this one unasked.
+
+        That lasts through any further pins and bans, and ends with a stroke, a click or a training.
+        """
         self.models = Models(lambda: self.state.base)
         self._unread: list[Unread] = []
         self._late: list[Callable[[State], State]] = []  # What each late part adds to a state.
@@ -304,6 +278,7 @@ class ProjectDocument:
         """Set how the next model is trained."""
         if settings.features != self.settings.features and self.state.base is None:
             self.own_features = settings.features
+        self.proofreading &= (settings, channels) == (self.settings, self.channels)
         self.settings, self.channels = settings, channels
         self.changed.emit()
 
@@ -321,6 +296,7 @@ class ProjectDocument:
     def take(self, model: TrainedModel | None, request: TrainingRequest | None) -> None:
         """Use a model that was trained on `request`."""
         self.models.take(model, request)
+        self.proofreading = False
         self._forget_stored_model()
         self.changed.emit()
 
@@ -329,68 +305,24 @@ class ProjectDocument:
         self.models.builtin = model, request
         self.changed.emit()
 
-    def receive(self, part: Unread, value: Marks | TrainedModel | Stack) -> None:
-        """Add a stored part that has become readable, as if it had been there from the start."""
-        models = self.models
-        current = models.learned_unread and models.learned == self.training_request()
-        picture, name = part.picture, self.state.base_name
-        self._unread.remove(part)
-        if isinstance(value, Marks) and picture:
-            self._amend(lambda state: state.with_earlier_marks(picture, value, self.reserved))
-        elif isinstance(value, Stack) and picture:
-            picture.entry.stack = replace(value, scale=picture.entry.stack.scale)
-        elif isinstance(value, TrainedModel) and part.kind == "base":
-            self._amend(lambda s: replace(s, base=s.base or value) if s.base_name == name else s)
-            models.use(self.model or value, None, models.learned_unread)
-        elif isinstance(value, TrainedModel):
-            models.use(value, part.request, unread=part.request is not None)
-            current = False
-        if current:
-            models.learned = self.training_request()
-        self.changed.emit()
-
-    def find(self, entry: Entry, found: Entry) -> None:
-        """Give a missing image the file of `found`, which has the very pixels that it had."""
-        current = self.models.learned == self.training_request()
-        entry.stack, entry.origin, entry.own_scale = found.stack, found.origin, None
-        self.apply_scale(entry)
-        if current:
-            self.models.learned = self.training_request()
-        self.changed.emit()
-
     def do_without(self, parts: Iterable[Unread]) -> None:
         """Stop waiting for these parts. Their files stay where they are."""
-        dropped = set(parts)
-        self._unread = [part for part in self._unread if part not in dropped]
+        self.forget(parts)
         self.changed.emit()
 
-    def become(self, newer: "ProjectDocument") -> None:
-        """Take on the contents of a newer version of this project, and clear the history.
+    def forget(self, parts: Iterable[Unread]) -> None:
+        """Take these parts off the list of those that are unread."""
+        dropped = set(parts)
+        self._unread = [part for part in self._unread if part not in dropped]
 
-        An image that both have keeps its `Entry` object, since layers and jobs refer to it.
-        """
+    def start_from(self, state: State) -> None:
+        """Take a state that comes from elsewhere, and forget the history."""
+        self.state, self.history, self._late = state, History(), []
 
-        def key(entry: Entry) -> object:
-            return entry.name, entry.origin, entry.stack.axes, entry.stack.sizes
-
-        known = {key(entry): entry for entry in reversed(self.entries)}
-        own = {new: known.pop(key(new), new) for new in newer.entries}
-        exported = [own[new] for new in newer.entries if newer.is_exported(new)]
-        for new, entry in own.items():
-            if entry.stack.path or not new.missing:  # A layer may be the only source of its pixels.
-                vars(entry).update(vars(new))
-
-        def moved(picture: Picture) -> Picture:
-            return Picture(own[picture.entry], picture.index)
-
-        self.entries, self.history, self._late = list(own.values()), History(), []
-        self.state = replace(newer.state, marks={moved(p): m for p, m in newer.state.marks.items()})
-        self.settings, self.channels = newer.settings, newer.channels
-        self.pixel_size, self.outputs = newer.pixel_size, newer.outputs
-        self.own_features = newer.own_features
-        self.models.become(newer.models, newer.models.learned and self.training_request())
-        self.unread = [replace(u, picture=u.picture and moved(u.picture)) for u in newer.unread]
-        self.exporting(exported)(exported)
+    def amend(self, amend: Callable[[State], State]) -> None:
+        """Change the present state, and each that undo or redo will bring."""
+        self.state = amend(self.state)
+        self._late.append(amend)
 
     def change(self, title: str | None, state: State) -> None:
         """Move to another state. With a `title`, such as "stroke", the step can be undone."""
@@ -426,6 +358,7 @@ class ProjectDocument:
         state, model, settings, late = step
         for amend in self._late[late:]:
             state = amend(state)
+        self.proofreading = self.proofreading and self._is_proofread(state)
         if state.base is not self.state.base:
             self.models.use(model, None)
             self._forget_stored_model()
@@ -436,14 +369,17 @@ class ProjectDocument:
         self.entries = [*dict.fromkeys([*self.entries, *state.by_entry])]
         self.changed.emit()
 
+    def _is_proofread(self, state: State) -> bool:
+        """Whether the step to `state` changes no marks but pins and bans, of known classes."""
+        old, new = self.state.marks, state.marks
+        touched = [(old.get(p), new.get(p)) for p in {**old, **new} if old.get(p) is not new.get(p)]
+        edited = any(len(a.edits if a else ()) != len(b.edits if b else ()) for a, b in touched)
+        known = all(c.id in self.reserved for c in state.classes if c.paint in state.painted)
+        return state.base is self.state.base and known and (edited or not touched)
+
     def _forget_stored_model(self) -> None:
         """Another model has taken the place of the stored one, which is no longer waited for."""
         self._unread = [part for part in self._unread if part.kind != "model"]
-
-    def _amend(self, amend: Callable[[State], State]) -> None:
-        """Change the present state, and each that undo or redo will bring."""
-        self.state = amend(self.state)
-        self._late.append(amend)
 
     def _inputs(self, entry: Entry) -> list[object]:
         """All besides the model that the labels of `entry` depend on."""

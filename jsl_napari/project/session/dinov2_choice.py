@@ -1,16 +1,17 @@
 """Whether new projects use DINOv2: the offer of its download, the answer, and the download."""
 
 from dataclasses import replace
-from importlib import import_module
-from types import ModuleType
+from functools import partial
 
 from psygnal import Signal
 
-from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.jobs import EventQueue, JobQueue, in_one_step
+from jsl_napari.project.session.networks import has_weights, loading
 from jsl_napari.project.status import Status
 from jsl_napari.project.storage.preferences import read_preferences, write_preferences
+
+_has_weights, _loading = partial(has_weights, "DINOv2"), partial(loading, "DINOv2")
 
 
 class Dinov2Choice:
@@ -88,18 +89,3 @@ class Dinov2Choice:
         meanwhile = " The built-in features serve until Retrain tries again."
         self._status.complain(problem + meanwhile * (not self._project.models.has_dinov2))
         self.changed.emit()
-
-
-def _has_weights() -> bool:
-    """Whether DINOv2 can be loaded without a download."""
-    return _dinov2().WEIGHTS.at_hand() is not None
-
-
-def _loading() -> Work[object]:
-    yield Snapshot("Loading DINOv2", 0, 0)
-    return (yield from _dinov2().loading())
-
-
-def _dinov2() -> ModuleType:
-    """Imported late, and in a job: onnxruntime and the hub's client would slow every start."""
-    return import_module("jsl_napari.backend.features.dinov2")

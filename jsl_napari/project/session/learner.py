@@ -29,7 +29,8 @@ class Learner:
 
     Live, each new request cancels the training of the last, so that the newest edit wins. It waits
     until `labels` show the edit, since the user sees that first. A request that has failed, or was
-    stopped, is not tried again until the user asks.
+    stopped, is not tried again until the user asks. Nothing is learned unasked during
+    `ProjectDocument.proofreading`.
 
     These trainings have quick effort, and DINOv2 only once the model has it: see `PauseLearner`.
     """
@@ -81,13 +82,17 @@ class Learner:
     def due(self) -> bool:
         """Whether live mode is about to train."""
         wanted = self.behind or not self.project.models.settled
-        return self.live and wanted and self.can_learn and not self._given_up
+        return self.live and wanted and self.can_learn and not self._waits
 
     @property
     def may_go_on(self) -> bool:
         """Whether all is learned here, and the user wants it learned better: live, or by asking."""
-        done = not (self.behind or self.due or self.jobs.busy or self._given_up)
+        done = not (self.behind or self.due or self.jobs.busy or self._waits)
         return done and (self.live or self._asked)
+
+    @property
+    def _waits(self) -> bool:
+        return self._given_up or self.project.proofreading
 
     def pause_left(self, pause: float | None = None) -> float:
         """The seconds until there has been no edit for as long as `pause`, or else `PAUSE`."""
@@ -137,6 +142,7 @@ class Learner:
     def go_on(self) -> None:
         """Let the pause improve the present model, even if it is kept or live mode is off."""
         self._asked, self._given_up, self.project.models.kept = True, False, None
+        self.project.proofreading = False
         self.retrained.emit()
         self._wake()
 

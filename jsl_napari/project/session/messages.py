@@ -53,6 +53,8 @@ def advice(session: Session) -> str:
         return "Choose a class, and paint a stroke over some of it. Background is a class too."
     if session.labels.outdated:
         return "The labels are out of date." * (session.result is not None)
+    if learner.behind and project.proofreading:
+        return "Your edits change no other object. Retrain, or your next stroke, learns from them."
     if learner.behind and not learner.can_learn:
         return "The labels are out of date. Paint at least two classes to train again."
     if learner.behind and not session.labels.provisional:

@@ -1,15 +1,16 @@
 """Whether the Segment tool uses SAM: the offer of its download, the answer, and the download."""
 
 from dataclasses import replace
-from importlib import import_module
-from types import ModuleType
+from functools import partial
 
 from psygnal import Signal
 
-from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.project.jobs import EventQueue, JobQueue, in_one_step
+from jsl_napari.project.session.networks import has_weights, loading
 from jsl_napari.project.status import Status
 from jsl_napari.project.storage.preferences import read_preferences, write_preferences
+
+_has_weights, _loading = partial(has_weights, "SAM"), partial(loading, "SAM")
 
 
 class SamChoice:
@@ -63,18 +64,3 @@ class SamChoice:
     def _fail(self, problem: str) -> None:
         self._status.complain(f"{problem} Segment does without it, until you take the tool again.")
         self.changed.emit()
-
-
-def _has_weights() -> bool:
-    """Whether SAM can be loaded without a download."""
-    return _sam().WEIGHTS.at_hand() is not None
-
-
-def _loading() -> Work[object]:
-    yield Snapshot("Loading SAM", 0, 0)
-    return (yield from _sam().loading())
-
-
-def _sam() -> ModuleType:
-    """Imported late, and in a job: onnxruntime and the hub's client would slow every start."""
-    return import_module("jsl_napari.backend.features.sam")

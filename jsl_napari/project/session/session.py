@@ -128,7 +128,8 @@ class Session(Status):
     @property
     def stale(self) -> bool:
         """Whether the labels on show lag behind the marks or the model."""
-        return self.result is not None and (self.labels.outdated or self.learner.behind)
+        behind = self.learner.behind and not self.project.proofreading
+        return self.result is not None and (self.labels.outdated or behind)
 
     @property
     def idle(self) -> bool:
@@ -168,8 +169,13 @@ class Session(Status):
         if len(view.box) == 3 and (view.axis, view.box[view.axis]) != (old.axis, old.box[old.axis]):
             self.cut_changed.emit()
 
-    def edit(self, gesture: Callable[[Result], Sequence[Edit]], title: str = "edit") -> None:
-        """Record the pins and bans that `gesture` makes of the result on show, as one step."""
+    def edit(
+        self, gesture: Callable[[Result], Sequence[Edit]], title: str = "edit", learn: bool = False
+    ) -> None:
+        """Record the pins and bans that `gesture` makes of the result on show, as one step.
+
+        A new model could change any other object, so live mode waits, unless it is to `learn`.
+        """
         project, picture, focused = self.project, self.picture, self.labels.focused
         if picture is None or focused is None:
             self.complain("There are no segments to edit yet. Label the image first.")
@@ -182,6 +188,7 @@ class Session(Status):
             placed = map(focused.chunk.placed, edits)
             own = [Edit(e.region, paints[e.class_id]) for e in placed if e.class_id in paints]
             if own:
+                project.proofreading = not learn
                 project.mark(title, picture, lambda marks: marks.edited(own))
 
         self.editing.append(in_one_step("Editing", lambda: gesture(focused.result)), record)

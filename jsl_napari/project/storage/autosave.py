@@ -6,23 +6,21 @@ that is being synced.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jsl_napari.backend.core.errors import JslError, explain
 from jsl_napari.files.project_file import DOCUMENT, project_folder
-from jsl_napari.project.document.entries import Entry
-from jsl_napari.project.document.project import ProjectDocument, Unread
+from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.jobs import EventQueue
 from jsl_napari.project.status import Status
+from jsl_napari.project.storage.arrivals import Arrivals, FileWatcher, become
 from jsl_napari.project.storage.folder import Contents, Folder, NotOurs
-from jsl_napari.project.storage.image_references import look_for
 from jsl_napari.project.storage.last_view import LastView, read_last_view, write_last_view
-from jsl_napari.project.storage.reading import Part, Stored, read_document, read_part, read_project
+from jsl_napari.project.storage.reading import Stored, read_document, read_project
 from jsl_napari.project.storage.recovery import new_folder, recovery_folder
 
 _RETRY = 2.0
@@ -35,56 +33,6 @@ _COPY = "Your work goes on in an unnamed copy. Use Project > Save as to keep it.
 
 _Newer = tuple[Stored, bytes | None]
 """A version of the project that was saved elsewhere, and the bytes of its document."""
-
-
-@dataclass
-class Arrivals:
-    """The unread parts that can be read now, and the missing images that have their file."""
-
-    parts: dict[Unread, Part] = field(default_factory=dict)
-    images: dict[Entry, Entry] = field(default_factory=dict)
-
-    def deliver(self, project: ProjectDocument) -> list[str]:
-        """Put them in `project`, as far as it still wants them, and say what came."""
-        said = []
-        for part, value in self.parts.items():
-            if part in project.unread:
-                project.receive(part, value)
-                said.append(f"{part.title} can be read now.")
-        for entry, found in self.images.items():
-            if entry.missing and entry in project.entries:
-                project.find(entry, found)
-                said.append(f"{entry.name} is there now.")
-        return said
-
-
-class FileWatcher:
-    """Looks for what a project lacks. An image's file is read again only once it has changed."""
-
-    def __init__(self) -> None:
-        self._tried: set[tuple[Entry, Path, int, int]] = set()
-
-    def look(self, unread: Sequence[Unread], missing: Sequence[Entry]) -> Arrivals:
-        """Read what has turned up. This may be slow."""
-        arrivals = Arrivals()
-        for part in unread:
-            with suppress(JslError):
-                arrivals.parts[part] = read_part(part)
-        for entry in missing:
-            places = [place for place in entry.sought if self._is_new(entry, place)]
-            if found := look_for(replace(entry), places):
-                arrivals.images[entry] = found
-        return arrivals
-
-    def _is_new(self, entry: Entry, place: Path) -> bool:
-        try:
-            status = place.stat()
-        except OSError:
-            return False
-        version = entry, place, status.st_size, status.st_ctime_ns + status.st_mtime_ns
-        new = version not in self._tried
-        self._tried.add(version)
-        return new
 
 
 class _Window(NamedTuple):
@@ -282,7 +230,7 @@ class Autosave:
         self.notices += stored.notices
         self._thread.submit(folder.follow, stored, document)
         with self._from_the_disk():
-            self.project.become(stored.project)
+            become(self.project, stored.project)
         return "The project has been changed elsewhere. This is its latest version."
 
     @contextmanager

@@ -36,8 +36,9 @@ from jsl_napari.files.project_file import (
 )
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, Spot
-from jsl_napari.project.document.project import Outputs, ProjectDocument, Unread
+from jsl_napari.project.document.project import Outputs, ProjectDocument
 from jsl_napari.project.document.state import State
+from jsl_napari.project.document.unread import Unread
 from jsl_napari.project.storage.image_references import (
     MAX_COPY,
     look_for,
@@ -71,6 +72,7 @@ class Contents:
     model_is_current: bool
     unread: list[Unread]
     learns_in_pauses: bool
+    proofreading: bool
 
     @classmethod
     def of(cls, project: ProjectDocument) -> "Contents":
@@ -88,6 +90,7 @@ class Contents:
             learned_all and project.has_learned(project.training_request()) and models.settled,
             unread,
             models.learns_in_pauses,
+            project.proofreading,
         )
 
     @property
@@ -188,6 +191,7 @@ class Folder:
             self._revisions | ({self._window: count} if edited else {}),
             contents.learns_in_pauses,
             state.rules,
+            contents.proofreading,
         )
         if self.changed:  # Writing the parts may have taken long.
             raise NotOurs(f"{self.path.name} has been changed by another program.")

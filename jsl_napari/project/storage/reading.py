@@ -38,9 +38,10 @@ from jsl_napari.files.stack import Stack, check_axes
 from jsl_napari.project.document.entries import Absent, Picture
 from jsl_napari.project.document.marks import Click, EditPart, Marks
 from jsl_napari.project.document.palette import MAX_PAINT, ClassList, LabelClass
-from jsl_napari.project.document.project import Outputs, ProjectDocument, Unread
+from jsl_napari.project.document.project import Outputs, ProjectDocument
 from jsl_napari.project.document.sparse import SIDE, Block, Corner, SparseMap
 from jsl_napari.project.document.state import State
+from jsl_napari.project.document.unread import Unread
 from jsl_napari.project.storage.image_references import places_of, read_copy, read_entry
 
 Part = Marks | TrainedModel | Stack
@@ -172,6 +173,7 @@ def _read(folder: Path, record: ProjectRecord) -> Stored:
     exported = [e for e, own in zip(project.entries, record.images, strict=True) if own.exported]
     project.exporting(exported)(exported)
     project.own_features = None if record.base_name else record.settings.features
+    project.proofreading = record.proofreading and project.model is not None
     project.models.learns_in_pauses = record.learns_in_pauses is not False
     if exported or record.learns_in_pauses is None:
         project.models.kept = project.model

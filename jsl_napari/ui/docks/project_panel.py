@@ -8,7 +8,8 @@ from qtpy.QtWidgets import QFileDialog, QMainWindow, QMenu, QWidget
 from superqt import QElidingLabel
 
 from jsl_napari.backend.core.errors import JslError, counted
-from jsl_napari.project.document.project import ProjectDocument, Unread
+from jsl_napari.project.document.project import ProjectDocument
+from jsl_napari.project.document.unread import Unread
 from jsl_napari.project.session.library import Library
 from jsl_napari.project.storage.folder import Folder
 from jsl_napari.project.storage.recovery import Unnamed, left_behind

@@ -84,4 +84,4 @@ class ToolPanel(Panel):
         add_action(menu, RULES_TITLE, lambda: edit_rules(self.session, self))
 
     def _accept_all(self) -> None:
-        self.session.edit(lambda result: result.accept_all(), "accepting all")
+        self.session.edit(lambda result: result.accept_all(), "accepting all", learn=True)
