@@ -11,6 +11,7 @@ from uuid import uuid4
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from scipy import ndimage
 from skimage.draw import disk
@@ -217,6 +218,43 @@ def _cells(seed, shape=(96, 128), gain=1.0):
 @pytest.fixture(scope="session")
 def cells():
     return _cells
+
+
+def _nucleated(seed, shape=(84, 126)):
+    """Cells with a nucleus each, in the channels actin, DNA and GFP: (H, W, 3), labels, cell ids.
+
+    The labels are 1 for the ground, 2 for cytoplasm and 3 for nuclei. Only GFP tells odd cells
+    from even ones.
+    """
+    rng, labels, ids = np.random.default_rng(seed), np.ones(shape, np.uint8), np.zeros(shape, int)
+    for y in range(21, shape[0], 42):
+        for x in range(21, shape[1], 42):
+            cell = disk((y, x), rng.uniform(15, 18), shape=shape)
+            labels[cell], ids[cell] = 2, ids.max() + 1
+            labels[disk(np.array([y, x]) + rng.integers(-3, 4, 2), rng.uniform(5, 9))] = 3
+    clean = np.dstack([90.0 * (labels == 2), 150.0 * (labels == 3), 100.0 * (ids % 2)])
+    image = 25 + ndimage.gaussian_filter(clean, (0.7, 0.7, 0)) + rng.normal(0, 4, clean.shape)
+    return image.clip(0, 255).astype(np.uint8), labels, ids
+
+
+@pytest.fixture(scope="session")
+def nucleated():
+    return _nucleated
+
+
+@pytest.fixture(scope="session")
+def write_cells():
+    """Save such an image as an OME-TIFF that names its channels, with pixels of 0.5 µm."""
+
+    def write(path, image):
+        sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+        about = {"axes": "CYX", "Channel": {"Name": ["actin", "DNA", "GFP"]}, **sizes}
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        planes = np.moveaxis(image, 2, 0)
+        tifffile.imwrite(path, planes, ome=True, photometric="minisblack", metadata=about)
+        return Path(path)
+
+    return write
 
 
 @pytest.fixture(scope="session")
