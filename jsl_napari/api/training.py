@@ -24,6 +24,7 @@ from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.dataset import Dataset, LabelledStack, reading_dataset
 from jsl_napari.files.access import about
 from jsl_napari.files.annotations.annotation import Annotation, Zero, common_ids, notices_of
+from jsl_napari.files.annotations.ilastik import is_ilastik
 from jsl_napari.files.annotations.instance_images import with_objects
 from jsl_napari.files.annotations.label_images import recoloured
 from jsl_napari.files.annotations.pairing import read_annotation
@@ -186,7 +187,7 @@ def _annotations(
 
 def train_files(
     images: File,
-    labels: File,
+    labels: File | None = None,
     *,
     classes: File | None = None,
     zero: Zero | None = None,
@@ -204,9 +205,10 @@ def train_files(
     Parameters
     ----------
     images : path
-        A folder of images, or one image.
-    labels : path
+        A folder of images, one image, or an ilastik project.
+    labels : path, optional
         Their labels or annotations: a folder whose files pair up with them by stem, or one file.
+        An ilastik project needs none.
     classes : path, optional
         A text file of class names. Line n names id n, from 1.
     zero : {"background", "unlabelled"}, optional
@@ -232,10 +234,12 @@ def train_files(
     >>> jsl.train_files("image.tif", "labels.tif", zero="unlabelled", rounds=2).class_ids
     (1, 2)
     """
+    if labels is None and not is_ilastik(Path(images)):
+        raise JslError(f"{images}: This is no ilastik project. After images, name their labels.")
     chosen, base = from_keywords(Settings, settings), parameters_of(start)
     reading = reading_dataset(
         Path(images),
-        Path(labels),
+        Path(images if labels is None else labels),
         classes=Path(classes) if classes else None,
         zero=zero,
         instances=Path(instances) if instances else None,

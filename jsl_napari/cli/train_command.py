@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from jsl_napari.batch.dataset import Dataset
 
 _IMAGES = "A folder of images, or one image."
+_PROJECT = "Or a project: ours, or ilastik's."
 _LABELS = "Their labels or annotations, dense or strokes: a folder paired by stem, or one file."
 
 
@@ -40,7 +41,7 @@ _LABELS = "Their labels or annotations, dense or strokes: a folder paired by ste
 @with_object_flags
 def train(
     context: Context,
-    images: Annotated[Path, Argument(metavar="IMAGES|PROJECT", help=f"{_IMAGES} Or a project.")],
+    images: Annotated[Path, Argument(metavar="IMAGES|PROJECT", help=f"{_IMAGES} {_PROJECT}")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     labels: Annotated[Path | None, Argument(metavar="LABELS", help=_LABELS)] = None,
     classes: Classes = None,
@@ -56,6 +57,7 @@ def train(
 ) -> None:
     """Train a model on labelled images, or on a project's strokes."""
     from jsl_napari.files.access import check_outputs
+    from jsl_napari.files.annotations.ilastik import is_ilastik
     from jsl_napari.files.model_file import locate_model, read_model, write_model
     from jsl_napari.files.project_file import project_folder
     from jsl_napari.project.storage.stored_project import StoredProject
@@ -63,8 +65,8 @@ def train(
     base = read_model(start) if start else None
     reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
     training_data: Dataset | StoredProject
-    if labels is not None:
-        training_data = _dataset(images, labels, channels, pixel_size, **reading)
+    if labels is not None or is_ilastik(images):
+        training_data = _dataset(images, labels or images, channels, pixel_size, **reading)
         tell_any(training_data.assumed_steps(settings, base))
     elif project_folder(images):
         refuse("a project", channels=channels, pixel_size=pixel_size, **reading)

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -24,10 +25,13 @@ from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.folders import stem
 from jsl_napari.files.label_files import file_axes
 from jsl_napari.files.runs import Runs
+from jsl_napari.files.scenes import file_of, flattened, stem_of
 from jsl_napari.files.stack import Stack
 
 SUFFIX = ".ilp"
 _INPUT, _STROKES = "Input Data", "PixelClassification"
+_DESCRIPTION = "location", "filePath", "datasetId", "nickname", "axistags", "axisorder", "shape"
+"""What is read of each lane."""
 _CONTAINER = re.compile(r"(.*?\.(?:h5|hdf5|ilp|n5|npz|zarr))(/.*)?", re.IGNORECASE)
 """ilastik names an array in a container by one path, such as `a.h5/volume/data`."""
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm")
@@ -59,8 +63,14 @@ class Lane:
 
     @property
     def name(self) -> str:
-        """The stem by which it pairs up with an image."""
-        return self.nickname if self.file == self.project else stem(self.file)
+        """What to call it."""
+        return self.nickname if self.inner else stem_of(self.file)
+
+    @cached_property
+    def stems(self) -> set[str]:
+        """Those of the images that it may be: its file, an array in that file, or its nickname."""
+        name = stem_of(self.file)
+        return {name, f"{name}_{self.inner.replace('/', '_')}", self.nickname}
 
     @property
     def stored_axes(self) -> str | None:
@@ -74,14 +84,14 @@ class Lane:
         return self.stored_axes if self.file.suffix.lower() in str(image).lower() else None
 
     def locate(self) -> Path:
-        """Its image's file: where it was, or at the end of that path below the project's folder."""
+        """Its image: where it was, or at the end of that path below the project's folder."""
         parts, folder = self.file.parts, self.project.parent
         moved = (folder.joinpath(*parts[start:]) for start in range(1, len(parts)))
         if found := next(filter(Path.exists, (self.file, *moved)), None):
-            return found
+            return found / self.inner
         raise JslError(
             f"{self.project}: Its image {self.file.name} is neither in {self.file.parent} nor "
-            "beside the project. Give the images first, and then the project as their labels."
+            "beside the project. Open the image yourself, and give the project as its labels."
         )
 
     def annotation(self, image: Stack) -> Annotation:
@@ -150,7 +160,7 @@ def read_lanes(path: Path) -> list[Lane]:
         strokes, lanes = _numbered(file[_STROKES]["LabelSets"]), []
         for number, roles in _numbered(file[_INPUT]["infos"]).items():
             info = roles.get("Raw Data", roles)
-            said = {key: info[key][()] for key in info}
+            said = {key: info[key][()] for key in _DESCRIPTION if key in info}
             if _text(said["location"]) == "ProjectInternal":
                 source, inner = path, f"{_INPUT}/local_data/{_text(said['datasetId'])}"
             else:
@@ -177,16 +187,17 @@ def read_lanes(path: Path) -> list[Lane]:
 
 def lane_of(lanes: Sequence[Lane], image: Path) -> Lane | None:
     """The lane of an image file: the one of its name, and of several the one in its folder."""
-    named = [lane for lane in lanes if stem(image) in (lane.name, lane.nickname)]
+    name, parts = stem(image), file_of(image).absolute().parts
+    named = [lane for lane in lanes if name in lane.stems]
 
     def shared(lane: Lane) -> int:
-        ends = zip(lane.file.absolute().parts[::-1], image.absolute().parts[::-1], strict=False)
+        ends = zip(lane.file.absolute().parts[::-1], parts[::-1], strict=False)
         return next((i for i, (a, b) in enumerate(ends) if a != b), len(lane.file.parts))
 
     best = max(map(shared, named), default=0)
     if len(named := [lane for lane in named if shared(lane) == best]) > 1:
         raise JslError(
-            f"{named[0].project}: It has {len(named)} images called {stem(image)}, which cannot be "
+            f"{named[0].project}: It has {len(named)} images called {name}, which cannot be "
             "told apart. Give the project alone, so that it finds its own images."
         )
     return next(iter(named), None)
@@ -195,7 +206,11 @@ def lane_of(lanes: Sequence[Lane], image: Path) -> Lane | None:
 def read_ilastik(path: Path, image: Stack, name: str) -> Annotation:
     """The strokes on the image of that file `name`. A project of one image needs no name."""
     lanes = read_lanes(path)
-    file = image.path if image.path and name in ("", image.path.name) else Path(name)
+    file = (
+        image.path
+        if image.path and name in ("", image.path.name, flattened(image.path).name)
+        else Path(name)
+    )
     with about(path):
         if not (lane := lane_of(lanes, file) or (lanes[0] if len(lanes) == 1 else None)):
             wanted = f"It has no image {stem(file)}" if file.name else "Give the image as a file"

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -125,7 +125,7 @@ def _of_slice(number: int, image: Stack) -> Planes:
     pages = image.sizes[image.axes.index("C")] if "C" in image.axes else 1
     if number > (slices := pages * math.prod(image.planes)):
         raise JslError(f"A ROI lies on slice {number}, but the image has {slices}.")
-    order = "F" if image.plane_axes == "ZT" else "C"
+    order: Literal["C", "F"] = "F" if image.plane_axes == "ZT" else "C"
     return [tuple(map(int, np.unravel_index((number - 1) // pages, image.planes, order)))]
 
 

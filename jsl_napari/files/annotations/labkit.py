@@ -57,11 +57,11 @@ def read_labkit(document: dict[str, Any], image: Stack) -> Annotation:
             index = tuple(map(int, np.unravel_index(plane, image.planes))) if image.planes else ()
             labelled.append(LabelledShape(Runs(runs), id_, plane=index))
     found = rasterise(labelled, image, names, "unlabelled", [_SHARED] * bool((uses > 1).any()))
-    stated = map((document.get("colors") or {}).get, document["labels"])
+    stated = ((document.get("colors") or {}).get(name, "") for name in document["labels"])
     colours = {
         id_: colour.lower()
         for id_, colour in enumerate(stated, 1)
-        if re.fullmatch(r"#[0-9a-fA-F]{6}", colour or "")
+        if re.fullmatch(r"#[0-9a-fA-F]{6}", colour)
     }
     return replace(found, numbered=False, colours=colours)
 
