@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +18,7 @@ from jsl_napari.backend.core.labels import UNKNOWN, whole_numbers
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import about
 from jsl_napari.files.images.colours import is_neutral
+from jsl_napari.files.images.nifti import header_of
 from jsl_napari.files.images.opening import open_stored
 from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.metadata import Note
@@ -53,6 +55,7 @@ def open_label_image(path: Path, image: Stack, coloured: bool = False) -> LabelI
     with about(path):
         if opened.lossy:
             raise JslError("JPEG blurs ids. Export the labels again, as PNG or TIFF.")
+        _check_orientation(opened.stack, image)
         planes = _matching_planes(opened.stack, image)
         if planes[0].shape[2:]:
             every = (plane[box] for plane in planes for box in chunk_boxes(plane.shape))
@@ -137,13 +140,27 @@ def file_axes(sizes: Mapping[str, int], image: Stack) -> str:
     return axes
 
 
+def ome_axes(plane_axes: str) -> str:
+    """OME and NIfTI know depth and time, so another axis takes whichever of them is free."""
+    spare = (letter for letter in "ZT" if letter not in plane_axes)
+    return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
+
+
+def offset_of(image: Stack, axis: str) -> float:
+    """Where the image's first pixel lies along an axis, in pixels."""
+    step, first = image.placement.get(axis, (1, 0))
+    return first / (abs(step) or 1)
+
+
 def stacked(parts: Sequence[Pixels], like: Stack) -> Stack:
     """Maps as a stack with the axes and the scale of `like`.
 
     They are an (H, W) array for each of its planes, or a (Z, H, W) array for each of its volumes,
     in order.
     """
-    return Stack(_PartList(parts, like), f"{like.plane_axes}YX", like.scale)
+    return Stack(
+        _PartList(parts, like), f"{like.plane_axes}YX", like.scale, placement=like.placement
+    )
 
 
 def mapped(function: Callable[[NDArray], NDArray], labels: Stack) -> Stack:
@@ -180,6 +197,23 @@ class _PartList:
             Box([*outer, *box]).shape
         )
         return values if self._depth is None else np.moveaxis(values, -3, self._depth)
+
+
+def _check_orientation(labels: Stack, image: Stack) -> None:
+    """Refuse NIfTI labels whose axes run otherwise than those of their NIfTI image."""
+    headers: list[Any] = [header_of(own.files[0]) if own.files else None for own in (labels, image)]
+    if not all(own is not None and (own["sform_code"] or own["qform_code"]) for own in headers):
+        return
+    from nibabel import aff2axcodes
+
+    own, wanted = (header.get_best_affine() for header in headers)
+    # Programs that save a bare array give it a unit affine, which says nothing.
+    if not np.array_equal(np.abs(own), np.eye(4)) and aff2axcodes(own) != aff2axcodes(wanted):
+        first, second = ("".join(map(str, aff2axcodes(affine))) for affine in (own, wanted))
+        raise JslError(
+            f"The labels are stored as {first}, and their image as {second}, so they would be "
+            "mirrored or turned. Reorient them to the image."
+        )
 
 
 def _matching_planes(labels: Stack, image: Stack) -> list[Pixels]:

@@ -25,8 +25,9 @@ from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import replacing
 from jsl_napari.files.exports.grey_profile import grey_profile
 from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.nifti_writer import is_nifti_name, write_nifti
 from jsl_napari.files.frames import Frames, Index
-from jsl_napari.files.label_files import looked_up
+from jsl_napari.files.label_files import looked_up, ome_axes
 from jsl_napari.files.lazy import Mapped, chunk_boxes
 from jsl_napari.files.metadata import KEY, Note
 from jsl_napari.files.stack import Stack
@@ -63,7 +64,7 @@ def note_of(like: Stack, legend: Legend | None) -> Note:
 def write_labels(
     path: Path, planes: Iterable[Pixels], like: Stack, legend: Legend | None = None
 ) -> None:
-    """Write class ids or, without a legend, object ids: as a TIFF if `path` says so."""
+    """Write class ids or, without a legend, object ids: as TIFF or NIfTI if `path` says so."""
     note, first = note_of(like, legend), next(rest := iter(planes))
     if raster_suffix(like) == ".png":
         first = read(first)
@@ -84,6 +85,8 @@ def write_labels(
     pages = (Mapped(narrowed, plane) for plane in itertools.chain([first], rest))
     if is_tiff_name(path):
         write_tiff(path, pages, like, dtype, note)
+    elif is_nifti_name(path):
+        write_nifti(path, [*pages], like, dtype, note)
     elif dtype in (np.uint8, np.uint16):
         shown = legend.ids if legend else range(1, high + 1)
         profile = grey_profile(shown) if dtype == np.uint8 else None
@@ -188,7 +191,7 @@ def write_png(
     picture, text = Image.fromarray(values), PngInfo()
     if palette is not None:
         picture.putpalette(palette.tobytes())
-    text.add_text(KEY, note.text())
+    text.add_text(KEY, _placed(note, like).text())
     with replacing(path) as stream:
         level = 1 if values.ndim == 3 else 4
         picture.save(stream, "PNG", pnginfo=text, compress_level=level, icc_profile=profile)
@@ -209,6 +212,7 @@ def write_tiff(
     types that OME lacks are described in tifffile's own way.
     """
     dtype, tiled = np.dtype(dtype), math.prod(like.shape) > MAX_STRIPED_PIXELS
+    note = _placed(note, like)
     shape = (*like.planes, *[len(channels)] * bool(channels), *like.shape, *[3] * colour)
     axes = ome_axes(like.plane_axes) + "C" * bool(channels) + "YX" + "S" * colour
     big = math.prod(shape) * dtype.itemsize > 2**31
@@ -253,6 +257,9 @@ def _ome_options(path: Path, like: Stack, note: Note, channels: Sequence[str]) -
     if channels:
         metadata["Channel"] = {"Name": [_printable(name) for name in channels]}
     if not (resolution := like.scale.per_centimetre):
+        for axis in note.placement.keys() & {*"ZYX"}:  # A step without a unit.
+            if (step := abs(note.placement[axis][0])) not in (0, 1):
+                metadata |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": "pixel"}
         return {"metadata": metadata}
     for axis, size in like.scale.sizes.items():
         metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": like.scale.unit}
@@ -271,10 +278,11 @@ def _imagej_options(like: Stack, note: Note, channels: Sequence[str]) -> dict[st
     return {"metadata": metadata, "resolution": (1 / width, 1 / height)}
 
 
-def ome_axes(plane_axes: str) -> str:
-    """OME knows depth and time, so another axis takes whichever of them is free."""
-    spare = (letter for letter in "ZT" if letter not in plane_axes)
-    return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
+def _placed(note: Note, like: Stack) -> Note:
+    """The note, with the image's placement along the axes that the file is going to have."""
+    letters = zip(like.plane_axes + "YX", ome_axes(like.plane_axes) + "YX", strict=True)
+    placement = {new: like.placement[old] for old, new in letters if old in like.placement}
+    return replace(note, placement=placement)
 
 
 def _fits_imagej(path: Path, axes: str, like: Stack) -> bool:

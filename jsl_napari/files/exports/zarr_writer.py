@@ -17,9 +17,9 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels, all_of
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.rasters import note_of, ome_axes
+from jsl_napari.files.exports.rasters import note_of
 from jsl_napari.files.frames import Frames
-from jsl_napari.files.label_files import stacked
+from jsl_napari.files.label_files import offset_of, ome_axes, stacked
 from jsl_napari.files.metadata import KEY
 from jsl_napari.files.stack import Stack
 
@@ -89,7 +89,12 @@ def _write_image(group: Any, stack: Stack, dtype: DTypeLike, axes: str, frames: 
     stack = _named(stack)
     kept, scale = [_ORDER.index(axis) for axis in axes], frames.stack.scale
     known = dict(scale.sizes) | dict(zip("ZYX"[-len(frames.shape) :], frames.pixel, strict=True))
+    # Time, and space without a unit, have only the steps that the image's file states.
+    stated = {a: abs(step) for a, (step, _) in stack.placement.items() if step}
+    known = stated | known if scale.sizes else known | stated
     sizes = np.array([known.get(axis, 1.0) for axis in axes])
+    first = (sizes * [offset_of(stack, axis) for axis in axes]).tolist()
+    shift = [{"type": "translation", "translation": [float(f"{n:.15g}") for n in first]}]
     shape, chunks = (np.take(own, kept) for own in (_shape(stack), _CHUNKS[frames.volumes]))
     spatial = np.array([axis in "ZYX"[-len(frames.shape) :] for axis in axes])
     datasets, finer, steps = list[dict[str, Any]](), None, np.ones(len(axes), int)
@@ -109,8 +114,9 @@ def _write_image(group: Any, stack: Stack, dtype: DTypeLike, axes: str, frames: 
             else:
                 spans = zip(box, steps.tolist(), strict=True)
                 level[box] = finer[*(slice(s.start * n, s.stop * n, n) for s, n in spans)]
-        transformation = {"type": "scale", "scale": sizes.tolist()}
-        datasets.append({"path": level.basename, "coordinateTransformations": [transformation]})
+        # Every level begins with the same pixel, so all have one translation.
+        placed = [{"type": "scale", "scale": sizes.tolist()}, *shift * any(first)]
+        datasets.append({"path": level.basename, "coordinateTransformations": placed})
         if shape[spatial].max() <= _SMALLEST:
             break
         # An axis waits until its voxels are about as short as those of the others.

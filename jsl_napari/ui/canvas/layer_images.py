@@ -13,6 +13,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from numpy.typing import NDArray
 
+from jsl_napari.files.label_files import offset_of
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, Picture, with_aspect
@@ -23,6 +24,8 @@ BUILT_IN = "napari"
 """The name of napari's own reader."""
 READING = "jsl_reading"
 """Under this key of their metadata, the layers that our reader made together share a value."""
+FILE = "jsl_file"
+"""Under this key of its metadata, a layer that no reader made has the file that it shows."""
 
 Placement = dict[int, dict[str, Any]]
 """The properties that lay a layer exactly over an image, for pixels with two axes or with three."""
@@ -107,6 +110,17 @@ def shown_scale(scale: Scale, axes: str) -> tuple[list[float], list[str]]:
     return [sizes.get(axis, 1.0) for axis in axes], [units.get(axis, NO_UNIT) for axis in axes]
 
 
+def shown_place(stack: Stack, axes: str) -> dict[str, Any]:
+    """The properties that lay a layer with these axes where the stack's file says."""
+    steps, units = shown_scale(stack.scale, axes)
+    for place, axis in enumerate(axes):
+        stated = stack.placement.get(axis, (0, 0))[0]
+        measured = stack.scale.sizes and axis in "ZYX"
+        steps[place] = math.copysign(steps[place], stated) if measured else stated or steps[place]
+    starts = [offset_of(stack, axis) * abs(step) for axis, step in zip(axes, steps, strict=True)]
+    return {"scale": steps, "units": units, "translate": starts, "axis_labels": tuple(axes)}
+
+
 def set_scale(layer: Layer, steps: Any, units: Sequence[Any]) -> None:
     """The units go first: napari slices a layer in the old ones until its scale is set."""
     layer.units = units
@@ -180,6 +194,9 @@ class LayerImage:
         self.scale = entry.stack.scale
         """The entry's scale, when the layers were last brought into step with it."""
         self._scales = self._layer_scales()
+        for layer in layers:
+            if layer.source.path is None and (entry.files or FILE in layer.metadata):
+                layer.metadata[FILE] = str(entry.files[0]) if entry.files else None
 
     @property
     def layer(self) -> Image:
