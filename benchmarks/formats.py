@@ -22,6 +22,7 @@ import zarr
 from roifile import ImagejRoi, roiwrite
 
 from benchmarks.records import record
+from jsl_napari.backend.results.measures import measure_objects
 from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.annotations.shapes import from_shapes
 from jsl_napari.files.exports import coco_writer as coco
@@ -101,6 +102,15 @@ def tasks(folder: Path, side: int) -> dict[str, Callable[[], object]]:
         found = read_annotation(folder / name, like)
         read_all(found.labels, found.objects)
 
+    def write_table() -> None:
+        image, classes = (
+            table.measured_image(Frames(like), ()),
+            np.full((like.shape[0] // CELL + 1) ** 2, 2),
+        )
+        found = measure_objects(labels, objects, classes, LEGEND.ids, sure, image)
+        rows = table.object_table(found.table(found.ids > 0), LEGEND, image.unit)
+        table.write_table(folder / "a.csv", [rows])
+
     regions = partial(find_regions, labels, objects, sure)
     annotations = ["labels.png", "colours.png", "a.regions.txt", "masks", "labelme.json"]
     annotations += ["polygons.json", "runs.json", "a.geojson", "RoiSet.zip"]
@@ -118,9 +128,7 @@ def tasks(folder: Path, side: int) -> dict[str, Callable[[], object]]:
         "write GeoJSON": lambda: geojson.write_geojson(
             folder / "a.geojson", regions(), like, LEGEND
         ),
-        "write table": lambda: table.write_table(
-            folder / "a.csv", [(labels, objects, sure)], Frames(like), LEGEND, "a"
-        ),
+        "write table": write_table,
         "write VOC": partial(voc.write_voc, folder, "a", [labels], [objects], like, LEGEND, "a"),
         **{
             f"read {name}": lambda name=name: read_all(open_image(folder / name)) for name in IMAGES

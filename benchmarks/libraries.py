@@ -31,8 +31,8 @@ from jsl_napari.backend.core.arrays import Array, Floats
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import CHUNK_MARGIN
 from jsl_napari.backend.numerics import simd
+from jsl_napari.backend.results.measures import MeasuredImage, measure_objects
 from jsl_napari.backend.segments import slic as superpixels
-from jsl_napari.files.exports.measures import measure_objects
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.lazy import chunk_boxes
 
@@ -117,7 +117,8 @@ def compare_superpixels() -> None:
 
 
 def measure_ours(objects: Array) -> object:
-    return measure_objects(objects > 0, objects, (1, 1))
+    labels, classes = objects > 0, np.ones(int(objects.max()) + 1, int)
+    return measure_objects(labels, objects, classes, (0, 1), labels, MeasuredImage.of(labels))
 
 
 def measure_skimage(objects: Array) -> list[object]:

@@ -1,19 +1,15 @@
 """The result for a volume, a stack or an image in chunks, and when one is needed."""
 
-import math
-import shutil
-import tempfile
-import weakref
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jsl_napari.api.arguments import frame_index
+from jsl_napari.api.passes import Passes
 from jsl_napari.backend.brf.detections import Detection
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
@@ -29,11 +25,11 @@ from jsl_napari.backend.results.proofreading import inherited_ids
 from jsl_napari.backend.results.queue import Candidates
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.results.tilings import Tilings
-from jsl_napari.batch.labeller import Labeller
+from jsl_napari.batch.mosaic import Mosaic, unfamiliar
 from jsl_napari.batch.options import Options
 from jsl_napari.batch.planned_frame import PlannedFrame, Said
 from jsl_napari.batch.sources import Source
-from jsl_napari.batch.stitching import Mosaic, unfamiliar
+from jsl_napari.files.exports.table import measured_image
 from jsl_napari.files.frames import Index
 from jsl_napari.files.lazy import Lazy, Mapped, chunk_boxes
 from jsl_napari.files.stack import Stack
@@ -41,10 +37,6 @@ from jsl_napari.files.stack import Stack
 Map = Literal["labels", "instances", "probabilities", "uncertainty"]
 
 _IDS = frozenset({"labels", "instances"})
-_MAPS = _IDS | {"probabilities", "confidence", "uncertainty"}
-_KEPT_BYTES = 2**30
-"""A budget for the temporary files. Past it, all but the ids wait until they are asked for, and
-take a second pass."""
 _LABELS_AGAIN = {
     *("whole", "bag", "graph", "tilings", "beliefs", "belief_weight", "tiling_weight"),
     *("candidates", "plain"),
@@ -72,7 +64,7 @@ def predicting(
         return piece
     result = LargeResult(model, source, options, piece)
     if isinstance(earlier, LargeResult):
-        result._folder = earlier._folder
+        result._passes.folder = earlier._passes.folder
     if piece is None:
         yield from result.labelling(_IDS)
         seen = vars(earlier).get("instances") if earlier and not frames.counts else None
@@ -90,21 +82,11 @@ def _in_one_piece(
 ) -> Work[Result]:
     (corrections, edits, masks), image = Said.of(source, ()), earlier or source.frames.image(())
     result = yield from model.predicting(image, corrections, stage, masks, edits, calibration)
+    counting = replace(result.counting, image=measured_image(source.frames, ()))
     if earlier is None:
-        return result
+        return result.under(counting)
     retrained = result.evidence is not earlier.evidence
-    return result.under(result.counting, earlier.objects if retrained else earlier.known_ids)
-
-
-class _TemporaryFolder:
-    """A temporary folder that lasts for as long as anything refers to it."""
-
-    @cached_property
-    def path(self) -> Path:
-        """The folder, which is made when it is first needed."""
-        path = Path(tempfile.mkdtemp(prefix="jsl-"))
-        weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
-        return path
+    return result.under(counting, earlier.objects if retrained else earlier.known_ids)
 
 
 class LargeResult(ObjectEditing):
@@ -151,32 +133,17 @@ class LargeResult(ObjectEditing):
     ) -> None:
         """`piece` is the result of a source that has been labelled in one."""
         self.source, self._model, self._options = source, model, options
-        self.class_ids, self._piece, self._folder = model.class_ids, piece, _TemporaryFolder()
-        self._passes: dict[frozenset[str], list[Mosaic]] = {}
+        self.class_ids, self._piece = model.class_ids, piece
+        self._passes = Passes(model, source, options)
         self._renumbering: NDArray | None = None
 
     def labelling(self, layers: Collection[str]) -> Work[list[Mosaic]]:
         """A mosaic with these layers for each frame: from an earlier pass, or else a new one."""
         if self._piece is not None:
             return [Mosaic.of(self._piece, layers)]
-        mosaics = self._at_hand(layers) or (yield from self._passing(layers))
+        mosaics = yield from self._passes.labelling(layers)
         table = self._renumbering
         return mosaics if table is None else [own.showing(False, table) for own in mosaics]
-
-    def _passing(self, layers: Collection[str]) -> Work[list[Mosaic]]:
-        frames = self.source.frames
-        labeller = Labeller(self._model, self._options, math.prod(frames.counts))
-        area = math.prod((*frames.counts, *frames.shape))
-        small = area * labeller.bytes_per_pixel(self.source, _MAPS) <= _KEPT_BYTES
-        kept = _MAPS if small and _MAPS.issuperset(layers) else frozenset(layers)
-        label = partial(labeller.mosaics, layers=kept, workplace=self._folder.path)
-        with labeller:
-            yield from labeller.starting()
-            (self._passes[kept],) = yield from labeller.executor.each(label, [self.source])
-        return self._passes[kept]
-
-    def _at_hand(self, layers: Collection[str]) -> list[Mosaic] | None:
-        return next((own for kept, own in self._passes.items() if kept.issuperset(layers)), None)
 
     @cached_property
     def labels(self) -> NDArray:
@@ -230,7 +197,7 @@ class LargeResult(ObjectEditing):
 
         maps, counts, dtype = self._maps(name)
 
-        def typed(values: NDArray, _files_to_keep: object = self._folder) -> NDArray:
+        def typed(values: NDArray, _files_to_keep: object = self._passes.folder) -> NDArray:
             return values.astype(dtype, copy=False)
 
         shape = self.source.frames.shape
@@ -326,9 +293,10 @@ class LargeResult(ObjectEditing):
         """The result for one frame of `source`, with what was said of that frame."""
         frames = source.frames
         corrections, edits, masks = Said.of(source, at := frame_index(index, frames))
+        whole = replace(frames, stack=replace(frames.stack, chosen=None))
         own = replace(
             source,
-            stack=frames.image(at).as_stack(),
+            stack=replace(whole.image(at).as_stack(), chosen=frames.stack.chosen),
             corrections={} if corrections is None else {(): corrections},
             edits={(): edits},
             masks=[Stack(mask, "ZYX"[-len(frames.shape) :]) for mask in masks],
@@ -397,7 +365,9 @@ class LargeResult(ObjectEditing):
         at, options = frame_index(index, source.frames), self._options
         planned = PlannedFrame.of(self._model, source, at, options.tile, shrink=False)
         chunk = planned.plan.chunk_at(*pixel)
-        return finish(planned.task(chunk, options.stage).labelling(self._model)), chunk.window
+        result = finish(planned.task(chunk, options.stage).labelling(self._model))
+        image = measured_image(source.frames, at).within(chunk.window)
+        return result.under(replace(result.counting, image=image)), chunk.window
 
     @cached_property
     def detections(self) -> list[Detection]:
@@ -407,7 +377,9 @@ class LargeResult(ObjectEditing):
 
     def _objects(self) -> tuple[NDArray, NDArray]:
         self._one_frame()
-        return self.instances if self._piece is None else self._piece.objects, self.labels
+        if self._piece is not None:
+            return self._piece.objects, self._piece.object_labels
+        return self.instances, np.asarray(finish(self.labelling(_IDS))[0].object_labels, np.int32)
 
     def _roles(self) -> tuple[dict[int, bool], Sequence[int]]:
         model = self._model
@@ -476,7 +448,8 @@ class LargeResult(ObjectEditing):
         """Leave out what would start labelling, since debuggers read every name that is listed."""
         if self._piece is not None:
             return [*super().__dir__()]
-        costly = {name for name in (*get_args(Map), "detections") if not self._at_hand([name])}
+        maps = *get_args(Map), "detections"
+        costly = {name for name in maps if not self._passes.at_hand([name])}
         costly |= set() if "whole" in vars(self) else _LABELS_AGAIN
         return [name for name in super().__dir__() if name not in costly or name in vars(self)]
 

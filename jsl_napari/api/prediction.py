@@ -19,22 +19,20 @@ from jsl_napari.api.arguments import (
     stack_behind,
 )
 from jsl_napari.api.large_result import LargeResult, predicting
+from jsl_napari.api.outputs import Outputs
 from jsl_napari.backend import model as backend
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import Roles
 from jsl_napari.backend.core.object_rules import ObjectRules
-from jsl_napari.backend.core.progress import finish
+from jsl_napari.backend.results.measures import Columns
 from jsl_napari.backend.results.queue import Place, in_order
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.channel_matching import seen_by
-from jsl_napari.batch.destination import Destination, replaced_notice
 from jsl_napari.batch.options import Options, Stage
 from jsl_napari.batch.run import Outcome, labelling, labelling_files
 from jsl_napari.batch.sources import Source
-from jsl_napari.batch.stitching import Mosaic
-from jsl_napari.batch.writing import layers_for, legend_of
 from jsl_napari.files.access import about
 from jsl_napari.files.frames import assumed_steps
 from jsl_napari.files.model_file import read_model, write_model
@@ -62,7 +60,7 @@ class Model:
     roles : dict of int to str
         For each class id: "object" if it is counted, and else "wall" or "background".
     rules : ObjectRules
-        Its `min_size`, `max_size`, `border` and `holes`, as `with_rules` sets them.
+        Its `min_size`, `max_size`, `border`, `holes` and `ranges`, as `with_rules` sets them.
     report : Report or None
         Scores on the labels that were held out. None if the model was adapted.
     parameters
@@ -118,7 +116,7 @@ class Model:
 
     @property
     def rules(self) -> ObjectRules:
-        """The rules for the size of objects, for the image's border and for holes."""
+        """The rules for the size of objects, for the image's border, for holes and for ranges."""
         return self.parameters.rules
 
     def with_rules(self, roles: Roles | None = None, **rules: Any) -> "Model":
@@ -132,7 +130,8 @@ class Model:
             `min_size` and `max_size` bound an object's area, or its volume in 3D: in µm² or µm³
             for an image whose pixel size is known, and else in pixels. `border="drop"` leaves out
             what touches the image's border, and "drop-xy" spares a volume's first and last plane.
-            `holes="fill"` gives each object what it encloses. 0, None and "keep" lift them.
+            `holes="fill"` gives each object what it encloses. `ranges` is a list of `Range`, in
+            place of the earlier ones. 0, None, "keep" and [] lift them.
 
         Returns
         -------
@@ -236,7 +235,7 @@ class Model:
         """Write one of this model's results as a batch would.
 
         Whatever else the folder holds of the image is renewed, and so are its rows in a batch's
-        table and COCO file.
+        table, summary and COCO file.
 
         Parameters
         ----------
@@ -246,7 +245,7 @@ class Model:
             Where the files go. It is made if need be.
         outputs : list of str
             Some of "labels", "instances", "probabilities", "uncertainty", "overlays", "table",
-            "coco", "coco_polygons", "geojson", "voc", "zarr" and "detections".
+            "summary", "coco", "coco_polygons", "geojson", "voc", "zarr" and "detections".
         name : str, optional
             The stem of the files. By default that of the image's file, or "image".
         confirmed : bool
@@ -268,29 +267,58 @@ class Model:
         >>> [file.as_posix() for file in files]
         ['out/square.png', 'out/table/square.csv']
         """
-        layers_for(outputs)
-        ids = result.beliefs.canvas.class_ids if isinstance(result, Result) else result.class_ids
-        if tuple(ids) != self.class_ids:
-            raise JslError("The result has other classes. Export it with the model that made it.")
-        if isinstance(result, Result):
-            source = as_source(stack_behind(result)).labelled_by(self.parameters)
-            source = replace(source, in_3d=result.labels.ndim == 3)
-        else:
-            source = result.source
-        if name:
-            source = replace(source, name=Path(name), origin=None)
+        return Outputs(self.parameters, result, confirmed).export(Path(folder), outputs, name)
 
-        def mosaics(layers: set[str]) -> list[Mosaic]:
-            if isinstance(result, Result):
-                return [Mosaic.of(result, layers).showing(confirmed)]
-            return [own.showing(confirmed) for own in finish(result.labelling(layers))]
+    def measure(self, result: Result | LargeResult, *, confirmed: bool = False) -> Columns:
+        """Measure the objects of one of this model's results.
 
-        destination = Destination(Path(folder), outputs, legend_of(self.parameters), source.files)
-        written = destination.export(source, mosaics)
-        if destination.replaced:
-            notice = replaced_notice(len(destination.replaced), Path(folder))
-            tell(f"Exported into {folder}. {notice}")
-        return written
+        Parameters
+        ----------
+        result, confirmed
+            As in `export`.
+
+        Returns
+        -------
+        dict of str to array
+            The columns of the output "table", with a value for each object. `pandas.DataFrame`
+            takes it as it is.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> model.measure(model.predict(image, spacing=0.5))["area"].tolist()
+        [64.0]
+        """
+        return Outputs(self.parameters, result, confirmed).table("table")
+
+    def summarise(self, result: Result | LargeResult, *, confirmed: bool = False) -> Columns:
+        """Count the objects, the area and the fraction of each class in one result.
+
+        Parameters
+        ----------
+        result, confirmed
+            As in `export`.
+
+        Returns
+        -------
+        dict of str to array
+            The columns of the output "summary", with a value for each class in each frame.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import jsl_napari as jsl
+        >>> labels = np.pad(np.full((16, 16), 2, np.uint8), 16, constant_values=1)
+        >>> image = 100 * labels
+        >>> model = jsl.train([image], [labels], rounds=2)
+        >>> model.summarise(model.predict(image))["count"].tolist()
+        [0, 1]
+        """
+        return Outputs(self.parameters, result, confirmed).table("summary")
 
     def predict_batch(
         self,

@@ -13,8 +13,8 @@ from jsl_napari.backend.chunks import ChunkTask
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.batch.pieces import Piece, piece_of
 from jsl_napari.batch.resuming import VERSION
-from jsl_napari.batch.stitching import Piece, piece_of
 
 CONNECT_SECONDS = 10
 """How long a scheduler may take to answer. Longer only delays the news of a mistyped address."""

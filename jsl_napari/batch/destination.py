@@ -1,8 +1,8 @@
 """A folder of outputs, which many runs fill: it stays whole, and nothing in it is left stale.
 
 An image keeps the name that it has there, and never takes another's. All the files of one image
-describe one result. The table and the COCO file for all images cover every image in the folder,
-whichever run labelled it.
+describe one result. The files for all images, and the record of the method, cover every image in
+the folder, whichever run labelled it.
 """
 
 import os
@@ -17,6 +17,8 @@ from pathlib import Path
 
 from jsl_napari.backend.core.errors import JslError, counted
 from jsl_napari.batch import writing
+from jsl_napari.batch.method import METHOD, Json, conditions_of, methods_of, write_methods
+from jsl_napari.batch.mosaic import Mosaic, unfamiliar
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.resuming import (
     HIDDEN,
@@ -27,16 +29,19 @@ from jsl_napari.batch.resuming import (
     place_for_replaced,
 )
 from jsl_napari.batch.sources import Source
-from jsl_napari.batch.stitching import Mosaic, unfamiliar
+from jsl_napari.batch.thumbnails import Thumbnail
 from jsl_napari.files.access import check_outputs, read_lines
 from jsl_napari.files.exports import voc
 from jsl_napari.files.exports.legend import Legend
+from jsl_napari.files.exports.table import BY_IMAGE
 from jsl_napari.files.folders import VOC_CLASSES, VOC_NAMES, output_names
 
 _EXPORTED = ""
 """The key of a result that a program made, and that no batch could make again."""
 _VOC_LIST = "voc names"
 """What the shared record calls VOC's list of class names."""
+_METHOD_RECORD = Path(HIDDEN, "method")
+"""The name of the record that says what was last written of the method."""
 _MERGES = 5
 """How often a file for all images is made anew, while other commands go on adding images."""
 
@@ -52,7 +57,8 @@ def replaced_notice(count: int, folder: Path) -> str:
 class Destination:
     """One run's view of `folder`, into which it is `asked` to write some kinds of output.
 
-    None of the `inputs` is ever replaced. `model` is a digest of what labels the images.
+    None of the `inputs` is ever replaced. `method` describes what labels the images, and `model`
+    is a digest of that.
     """
 
     def __init__(
@@ -61,6 +67,7 @@ class Destination:
         asked: Sequence[str],
         legend: Legend,
         inputs: Sequence[Path],
+        method: Json,
         model: str = "",
     ) -> None:
         self.folder, self.asked, self.legend = folder, [*dict.fromkeys(asked)], legend
@@ -69,7 +76,8 @@ class Destination:
         self.renewed: set[str] = set()
         """The kinds that were not asked for, and were written since they would be stale."""
         self._inputs, self._model, self._aside = inputs, model, place_for_replaced(folder)
-        self._names = Names(folder, (record.facts for record in self._records()))
+        self._method = method
+        self._names = Names(folder, (record.facts for record in records_in(self.folder)))
         self._naming, self._listing = threading.Lock(), threading.Lock()
         self._own: list[Source] = []
         self._voc_ids: dict[int, int] = {}
@@ -80,6 +88,7 @@ class Destination:
         sources = self._names.given(sources)
         self._own += sources
         names = [writing.merged_path(kind) for kind in writing.MERGERS if kind in self.asked]
+        names += [METHOD, *[Path(BY_IMAGE)] * ("summary" in self.asked)]
         for source in sources:
             names += [
                 n for k in self.kinds(source) for n in writing.paths_of(k, source, self.legend)
@@ -164,7 +173,11 @@ class Destination:
         facts.name, facts.title = source.name.as_posix(), writing.title_of(source)
         facts.content = "" if key == _EXPORTED else source.content
         facts.model, facts.outdated = self._model, False
-        facts.unfamiliar = unfamiliar(mosaics)
+        facts.unfamiliar, facts.method = unfamiliar(mosaics), self._method
+        facts.conditions = conditions_of(source.frames)
+        facts.conditions["corrected"] = any(own.corrected for own in mosaics)
+        labels, doubts = [own.labels for own in mosaics], [own.doubt for own in mosaics]
+        facts.thumbnail = Thumbnail.of(source.frames, labels, doubts)
         write = partial(
             writing.write, source=source, mosaics=mosaics, legend=self.legend, voc_ids=self._voc_ids
         )
@@ -234,7 +247,9 @@ class Destination:
 
     def of_other_models(self) -> list[Path]:
         """The images here that another model labelled, or this one with other options."""
-        records = (own for own in self._records() if own.facts.model not in ("", self._model))
+        records = (
+            own for own in records_in(self.folder) if own.facts.model not in ("", self._model)
+        )
         return sorted(Path(r.facts.title) for r in records if r.present and not r.facts.outdated)
 
     def merge(self, sources: Sequence[Source], create: bool = True) -> None:
@@ -246,13 +261,30 @@ class Destination:
                 for _ in range(_MERGES):
                     if not self._merge(kind, own, asked):
                         break
+        for _ in range(_MERGES):
+            if not self._record_method():
+                break
+
+    def _record_method(self) -> bool:
+        """Write how each image here was labelled. False if that is up to date."""
+        record = Record.of(self.folder, _METHOD_RECORD)
+        methods = methods_of(own.facts for own in records_in(self.folder) if own.present)
+        key = fingerprint(methods)
+        if not methods or (record.key("method") == key and record.present):
+            return False
+
+        def write(_: str, staging: Path) -> None:
+            write_methods(methods, staging / METHOD)
+
+        self.replaced.extend(record.publish(["method"], key, write, self._aside))
+        return True
 
     def _merge(self, kind: str, own: Sequence[str], asked: bool) -> bool:
         """Join the images' files of this kind, of which this run has `own`. False if up to date."""
         shared = self._shared_record()
         records = {
             name: record
-            for record in self._records()
+            for record in records_in(self.folder)
             for name in record.files(kind)
             if record.present and not record.facts.outdated
         }
@@ -284,10 +316,25 @@ class Destination:
         """The record of the files that belong to all images."""
         return Record.of(self.folder, Path(HIDDEN))
 
-    def _records(self) -> Iterable[Record]:
-        """The record of each image in the folder."""
-        files = {*(self.folder / HIDDEN).glob("*.json")} - {self._shared_record().file}
-        return [Record(self.folder, file) for file in sorted(files)]
+
+def records_in(folder: Path) -> list[Record]:
+    """The record of each image in a folder of outputs."""
+    others = {Record.of(folder, name).file for name in (Path(HIDDEN), _METHOD_RECORD)}
+    return [Record(folder, file) for file in sorted({*(folder / HIDDEN).glob("*.json")} - others)]
+
+
+def facts_of(sources: Sequence[Source], folder: Path) -> list[Facts | None]:
+    """What a folder records of each source, if it holds any output of it."""
+    records = records_in(folder)
+    held = {own.facts.name: own.facts for own in records if own.present}
+    named = Names(folder, (own.facts for own in records)).given(sources)
+    return [held.get(source.name.as_posix()) for source in named]
+
+
+def intact_merged(kind: str, folder: Path) -> Path | None:
+    """A folder's file of this kind for all images, if it is as it was written."""
+    intact = Record.of(folder, Path(HIDDEN)).intact(kind)
+    return folder / writing.merged_path(kind) if intact else None
 
 
 def places(file: Path, folder: Path) -> tuple[str, ...]:

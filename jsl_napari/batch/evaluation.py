@@ -15,12 +15,15 @@ from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.backend.core.progress import Snapshot, Work, finish, map_snapshots
 from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.measures import MeasuredImage
 from jsl_napari.backend.settings import Settings
 from jsl_napari.batch.dataset import Dataset
+from jsl_napari.batch.mosaic import Mosaic
 from jsl_napari.batch.object_scores import ObjectScores
 from jsl_napari.batch.options import Stage
-from jsl_napari.batch.stitching import Mosaic, Piece, piece_of
+from jsl_napari.batch.pieces import Piece, piece_of
 from jsl_napari.files.access import about
+from jsl_napari.files.exports.table import measured_image
 from jsl_napari.files.frames import Frames
 
 T = TypeVar("T")
@@ -78,6 +81,7 @@ class _Part(NamedTuple):
     pixels: Pixels
     labels: Pixels
     objects: Pixels | None
+    image: MeasuredImage
     plan: ChunkPlan
     chunk: Chunk
 
@@ -102,14 +106,15 @@ def evaluating(
 
     def parts() -> Iterator[_Part]:
         for place, example in enumerate(dataset.examples):
-            frames = Frames(example.image, model.volumetric and not planes)
+            frames = Frames(example.image, model.volumetric and not planes, model.aspect or 1.0)
             for index in frames.indices():
                 pixels, labels = frames.image(index), frames.ids(example.labels, index)
+                image = measured_image(frames, index)
                 with about(example.path):
                     chunk_plan = plan(model, pixels)
                     objects = example.objects(frames, index) if outlined else None
                 for chunk in chunk_plan.chunks:
-                    yield _Part(place, pixels, labels, objects, chunk_plan, chunk)
+                    yield _Part(place, pixels, labels, objects, image, chunk_plan, chunk)
 
     def score(part: _Part) -> tuple[_Part, Confusion, Piece]:
         chunk, own = part.chunk, Confusion()
@@ -131,7 +136,8 @@ def evaluating(
         pieces.append(piece)
         if len(pieces) == len(chunks := part.plan.chunks):
             if part.objects is not None:
-                found = Mosaic(chunks, pieces, ids, part.plan.shape, rules=model.rules).instances
+                whole = chunks, pieces, model.class_ids, part.plan.shape
+                found = Mosaic(*whole, rules=model.rules, image=part.image).instances
                 truth = part.objects, part.labels, dataset.unlabelled
                 confusion.objects.add(found, *truth, model.rules.border)
             pieces = []

@@ -15,11 +15,13 @@ from jsl_napari.backend.core.threads import WORKERS
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.cluster import Cluster, ClusterError, connected
 from jsl_napari.batch.executor import BoundedExecutor
+from jsl_napari.batch.mosaic import Mosaic
 from jsl_napari.batch.options import Options
+from jsl_napari.batch.pieces import Piece, piece_of, read_piece, write_piece
 from jsl_napari.batch.planned_frame import PlannedFrame
 from jsl_napari.batch.resuming import VERSION, fingerprint
 from jsl_napari.batch.sources import Source
-from jsl_napari.batch.stitching import Mosaic, Piece, piece_of, read_piece, write_piece
+from jsl_napari.files.exports.table import measured_image
 from jsl_napari.files.images.origin import cached_bytes
 
 _CLUSTER_CHUNKS = 256
@@ -83,11 +85,13 @@ class Labeller:
 
         label, need = partial(self._piece, layers, workplace), partial(self._need, layers)
         pieces, check = iter(self.executor.map(label, chunks(), need)), self.executor.check
-        about = self.model.class_ids, source.frames.shape
-        return [
-            Mosaic(chunks, [*islice(pieces, len(chunks))], *about, zoom, check, self.model.rules)
-            for chunks, zoom in ((frame.plan.chunks, frame.zoom) for frame in frames)
-        ]
+
+        def mosaic(frame: PlannedFrame) -> Mosaic:
+            chunks, image = frame.plan.chunks, measured_image(source.frames, frame.index)
+            own = chunks, [*islice(pieces, len(chunks))], self.model.class_ids, source.frames.shape
+            return Mosaic(*own, frame.zoom, check, self.model.rules, image)
+
+        return [*map(mosaic, frames)]
 
     def _piece(
         self, layers: Collection[str], workplace: Path, part: tuple[PlannedFrame, Chunk]

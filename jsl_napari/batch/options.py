@@ -63,6 +63,12 @@ KINDS = {
     "uncertainty": Kind("Uncertainty", "The model's doubt, from 0 to 1", ("uncertainty",), ".tif"),
     "overlays": Kind("Overlays", "The image with its labels in colour", ("labels",)),
     "table": Kind("Table of objects", "A row of measures for each object", _OBJECTS, ".csv"),
+    "summary": Kind(
+        "Summary",
+        "The count, area and fraction of each class, in each image",
+        ("labels", "instances"),
+        ".csv",
+    ),
     "coco": Kind("COCO", "Objects and regions as COCO annotations", _OBJECTS, ".json"),
     "coco_polygons": Kind(
         "COCO polygons", "The same, with a polygon for each object", _OBJECTS, ".json"

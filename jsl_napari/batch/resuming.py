@@ -21,6 +21,7 @@ import cattrs
 import numpy as np
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.batch.thumbnails import Thumbnail
 from jsl_napari.files.access import replacing
 from jsl_napari.files.lazy import chunk_boxes
 
@@ -87,6 +88,10 @@ class Facts:
     unfamiliar: bool = False
     outdated: bool = False
     """Whether the image or the model has changed since, and labelling it again failed."""
+    method: dict[str, Any] = field(default_factory=dict)
+    conditions: dict[str, Any] = field(default_factory=dict)
+    """How it was labelled, and how it was read, for the folder's record of the method."""
+    thumbnail: Thumbnail | None = None
     parts: dict[str, list[str]] = field(default_factory=dict)
     """In the record of the files for all images: the images' own files that each one joins. For
     VOC's list of names, its lines."""

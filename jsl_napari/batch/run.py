@@ -22,10 +22,11 @@ from jsl_napari.batch import writing
 from jsl_napari.batch.channel_matching import seen_by
 from jsl_napari.batch.destination import Destination, replaced_notice
 from jsl_napari.batch.labeller import Labeller
+from jsl_napari.batch.method import method_of
+from jsl_napari.batch.mosaic import Mosaic
 from jsl_napari.batch.options import KINDS, Options
 from jsl_napari.batch.resuming import Record, fingerprint
 from jsl_napari.batch.sources import Source
-from jsl_napari.batch.stitching import Mosaic
 from jsl_napari.files.access import about
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import by_stem, distinct, list_images, output_names, stem
@@ -176,6 +177,7 @@ def labelling(
     failed: Mapping[Path, str] | None = None,
     notify: Callable[[str], object] = bool,
     confirmed: bool = False,
+    model_name: str = "",
 ) -> Work[Outcome]:
     """Write each of the `kinds` of output for each source, unless it is up to date.
 
@@ -184,6 +186,7 @@ def labelling(
     and colours. No file of the sources is replaced, and none that is `protected`. `failed` are
     further inputs, which could not be opened, with the messages that say why. `notify` is told of
     any Z step that is assumed. With `confirmed`, pins are the only objects that are written.
+    The record of the method calls the model `model_name`.
     """
     failed, options, given, sources = dict(failed or {}), options or Options(), sources, []
     for source in given:
@@ -203,9 +206,9 @@ def labelling(
     labeller = Labeller(model, options, sum(map(_frames, sources)))
     inputs = [*protected, *failed, *(file for source in given for file in source.files)]
     legend = legend or writing.legend_of(model)
-    destination = Destination(
-        folder, kinds, legend, inputs, fingerprint(labeller.key, legend, confirmed)
-    )
+    method = method_of(model, options, confirmed, model_name)
+    digest = fingerprint(labeller.key, legend, confirmed)
+    destination = Destination(folder, kinds, legend, inputs, method, digest)
     batch = _Batch(labeller, destination, complain, failed, confirmed)
     sources = destination.named(sources)
     try:

@@ -6,9 +6,10 @@ from pathlib import Path
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.measures import Columns
+from jsl_napari.batch.mosaic import Mosaic
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.sources import Source
-from jsl_napari.batch.stitching import Mosaic
 from jsl_napari.files.exports import coco_writer, geojson_writer, rasters, table, voc, zarr_writer
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import MeasuredRegion, find_regions
@@ -17,6 +18,7 @@ MERGERS = {
     "coco": coco_writer.merge_coco,
     "coco_polygons": coco_writer.merge_coco,
     "table": table.merge_tables,
+    "summary": table.merge_summaries,
 }
 """The kinds of which a batch also writes one file for all its images."""
 
@@ -27,10 +29,10 @@ def legend_of(model: TrainedModel) -> Legend:
 
 
 def layers_for(kinds: Sequence[str]) -> set[str]:
-    """What must be kept of each chunk to write these kinds."""
+    """What must be kept of each chunk to write these kinds. A thumbnail needs the labels."""
     if not kinds or set(kinds) - KINDS.keys():
         raise JslError(f"The outputs must be a list of some of {', '.join(KINDS)}, not {kinds!r}.")
-    return {layer for kind in kinds for layer in KINDS[kind].layers}
+    return {"labels", *(layer for kind in kinds for layer in KINDS[kind].layers)}
 
 
 def merged_path(kind: str) -> Path:
@@ -70,6 +72,21 @@ def title_of(source: Source) -> str:
     return name.as_posix()
 
 
+def tables(
+    kind: str, source: Source, mosaics: Sequence[Mosaic], legend: Legend
+) -> Iterator[Columns]:
+    """The "table" or the "summary" of each frame of a source."""
+    frames = source.frames
+    for index, mosaic in zip(frames.indices(), mosaics, strict=True):
+        assert mosaic.image is not None
+        pixel, unit = mosaic.image.pixel, mosaic.image.unit
+        if kind == "table":
+            own = table.object_table(mosaic.table(legend.names), legend, unit)
+        else:
+            own = table.summary_table(mosaic.totals(), legend, pixel, unit)
+        yield table.of_frame(own, title_of(source), frames, index, mosaic.novelty.unfamiliar)
+
+
 def write(
     kind: str,
     folder: Path,
@@ -92,7 +109,7 @@ def write(
         return frames.planes(maps(layer))
 
     def regions() -> Iterator[MeasuredRegion]:
-        layers = planes("labels"), planes("instances"), planes("confidence")
+        layers = planes("object_labels"), planes("instances"), planes("confidence")
         for plane in zip(*layers, like.indices(), strict=True):
             yield from (own for own in find_regions(*plane) if own.id or not mosaics[0].confirmed)
 
@@ -108,17 +125,14 @@ def write(
             rasters.write_map(path, planes("uncertainty"), like)
         case "overlays":
             rasters.write_overlay(path, planes("labels"), like, legend, frames.volumes)
-        case "table":
-            pairs = zip(frames.indices(), mosaics, strict=True)
-            unfamiliar = {index for index, own in pairs if own.novelty.unfamiliar}
-            objects = [(own.labels, own.instances, own.confidence) for own in mosaics]
-            table.write_table(path, objects, frames, legend, name, unfamiliar)
+        case "table" | "summary":
+            table.write_table(path, tables(kind, source, mosaics, legend))
         case "coco" | "coco_polygons":
             coco_writer.write_coco(path, regions(), like, legend, name, kind != "coco")
         case "geojson":
             geojson_writer.write_geojson(path, regions(), like, legend)
         case "voc":
-            ids = planes("labels"), planes("instances")
+            ids = planes("object_labels"), planes("instances")
             voc.write_voc(folder / kind, source.name, *ids, like, legend, name, voc_ids)
         case "zarr":
             zarr_writer.write_zarr(path, maps("labels"), maps("instances"), frames, legend)

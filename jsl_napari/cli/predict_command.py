@@ -57,7 +57,7 @@ def predict(
 
     project = StoredProject(Path(model), counted.applied) if project_folder(Path(model)) else None
     common: dict[str, Any] = {"kinds": kinds, "options": options, "complain": complain}
-    common |= {"notify": tell}
+    common |= {"notify": tell, "model_name": Path(model).absolute().name}
     if images:
         refuse("images outside a project, which have no pins", confirmed=confirmed or None)
         if project:

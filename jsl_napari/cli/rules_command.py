@@ -1,5 +1,6 @@
 """`jsl rules`, and the flags by which other commands say what is counted as an object too."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.backend.core.object_rules import Border, Holes, ObjectRules
+from jsl_napari.backend.core.object_rules import Border, Holes, ObjectRules, Range
 from jsl_napari.cli.flags import MODEL, listed, with_fields
 from jsl_napari.terminal import tell
 
@@ -33,9 +34,15 @@ class ObjectFlags:
         "Objects on the image's border. drop-xy spares a volume's first and last plane."
     )
     holes: Holes | None = _flag("What an object encloses.")  # noqa: RUF009
+    range: list[str] | None = _flag(  # noqa: RUF009
+        "Count only objects with a column of their table in a range, such as circularity=0.8.. or "
+        "nucleus:mean_1=50..200. Give it once for each. Without numbers, it lifts that range.",
+        "[CLASS:]COLUMN=LOW..HIGH",
+    )
 
     def __post_init__(self) -> None:
-        _ = self.roles, ObjectRules(**self._rules)  # A bad flag is refused before any training.
+        # A bad flag is refused before any training.
+        _ = self.roles, ObjectRules(**self._rules), [*map(_parsed_range, self.range or ())]
 
     @property
     def roles(self) -> dict[str, str]:
@@ -55,7 +62,24 @@ class ObjectFlags:
 
     def applied(self, model: "TrainedModel") -> "TrainedModel":
         """`model` with the roles and rules that were given."""
-        return replace(model.with_roles(self.roles), rules=replace(model.rules, **self._rules))
+        ranges = [
+            replace(own, class_id=model.classes.id_of(name)) if name else own
+            for name, own in map(_parsed_range, self.range or ())
+        ]
+        rules = replace(model.rules, **self._rules).with_ranges(ranges)
+        return replace(model.with_roles(self.roles), rules=rules)
+
+
+def _parsed_range(text: str) -> tuple[str, Range]:
+    """The class that a --range names, if any, and the rest of it."""
+    parts = re.fullmatch(r"(?:(.+?):)?\s*([a-z]+(?:_.*)?)\s*=(.*?)\.\.(.*)", text.strip())
+    try:
+        limits = [float(own) if own.strip() else None for own in parts.group(3, 4)] if parts else []
+    except ValueError:
+        parts = None
+    if parts is None:
+        raise JslError(f"{text!r} is no range. Write one such as area=20..400 or cell:mean_0=50..")
+    return (parts[1] or "").strip(), Range(parts[2], limits[0], limits[1])
 
 
 with_object_flags = with_fields("counted", ObjectFlags, "Objects")
@@ -75,6 +99,10 @@ def sentences(model: "TrainedModel") -> Iterator[str]:
         yield f"Objects on the border{' along Y or X' * (rules.border != 'drop')} are left out."
     if rules.holes == "fill":
         yield "Holes are filled."
+    for own in rules.ranges:
+        named = (t for i, t in zip(model.class_ids, titles, strict=True) if i == own.class_id)
+        title = next(named, "any class" if own.class_id is None else f"class {own.class_id}")
+        yield f"Objects of {title} count with {own}."
 
 
 @with_object_flags

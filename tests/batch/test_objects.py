@@ -18,8 +18,8 @@ from jsl_napari.backend.chunks import Chunk
 from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.backend.results.counting import Counting, cuts_of, measures
+from jsl_napari.batch.mosaic import Mosaic
 from jsl_napari.batch.object_scores import ObjectScores
-from jsl_napari.batch.stitching import Mosaic
 from jsl_napari.cli import main
 
 
@@ -81,7 +81,7 @@ def test_ids_last_through_an_edit_in_chunks(model, cells):
 def test_the_command_line_keeps_rules_in_a_model_and_obeys_them_in_chunks(model, cells, capsys):
     image = cells(2, (96, 420))[0][16:, 18:]
     tifffile.imwrite("wide.tif", image)
-    every = model.predict(image, tile=96).instances
+    every = model.with_rules({"ground": "wall"}).predict(image, tile=96).instances
     least = int(np.median(np.bincount(every.ravel())[1:]))
     assert run(f"rules cells.jsl -o cells.jsl --border drop --min-size {least} --walls ground") == 0
     assert "Walls: ground" in capsys.readouterr().out

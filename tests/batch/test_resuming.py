@@ -101,7 +101,8 @@ def test_labels_beside_their_images_are_not_labelled_in_turn(small_model, write_
     image = write_png(f"here/{name}", scene(0)[0])
     small_model.predict_batch("here", "here")
     assert small_model.predict_batch("here", "here").kept == [Path("here", name)]
-    assert {path.name for path in Path("here").iterdir()} == {".jsl", name, f"{image.stem}.png"}
+    others = {path.name for path in Path("here").iterdir()} - {".jsl", "method.json"}
+    assert others == {name, f"{image.stem}.png"}
 
 
 def test_full_disk_stops_the_batch_and_loses_nothing(small_model, contents, monkeypatch):

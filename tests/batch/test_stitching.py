@@ -20,6 +20,7 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch import planned_frame
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.stitching import joined_boxes, object_ids
+from jsl_napari.files.exports.table import BY_IMAGE
 
 
 def pairs(first, second):
@@ -99,7 +100,7 @@ def test_predict_gives_and_exports_what_a_batch_writes(micrograph_model, content
     micrograph_model.export(result, "own", [*KINDS])
     assert contents("batch").items() - contents("own").items() == {
         (name, Path("batch", name).read_bytes())
-        for name in ("coco.json", "coco_polygons.json", "table.csv")
+        for name in ("coco.json", "coco_polygons.json", "table.csv", "summary.csv", BY_IMAGE)
     }
 
 
@@ -107,7 +108,7 @@ def test_predict_gives_and_exports_what_a_batch_writes(micrograph_model, content
 def test_lazy_image_is_read_in_windows_and_maps_come_lazily(
     micrograph_model, monkeypatch, labelled_cores
 ):
-    monkeypatch.setattr("jsl_napari.api.large_result._KEPT_BYTES", 0)
+    monkeypatch.setattr("jsl_napari.api.passes._KEPT_BYTES", 0)
     image = jsl.read_image("wide.tif")
     result = micrograph_model.predict(dask.array.from_array(image, 64), tile=96)
     labels, lazy = result.labels, result.lazy("instances")
@@ -192,7 +193,7 @@ def test_huge_scene_is_labelled_shrunk_and_comes_back_whole(small_model, scene, 
 @pytest.mark.usefixtures("wide")
 @pytest.mark.parametrize("kept_bytes", [0, 2**30])
 def test_looking_at_a_large_result_starts_no_labelling(micrograph_model, monkeypatch, kept_bytes):
-    monkeypatch.setattr("jsl_napari.api.large_result._KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr("jsl_napari.api.passes._KEPT_BYTES", kept_bytes)
     result = micrograph_model.predict("wide.tif", tile=200)
     copy = pickle.loads(pickle.dumps(result))
     with monkeypatch.context() as patch:

@@ -18,9 +18,10 @@ from scipy.integrate import quad
 from skimage.measure import label, regionprops
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.results import measures
 from jsl_napari.files import lazy
 from jsl_napari.files.annotations.pairing import read_annotation
-from jsl_napari.files.exports import measures, rasters, zarr_writer
+from jsl_napari.files.exports import rasters, zarr_writer
 from jsl_napari.files.exports.coco_writer import merge_coco, write_coco
 from jsl_napari.files.exports.geojson_writer import write_geojson
 from jsl_napari.files.exports.legend import Legend
@@ -31,7 +32,14 @@ from jsl_napari.files.exports.rasters import (
     write_overlay,
     write_probabilities,
 )
-from jsl_napari.files.exports.table import as_text, merge_tables, write_table
+from jsl_napari.files.exports.table import (
+    as_text,
+    measured_image,
+    merge_tables,
+    object_table,
+    of_frame,
+    write_table,
+)
 from jsl_napari.files.exports.voc import join_class_list, voc_paths, write_class_list, write_voc
 from jsl_napari.files.frames import Frames
 from jsl_napari.files.images.opening import open_image, read_image
@@ -68,8 +76,15 @@ def regions(like, labels, objects):
 def tabulate(path, like, labels, objects, name="a", in_3d=False):
     """Write a table, in which the first channel stands for the confidence, and read it."""
     frames, sure = Frames(like, in_3d), like.with_channels(0)
-    maps = [(labels[at], objects[at], frames.ids(sure, at)) for at in frames.indices()]
-    write_table(path, maps, frames, LEGEND, name)
+
+    def table(at):
+        classes, image = measures.classes_of(objects[at], labels[at]), measured_image(frames, at)
+        maps = labels[at], objects[at], classes, LEGEND.ids, frames.ids(sure, at)
+        found = measures.measure_objects(*maps, image)
+        own = object_table(found.table(found.ids > 0, LEGEND.names), LEGEND, image.unit)
+        return of_frame(own, name, frames, at, False)
+
+    write_table(path, map(table, frames.indices()))
     return rows_of(path)
 
 

@@ -32,8 +32,6 @@ class Counting:
     """The `rules` for one result, with what it takes to apply them."""
 
     rules: ObjectRules = ObjectRules()  # noqa: RUF009
-    walls: tuple[int, ...] = ()
-    """The ids of the classes that are walls."""
     pixel: float = 1.0
     """The `pixel_size` of the image."""
     cuts: tuple[tuple[int, int], ...] = ()

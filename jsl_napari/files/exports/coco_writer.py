@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from jsl_napari.backend.core.object_columns import SHAPES
 from jsl_napari.files.access import read_json, reading, replacing, write_json
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.files.exports.measures import COLUMNS
 from jsl_napari.files.exports.objects import MeasuredRegion, polygons_of
 from jsl_napari.files.frames import Frames
 from jsl_napari.files.metadata import KEY, describe_image
@@ -99,12 +99,15 @@ def _counts(runs: Runs, height: int, width: int) -> str | list[int]:
 
 
 def merge_coco(
-    paths: Sequence[Path], target: Path, only: Mapping[Path, Collection[str]] | None = None
+    paths: Sequence[Path],
+    target: Path,
+    only: Mapping[Path, Collection[str]] | None = None,
+    info: Mapping[str, str] | None = None,
 ) -> None:
     """Join COCO files of ours, holding one in memory at a time.
 
     Of a file that is in `only`, just the images that it names are taken. Where files give one id
-    to different classes, the first keeps it.
+    to different classes, the first keeps it. `info` is added to COCO's record of that name.
     """
     images: list[dict[str, Any]] = []
     categories: dict[tuple[int, str], dict[str, Any]] = {}
@@ -128,6 +131,7 @@ def merge_coco(
                     yield own | {"image_id": image, "category_id": category_ids[own["category_id"]]}
 
     head = {**_HEAD, "images": images, "categories": list(categories.values())}
+    head["info"] = {"description": KEY, **(info or {})}
     write_json(target, head, "annotations", ({**a, "id": id_} for id_, a in enumerate(moved(), 1)))
 
 
@@ -144,7 +148,7 @@ def write_detections(
     Each has a `class_id`, a `score`, and a `box` that is (top, left, bottom, right) or, in a
     volume, (front, top, left, back, bottom, right).
     """
-    sides = COLUMNS[len(frames.shape)].split()[-2 * len(frames.shape) :]
+    sides = SHAPES[len(frames.shape)].split()[-2 * len(frames.shape) :]
     rows = [
         {
             **({"plane": index} if index else {}),
