@@ -5,13 +5,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from psygnal import Signal
 
-from jsl_napari.backend.core.errors import first_of
+from jsl_napari.backend.core.errors import JslError, counted, first_of
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.options import Options
+from jsl_napari.batch.outlined import write_outlined
 from jsl_napari.batch.run import Outcome, labelling
 from jsl_napari.batch.sources import Source
 from jsl_napari.files.access import check_outputs
@@ -28,8 +31,17 @@ from jsl_napari.project.storage.stored_project import legend_of, sources_of, unl
 class Exporter:
     """Each method writes in the background."""
 
+    written = Signal(int)
+    """A batch has ended, and the results of so many images are up to date."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._folders: WeakKeyDictionary[Entry, Path] = WeakKeyDictionary()
+
+    def is_fresh(self, entry: Entry) -> bool:
+        """Whether the project's last folder of outputs has the present results of `entry`."""
+        project, last = self._session.project, self._session.project.outputs.folder
+        return project.is_exported(entry) and self._folders.get(entry, last) == last
 
     def label(
         self, entries: Sequence[Entry], folder: Path, kinds: Sequence[str], confirmed: bool = False
@@ -54,6 +66,25 @@ class Exporter:
         free, legend = -1 if 0 in ids else 0, replace(legend_of(project, ids), gaps=0 in ids)
         planes = (Mapped(lambda own: np.maximum(own, free), m.flattened(table)) for m in marks)
         self.write(path, lambda: write_labels(path, planes, entry.stack, legend))
+
+    def outlined(self, path: Path, polygons: bool) -> None:
+        """Write the pinned objects of all images as one COCO file. That labels nothing."""
+        session, project = self._session, self._session.project
+        guessed = project.model.roles if project.model else {}
+        ids = [c.id for c in project.classes if (c.role or guessed.get(c.id, "object")) == "object"]
+        marked = sources_of(project, [e for e in project.entries if project.marks_on(e)])
+        sources = [replace(source, in_3d=project.learns_in_3d) for source in marked]
+        write = partial(write_outlined, path, sources, legend_of(project, ids), polygons)
+
+        def say(counts: tuple[int, int]) -> None:
+            objects, images = map(counted, counts, ("object", "image"))
+            session.say(f"Saved {objects} on {images} in {path.name}.")
+
+        with session.reporting():
+            if lost := project.lost_marks():
+                raise JslError(lost)
+            check_outputs([path], session.library.files)
+            session.with_file("Saving", write, say)
 
     def write(self, path: Path, write: Callable[[], None]) -> None:
         """Call `write` in the background, unless `path` is one of the inputs."""
@@ -108,12 +139,14 @@ class Exporter:
             good = {entry: title for entry, title in titles if title not in outcome.failed}
             for entry, title in good.items():
                 session.unfamiliar.note(entry, title in outcome.unfamiliar)
+            self._folders.update(dict.fromkeys(good, folder.absolute()))
             mark_exported(good)
             text = outcome.summary(Path(folder.name))
             if outcome.failed:
                 session.complain(f"{text} {first_of(list(outcome.failed.values()))}")
             else:
                 session.say(text)
+            self.written.emit(len(good))
 
         def numbered() -> Iterator[Source]:
             for entry, source in zip(present, sources, strict=True):
@@ -131,8 +164,10 @@ class Exporter:
             yield Snapshot("Labelling", 0, 0)
             return (yield from labelling(model, [*numbered()], folder, **options))
 
+        home = session.library.autosaves[project].path
         work = writing(
             confirmed=confirmed,
+            model_name=home.name if home else project.state.base_name,
             complain=bool,  # The outcome has each message.
             failed=missing,
             kinds=kinds,

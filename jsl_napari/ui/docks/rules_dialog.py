@@ -1,9 +1,11 @@
 """The dialog in which the user says which objects are counted."""
 
-from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QFormLayout, QLineEdit, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QComboBox, QDialog, QFormLayout, QLabel, QLineEdit, QWidget
 
 from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.project.document.entries import Picture
+from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.session.editor import Editor
 from jsl_napari.project.session.session import Session
 from jsl_napari.ui.controls import DialogButtons, paragraph
@@ -16,13 +18,15 @@ _BORDERS = {
 }
 _NOTE = (
     "They hold at once for every image, and go into the model and all exports. "
-    "Sizes are in µm where an image's pixel size is known, and else in pixels."
+    "Sizes are in µm where an image's pixel size is known, and else in pixels. "
+    "To limit any other measure, pick a range on its histogram under Measure."
 )
 
 
 def edit_rules(session: Session, parent: QWidget) -> None:
     """Show the project's rules, and change them as one step of undo."""
-    dialog = RulesDialog(session.project.state.rules, session.picture, parent)
+    state = session.project.state
+    dialog = RulesDialog(state.rules, state.classes, session.picture, parent)
     with session.pauses.holding():
         if dialog.exec():
             Editor(session).set_rules(dialog.rules)
@@ -32,7 +36,9 @@ def edit_rules(session: Session, parent: QWidget) -> None:
 class RulesDialog(QDialog):
     """Asks for the `rules`. Sizes are in the unit that they have for the open `picture`."""
 
-    def __init__(self, rules: ObjectRules, picture: Picture | None, parent: QWidget) -> None:
+    def __init__(
+        self, rules: ObjectRules, classes: ClassList, picture: Picture | None, parent: QWidget
+    ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Rules for objects")
         deep = picture is not None and picture.is_volume
@@ -56,6 +62,13 @@ class RulesDialog(QDialog):
         form.addRow(f"Largest object, in {unit}", self.most)
         form.addRow("Objects on the border", self.border)
         form.addRow("Holes in objects", self.holes)
+        self.ranges = {own: QCheckBox(str(own).replace("&", "&&")) for own in rules.ranges}
+        for own, tick in self.ranges.items():
+            tick.setChecked(True)
+            whose = "Any object" if own.class_id is None else classes.title(own.class_id)
+            label = QLabel(f"{whose} has")
+            label.setTextFormat(Qt.TextFormat.PlainText)
+            form.addRow(label, tick)
         form.addRow(self._note)
         form.addRow(self._buttons)
         self.setMinimumWidth(380)
@@ -67,6 +80,7 @@ class RulesDialog(QDialog):
             max_size=float(self.most.text().strip() or 0) or None,
             border=self.border.currentData(),
             holes="fill" if self.holes.isChecked() else "keep",
+            ranges=tuple(own for own, tick in self.ranges.items() if tick.isChecked()),
         )
 
     def _check(self) -> None:
