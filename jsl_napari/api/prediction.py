@@ -245,7 +245,7 @@ class Model:
             Where the files go. It is made if need be.
         outputs : list of str
             Some of "labels", "instances", "probabilities", "uncertainty", "overlays", "table",
-            "summary", "coco", "coco_polygons", "geojson", "voc", "zarr" and "detections".
+            "summary", "coco", "coco_polygons", "geojson", "voc", "zarr", "nifti" and "detections".
         name : str, optional
             The stem of the files. By default that of the image's file, or "image".
         confirmed : bool

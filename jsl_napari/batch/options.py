@@ -81,5 +81,6 @@ KINDS = {
         ("labels", "instances"),
         ".ome.zarr",
     ),
+    "nifti": Kind("NIfTI", "The labels as NIfTI, with the image's affine", ("labels",), ".nii.gz"),
     "detections": Kind("Detections", "Scored boxes from the beliefs", ("detections",), ".json"),
 }

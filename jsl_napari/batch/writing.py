@@ -10,7 +10,15 @@ from jsl_napari.backend.results.measures import Columns
 from jsl_napari.batch.mosaic import Mosaic
 from jsl_napari.batch.options import KINDS
 from jsl_napari.batch.sources import Source
-from jsl_napari.files.exports import coco_writer, geojson_writer, rasters, table, voc, zarr_writer
+from jsl_napari.files.exports import (
+    coco_writer,
+    geojson_writer,
+    nifti_writer,
+    rasters,
+    table,
+    voc,
+    zarr_writer,
+)
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import MeasuredRegion, find_regions
 
@@ -57,6 +65,8 @@ def check_fits(kinds: Sequence[str], source: Source, legend: Legend) -> None:
         voc.check_fits(source.stack, legend)
     if "zarr" in kinds:
         zarr_writer.check_fits(source.stack)
+    if "nifti" in kinds:
+        nifti_writer.check_fits(source.stack)
 
 
 def count_objects(kinds: Sequence[str], mosaics: Sequence[Mosaic]) -> int:
@@ -114,7 +124,7 @@ def write(
             yield from (own for own in find_regions(*plane) if own.id or not mosaics[0].confirmed)
 
     match kind:
-        case "labels":
+        case "labels" | "nifti":
             rasters.write_labels(path, planes("labels"), like, legend)
         case "instances":
             rasters.write_labels(path, planes("instances"), like)
