@@ -20,7 +20,7 @@ from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.jobs import EventQueue
 from jsl_napari.project.session.viewport import Overview
-from jsl_napari.ui.canvas.layer_images import LayerImage, axes_of, set_scale, shown_scale
+from jsl_napari.ui.canvas.layer_images import LayerImage, axes_of, set_scale, shown_place
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 """One for each channel that gets a layer of its own. With more channels there is a slider."""
@@ -100,7 +100,7 @@ def display_of(stack: Stack, name: str) -> Display:
     rgb = stack.channels == 3 and ("S" in stack.axes or photograph)
     apart = not rgb and stack.channels <= len(_COLOURS)
     axes = stack.plane_axes + "C" * (not rgb and not apart) + "YX"
-    layers, (scale, units) = [], shown_scale(stack.scale, axes)
+    layers = []
     for channel in range(stack.channels) if apart else [None]:
         own = range(stack.channels) if channel is None else channel
         views = []
@@ -114,9 +114,7 @@ def display_of(stack: Stack, name: str) -> Display:
             "rgb": rgb,
             "multiscale": len(views) > 1,
             "contrast_limits": _limits(sample[..., own], rgb),
-            "scale": scale,
-            "units": units,
-            "axis_labels": tuple(axes),
+            **shown_place(stack, axes),
         }
         if channel is not None and stack.channels > 1:
             properties["name"] = f"{name}: {stack.channel_names[channel] or f'channel {channel}'}"
@@ -239,3 +237,5 @@ def _refill(layer: Image, data: Any, properties: dict[str, Any]) -> None:
     layer.units = properties["units"]
     if [*layer.scale] != properties["scale"] or layer.units != units:
         set_scale(layer, properties["scale"], layer.units)
+    if [*layer.translate] != properties["translate"]:
+        layer.translate = properties["translate"]

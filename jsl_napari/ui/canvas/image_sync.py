@@ -270,7 +270,8 @@ class ImageSync:
             if source.entry.stack.has_depth and source.spatial(3)[0] < -3 and not camera.in_3d:
                 camera.turn(0)  # Or napari's 3D view and 3D brush would take channels for depths.
             sizes = [
-                own and (own.entry.stack.volume_shape, own.scale) for own in (previous, source)
+                own and (own.entry.stack.volume_shape, own.scale, own.entry.stack.placement)
+                for own in (previous, source)
             ]
             if sizes[0] != sizes[1]:
                 self._fit(source)

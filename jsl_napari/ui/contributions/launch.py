@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.files.annotations.ilastik import is_ilastik
 from jsl_napari.files.folders import list_images
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.model_file import locate_model
@@ -42,7 +43,7 @@ def launch(
     _, files, _ = _sort_paths(paths)
     if model:
         locate_model(model)
-    images = [image for path in files for image in list_images(path)]
+    images = [image for path in files if not is_ilastik(path) for image in list_images(path)]
     with suppress(AmbiguousAxes):  # The window shows its guess.
         for image in images[:1]:  # A mistyped name is better told here than in a window.
             open_image(image, axes, channels)

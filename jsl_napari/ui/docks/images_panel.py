@@ -37,6 +37,7 @@ _ZERO_QUESTION = (
     "or do they belong to a background class?"
 )
 _IMAGE_FILES = f"Images ({' '.join('*' + suffix for suffix in opening.SUFFIXES)});;All files (*)"
+_ADDED_FILES = _IMAGE_FILES.replace("Images (", "Images and ilastik projects (*.ilp ")
 _LONG_NAME = 22
 """About how many letters of a name fit in the list, at the dock's usual width."""
 _UNFAMILIAR = "unfamiliar"
@@ -150,7 +151,7 @@ class ImagesPanel(Panel):
         add_action(menu, "Remove it from the project", lambda: self.session.project.remove(entry))
 
     def _add_files(self) -> None:
-        paths, _ = QFileDialog.getOpenFileNames(self, "Add images", "", _IMAGE_FILES)
+        paths, _ = QFileDialog.getOpenFileNames(self, "Add images", "", _ADDED_FILES)
         if paths:
             self.controller.opener.add_images([Path(path) for path in paths])
 
@@ -218,7 +219,7 @@ def _add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
             add_action(this, f"From the layer {layer.name}", partial(from_layer, layer))
     for_all = partial(annotations_in, entries=entries)
     add_action(every, "From a folder, by name…", partial(from_path, True, for_all))
-    add_action(every, "From a COCO file…", partial(from_path, False, for_all))
+    add_action(every, "From a COCO file or an ilastik project…", partial(from_path, False, for_all))
 
 
 def state_of(entry: Entry, project: ProjectDocument, unfamiliar: bool) -> str:
