@@ -21,7 +21,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import MAX_UNCHUNKED, read, read_sample
 from jsl_napari.files.access import reading, replacing
-from jsl_napari.files.images.opening import open_stored
+from jsl_napari.files.images.opening import open_first, open_stored
 from jsl_napari.files.project_file import ImageRecord, require
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Absent, Entry, Spot
@@ -76,9 +76,12 @@ def _middle(stack: Stack) -> tuple[int, ...]:
     return tuple(size // 2 for size in stack.planes)
 
 
-def reopen(entry: Entry, path: Path) -> Stack:
-    """Open `path` with the axes of `entry`, or with its own, if it then has the entry's size."""
-    own = open_stored(path).stack
+def reopen(entry: Entry, path: Path, first: bool = False) -> Stack:
+    """Open `path` with the axes of `entry`, or with its own, if it then has the entry's size.
+
+    With `first`, the file is read as projects of formats 1 to 3 read it.
+    """
+    own = open_first(path) if first else open_stored(path).stack
     same_layout = own.sizes == entry.stack.sizes
     stack = replace(own, axes=entry.stack.axes) if same_layout else own
     if not entry.fits(stack):
@@ -94,9 +97,9 @@ def is_same(entry: Entry, stack: Stack) -> bool:
 
 def look_for(entry: Entry, paths: Sequence[Path]) -> Entry | None:
     """`entry`, with the pixels of the first of these files that holds them."""
-    for path in dict.fromkeys(paths):
+    for first, path in product((False, True), dict.fromkeys(paths)):
         with suppress(JslError):
-            if is_same(entry, stack := reopen(entry, path)):
+            if is_same(entry, stack := reopen(entry, path, first)):
                 return replace(entry, stack=stack, origin=path, own_scale=None)
     return None
 

@@ -18,6 +18,7 @@ from jsl_napari.backend.corrections.edits import Edit, Region
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.options import KINDS
 from jsl_napari.files.access import about, check_piece
+from jsl_napari.files.axes import check_axes
 from jsl_napari.files.model_file import read_model
 from jsl_napari.files.project_file import (
     DOCUMENT,
@@ -34,7 +35,8 @@ from jsl_napari.files.project_file import (
     write_record,
 )
 from jsl_napari.files.scale import spacing_scale
-from jsl_napari.files.stack import Stack, check_axes
+from jsl_napari.files.scenes import file_of
+from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Absent, Picture
 from jsl_napari.project.document.marks import Click, EditPart, Marks
 from jsl_napari.project.document.palette import MAX_PAINT, ClassList, LabelClass
@@ -70,7 +72,7 @@ class Stored:
             "Press Find it to choose the right file, or to use this one anyway."
             for entry, record in zip(self.project.entries, self.record.images, strict=True)
             if entry.missing and record.painted and record.copy is None
-            if any(os.access(place, os.R_OK) for place in entry.sought)
+            if any(os.access(file_of(place), os.R_OK) for place in entry.sought)
         ]
         return [*self.problems[:1], *changed[:1]]
 

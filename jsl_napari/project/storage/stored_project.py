@@ -21,6 +21,7 @@ from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import output_names
 from jsl_napari.files.frames import Index
 from jsl_napari.files.project_file import DOCUMENT
+from jsl_napari.files.scenes import flattened
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.document.palette import LabelClass
 from jsl_napari.project.document.project import ProjectDocument
@@ -38,7 +39,7 @@ def legend_of(project: ProjectDocument, ids: Sequence[int]) -> Legend:
 
 def names_of(project: ProjectDocument) -> dict[Entry, Path]:
     """A distinct name for each image's outputs: as on the command line, if it has a file."""
-    files = {entry: entry.stack.path for entry in project.entries if entry.stack.path}
+    files = {e: flattened(e.stack.path) for e in project.entries if e.stack.path}
     paths = [*dict.fromkeys(files.values())]
     by_path, uses, names = dict(zip(paths, output_names(paths), strict=True)), Counter[str](), {}
     for entry in project.entries:

@@ -95,9 +95,9 @@ def _ring(data: NDArray) -> Layer:
     return Points(data, ndim=data.shape[-1], text={"visible": False}, **look)  # Or a font loads.
 
 
-LABELS = Role("Labels", lambda data: Labels(data, opacity=_FILLED[LABELS]), 20, "ids")
-OBJECTS = Role("Objects", lambda data: Labels(data, opacity=_FILLED[OBJECTS]), 20)
-_FILLED: dict[Role, float] = {LABELS: 0.45, OBJECTS: 0.6}
+LABELS = Role("Labels", lambda data: Labels(data, opacity=_FILLED["Labels"]), 20, "ids")
+OBJECTS = Role("Objects", lambda data: Labels(data, opacity=_FILLED["Objects"]), 20)
+_FILLED = {"Labels": 0.45, "Objects": 0.6}
 """The opacity of the layers that can be drawn as outlines, when they are not."""
 DOUBT = Role("Uncertainty", _doubt, 30)
 PREVIEW = Role("Segment preview", _preview, 70)
@@ -458,8 +458,8 @@ class Overlays:
     def _style(self, role: Role, layer: Layer) -> None:
         """A layer is touched only if it is to change, so that the user's own opacity lasts."""
         outlined = self._outlines and not self._in_3d
-        if role in _FILLED and outlined != bool(layer.contour):
-            layer.contour, layer.opacity = int(outlined), 1 if outlined else _FILLED[role]
+        if role.name in _FILLED and outlined != bool(layer.contour):
+            layer.contour, layer.opacity = int(outlined), 1 if outlined else _FILLED[role.name]
 
     def _colour(self, role: Role, layer: Layer) -> None:
         if role.colours is not None:

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.annotations.ilastik import is_ilastik
+from jsl_napari.files.axes import AmbiguousAxes
 from jsl_napari.files.folders import list_images
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.model_file import locate_model
 from jsl_napari.files.project_file import project_folder
-from jsl_napari.files.stack import AmbiguousAxes
 from jsl_napari.project.jobs import Job
 
 if TYPE_CHECKING:

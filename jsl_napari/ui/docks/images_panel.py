@@ -21,6 +21,7 @@ from qtpy.QtWidgets import (
 from jsl_napari.files.annotations.pairing import SUFFIXES, read_annotation
 from jsl_napari.files.images import opening
 from jsl_napari.files.ordering import natural_key
+from jsl_napari.files.scenes import flattened
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.session.editor import Annotations, annotations_in, import_annotations
@@ -163,7 +164,7 @@ class ImagesPanel(Panel):
         """Ask where a missing image is now."""
         if (entry := self.session.entry) is None:
             return
-        if entry.origin is not None and entry.origin.suffix == ".zarr":
+        if entry.origin and any(Path(part).suffix == ".zarr" for part in entry.origin.parts):
             path = QFileDialog.getExistingDirectory(self, f"Find {entry.name}")
         else:
             path, _ = QFileDialog.getOpenFileName(self, f"Find {entry.name}", "", _IMAGE_FILES)
@@ -182,7 +183,7 @@ def _add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
         panel.controller,
         [e for e in panel.session.project.entries if not e.missing],
     )
-    name = entry.origin.name if entry.origin else entry.name
+    name = flattened(entry.origin).name if entry.origin else entry.name
 
     def take(read: Callable[[], Annotations]) -> None:
         answers = "Unlabelled", "Background"
