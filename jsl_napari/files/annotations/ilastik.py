@@ -101,7 +101,7 @@ class Lane:
             names = dict(enumerate(map(tidy_name, map(_text, _listed(group, "LabelNames"))), 1))
             colours = enumerate(_listed(group, "LabelColors"), 1)
             sizes, axes = self._fitted_to(image)
-            blocks = [*_numbered(group["LabelSets"]).get(self.number, {}).values()]
+            blocks = [*_blocks(file, self.number).values()]
             tables = defaultdict(list)
             for block, order in zip(blocks, self._orders(file, blocks, sizes), strict=True):
                 for plane, id_, runs in _runs_in(block, order, axes):
@@ -157,8 +157,8 @@ class Lane:
 def read_lanes(path: Path) -> list[Lane]:
     """The images of a project, in its order."""
     with _opening(path) as file:
-        strokes, lanes = _numbered(file[_STROKES]["LabelSets"]), []
-        for number, roles in _numbered(file[_INPUT]["infos"]).items():
+        lanes = []
+        for number, (_, roles) in enumerate(sorted(file[_INPUT]["infos"].items())):
             info = roles.get("Raw Data", roles)
             said = {key: info[key][()] for key in _DESCRIPTION if key in info}
             if _text(said["location"]) == "ProjectInternal":
@@ -173,7 +173,7 @@ def read_lanes(path: Path) -> list[Lane]:
             nickname = tidy_name(_text(said.get("nickname", ""))) or f"lane {number + 1}"
             shape, painted = (
                 tuple(map(int, said.get("shape", ()))),
-                bool(len(strokes.get(number, ()))),
+                len(_blocks(file, number)) > 0,
             )
             if shape and len(shape) != len(axes):
                 raise ValueError("the axes do not fit the shape")
@@ -262,9 +262,9 @@ def _spans(block: Any) -> list[range]:
     return [range(int(start), int(stop)) for start, stop in ends]
 
 
-def _numbered(group: Any) -> dict[int, Any]:
-    """The members of a group, such as lane0000 or labels000, by their numbers."""
-    return dict(sorted((int(re.sub(r"\D", "", name)), own) for name, own in group.items()))
+def _blocks(file: Any, lane: int) -> Mapping[str, Any]:
+    """The blocks of strokes on the lane of that number."""
+    return file.get(f"{_STROKES}/LabelSets/labels{lane:03}", {})
 
 
 def _listed(group: Any, name: str) -> Sequence[Any]:
