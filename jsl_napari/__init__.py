@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 _NAMES = """
     Edit JslError LargeResult Model Outcome Outliner Place Project Range Result Settings
-    Stack ban load open_image open_project pin queue read_annotation read_image train train_files
+    Stack ban list_images load open_image open_project pin queue read_annotation read_image train
+    train_files
 """
 __all__ = _NAMES.split()
 

@@ -20,6 +20,7 @@ from jsl_napari.batch.sources import Source
 from jsl_napari.files.access import about
 from jsl_napari.files.annotations import pairing as reading
 from jsl_napari.files.annotations.annotation import Annotation, notices_of
+from jsl_napari.files.folders import output_names
 from jsl_napari.files.frames import Frames, Index
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.label_files import check_fit, open_labels, stacked
@@ -156,7 +157,7 @@ def as_source(
             ids = as_ids(mask, stack)
         planes = [Mapped(_nonzero, ids.plane(index)) for index in stack.indices()]
         segments.append(stacked(planes, stack))
-    name = Path(stack.path.stem if stack.path else "image")
+    name = output_names([stack.path])[0] if stack.path else Path("image")
     return Source(
         name, stack, marks, by_frame(edits, stack), segments, next(iter(stack.files), None)
     )
