@@ -157,32 +157,31 @@ class Lane:
 def read_lanes(path: Path) -> list[Lane]:
     """The images of a project, in its order."""
     with _opening(path) as file:
-        lanes = []
-        for number, (_, roles) in enumerate(sorted(file[_INPUT]["infos"].items())):
-            info = roles.get("Raw Data", roles)
-            said = {key: info[key][()] for key in _DESCRIPTION if key in info}
-            if _text(said["location"]) == "ProjectInternal":
-                source, inner = path, f"{_INPUT}/local_data/{_text(said['datasetId'])}"
-            else:
-                name = PureWindowsPath(_text(said["filePath"])).as_posix()
-                name, inner = (
-                    found.groups("") if (found := _CONTAINER.fullmatch(name)) else (name, "")
-                )
-                source = path.parent / name
-            axes = _letters(said["axistags"]) if "axistags" in said else _text(said["axisorder"])
-            nickname = tidy_name(_text(said.get("nickname", ""))) or f"lane {number + 1}"
-            shape, painted = (
-                tuple(map(int, said.get("shape", ()))),
-                len(_blocks(file, number)) > 0,
-            )
-            if shape and len(shape) != len(axes):
-                raise ValueError("the axes do not fit the shape")
-            lanes.append(
-                Lane(path, number, nickname, source, inner.strip("/"), axes.upper(), shape, painted)
-            )
+        infos = (roles for _, roles in sorted(file[_INPUT]["infos"].items()))
+        lanes = [
+            _lane(path, number, roles.get("Raw Data", roles), len(_blocks(file, number)) > 0)
+            for number, roles in enumerate(infos)
+        ]
         if not any(lane.painted for lane in lanes):
             raise JslError("The project holds no strokes.")
         return lanes
+
+
+def _lane(project: Path, number: int, info: Any, painted: bool) -> Lane:
+    """A lane, from the group that describes its image."""
+    said = {key: info[key][()] for key in _DESCRIPTION if key in info}
+    if _text(said["location"]) == "ProjectInternal":
+        file, inner = project, f"{_INPUT}/local_data/{_text(said['datasetId'])}"
+    else:
+        name = PureWindowsPath(_text(said["filePath"])).as_posix()
+        found = _CONTAINER.fullmatch(name)
+        name, inner = found.groups("") if found else (name, "")
+        file = project.parent / name
+    axes = _letters(said["axistags"]) if "axistags" in said else _text(said["axisorder"]).upper()
+    if (shape := tuple(map(int, said.get("shape", ())))) and len(shape) != len(axes):
+        raise ValueError("the axes do not fit the shape")
+    nickname = tidy_name(_text(said.get("nickname", ""))) or f"lane {number + 1}"
+    return Lane(project, number, nickname, file, inner.strip("/"), axes, shape, painted)
 
 
 def lane_of(lanes: Sequence[Lane], image: Path) -> Lane | None:
