@@ -37,7 +37,8 @@ contributions:
         "*.jsl", "*.geojson", "*.json", "*.ome.tif", "*.ome.tiff", "*.companion.ome", "*.btf",
         "*.tf8", "*.svs", "*.ndpi", "*.qptiff", "*.lsm", "*.stk", "*.zarr", "*.czi", "*.lif",
         "*.lof", "*.nd2", "*.h5", "*.hdf5", "*.ims", "*.nii", "*.nii.gz", "*.mrc", "*.rec",
-        "*.map", "*.mrcs", "*.st", "*.ali", "*.mrc.gz", "*.map.gz", "*.ozx", "*.zarr.zip"
+        "*.map", "*.mrcs", "*.st", "*.ali", "*.mrc.gz", "*.map.gz", "*.ozx", "*.zarr.zip",
+        "*.ilp"
       ]
       accepts_directories: true
   writers:
@@ -46,9 +47,9 @@ contributions:
       layer_types: [image]
       filename_extensions: [.ome.tif, .ome.tiff]
     - command: jsl-napari.write_labels
-      display_name: OME-TIFF, GeoJSON or COCO
+      display_name: OME-TIFF, NIfTI, GeoJSON or COCO
       layer_types: [labels]
-      filename_extensions: [.ome.tif, .ome.tiff, .geojson, .json]
+      filename_extensions: [.ome.tif, .ome.tiff, .nii.gz, .nii, .geojson, .json]
   widgets:
     - command: jsl-napari.dock
       display_name: Label images

@@ -30,9 +30,10 @@ from jsl_napari.files.annotations.annotation import (
     notices_of,
     zero_among,
 )
+from jsl_napari.files.annotations.ilastik import is_ilastik
 from jsl_napari.files.annotations.instance_images import as_objects, may_be_objects, with_objects
 from jsl_napari.files.annotations.label_images import recoloured
-from jsl_napari.files.annotations.pairing import AnnotationFile, pair
+from jsl_napari.files.annotations.pairing import AnnotationFile, images_of_ilastik, pair
 from jsl_napari.files.class_list import read_class_list
 from jsl_napari.files.folders import by_stem, is_image
 from jsl_napari.files.frames import Frames, Index, assumed_steps
@@ -135,7 +136,10 @@ def reading_dataset(
     if zero not in (None, *get_args(Zero)):
         raise JslError(f"zero must be background or unlabelled, not {zero!r}.")
     listed = read_class_list(classes) if classes else {}
-    sources = pair([*by_stem(images, notify).values()], labels, notify)
+    if is_ilastik(images) and labels == images:
+        sources = images_of_ilastik(images, notify)
+    else:
+        sources = pair([*by_stem(images, notify).values()], labels, notify)
     outlines = pair([*sources], instances, lambda _: None) if instances else {}
     if instances and (
         missing := [flattened(path).name for path in sources if path not in outlines]
@@ -144,7 +148,7 @@ def reading_dataset(
     stacks, found, outlined = {}, dict[Path, Annotation](), dict[Path, Annotation]()
     for path, source in sources.items():
         yield Snapshot("Reading labels", len(found), len(sources))
-        image = stacks[path] = open_image(path, axes, channels, spacing)
+        image = stacks[path] = open_image(path, axes or source.axes_of(path), channels, spacing)
         found[path] = source.read(image, flattened(path).name)
         if instances:
             outlined[path] = _objects(outlines[path], image, path)

@@ -14,6 +14,7 @@ from jsl_napari.files.access import reading
 from jsl_napari.files.images.arrays import Converted, rescaled
 from jsl_napari.files.images.origin import Opened, Origin, Scenes
 from jsl_napari.files.images.raw import Raw, read_at
+from jsl_napari.files.metadata import Note
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.scenes import suffix_of
 from jsl_napari.files.stack import Stack
@@ -24,6 +25,7 @@ _AXES = "XYZTCQQ"
 _UNITS = {1: "m", 2: "mm", 3: "µm"}
 _EXTENDER = 4
 """The bytes after the header, which say whether extensions follow."""
+_LONGEST_NOTE = 2**20
 
 
 def scenes(origin: Origin) -> Scenes:
@@ -68,4 +70,12 @@ def _opened(origin: Origin) -> Opened:
     unit = _UNITS.get(int(header["xyzt_units"]) % 8)
     if unit is None and {*map(float, steps.values())} != {1}:
         unit = "mm"  # As medical software takes it.
-    return Opened(Stack(array, axes, Scale.of({a: (step, unit) for a, step in steps.items()})))
+    scale = Scale.of({a: (step, unit) for a, step in steps.items()})
+    return Opened(Stack(array, axes, scale), _note(origin, header.sizeof_hdr + _EXTENDER, start))
+
+
+def _note(origin: Origin, extensions: int, voxels: int) -> Note:
+    """Our note, which is the first extension. Each begins with its size and its kind."""
+    size = min(voxels - extensions, _LONGEST_NOTE)
+    text = bytes(read_at(origin, extensions, size))[8:].partition(b"\0")[0] if size else b""
+    return Note.parse(text.decode(errors="replace"))

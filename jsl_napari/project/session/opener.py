@@ -9,6 +9,7 @@ from typing import Any
 
 from jsl_napari.backend.core.errors import JslError, counted, first_of
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.files.annotations.ilastik import is_ilastik
 from jsl_napari.files.axes import AmbiguousAxes
 from jsl_napari.files.folders import distinct, list_images, stem
 from jsl_napari.files.images.opening import images_in, open_image
@@ -20,6 +21,7 @@ from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.sparse import SparsePatch
 from jsl_napari.project.document.state import State
+from jsl_napari.project.session.ilastik_projects import add_ilastik_project
 from jsl_napari.project.session.session import Session
 from jsl_napari.project.storage.autosave import Autosave
 from jsl_napari.project.storage.image_references import is_same, look_for, reopen
@@ -39,6 +41,9 @@ class Opener:
         self, paths: Sequence[Path], axes: str | None = None, channels: Sequence[str] = ()
     ) -> None:
         """Add files, or folders of them, to the user's own project, and show the first."""
+        for path in filter(is_ilastik, paths):
+            add_ilastik_project(self._session, path)
+        paths = [path for path in paths if not is_ilastik(path)]
         session, problems, notices = self._session, list[str](), list[str]()
         painted = [replace(entry) for entry in session.library.own.state.by_entry]
 

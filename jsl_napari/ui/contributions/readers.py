@@ -14,6 +14,7 @@ import napari
 import numpy as np
 from numpy.typing import NDArray
 
+from jsl_napari.files.annotations.ilastik import is_ilastik
 from jsl_napari.files.annotations.pairing import JSON, read_export
 from jsl_napari.files.axes import AmbiguousAxes
 from jsl_napari.files.class_list import read_class_list
@@ -40,7 +41,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
 
 def _read(name: str) -> list[LayerData]:
     path = Path(name)
-    if path.suffix == ".jsl" or project_folder(path):
+    if path.suffix == ".jsl" or project_folder(path) or is_ilastik(path):
         return _open_in_dock(path)
     if path.suffix.lower() in JSON:
         found = read_export(path)
@@ -55,7 +56,8 @@ def _read(name: str) -> list[LayerData]:
     except AmbiguousAxes:  # The dock shows its guess, and offers the others.
         return _open_in_dock(path)
     if (note := open_stored(path).note).content in ("labels", "instances"):
-        return [_labels_layer(stack, path.name, note.names)]
+        channels = (stack.with_channels(channel) for channel in range(stack.channels))
+        return [_labels_layer(own, path.name, note.names) for own in channels]
     display = display_of(stack, path.name)
     if display.overview:  # Only the dock draws that in as it is made.
         return _open_in_dock(path)
@@ -71,7 +73,7 @@ def _open_in_dock(path: Path) -> list[LayerData]:
 
 def _labels_layer(stack: Stack, name: str, names: Mapping[int, str]) -> LayerData:
     ((data, shown),) = display_of(stack, name).layers
-    properties = {key: shown[key] for key in ("name", "scale", "units", "axis_labels")}
+    properties = {key: shown[key] for key in ("name", "scale", "units", "translate", "axis_labels")}
     if names:
         properties["features"] = {"index": list(names), "class": list(names.values())}
     return data[0] if shown["multiscale"] else data, properties, "labels"
