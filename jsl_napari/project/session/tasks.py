@@ -23,18 +23,21 @@ from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.features.extractor import Extractor
 from jsl_napari.backend.features.novelty import Novelty
 from jsl_napari.backend.model import TrainedModel
-from jsl_napari.backend.results.counting import allowed
+from jsl_napari.backend.results.measures import MeasuredImage
 from jsl_napari.backend.results.result import Result
 from jsl_napari.batch.channel_matching import seen_by
-from jsl_napari.batch.stitching import Piece, object_ids, piece_of, summed_measures
+from jsl_napari.batch.pieces import Piece, piece_of
+from jsl_napari.files.exports.table import measured_image
+from jsl_napari.files.frames import Frames
 from jsl_napari.project.document.entries import ModelInput, Picture
 from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
+from jsl_napari.project.session.shown_objects import JoinedObjects
 from jsl_napari.project.session.viewport import Viewport
 
 _KEPT_VOXELS = 2**27
-"""Of so many voxels of a large volume the objects and the doubt are kept, in about 400 MB."""
+"""Of so many voxels of a large volume the objects and the doubt are kept, in about 500 MB."""
 
 AtHand = Sequence["Labelled | Previewed | None"]
 """Earlier outcomes for the same pixels, any of which may spare some work."""
@@ -67,6 +70,13 @@ class Task:
         """The picture in the model's channels. It is an error if their names clearly differ."""
         return self.plane.picture.pixels(seen_by(self.model, self.plane.stack))
 
+    @property
+    def image(self) -> MeasuredImage:
+        """The picture in all its channels, to measure objects on."""
+        stack, picture = seen_by(self.model, self.plane.stack), self.plane.picture
+        frames = Frames(stack, picture.is_volume, self.model.aspect or 1.0)
+        return measured_image(frames, picture.index)
+
     def labelling(
         self, plan: ChunkPlan, chunk: Chunk, at_hand: AtHand = (), piece: Piece | None = None
     ) -> Work["Labelled"]:
@@ -78,7 +88,8 @@ class Task:
         )
         known = (own for own in at_hand if isinstance(own, Labelled) and own.chunk == chunk)
         maps = (*(own.result.known_ids for own in known), piece["instances"] if piece else None)
-        result = result.under(result.counting, next((m for m in maps if m is not None), None))
+        counting = replace(result.counting, image=self.image.within(chunk.window))
+        result = result.under(counting, next((m for m in maps if m is not None), None))
         return Labelled(self, chunk, result, result.novelty)
 
     def previewing(
@@ -166,7 +177,8 @@ class Coverage:
     """Those of the chunks that `model` has labelled."""
     pieces: dict[Chunk, Piece] = field(default_factory=dict)
     """Of a volume in several chunks, the objects and the doubt in the latest ones."""
-    rules: ObjectRules = field(default_factory=ObjectRules)
+    objects: JoinedObjects | None = None
+    """Those of the `pieces`, if there are any."""
 
     @classmethod
     def after(
@@ -189,7 +201,11 @@ class Coverage:
         order = np.argsort(ids)
         places = 1 + order[np.searchsorted(ids, new.result.labels[chunk.inner], sorter=order)]
         patch = SparsePatch(chunk.core.start, places, np.ones(places.shape, bool))
-        return cls(model, plan, mosaic.patched(patch), done, novelties, pieces, new.task.rules)
+        coverage = cls(model, plan, mosaic.patched(patch), done, novelties, pieces)
+        if not pieces:
+            return coverage
+        objects = JoinedObjects(plan, pieces, coverage.ids, ids, new.task.rules, new.task.image)
+        return replace(coverage, objects=objects)
 
     @property
     def unfamiliar(self) -> bool:
@@ -209,26 +225,12 @@ class Coverage:
         """The "instances" or "uncertainty" of the `pieces`. Objects are joined across the seams."""
         cells = np.zeros(viewport.shape, np.int32 if name == "instances" else np.float32)
         chunks = [c for c in self.plan.chunks if c in self.pieces and c.core.meets(viewport.box)]
-        pieces = [self.pieces[chunk] for chunk in chunks]
-        tables = self._ids(chunks, pieces) if chunks and name == "instances" else None
-        for i, (chunk, piece) in enumerate(zip(chunks, pieces, strict=True)):
+        tables = self.objects.ids if self.objects and name == "instances" else None
+        for chunk in chunks:
             covered = chunk.window if tables else chunk.core
-            box, part = viewport.sample(piece[name], covered, chunk.core)
-            cells[box] = tables[i][part] if tables else part / np.float32(255)
+            box, part = viewport.sample(self.pieces[chunk][name], covered, chunk.core)
+            cells[box] = tables[chunk][part] if tables else part / np.float32(255)
         return cells
-
-    def _ids(self, chunks: Sequence[Chunk], pieces: Sequence[Piece]) -> list[NDArray]:
-        """For each chunk, a table from its objects' ids to those in the volume.
-
-        An object is named after its id in one of its chunks, so that no edit elsewhere changes it.
-        """
-        tables, count = object_ids(chunks, pieces), len(self.plan.chunks)
-        wanted = allowed(self.rules, summed_measures(tables, pieces))
-        names = np.zeros(len(wanted), np.int32)
-        for chunk, table in reversed([*zip(chunks, tables, strict=True)]):
-            names[table] = (np.arange(len(table)) - 1) * count + self.plan.chunks.index(chunk) + 1
-        names[0] = 0
-        return [(names * wanted)[table] for table in tables]
 
     def ids(self, box: Box, step: int = 1) -> NDArray:
         """The class id of each `step` x `step` cell in `box`, or -1 where there is none yet."""
@@ -241,6 +243,8 @@ class Coverage:
 
 
 def _piece(labelled: Labelled) -> Piece:
-    """A chunk's objects, and its doubt in steps of 1 / 255."""
-    piece = {**piece_of(labelled.result, labelled.chunk, ("instances", "uncertainty"))}
-    return piece | {"uncertainty": np.rint(255 * piece["uncertainty"]).astype(np.uint8)}
+    """A chunk's objects, and its doubt and confidence in steps of 1 / 255."""
+    shares = "uncertainty", "confidence"
+    piece = {**piece_of(labelled.result, labelled.chunk, ("instances", *shares))}
+    piece.pop("labels", None)  # The coverage has them.
+    return piece | {name: np.rint(255 * piece[name]).astype(np.uint8) for name in shares}
