@@ -19,6 +19,7 @@ from jsl_napari.backend.results.queue import Place as Place
 from jsl_napari.backend.results.result import Result as Result
 from jsl_napari.backend.settings import Settings as Settings
 from jsl_napari.batch.run import Outcome as Outcome
+from jsl_napari.files.folders import list_images as list_images
 from jsl_napari.files.images.opening import open_image as open_image
 from jsl_napari.files.images.opening import read_image as read_image
 from jsl_napari.files.stack import Stack as Stack

@@ -35,6 +35,7 @@ from jsl_napari.files.exports import voc
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.table import BY_IMAGE
 from jsl_napari.files.folders import VOC_CLASSES, VOC_NAMES, output_names
+from jsl_napari.files.scenes import file_of
 
 _EXPORTED = ""
 """The key of a result that a program made, and that no batch could make again."""
@@ -241,7 +242,7 @@ class Destination:
 
     def names_of_unread(self, file: Path) -> set[Path]:
         """The names of a file that could not be opened, unless only the file has gone since."""
-        there = os.access(file, os.F_OK)
+        there = os.access(file_of(file), os.F_OK)
         recorded = self._names.recorded(file)
         return {Path(own.name) for own in recorded if there or own.model != self._model}
 
@@ -378,7 +379,7 @@ class Names:
         if {*facts.origin} & {*places(_origin(source), self._folder)}:
             return True
         with suppress(OSError):  # Labelling it will say why it cannot be read.
-            gone = bool(facts.content) and not Path(facts.origin[0]).exists()
+            gone = bool(facts.content) and not file_of(Path(facts.origin[0])).exists()
             return gone and facts.content == source.content
         return False
 

@@ -63,6 +63,6 @@ def _pins(source: Source, class_ids: Collection[int]) -> Iterator[MeasuredRegion
         counted, aspect = np.isin(labels, [*class_ids]), frames.pixel[0] / frames.pixel[-1]
         objects = with_pins(np.zeros_like(pins), pins, edits, counted, _LEAST_REST, aspect)
         planes = zip(*(own.reshape(-1, *own.shape[-2:]) for own in (labels, objects)), strict=True)
-        for z, maps in enumerate(planes):
+        for z, (classes, ids) in enumerate(planes):
             at = source.stack.plane_index(index, z) if frames.volumes else index
-            yield from (own for own in find_regions(*maps, plane=at) if own.id)
+            yield from (own for own in find_regions(classes, ids, plane=at) if own.id)

@@ -34,6 +34,7 @@ from jsl_napari.files.frames import assumed_steps
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.files.label_files import open_labels
 from jsl_napari.files.scale import Spacing, spacing_scale
+from jsl_napari.files.scenes import flattened
 from jsl_napari.files.stack import Channels, kept_sizes
 
 _OPEN_BYTES = 400e6
@@ -136,14 +137,16 @@ def labelling_files(
     images, sources, failed = [], [], {}
     for path in inputs:
         try:
-            images += list_images(path)
+            images += list_images(path, notify)
         except JslError as error:
             failed[path] = str(error)
         except OSError as error:
             failed[path] = f"{path}: {error.strerror}."
     images, mask_files = _without_results(distinct(images), folder), by_stem(masks) if masks else {}
-    members: set[Path] = set()
-    for done, (path, name) in enumerate(zip(images, output_names(images), strict=True)):
+    members, given = set[Path](), {*inputs}
+    # A field that was found in a plate is named after that, and one that was given after itself.
+    names = output_names([path if path in given else flattened(path) for path in images])
+    for done, (path, name) in enumerate(zip(images, names, strict=True)):
         yield Snapshot("Opening images", done, len(images))
         if members and path.resolve() in members:  # Its image was opened by another of its files.
             continue

@@ -21,6 +21,7 @@ from jsl_napari.files.exports import (
 )
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.objects import MeasuredRegion, find_regions
+from jsl_napari.files.scenes import flattened
 
 MERGERS = {
     "coco": coco_writer.merge_coco,
@@ -77,6 +78,7 @@ def count_objects(kinds: Sequence[str], mosaics: Sequence[Mosaic]) -> int:
 def title_of(source: Source) -> str:
     """What an image is called inside its outputs: its name, with the suffix of its file."""
     name, file = source.name, source.title
+    file = file if file.name == name.name else flattened(file)
     if file.name.startswith(name.name) or source.origin is None:
         name = name.with_name(file.name)
     return name.as_posix()

@@ -99,10 +99,10 @@ def sentences(model: "TrainedModel") -> Iterator[str]:
         yield f"Objects on the border{' along Y or X' * (rules.border != 'drop')} are left out."
     if rules.holes == "fill":
         yield "Holes are filled."
-    for own in rules.ranges:
-        named = (t for i, t in zip(model.class_ids, titles, strict=True) if i == own.class_id)
-        title = next(named, "any class" if own.class_id is None else f"class {own.class_id}")
-        yield f"Objects of {title} count with {own}."
+    for rule in rules.ranges:
+        named = (t for i, t in zip(model.class_ids, titles, strict=True) if i == rule.class_id)
+        title = next(named, "any class" if rule.class_id is None else f"class {rule.class_id}")
+        yield f"Objects of {title} count with {rule}."
 
 
 @with_object_flags

@@ -131,20 +131,20 @@ def measure_objects(
     for box in _boxes(shape, len(image.channels)):
         around = box.grown(1, shape)
         inner = box.relative_to(around)
-        ids = np.ascontiguousarray(read(objects, around), np.int32)
-        graph.add(box, ids[inner], places_of(read(labels, box), class_ids))
-        if (inside := ids[inner] > 0).any():
+        seen = np.ascontiguousarray(read(objects, around), np.int32)
+        graph.add(box, seen[inner], places_of(read(labels, box), class_ids))
+        if (inside := seen[inner] > 0).any():
             corners = [lift + around.start, lift + inner.start, (1,) * (3 - d) + inner.stop]
-            volume, spatial = ids[(None,) * (3 - d)], np.pad(steps, ((0, 0), (3 - d, 0)))
+            volume, spatial = seen[(None,) * (3 - d)], np.pad(steps, ((0, 0), (3 - d, 0)))
             _add_pixels(sums, volume, np.array(corners), spatial)
-            owners = ids[inner][inside]
+            owners = seen[inner][inside]
             for totals, pixels in ((sure, confidence), (tones, image.pixels)):
                 values = read(pixels, box)[inside].reshape(len(owners), -1)
                 _add_values(totals, owners, np.ascontiguousarray(values, float))
     for at in (_ORIGIN, _START, _STOP):
         sums[:, at + 3 - d : at + 3] += image.start
     (ids,) = sums[:, _COUNT].nonzero()
-    own = {"id": ids, "class_id": classes[ids].astype(np.int64)}
+    own: Columns = {"id": ids, "class_id": classes[ids].astype(np.int64)}
     own["confidence"] = sure[ids, 0, _SUM] / sure[ids, 0, _SEEN]
     own |= _shapes(sums[ids], steps, size) | _brightness(tones[ids], image.channels)
     boxes = sums[:, _START:_FIRST].reshape(-1, 2, 3)[..., -d:]

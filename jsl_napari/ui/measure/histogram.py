@@ -46,13 +46,12 @@ class Histogram(QWidget):
         self._whole, values = values.dtype.kind in "iu", values[np.isfinite(values)]
         low, high = (values.min(), values.max()) if len(values) else (0, 1)
         self._log = bool(low > 0 and high > _WIDE * low)
+        bins, span = int(np.clip(2 * math.sqrt(len(values)), 8, _BINS)), None
         if self._whole and high - low < _BINS:
-            bins = np.arange(low - 0.5, high + 1)
-        else:
-            bins = int(np.clip(2 * math.sqrt(len(values)), 8, _BINS))
+            bins, span = int(high - low + 1), (low - 0.5, high + 0.5)
+        elif np.isclose(low, high, 1e-9, 0):
+            span = low - (room := max(abs(low) / 2, 0.5)), high + room
         along = np.log(values) if self._log else values.astype(float)
-        same = np.isclose(low, high, 1e-9, 0) and not self._whole
-        span = (low - (room := abs(low) / 2 or 0.5), high + room) if same else None
         self._counts, self._edges = np.histogram(along, bins, span)
         self.update()
 
@@ -118,7 +117,7 @@ class Histogram(QWidget):
     @property
     def _barred(self) -> bool:
         """Whether each bar stands for one whole number."""
-        return self._whole and not self._log and self._edges[1] - self._edges[0] == 1
+        return self._whole and not self._log and math.isclose(self._edges[1] - self._edges[0], 1)
 
     @property
     def _ends(self) -> tuple[float, float]:

@@ -40,10 +40,11 @@ class ObjectsTab(Panel):
             box.setPlaceholderText("no limit")
             box.setToolTip(tooltip(f"{tip} that is counted"))
             box.textEdited.connect(self._take_typed)
-            box.returnPressed.connect(lambda: self.keep.click())
         tip = "Count only the objects in this range: in every image, export and saved model"
         self.keep = button("Make it a rule", tip, lambda: self._apply(self.histogram.limits))
         self.lift = button("Clear", "Give up this range, and its rule", self._clear)
+        for box in (self.low, self.high):
+            box.returnPressed.connect(self.keep.click)
         side = above(
             self.measure,
             (self.histogram, 1),
