@@ -1,4 +1,4 @@
-"""The panel that chooses the view of the result, and exports results and strokes."""
+"""The panel that chooses the view of the result, measures it, and exports results and strokes."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -22,12 +22,21 @@ from jsl_napari.project.storage.stored_project import names_of
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.drawing import VIEWS
 from jsl_napari.ui.canvas.overlays import LABELS
-from jsl_napari.ui.controls import DialogButtons, add_action, button, chooser, menu_button
+from jsl_napari.ui.controls import DialogButtons, add_action, button, chooser, menu_button, tooltip
+from jsl_napari.ui.docks.bottom_dock import add_under_canvas
+from jsl_napari.ui.docks.rules_dialog import edit_rules
+from jsl_napari.ui.measure.dock import GALLERY_TAB, OBJECTS_TAB, MeasureDock
+from jsl_napari.ui.measure.live import LiveNumbers
 from jsl_napari.ui.panel import Panel
+
+_COCO_FORMS = "COCO, with masks (*.json)", "COCO, with polygons (*.json)"
 
 
 class ResultsPanel(Panel):
-    """The view, Label all and Export. The main dock opens the inspector when `why` is pressed."""
+    """The view, Measure, Label all and Export. The main dock opens the inspector for `why`.
+
+    That and the Measure dock take turns, since a small screen has no room for both.
+    """
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
@@ -42,13 +51,71 @@ class ResultsPanel(Panel):
         self.why = self.keyed("See why", "I", "Follow a label back through the model", bool)
         self.why.setCheckable(True)
         self.label_all = button("Label all…", "Label every image, into a folder", self._label_all)
-        self.export = menu_button("Export", "Write this image's results or strokes", self._fill)
-        self.add_row(self.view, self.why, equal=True)
+        self.export = menu_button(
+            "Export", "Write this image's results or strokes, or your outlines", self._fill
+        )
+        tip = "Count and measure the objects, and look through the results"
+        self.measure = self.keyed("Measure", "Shift+M", tip, bool)
+        self.measure.setCheckable(True)
+        self.outlines = QCheckBox("Outlines")
+        self.outlines.setToolTip(tooltip("Draw labels and objects as outlines (Shift+O)"))
+        self.outlines.clicked.connect(controller.drawing.show_outlines)
+        self.shortcut("Shift+O", self.outlines.click)
+        self.numbers = LiveNumbers(controller)
+        self.numbers.setParent(self)
+        self.numbers.hide()
+        self.dock: MeasureDock | None = None
+        self.measure.toggled.connect(self._set_measuring)
+        self.why.toggled.connect(lambda on: self.measure.setChecked(self._measuring and not on))
+        self.listen(controller.exporter.written, self._show_gallery)
+        self.add_row(self.view, self.outlines, stretch=0)
+        self.add_row(self.why, self.measure, equal=True)
         self.add_row(self.label_all, self.export, equal=True)
         self._hidden = LABELS
         self.listen(controller.ticked, self._follow_view)
         self.listen(self.session.changed, self._show_state)
         self._show_state()
+
+    @property
+    def fetching(self) -> bool:
+        return any(panel.fetching for panel in self._dock_panels())
+
+    def detach(self) -> None:
+        self.measure.setChecked(False)
+        super().detach()
+        for panel in self._dock_panels():
+            panel.detach()
+
+    def _dock_panels(self) -> list[Panel]:
+        return [self.dock, *self.dock.findChildren(Panel)] if self.dock else []
+
+    @property
+    def _measuring(self) -> bool:
+        return self.dock is not None and self.dock.parent() is not None
+
+    def _set_measuring(self, wanted: bool) -> None:
+        self.numbers.table_wanted = wanted
+        if wanted and not self._measuring:
+            self._open_dock(OBJECTS_TAB)
+        elif self._measuring and not wanted:
+            self.controller.viewer.window.remove_dock_widget(self.dock)
+
+    def _open_dock(self, tab: int) -> None:
+        if self.dock is None:
+            self.dock = MeasureDock(self.controller, self.numbers.measuring)
+            self.dock.rules_wanted.connect(lambda: edit_rules(self.session, self))
+            self.dock.batch_wanted.connect(lambda: self._label_all("summary"))
+        if not self._measuring:
+            self.why.setChecked(False)
+            add_under_canvas(self.controller.viewer, self.dock, "Measure")
+        self.dock.open(tab)
+        self.measure.setChecked(True)
+
+    def _show_gallery(self, images: int) -> None:
+        """After a batch, unless the user has asked for its summary from that tab."""
+        waiting = self.dock is not None and self.dock.bar.currentIndex() != OBJECTS_TAB
+        if images > 1 and not (self._measuring and waiting):
+            self._open_dock(GALLERY_TAB)
 
     def _show(self, index: int) -> None:
         self.controller.drawing.show(list(VIEWS.values())[index])
@@ -60,6 +127,8 @@ class ResultsPanel(Panel):
 
     def _follow_view(self) -> None:
         self.view.setCurrentIndex(list(VIEWS.values()).index(self.controller.drawing.view))
+        self.outlines.setChecked(self.controller.drawing.outlines)
+        self.measure.setChecked(self._measuring)
 
     def _show_state(self) -> None:
         self.label_all.setEnabled(self.session.project.model is not None)
@@ -72,15 +141,28 @@ class ResultsPanel(Panel):
             )
             results.setEnabled(self.session.project.model is not None)
             add_action(menu, "Strokes on this image…", lambda: self._strokes(picture.entry))
+            tip = "Only what you have outlined, drawn or confirmed, in one file. It needs no model"
+            add_action(menu, "Outlined objects of all images, as COCO…", self._outlined, tip=tip)
 
-    def _label_all(self) -> None:
-        self._label(list(self.session.project.entries))
-
-    def _label(self, entries: list[Entry]) -> None:
+    @property
+    def _home(self) -> Path:
         project = self.session.project
-        home = self.session.library.autosaves[project].path or project.home
-        last = project.outputs
-        dialog = ExportDialog(len(entries), last.folder or home / "results", last.kinds, self)
+        return self.session.library.autosaves[project].path or project.home
+
+    def _outlined(self) -> None:
+        name, forms = str(self._home / "objects.json"), ";;".join(_COCO_FORMS)
+        path, form = QFileDialog.getSaveFileName(self, "Export outlined objects", name, forms)
+        if path:
+            self.controller.exporter.outlined(Path(path), polygons=form == _COCO_FORMS[1])
+
+    def _label_all(self, *more: str) -> None:
+        self._label(list(self.session.project.entries), *more)
+
+    def _label(self, entries: list[Entry], *more: str) -> None:
+        """Ask what to write. The last kinds are ticked, and any `more`."""
+        last = self.session.project.outputs
+        folder, kinds = last.folder or self._home / "results", (*last.kinds, *more)
+        dialog = ExportDialog(len(entries), folder, kinds, self)
         dialog.confirmed.setChecked(last.confirmed)
         with self.session.pauses.holding():
             if dialog.exec():
