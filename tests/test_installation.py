@@ -1,7 +1,8 @@
-"""Machines unlike the developer's: read-only installs, network shares and Intel Macs."""
+"""Installing and running: read-only installs, network shares, Intel Macs, and the download."""
 
 import hashlib
 import os
+import sys
 import threading
 import tomllib
 from dataclasses import replace
@@ -15,6 +16,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import finish
 from jsl_napari.backend.core.threads import kernel
 from jsl_napari.backend.features import dinov2, pretrained
+from jsl_napari.cli.caches import ensure_cache_folder
 
 
 def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
@@ -23,6 +25,24 @@ def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
     assert kernel(lambda x: x + 1)(1) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="XDG is Linux's")
+def test_the_command_finds_a_cache_without_a_writable_home(tmp_path, monkeypatch):
+    def chosen():
+        monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(home)})
+        ensure_cache_folder()
+        return Path(os.environ["XDG_CACHE_HOME"])
+
+    (weights := (home := tmp_path / "home") / "huggingface").mkdir(parents=True)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert chosen() == home
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and path.exists())
+    folder = chosen()
+    assert (folder.parent, chosen(), os.environ["HF_HOME"]) == (tmp_path, folder, str(weights))
+    assert Path(os.environ["NAPARI_CONFIG"]).parent == folder
+    folder.chmod(0o777)
+    assert chosen() != folder
 
 
 def test_a_share_that_reports_inode_0(tmp_path, monkeypatch, write_png, scene, small_model):

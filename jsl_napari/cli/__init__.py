@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.cli.caches import ensure_cache_folder
 from jsl_napari.cli.flags import Axes, Channels, ModelName, listed
 from jsl_napari.cli.predict_command import predict
 from jsl_napari.cli.rules_command import rules
@@ -68,6 +69,7 @@ def _own_the_process() -> None:
     # Numba and SciPy make many lasting objects. Searching them for cycles slows start and exit.
     gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)
+    ensure_cache_folder()
 
 
 def main(arguments: list[str] | None = None) -> None:
