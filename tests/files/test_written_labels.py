@@ -4,9 +4,11 @@ import io
 
 import cv2
 import imageio.v3 as imageio
+import nibabel
 import numpy as np
 import pytest
 import skimage.io
+import zarr
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms
 
@@ -15,6 +17,9 @@ from jsl_napari.files.annotations.pairing import pair, read_annotation
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.rasters import write_labels
 from jsl_napari.files.exports.voc import write_voc
+from jsl_napari.files.exports.zarr_writer import write_zarr
+from jsl_napari.files.frames import Frames
+from jsl_napari.files.images.opening import open_image
 
 LEGEND = Legend({0: "ground", 1: "a", 2: "b", 7: "c"})
 
@@ -62,3 +67,85 @@ def test_a_list_of_colours_is_found_in_any_case(tmp_path, write_png, blank, name
     path = write_png("masks/a.png", np.uint8([[[9, 0, 0], [0, 9, 0]]]))
     (tmp_path / name).write_text("road:9,0,0::\ntree:0,9,0::\n")
     assert read_annotation(path, blank(1, 2)).names == {1: "road", 2: "tree"}
+
+
+OBLIQUE = np.array([[0, -0.5, 0, 30], [0.6, 0, 1.6, -7], [0.8, 0, -1.2, 2], [0, 0, 0, 1]])
+
+
+def save_nifti(path, voxels, affine=OBLIQUE, kind=nibabel.Nifti1Image):
+    image = kind(voxels, affine)
+    image.set_qform(affine + np.eye(4, k=3), "scanner")
+    image.header["descrip"] = "a patient"
+    image.to_filename(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "name", "kind"),
+    [
+        ((6, 5), None, "l.nii", nibabel.Nifti1Image),
+        ((6, 5, 1), None, "l.nii.gz", nibabel.Nifti1Image),
+        ((6, 5, 4), None, "l.nii.gz", nibabel.Nifti1Image),
+        ((6, 5, 4), "YZX", "l.nii.gz", nibabel.Nifti2Image),
+        ((6, 5, 1, 3), None, "l.nii.gz", nibabel.Nifti1Image),
+        ((6, 5, 4, 3), None, "l.nii.gz", nibabel.Nifti1Image),
+        ((6, 5, 4, 3), "CZYX", "l.nii.gz", nibabel.Nifti1Image),
+    ],
+)
+def test_labels_of_a_nifti_lie_on_it(tmp_path, shape, axes, name, kind):
+    voxels = np.random.default_rng(0).choice(LEGEND.ids, shape).astype(np.int16)
+    source = nibabel.load(save_nifti(tmp_path / "a.nii.gz", voxels, kind=kind))
+    image = open_image(tmp_path / "a.nii.gz", axes, channels=0)
+    write_labels(tmp_path / name, map(image.plane, image.indices()), image, LEGEND)
+    written = nibabel.load(tmp_path / name)
+    assert_array_equal(written.dataobj, voxels[..., 0] if axes == "CZYX" else voxels)
+    for form in ("get_sform", "get_qform"):
+        for ours, theirs in zip(
+            *(getattr(own, form)(coded=True) for own in (written, source)), strict=True
+        ):
+            assert_array_equal(ours, theirs)
+    assert (written.header["descrip"], written.get_data_dtype()) == (b"", np.uint8)
+
+
+def test_other_images_get_an_affine_and_read_back(tmp_path, blank, whole):
+    ids = np.random.default_rng(0).choice(LEGEND.ids, (4, 3, 5, 6))
+    like = blank(*ids.shape, axes="ZTYX", spacing=(2000, 500, 250))
+    write_labels(tmp_path / "l.nii.gz", ids.reshape(-1, 5, 6), like, LEGEND)
+    written = nibabel.load(tmp_path / "l.nii.gz")
+    assert_array_equal(written.dataobj, ids.transpose(3, 2, 0, 1))
+    assert_array_equal(written.affine, np.diag([0.25, 0.5, 2, 1]))
+    found = read_annotation(tmp_path / "l.nii.gz", like)
+    assert_array_equal(whole(found.labels), ids)
+    assert found.names == LEGEND.names
+
+
+def test_nifti_labels_that_are_mirrored_are_refused(tmp_path, whole):
+    ids = np.random.default_rng(0).choice(3, (6, 5, 4)).astype(np.uint8)
+    image = open_image(save_nifti(tmp_path / "a.nii", ids))
+    for affine in (OBLIQUE, np.eye(4)):
+        found = read_annotation(save_nifti(tmp_path / "l.nii", ids, affine), image)
+        assert_array_equal(whole(found.labels), ids.T)
+    with pytest.raises(JslError, match="stored as ILA, and their image as SLA"):
+        read_annotation(save_nifti(tmp_path / "l.nii", ids, OBLIQUE * [-1, 1, 1, 1]), image)
+
+
+@pytest.mark.parametrize("unit", ["micrometer", None])
+def test_results_keep_the_translation_of_a_zarr(tmp_path, unit):
+    placed = [
+        {"type": "scale", "scale": [30, 0.3, 0.1]},
+        {"type": "translation", "translation": [5, -12.7, 1000.1]},
+    ]
+    space = {"type": "space"} | ({"unit": unit} if unit else {})
+    axes = [{"name": "t", "type": "time"}, *({"name": name, **space} for name in "yx")]
+    levels = [{"path": "0", "coordinateTransformations": placed}]
+    about = {"multiscales": [{"version": "0.4", "axes": axes, "datasets": levels}]}
+    ids = np.zeros((2, 6, 300), np.uint8)
+    zarr.create_group(tmp_path / "a.zarr", zarr_format=2, attributes=about)["0"] = ids
+    image = open_image(tmp_path / "a.zarr")
+    write_zarr(tmp_path / "b.zarr", ids, ids, Frames(image), LEGEND)
+    for name in ("", "labels/classes", "labels/objects"):
+        (written,) = zarr.open_group(tmp_path / "b.zarr" / name).attrs["multiscales"]
+        first, second = (level["coordinateTransformations"] for level in written["datasets"])
+        assert (first, second[1]) == (placed, placed[1])
+    write_labels(tmp_path / "l.tif", ids, image, LEGEND)
+    assert open_image(tmp_path / "l.tif").placement == image.placement

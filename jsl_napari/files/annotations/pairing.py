@@ -30,6 +30,8 @@ from jsl_napari.files.scenes import file_of, flattened
 from jsl_napari.files.stack import Stack
 
 _JSON_KIND = "labelme, COCO, GeoJSON or Labkit"
+_METHOD = "method.json"
+"""What a batch writes beside its labels. It labels nothing."""
 _ROI_SET = re.compile(r"[-_.]?roiset$|[-_.]rois?$", re.IGNORECASE)
 _NONE, _LABEL_IMAGE, _OUTLINES, _MASK_FOLDER, _STANFORD = -1, 0, 1, 2, 3
 _CELLPOSE, _PLANE_FILES, _JPEG = 6, 8, 9
@@ -282,6 +284,8 @@ def _stem_and_rank(entry: Path, stems: Set[str]) -> tuple[str, int]:
         return name, _PLANE_FILES if first else _NONE
     if is_image(entry):  # A JPEG beside an annotation is a copy of its image.
         return stem(entry), _JPEG if suffix in (".jpg", ".jpeg") else _LABEL_IMAGE
+    if entry.name == _METHOD and entry.stem not in stems:
+        return entry.name, _NONE
     known = FORMATS.get(_suffix(entry))
     return known.stem_and_rank(entry, stems) if known else (entry.name, _NONE)
 
