@@ -11,11 +11,11 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numba.core import event
 from psygnal import Signal
@@ -26,8 +26,10 @@ from jsl_napari.backend.core.progress import Snapshot, Work
 T = TypeVar("T")
 Call = Callable[[], object]
 
-NOTICE = "Compiling. Only the first run after an install needs this, and it may take a minute."
+NOTICE = "Compiling. Only the first run after an install needs this, for about half a minute."
 """What the user is told while numba compiles."""
+_NAP = 0.02
+"""Seconds between two looks at whether the work that a job gives way to has ended."""
 
 
 class EventQueue:
@@ -149,6 +151,11 @@ class Job(threading.Thread):
         self.compiling = True
 
 
+def is_compiling() -> bool:
+    """Whether the calling thread is a job during which numba has had to compile."""
+    return isinstance(job := threading.current_thread(), Job) and job.compiling
+
+
 class JobQueue:
     """Jobs that run one after another. Their outcomes are delivered when `events` is drained.
 
@@ -204,6 +211,20 @@ class JobQueue:
                 self._complain(job.problem)
         finally:
             self.ended.emit()
+
+
+def giving_way(work: Work[T], urgent: Sequence[JobQueue]) -> Work[T]:
+    """The same work, which takes no step while an `urgent` queue has a job."""
+    last = Snapshot("Giving way", 0, 1)
+    with closing(work):
+        while True:
+            while any(jobs.busy for jobs in urgent) and threading.main_thread().is_alive():
+                time.sleep(_NAP)
+                yield last
+            try:
+                yield (last := next(work))
+            except StopIteration as end:
+                return cast(T, end.value)
 
 
 class _Listener(event.Listener):

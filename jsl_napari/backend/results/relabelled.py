@@ -19,10 +19,19 @@ from jsl_napari.backend.results.result import Result
 
 
 @dataclass(frozen=True)
-class CorrectionSnapshot(Snapshot):
-    """A snapshot with the `beliefs` under the strokes and clicks, whose tilings are to come."""
+class BeliefSnapshot(Snapshot):
+    """A snapshot with the `beliefs`, under any strokes and clicks, whose tilings are to come."""
 
     beliefs: Beliefs | None = None
+
+
+def believed(snapshot: Snapshot) -> tuple[Box, Ints] | None:
+    """All of the image and its class ids by the beliefs alone, if the snapshot has them."""
+    if not isinstance(snapshot, BeliefSnapshot) or (beliefs := snapshot.beliefs) is None:
+        return None
+    canvas, added = beliefs.canvas, (beliefs.sorting, beliefs.corrections)
+    odds = sum((own for own in added if own is not None), beliefs.inference.odds())
+    return Box.whole(canvas.shape, len(canvas.shape)), canvas.named(canvas.most_probable(odds))
 
 
 def relabelled(snapshot: Snapshot, earlier: Result) -> tuple[Box, Ints] | None:
@@ -30,7 +39,7 @@ def relabelled(snapshot: Snapshot, earlier: Result) -> tuple[Box, Ints] | None:
 
     It is None unless the snapshot has beliefs of the same model that do so. Pins stay as they are.
     """
-    beliefs = snapshot.beliefs if isinstance(snapshot, CorrectionSnapshot) else None
+    beliefs = snapshot.beliefs if isinstance(snapshot, BeliefSnapshot) else None
     if beliefs is None or beliefs.inference is not earlier.evidence.inference:
         return None
     odds, canvas = earlier.evidence.odds, beliefs.canvas

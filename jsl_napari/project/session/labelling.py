@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from numpy.typing import NDArray
 from psygnal import Signal
 
 from jsl_napari.backend.chunks import Chunk
@@ -24,9 +23,9 @@ from jsl_napari.backend.core.pixels import all_of
 from jsl_napari.backend.core.progress import Snapshot, Work, map_snapshots
 from jsl_napari.backend.corrections.reuse import Evidence
 from jsl_napari.backend.features.extractor import Extractor
-from jsl_napari.backend.results.relabelled import relabelled
+from jsl_napari.backend.results.relabelled import believed, relabelled
 from jsl_napari.project.document.entries import ModelInput
-from jsl_napari.project.jobs import EventQueue, JobQueue, release_memory
+from jsl_napari.project.jobs import EventQueue, JobQueue, is_compiling, release_memory
 from jsl_napari.project.session.tasks import AtHand, Coverage, Labelled, Plans, Previewed, Task
 from jsl_napari.project.session.viewport import View, is_shown_whole
 from jsl_napari.project.status import Status
@@ -47,7 +46,7 @@ class LabelsInView:
     labels_changed = Signal()
     preview_changed = Signal()
     relabelled = Signal(Box, object)
-    """The latest correction gives this box of the picture these class ids, ahead of its result."""
+    """The beliefs give this box of the picture these class ids, ahead of any result."""
 
     def __init__(self, events: EventQueue, status: Status) -> None:
         self.focused: Labelled | None = None
@@ -194,26 +193,43 @@ class LabelsInView:
             self._running = task, chunk
             place = chunk or self._focus
             work = _labelling(task, place, self._plans, self.at_once, coverage, self._at_hand)
-            if focused and focused.chunk == chunk and not task.plane.picture.is_volume:
-                work = map_snapshots(work, partial(self._look_ahead, self._running, focused))
+            look = partial(self._look_ahead, self._running, place, self._plans, focused)
+            work = map_snapshots(work, look)
             self.jobs.replace(work, self._take)
         if task is None or self._halted or not self._is_measuring(task):
             self.measuring.cancel()
         if task and coverage and task.builtin and planned and not self._halted:
             self._measure_next(task, coverage)
 
-    def _look_ahead(self, running: object, focused: Labelled, snapshot: Snapshot) -> Snapshot:
-        """On the job's thread: post any pixels that the snapshot shows to be relabelled."""
+    def _look_ahead(
+        self,
+        running: tuple[Task, Chunk | None],
+        place: Chunk | Pixel,
+        plans: Plans,
+        focused: Labelled | None,
+        snapshot: Snapshot,
+    ) -> Snapshot:
+        """On the job's thread: post any labels of a picture that the snapshot has ahead of time.
 
-        def tell(box: Box, ids: NDArray) -> None:
-            box = box.moved(focused.chunk.window.start)
-            if self._running is running and (own := box.overlap(focused.chunk.core)).size:
+        They are those that a correction changes or, while JSL's kernels compile, the very first.
+        """
+        task, found = running[0], None
+        if focused is None and is_compiling() and not task.plane.picture.is_volume:
+            found = believed(snapshot)
+        elif focused and focused.chunk == place and not task.plane.picture.is_volume:
+            found = relabelled(snapshot, focused.result)
+        if found is None:
+            return snapshot
+        chunk = place if isinstance(place, Chunk) else plans.of(task).chunk_at(*place)
+        box, ids = found[0].moved(chunk.window.start), found[1]
+
+        def tell() -> None:
+            if self._running is running and (own := box.overlap(chunk.core)).size:
                 self._ahead = True
                 self.relabelled.emit(own, ids[own.relative_to(box)])
 
-        if found := relabelled(snapshot, focused.result):
-            self._events.post(partial(tell, *found))
-            time.sleep(_FRAME)
+        self._events.post(tell)
+        time.sleep(_FRAME)
         return snapshot
 
     @property

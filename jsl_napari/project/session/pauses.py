@@ -5,26 +5,22 @@ here. Each runs on a fork of the project's trainer, so one that is dropped leave
 next stroke does not queue behind it.
 """
 
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from enum import Enum
 from functools import partial
 
-from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.training.train import Trainer
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.training_request import TrainingRequest
-from jsl_napari.project.jobs import Call, EventQueue, JobQueue
+from jsl_napari.project.jobs import Call, EventQueue, JobQueue, giving_way
 from jsl_napari.project.session.dinov2_choice import Dinov2Choice
 from jsl_napari.project.session.learner import Learner
 from jsl_napari.project.status import Status
 
 THOROUGH_PAUSE = 3.0
 """Seconds without an edit before a thorough training starts, which few pauses see to its end."""
-_NAP = 0.02
-"""Seconds between two looks at whether the work that a training gives way to has ended."""
 
 
 class Step(Enum):
@@ -150,24 +146,9 @@ class PauseLearner:
             self._wake()
 
         self._running = step, project, request
-        self.jobs.append(_giving_way(work, self._urgent), trained)
+        self.jobs.append(giving_way(work, self._urgent), trained)
 
     def _fail(self, problem: str) -> None:
         self._running = None
         self._learner.give_up()
         self._status.complain(f"The model stays as it is, since learning more failed. {problem}")
-
-
-def _giving_way(work: Work[TrainedModel], urgent: Sequence[JobQueue]) -> Work[TrainedModel]:
-    """The same work, which takes no step while an `urgent` queue has a job."""
-    last = Snapshot("Giving way", 0, 1)
-    with closing(work):
-        while True:
-            while any(jobs.busy for jobs in urgent):
-                time.sleep(_NAP)
-                yield last
-            try:
-                yield (last := next(work))
-            except StopIteration as end:
-                model: TrainedModel = end.value
-                return model

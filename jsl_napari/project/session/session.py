@@ -15,7 +15,8 @@ from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.training.checkpoints import Checkpoint
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
-from jsl_napari.project.jobs import EventQueue, Job, JobQueue, in_one_step
+from jsl_napari.project.jobs import EventQueue, Job, JobQueue, giving_way, in_one_step
+from jsl_napari.project.session.compiling import compiling
 from jsl_napari.project.session.dinov2_choice import Dinov2Choice
 from jsl_napari.project.session.labelling import LabelsInView
 from jsl_napari.project.session.learner import Learner
@@ -237,6 +238,10 @@ class Session(Status):
         self.labels.halt()
         self._seeking.cancel()
 
+    def compile_ahead(self) -> None:
+        """Compile or load the backend's kernels whenever there is nothing else to do."""
+        JobQueue(self.events, self.complain).append(giving_way(compiling(), self._queues), bool)
+
     def with_file(self, stage: str, function: Callable[[], T], then: Callable[[T], object]) -> None:
         """Read or write in the background. Such jobs run in order, and are never cancelled."""
         self.files.append(in_one_step(stage, function), then)
@@ -283,6 +288,7 @@ class Session(Status):
             self.classes_changed.emit()
         self.unfamiliar.follow(project)
         self.labels.follow(Task.of(project, picture, model) if picture and model else None, rebased)
+        self.learner.picture = picture
         self.learner.follow(project, project.training_request(picture) if picture else None)
         self.dinov2.follow(project)
         self.pauses.follow()

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 _NICENESS = 5
 """Where cores are few, the window then gets three times the share of any thread at work."""
+_SETTLED = 1.0
+"""Seconds after which the window has been drawn, and has begun any work of its own."""
 _WIDE = 1600
 """On a narrower screen, napari's layer controls stay away until a layer is clicked."""
 _ELBOW_ROOM = 16
@@ -51,7 +53,8 @@ def launch(
 
     import napari
 
-    open_in(new_window(), paths, model, axes, channels)
+    session = open_in(new_window(), paths, model, axes, channels).session
+    session.events.call_later(_SETTLED, session.compile_ahead)
     napari.run()
 
 
