@@ -196,7 +196,8 @@ class Controller:
             own = project is self.session.library.own
             has_classes = own or any(c.name for c in project.classes)  # Or a model brings them.
             starting = project.model is None and not project.state.marks and has_classes
-            self.tools.use(Tool.BRUSH if starting else self.tools.current)
+            empty_handed = self.tools.current is Tool.LOOK
+            self.tools.use(Tool.BRUSH if starting and empty_handed else self.tools.current)
 
     def _note_ndisplay(self, _: object) -> None:
         """Before napari redraws in 3D, where it would warn of outlines."""

@@ -8,7 +8,6 @@ from qtpy.QtWidgets import (
     QAbstractButton,
     QAbstractItemView,
     QComboBox,
-    QDockWidget,
     QMainWindow,
     QSizePolicy,
     QWidget,
@@ -17,6 +16,7 @@ from qtpy.QtWidgets import (
 from jsl_napari.ui.canvas.controller import controller_of
 from jsl_napari.ui.canvas.overlays import warm_up
 from jsl_napari.ui.canvas.tools import Tool
+from jsl_napari.ui.docks.bottom_dock import add_under_canvas
 from jsl_napari.ui.docks.class_panel import ClassPanel
 from jsl_napari.ui.docks.dinov2_offer import Dinov2Offer
 from jsl_napari.ui.docks.images_panel import ImagesPanel
@@ -78,6 +78,7 @@ class MainDock(Panel):
         for widget in self.findChildren(QWidget):  # Space and [ ] are to reach the canvas.
             if isinstance(widget, QAbstractButton | QAbstractItemView | QComboBox):
                 widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.results.numbers.count_in(self.classes.list)
         self.classes.picked.connect(self._show_class)
         self.images.z_step_wanted.connect(self.volume.z_step.ask)
         self.why.toggled.connect(self._set_inspecting)
@@ -138,9 +139,7 @@ class MainDock(Panel):
         if wanted and not self._inspecting:
             self.inspector = self.inspector or Inspector(self.controller)
             self.controller.tools.use(Tool.LOOK)
-            _keep_under_canvas(
-                window.add_dock_widget(self.inspector, name="See why", area="bottom")
-            )
+            add_under_canvas(self.controller.viewer, self.inspector, "See why")
         elif not wanted:
             if self._inspecting:
                 window.remove_dock_widget(self.inspector)
@@ -157,10 +156,3 @@ def open_dock(viewer: napari.Viewer) -> MainDock:
 
 def _dock_in(viewer: napari.Viewer) -> MainDock | None:
     return next((d for d in viewer.window.dock_widgets.values() if isinstance(d, MainDock)), None)
-
-
-def _keep_under_canvas(dock: QDockWidget) -> None:
-    """Let the docks at the sides keep the window's full height."""
-    main = dock.parent()
-    main.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
-    main.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
