@@ -34,11 +34,13 @@ contributions:
   readers:
     - command: jsl-napari.read
       filename_patterns: [
-        "*.jsl", "*.geojson", "*.json", "*.ome.tif", "*.ome.tiff", "*.companion.ome", "*.btf",
-        "*.tf8", "*.svs", "*.ndpi", "*.qptiff", "*.lsm", "*.stk", "*.zarr", "*.czi", "*.lif",
-        "*.lof", "*.nd2", "*.h5", "*.hdf5", "*.ims", "*.nii", "*.nii.gz", "*.mrc", "*.rec",
-        "*.map", "*.mrcs", "*.st", "*.ali", "*.mrc.gz", "*.map.gz", "*.ozx", "*.zarr.zip",
-        "*.ilp"
+        "*.jsl", "*.geojson", "*.json", "*.ome.tif", "*.ome.tiff", "*.companion.ome", "*.svs",
+        "*.ndpi", "*.qptiff", "*.zarr", "*.czi", "*.lif", "*.lof", "*.nd2", "*.h5", "*.hdf5",
+        "*.ims", "*.nii", "*.nii.gz", "*.mrc", "*.rec", "*.map", "*.mrcs", "*.st", "*.ali",
+        "*.mrc.gz", "*.map.gz", "*.ozx", "*.zarr.zip", "*.ilp",
+        # These are not read. They are listed so that the user is told how to convert them.
+        "*.oib", "*.oif", "*.oir", "*.vsi", "*.mrxs", "*.zvi", "*.lei", "*.xlef", "*.dv",
+        "*.ics", "*.dm3", "*.dm4", "*.emd"
       ]
       accepts_directories: true
   writers:

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_size
-from jsl_napari.files.axes import AmbiguousAxes as AmbiguousAxes
 from jsl_napari.files.axes import check_axes, default_axes
 from jsl_napari.files.lazy import Lazy, Mapped
 from jsl_napari.files.scale import Scale, Spacing, size_text, spacing_scale

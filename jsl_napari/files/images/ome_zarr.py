@@ -83,7 +83,7 @@ def _image_names(node: Any) -> Iterator[str]:
     else:
         stated = ome.get("plate", {}).get("wells") or ome.get("well", {}).get("images") or ()
         names = [own["path"] for own in stated] or ome.get("labels")
-        for name in names or sorted(node, key=natural_key):
+        for name in names or sorted({*node} - {"OME"}, key=natural_key):
             # A well that is listed but missing stays, so that it is reported.
             inner = _image_names(child) if (child := node.get(name)) is not None else [""]
             yield from (f"{name}/{own}".removesuffix("/") for own in inner)
