@@ -24,7 +24,7 @@ def field(seed, differing, side=264):
         at = ellipse(*centre, radius * stretch, radius / stretch, rotation=rng.uniform(0, 3))
         image[at] = rng.uniform(0.9, 1.1)
         if differing == "texture":
-            image[at] += rng.normal(0, 0.12 if other else 0.06, len(at[0]))
+            image[at] += rng.normal(0, 0.15 if other else 0.06, len(at[0]))
         labels[at], objects[at] = 2 + other, number
         if differing == "nucleus":
             labels[at] = 2

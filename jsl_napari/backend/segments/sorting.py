@@ -17,7 +17,7 @@ from scipy.special import bdtrc, softmax
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.geometry import smoothed
 from jsl_napari.backend.core.grid import Grid
-from jsl_napari.backend.core.labels import most_probable
+from jsl_napari.backend.core.labels import UNKNOWN, most_probable
 from jsl_napari.backend.numerics.loss import class_shares, log_odds, logistic
 from jsl_napari.backend.segments.gestalt import form
 from jsl_napari.backend.segments.grain import Grain, learn_grain
@@ -25,8 +25,6 @@ from jsl_napari.backend.segments.superpixels import WHOLE_IMAGE, superpixels
 
 _POOLED = np.array([False, True])
 """Of the other classes and the pooled ones, those that form objects."""
-_NEIGHBOURS = (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1:, :])
-"""The two pixels of each pair that is adjacent within a plane."""
 _TEXTURES = 1.0, 3.0
 """The sigmas in pixels between which fine and coarse texture are measured."""
 _RIM = 2.0
@@ -43,9 +41,9 @@ _RIGHT, _BY_CHANCE = 0.8, 0.1
 """A sorter must get this share of left-out examples right, and be that unlikely to by chance."""
 _CONFUSED = 0.05
 """Classes are confused if the beliefs give this share of their examples' pixels to the other."""
-_VISIBLE = 0.4
-"""A border between two classes is visible if it has this share of the contrast of their outlines.
-Then one is a piece of the other, as a nucleus is of its cell, and they are not sorted."""
+_ALIKE = 2.0
+"""Classes look alike if their mean colours lie within so many standard deviations. Others may well
+be pieces of one object, as a nucleus and its cytoplasm are, and are left to the beliefs."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ class _Parts:
         levels = [np.ascontiguousarray(appearance[..., 0])]
         levels += [smoothed(levels[0], sigma, grid.voxel) for sigma in _TEXTURES]
         # An object's outline would pass for texture, so its rim counts for little.
-        inner = smoothed((two[1] > two[0]).astype(np.float32), _RIM, grid.voxel)[..., None] ** 32
+        inner = smoothed((two[1] > two[0]).astype(np.float32), _RIM, grid.voxel)[..., None] ** 8
         texture = np.abs(np.diff(np.stack(levels, -1)))
         looks = np.concatenate([appearance, texture * inner, inner], -1)
         shares = np.vstack([two, beliefs[classes]])
@@ -151,7 +149,7 @@ def learn_sorters(
     If the images are `walled`, their objects are cells between walls.
     """
     pairs = np.array([*combinations(np.flatnonzero(sortable), 2)], int).reshape(-1, 2)
-    pairs = pairs[_look_alike(images, aspect)[*pairs.T]]
+    pairs = pairs[_look_alike(images)[*pairs.T]]
     links = sparse.coo_array((np.ones(len(pairs)), pairs.T), (len(sortable),) * 2)
     group = connected_components(links, directed=False)[1]
     groups = (np.flatnonzero(group == own) for own in np.unique(group[pairs]))
@@ -160,25 +158,20 @@ def learn_sorters(
     return tuple(sorter for sorter in found if sorter is not None)
 
 
-def _look_alike(images: Sequence[Labelled], aspect: float) -> Bools:
-    """(K, K): whether the beliefs draw no visible border between two classes."""
+def _look_alike(images: Sequence[Labelled]) -> Bools:
+    """(K, K): whether two classes have about the same colours where they are labelled."""
     count = len(images[0].beliefs)
-    lengths, contrasts = np.zeros((2, count * count))
-    for image in images:
-        labels = most_probable(image.beliefs).astype(np.int32)
-        values = smoothed(image.appearance, _TEXTURES[0], Grid(labels.shape, aspect).voxel)
-        for first, second in (
-            (np.s_[..., :-1], np.s_[..., 1:]),
-            (np.s_[..., :-1, :], np.s_[..., 1:, :]),
-        ):
-            at = np.nonzero(labels[first] != labels[second])
-            a, b = (values[(*side, slice(None))][at] for side in (first, second))
-            pair = labels[first][at] * count + labels[second][at]
-            lengths += np.bincount(pair, minlength=count**2)
-            contrasts += np.bincount(pair, np.linalg.norm(a - b, axis=1), count**2)
-    lengths, contrasts = (a + a.T for a in np.reshape([lengths, contrasts], (2, count, count)))
-    around = [own.sum(0) + own.sum(1)[:, None] - 2 * own for own in (lengths, contrasts)]
-    return contrasts * around[0] <= _VISIBLE * around[1] * lengths
+    kinds = np.concatenate([own.labels[own.labels != UNKNOWN] for own in images])
+    colours = np.vstack([own.appearance[own.labels != UNKNOWN] for own in images])
+    sizes = np.bincount(kinds, minlength=count)[:, None]
+    means, squares = (
+        np.transpose([np.bincount(kinds, plane**power, count) for plane in colours.T])
+        / np.maximum(sizes, 1)
+        for power in (1, 2)
+    )
+    variances = (squares - means**2).sum(1)
+    apart = ((means[:, None] - means) ** 2).sum(2)
+    return (apart <= _ALIKE**2 * (variances[:, None] + variances) / 2) & (sizes * sizes.T > 0)
 
 
 def _learn_sorter(
