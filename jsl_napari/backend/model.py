@@ -40,6 +40,7 @@ from jsl_napari.backend.jsl.joint import Joint
 from jsl_napari.backend.results.beliefs import Beliefs
 from jsl_napari.backend.results.counting import Counting, pixel_size
 from jsl_napari.backend.results.preview import Preview
+from jsl_napari.backend.results.relabelled import BeliefSnapshot
 from jsl_napari.backend.results.report import Report
 from jsl_napari.backend.results.result import Kept, Result
 from jsl_napari.backend.segments.proposers import preparing
@@ -203,7 +204,7 @@ class TrainedModel:
         if beneath.solved is None:
             return Result(self.joint, evidence, beliefs, odds, kept=kept)
 
-        yield Snapshot("Obeying corrections", 3, 4)
+        yield BeliefSnapshot("Obeying corrections", 3, 4, {}, None if said.pinned else beliefs)
         keys = said.keys
         ids, graph = evidence.partition if keys is None else evidence.partitioned(odds, keys)
         known = (earlier and earlier.solved) or beneath.solved
@@ -230,7 +231,7 @@ class TrainedModel:
         odds = evidence.odds
         if stage == "brf":
             return Result(self.joint, evidence, beliefs, odds, walls=self.wall_ids)
-        yield Snapshot("Proposing segments", 2, 4)
+        yield BeliefSnapshot("Proposing segments", 2, 4, {}, beliefs)
         ids, graph = evidence.partition
         yield Snapshot("Proposing segments", 2, 4)
         free = Constraints(canvas, (), (), evidence.features.shape).on(ids, graph)

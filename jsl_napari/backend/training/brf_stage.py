@@ -17,6 +17,7 @@ from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.brf.samples import Samples, gather
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.canvas import Canvas
 from jsl_napari.backend.core.examples import assign_folds, richest_boxes
 from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.core.progress import Work
@@ -97,6 +98,14 @@ class BrfStage:
             samples.regions, extractor.preprocessor.channels, extractor.scene, len(images)
         )
         return TrainedModel(classes, self.settings, extractor, self.field, joint, memory, detector)
+
+    def labels(self, index: int) -> tuple[Box, Ints] | None:
+        """The first window of an image that was learned from, and the beliefs' class ids there."""
+        for example in (own for own in self.training_set.examples if own.index == index):
+            canvas = Canvas(example.window.shape, self.training_set.classes.ids)
+            odds = Inference(self.field, self.cache(example)).odds()
+            return example.window, canvas.named(canvas.most_probable(odds))
+        return None
 
     @cached_property
     def _jsl_boxes(self) -> list[tuple[int, Box]]:
@@ -228,7 +237,8 @@ def learn_brf(
         return BrfStage(training_set, settings, cache, folds, state.samples, state.odds, field)
 
     def note(field: RandomField, state: BoostingState) -> None:
-        log.note_round(state, stage(field, state).model)
+        so_far = stage(field, state)
+        log.note_round(state, so_far.model, so_far.labels)
 
     upright = cache.extractor.scene or not strokes
     field, state = yield from boost(samples, upright, settings, note)

@@ -13,6 +13,7 @@ import numpy as np
 from jsl_napari.backend.brf.boosting import BoostingState
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import all_of, extent
 from jsl_napari.backend.core.progress import Snapshot, Work, map_snapshots
 from jsl_napari.backend.model import TrainedModel
@@ -39,6 +40,8 @@ class Checkpoint:
     report: Report
     _grids: Mapping[int, tuple[Floats, Floats]]
     _make_model: Callable[[], TrainedModel]
+    labels: Callable[[int], tuple[Box, Ints] | None]
+    """A slow call: a box of training image `index`, and the beliefs' class ids there, if any."""
 
     def maps(self, index: int) -> tuple[Floats, Floats, Floats] | None:
         """Held-out b, F and G on the grid of training image `index`: (K, rows, columns).
@@ -95,8 +98,13 @@ class TrainingLog:
         """Keep the samples' weights, while those still count labelled pixels."""
         self._counts = samples.weight
 
-    def note_round(self, state: BoostingState, make_model: Callable[[], TrainedModel]) -> None:
-        """Make a checkpoint of the state after a round. `make_model` is called only on demand."""
+    def note_round(
+        self,
+        state: BoostingState,
+        make_model: Callable[[], TrainedModel],
+        labels: Callable[[int], tuple[Box, Ints] | None],
+    ) -> None:
+        """Make a checkpoint of the state after a round. The calls are made only on demand."""
         samples, classes = state.samples, self._training_set.classes
         if self.checkpoint is None:
             held = _held_out(samples)
@@ -119,7 +127,7 @@ class TrainingLog:
             for example, image in zip(self._training_set.examples, samples.images, strict=False)
             if example.window == all_of(extent(example.image))
         }
-        self.checkpoint = Checkpoint(classes.ids, report, grids, make_model)
+        self.checkpoint = Checkpoint(classes.ids, report, grids, make_model, labels)
 
     def following(self, work: Work[T]) -> Work[T]:
         """`work`, with the latest checkpoint in each of its snapshots."""

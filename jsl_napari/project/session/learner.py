@@ -3,16 +3,20 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
+from numpy.typing import NDArray
 from psygnal import Signal
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import counted
-from jsl_napari.backend.core.progress import Work
+from jsl_napari.backend.core.progress import Snapshot, Work, map_snapshots
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.backend.training.checkpoints import Checkpoint, checkpoint_of
+from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.training_request import TrainingRequest
-from jsl_napari.project.jobs import EventQueue, JobQueue, in_one_step
+from jsl_napari.project.jobs import EventQueue, JobQueue, in_one_step, is_compiling
 from jsl_napari.project.session.labelling import LabelsInView
 from jsl_napari.project.status import Status
 
@@ -53,6 +57,8 @@ class Learner:
         self.project = ProjectDocument()
         self.request: TrainingRequest | None = None
         """What there is to learn."""
+        self.picture: Picture | None = None
+        """The one that is open."""
         self._events, self._status, self._labels = events, status, labels
         self._live = True
         self._given_up = self._asked = False
@@ -211,7 +217,10 @@ class Learner:
                     f"Trained on the strokes of {counted(len(request.marks), 'image')}."
                 )
 
-        self.jobs.replace(self._training(request, quick), trained)
+        work = self._training(request, quick)
+        if project.model is None:
+            work = self._showing_first_round(work, request)
+        self.jobs.replace(work, trained)
         self.running, self._given_up = request, False
 
     def _training(self, request: TrainingRequest, quick: bool) -> Work[TrainedModel]:
@@ -231,6 +240,27 @@ class Learner:
             return (yield from work)
 
         return both()
+
+    def _showing_first_round(
+        self, work: Work[TrainedModel], request: TrainingRequest
+    ) -> Work[TrainedModel]:
+        """After an install, the later stages take long to compile. Show labels before they do."""
+        pictures, shown = [plane.picture for plane in request.marks], False
+
+        def tell(picture: Picture, box: Box, ids: NDArray) -> None:
+            if self.running is request and self.picture == picture:
+                self._labels.relabelled.emit(box, ids)
+
+        def look(snapshot: Snapshot) -> Snapshot:
+            nonlocal shown
+            checkpoint, picture = checkpoint_of(snapshot), self.picture
+            if checkpoint and picture and picture in pictures and is_compiling() and not shown:
+                shown = True
+                if found := checkpoint.labels(pictures.index(picture)):
+                    self._events.post(partial(tell, picture, *found))
+            return snapshot
+
+        return map_snapshots(work, look)
 
     def _fail(self, problem: str) -> None:
         self._given_up, self.running = True, None
