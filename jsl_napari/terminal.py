@@ -1,7 +1,9 @@
 """Progress bars, notices and tables in a terminal. Only results go to stdout."""
 
+import logging
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -9,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from jsl_napari.backend.core import devices
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
 
 T = TypeVar("T")
@@ -32,6 +35,24 @@ def tell_any(notice: str) -> None:
 def complain(text: str) -> None:
     """Print an error."""
     tell(f"Error: {text}")
+
+
+class _Teller(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+@contextmanager
+def _telling_devices() -> Iterator[None]:
+    """Print where each pretrained network runs, as it is loaded."""
+    teller, level = _Teller(), devices.LOG.level
+    devices.LOG.addHandler(teller)
+    devices.LOG.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        devices.LOG.removeHandler(teller)
+        devices.LOG.setLevel(level)
 
 
 def with_progress(work: Work[T]) -> T:
@@ -59,7 +80,7 @@ def with_progress(work: Work[T]) -> T:
             told = time.monotonic()
         bar.update(task, description=snapshot.stage, completed=snapshot.done, total=snapshot.total)
 
-    with bar, closing(work), on_compiling(cache(lambda: tell(NOTICE))):
+    with bar, closing(work), _telling_devices(), on_compiling(cache(lambda: tell(NOTICE))):
         return finish(work, watch)
 
 

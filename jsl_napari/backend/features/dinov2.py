@@ -13,13 +13,13 @@ from threading import Lock
 
 import cv2
 import numpy as np
-import onnxruntime
 from cachetools import LRUCache, cached
 
 from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.progress import Work, finish
-from jsl_napari.backend.features.pretrained import Published, runnable, standardised
+from jsl_napari.backend.features.pretrained import Published, standardised
+from jsl_napari.backend.features.runtime import Session
 from jsl_napari.backend.numerics.simd import multiply
 
 WEIGHTS = Published(
@@ -83,7 +83,7 @@ def _layer_weights(weights: Mapping[str, Floats], layer: int) -> dict[str, Float
     return found
 
 
-def encoder_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSession:
+def encoder_graph(weights: Mapping[str, Floats]) -> Session:
     """The graph from (N, WIDTH) `embedded` tokens to (N, WIDTH) final `tokens`."""
     constants = {
         "by_head": np.array([-1, 3 * _HEADS, WIDTH // _HEADS], np.int64),
@@ -101,7 +101,7 @@ def encoder_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSession
             {body}
             tokens = LayerNormalization <epsilon = 1e-6> ({x}, last_weight, last_bias)
         }}"""
-    return runnable(graph, constants)
+    return Session(WEIGHTS.name, graph, constants)
 
 
 def _resized(grid: Floats, rows: int, columns: int, method: int) -> Floats:
@@ -137,7 +137,7 @@ class Encoder:
         flat = patches.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
         embedded = multiply(flat, self._project)
         embedded += self._placed(rows, columns)
-        tokens = self._session.run(None, {"embedded": np.vstack([self._first, embedded])})[0]
+        tokens = self._session.run({"embedded": np.vstack([self._first, embedded])})[0]
         return tokens[1:].reshape(rows, columns, WIDTH)
 
 

@@ -1,9 +1,9 @@
-"""What the pretrained networks share: where their weights come from, and how their graphs run."""
+"""What the pretrained networks share: where their weights come from, and their input's scale."""
 
 import hashlib
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,22 +11,18 @@ from threading import Thread
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from onnx import numpy_helper, parser
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from tqdm import tqdm
 
-from jsl_napari.backend.core.arrays import Array, Floats
+from jsl_napari.backend.core.arrays import Floats
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.progress import Snapshot, Work
 
 FILE = "model.safetensors"
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _STD = np.array([0.229, 0.224, 0.225], np.float32)
-_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")
-"""onnxruntime's devices, in order of preference."""
 
 
 @dataclass(frozen=True)
@@ -109,15 +105,3 @@ class Published:
 def standardised(rgb: Floats) -> Floats:
     """Colours from 0 to 1, normalised by ImageNet's mean and standard deviation."""
     return (rgb - _MEAN) / _STD
-
-
-def runnable(graph: str, constants: Mapping[str, Array]) -> onnxruntime.InferenceSession:
-    """A session for a graph in ONNX's text syntax, on the best device that onnxruntime has."""
-    header = '<ir_version: 9, opset_import: ["" : 20, "com.microsoft" : 1]>'
-    model = parser.parse_model(header + graph)
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.intra_op_num_threads = int(os.environ.get("NUMBA_NUM_THREADS", "0"))
-    providers = [p for p in _PROVIDERS if p in onnxruntime.get_available_providers()]
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)

@@ -18,12 +18,12 @@ from threading import Lock
 
 import cv2
 import numpy as np
-import onnxruntime
 
 from jsl_napari.backend.core.arrays import Array, Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.progress import Work
-from jsl_napari.backend.features.pretrained import Published, runnable, standardised
+from jsl_napari.backend.features.pretrained import Published, standardised
+from jsl_napari.backend.features.runtime import Session
 
 WEIGHTS = Published(
     "SAM",
@@ -102,10 +102,10 @@ class _Graph:
     def attention(self, heads: int, *qkv: str) -> str:
         return self(f"com.microsoft.MultiHeadAttention <num_heads = {heads}>", *qkv)
 
-    def session(self, inputs: str, *outputs: str) -> onnxruntime.InferenceSession:
+    def session(self, inputs: str, *outputs: str) -> Session:
         results = ", ".join(f"float[] {name}" for name in outputs)
         body = "\n".join(self._lines)
-        return runnable(f"sam ({inputs}) => ({results}) {{ {body} }}", self._constants)
+        return Session(WEIGHTS.name, f"sam ({inputs}) => ({results}) {{ {body} }}", self._constants)
 
 
 def _block(g: _Graph, x: str, name: str, window: int | str) -> str:
@@ -136,7 +136,7 @@ def _block(g: _Graph, x: str, name: str, window: int | str) -> str:
     return g("Add", x, g.perceptron(g.norm(x, f"{name}.layer_norm2"), f"{name}.mlp", "Gelu"))
 
 
-def _encoder_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSession:
+def _encoder_graph(weights: Mapping[str, Floats]) -> Session:
     """From an image and its `_layout` to the three maps of an `Embedding`, in Z order."""
     g, stages = _Graph(weights, 1e-6), []
     kernel, bias = (
@@ -168,7 +168,7 @@ def _encoder_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSessio
     )
 
 
-def _decoder_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSession:
+def _decoder_graph(weights: Mapping[str, Floats]) -> Session:
     """From (B, T, 256) prompts and N tokens to (B, 4, 16 N) logits and (B, 4) predicted IoUs.
 
     There are far fewer prompt vectors than tokens. So the cross-attentions apply the tokens'
@@ -240,7 +240,7 @@ def _decoder_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSessio
     )
 
 
-def _mask_graph(weights: Mapping[str, Floats]) -> onnxruntime.InferenceSession:
+def _mask_graph(weights: Mapping[str, Floats]) -> Session:
     """From the (N, 4, 4) logits of a mask, in Z order, to what they add to N tokens."""
     g = _Graph({k.removeprefix("prompt_encoder.mask_embed."): v for k, v in weights.items()}, 1e-6)
     x = g("Gelu", g.norm(g.linear("logits", "conv1"), "layer_norm1"))
@@ -338,7 +338,7 @@ class Network:
         """Embed an (H, W, 3) image with values from 0 to 1, whose sides are multiples of `CELL`."""
         inputs, places, positions = self._layout(*rgb.shape[:2])
         image = np.ascontiguousarray(standardised(rgb).transpose(2, 0, 1)[None], np.float32)
-        maps = self._encoder.run(None, {"image": image, **inputs})
+        maps = self._encoder.run({"image": image, **inputs})
         tokens, middle, fine = (own.reshape(places.size, -1)[places] for own in maps)
         return Embedding(tokens, middle, fine, positions)
 
@@ -346,7 +346,7 @@ class Network:
         """The embedding under the (h, w) logits of an earlier mask, which prompts then refine."""
         ordered = np.empty(logits.size, np.float32)
         ordered[_row_major(*logits.shape)] = logits.ravel()
-        added = self._masker.run(None, {"logits": ordered.reshape(-1, 4, 4)})[0]
+        added = self._masker.run({"logits": ordered.reshape(-1, 4, 4)})[0]
         return replace(embedding, tokens=embedding.tokens + added.reshape(embedding.tokens.shape))
 
     def decode(
@@ -372,7 +372,7 @@ class Network:
             parts = [getattr(embedding, name)[window] for window in windows]
             stacked = np.stack(parts) if len(parts) > 1 else parts[0]
             inputs[name] = stacked.reshape(len(parts), -1, width)
-        logits, ious = self._decoder.run(None, inputs)
+        logits, ious = self._decoder.run(inputs)
         rows, columns = (TOKEN // LOGIT * n for n in windows[0].shape)
         return logits.take(_row_major(rows, columns), 2).reshape(count, 4, rows, columns), ious[
             :, 0

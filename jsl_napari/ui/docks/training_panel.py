@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from jsl_napari.backend.core.devices import devices_in_use
 from jsl_napari.backend.settings import Settings
 from jsl_napari.project.session.messages import activity, advice, meanwhile, remark, warning
 from jsl_napari.ui.canvas.controller import Controller
@@ -181,6 +182,8 @@ class TrainingPanel(Panel):
         on = (base or project).settings.proposals == "sam"
         toggle = partial(self._configure, proposals="builtin" if on else "sam")
         add_action(menu, "Use SAM to find objects", toggle, on, _PROPOSALS_TIP).setEnabled(not base)
+        for sentence in devices_in_use():
+            menu.addAction(sentence).setEnabled(False)
         on = project.models.learns_in_pauses and base is None
         toggle = partial(self._learn_in_pauses, not on)
         add_action(menu, "Go on learning in pauses", toggle, on, _PAUSES_TIP).setEnabled(not base)
