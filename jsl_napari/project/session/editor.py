@@ -18,6 +18,7 @@ from jsl_napari.files.annotations.instance_images import with_objects
 from jsl_napari.files.annotations.pairing import pair
 from jsl_napari.files.exports.objects import find_regions
 from jsl_napari.files.lazy import chunk_boxes
+from jsl_napari.files.scenes import flattened
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.marks import Click, EditPart, Marks
 from jsl_napari.project.document.palette import ClassList, LabelClass
@@ -205,7 +206,7 @@ def annotations_in(path: Path, entries: Sequence[Entry]) -> Annotations:
     files = {entry.origin or Path(f"{entry.name}.png"): entry for entry in entries}
     unpaired: list[str] = []
     paired = pair(list(files), path, unpaired.append).items()
-    found = {files[file]: own.read(files[file].stack, file.name) for file, own in paired}
+    found = {files[file]: own.read(files[file].stack, flattened(file).name) for file, own in paired}
     return {entry: replace(own, notices=(*unpaired, *own.notices)) for entry, own in found.items()}
 
 
