@@ -166,6 +166,7 @@ def test_a_rounds_learners_are_the_random_fields_own(results):
     stamped = sum(f.weight * f.mask / f.mask.any(1).sum() for f in chosen_fragments(field, t, k))
     assert_allclose(kernels_into(field, t, k), stamped, atol=1e-5)
     spoken = int(field.rounds[0].updates(4).argmax())
-    feature = strongest_feature(inference, 0, spoken, np.arange(0, 76_800, 97))
+    preprocessor = results["plain"].evidence.measured.extractor.preprocessor
+    feature = strongest_feature(inference, preprocessor, 0, spoken, np.arange(0, 76_800, 97))
     assert feature.values.std() > 0
-    assert strongest_feature(inference, 0, (spoken + 1) % 4, np.arange(9)) is None
+    assert strongest_feature(inference, preprocessor, 0, (spoken + 1) % 4, np.arange(9)) is None

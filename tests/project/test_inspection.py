@@ -1,16 +1,20 @@
 """The inspector's views, without a window."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import jsl_napari as jsl
 from jsl_napari.backend.brf.rounds import Round
+from jsl_napari.backend.results.beliefs import _name_of
 from jsl_napari.files.exports.rasters import ANIMATION_FORMATS, write_animation
 from jsl_napari.project.document.palette import ClassList
+from jsl_napari.project.inspection import layer_data
 from jsl_napari.project.inspection.figures import YELLOW, grey, percent, rgb
 from jsl_napari.project.inspection.round_views import PAGES, whole_map
 from jsl_napari.project.inspection.segment_views import (
@@ -21,10 +25,13 @@ from jsl_napari.project.inspection.segment_views import (
     ordered,
     segment_card,
     segment_view,
+    source_of,
     tiling_card,
     tiling_view,
 )
+from jsl_napari.project.inspection.stroke_views import pixel_card
 from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
+from jsl_napari.project.inspection.way_views import object_view, way_card
 from jsl_napari.project.inspection.why_view import why_view
 from jsl_napari.synthetic import desk_scene
 
@@ -142,12 +149,15 @@ def test_any_shape_can_be_inspected(small_model, scene, shape):
     selection.turn_to(subject)
     selection.pick((shape[0] - 1, shape[1] - 1))
     segment, last, bag = selection.segment, len(subject.tilings) - 1, subject.result.bag
-    tiling, section = selection.tiling_of(last), selection.section
+    tiling, section = subject.tiling(last), selection.section
     assert bag.mask(segment)[-1, -1]
     cards = [
         segment_card(subject, segment, section),
-        tiling_card(subject, last, tiling, segment, section),
+        tiling_card(subject, last, segment, section),
     ]
+    cards += object_view(subject, selection.pixel, section).cards
+    cards += [way_card(subject, way, section) for way in subject.ways]
+    cards += [pixel_card(subject, selection.pixel, section)]
     cards += why_view(subject, selection.pixel, None, subject.middle).cards
     cards += [
         f
@@ -161,7 +171,63 @@ def test_any_shape_can_be_inspected(small_model, scene, shape):
     for relation in RELATIONS:
         assert segment in graph_view(subject, segment, tiling, relation, section).segments
     for name in MAPS:
-        assert tiling_view(last, tiling, 0, subject.tilings[0], name).values.shape == shape
+        values = tiling_view(subject, last, 0, name).values
+        assert values.shape == shape if name in ("Residual", "Difference") else values is None
+
+
+@pytest.mark.parametrize("shape", [(48, 64), (150, 900)])
+def test_the_stacks_hold_each_segment_and_tiling(small_model, scene, shape):
+    corrections = np.zeros(shape, int)
+    corrections[5:7, 10:30] = 300
+    subject = subject_of(small_model, scene(2, shape)[0], corrections=corrections)
+    subject.samples.append(subject.tilings.sample(0))
+    bag, keys = subject.result.bag, subject.tiling_keys()
+    masks = np.array([bag.mask(i) * (i + 1) for i in range(len(bag))])
+    assert_array_equal(layer_data.bag_stack(subject), masks)
+    assert_array_equal(layer_data.bag_stack(subject)[3:9, 4, ::2], masks[3:9, 4, ::2])
+    packed = np.asarray(layer_data.packed_bag(subject))
+    assert len(packed) < len(bag)
+    assert all(np.array_equal((packed == i + 1).any(0), masks[i] > 0) for i in range(len(bag)))
+    segments, labels = (
+        f(subject, keys) for f in (layer_data.tiling_stack, layer_data.labeling_stack)
+    )
+    assert len(set(keys)) == len(subject.tilings) + len(subject.ways) + 1
+    for place in (0, 1, len(keys) - 2, len(keys) - 1):
+        assert_array_equal(segments[place], subject.tiling(keys[place]).segment_map)
+        assert_array_equal(labels[place], subject.tiling(keys[place]).labels)
+    for index, listed in enumerate(layer_data.overlapped(subject)):
+        assert {index, *map(int, listed.split())} == set(
+            np.flatnonzero(~subject.result.graph[index])
+        )
+
+
+def test_an_outline_is_as_strong_as_the_segments_that_share_it(cell_model, cells):
+    subject = subject_of(cell_model, cells(5)[0])
+    bag, expected = subject.result.bag, np.zeros((2, 96, 128))
+    for index, score in enumerate(bag.scores + 0.01):
+        expected[0, 1:] += score * np.diff(bag.mask(index), axis=0)
+        expected[1, :, 1:] += score * np.diff(bag.mask(index), axis=1)
+    strengths = layer_data.outline_strengths(subject, (0, 1))
+    assert_allclose(strengths, expected.max(0) / expected.max(), atol=1e-5)
+
+
+def test_captions_are_words(desk, cell_model, cells):
+    subject = subject_of(cell_model, cells(5)[0])
+    features, smooth = subject.result.evidence.features, gaussian_filter(1.0 * cells(5)[0], 1.5)
+    names = [_name_of(features, cell_model.extractor.preprocessor, "pixels", c) for c in range(8)]
+    oracles = {"Brightness, 1.5 px": smooth, "Edges, 1.5 px": np.hypot(*np.gradient(smooth)) ** 0.5}
+    for name, oracle in oracles.items():
+        column = features.at(np.arange(smooth.size))[:, names.index(name)]
+        assert np.corrcoef(column, oracle.ravel())[0, 1] > 0.98
+    assert source_of(SimpleNamespace(sources=["new_kind"]), 0) == "proposed by new kind"
+    mouse = tuple(np.argwhere(desk.result.labels == 4).mean(0).astype(int).tolist())
+    text = why_view(desk, mouse, None, desk.middle).text
+    assert "mainly because of" in text
+    assert "around it" in text or "surroundings" in text
+    cell = tuple(np.argwhere(subject.result.instances == 1).mean(0).astype(int).tolist())
+    assert why_view(subject, cell, None, subject.middle).text.endswith("it looks like Class 2.")
+    assert "is one object" in object_view(subject, cell, subject.middle).text
+    assert "no object here" in object_view(subject, (2, 2), subject.middle).text
 
 
 def test_the_selection_outlives_a_result_but_not_its_image(small_model, scene):

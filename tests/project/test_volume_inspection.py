@@ -102,7 +102,7 @@ def test_a_segment_that_the_plane_misses_is_shown_at_its_own(seen):
     assert_array_equal(spatial.nodes, bag.centroids[spatial.segments])
     assert_array_equal(highlighted(subject, missed, True, section) != 1, bag.mask(missed))
     assert (highlighted(subject, missed, False, section) == RIM).any()
-    cards = (tiling_card(subject, 0, tiling, None, replace(section, plane=p)) for p in (2, 12))
+    cards = (tiling_card(subject, 0, None, replace(section, plane=p)) for p in (2, 12))
     assert not np.array_equal(*(card.picture for card in cards))
 
 

@@ -17,7 +17,8 @@ from jsl_napari.project.inspection.round_views import SIDE
 from jsl_napari.project.inspection.segment_views import OUTSIDE, RELABELLED
 from jsl_napari.synthetic import nuclei_volume
 from jsl_napari.ui.canvas.overlays import LABELS, STROKES
-from jsl_napari.ui.inspector.tab import BELIEFS, CHANGES, EDGES, LABELING, NODES, ROLES, SEGMENT
+from jsl_napari.ui.canvas.stage_layers import EDGES, GRAPH, LABELINGS, MAPS
+from jsl_napari.ui.inspector.tab import CHANGES, ROLES, SEGMENT
 
 MARKUP = "<b>R&D</b>"
 
@@ -28,6 +29,11 @@ def click_card(user, gallery, row):
     place = gallery.list.visualRect(index).center()
     user.qtbot.mouseClick(gallery.list.viewport(), Qt.MouseButton.LeftButton, pos=place)
     user.wait()
+
+
+def in_view(user, role):
+    """The slice of a layer that napari has been given to draw."""
+    return user.layer(role)._slice.image.raw
 
 
 def press(user, button):
@@ -55,6 +61,7 @@ def assert_fits(user):
 def ball(user, scene, model_file):
     """A labelled scene under the open inspector, and a pixel of its ball."""
     image, truth = scene(9)
+    user.wait()
     user.viewer.add_image(image)
     user.wait()
     user.controller.opener.load_model(model_file)
@@ -70,6 +77,9 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     renamed = user.session.project.classes.by_id(300)
     user.controller.editor.edit_class(renamed, MARKUP, renamed.colour)
     user.click_image(ball)
+    assert "no strokes of" in inspector.why.hint.text()
+    assert_fits(user)
+    press(user, inspector.why.questions["In numbers"])
     why, parts = result.explain(*ball), inspector.why.parts.breakdown
     assert f"is {MARKUP} (" in inspector.why.text.text()
     assert inspector.why.text.textFormat() == Qt.TextFormat.PlainText
@@ -90,7 +100,7 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     user.hover(ball)
     assert tab.gallery.keys == bag.at(ball).tolist()
     user.press(".")
-    assert f"Segment {bag.at(ball)[1] + 1} of" in tab.text.text()
+    assert f"Segment {bag.at(ball)[1]}," in tab.text.text()
     user.click_image(ball)
     assert selection.segment == bag.at(ball)[1]
     assert_fits(user)
@@ -109,7 +119,7 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     tab = inspector.graph
     press(user, tab.relations["Fits with"])
     assert tab.gallery.keys == np.flatnonzero(result.graph[segment]).tolist()
-    assert len(user.layer(NODES).data) == len(bag)
+    assert len(user.layer(GRAPH).data) == len(bag)
     assert len(user.layer(EDGES).data) == result.graph[segment].sum()
     press(user, tab.relations["Tiling"])
     members = len(tilings[selection.tiling].segments)
@@ -121,9 +131,10 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
 
     user.press("Y")
     tab = inspector.tilings
+    user.choose(tab.among, "All, by score")
     click_card(user, tab.strip, 1)
-    assert_array_equal(user.layer(LABELING).data, tilings[1].labels)
-    assert user.layer(LABELING).visible
+    assert_array_equal(in_view(user, LABELINGS), tilings[1].labels)
+    assert user.layer(LABELINGS).visible
     assert not user.layer(LABELS).visible
     press(user, tab.compare)
     click_card(user, tab.strip, len(tilings) - 1)
@@ -134,14 +145,22 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     assert_fits(user)
     user.choose(tab.shown, "Residual")
     assert_array_equal(user.layer(CHANGES).data == RELABELLED, tilings[-1].segment_map == 0)
-    press(user, tab.holding)
-    assert tab.strip.keys == tilings.holding(selection.segment).tolist()
+    user.choose(tab.among, "With this segment")
+    assert set(tab.strip.keys) == {*tilings.holding(selection.segment), selection.tiling}
     press(user, tab.sample)
-    assert tab.strip.keys[0] == selection.tiling == -1
-    sample = selection.samples[0]
-    press(user, tab.accept)
-    assert_array_equal(user.session.result.labels, sample.labels)
-    assert not selection.samples
+    assert tab.strip.keys[0] == selection.tiling < 0
+    user.choose(tab.shown, "Classes")
+    assert_array_equal(in_view(user, LABELINGS), selection.subject.samples[0].labels)
+    user.choose(tab.among, "Ways that differ")
+    click_card(user, tab.strip, tab.strip.keys.index(-1))
+    way = selection.subject.ways[0]
+    place = way.place[bag.superpixels(*np.indices(result.labels.shape))]
+    assert_fits(user)
+    press(user, tab.take)
+    assert_array_equal(user.session.result.labels[~place], result.labels[~place])
+    assert user.session.result.labels[way.pixel] == way.tiling.labels[way.pixel]
+    assert not selection.subject.samples
+    del way
     press(user, user.dock.tools.undo)
 
     user.press("U")
@@ -165,7 +184,7 @@ def test_one_selection_links_why_bag_graph_and_tilings(user, ball):
     user.press("Y")
     selection.turn_to(None)  # As when another image has just been chosen.
     steps = len(user.session.project.history)
-    tab.accept.click()
+    tab.take.click()
     user.wait()
     assert len(user.session.project.history) == steps
 
@@ -186,13 +205,19 @@ def test_rounds_play_and_export_and_follow_the_image(user, ball, tmp_path, monke
     assert selection.round == len(beliefs) - 2
     real = beliefs[-2].b[2][selection.section.lattice(SIDE)]
     assert_allclose(tab.figures.page.figures[0].picture, SHARES(real), atol=3)
-    monkeypatch.setattr("jsl_napari.ui.inspector.tab._PREVIEW_SIDE", 40)
+    monkeypatch.setattr("jsl_napari.ui.canvas.stage_layers._PREVIEW_SIDE", 40)
     user.choose(tab.overlay, "Overlay F")
-    user.qtbot.waitUntil(lambda: user.layer(BELIEFS).data.shape == (48, 64), timeout=60_000)
-    assert_allclose(user.layer(BELIEFS).data, beliefs[-2].F[2])
-    assert user.layer(BELIEFS).contrast_limits == [-9, 9]
+    user.qtbot.waitUntil(lambda: user.layer(MAPS["F"]).data.shape == (48, 64), timeout=60_000)
+    assert_allclose(user.layer(MAPS["F"]).data, beliefs[-2].F[2])
+    assert user.layer(MAPS["F"]).contrast_limits == [-9, 9]
+    press(user, tab.enlarge)
+    press(user, tab.large.stepper.back)
+    photo, b, _, _ = tab.large.figures.page.figures
+    assert photo.picture.shape == b.picture.shape == (420, 560, 3)
+    assert_allclose(b.picture, SHARES(beliefs[-3].b[2][selection.section.lattice(560)]), atol=3)
+    tab.large.close()
     user.hover(ball)
-    curve = tab.plots.beliefs.listDataItems()[0].yData
+    curve = tab.plots.beliefs.curves[0].values
     assert_allclose(curve, [maps.b[2, *selection.cursor] for maps in beliefs], atol=1e-4)
     user.press("Shift+R")
     user.qtbot.waitUntil(lambda: not tab.play.isChecked(), timeout=60_000)
@@ -239,9 +264,9 @@ def test_training_is_watched_stopped_and_reported(user, scene, monkeypatch):
     project.configure(replace(project.settings, rounds=10_000), project.channels)
     user.dock.training.train.click()
     user.qtbot.waitUntil(lambda: len(tab.maps.page.figures) == 3, timeout=600_000)
-    assert len(tab.auc.listDataItems()) == 2
+    assert len(tab.auc.curves) == 2
     assert_fits(user)
-    seen = len(tab.loss.listDataItems()[0].yData)
+    seen = len(tab.loss.curves[0].values)
     press(user, tab.stop)
     assert seen <= len(project.model.field.rounds) < 10_000
     assert user.session.result is not None
@@ -266,7 +291,7 @@ def test_training_is_watched_stopped_and_reported(user, scene, monkeypatch):
     assert cells.data(cells.index(0, 0), Qt.ItemDataRole.DisplayRole) == f"{100 * share:.0f}"
     assert tab.cooccurrence.isVisible()
     press(user, tab.show_curves)
-    assert_allclose(tab.log_z.listDataItems()[0].yData, report.log_z)
+    assert_allclose(tab.log_z.curves[0].values, report.log_z)
     assert_fits(user)
 
     monkeypatch.setattr("jsl_napari.project.session.learner.PAUSE", np.inf)
@@ -307,8 +332,8 @@ def test_in_a_volume_every_tab_follows_the_plane_in_view(user):
     assert (selection.axis, selection.plane) == (1, 5)
     shown = inspector.rounds.figures.page.figures[0].picture
     assert_allclose(shown, SHARES(real[selection.section.lattice(SIDE)]), atol=3)
-    user.qtbot.waitUntil(lambda: values(BELIEFS).shape == real.shape, timeout=60_000)
-    assert_allclose(values(BELIEFS), real, atol=1e-4)
+    user.qtbot.waitUntil(lambda: values(MAPS["b"]).shape == real.shape, timeout=60_000)
+    assert_allclose(values(MAPS["b"]), real, atol=1e-4)
 
     user.press("U")
     gallery, meeting = (
@@ -324,11 +349,11 @@ def test_in_a_volume_every_tab_follows_the_plane_in_view(user):
     assert_fits(user)
 
     user.press("G")
-    assert len(user.layer(NODES)._view_data) == len(inspector.graph.view.drawing.nodes) > 1
+    assert len(user.layer(GRAPH)._view_data) >= len(inspector.graph.view.drawing.nodes) > 1
     assert_fits(user)
     user.press("Y")
-    assert_array_equal(values(LABELING), result.tilings[0].labels)
+    assert_array_equal(in_view(user, LABELINGS), result.tilings[0].labels[:, selection.plane])
     user.press("G")
     user.choose(user.dock.volume.side, "3D view")
-    assert len(user.layer(NODES).data) == len(inspector.graph.view.segments)
+    assert_allclose(user.layer(GRAPH).data, bag.centroids)
     assert_array_equal(values(SEGMENT) > 0, bag.mask(missed))

@@ -14,10 +14,10 @@ from qtpy.QtWidgets import QDialog
 
 import jsl_napari as jsl
 from jsl_napari.ui.canvas.overlays import LABELS, MARKER, PINS, STROKES
+from jsl_napari.ui.canvas.stage_layers import EDGES, GRAPH
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.docks.channels_dialog import ChannelsDialog
 from jsl_napari.ui.docks.main_dock import MainDock, open_dock
-from jsl_napari.ui.inspector.tab import EDGES, NODES
 
 TOP, BOTTOM = [(3, x) for x in range(5, 60)], [(44, x) for x in range(5, 60)]
 
@@ -305,9 +305,8 @@ def test_a_hidden_graph_can_be_redrawn_with_fewer_parts(user, scene):
     user.viewer.add_image(scene(0)[0])
     user.wait()
     overlays = user.controller.overlays
-    for role, colour, shape in ((NODES, "face_color", (2,)), (EDGES, "edge_color", (2, 2))):
-        overlays.show_only([role])
-        overlays.draw(role, np.ones((5, *shape)))
+    for role, colour, shape in ((GRAPH, "face_color", (2,)), (EDGES, "edge_color", (2, 2))):
+        layer = overlays.draw(role, np.ones((5, *shape)))
         user.wait()
-        overlays.show_only(None)
+        layer.visible = False
         assert len(overlays.draw(role, np.ones((1, *shape)), **{colour: "red"}).data) == 1

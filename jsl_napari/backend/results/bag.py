@@ -76,10 +76,15 @@ class Bag:
         return len(self.order)
 
     @cached_property
+    def table(self) -> sparse.csr_array:
+        """(S, n): the superpixels of each segment."""
+        assert self._interpretation is not None
+        return self._interpretation.pool.segments.members[self.order]
+
+    @cached_property
     def _holders(self) -> sparse.csr_array:
         """(n, S): the segments that each superpixel lies in."""
-        assert self._interpretation is not None
-        return self._interpretation.pool.segments.members[self.order].T.tocsr()
+        return self.table.T.tocsr()
 
     def superpixels(self, *place: Ints | int) -> Ints:
         """The superpixel at each of some pixels, whose (planes,) rows and columns broadcast."""

@@ -12,8 +12,13 @@ from jsl_napari.backend.brf.rounds import RandomField
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.canvas import Canvas, nearest
 from jsl_napari.backend.core.threads import cached_property
-from jsl_napari.backend.features.tables import ON_GRID
+from jsl_napari.backend.features.filters import SCALES, smoothed_columns
+from jsl_napari.backend.features.normalisation import Preprocessor
+from jsl_napari.backend.features.tables import ON_GRID, Features, Reads
 from jsl_napari.backend.numerics.loss import logistic
+
+_FILTERS = "Brightness", "Edges", "Dark lines", "Bright spots"
+"""What each of `filters.differences` shows."""
 
 
 @dataclass(frozen=True)
@@ -158,10 +163,9 @@ def total_message(field: RandomField, t: int) -> Message | None:
 
 @dataclass(frozen=True)
 class Feature:
-    """A network's most influential input: its `number` among `count`, and its (N,) values."""
+    """A network's most influential input: what it measures, in a few words, and its (N,) values."""
 
-    number: int
-    count: int
+    name: str
     values: Floats
 
 
@@ -173,7 +177,9 @@ class Fragment:
     weight: float
 
 
-def strongest_feature(inference: Inference, t: int, k: int, pixels: Ints) -> Feature | None:
+def strongest_feature(
+    inference: Inference, preprocessor: Preprocessor, t: int, k: int, pixels: Ints
+) -> Feature | None:
     """The feature with the most influence over class k in round t's network, at N working pixels.
 
     Influence is a feature's spread over those pixels, times the size of its weights to that class.
@@ -189,7 +195,30 @@ def strongest_feature(inference: Inference, t: int, k: int, pixels: Ints) -> Fea
     weights = np.sum([abs(net.hidden) @ abs(net.output[:, k]) for net in step.network.members], 0)
     x = x[:, step.first : step.first + len(weights)]
     best = int((weights * x.std(0)).argmax())
-    return Feature(best, len(weights), x[back, best])
+    return Feature(_name_of(features, preprocessor, step.reads, step.first + best), x[back, best])
+
+
+def _name_of(features: Features, preprocessor: Preprocessor, reads: Reads, column: int) -> str:
+    """What a column of the features measures, by the order of `regions` and of `filter_bank`."""
+    planes, colour = max(len(preprocessor.profiles), 1), preprocessor.channels == 3
+    if reads in ON_GRID:
+        if column >= features.columns["regions"][1]:
+            return "What DINOv2 sees"
+        if preprocessor.scaling.scene and column >= features.columns["regions"][1] - 2:
+            return "Place in the image"
+        if column >= 6 * (planes + 2 * colour):
+            return "Texture nearby"
+        level = "Colour nearby" if column >= 6 * planes else "Brightness nearby"
+        return "Contrast nearby" if column % 2 else level
+    (first, stop), size = features.columns["pixels"], f"{features.scales[column]:.2g} px"
+    if not first <= column < stop:
+        return f"Shape in 3D, {size}" if column < first else "Raw brightness"
+    for plane, columns in enumerate(smoothed_columns(planes, colour)):
+        for start in np.add(columns, first).tolist():
+            if 0 <= column - start < len(_FILTERS):
+                channel = f" of channel {plane + 1}" * (planes > 1)
+                return f"{_FILTERS[column - start]}{channel}, {size}"
+    return f"{'Colour' if colour and features.scales[column] in SCALES[::2] else 'Texture'}, {size}"
 
 
 def chosen_fragments(field: RandomField, t: int, k: int) -> list[Fragment]:

@@ -6,7 +6,7 @@ tiling, which is empty and leaves every pixel to the beliefs.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,10 +15,11 @@ from scipy.special import softmax
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.canvas import Canvas, nearest
 from jsl_napari.backend.core.threads import cached_property
+from jsl_napari.backend.jsl.fgtiling import Cliques
 from jsl_napari.backend.jsl.graph import PAIR_TERMS
 from jsl_napari.backend.jsl.joint import Interpretation
 from jsl_napari.backend.jsl.marginals import draw
-from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS
+from jsl_napari.backend.jsl.potentials import LABEL_TERMS, TILING_TERMS, Tiled
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,6 @@ class Tiling:
     score: float
     bound: float
     probability: float
-    cliques: tuple[int, ...]
-    """Which of each zone's sampled tilings this one joins."""
 
     @property
     def segments(self) -> Ints:
@@ -87,12 +86,13 @@ class Tiling:
 
         They add up to `score`.
         """
-        solutions, weights = self.image.interpretation.solutions, self.image.interpretation.weights
-        features, start = np.zeros(len(weights.vector)), 0
-        for solution, t in zip(solutions, self.cliques, strict=True):
-            span = solution.tiled.cliques.span(t)
-            labels = self.indices[start : start + span.stop - span.start]
-            features, start = features + solution.tiled.features(t, labels), start + len(labels)
+        interpretation = self.image.interpretation
+        weights, spans = interpretation.weights, interpretation.pool.segments.spans()
+        features = np.zeros(len(weights.vector))
+        for solution, span in zip(interpretation.solutions, spans, strict=True):
+            own = (span.start <= self.rows) & (self.rows < span.stop)
+            clique = Cliques(np.array([0, own.sum()]), self.rows[own] - span.start)
+            features += Tiled(solution.tiled.problem, clique).features(0, self.indices[own])
         alpha, cooccurrence, beta = np.split(
             features * weights.vector, [weights.alpha.size, -len(weights.beta)]
         )
@@ -124,6 +124,15 @@ class Tiling:
         image, canvas = self.image, self.image.canvas
         own = self.by_superpixel(self.indices + 1)[image.superpixels] - 1
         return canvas.named(canvas.corrected(canvas.ids(np.where(own < 0, image.believed, own))))
+
+
+class _Pick(NamedTuple):
+    """One zone's part of a tiling: its segments' rows in the zone, with their class indices."""
+
+    members: Ints
+    labels: Ints
+    score: float
+    bound: float
 
 
 class Tilings(Sequence[Tiling]):
@@ -171,11 +180,20 @@ class Tilings(Sequence[Tiling]):
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
         _, changed, other = self._options[index]
-        picks = []
-        for zone, solution in enumerate(self._solutions):
-            t = other if zone == changed else self._best[zone]
-            picks.append((t, solution.labels[solution.tiled.cliques.span(t)], solution.scores[t]))
+        picks = [self._pick(z, other if z == changed else t) for z, t in enumerate(self._best)]
         return self._joined(picks, float(self.probabilities[index]))
+
+    @property
+    def scores(self) -> Floats:
+        """Each tiling's score."""
+        deficits = np.array([deficit for deficit, _, _ in self._options])
+        return sum(float(solution.scores.max()) for solution in self._solutions) - deficits
+
+    def changed(self, zone: int, members: Ints, labels: Ints, score: float, bound: float) -> Tiling:
+        """The best tiling, with other labelled `members` in one zone. Its probability is NaN."""
+        picks = [self._pick(z, t) for z, t in enumerate(self._best)]
+        picks[zone] = _Pick(members, labels, score, bound)
+        return self._joined(picks, np.nan)
 
     def covering(self, pixel: tuple[int, ...]) -> tuple[Ints, Ints]:
         """For each tiling, the bag index and the class index of its segment at a (row, column).
@@ -224,10 +242,11 @@ class Tilings(Sequence[Tiling]):
         if self._image is None:
             raise IndexError("There are no tilings to sample from.")
         rng, weights = np.random.default_rng(seed), self._image.interpretation.weights
-        return self._joined(
-            [draw(s.tiled, weights, s.q, rng, len(self._solutions)) for s in self._solutions],
-            np.nan,
-        )
+        picks = []
+        for zone, own in enumerate(self._solutions):
+            t, labels, score = draw(own.tiled, weights, own.q, rng, len(self._solutions))
+            picks.append(self._pick(zone, t)._replace(labels=labels, score=score))
+        return self._joined(picks, np.nan)
 
     def _holding(self, pixel: tuple[int, ...]) -> sparse.csr_array:
         """(S, 1): which of the interpretation's segments hold a pixel."""
@@ -249,13 +268,18 @@ class Tilings(Sequence[Tiling]):
         own = [t if changed == zone else self._best[zone] for _, changed, t in self._options]
         return chosen[0, own], chosen[1, own]
 
-    def _joined(self, picks: list[tuple[int, Ints, float]], probability: float) -> Tiling:
-        """The whole image's tiling, from each zone's clique number, labels and score."""
+    def _pick(self, zone: int, t: int) -> _Pick:
+        """A zone's sampled tiling t, with its best labeling."""
+        own = self._solutions[zone]
+        span = own.tiled.cliques.span(t)
+        members = own.tiled.cliques.members[span]
+        return _Pick(members, own.labels[span], float(own.scores[t]), float(own.bounds[t]))
+
+    def _joined(self, picks: list[_Pick], probability: float) -> Tiling:
+        """The whole image's tiling, from each zone's part."""
         assert self._image is not None
-        rows, bound = [np.empty(0, int)], 0.0
-        for solution, span, (t, _, _) in zip(self._solutions, self._spans, picks, strict=True):
-            rows.append(solution.tiled.cliques.members[solution.tiled.cliques.span(t)] + span.start)
-            bound += float(solution.bounds[t])
-        labels = np.concatenate([rows[0], *(own for _, own, _ in picks)])
-        score, cliques = float(sum(own for _, _, own in picks)), tuple(t for t, _, _ in picks)
-        return Tiling(self._image, np.concatenate(rows), labels, score, bound, probability, cliques)
+        none = np.empty(0, int)
+        rows = [own.members + span.start for own, span in zip(picks, self._spans, strict=True)]
+        labels = np.concatenate([none, *(own.labels for own in picks)])
+        score, bound = sum(own.score for own in picks), sum(own.bound for own in picks)
+        return Tiling(self._image, np.concatenate([none, *rows]), labels, score, bound, probability)

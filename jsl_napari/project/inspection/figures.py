@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 YELLOW, BLUE, GREEN, ORANGE, PINK = "#f0e442", "#56b4e9", "#009e73", "#d55e00", "#ff2a9d"
 GREY, DARK, WHITE = "#8a8f98", "#30343c", "#ffffff"
 """The inspector's own colours. The first four are Okabe and Ito's, safe for colour blindness."""
+CARD = 128, 96
+"""The most pixels across and down in a card's picture."""
 
 
 def rgb(*colours: str) -> NDArray:
@@ -21,6 +23,18 @@ def stretched(values: NDArray, limits: tuple[float, float]) -> NDArray:
     low, high = limits
     levels = (np.nan_to_num(values.astype(np.float32)).clip(low, high) - low) / (high - low or 1)
     return (255 * levels).round().astype(np.uint8)
+
+
+def contrast_limits(pixels: NDArray) -> tuple[float, float]:
+    """The values that are to be black and white in a photo of an image, from (N, C) pixels."""
+    some = pixels[:: len(pixels) // 50_000 + 1, :3].astype(np.float32)
+    low, high = np.percentile(np.nan_to_num(some, posinf=0, neginf=0), (0.2, 99.8)).tolist()
+    return low, high
+
+
+def as_photo(values: NDArray, limits: tuple[float, float]) -> NDArray:
+    """(h, w, C) pixels of an image as (h, w, 3) bytes."""
+    return stretched(values[..., [0, 1, 2] if values.shape[2] > 2 else [0, -1, 0]], limits)
 
 
 def grey(values: NDArray, limits: tuple[float, float] | None = None) -> NDArray:
@@ -73,7 +87,7 @@ class Figure:
     words: str = ""
     """If the picture is blank, why. They are shown in its place."""
     note: str = ""
-    """A few words on a card's picture: its plane, if that is not the one in view."""
+    """A few words on a card's picture, such as its plane if that is not the one in view."""
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ from jsl_napari.project.inspection.subject import Subject
 
 SIDE = 240
 """Pixels along the longer side of a small map."""
+_LARGE_SIDE = 560
+"""The same for a map of the side-by-side view."""
 _MOST_FRAGMENTS = 5
 """How many of a message's graph fragments are shown."""
 _RING_WIDTH = 12
@@ -105,10 +107,15 @@ def sampled(subject: Subject, rounds: Sequence[int], pixels: Lattice) -> dict[st
 
 
 def maps_page(
-    subject: Subject, t: int, classes: Sequence[int], section: Section, side: int = SIDE
+    subject: Subject,
+    t: int,
+    classes: Sequence[int],
+    section: Section,
+    side: int = SIDE,
+    box: Box | None = None,
 ) -> Page:
-    """b, F and G after entry t of the beliefs, in a row for each class index."""
-    maps = [values[0] for values in sampled(subject, [t], section.lattice(side)).values()]
+    """b, F and G after entry t of the beliefs, in a row for each class index; or only a `box`."""
+    maps = [values[0] for values in sampled(subject, [t], section.lattice(side, box)).values()]
     why = partial(subject.without_context, t=t)
     figures = map_figures(maps, subject.legend, classes, why, quantities_of(subject))
     caption = f"Round {t + 1} added {subject.result.beliefs[t].description}."
@@ -116,6 +123,13 @@ def maps_page(
         caption = f"Maps of {subject.legend.titles[classes[0]]}. {caption}"
     stacked = section.in_volume and len(classes) == 1  # Seen from the side, maps are often flat.
     return Page(_placed(caption, section), tuple(figures), None if stacked else len(QUANTITIES))
+
+
+def side_by_side(subject: Subject, t: int, k: int, section: Section, box: Box) -> Page:
+    """A box of the image beside its b, F and G of one class, large."""
+    page = maps_page(subject, t, [k], section, _LARGE_SIDE, box)
+    photo = Figure("Image", subject.photo(section.lattice(_LARGE_SIDE, box)))
+    return Page(page.caption, (photo, *page.figures))
 
 
 def course(subject: Subject, pixel: tuple[int, ...]) -> dict[str, NDArray]:
@@ -162,10 +176,10 @@ def learner_page(
                 own.append(("Patch U", grey(patch.template), tip))
                 mask = grey(patch.mask, (0, 1))
                 own.append(("Mask V", mask, f"It adds {patch.alpha:+.2f} under this."))
-            if feature := strongest_feature(beliefs.inference, t, k, beliefs.working(*pixels)):
-                title = f"Feature {feature.number + 1} of {feature.count}"
+            preprocessor, flat = subject.model.extractor.preprocessor, beliefs.working(*pixels)
+            if feature := strongest_feature(beliefs.inference, preprocessor, t, k, flat):
                 tip = "The learner is a small network. This is the input that it leans on most."
-                own.append((title, grey(feature.values.reshape(shape_of(pixels))), tip))
+                own.append((feature.name, grey(feature.values.reshape(shape_of(pixels))), tip))
         figures += [Figure(*figure, colour=legend.colours[k]) for figure in own]
         title, tip = f"f: {legend.titles[k]}", "What this round added to F, in log-odds."
         scale = ColourScale.covering(added[k])

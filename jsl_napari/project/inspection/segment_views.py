@@ -16,10 +16,12 @@ from scipy import ndimage
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.geometry import Voxel
+from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.results.bag import Bag
 from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.project.inspection.figures import (
     BLUE,
+    CARD,
     GREEN,
     GREY,
     ORANGE,
@@ -35,8 +37,6 @@ from jsl_napari.project.inspection.section import Section
 from jsl_napari.project.inspection.subject import Subject
 from jsl_napari.project.session.viewport import outline
 
-CARD = 128, 96
-"""The most pixels across and down in a card's picture."""
 OUTSIDE, RIM = 1, 2
 """The values of the overlay that highlights a segment."""
 
@@ -47,6 +47,16 @@ ORDERS: dict[str, Callable[[Bag], NDArray]] = {
     "chance": lambda bag: -bag.marginals.sum(1),
 }
 """Keys to sort by, least first."""
+
+_SOURCES = {
+    "supplied": "pinned by you",
+    "sam": "outlined by SAM",
+    "beliefs": "a patch of one class",
+    "grains": "a piece of an object, or two as one",
+    "hierarchy": "merged from like regions",
+    "cuts": "cut along edges",
+}
+"""What the user is told of each source of segments."""
 
 RELATIONS = {"Neighbours": GREEN, "Fits with": BLUE, "Overlaps": ORANGE, "Tiling": YELLOW}
 """What can be shown of the selected segment, and its colour."""
@@ -86,8 +96,14 @@ def ordered(bag: Bag, order: str | int, among: ArrayLike | None = None) -> NDArr
     return indices if among is None else indices[np.isin(indices, among)]
 
 
+def source_of(bag: Bag, index: int) -> str:
+    """Where a segment came from, in a few words."""
+    source = bag.sources[index]
+    return _SOURCES.get(source, f"proposed by {source.replace('_', ' ')}")
+
+
 def segment_card(subject: Subject, index: int, section: Section) -> Figure:
-    """A segment cut out of its dimmed surroundings, with its rank, source and best class."""
+    """A segment cut out of its dimmed surroundings, with its size and its best class."""
     bag, legend = subject.result.bag, subject.legend
     members, scores = bag.members(index), bag.class_scores[index]
     own = subject.section_of(members, section)
@@ -96,17 +112,17 @@ def segment_card(subject: Subject, index: int, section: Section) -> Figure:
     picture[~inside] //= 3
     picture[outline(inside.view(np.uint8))] = rgb(YELLOW)
     best = np.argsort(-scores)[:4]
-    listed = ", ".join(f"{legend.titles[k]} {scores[k]:.2f}" for k in best)
+    listed = ", ".join(f"{legend.titles[k]} {scores[k]:.0%}" for k in best)
     card = Figure(
-        f"{index + 1} {bag.sources[index]}\n{scores[best[0]]:.2f} {legend.titles[best[0]]}",
+        f"{bag.areas[index]:,.0f} {subject.unit}s\n{legend.titles[best[0]]}",
         picture,
-        f"Segment {index + 1}, from {bag.sources[index]}. Class scores: {listed}.",
+        f"Segment {index}, {source_of(bag, index)}. It looks like: {listed}.",
         colour=legend.colours[best[0]],
     )
-    return _noted(card, own, section)
+    return noted(card, own, section)
 
 
-def _noted(card: Figure, shown: Section, in_view: Section) -> Figure:
+def noted(card: Figure, shown: Section, in_view: Section) -> Figure:
     """A card that says which plane it shows, unless that is the one in view."""
     if shown == in_view:
         return card
@@ -132,7 +148,7 @@ def segment_view(subject: Subject, index: int, tiling: Tiling, section: Section)
     own = subject.section_of(bag.members(index), section)
     elsewhere = f"\nNot in this plane: its middle is at {own.name}" * (own != section)
     return SegmentView(
-        f"Segment {index + 1} of {len(bag):,} ({bag.sources[index]})\n"
+        f"Segment {index}, {source_of(bag, index)}\n"
         f"{bag.areas[index]:,.0f} {subject.unit}s, rank score {bag.scores[index]:.2f}\n"
         f"Chance {percent(min(float(chances.sum()), 1))}, {role} in this tiling{elsewhere}",
         Breakdown(("Class", "Chance", "Score"), tuple(rows)),
@@ -220,7 +236,7 @@ def graph_view(
 
     near, fitting, overlapped, members = (int(mask.sum()) for mask in chosen.values())
     text = (
-        f"Segment {segment + 1} (white) overlaps {overlapped}, fits with "
+        f"Segment {segment} (white) overlaps {overlapped or 'no other'}, fits with "
         f"{fitting + len(bag) - len(zone):,} and touches {near} of those. "
     )
     if len(zone) < len(bag):
@@ -266,33 +282,26 @@ def _drawing(
 
 @dataclass(frozen=True)
 class TilingView:
-    """One of `MAPS` over all the image, a line about it, and the score beside the reference's."""
+    """A line about a tiling, its score beside the reference's, and any residual or difference."""
 
-    values: NDArray
+    values: NDArray | None
     text: str
     terms: Breakdown
 
 
-def name(key: int) -> str:
-    """What to call the tiling of that rank, or the sample."""
-    return f"sample {-key}" if key < 0 else f"tiling {key + 1}"
-
-
-def differing(subject: Subject, key: int, tiling: Tiling) -> NDArray | None:
-    """The superpixels where a tiling differs from the best. None for a sample, or one zone."""
-    if len(tiling.cliques) == 1 or key <= 0:
+def differing(subject: Subject, key: int) -> NDArray | None:
+    """The superpixels where a tiling has other objects than the best, if there are any."""
+    if key == 0:
         return None
-    own, best = (t.by_superpixel(t.segments + 1) for t in (tiling, subject.tilings[0]))
-    return own != best
+    way = subject.way(key) or subject.alternatives.way_of(subject.tiling(key))
+    return way.place if way.place.any() else None
 
 
-def tiling_card(
-    subject: Subject, key: int, tiling: Tiling, segment: int | None, section: Section
-) -> Figure:
+def tiling_card(subject: Subject, key: int, segment: int | None, section: Section) -> Figure:
     """A tiling in its classes' colours, where it differs from the best. `segment` is outlined."""
-    bag, segments = subject.result.bag, tiling.by_superpixel(tiling.segments + 1)
-    box, own = subject.whole, section
-    if (members := differing(subject, key, tiling)) is not None:
+    bag, tiling = subject.result.bag, subject.tiling(key)
+    box, own, segments = subject.whole, section, tiling.by_superpixel(tiling.segments + 1)
+    if (members := differing(subject, key)) is not None:
         box, own = bag.box(members), subject.section_of(members, section)
     pixels = own.lattice(CARD[0], own.around(box, CARD[0] / CARD[1]))
     ids = bag.superpixels(*pixels)
@@ -304,36 +313,51 @@ def tiling_card(
         picture[1:, 1:][borders] //= 3
     if segment is not None:
         picture[outline((segments == segment + 1).view(np.uint8))] = rgb(WHITE)
-    title = name(key) if key < 0 else f"{key + 1}: {percent(tiling.probability)}"
-    tip = f"{name(key).capitalize()}: {len(tiling.segments)} segments, score {tiling.score:.2f}."
-    return _noted(Figure(title, picture, tip), own, section)
+    name = subject.tiling_name(key).capitalize()
+    title = f"Rank {key + 1}: {percent(tiling.probability)}" if key > 0 else name
+    tip = f"{name}: {len(tiling.segments)} segments, score {tiling.score:.2f}."
+    return noted(Figure(title, picture, tip), own, section)
 
 
-def tiling_view(
-    key: int, tiling: Tiling, reference_key: int, reference: Tiling, shown: str
-) -> TilingView:
-    """One of `MAPS` of a tiling, which is compared with `reference`."""
-    text = f"{name(key).capitalize()} has {len(tiling.segments):,} segments. "
+def tiling_view(subject: Subject, key: int, reference_key: int, shown: str) -> TilingView:
+    """A tiling as one of `MAPS`, against the reference."""
+    tiling, reference, values = subject.tiling(key), subject.tiling(reference_key), None
+    name, against = map(subject.tiling_name, (key, reference_key))
+    text = f"{name.capitalize()} has {len(tiling.segments):,} segments. "
     if shown == "Difference":
         values = (tiling.segment_map != reference.segment_map).astype(np.uint8)
         values[tiling.labels != reference.labels] = RELABELLED
         regrouped, relabelled = (percent(np.mean(values == v)) for v in (REGROUPED, RELABELLED))
         text = (
-            f"Against {name(reference_key)}, {relabelled} of the image has another class (pink), "
+            f"Against {against}, {relabelled} of the image has another class (pink), "
             f"and {regrouped} just another segment (yellow)."
         )
         if key == reference_key:
-            text = f"Pick another tiling, to see where it differs from {name(key)}."
+            text = f"Pick another tiling, to see where it differs from {name}."
     elif shown == "Residual":
         values = (tiling.segment_map == 0) * np.uint8(RELABELLED)
         text += f"They leave {percent(np.mean(values > 0))} (pink) for the beliefs to label."
+    elif way := subject.way(key):
+        text = f"At this place, {name} is {percent(way.probability)} likely. Take it to pin it."
+    elif key == 0:
+        text += _effect(subject)
     else:
-        values = tiling.labels if shown == "Classes" else tiling.segment_map
         text += f"No labeling of them scores more than {tiling.bound:.2f}."
-    return TilingView(values, text, _terms(tiling, reference, name(reference_key)))
+    heading = "vs compared" if reference_key else "vs best"
+    return TilingView(values, text, _terms(tiling, reference, heading))
 
 
-def _terms(tiling: Tiling, reference: Tiling, against: str) -> Breakdown:
+def _effect(subject: Subject) -> str:
+    """What the tilings did to the labels that the beliefs alone would give."""
+    believed, result = subject.tilings[0].image.believed, subject.result
+    share = float(np.mean(most_probable(result.working) != believed))
+    text = f"The tilings changed {percent(share)} of the labels."
+    if not share:
+        text = "The tilings changed no label: they only say which pixels are one object."
+    return text + " No other way really differs." * (not subject.ways)
+
+
+def _terms(tiling: Tiling, reference: Tiling, heading: str) -> Breakdown:
     """The terms of a tiling's score, and how far each is above that of `reference`."""
 
     def row(title: str, own: float, other: float, tip: str = "", *parts: Row) -> Row:
@@ -345,4 +369,4 @@ def _terms(tiling: Tiling, reference: Tiling, against: str) -> Breakdown:
         sums = sum(terms.values()), sum(others[group].values())
         rows.append(row(group, *sums, _GROUPS[group], *parts))
     total = row("score", tiling.score, reference.score, "F of equation 3: the sum of the terms")
-    return Breakdown(("Term", "Value", f"vs {against}"), tuple(rows), total)
+    return Breakdown(("Term", "Value", heading), tuple(rows), total)

@@ -4,7 +4,7 @@ Every view reads and writes the one `Selection`, and nothing else links them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -13,16 +13,22 @@ from psygnal import SignalGroupDescriptor
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.grid import Grid
+from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.pixels import all_of
+from jsl_napari.backend.core.threads import cached_property
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.backend.results.alternatives import Alternatives, Way
 from jsl_napari.backend.results.beliefs import first_context
 from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.results.tilings import Tiling
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.document.palette import ClassList
-from jsl_napari.project.inspection.figures import GREY, stretched
+from jsl_napari.project.inspection.figures import GREY, as_photo, contrast_limits
 from jsl_napari.project.inspection.section import Lattice, Section
 from jsl_napari.project.session.labelling import Pixel
+
+_WAYS = 12
+"""The most places of an image for which another way is listed."""
 
 
 def shown_legend(classes: ClassList, ids: Sequence[int]) -> Legend:
@@ -38,6 +44,9 @@ class Subject:
     result leaves until they are needed, so that selecting is then instant.
 
     A volume's planes lie `aspect` pixel widths apart, and it begins at `origin` in its image.
+
+    A tiling is known by a key: its rank from 0, or else -1, -2 and so on through the `ways`, and
+    then through the `samples`.
     """
 
     def __init__(
@@ -49,7 +58,7 @@ class Subject:
         aspect: float = 1.0,
         origin: tuple[int, ...] = (0, 0, 0),
     ) -> None:
-        self._model, self._first_context = model, first_context(result.beliefs.inference)
+        self.model, self._first_context = model, first_context(result.beliefs.inference)
         shape = result.labels.shape
         self.result, self.legend, self._image = result, legend, image.reshape(*shape, -1)
         self.whole: Box = all_of(shape)
@@ -61,13 +70,62 @@ class Subject:
         result.bag.at(self.centre)
         planes = self._image[:: len(self._image) // 16 + 1] if len(shape) == 3 else self._image
         rows, columns = self.middle.lattice(100)[-2:]
-        some = planes[..., rows, columns, :3].astype(np.float32)
-        low, high = np.percentile(np.nan_to_num(some, posinf=0, neginf=0), (0.2, 99.8))
-        self._limits = low, high
+        self._limits = contrast_limits(planes[..., rows, columns, :].reshape(-1, planes.shape[-1]))
+        self.samples: list[Tiling] = []
+        """The tilings that the user has had drawn at random."""
+
+    @cached_property
+    def alternatives(self) -> Alternatives:
+        """Finds the other ways to cut a place, if the bag is not empty. Only jobs ask for it."""
+        return Alternatives(self.result)
+
+    @cached_property
+    def ways(self) -> list[Way]:
+        """The likeliest other ways to cut places of the image. Only jobs are the first to ask."""
+        return self.alternatives.anywhere(_WAYS)
+
+    @cached_property
+    def cells(self) -> NDArray:
+        """A map from which any tiling's segments and labels can be looked up.
+
+        It holds the flat index of (superpixel, whether it is marked, its marked or believed class).
+        """
+        image, classes = self.tilings[0].image, len(self.legend.ids)
+        cells = image.canvas.ids((image.superpixels * 2 * classes + image.believed).astype("i4"))
+        if (marks := image.canvas.marks) is not None:
+            marked = marks != UNKNOWN
+            cells[marked] += classes + marks[marked] - cells[marked] % classes
+        return cells
+
+    def tiling_keys(self) -> list[int]:
+        """The best tiling, the `ways`, the other tilings by rank, and the `samples`."""
+        others = -1 - np.arange(len(self.ways) + len(self.samples))
+        ways, samples = (own.tolist() for own in np.split(others, [len(self.ways)]))
+        return [0, *ways, *range(1, len(self.tilings)), *samples]
+
+    def way(self, key: int) -> Way | None:
+        """The way with that key, if it is one."""
+        return self.ways[-key - 1] if key < 0 and -key <= len(self.ways) else None
+
+    def tiling(self, key: int) -> Tiling:
+        """The tiling with that key."""
+        if key >= 0:
+            return self.tilings[key]
+        return way.tiling if (way := self.way(key)) else self.samples[-key - 1 - len(self.ways)]
+
+    def tiling_name(self, key: int) -> str:
+        """What to call it."""
+        if key >= 0:
+            return f"the tiling ranked {key + 1}" if key else "the best tiling"
+        return f"alternative {-key}" if self.way(key) else f"sample {-key - len(self.ways)}"
+
+    def probability_of(self, key: int) -> float:
+        """A way's at its place, or a tiling's among the ranked ones. A sample has none: NaN."""
+        return (self.way(key) or self.tiling(key)).probability
 
     def without_context(self, k: int, t: int | None = None) -> str:
         """Why G of the k-th class is zero everywhere after round `t`, or the last; else nothing."""
-        first, model = self._first_context[k], self._model
+        first, model = self._first_context[k], self.model
         if first is not None:
             return "" if t is None or t >= first else f"Context begins in round {first + 1}."
         if model.report is None:
@@ -99,18 +157,12 @@ class Subject:
 
     def photo(self, pixels: Lattice) -> NDArray:
         """The image at those pixels as (h, w, 3) bytes, with its contrast stretched."""
-        values = self._image[pixels]
-        return stretched(
-            values[..., [0, 1, 2] if values.shape[2] > 2 else [0, -1, 0]], self._limits
-        )
+        return as_photo(self._image[pixels], self._limits)
 
 
 @dataclass(eq=False)
 class Selection:
-    """What is selected in the subject. `events` has a signal for each attribute.
-
-    A tiling is known by its rank from 0, and the n-th sample drawn by -n.
-    """
+    """What is selected in the subject. `events` has a signal for each attribute."""
 
     events: ClassVar = SignalGroupDescriptor()
 
@@ -120,7 +172,10 @@ class Selection:
     cursor: Pixel | None = None
     segment: int | None = None
     """None only where the bag is empty."""
+    relation: str = "Neighbours"
+    """Which of the segment's edges are drawn."""
     tiling: int = 0
+    """Its key in the subject."""
     reference: int = 0
     """The tiling that others are compared with."""
     round: int = 0
@@ -132,7 +187,6 @@ class Selection:
     """Whether the canvas shows the volume in 3D, and not that plane."""
     classes: tuple[int, ...] = ()
     """Ids of the classes whose maps are shown, the chief one first."""
-    samples: list[Tiling] = field(default_factory=list)
 
     @property
     def section(self) -> Section:
@@ -145,20 +199,22 @@ class Selection:
 
     def turn_to(self, subject: Subject | None) -> None:
         """Inspect another result. What was selected carries over, as far as it can."""
-        old, self.subject = self.subject, subject
+        old = self.subject
+        self.tiling = self.reference = 0
+        self.subject = subject
         if subject is None:
             self.pixel = self.cursor = self.segment = None
             return
         if old is not None and old.result is subject.result:
             return
         result, ids = subject.result, subject.legend.ids
-        self.samples.clear()
-        self.tiling = self.reference = 0
         self.classes = tuple(id_ for id_ in self.classes if id_ in ids) or ids[:1]
         midway = old is not None and self.round < len(old.result.beliefs) - 1
         self.round = min(self.round if midway else len(result.beliefs), len(result.beliefs) - 1)
         if old is None or self.segment is None or not len(result.bag):
             self.segment = 0 if len(result.bag) else None
+            if self.pixel is not None:  # It was clicked before the subject was there.
+                self.pick(self.pixel)
         else:  # Bag indices mean nothing in another bag: take the nearest in place and size.
             before, bag = old.result.bag, result.bag
             grid, steps = subject.middle.grid, bag.centroids - before.centroids[self.segment]
@@ -167,23 +223,18 @@ class Selection:
             unlike = np.abs(now - then[self.segment])
             self.segment = int((apart + unlike).argmin())
 
-    def tiling_of(self, key: int) -> Tiling:
-        """A tiling or a sample."""
-        assert self.subject is not None
-        return self.samples[-key - 1] if key < 0 else self.subject.tilings[key]
-
     def add_sample(self, sample: Tiling) -> None:
         """Keep a sampled tiling, and select it."""
-        self.samples.append(sample)
-        self.tiling = -len(self.samples)
+        assert self.subject is not None
+        self.subject.samples.append(sample)
+        self.tiling = self.subject.tiling_keys()[-1]
 
     def pick(self, pixel: Pixel) -> None:
         """Select a pixel, and the segment that the current tiling has there, or else the best."""
-        if self.subject is None:
-            return
         self.pixel = pixel
-        if len(there := self.subject.result.bag.at(pixel)):
-            self.segment = int(there[np.isin(there, self.tiling_of(self.tiling).segments).argmax()])
+        if self.subject is not None and len(there := self.subject.result.bag.at(pixel)):
+            tiled = np.isin(there, self.subject.tiling(self.tiling).segments)
+            self.segment = int(there[tiled.argmax()])
 
     def show_class(self, id_: int) -> None:
         """Make a class the chief one, if the result has it."""

@@ -6,16 +6,27 @@ import numpy as np
 
 from jsl_napari.backend.results.explanation import Explanation, Part, Reading
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.project.inspection.figures import Breakdown, Figure, Row, percent
+from jsl_napari.project.inspection.figures import CARD, Breakdown, Figure, Row, percent
 from jsl_napari.project.inspection.section import Section
-from jsl_napari.project.inspection.segment_views import CARD, segment_card
+from jsl_napari.project.inspection.segment_views import segment_card
 from jsl_napari.project.inspection.subject import Subject
 
+_TITLES = {
+    "prior": "How common it is",
+    "local evidence": "How it looks",
+    "sorting": "Its whole object",
+    "corrections": "Your marks nearby",
+    "context": "Its surroundings",
+    "tilings": "Its segments",
+    "resizing": "Resizing",
+}
+"""What the user is told that each part of an explanation is."""
 _TIPS = {
-    "prior": "How common each class was in training",
-    "local evidence": "What the weak learners found in the image around this pixel",
+    "prior": "The prior: how common each class was in training",
+    "local evidence": "Local evidence: what the weak learners found in the image around this pixel",
+    "sorting": "The size, shape and texture of its whole object, between classes that look alike",
     "corrections": "What your strokes and clicks nearby added",
-    "context": "G: what the beliefs elsewhere in the image added, by what sent it",
+    "context": "Context, G: what the beliefs elsewhere in the image added, by what sent it",
     "tilings": "What the labelled tilings that cover this pixel say, by their probability",
     "resizing": "The model works at another scale, so this pixel blends its neighbours",
 }
@@ -30,11 +41,13 @@ class WhyView:
     """
 
     text: str
+    label: int
+    rival: int
     account: Breakdown
     readings: list[Reading]
     cards: list[Figure]
     note: str
-    """Why either class has no context, if so."""
+    """Which stages did nothing here, and why either class has no context, if so."""
 
 
 def why_view(
@@ -51,7 +64,7 @@ def why_view(
     chance, others = (
         percent(float(why.probabilities[legend.ids.index(id_)])) for id_ in (why.label, why.rival)
     )
-    text = f"This {this} is {label} ({chance}), not {other} ({others})."
+    text = f"This {this} is {label} ({chance}), not {other} ({others}), {_reason(why, legend)}."
     if why.imposed:
         text = f"You made this {this} {label}. The model gives that {chance}, and {other} {others}."
     rows = [_row(part) for part in why.parts if part.name != "context"]
@@ -59,6 +72,8 @@ def why_view(
     rows.append(_context(why, legend))
     named = (f"{name}: {own}" for name, own in zip((label, other), reasons, strict=True) if own)
     note = reasons[0] if reasons[0] == reasons[1] else "\n".join(named)
+    if why.winner is None or not result.tiling_weight:
+        note = f"{note} The tilings have no say in the label.".strip()
     if all(reasons):
         rows[-1] = replace(rows[-1], parts=())
     odds = np.sum([part.odds for part in why.parts if part.odds], 0).tolist()
@@ -74,11 +89,32 @@ def why_view(
         _card(subject, section, *pair) for pair in zip(readings, ("Won", "Runner-up"), strict=False)
     ]
     account = Breakdown(("", label, other, "Lead"), tuple(rows), total)
-    return WhyView(text, account, readings, cards, note)
+    return WhyView(text, why.label, why.rival, account, readings, cards, note)
+
+
+def _reason(why: Explanation, legend: Legend) -> str:
+    """A clause on the part that speaks most for the label, and on strong evidence against."""
+    label, rival = legend.title(why.label), legend.title(why.rival)
+    sums = {name: sum(p.value for p in why.parts if p.name == name) for name in _TITLES}
+    sender = max((p for p in why.parts if p.sender is not None), key=lambda part: part.value)
+    around = "of its surroundings"
+    if sender.sender is not None and sender.value > sums["context"] / 3:
+        around = f"of the {legend.title(sender.sender)} around it"
+    chief = {
+        "prior": f"{label} is commoner",
+        "local evidence": f"it looks like {label}",
+        "sorting": f"its whole object has the size, shape and texture of {label}",
+        "corrections": "of your marks nearby",
+        "context": around,
+        "tilings": f"it lies in a segment of {label}",
+        "resizing": f"it lies on the edge of {label}",
+    }[max(sums, key=sums.__getitem__)]
+    against = sums["local evidence"] < -0.25 * max(sums.values())
+    return f"mainly because {chief}" + f", although it looks more like {rival}" * against
 
 
 def _row(part: Part) -> Row:
-    return Row(part.name.capitalize(), (*(part.odds or (None, None)), part.value), _TIPS[part.name])
+    return Row(_TITLES[part.name], (*(part.odds or (None, None)), part.value), _TIPS[part.name])
 
 
 def _context(why: Explanation, legend: Legend) -> Row:
@@ -101,22 +137,21 @@ def _context(why: Explanation, legend: Legend) -> Row:
             title, tip = legend.titles[k], f"What beliefs in {legend.titles[k]} added"
             rows.append(replace(_row(part), title=title, tip=tip, colour=legend.colours[k]))
     sums = np.array([row.values for row in rows]).sum(0).tolist()
-    return Row("Context", tuple(sums), _TIPS["context"], parts=tuple(rows))
+    return Row(_TITLES["context"], tuple(sums), _TIPS["context"], parts=tuple(rows))
 
 
 def _card(subject: Subject, section: Section, reading: Reading, role: str) -> Figure:
     """The segment that covers the pixel in one tiling, or the dimmed image if none does."""
-    tiling = f"tiling {reading.tiling + 1} (probability {percent(reading.probability)})"
-    heading = f"{role}\ntiling {reading.tiling + 1}"
+    tiling = f"{subject.tiling_name(reading.tiling)} (probability {percent(reading.probability)})"
     if reading.segment is None or reading.class_id is None:
         tip = f"In {tiling}, no segment covers this {subject.unit}, so the beliefs label it."
         dimmed = subject.photo(section.lattice(CARD[0])) // 3
-        return Figure(f"{heading}\nno segment\n", dimmed, tip)
+        return Figure(f"{role}\nno segment", dimmed, tip)
     k = subject.legend.ids.index(reading.class_id)
     title = subject.legend.titles[k]
     return Figure(
-        f"{heading}\nsegment {reading.segment + 1}\n{title}",
+        f"{role}\n{title}",
         segment_card(subject, reading.segment, section).picture,
-        f"In {tiling}, it lies in segment {reading.segment + 1}, labelled {title}.",
+        f"In {tiling}, it lies in segment {reading.segment}, labelled {title}.",
         colour=subject.legend.colours[k],
     )

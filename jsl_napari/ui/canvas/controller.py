@@ -32,6 +32,7 @@ from jsl_napari.ui.canvas.outline_layer import OutlineLayer
 from jsl_napari.ui.canvas.overlays import LABELS, MARKER, STROKES, Frame, Overlays
 from jsl_napari.ui.canvas.saving import Saving
 from jsl_napari.ui.canvas.segment_preview import Preview
+from jsl_napari.ui.canvas.stage_layers import StageLayers
 from jsl_napari.ui.canvas.tools import Mouse, Tool, Tools
 from jsl_napari.ui.napari_compat import guard_3d_status, guard_layer_removal, unwrapped
 
@@ -77,6 +78,8 @@ class Controller:
         self._mouse.boxed.connect(self._outline.show_box)
         self.clicked, self.hovered = self._mouse.clicked, self._mouse.hovered
         self._saving = Saving(session, self.images, self.overlays)
+        self.stages = StageLayers(self.viewer, session, self.images, self.overlays, self.tools)
+        self.clicked.connect(self.stages.click)
         guard_layer_removal(self.viewer)
         guard_3d_status(self.viewer)
         viewer.dims.events.ndisplay.connect(self._note_ndisplay, position="first")
@@ -93,7 +96,7 @@ class Controller:
     @property
     def idle(self) -> bool:
         """Whether every change has been taken in, worked through, drawn and saved."""
-        parts = self.images, self.drawing, self.preview, self.outlining, self._outline
+        parts = self.images, self.drawing, self.preview, self.outlining, self._outline, self.stages
         return self.session.idle and not (self.overlays.queue or any(part.busy for part in parts))
 
     @property
@@ -121,6 +124,7 @@ class Controller:
         if self.session.job is None and not self.drawing.busy:
             self.overlays.renew_thumbnails()
         self.session.events.drain()
+        self.stages.sync(self.in_3d)
         self.ticked.emit()
 
     def attend(self, attended: bool) -> None:

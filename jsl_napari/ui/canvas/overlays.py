@@ -275,12 +275,15 @@ class Overlays:
         if (layer := self.get(role)) is None:
             layer = self._add(role, data if frame.lead else data.astype(dtype))
         else:
+            resized = layer.data.shape != data.shape
             if frame.lead:
                 layer.data = data
             else:
                 refill(layer, data, dtype)
             if frame != old:
                 self._place(role, layer)
+            if resized and not layer.visible:  # Or it keeps its old extent, and so do the sliders.
+                layer.translate = layer.translate
         for name, value in properties.items():
             setattr(layer, name, value)
         if layer.editable or role == STROKES:

@@ -4,7 +4,7 @@ from functools import partial
 
 from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QLabel, QMenu
+from qtpy.QtWidgets import QCheckBox, QLabel, QMenu
 
 from jsl_napari.backend.corrections.edits import ban, pin
 from jsl_napari.project.inspection.segment_views import (
@@ -18,6 +18,7 @@ from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
+from jsl_napari.ui.canvas.stage_layers import BAG, OUTLINES
 from jsl_napari.ui.controls import (
     above,
     add_action,
@@ -28,6 +29,7 @@ from jsl_napari.ui.controls import (
     menu_button,
     paragraph,
     swatch,
+    tooltip,
 )
 from jsl_napari.ui.inspector.charts import BreakdownView
 from jsl_napari.ui.inspector.figure_widgets import Gallery
@@ -53,6 +55,8 @@ class BagTab(SegmentsTab):
         self.order = chooser("What the segments are sorted by")
         for name in ORDERS:
             self.order.addItem(f"By {name}", name)
+        self.whole = QCheckBox("Whole bag")
+        self.whole.setToolTip(tooltip("Show all the outlines at once, the strongest brightest"))
         self.gallery = Gallery(controller, 96, 2)
         self.text, self.scores = paragraph(), BreakdownView(signed=False)
         self.accept = button("Accept", "Pin this segment with the class it has now", self._accept)
@@ -62,7 +66,7 @@ class BagTab(SegmentsTab):
         self.ban = button("Ban", "Keep this segment, and those like it, out of the bag", self._ban)
         right = above(self.text, (self.scores, 1), beside(self.accept, self.pin, self.ban))
         right.setFixedWidth(280)
-        left = above(beside(self.among, self.order), (self.gallery, 1))
+        left = above(beside((self.among, 1), (self.order, 1), self.whole), (self.gallery, 1))
         self.column.addWidget(beside((left, 1), right))
         self.corner = QLabel()
         self.corner.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -73,7 +77,7 @@ class BagTab(SegmentsTab):
         SegmentLayer(self, dimmed=True)
 
     def roles(self) -> list[Role]:
-        return [SEGMENT]
+        return [OUTLINES] if self.whole.isChecked() else [SEGMENT, BAG]
 
     def click(self, pixel: Pixel) -> None:
         super().click(pixel)
@@ -95,14 +99,14 @@ class BagTab(SegmentsTab):
             self.among.clear()
             self.among.addItems([_IN_PLANE] * section.in_volume + [_ALL, _CLICKED, _TILED])
         selection, bag, preview = self.selection, subject.result.bag, self.controller.preview
-        tiling, shown, among = selection.tiling_of(selection.tiling), selection.segment, None
-        note, order = "Hover over the image to preview", self.order.currentData()
+        tiling, shown, among = subject.tiling(selection.tiling), selection.segment, None
+        note, order = f"{len(bag):,} segments", self.order.currentData()
         if order not in ORDERS:
             order = subject.legend.ids.index(order)
         hovering = selection.cursor is not None and subject.result is self.session.result
         if hovering and preview.segment is not None:
             among, shown, order = preview.segments, preview.segment, "rank"
-            note = f"{len(among)} here: Shift+wheel steps"
+            note = f"{len(among)} here: . steps"
         elif self.among.currentText() == _TILED:
             among = tiling.segments.tolist()
         elif self.among.currentText() == _CLICKED and selection.pixel is not None:
@@ -134,12 +138,22 @@ class BagTab(SegmentsTab):
 
     def _accept(self) -> None:
         if (index := self.selection.segment) is not None:
-            self.edit("accepting a segment", lambda result: [result.accept(index)])
+            self.edit(
+                "accepting a segment", self.selection.subject, lambda result: [result.accept(index)]
+            )
 
     def _pin(self, class_id: int) -> None:
         if (index := self.selection.segment) is not None:
-            self.edit("pinning a segment", lambda result: [pin(result.bag.mask(index), class_id)])
+            self.edit(
+                "pinning a segment",
+                self.selection.subject,
+                lambda result: [pin(result.bag.mask(index), class_id)],
+            )
 
     def _ban(self) -> None:
         if (index := self.selection.segment) is not None:
-            self.edit("banning a segment", lambda result: [ban(result.bag.mask(index))])
+            self.edit(
+                "banning a segment",
+                self.selection.subject,
+                lambda result: [ban(result.bag.mask(index))],
+            )

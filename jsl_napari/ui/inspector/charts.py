@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyqtgraph as pg
 from numpy.typing import ArrayLike
-from qtpy.QtCore import QAbstractTableModel, QEvent, QModelIndex, QRect, QSize, Qt
-from qtpy.QtGui import QColor, QPainter
+from qtpy.QtCore import QAbstractTableModel, QEvent, QModelIndex, QPointF, QRect, QSize, Qt
+from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import (
     QHeaderView,
+    QSizePolicy,
     QStyledItemDelegate,
     QStyleOptionViewItem,
     QTableView,
     QTreeWidget,
     QTreeWidgetItem,
+    QWidget,
 )
 
 from jsl_napari.project.inspection.figures import BLUE, GREY, ORANGE, Breakdown, Row
@@ -37,68 +38,72 @@ class Curve(NamedTuple):
     dashed: bool = False
 
 
-class Plot(pg.PlotWidget):
-    """Curves against a count from 1. `title` is read as markup, so it holds no user's text."""
+class Plot(QWidget):
+    """`curves` against a count from 1, under a title. The ends of both axes are numbered."""
 
     def __init__(self, title: str, tip: str, limits: tuple[float, float] | None = None) -> None:
-        super().__init__(background=None, enableMenu=False)
-        self._title, self._limits = title, limits
-        self._now = self.addLine(x=0, pen=GREY)
-        self._lines: list[pg.PlotDataItem] = []
-        self.setToolTip(tooltip(tip))
-        self.setMouseEnabled(False, False)
-        self.hideButtons()
-        self.setFrameShape(self.Shape.NoFrame)
-        self.setStyleSheet("background: transparent")
+        super().__init__()
+        self.curves: Sequence[Curve] = ()
+        self._limits, self._now = limits, 0
+        self.set_title(title, tip)
         self.setMinimumSize(120, 70)
-        self.getAxis("left").setWidth(44)
-        self.set_curves([])
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
 
     def sizeHint(self) -> QSize:
         return QSize(180, 90)
 
     def set_curves(self, curves: Sequence[Curve]) -> None:
         """Show these in place of the last."""
-        self._lines += [self.plot(antialias=True) for _ in curves[len(self._lines) :]]
-        for line in self._lines[len(curves) :]:
-            line.setData([], [])
-        for line, curve in zip(self._lines, curves, strict=False):
-            values = np.asarray(curve.values, float)
-            style = Qt.PenStyle.DashLine if curve.dashed else Qt.PenStyle.SolidLine
-            pen = pg.mkPen(curve.colour, width=1.5, style=style)
-            dot = {"symbol": "o" if len(values) == 1 else None, "symbolSize": 5}
-            line.setData(
-                np.arange(len(values)) + 1, values, pen=pen, symbolBrush=curve.colour, **dot
-            )
-        steps = max((np.size(curve.values) for curve in curves), default=0)
-        known = [v for curve in curves for v in np.ravel(curve.values) if np.isfinite(v)]
-        low, high = self._limits or (min(known, default=0), max(known, default=1))
-        self.setRange(
-            xRange=(1, max(steps, 2)), yRange=(low, high + 0.01 * (low == high)), padding=0.12
-        )
-        for side, ticks in (("bottom", {1, max(steps, 1)}), ("left", {low, high})):
-            self.getAxis(side).setTicks([[(at, _short(at)) for at in ticks]])
+        self.curves = curves
+        self.update()
 
     def set_title(self, title: str, tip: str) -> None:
         """Say anew what the curves are."""
+        self._title = title
         self.setToolTip(tooltip(tip))
-        if title != self._title:
-            self._title = title
-            self.plotItem.titleLabel.setText(title)
+        self.update()
 
     def set_now(self, step: int) -> None:
         """Put a vertical line at a step."""
-        self._now.setValue(step)
+        self._now = step
+        self.update()
 
-    def changeEvent(self, event: QEvent) -> None:
-        super().changeEvent(event)
-        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "_lines"):
-            colour = self.palette().text().color()
-            self.setTitle(self._title, color=colour, size="9pt")
-            self.plotItem.titleLabel.setMaximumHeight(16)
-            self.plotItem.layout.setRowFixedHeight(0, 16)
-            for side in ("left", "bottom"):
-                self.getAxis(side).setTextPen(colour)
+    def paintEvent(self, event: QEvent) -> None:
+        series = [np.asarray(curve.values, float) for curve in self.curves]
+        known = [value for values in series for value in values[np.isfinite(values)]]
+        low, high = self._limits or (min(known, default=0), max(known, default=1))
+        steps, painter = max([1, *map(len, series)]), QPainter(self)
+        line, flags = painter.fontMetrics().height(), Qt.AlignmentFlag
+        area = self.rect().adjusted(
+            painter.fontMetrics().horizontalAdvance("-0.000 "), line + 6, -6, -line
+        )
+        painter.drawText(self.rect(), flags.AlignHCenter, self._title)
+        beside = QRect(0, area.top() - 3, area.left() - 4, area.height() + 6)
+        under = QRect(area.left(), area.bottom() + 1, area.width() + 4, line)
+        painter.drawText(beside, flags.AlignRight | flags.AlignTop, _short(high))
+        painter.drawText(beside, flags.AlignRight | flags.AlignBottom, _short(low))
+        painter.drawText(under, flags.AlignLeft, "1")
+        painter.drawText(under, flags.AlignRight, str(steps) * (steps > 1))
+
+        def point(step: float, value: float) -> QPointF:
+            across, up = (step - 1) / max(steps - 1, 1), (value - low) / (high - low or 1)
+            return QPointF(area.left() + across * area.width(), area.bottom() - up * area.height())
+
+        painter.setPen(QColor(GREY))
+        painter.drawPolyline(
+            QPolygonF([*map(QPointF, (area.topLeft(), area.bottomLeft(), area.bottomRight()))])
+        )
+        if self._now:
+            painter.drawLine(point(self._now, low), point(self._now, low + (high - low or 1)))
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for curve, values in zip(self.curves, series, strict=True):
+            style = Qt.PenStyle.DashLine if curve.dashed else Qt.PenStyle.SolidLine
+            painter.setPen(QPen(QColor(curve.colour), 1.5, style))
+            points = [point(step, own) for step, own in enumerate(values, 1) if np.isfinite(own)]
+            painter.drawPolyline(QPolygonF(points))
+            if len(points) == 1:
+                painter.drawEllipse(points[0], 2.0, 2.0)
+        painter.end()
 
 
 def _short(value: float) -> str:

@@ -32,6 +32,8 @@ _GAP, _SWATCH, _COLOUR_BAR = 6, 9, 6
 """In pixels: between figures, the side of a class's square, and the width of a colour bar."""
 _LEAST_ROW = 78
 """The least height of a row of figures, in pixels. A page that needs more scrolls."""
+_LEAST_CARD = 124
+"""The least width of a card in a strip, in pixels, so that its title can be read."""
 _CACHED_CARDS = 400
 """How many cards a gallery keeps: several screens of them."""
 _RIM, _SCROLL_BAR = 3, 20
@@ -166,10 +168,12 @@ class Gallery(Panel):
     """A list of cards of any length. Only those in sight are made, and off the GUI thread.
 
     They lie in rows, at least `width` wide or, without one, in a strip as high as fits. Each has
-    `lines` of text. `chosen` carries the key that the user picks.
+    `lines` of text. `chosen` carries the key that the user turns to, and `clicked` each that is
+    clicked, even if it is the current one.
     """
 
     chosen = Signal(int)
+    clicked = Signal(int)
 
     def __init__(self, controller: Controller, width: int | None, lines: int) -> None:
         super().__init__(controller)
@@ -188,6 +192,7 @@ class Gallery(Panel):
         view.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
         view.setHorizontalScrollMode(QListView.ScrollMode.ScrollPerPixel)
         view.selectionModel().currentChanged.connect(self._on_current)
+        view.clicked.connect(lambda index: self.clicked.emit(int(self._cards.keys[index.row()])))
         self._width, self._lines = width, lines
         self.column.addWidget(view)
         self.listen(controller.ticked, self._make_wanted)
@@ -242,7 +247,7 @@ class Gallery(Panel):
         text, bar = self._lines * self.fontMetrics().height() + _RIM, _SCROLL_BAR
         if self._width is None:
             height = max(self.height() - bar - text, 30)
-            width = height * 3 // 2
+            width = max(height * 3 // 2, _LEAST_CARD)
         else:
             height = self._width * 3 // 4
             width = (self.width() - bar) // max((self.width() - bar) // self._width, 1)
@@ -353,6 +358,7 @@ def _paint_note(painter: QPainter, text: str, area: QRect) -> None:
         painter.save()
         painter.fillRect(band, QColor(0, 0, 0, 170))
         painter.setPen(QColor("white"))
+        text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, band.width())
         painter.drawText(band, Qt.AlignmentFlag.AlignCenter, text)
         painter.restore()
 

@@ -1,22 +1,22 @@
 """The inspector's dock: its tabs, and the selection that links them to the image."""
 
 from functools import partial
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtWidgets import QStackedWidget, QTabBar, QWidget
+from qtpy.QtWidgets import QMenu, QStackedWidget, QTabBar
 
-from jsl_napari.backend.chunks import Chunk
-from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, MARKS, Role
+from jsl_napari.ui.canvas.stage_layers import BAG, GRAPH, LABELINGS, MAPS, OUTLINES, TILINGS
 from jsl_napari.ui.canvas.tools import Tool
-from jsl_napari.ui.controls import beside, paragraph, tooltip
+from jsl_napari.ui.controls import add_action, beside, menu_button, paragraph, tooltip
 from jsl_napari.ui.inspector.bag_tab import BagTab
-from jsl_napari.ui.inspector.figure_widgets import Gallery
+from jsl_napari.ui.inspector.figure_widgets import Gallery, Matrix
 from jsl_napari.ui.inspector.graph_tab import GraphTab
 from jsl_napari.ui.inspector.rounds_tab import RoundsTab
+from jsl_napari.ui.inspector.strokes_tab import StrokesTab
 from jsl_napari.ui.inspector.tab import ROLES, Tab
 from jsl_napari.ui.inspector.tilings_tab import TilingsTab
 from jsl_napari.ui.inspector.training_tab import TrainingTab
@@ -26,62 +26,79 @@ from jsl_napari.ui.panel import Panel
 T = TypeVar("T", bound=Tab)
 
 
+class _TabEntry(Generic[T]):
+    """A tab as an attribute of the inspector. It is built at first use, to open quickly."""
+
+    def __init__(self, kind: type[T], title: str, key: str, tip: str) -> None:
+        self.kind, self.title, self.key, self.tip = kind, title, key, tip
+
+    def __get__(self, inspector: "Inspector", _: Any = None) -> T:
+        return inspector.built(self.kind)
+
+
 class Inspector(Panel):
     """The tab bar and the open tab. While it is out of sight, it does no work."""
 
+    why = _TabEntry(WhyTab, "Why?", "W", "Why a pixel has its label, and why it is one object")
+    strokes = _TabEntry(StrokesTab, "Strokes", "Shift+S", "The strokes that the model doubts")
+    rounds = _TabEntry(RoundsTab, "Rounds", "R", "How the beliefs were built up, round by round")
+    bag = _TabEntry(BagTab, "Segments", "U", "The bag of candidate segments")
+    graph = _TabEntry(GraphTab, "Graph", "G", "Which segments can be used together")
+    tilings = _TabEntry(TilingsTab, "Tilings", "Y", "The ways of covering the image with segments")
+    training = _TabEntry(TrainingTab, "Training", "Shift+W", "How training goes, and how it went")
+
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self.selection = selection = Selection()
+        self.selection = controller.stages.selection
         self.bar, self._stack, self._notice = QTabBar(), QStackedWidget(), paragraph()
+        self.layers = menu_button("Layers", "Keep a stage as a napari layer", self._list_layers)
         self._notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self._tabs: list[Tab] = []
         self._corners = QStackedWidget()
-        add = self._add_tab
-        self.why = add(WhyTab, "Why?", "W", "Why a pixel has its label")
-        self.rounds = add(RoundsTab, "Rounds", "R", "How the beliefs were built up, round by round")
-        self.bag = add(BagTab, "Segments", "U", "The bag of candidate segments")
-        self.graph = add(GraphTab, "Graph", "G", "Which segments can be used together")
-        self.tilings = add(
-            TilingsTab, "Tilings", "Y", "The ways of covering the image with segments"
-        )
-        self.training = add(
-            TrainingTab, "Training", "Shift+W", "How training goes, and how it went"
-        )
+        self._tabs: dict[type[Tab], Any] = {}
+        self._kinds: list[type[Tab]] = []
+        for entry in (own for own in vars(Inspector).values() if isinstance(own, _TabEntry)):
+            tip = tooltip(f"{entry.tip} ({entry.key})")
+            self.bar.setTabToolTip(index := self.bar.addTab(entry.title), tip)
+            self.shortcut(entry.key, partial(self._turn_to, index))
+            self._kinds.append(entry.kind)
         self._stack.addWidget(self._notice)
         self.shortcut("Shift+R", self._play)
         self._roles: list[Role] | None = None
-        self._chunk: Chunk | None = None
-        self._note_result()
         self.bar.setExpanding(False)
         self.bar.setDrawBase(False)
         for signal in (self.bar.currentChanged, self.bar.tabBarClicked):
             signal.connect(self._take_over_canvas)
-        for picker in (*self.findChildren(Gallery), self.graph.matrix):
-            picker.chosen.connect(self._take_over_canvas)
         self.column.setSpacing(0)
         self.column.setContentsMargins(0, 0, 4, 0)
-        self.column.addWidget(beside(self.bar, (QWidget(), 1), self._corners))
+        self.column.addWidget(beside(self.bar, (self._corners, 1), self.layers))
         self.column.addWidget(self._stack, 1)
-        self.listen(self.session.result_changed, self._note_result)
-        self.listen(self.session.classes_changed, self._note_result)
         self.listen(controller.clicked, self._on_click)
         self.listen(controller.hovered, self._on_hover)
         self.listen(controller.ticked, self._update)
-        self.listen(selection.events.pixel, self._mark)
+        self.listen(self.selection.events.pixel, self._mark)
 
     @property
     def tab(self) -> Tab:
         """The open tab."""
-        return self._tabs[self.bar.currentIndex()]
+        return self.built(self._kinds[self.bar.currentIndex()])
 
     @property
     def fetching(self) -> bool:
-        return super().fetching or (self._stale and self.isVisible())
+        return self.isVisible() and self.tab.isVisible() == bool(self.tab.lacking())
+
+    def built(self, kind: type[T]) -> T:
+        """The tab of that class."""
+        if kind not in self._tabs:
+            tab = self._tabs[kind] = kind(self.controller, self.selection)
+            self._stack.addWidget(tab)
+            self._corners.addWidget(tab.corner)
+            for picker in (*tab.findChildren(Gallery), *tab.findChildren(Matrix)):
+                picker.chosen.connect(self._take_over_canvas)
+        return self._tabs[kind]
 
     def open(self, tab: Tab) -> None:
         """Turn to one of the tabs."""
-        self.bar.setCurrentIndex(self._tabs.index(tab))
-        self._take_over_canvas()
+        self._turn_to(self._kinds.index(type(tab)))
 
     def show_class(self, id_: int) -> None:
         """Turn the maps to that class, if the model has it."""
@@ -94,23 +111,19 @@ class Inspector(Panel):
         self.selection.cursor = None
 
     def showEvent(self, event: QEvent) -> None:
+        self.controller.stages.inspection.watched = True
         self._mark()
 
     def hideEvent(self, event: QEvent) -> None:
         if not event.spontaneous():  # The dock is closed, and not the window minimised.
+            self.controller.stages.inspection.watched = False
             self._show_layers(None)
             self.controller.overlays.remove(ROLES)
             self.controller.mark(None)
 
-    def _add_tab(self, kind: type[T], title: str, key: str, tip: str) -> T:
-        """Make a tab, and put it after the others. `key` is its shortcut."""
-        tab = kind(self.controller, self.selection)
-        self.bar.setTabToolTip(self.bar.addTab(title), tooltip(f"{tip} ({key})"))
-        self.shortcut(key, partial(self.open, tab))
-        self._stack.addWidget(tab)
-        self._corners.addWidget(tab.corner)
-        self._tabs.append(tab)
-        return tab
+    def _turn_to(self, index: int) -> None:
+        self.bar.setCurrentIndex(index)
+        self._take_over_canvas()
 
     def _take_over_canvas(self) -> None:
         """Put the painting tool down, and show the open tab's layers."""
@@ -123,29 +136,18 @@ class Inspector(Panel):
         self.open(self.rounds)
         self.rounds.play.toggle()
 
-    def _note_result(self) -> None:
-        """Mark the tabs as stale. A result of another chunk is dropped at once."""
-        focused, self._stale = self.session.labels.focused, True
-        chunk = focused.chunk if focused else None
-        if chunk != self._chunk or not self.isVisible():
-            self._chunk = chunk
-            self.forget()
-            self.selection.turn_to(None)
+    def _list_layers(self, menu: QMenu) -> None:
+        stages = self.controller.stages
+        for group in ((BAG, GRAPH, TILINGS, LABELINGS), (OUTLINES, *MAPS.values())):
+            for role in group:
+                there = role in stages.wanted
+                add_action(menu, role.name, partial(stages.keep, role, not there), checked=there)
+            menu.addSeparator()
 
     def _update(self) -> None:
-        """Hand any new result to the tabs, and show the open tab or why it is empty."""
+        """Show the open tab, or why it is empty."""
         if not self.isVisible():
             return
-        session, focused = self.session, self.session.labels.focused
-        if self._stale and focused is not None:
-            legend = shown_legend(session.project.classes, session.result_ids)
-            place = session.picture.aspect if session.picture else 1.0, focused.chunk.window.start
-            make = partial(Subject, focused.result, focused.task.model, legend)
-            self.fetch(lambda: make(focused.image(), *place), self.selection.turn_to)
-        self._stale = False
-        if (cut := session.cut) is not None and len(cut) == 3:
-            self.selection.axis, self.selection.plane = session.axis, cut.start[session.axis]
-        self.selection.spatial = self.controller.in_3d
         lacking = self.tab.lacking()
         self._notice.setText(lacking)
         self._stack.setCurrentWidget(self._notice if lacking else self.tab)
@@ -160,9 +162,12 @@ class Inspector(Panel):
             self._roles = roles
             marks = MARKS if roles and LABELS in roles else ()
             self.controller.overlays.show_only(roles and [*roles, *marks])
+            if roles is not None:
+                self.controller.stages.show([role for role in roles if role.stage])
 
     def _mark(self) -> None:
-        self.controller.mark(self.selection.pixel)
+        if self.isVisible():
+            self.controller.mark(self.selection.pixel)
 
     def _on_click(self, pixel: Pixel) -> None:
         if self.isVisible():

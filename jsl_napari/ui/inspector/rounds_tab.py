@@ -15,6 +15,7 @@ from jsl_napari.project.inspection.round_views import PAGES, QUANTITIES, course
 from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
+from jsl_napari.ui.canvas.stage_layers import MAPS
 from jsl_napari.ui.controls import (
     Stepper,
     add_action,
@@ -27,7 +28,8 @@ from jsl_napari.ui.controls import (
 )
 from jsl_napari.ui.inspector.charts import Curve, Plot
 from jsl_napari.ui.inspector.figure_widgets import PageView, render_frame
-from jsl_napari.ui.inspector.tab import BELIEFS, IN_VIEW, BeliefLayer, Tab, View
+from jsl_napari.ui.inspector.side_by_side import SideBySide
+from jsl_napari.ui.inspector.tab import IN_VIEW, Tab, View
 
 _PLOTS_TIP = "By round, under the cursor or else at the clicked pixel, in the colour of each class"
 _FRAME_MS = 400
@@ -62,25 +64,25 @@ class RoundsTab(Tab):
         self.plots.setFixedWidth(180)
         self.caption = QElidingLabel()
         self.caption.setTextFormat(Qt.TextFormat.PlainText)
-        self._layer = BeliefLayer(self)
+        self.enlarge = button("Large…", "Show the image, b, F and G side by side", self._enlarge)
+        self.large: SideBySide | None = None
         self._timer = QTimer(self)
         self._timer.setInterval(_FRAME_MS)
         controls = self.pages, (self.classes, 2), self.more, self.play, (self.stepper, 3)
         self.column.addWidget(beside(*controls))
-        self.corner = beside((self.overlay, 1), self.export)
+        self.corner = self.overlay
         self.column.addWidget(beside((self.figures, 1), self.plots), 1)
-        self.column.addWidget(self.caption)
+        self.column.addWidget(beside((self.caption, 1), self.enlarge, self.export))
 
         self.pages.activated.connect(lambda _: self.invalidate())
         self.classes.activated.connect(lambda _: selection.show_class(self.classes.currentData()))
         self.play.toggled.connect(self._set_playing)
         self.stepper.moved.connect(partial(setattr, selection, "round"))
-        self.overlay.activated.connect(self._set_overlay)
         self.export.clicked.connect(self._export)
         self._timer.timeout.connect(self._advance)
 
     def roles(self) -> list[Role]:
-        return [LABELS if self._layer.quantity is None else BELIEFS]
+        return [MAPS.get(self.overlay.currentData(), LABELS)]
 
     def hideEvent(self, event: QEvent) -> None:
         super().hideEvent(event)
@@ -110,9 +112,10 @@ class RoundsTab(Tab):
                 toggle = partial(self.selection.toggle_class, id_)
                 add_action(menu, title, toggle, checked=id_ in self.selection.classes)
 
-    def _set_overlay(self) -> None:
-        self._layer.quantity = self.overlay.currentData()
-        self._layer.invalidate()
+    def _enlarge(self) -> None:
+        self.large = self.large or SideBySide(self)
+        self.large.show()
+        self.large.raise_()
 
     def _at_end(self) -> bool:
         return self.selection.round >= self.stepper.slider.maximum()
@@ -127,7 +130,7 @@ class RoundsTab(Tab):
         self._timer.start()
 
     def _advance(self) -> None:
-        if not (self.fetching or self._layer.fetching):  # A slow round is waited for.
+        if not (self.fetching or self.controller.stages.busy):  # A slow round is waited for.
             self.stepper.step(1)
             self.play.setChecked(not self._at_end())
 

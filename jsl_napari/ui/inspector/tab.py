@@ -1,26 +1,25 @@
 """What the inspector's tabs share: their base classes, and their layers on the image.
 
 A `View` is marked stale when the selection changes, and redraws on the next tick at which it is
-visible. A `Tab` is a view with a place in the tab bar. `SegmentLayer` and `BeliefLayer` are views
-without controls, which draw on a layer.
+visible. A `Tab` is a view with a place in the tab bar. `SegmentLayer` is a view without
+controls, which draws on a layer.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
-from napari.layers import Image, Labels, Points, Vectors
-from napari.utils.colormaps import Colormap
+from napari.layers import Labels
 from numpy.typing import NDArray
-from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QWidget
 
 from jsl_napari.backend.core.box import Box
+from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
 from jsl_napari.project.inspection.figures import PINK, YELLOW
-from jsl_napari.project.inspection.round_views import plane_map, quantities_of, whole_map
 from jsl_napari.project.inspection.section import Section
 from jsl_napari.project.inspection.segment_views import (
     OUTSIDE,
@@ -36,10 +35,8 @@ from jsl_napari.ui.canvas.overlays import Role, label_colours
 from jsl_napari.ui.inspector.figure_widgets import Gallery
 from jsl_napari.ui.panel import Panel
 
-_PREVIEW_SIDE = 700
-"""A longer belief map is first drawn from every n-th pixel, so that scrubbing keeps up."""
-_PAUSE_MS = 500
-"""How long the selection must rest before that map is drawn from all its pixels."""
+T = TypeVar("T")
+
 _LEAST_SPAN = 200
 """The fewest pixels that the canvas is zoomed in to."""
 
@@ -51,23 +48,12 @@ def _mask_role(name: str, colours: dict[int, str], level: int) -> Role:
     return Role(name, lambda data: Labels(data, opacity=1, colormap=label_colours(colours)), level)
 
 
-BELIEFS = Role("Belief map", lambda data: Image(data, rgb=False, opacity=0.8), level=31)
-LABELING = Role("Labeling", lambda data: Labels(data, opacity=0.6), level=32, colours="ids")
-TILING = Role("Tiling", lambda data: Labels(data, opacity=0.7), level=33)
 CHANGES = _mask_role(
     "Residual or difference", {REGROUPED: f"{YELLOW}90", RELABELLED: f"{PINK}d0"}, 34
 )
 SEGMENT = _mask_role("Selected segment", {OUTSIDE: "#00000090", RIM: YELLOW}, 35)
-EDGES = Role(
-    "Graph edges", lambda data: Vectors(data, ndim=data.shape[-1], vector_style="line"), level=40
-)
-NODES = Role(
-    "Graph nodes",
-    lambda data: Points(data, ndim=data.shape[-1], border_color="black", border_width=0.1),
-    level=41,
-)
-ROLES = BELIEFS, LABELING, TILING, CHANGES, SEGMENT, EDGES, NODES
-"""The inspector's layers, from the bottom up. They are removed when it closes."""
+ROLES = CHANGES, SEGMENT
+"""The inspector's own layers, which are removed when it closes. Those of the stages stay."""
 IN_VIEW = "axis", "plane"
 """The attributes of the selection that say which section is in view."""
 
@@ -90,6 +76,10 @@ class View(Panel):
     @property
     def fetching(self) -> bool:
         return super().fetching or (self._stale and self.isVisible())
+
+    def fetch_work(self, work: Work[T], then: Callable[[T], object]) -> None:
+        """As `fetch`, for work in steps, which a newer request ends early."""
+        self._jobs.replace(work, then)
 
     def invalidate(self) -> None:
         """Draw again, as soon as may be."""
@@ -148,7 +138,20 @@ class Tab(View):
 
     def click(self, pixel: Pixel) -> None:
         """Take in a click on the image."""
-        self.selection.pick(pixel)
+        self.controller.stages.pick(pixel)
+
+    def edit(
+        self, title: str, subject: Subject | None, gesture: Callable[[Result], Sequence[Edit]]
+    ) -> None:
+        """Apply `gesture` if `subject` is still on show. A newer result has other indices."""
+        if subject is not None and subject.result is self.session.result:
+            self.session.edit(gesture, title)
+        else:
+            self.session.complain("The labels have just changed. Check the selection, and retry.")
+
+    def showEvent(self, event: QEvent) -> None:
+        super().showEvent(event)
+        self._turn_cards()
 
     def _turn_cards(self) -> None:
         if self.selection.subject is not None:
@@ -178,14 +181,6 @@ class SegmentsTab(Tab):
             setattr(self.selection, attribute, key)
         return self.listed
 
-    def edit(self, title: str, gesture: Callable[[Result], Sequence[Edit]]) -> None:
-        """Apply `gesture` to the result on show. A newer result would have other indices."""
-        subject = self.selection.subject
-        if subject is not None and subject.result is self.session.result:
-            self.session.edit(gesture, title)
-        else:
-            self.session.complain("The labels have just changed. Check the selection, and retry.")
-
 
 class SegmentLayer(View):
     """Outlines the selected segment on the image, where the rest may be `dimmed`."""
@@ -200,70 +195,6 @@ class SegmentLayer(View):
         section = None if selection.spatial else selection.section
         make = partial(highlighted, subject, selection.segment, self._dimmed, section)
         self.fetch(make, partial(self.controller.overlays.draw, SEGMENT))
-
-
-class BeliefLayer(View):
-    """Lays the map named `quantity` over the image.
-
-    A large one is drawn from some of its pixels at once, and from all when the user pauses. Of a
-    volume, those are the pixels of the plane in view.
-    """
-
-    def __init__(self, tab: View) -> None:
-        super().__init__(tab.controller, tab.selection, "round", "classes")
-        self.quantity: str | None = None
-        self._refiner, self._pause = Panel(tab.controller), QTimer(self)
-        self._pause.setSingleShot(True)
-        self._pause.timeout.connect(lambda: self._draw_on(self._refiner, whole=True))
-        self._is_whole = False
-        for attribute in IN_VIEW:
-            self.listen(self.selection.events[attribute], self._follow_plane)
-        tab.adopt(self)
-        self.adopt(self._refiner)
-
-    def forget(self) -> None:
-        super().forget()
-        self._pause.stop()
-        self._refiner.forget()
-
-    def draw(self, subject: Subject) -> None:
-        self.forget()
-        self._is_whole = False
-        self._draw_on(self, whole=False)
-
-    def _follow_plane(self) -> None:
-        if not self._is_whole:
-            self.invalidate()
-
-    def _draw_on(self, jobs: Panel, whole: bool) -> None:
-        """Draw the `whole` map or a first part, computed on the job queue of the panel `jobs`."""
-        selection, overlays, name = self.selection, self.controller.overlays, self.quantity
-        if name is None or (subject := selection.subject) is None:
-            return
-        scale, k = (
-            quantities_of(subject)[name].scale,
-            subject.legend.ids.index(selection.classes[0]),
-        )
-        frame, section, which = overlays.result_frame, selection.section, (selection.round, name, k)
-        if section.in_volume and not whole:
-            frame = replace(frame, start=section.box.moved(frame.start).start)
-            make = partial(plane_map, subject, *which, section)
-        else:
-            step = 1 if whole else 1 + max(subject.whole.shape) // _PREVIEW_SIDE
-            frame, whole = replace(frame, step=step), step == 1
-            make = partial(whole_map, subject, *which, step)
-
-        def show(values: NDArray) -> None:
-            layer = overlays.draw(BELIEFS, values, frame)
-            if layer.colormap.name != (title := f"jsl {name}"):  # Setting it rebuilds a shader.
-                layer.colormap = Colormap(scale.colours[::5] / 255, name=title)
-            if tuple(layer.contrast_limits_range) != scale.limits:
-                layer.contrast_limits_range = layer.contrast_limits = scale.limits
-            self._is_whole = whole
-            if not whole:
-                self._pause.start(_PAUSE_MS)
-
-        jobs.fetch(make, show)
 
 
 def reveal(controller: Controller, box: Box, section: Section) -> None:
