@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from importlib.metadata import distributions
 from threading import Lock
 
+import numpy as np
 import onnxruntime
-from onnx import numpy_helper, parser
+from onnx import TensorProto, helper, numpy_helper, parser
 
 from jsl_napari.backend.core.arrays import Array
 from jsl_napari.backend.core.devices import note_device
@@ -17,6 +18,9 @@ from jsl_napari.backend.core.devices import note_device
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _DIRECTML = "DmlExecutionProvider"
 _ADVICE = 'See "GPU" in the manual\'s page on installation.'
+_LARGE = 2**16
+"""Constants of so many bytes are handed over as they are. To write them into the graph and parse
+that would hold the GIL for half a second."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,18 @@ class Session:
     def __init__(self, network: str, graph: str, constants: Mapping[str, Array]) -> None:
         header = '<ir_version: 9, opset_import: ["" : 20, "com.microsoft" : 1]>'
         model = parser.parse_model(header + graph)
-        model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+        self._large: dict[str, onnxruntime.OrtValue] = {}  # A session may read them in place.
+        for name, array in constants.items():
+            if array.nbytes < _LARGE:
+                model.graph.initializer.append(numpy_helper.from_array(array, name))
+                continue
+            self._large[name] = onnxruntime.OrtValue.ortvalue_from_numpy(
+                np.ascontiguousarray(array)
+            )
+            kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+            stub = model.graph.initializer.add(name=name, dims=array.shape, data_type=kind)
+            stub.data_location = TensorProto.EXTERNAL
+            stub.external_data.add(key="location", value=name)
         self._network, self._model = network, model.SerializeToString()
         gpu, problem = _best_gpu()
         if gpu is None:
@@ -94,6 +109,7 @@ class Session:
 
     def _open(self, gpu: _Gpu | None, problem: str = "") -> None:
         options = onnxruntime.SessionOptions()
+        options.add_external_initializers([*self._large], [*self._large.values()])
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.intra_op_num_threads = int(os.environ.get("NUMBA_NUM_THREADS", "0"))
         providers = [(gpu.provider, dict(gpu.options)), _CPU] if gpu else [_CPU]
