@@ -32,7 +32,8 @@ _NARROW = np.iinfo(np.int16).max
 def warm_up() -> None:
     """Do what napari leaves to its first layers, and would stall the window for half a second.
 
-    It imports pandas, and reads the definitions of all units. Any thread may call this.
+    It imports pandas, and reads the definitions of all units. Only the window's thread may call
+    this: pint knows no unit while another thread is reading them.
     """
     Labels(np.zeros((2, 2), np.uint8), units=("um", "um"), features={"index": [0]})
 

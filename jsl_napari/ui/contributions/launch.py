@@ -67,12 +67,10 @@ def new_window() -> "napari.Viewer":
     from qtpy.QtCore import Qt
     from qtpy.QtWidgets import QAbstractItemView
 
-    from jsl_napari.ui.canvas.overlays import warm_up
     from jsl_napari.ui.docks.main_dock import open_dock
     from jsl_napari.ui.napari_compat import hide_qt5_notice, side_docks
 
     hide_qt5_notice()
-    warm_up()
     viewer = napari.Viewer(title="jsl-napari")
     dock = open_dock(viewer).parent()
     _tune_interpreter()

@@ -86,7 +86,7 @@ class MainDock(Panel):
         self._ticks.timeout.connect(self._tick)
         self._drains.timeout.connect(self.session.events.drain)
         self._ticks.start(_TICK_MS)
-        self.fetch(warm_up, bool)
+        warm_up()
         controller.attend(True)
 
     @property
