@@ -141,7 +141,8 @@ class Exporter:
                 session.unfamiliar.note(entry, title in outcome.unfamiliar)
             self._folders.update(dict.fromkeys(good, folder.absolute()))
             mark_exported(good)
-            text = outcome.summary(Path(folder.name))
+            names = [Path(title.name) for title in outcome.unfamiliar]
+            text = replace(outcome, unfamiliar=names).summary(Path(folder.name))
             if outcome.failed:
                 session.complain(f"{text} {first_of(list(outcome.failed.values()))}")
             else:

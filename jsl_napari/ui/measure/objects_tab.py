@@ -114,9 +114,12 @@ class ObjectsTab(Panel):
         """Outline the object and, if it was chosen in the table, `go` where it can be seen."""
         (box, values, middle), controller = found, self.controller
         controller.overlays.draw(SELECTED, values, Frame(box.start))
-        camera, spot = controller.camera, Box.at(middle, [1] * len(middle))
-        if go and camera is not None and not camera.view.meets(spot):
-            camera.centre_on(middle)
+        if go and (camera := controller.camera) is not None:
+            spans = [*zip(middle, camera.view, strict=True)]
+            seen = [span.start <= at < span.stop for at, span in spans]
+            centre = [(span.start + span.stop - 1) / 2 for _, span in spans]
+            if not all(seen):  # It moves along no other axis than it must.
+                camera.centre_on(np.where(seen, centre, middle).tolist())
         small = max(box.shape[-2:]) < _SMALL * controller.pixels_per_dot
         controller.ring(middle if small else None)
 

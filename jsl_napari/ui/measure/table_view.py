@@ -21,6 +21,8 @@ FAINT = QColor("#8a8f98")
 """A grey that can be read in both themes, and stands back in both."""
 _ROLE = Qt.ItemDataRole
 _WIDEST = 220
+_FIRST = "image", "plane_t", "plane_z", "id", "class", "count", "area", "volume"
+"""These columns stand before the others, since a small screen shows only five."""
 
 
 def number_text(value: float) -> str:
@@ -86,7 +88,7 @@ class TableView(QTableView):
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setWordWrap(False)
         self.setShowGrid(False)
-        self.setStyleSheet("QHeaderView::section { padding: 2px 16px 2px 6px }")
+        self.setStyleSheet("QHeaderView::section { padding: 2px 12px 2px 2px }")
         self.verticalHeader().hide()
         self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         self.verticalHeader().setMinimumSectionSize(1)
@@ -119,7 +121,8 @@ class TableView(QTableView):
         hidden = "class_id", "unit" if len(units) <= 1 else ""
         before = model.names, model.unit
         model.beginResetModel()
-        model.columns, model.names = columns, [name for name in columns if name not in hidden]
+        shown = (name for name in columns if name not in hidden)
+        model.columns, model.names = columns, sorted(shown, key=lambda name: name not in _FIRST)
         model.rows, model.faint = self._in_order(rows), None
         model.unit = "" if len(units) > 1 else next(iter(units), model.unit)
         model.endResetModel()
@@ -196,9 +199,9 @@ class TableView(QTableView):
         width, model = self.fontMetrics().horizontalAdvance, self._model
         for place, name in enumerate(model.names):
             values = model.columns[name]
-            texts = {*values[self.rows[:500]]} if values.dtype == object else {"000000"}
-            cells = min(max(map(width, texts), default=0) + 12, _WIDEST)
-            self.setColumnWidth(place, max(width(column_title(name, model.unit)) + 30, cells))
+            texts = {*values[self.rows[:500]]} if values.dtype == object else {"00000"}
+            cells = min(max(map(width, texts), default=0) + 14, _WIDEST)
+            self.setColumnWidth(place, max(width(column_title(name, model.unit)) + 22, cells))
 
     def _on_selection(self) -> None:
         if not self._selecting and (row := self.selected) is not None:
