@@ -132,3 +132,10 @@ def test_the_best_masks_become_parts_and_a_rim_becomes_background():
     )
     assert beliefs.argmax(0).tolist() == [[0, 0, 1, 1, 1, 1, 1, 0, 1, 1]]
     assert found.parts.tolist() == [[0, 0, 1, 1, 2, 2, 2, 3, 4, 4]]
+
+
+def test_a_box_without_sam_takes_more_than_the_spot_in_its_middle(pair, monkeypatch):
+    image, ids, model = pair
+    monkeypatch.setenv("JSL_SAM", "nowhere")
+    spotted = image + 2 * balls(image.shape, [(24, 58)], 3)[1]
+    assert iou(jsl.Outliner(spotted, model).masks(box=(13, 47, 36, 70))[0], ids == 2) > 0.85

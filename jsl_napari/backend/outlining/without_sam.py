@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-from jsl_napari.backend.core.arrays import Bools, Floats
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import Pixels, extent, read
 from jsl_napari.backend.corrections.edits import Region
@@ -21,6 +21,8 @@ _MOST_PIXELS = 2**19
 """A larger box is grown in on a coarser grid."""
 _EDGES = 2.0
 """The score of a grown region that is flat inside and has a sharp border."""
+_ELLIPSES, _CORNER = (0.3, 0.5, 0.7), 1.3
+"""Radii about a box's middle, at which 1 touches its sides: of seeds, and of its corners."""
 
 
 def segments(result: Result, prompt: Prompt) -> Iterator[Candidate]:
@@ -74,13 +76,31 @@ def grown(image: Pixels, prompt: Prompt) -> Iterator[Candidate]:
         for value, clicks in ((1, prompt.outside), (2, prompt.inside or (prompt.anchor,))):
             for pixel in (pixel for pixel in clicks if box.meets(Box.at(pixel, [1] * len(box)))):
                 markers[tuple(np.subtract(pixel, box.start) // step)] = value
-        mask = watershed(slopes, markers) == 2
-        core = ndimage.binary_erosion(mask, border_value=1)
-        border = ndimage.binary_dilation(mask) & ~core
-        sharp = slopes[border].mean() if border.any() and core.any() else 0.0
-        score = _EDGES * sharp / (sharp + slopes[core if core.any() else mask].mean() + 1e-12)
-        full = mask[np.ix_(*(np.arange(side) // step for side in box.shape))]
-        yield Candidate(placed(full, box.start), float(score))
+        for seeds in _seeded(markers, prompt, box, step):
+            mask = watershed(slopes, seeds) == 2
+            core = ndimage.binary_erosion(mask, border_value=1)
+            border = ndimage.binary_dilation(mask) & ~core
+            sharp = slopes[border].mean() if border.any() and core.any() else 0.0
+            score = _EDGES * sharp / (sharp + slopes[core if core.any() else mask].mean() + 1e-12)
+            full = mask[np.ix_(*(np.arange(side) // step for side in box.shape))]
+            yield Candidate(placed(full, box.start), float(score))
+
+
+def _seeded(markers: Ints, prompt: Prompt, box: Box, step: int) -> Iterator[Ints]:
+    """The `markers` of every `step`-th pixel of `box`; and, for a prompt's box, wider ones.
+
+    From one pixel, a watershed stops at the first edge within the object. So ellipses in the
+    prompt's box are tried as the inside too, with the box's corners as the outside.
+    """
+    yield markers
+    if prompt.box is not None:
+        places = np.ogrid[tuple(slice(span.start, span.stop, step) for span in box)]
+        spans = zip(places, prompt.box.start, prompt.box.stop, strict=True)
+        along = [(2 * at + 1 - start - stop) / (stop - start) for at, start, stop in spans]
+        radii, corners = np.sqrt(sum(own**2 for own in along)), np.hypot(*along[-2:]) > _CORNER
+        for inside in (radii < share for share in _ELLIPSES):
+            if not (markers[inside] == 1).any():
+                yield np.where(markers > 0, markers, np.where(inside, 2, corners))
 
 
 def _slopes(pixels: Floats, voxel: Floats) -> Floats:

@@ -232,7 +232,8 @@ class Mouse:
 
     def _on_drag(self, viewer: Any, event: Any) -> Iterator[None]:
         start, button, moved = np.array(event.pos), event.button, False
-        active, first, box = viewer.layers.selection.active, self._pixel(event), None
+        active, camera, box = viewer.layers.selection.active, self._images.camera, None
+        first = camera and camera.pixel_near(event.position)  # A box may begin beside the image.
         foreign = active is not None and active not in self._overlays and active.mode != "pan_zoom"
         boxing = self._tools.current is Tool.SEGMENT and button == _LEFT_BUTTON
         if boxing := boxing and first and not (foreign or self._space or event.modifiers):
