@@ -70,15 +70,17 @@ class Exporter:
     def outlined(self, path: Path, polygons: bool) -> None:
         """Write the pinned objects of all images as one COCO file. That labels nothing."""
         session, project = self._session, self._session.project
-        guessed = project.model.roles if project.model else {}
-        ids = [c.id for c in project.classes if (c.role or guessed.get(c.id, "object")) == "object"]
+        ids = _outlined_classes(project)
+        pinned = {edit.class_id for own in project.state.marks.values() for edit in own.edits}
+        others = [c.title for c in project.classes if c.paint in pinned and c.id not in ids]
         marked = sources_of(project, [e for e in project.entries if project.marks_on(e)])
         sources = [replace(source, in_3d=project.learns_in_3d) for source in marked]
         write = partial(write_outlined, path, sources, legend_of(project, ids), polygons)
 
         def say(counts: tuple[int, int]) -> None:
             objects, images = map(counted, counts, ("object", "image"))
-            session.say(f"Saved {objects} on {images} in {path.name}.")
+            but = f" Left out, as not counted as objects: {', '.join(others)}." * bool(others)
+            session.say(f"Saved {objects} on {images} in {path.name}.{but}")
 
         with session.reporting():
             if lost := project.lost_marks():
@@ -180,3 +182,21 @@ class Exporter:
         project.models.kept = project.model  # The window goes on showing what was written.
         session.exporting.append(work, written)
         session.pauses.follow()
+
+
+def _outlined_classes(project: ProjectDocument) -> list[int]:
+    """The ids of the classes whose pins are objects, and not what Delete or Accept all has left.
+
+    A model that has seen only outlines takes one of their classes for the background. So its guess
+    counts only for a class that it has learned from strokes or clicks, or from another model.
+    """
+    marks, base = project.state.marks.values(), project.state.base
+    painted = {paint for own in marks for paint in replace(own, edits=()).paints}
+    learned = {c.id for c in project.classes if c.paint in painted}
+    learned.update(base.class_ids if base else ())
+    guessed = (
+        {i: r for i, r in project.model.roles.items() if i in learned} if project.model else {}
+    )
+    named = project.classes.background({})
+    roles = {c.id: c.role or guessed.get(c.id, "object") for c in project.classes if c.id != named}
+    return [id_ for id_, role in roles.items() if role == "object"]
