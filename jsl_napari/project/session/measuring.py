@@ -18,6 +18,7 @@ from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.session import Session
 from jsl_napari.project.session.shown_objects import ResultObjects, ShownObjects
+from jsl_napari.project.session.tasks import Coverage
 from jsl_napari.project.storage.stored_project import legend_of
 
 _DELAY = 0.04
@@ -97,27 +98,34 @@ class Measuring:
         self.problem = ""
         self._session, self._jobs = session, JobQueue(session.events, self._fail)
         self._table_wanted, self._stale = False, True
-        self._of: tuple[object, Legend | None] = None, None
+        self._of: tuple[Coverage | None, Legend | None] = None, None
 
     @property
     def busy(self) -> bool:
         """Whether newer numbers are on their way."""
-        return self._stale or self._jobs.busy or self._session.events.is_pending(self._start)
+        waiting = self._stale or self._subject != self._of
+        return waiting or self._jobs.busy or self._session.events.is_pending(self._start)
+
+    @property
+    def _subject(self) -> tuple[Coverage | None, Legend | None]:
+        """The labels on show, and their classes."""
+        session, labels = self._session, self._session.labels
+        if labels.focused is None:
+            return None, None
+        return labels.coverage, legend_of(session.project, session.result_ids)
 
     def follow(self, table_wanted: bool) -> None:
         """Catch up with the session. Call this often."""
-        session, labels = self._session, self._session.labels
-        coverage = labels.focused and labels.coverage
-        of = coverage, legend_of(session.project, session.result_ids) if coverage else None
+        session, of = self._session, self._subject
         if of != self._of or table_wanted > self._table_wanted:
             self._stale = True
             self._jobs.cancel()
         self._of, self._table_wanted = of, table_wanted
-        if coverage is None:
+        if of[0] is None:
             self._stale = False
             if self.summary is not None or self.problem:
                 self._take((None, None, True))
-        elif self._stale and not labels.jobs.busy:
+        elif self._stale and not session.labels.jobs.busy:
             self._stale = False
             session.events.call_later(_DELAY, self._start)
 

@@ -30,7 +30,7 @@ class LiveNumbers(Panel):
 
     @property
     def fetching(self) -> bool:
-        return super().fetching or self.measuring.busy
+        return super().fetching or self.measuring.busy or self._featured != self._to_feature
 
     def count_in(self, classes: QAbstractItemView) -> None:
         """Show the counts in a list that has a row for each of the project's classes."""
@@ -51,12 +51,15 @@ class LiveNumbers(Panel):
         super().detach()
         self.measuring.stop()
 
+    @property
+    def _to_feature(self) -> tuple[Layer | None, ObjectTable | None]:
+        return self.controller.overlays.get(OBJECTS), self.measuring.table
+
     def _follow(self) -> None:
         layer = self.controller.overlays.get(OBJECTS)
         self.measuring.follow(self.table_wanted or (layer is not None and layer.visible))
-        table = self.measuring.table
-        if self._featured[0] is not layer or self._featured[1] is not table:
-            self._featured = layer, table
+        if self._featured != self._to_feature:
+            self._featured = layer, table = self._to_feature
             self.forget()
             if layer is not None:
                 self.fetch(partial(_features, table), partial(setattr, layer, "features"))

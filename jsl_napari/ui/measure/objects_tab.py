@@ -59,7 +59,7 @@ class ObjectsTab(Panel):
         self._rule: Range | None = None  # The one in force for the histogram's column.
         self.table.chosen.connect(partial(self._select, go=True))
         self.table.sorted.connect(self._show_column)
-        self.measure.activated.connect(lambda: self._show_column(self.measure.currentData()))
+        self.measure.activated.connect(self._choose_column)
         self.histogram.picked.connect(self._show_limits)
 
     def refresh(self) -> None:
@@ -134,10 +134,13 @@ class ObjectsTab(Panel):
             size = "area" if "area" in names else "volume"
             self.measure.setCurrentIndex(names.index(last or size))
 
+    def _choose_column(self) -> None:
+        self.table.bring_forward(self.measure.currentData())
+        self._show_histogram(anew=True)
+
     def _show_column(self, column: str) -> None:
         if (place := self.measure.findData(column)) >= 0:
             self.measure.setCurrentIndex(place)
-            self.table.reveal(column)
             self._show_histogram(anew=True)
 
     def _show_histogram(self, anew: bool) -> None:

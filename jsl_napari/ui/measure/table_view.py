@@ -81,7 +81,7 @@ class TableView(QTableView):
 
     def __init__(self) -> None:
         super().__init__()
-        self._model, self._sort = _Model(), ("", False)
+        self._model, self._sort, self._forward = _Model(), ("", False), ""
         self.setModel(self._model)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
@@ -119,10 +119,10 @@ class TableView(QTableView):
         """Show some rows of a table, sorted as the last was. A common unit goes to the header."""
         model, units = self._model, {*columns.get("unit", np.zeros(0))[rows].tolist()}
         hidden = "class_id", "unit" if len(units) <= 1 else ""
-        before = model.names, model.unit
+        before, ahead = (model.names, model.unit), self._forward
         model.beginResetModel()
-        shown = (name for name in columns if name not in hidden)
-        model.columns, model.names = columns, sorted(shown, key=lambda name: name not in _FIRST)
+        model.columns, shown = columns, (name for name in columns if name not in hidden)
+        model.names = sorted(shown, key=lambda name: 0 if name in _FIRST else 1 + (name != ahead))
         model.rows, model.faint = self._in_order(rows), None
         model.unit = "" if len(units) > 1 else next(iter(units), model.unit)
         model.endResetModel()
@@ -146,13 +146,13 @@ class TableView(QTableView):
             self.clearSelection()
         self._selecting = False
 
-    def reveal(self, column: str) -> None:
-        """Scroll sideways until a column is in sight."""
-        if column in self.names:
-            place, bar = self.names.index(column), self.horizontalScrollBar()
-            left = self.horizontalHeader().sectionPosition(place)
-            right = left + self.columnWidth(place) - self.viewport().width()
-            bar.setValue(min(max(bar.value(), right), left))
+    def bring_forward(self, column: str) -> None:
+        """Show a column right after the first ones, where it is in sight together with the ids."""
+        self._forward, selected, faint = column, self.selected, self._model.faint
+        self.show_table(self._model.columns, self.rows)
+        self.set_faint(faint)
+        self.select(selected)
+        self.horizontalScrollBar().setValue(0)
 
     def copying(self) -> Callable[[], str]:
         """A slow call that gives the rows on show as text to paste into a spreadsheet."""
