@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.images.opening import SUFFIXES, images_in
+from jsl_napari.files.images.opening import SUFFIXES, images_in, members_of
 from jsl_napari.files.images.unsupported import left_out
 from jsl_napari.files.ordering import natural_key
 from jsl_napari.files.scenes import file_of, flattened, is_zarr, stem_of, suffix_of, without_suffix
@@ -31,7 +31,8 @@ def list_images(path: Path | str, notify: Callable[[str], object] = bool) -> lis
     -------
     list of Path
         A path for each image, as `open_image` takes it, in the order of the files' names. That of
-        a scene goes on below its file, as in "slide.czi/Scene 2".
+        a scene goes on below its file, as in "slide.czi/Scene 2". An image that spans several
+        files is listed by the first.
 
     Raises
     ------
@@ -48,7 +49,22 @@ def list_images(path: Path | str, notify: Callable[[str], object] = bool) -> lis
     >>> [path.as_posix() for path in jsl.list_images("wells.ome.tif")]
     ['wells.ome.tif/A1', 'wells.ome.tif/A2']
     """
-    path = Path(path)
+    found = _image_paths(Path(path), notify)
+    return once_each(found) if is_folder(Path(path)) else found
+
+
+def once_each(paths: Iterable[Path]) -> list[Path]:
+    """Of the paths to one OME-TIFF that spans several files, keep the first."""
+    kept, members = [], set[Path]()
+    for path in paths:
+        if not (members and path.resolve() in members):
+            kept.append(path)
+            members.update(member.resolve() for member in members_of(path))
+    return kept
+
+
+def _image_paths(path: Path, notify: Callable[[str], object]) -> list[Path]:
+    """Every path that opens an image at `path`."""
     if not is_folder(path):
         return images_in(path)
     listed = entries(path)
@@ -57,7 +73,7 @@ def list_images(path: Path | str, notify: Callable[[str], object] = bool) -> lis
     if not found:  # Each image may have a folder of its own, with `images` and `masks` in it.
         found = sorted(filter(is_image, path.glob("*/images/[!.]*")))
     if not found and is_folder(path / VOC_IMAGES):
-        return list_images(path / VOC_IMAGES, notify)
+        return _image_paths(path / VOC_IMAGES, notify)
     if not found:
         raise JslError(f"{path}: The folder holds no image that can be read. {notice}".strip())
     if notice:
@@ -97,7 +113,7 @@ def by_stem(path: Path, notify: Callable[[str], object] = bool) -> dict[str, Pat
     if not file_of(path).exists():
         raise JslError(f"{path}: No such file or folder.")
     files: dict[str, Path] = {}
-    for file in list_images(path, notify):
+    for file in _image_paths(path, notify):
         if (other := files.setdefault(stem(file), file)) != file:
             raise JslError(f"{other} and {file} share a stem, so they cannot be told apart.")
     return files

@@ -41,14 +41,19 @@ def is_zarr(path: Path) -> bool:
     return path.suffix.lower() == ".zarr" or any((path / mark).exists() for mark in _ZARR_MARKS)
 
 
+def holder_and_scene(path: Path) -> tuple[Path, str]:
+    """As `split`, but an image within a Zarr is a scene of the outermost one."""
+    if is_zarr(path) and (stores := [own for own in path.parents if own.name and is_zarr(own)]):
+        return stores[-1], path.relative_to(stores[-1]).as_posix()
+    return split(path)
+
+
 def flattened(path: Path) -> Path:
     """The path that a scene would have as a file of its own, such as `slide_Scene 2.czi`.
 
     Scenes are named, paired and written out by it. Any other path stays as it is.
     """
-    file, scene = split(path)
-    if is_zarr(path) and (stores := [own for own in path.parents if own.name and is_zarr(own)]):
-        file, scene = stores[-1], path.relative_to(stores[-1]).as_posix()
+    file, scene = holder_and_scene(path)
     if not scene:
         return path
     name = stem_of(file)

@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 import jsl_napari as jsl
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_outputs
+from jsl_napari.files.annotations.pairing import pair
 from jsl_napari.files.folders import by_stem, list_images, stem
 from jsl_napari.files.images import tiff_array
 from jsl_napari.files.images.opening import open_image, read_image
@@ -172,12 +173,25 @@ def test_batch_labels_each_scene_and_resumes(cell_model, cells, plate, capsys):
     assert Path("single/a_A1.ome.png").exists()
 
 
+def test_scenes_pair_with_the_scenes_of_a_file_of_labels(write_png):
+    images = list_images(write_scenes("a.ome.tif", PLANES[:2]))
+    Path("labels").mkdir()
+    for labels in ("labels/a.ome.tif", "labels/drawn.ome.tif"):
+        write_scenes(labels, PLANES[:2] % 2, names=("A2", "A1"))
+    for given, holder in (("labels", "a.ome.tif"), ("labels/drawn.ome.tif", "drawn.ome.tif")):
+        found = [own.path for own in pair(images, Path(given), bool).values()]
+        assert found == [Path("labels", holder, name) for name in ("A1", "A2")]
+    for name in ("A1", "A2"):
+        Path(f"a_{name}.roi").touch()
+    assert len(pair(images, Path(), pytest.fail)) == 2  # The images' own file is no stray label.
+
+
 def test_training_pairs_each_scene_with_its_labels(scene, write_png, quick):
     images, labels = zip(*(scene(n, (48, 64 - n), (1, 2, 3)) for n in range(2)), strict=True)
     write_scenes("a.ome.tif", images)
     write_scenes("drawn.ome.tif", [np.uint8(own) for own in labels])
     for name, ids in zip(("A1", "A2"), labels, strict=True):
         write_png(f"labels/a_{name}.png", np.uint8(ids))
-    for pair in (("a.ome.tif", "labels"), ("a.ome.tif/A2", "drawn.ome.tif/A2")):
-        model = jsl.train_files(*pair, **quick)
+    for paths in (("a.ome.tif", "labels"), ("a.ome.tif/A2", "drawn.ome.tif/A2")):
+        model = jsl.train_files(*paths, **quick)
         assert (model.predict("a.ome.tif/A2").labels == labels[1]).mean() > 0.9

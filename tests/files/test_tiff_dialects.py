@@ -12,7 +12,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.folders import list_images
+from jsl_napari.files.annotations.pairing import pair
+from jsl_napari.files.folders import by_stem, list_images
 from jsl_napari.files.images.opening import open_image, read_image
 from jsl_napari.files.label_files import open_labels
 
@@ -147,9 +148,40 @@ def test_ome_set_whose_metadata_lies_in_one_file(tmp_path, whole, companion):
         assert stack.channel_names == ("DAPI", "GFP")
         assert [file.name for file in stack.files] == ["0.ome.tif", "1.ome.tif"]
         assert_array_equal(whole(stack), np.moveaxis(CZYX, 0, 3))
+    assert list_images(tmp_path) == [tmp_path / "0.ome.tif"]
+    (labels := tmp_path / "labels").mkdir()
+    tifffile.imwrite(labels / "1.tif", CZYX[0] % 2, photometric="minisblack")
+    notices = []
+    assert [*pair([*by_stem(tmp_path).values()], labels, notices.append)] == [stack.files[1]]
+    assert not notices
     (tmp_path / companion).unlink()
     with pytest.raises(JslError, match=f"stated in {companion}, which is not beside it"):
         open_image(tmp_path / "1.ome.tif")
+
+
+def test_well_of_a_plate_opens_no_other_well(tmp_path, monkeypatch):
+    sizes = 'SizeX="48" SizeY="32" SizeC="1" SizeZ="1" SizeT="1" Type="uint16"'
+    images = "".join(
+        f'<Image Name="A{n}"><Pixels DimensionOrder="XYZCT" PhysicalSizeX="{n}" '
+        f'PhysicalSizeY="{n}" {sizes}><TiffData PlaneCount="1"><UUID FileName="A{n}.ome.tif">'
+        f"id{n}</UUID></TiffData></Pixels></Image>"
+        for n in (2, 3, 4)
+    )
+    for n in (2, 3, 4):
+        xml = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="id{n}">'
+        options = {"description": f"{xml}{images}</OME>", "metadata": None}
+        tifffile.imwrite(tmp_path / f"A{n}.ome.tif", CZYX[0, n - 2], **options)
+    wells, opened, start = list_images(tmp_path), set(), tifffile.TiffFile.__init__
+    assert [well.name for well in wells] == ["A2.ome.tif", "A3.ome.tif", "A4.ome.tif"]
+
+    def noting(self, file, *arguments, **options):
+        start(self, file, *arguments, **options)
+        opened.add(self.filename)
+
+    monkeypatch.setattr(tifffile.TiffFile, "__init__", noting)
+    assert_array_equal(read_image(wells[1]), CZYX[0, 1])
+    assert open_image(wells[1]).spacing == (3, 3)
+    assert opened == {"A3.ome.tif"}
 
 
 def test_qptiff(tmp_path):

@@ -36,7 +36,7 @@ _CONTAINER = re.compile(r"(.*?\.(?:h5|hdf5|ilp|n5|npz|zarr))(/.*)?", re.IGNORECA
 """ilastik names an array in a container by one path, such as `a.h5/volume/data`."""
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm")
 """Formats whose axes ilastik has put in different orders, so that only their letters count."""
-_OWN_ORDER = re.compile(r"1\.3\.3post[2-9]|1\.4\.0b[1-7]")
+_OWN_ORDER = re.compile(r"1\.3\.3post[2-9]|1\.4\.0(a\d+|b[0-7])")
 """The versions that store strokes in the order of the image's axes. Others put them in theirs."""
 
 

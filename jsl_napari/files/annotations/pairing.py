@@ -23,10 +23,11 @@ from jsl_napari.files.annotations.imagej import read_rois
 from jsl_napari.files.annotations.instance_images import CELLPOSE, cellpose_stem, read_masks
 from jsl_napari.files.annotations.label_images import read_label_image
 from jsl_napari.files.annotations.labelme import read_labelme
-from jsl_napari.files.folders import VOC_CLASSES, entries, is_folder, is_image, stem
+from jsl_napari.files.folders import VOC_CLASSES, entries, is_folder, is_image, once_each, stem
+from jsl_napari.files.images.opening import images_in
 from jsl_napari.files.label_files import PLANE_SUFFIX
 from jsl_napari.files.metadata import KEY, blank_image
-from jsl_napari.files.scenes import file_of, flattened
+from jsl_napari.files.scenes import file_of, flattened, holder_and_scene
 from jsl_napari.files.stack import Stack
 
 _JSON_KIND = "labelme, COCO, GeoJSON or Labkit"
@@ -200,12 +201,16 @@ def pair(
     stems = {stem(image): image for image in images}
     own = {image.resolve() for image in images}
     listed = entries(others) if is_folder(others) else [others]
+    if any(flattened(image) != image for image in images):  # Their labels may be scenes too.
+        listed = [own for e in listed for own in (images_in(e) if is_image(e) else [e])]
     if not (listed := [entry for entry in listed if entry.resolve() not in own]):
         raise JslError(
             f"{others}: There are no labels here. Images and label images lie in different folders."
         )
     found: defaultdict[str, list[tuple[int, AnnotationFile]]] = defaultdict(list)
     ranked = {entry: _stem_and_rank(entry, stems.keys()) for entry in listed}
+    if not is_folder(others):
+        ranked |= _by_scene(listed, images)
     lacking = stems.keys() - {name for name, rank in ranked.values() if _NONE < rank < _CELLPOSE}
     for entry, (name, rank) in ranked.items():
         if lacking and name not in stems and (coco := _coco(entry)):
@@ -228,7 +233,8 @@ def pair(
             f"Nothing in {others} has the stem of an image. "
             f"The labels of {flattened(images[0]).name} would be {stem(images[0])}.png."
         )
-    if alone := [flattened(image).name for image in images if image not in pairs]:
+    each = once_each([*pairs, *images]) if len(pairs) < len(images) else []
+    if alone := [flattened(image).name for image in each if image not in pairs]:
         notify(f"Leaving out what has no labels: {first_few(alone)}.")
     strays = {name: sources[0][1] for name, sources in found.items() if name not in stems}
     if alone := [name if own.coco or own.lane else own.path.name for name, own in strays.items()]:
@@ -288,6 +294,15 @@ def _stem_and_rank(entry: Path, stems: Set[str]) -> tuple[str, int]:
         return entry.name, _NONE
     known = FORMATS.get(_suffix(entry))
     return known.stem_and_rank(entry, stems) if known else (entry.name, _NONE)
+
+
+def _by_scene(labels: Sequence[Path], images: Sequence[Path]) -> dict[Path, tuple[str, int]]:
+    """If the images are the scenes of one file, the stem and rank of labels by their scenes."""
+    scenes = {holder_and_scene(image)[1]: stem(image) for image in images}
+    if len({holder_and_scene(image)[0] for image in images}) > 1:
+        return {}
+    named = ((entry, holder_and_scene(entry)[1]) for entry in labels)
+    return {entry: (scenes[own], _LABEL_IMAGE) for entry, own in named if own and own in scenes}
 
 
 def _stack_of(name: str, stems: Set[str]) -> str:

@@ -193,6 +193,14 @@ def images_in(path: Path) -> list[Path]:
     return [path]
 
 
+def members_of(path: Path) -> tuple[Path, ...]:
+    """Each path to the image at `path`, if it is an OME-TIFF that spans several files."""
+    with suppress(JslError):
+        if tiff.spans_files(split(path)[0]):
+            return open_stored(path).stack.members
+    return ()
+
+
 def _inner_paths(path: Path) -> list[Path]:
     """Where the images lie, if `path` only lists them: a Zarr's group, or an OME companion file."""
     if is_zarr(path):

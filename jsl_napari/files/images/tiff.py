@@ -27,7 +27,7 @@ from jsl_napari.files.images.tiff_metadata import (
     companion_of,
     is_overview,
     metadata_of,
-    ome_xml,
+    own_ome,
 )
 from jsl_napari.files.lazy import Upright
 from jsl_napari.files.scenes import scene_names, suffix_of
@@ -69,8 +69,23 @@ def is_one_image(path: Path) -> bool:
         return False
     with reading(path, "a TIFF") as stream, TiffFile(stream) as file:
         if file.is_ome:
-            return len(ElementTree.fromstring(ome_xml(file, path)).findall("{*}Image")) == 1
+            return len(_own_images(file, path)) == 1
         return bool(file.is_imagej and not file.is_mmstack) or not file.pages.is_multipage
+
+
+def spans_files(path: Path) -> bool:
+    """Whether this is named as an OME-TIFF, and its images lie in several files. This is quick."""
+    if suffix_of(path) not in SUFFIXES or ".ome." not in path.name.lower():
+        return False
+    with reading(path, "a TIFF") as stream, TiffFile(stream) as file:
+        images = _own_images(file, path) if file.is_ome else []
+    links = (link for image in images for link in image.iterfind(".//{*}UUID[@FileName]"))
+    return len({link.attrib["FileName"] for link in links}) > 1
+
+
+def _own_images(file: TiffFile, path: Path) -> list[ElementTree.Element]:
+    companion = companion_of(file, path)
+    return own_ome(file, path, companion and Origin.of(companion, "a TIFF")).findall("{*}Image")
 
 
 def files_named_in(companion: Path) -> list[Path]:

@@ -15,6 +15,7 @@ from functools import cache, lru_cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, BinaryIO
+from xml.etree import ElementTree
 
 import imagecodecs
 import numpy as np
@@ -25,7 +26,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_piece
 from jsl_napari.files.images.origin import OPEN_FILES, Origin
-from jsl_napari.files.images.tiff_metadata import companion_xml
+from jsl_napari.files.images.tiff_metadata import may_describe_others, own_ome
 from jsl_napari.files.lazy import assemble
 
 _RAW_BYTES = 2**22
@@ -140,13 +141,17 @@ class TiffSource:
     def open(self) -> Iterator[TiffFile]:
         """Open it, and the others of an OME set if it cannot be understood without them."""
         with self.origin.open() as stream:
-            xml = companion_xml(self.companion, stream) if self.companion else None
+            xml = None
 
             def parsed(**options: Any) -> TiffFile:
                 stream.seek(0)
                 return TiffFile(stream, omexml=xml, **options)
 
             file = parsed(_multifile=False)
+            if file.is_ome and (self.companion or may_describe_others(file)):
+                root = own_ome(file, self.origin.path, self.companion)
+                xml = ElementTree.tostring(root, "unicode")
+                file = parsed(_multifile=False)
             if file.is_ome and file.series[0].kind in ("generic", "uniform"):
                 file = parsed()
             elif file.is_shaped and _is_page_by_page(file):

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from tifffile import RESUNIT, TiffFile
 
 from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.access import read_bytes, reading
+from jsl_napari.files.access import read_bytes
 from jsl_napari.files.images.arrays import rescaled
 from jsl_napari.files.images.origin import Origin
 from jsl_napari.files.metadata import Note
@@ -76,21 +76,35 @@ def companion_of(file: TiffFile, path: Path) -> Path | None:
     return companion
 
 
-def ome_xml(file: TiffFile, path: Path) -> str:
-    """The OME-XML that describes the OME-TIFF at `path`, wherever it lies."""
-    if (companion := companion_of(file, path)) is None:
-        return str(file.ome_metadata)
-    with reading(companion, "an OME companion file") as stream:
-        return _xml_in(stream)
+def may_describe_others(file: TiffFile) -> bool:
+    """Whether an OME-TIFF's metadata has several images, and names files. It is not parsed."""
+    xml = str(file.ome_metadata)
+    return "FileName" in xml and len(re.findall(r"<(?:\w+:)?Image[\s>]", xml)) > 1
 
 
-def companion_xml(companion: Origin, tiff: BinaryIO) -> str:
-    """A companion's OME-XML under the UUID of a `tiff`, by which tifffile knows its own planes."""
-    uuid = ElementTree.fromstring(_xml_in(tiff)).get("UUID", "")
-    with companion.open() as stream:
-        root = ElementTree.fromstring(_xml_in(stream))
-    root.set("UUID", uuid)
-    return ElementTree.tostring(root, "unicode")
+def own_ome(file: TiffFile, path: Path, companion: Origin | None) -> ElementTree.Element:
+    """The OME metadata of the OME-TIFF at `path`, less the images that lie wholly in other files.
+
+    Each file of a plate may describe all its wells, and tifffile would open every one of them.
+    """
+    root = ElementTree.fromstring(str(file.ome_metadata))
+    if companion:
+        uuid = root.get("UUID", "")  # By this, tifffile knows the file's own planes.
+        with companion.open() as stream:
+            root = ElementTree.fromstring(_xml_in(stream))
+        root.set("UUID", uuid)
+
+    def is_elsewhere(image: ElementTree.Element) -> bool:
+        links = [part.find("{*}UUID") for part in image.iterfind("{*}Pixels/{*}TiffData")]
+        return bool(links) and not any(
+            link is None or link.text == root.get("UUID") or link.get("FileName") == path.name
+            for link in links
+        )
+
+    images = root.findall("{*}Image")
+    if len(others := {*filter(is_elsewhere, images)}) < len(images):
+        root[:] = [child for child in root if child not in others]
+    return root
 
 
 def calibration(file: TiffFile, dtype: np.dtype, indices: bool) -> Callable[..., NDArray] | None:
