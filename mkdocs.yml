@@ -17,6 +17,7 @@ nav:
   - How to:
       - window.md
       - outlining.md
+      - proofreading.md
       - inspector.md
       - projects.md
       - batches.md
@@ -25,6 +26,7 @@ nav:
       - cli.md
       - api.md
       - formats.md
+      - annotations.md
       - project-format.md
       - model-format.md
   - Background:
