@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QFrame, QLabel, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFrame, QLabel, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.panel import Panel
@@ -32,7 +32,7 @@ class Question(Panel):
 class Notices(QWidget):
     """The `status` text, and below it the first of the `questions` that is wanted.
 
-    Its height never changes. A text that is too long for its room scrolls.
+    It never changes its height, nor widens the dock. A text that is too long for its room scrolls.
     """
 
     def __init__(self, status: QLabel, questions: Sequence[Question]) -> None:
@@ -52,6 +52,7 @@ class Notices(QWidget):
         for question in questions:
             column.addWidget(question)
             question.changed.connect(self._show_first)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self._show_first()
 
     def showEvent(self, _: object) -> None:

@@ -46,7 +46,7 @@ class ResultsPanel(Panel):
         )
         self.view.addItems(list(VIEWS))
         self.view.activated.connect(lambda: controller.drawing.show(VIEWS[self.view.currentText()]))
-        self.shortcut("O", lambda: self._show((self.view.currentIndex() + 1) % (len(VIEWS) - 1)))
+        self.shortcut("O", self._show_next)
         self.shortcut("H", self._hide_or_show)
         self.why = self.keyed("See why", "I", "Follow a label back through the model", bool)
         self.why.setCheckable(True)
@@ -117,8 +117,9 @@ class ResultsPanel(Panel):
         if images > 1 and not (self._measuring and waiting):
             self._open_dock(GALLERY_TAB)
 
-    def _show(self, index: int) -> None:
-        self.controller.drawing.show(list(VIEWS.values())[index])
+    def _show_next(self) -> None:
+        drawing, views = self.controller.drawing, list(VIEWS.values())
+        drawing.show(views[(views.index(drawing.view) + 1) % (len(views) - 1)])
 
     def _hide_or_show(self) -> None:
         view = self.controller.drawing.view

@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
     QLabel,
     QMenu,
     QProgressBar,
+    QSizePolicy,
     QWidget,
 )
 
@@ -83,6 +84,8 @@ class TrainingPanel(Panel):
         tip = "Learn from the strokes on all images. Stop keeps what has been learned"
         self.train = self.keyed("Train", "T", tip, self._press)
         self.train.setStyleSheet("font-weight: bold")
+        # Its text changes, and must not move the other buttons.
+        self.train.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.model = menu_button("Model", "Start from a model, save one, or tune it", self._fill)
         self.add_row(self.live, self.train, self.model, equal=True)
         self.bar = QProgressBar()
