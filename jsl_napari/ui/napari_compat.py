@@ -81,7 +81,7 @@ def before_insertion(layers: LayerList, prepare: Callable[[Layer], object]) -> N
 
     def prepared(index: int, layer: Layer) -> None:
         prepare(layer)
-        insert(index, layer)
+        insert(min(index, len(layers)), layer)  # `prepare` may have removed some.
 
     layers.insert = prepared
 

@@ -79,9 +79,7 @@ class ImageSync:
     @property
     def spare(self) -> list[Image]:
         """The user's image layers that are in no open project."""
-        ours = self._overlays, self._project_layers, self._user_layers
-        images = (layer for layer in self._viewer.layers if isinstance(layer, Image))
-        return [layer for layer in images if not any(layer in some for some in ours)]
+        return [*filter(self._is_spare, self._viewer.layers)]
 
     def reveal(self) -> bool:
         """Show the layers that were just added, if any. Both in one turn would stall the window."""
@@ -129,7 +127,7 @@ class ImageSync:
         with self._session.reporting():
             if sample := first.metadata.pop(SAMPLE, None):
                 open_sample(self._session, entry := Entry(first.name, stack_of(layers)), sample)
-                self._become(self._project_layers.adopt(entry, first), None)
+                self._become(self._project_layers.adopt(entry, first), Picture.first(entry).index)
             elif first.source.path or self._arriving.job:  # In order, so the last stays on show.
                 painted = [replace(entry) for entry in self._session.library.own.state.by_entry]
                 work = in_one_step("Reading", reading_of(layers, painted))
@@ -152,9 +150,23 @@ class ImageSync:
         self._unsynced = True
 
     def _prepare(self, layer: Layer) -> None:
-        """Beside an image with a unit of length, a new layer needs its own, or napari warns."""
-        if self.current is not None and self.current.scale.spacing:
+        """Keep a new layer in pixels apart from those with a unit of length, or napari warns.
+
+        An image of the project would give way to a new one at the next tick. So it does now.
+        """
+        if (current := self.current) is None:
+            return
+        if current.scale.spacing:
             give_scale_of_file(layer)
+        mixed = not layer.units[-1].is_compatible_with(current.layer.units[-1])
+        if mixed and self._is_spare(layer) and current.layer in self._project_layers:
+            self._session.show(self._session.library.own, None)
+            self._put_away()
+            self._overlays.place({}, layer.units)
+
+    def _is_spare(self, layer: Layer) -> bool:
+        ours = self._overlays, self._project_layers, self._user_layers
+        return isinstance(layer, Image) and not any(layer in some for some in ours)
 
     def _take_read(self, layers: list[Image], reading: FileMeaning) -> None:
         if not all(layer in self.spare for layer in layers):
