@@ -2,10 +2,11 @@
 
     xvfb-run -s "-screen 0 1366x768x24" python -m benchmarks.window [PART]
 
-The parts are start, click, live, project, large, volume and blocks.
+The parts are fresh, start, click, live, project, large, volume and blocks.
 
 Each time runs from the gesture until the frame that shows its outcome has been drawn. A stall is
 the longest gap between two turns of the event loop. Without a GPU, both include drawing on the CPU.
+The CPU time is that of all threads over the same span, and is the figure to read on a busy machine.
 """
 
 import os
@@ -37,8 +38,9 @@ from jsl_napari.ui.canvas.overlays import STROKES
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.contributions.launch import new_window, open_in
 
-Row = tuple[str, list[tuple[float, float]]]
-"""What was done, and the time and the longest stall of each try."""
+Try = tuple[float, float, float]
+"""The seconds that it took, the seconds of CPU time, and the longest stall."""
+Row = tuple[str, list[Try]]
 
 _START = """
 import napari, os
@@ -51,6 +53,40 @@ if {ours}:
 else:
     viewer = napari.Viewer()
 QTest.qWait(5)
+os._exit(0)
+"""
+
+_FRESH = """
+import os, time
+from numba.core import event
+from qtpy.QtTest import QTest
+from jsl_napari.ui.canvas.overlays import LABELS
+from jsl_napari.ui.contributions.launch import new_window, open_in
+
+class Compiling(event.Listener):
+    depth = wall = cpu = 0
+    def on_start(self, _):
+        self.depth += 1
+        if self.depth == 1:
+            self.began = time.perf_counter(), time.thread_time()
+    def on_end(self, _):
+        self.depth -= 1
+        if self.depth == 0:
+            self.wall += time.perf_counter() - self.began[0]
+            self.cpu += time.thread_time() - self.began[1]
+
+event.register("numba:compile", compiling := Compiling())
+controller = open_in(new_window(), []).controller
+began = time.perf_counter(), time.process_time()
+drawn = lambda: (ids := controller.overlays.values(LABELS)) is not None and ids.max() > 0
+for done in (drawn, lambda: controller.session.result is not None):
+    stall = 0
+    while not done():
+        beat = time.perf_counter()
+        QTest.qWait(4)
+        stall = max(stall, time.perf_counter() - beat)
+    print(time.perf_counter() - began[0], time.process_time() - began[1], stall)
+    print(compiling.wall, compiling.cpu, "nan", flush=True)
 os._exit(0)
 """
 
@@ -69,16 +105,15 @@ class Window:
         self.session.project.learn_in_pauses(False)
         self.opening = self.timed(bool, lambda: self.session.picture is not None)
 
-    def timed(
-        self, gesture: Callable[[], object], done: Callable[[], bool] | None = None
-    ) -> tuple[float, float]:
-        """Seconds until `done` holds and is drawn, and the longest stall until all is idle."""
-        beats, frames, loop, timer = [time.perf_counter()], list[float](), QEventLoop(), QTimer()
+    def timed(self, gesture: Callable[[], object], done: Callable[[], bool] | None = None) -> Try:
+        """The times until `done` holds and is drawn, and the longest stall until all is idle."""
+        beats, cpu, loop, timer = [time.perf_counter()], time.process_time(), QEventLoop(), QTimer()
+        frames = list[tuple[float, float]]()
         done = done or (lambda: self.dock.idle)
 
         def drawn() -> None:
             if done():
-                frames.append(time.perf_counter())
+                frames.append((time.perf_counter() - beats[0], time.process_time() - cpu))
 
         def beat() -> None:
             beats.append(time.perf_counter())
@@ -96,7 +131,7 @@ class Window:
         loop.exec()
         timer.stop()
         self.canvas.frameSwapped.disconnect(drawn)
-        return frames[0] - beats[0], float(np.diff(beats).max())
+        return *frames[0], float(np.diff(beats).max())
 
     def rest(self) -> None:
         """Let napari finish redrawing its layer list, as it would before a user's next click."""
@@ -104,7 +139,7 @@ class Window:
         QTimer.singleShot(100, loop.quit)
         loop.exec()
 
-    def clicks(self, count: int, final: bool = False) -> list[tuple[float, float]]:
+    def clicks(self, count: int, final: bool = False) -> list[Try]:
         """Click at random, each time with a class that the pixel does not have.
 
         The time is until the pixels that it relabels are drawn, or else its `final` result.
@@ -139,6 +174,17 @@ def _micrograph(folder: Path, repeats: int, copies: int = 1) -> Window:
     return window
 
 
+def fresh(folder: Path) -> Iterator[Row]:
+    """`jsl` with no kernel in numba's cache, timed from when its window is there."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    command = [sys.executable, "-c", _FRESH]
+    done = subprocess.run(command, capture_output=True, check=True, text=True, env=environment)
+    titles = "Fresh install: first labels", "  of which compiling"
+    titles += "Fresh install: their tilings too", "  of which compiling"
+    for title, (wall, cpu, stall) in zip(titles, np.loadtxt(done.stdout.splitlines()), strict=True):
+        yield title, [(wall, cpu, stall)]
+
+
 def start(_: Path) -> Iterator[Row]:
     for title, ours in (("napari alone: start", False), ("jsl: start, until labelled", True)):
         tries = []
@@ -147,7 +193,7 @@ def start(_: Path) -> Iterator[Row]:
             subprocess.run(
                 [sys.executable, "-c", _START.format(ours=ours)], capture_output=True, check=True
             )
-            tries.append((time.perf_counter() - began, np.nan))
+            tries.append((time.perf_counter() - began, np.nan, np.nan))
         yield title, tries
 
 
@@ -171,12 +217,12 @@ def live(folder: Path) -> Iterator[Row]:
     window = _micrograph(folder, 1)
     session, project = window.session, window.session.project
 
-    def stroke(row: int) -> tuple[float, float]:
+    def stroke(row: int) -> Try:
         patch = SparsePatch((row, 30), 3, np.ones((3, 60), bool))
         paint = partial(window.controller.editor.paint, patch)
         return window.timed(paint, lambda: not session.stale)
 
-    def pause(until: Callable[[], bool]) -> tuple[float, float]:
+    def pause(until: Callable[[], bool]) -> Try:
         return window.timed(partial(project.learn_in_pauses, True), until)
 
     def thorough_for(seconds: float) -> None:
@@ -256,7 +302,7 @@ def volume(folder: Path) -> Iterator[Row]:
         latest = shown is not None and shown.task.model is session.project.model
         return latest and not session.learner.behind
 
-    def stroke(at: int, until: Callable[[], bool]) -> tuple[float, float]:
+    def stroke(at: int, until: Callable[[], bool]) -> Try:
         """Paint a line in the plane in view, as napari's brush would, with its true classes."""
         layer, line = window.controller.overlays.get(STROKES), [*session.view.box]
         line[max({0, 1} - {session.axis})] = slice(at, at + 1)
@@ -265,7 +311,7 @@ def volume(folder: Path) -> Iterator[Row]:
         window.rest()
         return window.timed(lambda: layer.data_setitem(where, truth[where]), until)
 
-    def scroll() -> tuple[float, float]:
+    def scroll() -> Try:
         window.rest()
         return window.timed(partial(dims.set_current_step, 0, dims.current_step[0] + 1))
 
@@ -303,9 +349,13 @@ def blocks(folder: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start, click, live, project, large, volume, blocks)}
+    every = fresh, start, click, live, project, large, volume, blocks
+    parts = {part.__name__: part for part in every}
     if len(sys.argv) == 1:  # Each part has a process of its own, so that its memory is its own.
-        print(f"{'':42}{'median ms':>10}{'longest stall ms':>18}{'peak GB':>9}", flush=True)
+        print(
+            f"{'':42}{'median ms':>10}{'CPU ms':>8}{'longest stall ms':>18}{'peak GB':>9}",
+            flush=True,
+        )
         for name in parts:
             subprocess.run([sys.executable, "-m", "benchmarks.window", name], check=True)
         return
@@ -313,11 +363,15 @@ def main() -> None:
         os.environ["XDG_DATA_HOME"] = folder
         write_preferences(Preferences(dinov2=False))
         for title, tries in parts[sys.argv[1]](Path(folder)):
-            times, stalls = zip(*tries, strict=True)
-            who = resource.RUSAGE_CHILDREN if sys.argv[1] == "start" else resource.RUSAGE_SELF
+            times, cpu, stalls = 1e3 * np.transpose(tries)
+            who = (
+                resource.RUSAGE_CHILDREN
+                if sys.argv[1] in ("fresh", "start")
+                else resource.RUSAGE_SELF
+            )
             peak = resource.getrusage(who).ru_maxrss / 2**20
             print(
-                f"{title:42}{1e3 * median(times):10.0f}{1e3 * max(stalls):18.0f}{peak:9.1f}",
+                f"{title:42}{median(times):10.0f}{median(cpu):8.0f}{max(stalls):18.0f}{peak:9.1f}",
                 flush=True,
             )
 
