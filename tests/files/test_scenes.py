@@ -87,6 +87,8 @@ def test_plate_is_its_fields(plate):
         open_image(plate)
     with pytest.raises(JslError, match="replace an input"):
         check_outputs([plate / "out/a.png"], list_images(plate))
+    zarr.open_group(plate / "A/10").attrs["well"] = {"images": [{"path": "1"}]}
+    assert list_images(plate / "A/10") == list_images(plate)[2:] == [plate / "A/10/1"]
     shutil.rmtree(plate / "A/2")
     with pytest.raises(JslError, match="No such file"):
         open_image(list_images(plate)[0])

@@ -15,7 +15,7 @@ from jsl_napari.files.images import czi, hdf5, lif, mrc, nd2, nifti, ome_zarr, p
 from jsl_napari.files.images.origin import Opened, Origin, Scenes
 from jsl_napari.files.images.unsupported import refuse_unsupported
 from jsl_napari.files.scale import Spacing
-from jsl_napari.files.scenes import is_zarr, split, suffix_of
+from jsl_napari.files.scenes import holder_and_scene, is_zarr, split, suffix_of
 from jsl_napari.files.stack import Channels, Stack
 
 _LISTED = 4
@@ -185,8 +185,9 @@ def images_in(path: Path) -> list[Path]:
     with suppress(JslError):
         if len(inner := _inner_paths(path)) > 1:
             return [own for each in inner for own in images_in(each)]
-        if inner:
-            return [path] if is_zarr(path) else images_in(inner[0])
+        if inner:  # A well's only field has the path by which its plate lists it.
+            well = holder_and_scene(path)[1] and path.name != ome_zarr.CLASSES[0]
+            return [path] if is_zarr(path) and not well else images_in(inner[0])
         plain = suffix_of(path) in _PICTURES or not path.is_file() or tiff.is_one_image(path)
         if not plain and len(scenes := _scenes(path, indices=False)[1]) > 1:
             return [path / name for name in scenes]
