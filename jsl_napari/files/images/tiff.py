@@ -84,8 +84,8 @@ def spans_files(path: Path) -> bool:
 
 
 def _own_images(file: TiffFile, path: Path) -> list[ElementTree.Element]:
-    companion = companion_of(file, path)
-    return own_ome(file, path, companion and Origin.of(companion, "a TIFF")).findall("{*}Image")
+    companion = Origin.of(beside, "a TIFF") if (beside := companion_of(file, path)) else None
+    return own_ome(file, path, companion).findall("{*}Image")
 
 
 def files_named_in(companion: Path) -> list[Path]:
