@@ -77,7 +77,10 @@ def measure(window: Window) -> Iterator[tuple[str, tuple[float, ...]]]:
     segment, tiling = another("segment", len(result.bag)), another("tiling", len(result.tilings))
     round_ = another("round", len(result.beliefs))
     yield "Why?", view(click, click)
+    for question in ("Why one object?", "In numbers"):
+        yield question, view(inspector.why.questions[question].click, click)
     yield "Segments", view(partial(inspector.open, inspector.bag), segment)
+    yield "Whole bag", window.timed(inspector.bag.whole.click)
     yield "Graph", view(partial(inspector.open, inspector.graph), click)
     yield "Tilings", view(partial(inspector.open, inspector.tilings), tiling)
     yield "Difference", view(inspector.tilings.compare.click, tiling)
@@ -90,6 +93,12 @@ def measure(window: Window) -> Iterator[tuple[str, tuple[float, ...]]]:
     window.timed(choose(rounds.pages, "Maps"))
     yield "Overlay b", view(choose(rounds.overlay, "Overlay b"), round_)
     yield "Scrubbing with it", scrub()
+    yield "Side by side", view(rounds.enlarge.click, round_)
+    rounds.large.close()
+    window.timed(window.dock.why.click)
+    yield "A click, with layers", (np.nan, np.nan, *np.median(window.clicks(5), 0))
+    window.timed(window.dock.why.click)
+    yield "Strokes", window.timed(partial(inspector.open, inspector.strokes))
 
 
 def main() -> None:

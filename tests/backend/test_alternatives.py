@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 
 from jsl_napari.backend.results.alternatives import Alternatives
+from jsl_napari.backend.results.necks import neck_cuts
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +68,25 @@ def test_taking_a_way_changes_that_place_alone(result, cell_model):
             )
         sizes = [np.sort(np.bincount(own.objects[place])[1:])[::-1] for own in (result, after)]
         assert not np.array_equal(*(own[own > 0] for own in sizes))
+
+
+def test_no_way_makes_an_object_of_anothers_rim(result):
+    alternatives = Alternatives(result)
+    for way in (way for pixel in middles(result) for way in alternatives.at(pixel)[1:]):
+        objects, kinds = pixels_of(result, way.objects), pixels_of(result, way.kinds)
+        for number in np.unique(objects)[1:]:
+            hole = ndimage.binary_fill_holes(own := objects == number) & ~own
+            assert not (hole & (objects > 0) & (kinds == kinds[own][0])).any()
+
+
+@pytest.mark.parametrize(("voxel", "radius"), [((1, 1), 9), ((1, 1), 200), ((3, 1, 1), 14)])
+def test_balls_in_a_row_are_cut_at_their_necks(voxel, radius):
+    sides = np.multiply([1] * (len(voxel) - 1) + [2.8], 2 * radius + 2) / voxel
+    at = np.moveaxis(np.indices(sides.astype(int)), 0, -1) * voxel - radius
+    along = np.eye(len(voxel))[-1] * radius
+    apart = np.array([np.linalg.norm(at - x * along, axis=-1) for x in (0, 1.9, 3.3)])
+    mask = apart.min(0) < radius
+    assert not neck_cuts(apart[0] < radius, voxel)
+    pieces = neck_cuts(mask, voxel)[-1]
+    assert_array_equal(pieces > 0, mask)
+    assert np.mean(pieces[mask] == apart.argmin(0)[mask] + 1) > 0.95

@@ -2,8 +2,8 @@
 
 import jsl_napari as jsl
 from jsl_napari.project.document.palette import ClassList
-from jsl_napari.project.inspection.segment_views import tiling_card, tiling_view
 from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
+from jsl_napari.project.inspection.tiling_views import tiling_card, tiling_view
 from jsl_napari.project.inspection.why_view import why_view
 
 
@@ -15,8 +15,7 @@ def test_the_views_show_an_empty_tiling(small_model, scene):
     subject = Subject(result, small_model.parameters, legend, image)
     (selection := Selection()).turn_to(subject)
     selection.pick((5, 5))
-    best = selection.tiling_of(0)
     assert selection.segment is None
-    assert tiling_view(0, best, 0, best, "Residual").values.all()
-    assert "0 segments" in tiling_card(subject, 0, best, None, subject.middle).tip
+    assert tiling_view(subject, 0, 0, "Residual").values.all()
+    assert "0 segments" in tiling_card(subject, 0, None, subject.middle).tip
     assert "no segment" in why_view(subject, (5, 5), None, subject.middle).cards[0].title

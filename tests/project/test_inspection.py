@@ -16,21 +16,18 @@ from jsl_napari.files.exports.rasters import ANIMATION_FORMATS, write_animation
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.inspection import layer_data
 from jsl_napari.project.inspection.figures import YELLOW, grey, percent, rgb
+from jsl_napari.project.inspection.graph_view import RELATIONS, graph_view
 from jsl_napari.project.inspection.round_views import PAGES, whole_map
 from jsl_napari.project.inspection.segment_views import (
-    MAPS,
     ORDERS,
-    RELATIONS,
-    graph_view,
     ordered,
     segment_card,
     segment_view,
     source_of,
-    tiling_card,
-    tiling_view,
 )
 from jsl_napari.project.inspection.stroke_views import pixel_card
 from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
+from jsl_napari.project.inspection.tiling_views import MAPS, tiling_card, tiling_view
 from jsl_napari.project.inspection.way_views import object_view, way_card
 from jsl_napari.project.inspection.why_view import why_view
 from jsl_napari.synthetic import desk_scene

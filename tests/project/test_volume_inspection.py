@@ -12,6 +12,7 @@ from jsl_napari.backend.training.checkpoints import checkpoint_of
 from jsl_napari.backend.training.train import training
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.inspection.figures import SHARES, YELLOW, rgb
+from jsl_napari.project.inspection.graph_view import graph_view
 from jsl_napari.project.inspection.round_views import (
     PAGES,
     SIDE,
@@ -20,15 +21,9 @@ from jsl_napari.project.inspection.round_views import (
     plane_map,
     whole_map,
 )
-from jsl_napari.project.inspection.segment_views import (
-    RIM,
-    graph_view,
-    highlighted,
-    segment_card,
-    segment_view,
-    tiling_card,
-)
+from jsl_napari.project.inspection.segment_views import RIM, highlighted, segment_card, segment_view
 from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
+from jsl_napari.project.inspection.tiling_views import tiling_card
 from jsl_napari.project.inspection.training_view import checkpoint_page
 from jsl_napari.project.inspection.why_view import why_view
 from jsl_napari.synthetic import nuclei_volume

@@ -14,10 +14,11 @@ from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QFileDialog
 
 from jsl_napari.project.inspection.figures import SHARES
 from jsl_napari.project.inspection.round_views import SIDE
-from jsl_napari.project.inspection.segment_views import OUTSIDE, RELABELLED
+from jsl_napari.project.inspection.segment_views import OUTSIDE
+from jsl_napari.project.inspection.tiling_views import RELABELLED
 from jsl_napari.synthetic import nuclei_volume
 from jsl_napari.ui.canvas.overlays import LABELS, STROKES
-from jsl_napari.ui.canvas.stage_layers import EDGES, GRAPH, LABELINGS, MAPS
+from jsl_napari.ui.canvas.stage_roles import EDGES, GRAPH, LABELINGS, MAPS
 from jsl_napari.ui.inspector.tab import CHANGES, ROLES, SEGMENT
 
 MARKUP = "<b>R&D</b>"

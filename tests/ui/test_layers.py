@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QDialog
 
 import jsl_napari as jsl
 from jsl_napari.ui.canvas.overlays import LABELS, MARKER, PINS, STROKES
-from jsl_napari.ui.canvas.stage_layers import EDGES, GRAPH
+from jsl_napari.ui.canvas.stage_roles import EDGES, GRAPH
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.docks.channels_dialog import ChannelsDialog
 from jsl_napari.ui.docks.main_dock import MainDock, open_dock

@@ -1,6 +1,7 @@
-"""A new user paints one wrong stroke, and finds it from the error that it causes."""
+"""A new user goes from an error to its fix: to one wrong stroke, or to another way to cut."""
 
 import numpy as np
+from numpy.testing import assert_array_equal
 from qtpy.QtCore import Qt
 from scipy import ndimage
 from skimage.draw import disk
@@ -8,10 +9,10 @@ from skimage.draw import disk
 CENTRES = [(y, x) for y in (24, 64) for x in (24, 64, 104)]
 
 
-def field(seed):
+def field(seed, more=()):
     """Bright cells in the upper row, and dim ones in the lower."""
     image = np.zeros((96, 128))
-    for centre in CENTRES:
+    for centre in (*CENTRES, *more):
         image[disk(centre, 11)] = 150 if centre[0] < 48 else 95
     noise = np.random.default_rng(seed).normal(0, 4, image.shape)
     return (20 + ndimage.gaussian_filter(image, 1) + noise).clip(0, 255).astype(np.uint8)
@@ -78,3 +79,31 @@ def test_a_wrong_stroke_is_found_from_its_error_on_another_image(user, write_png
     assert (
         not user.session.project.state.marks_of(user.session.picture).strokes[56:72, 96:112].any()
     )
+
+
+def test_one_click_cuts_a_merged_pair_and_one_undo_joins_it(user, write_png):
+    user.controller.opener.add_images([write_png("a.png", field(0, [(24, 77)]))])
+    user.wait()
+    stroke(user, "Class 1", 44, 60, 40)
+    for centre in CENTRES[0], CENTRES[2], CENTRES[3]:
+        stroke(user, "Class 2", *centre)
+    user.train()
+    user.wait()
+    before, left, right = user.session.result.objects, (24, 60), (24, 81)
+    assert before[left] == before[right] > 0
+
+    user.click(user.dock.why)
+    user.hover(left)
+    user.click_image(left)
+    why = user.dock.inspector.why
+    user.click(why.questions["Why one object?"])
+    user.wait()
+    assert why.text.text().startswith("This Class 2 is one object (")
+    click_card(user, why.ways, 1)
+    after, others = user.session.result.objects, before != before[left]
+    assert 0 < after[left] != after[right] > 0
+    assert len(set(zip(before[others], after[others], strict=True))) == before.max()
+    assert why.text.text().startswith("You pinned this")
+    user.click(user.dock.tools.undo)
+    user.wait()
+    assert_array_equal(user.session.result.objects, before)

@@ -11,7 +11,8 @@ The first is the result's own probability, in which the beliefs have their say. 
 equation 2 over the local tilings.
 
 Configurations that make much the same objects of the place count as one way, and their
-probabilities add up.
+probabilities add up. A segment that wraps round another of its class is that one's rim, and no
+object of its own.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
@@ -35,6 +37,10 @@ _DIFFERENT = 0.2
 """Two ways differ if this share of the place has another class or object. Less is a rim."""
 _INVOLVED = 0.1
 """An object belongs to the place if it covers this share of it, or lies mostly within it."""
+_WRAPPED = 1.25
+"""A segment wraps another if their border, per axis, is over so many cuts across the smaller."""
+_UNLIKELY = 0.01
+"""A class that is less probable is one way, the object as it stands, and not each of its cuts."""
 _WEIGHED, _WAYS = 300, 4
 """So many of the best configurations are grouped, into at most so many other ways."""
 _SEARCHED = 40
@@ -75,6 +81,8 @@ class _Zone(NamedTuple):
     rows: slice
     span: slice
     table: Floats
+    arcs: tuple[Ints, Ints, Floats]
+    """The two ends of each arc within it, counted from its first superpixel, and its length."""
 
 
 class Alternatives:
@@ -115,6 +123,10 @@ class Alternatives:
         covering = zone.table[local.tiled.cliques.members, here] > 0
         scores = _with_each_class(local, covering, self._believed[superpixel])
         chances = self._chances(scores, pixel)
+        if objects[here]:
+            shares = chances.sum(0)
+            unlikely = (shares < _UNLIKELY) & (chances[0] > 0)
+            chances[:, unlikely], chances[0, unlikely] = 0, shares[unlikely]
 
         def configured(flat: int) -> tuple[Ints, Ints]:
             t, k = divmod(flat, scores.shape[1])
@@ -216,8 +228,11 @@ class Alternatives:
         for number, rows in enumerate(segments.spans()):
             if segments.zone[rows.start] == zone:
                 solution = self._interpretation.solutions[number]
-                table = segments.table(rows, self._graph)
-                return _Zone(number, solution, rows, self._graph.span(zone), table)
+                graph, span = self._graph, self._graph.span(zone)
+                own = (graph.zone[graph.tails] == zone) & (graph.zone[graph.heads] == zone)
+                a, b = (ends[own] - span.start for ends in (graph.tails, graph.heads))
+                table = segments.table(rows, graph)
+                return _Zone(number, solution, rows, span, table, (a, b, graph.length[own]))
         return None
 
     def _local_tilings(self, zone: _Zone, meeting: Bools) -> Solution:
@@ -249,7 +264,7 @@ class Alternatives:
         area, before = self.area[zone.span], self.kinds[zone.span]
         owner = (np.arange(1, len(members) + 1, dtype=np.float32) @ zone.table[members]).astype(int)
         kinds = np.where(owner > 0, labels[owner - 1], self._believed[zone.span])
-        objects = owner * self._things[kinds]
+        objects = self._with_rims(zone, owner * self._things[kinds], kinds)
         if self.objects[zone.span][here]:
             within = np.bincount(objects, area * own)
             involved = within >= np.minimum(_INVOLVED * area @ own, np.bincount(objects, area) / 2)
@@ -260,6 +275,20 @@ class Alternatives:
             own = (owner == owner[here]) & (kinds == kinds[here]) & (before == before[here])
         objects *= involved[objects]
         return _Look(own | (objects > 0), objects, kinds)
+
+    def _with_rims(self, zone: _Zone, objects: Ints, kinds: Ints) -> Ints:
+        """The `objects` of a zone, with any two of one class joined if one wraps the other."""
+        graph, count = self._graph, objects.max() + 1
+        a, b, length = zone.arcs
+        own = (objects[a] > 0) & (objects[a] < objects[b]) & (kinds[a] == kinds[b])
+        pairs, which = np.unique(objects[a[own]] * count + objects[b[own]], return_inverse=True)
+        ends = np.array(np.divmod(pairs, count))
+        across = graph.breadth(np.bincount(objects, self.area[zone.span])[ends].min(0))
+        ends = ends[:, np.bincount(which, length[own]) > _WRAPPED * len(graph.grid.shape) * across]
+        if not ends.size:
+            return objects
+        links = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (count, count))
+        return connected_components(links, False)[1][objects]
 
     def _whole(self, zone: _Zone, look: _Look, id_: int) -> _Look:
         """A zone's look over all the image. Object `id_` goes on beyond the zone as it does now."""

@@ -211,9 +211,9 @@ class Selection:
         self.classes = tuple(id_ for id_ in self.classes if id_ in ids) or ids[:1]
         midway = old is not None and self.round < len(old.result.beliefs) - 1
         self.round = min(self.round if midway else len(result.beliefs), len(result.beliefs) - 1)
-        if old is None or self.segment is None or not len(result.bag):
+        if old is None or self.segment is None or not len(result.bag) or self._is_tiled(old):
             self.segment = 0 if len(result.bag) else None
-            if self.pixel is not None:  # It was clicked before the subject was there.
+            if self.pixel is not None:
                 self.pick(self.pixel)
         else:  # Bag indices mean nothing in another bag: take the nearest in place and size.
             before, bag = old.result.bag, result.bag
@@ -222,6 +222,11 @@ class Selection:
             now, then = (np.sqrt(grid.section(own.areas)) for own in (bag, before))
             unlike = np.abs(now - then[self.segment])
             self.segment = int((apart + unlike).argmin())
+
+    def _is_tiled(self, subject: Subject) -> bool:
+        """Whether the segment is the one that a subject's best tiling has at the pixel."""
+        there = self.pixel is not None and self.segment in subject.result.bag.at(self.pixel)
+        return there and self.segment in subject.tilings[0].segments
 
     def add_sample(self, sample: Tiling) -> None:
         """Keep a sampled tiling, and select it."""

@@ -100,13 +100,15 @@ def _reason(why: Explanation, legend: Legend) -> str:
     around = "of its surroundings"
     if sender.sender is not None and sender.value > sums["context"] / 3:
         around = f"of the {legend.title(sender.sender)} around it"
+    if sum(sums.values()) > sums["tilings"]:  # The beliefs agree, and the tilings came of them.
+        del sums["tilings"]
     chief = {
         "prior": f"{label} is commoner",
         "local evidence": f"it looks like {label}",
         "sorting": f"its whole object has the size, shape and texture of {label}",
         "corrections": "of your marks nearby",
         "context": around,
-        "tilings": f"it lies in a segment of {label}",
+        "tilings": f"most of the segment that it lies in is {label}",
         "resizing": f"it lies on the edge of {label}",
     }[max(sums, key=sums.__getitem__)]
     against = sums["local evidence"] < -0.25 * max(sums.values())

@@ -1,8 +1,6 @@
 """The stages of a result as napari layers: the bag, its graph, tilings, labelings, b, F and G.
 
-They follow the inspector's selection, and last when it closes. Segment bag has a slider for the
-segments, and Tilings and Labelings share one. Those axes lie in front of every other layer's, so
-they move nothing else. Along the axes in between, a layer's one plane is as thick as the world.
+They follow the inspector's selection, and last when it closes.
 """
 
 import math
@@ -15,29 +13,39 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image, Labels, Layer, Points, Vectors
+from napari.layers import Layer
 from napari.utils.colormaps import Colormap
 from numpy.typing import NDArray
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.project.inspection import layer_data
-from jsl_napari.project.inspection.figures import GREY, YELLOW, rgb
+from jsl_napari.project.inspection.figures import GREY, rgb
 from jsl_napari.project.inspection.following import Inspection
+from jsl_napari.project.inspection.graph_view import GraphView, graph_view
 from jsl_napari.project.inspection.layer_data import LookupStack
 from jsl_napari.project.inspection.round_views import (
-    QUANTITIES,
     plane_map,
     quantities_of,
     whole_map,
 )
-from jsl_napari.project.inspection.segment_views import GraphView, graph_view
 from jsl_napari.project.inspection.subject import Subject
 from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.session.session import Session
 from jsl_napari.ui.canvas.image_sync import ImageSync
-from jsl_napari.ui.canvas.layer_images import NO_UNIT
-from jsl_napari.ui.canvas.overlays import Axis, Frame, Overlays, Role
+from jsl_napari.ui.canvas.overlays import Frame, Overlays, Role
+from jsl_napari.ui.canvas.stage_roles import (
+    BAG,
+    EDGES,
+    GRAPH,
+    LABELINGS,
+    MAPS,
+    OUTLINES,
+    SLIDERS,
+    TILINGS,
+)
+from jsl_napari.ui.canvas.stage_saving import as_saved
+from jsl_napari.ui.canvas.stage_sliders import StageSliders
 from jsl_napari.ui.canvas.tools import Tool, Tools
 from jsl_napari.ui.napari_compat import LayerData, before_saving
 
@@ -45,39 +53,10 @@ _PREVIEW_SIDE = 700
 """A longer belief map is first drawn from every n-th pixel, so that scrubbing keeps up."""
 _PAUSE = 0.5
 """The seconds that the selection must rest before that map is drawn from all its pixels."""
-_THICK = 1e9
-"""The step along an axis that a layer does not have, so that no slider leaves its one plane."""
 _FAR_NODE = 4
 """The size on the screen of a node in another zone."""
 _ZOOM_STEP = 1.25
 """Nodes are sized anew whenever the zoom has changed by this factor."""
-
-
-def _outlines(data: NDArray) -> Layer:
-    colours = Colormap([f"{YELLOW}00", f"{YELLOW}c0", "#ffffff"], name="jsl outlines")
-    return Image(data, rgb=False, colormap=colours, contrast_limits=(0, 1))
-
-
-def _nodes(data: NDArray) -> Layer:
-    return Points(data, ndim=data.shape[-1], border_color="black", border_width=0.1)
-
-
-def _edges(data: NDArray) -> Layer:
-    return Vectors(data, ndim=data.shape[-1], vector_style="line")
-
-
-MAPS = {
-    name: Role(own.title, partial(Image, rgb=False, opacity=0.8), 31, stage=True)
-    for name, own in QUANTITIES.items()
-}
-LABELINGS = Role("Labelings", partial(Labels, opacity=0.6), 32, "ids", stage=True)
-TILINGS = Role("Tilings", partial(Labels, opacity=0.6), 33, stage=True)
-BAG = Role("Segment bag", partial(Labels, opacity=0.5), 36, stage=True)
-OUTLINES = Role("Bag outlines", _outlines, 37, stage=True)
-EDGES = Role("Graph edges", _edges, 40, stage=True)
-GRAPH = Role("Consistency graph", _nodes, 41, stage=True)
-_SLIDERS = {BAG: ("segment",), TILINGS: ("tiling", "segment"), LABELINGS: ("tiling", "segment")}
-"""The axes in front of each stack's. It runs along the first."""
 _COMPANIONS = {GRAPH: EDGES, TILINGS: LABELINGS, LABELINGS: TILINGS}
 """Showing one of these adds the other too."""
 
@@ -102,9 +81,7 @@ class StageLayers:
         self._roles = WeakKeyDictionary[Layer, Role]()
         self._jobs: dict[Role, JobQueue] = {}
         self._drawn: dict[Role, object] = {}  # What each layer shows, or its job is making.
-        self._stacks: dict[Role, tuple[Subject | None, list[int], LookupStack]] = {}
-        self._places: dict[str, int] = {}  # Where each slider was last seen.
-        self._locked: set[int] = set()  # The viewer's axes that are ours, counted from the end.
+        self._sliders = StageSliders(viewer, images, overlays, self.selection)
         self._graph: tuple[Subject, GraphView] | None = None
         self._maps_since: tuple[object, float] = None, 0.0
         self._veiling = self._behind = False
@@ -132,7 +109,7 @@ class StageLayers:
         """Add one layer beside those on show, or remove it."""
         roles = [role, EDGES] if role is GRAPH else [role]
         for own in roles:
-            for known in (self.wanted, self._drawn, self._stacks):
+            for known in (self.wanted, self._drawn, self._sliders.laid):
                 known.pop(own, None)
             self._queue(own).cancel()
         if wanted:
@@ -156,12 +133,12 @@ class StageLayers:
     def sync(self, spatial: bool) -> None:
         """Catch up with the result, the selection and the sliders, one layer at a time."""
         self.inspection.follow(bool(self.wanted), spatial)
-        self._lock_axes()
+        self._sliders.lock_axes()
         self._behind = False
         if not self.wanted or self._images.any_camera is None:
             return
         self._show_wanted()
-        self._follow_sliders()
+        self._sliders.follow()
         subject = self.selection.subject
         for role in sorted(self.wanted, key=lambda role: not self.wanted[role]):
             if self._overlays.get(role) is None and not self._queue(role).busy:
@@ -196,7 +173,7 @@ class StageLayers:
 
     def _draw(self, role: Role, subject: Subject | None) -> bool:
         """Bring one layer a step nearer to the selection. False if it is there already."""
-        if role in _SLIDERS:
+        if role in SLIDERS:
             return self._draw_stack(role, subject)
         if subject is None or (role not in MAPS.values() and not len(subject.result.bag)):
             self._graph = None
@@ -256,9 +233,8 @@ class StageLayers:
         asked = segment, subject.tiling(selection.tiling), selection.relation, section
 
         def make() -> tuple[GraphView, dict[str, NDArray]]:
-            return graph_view(subject, *asked), layer_data.segment_features(
-                subject
-            ) if fresh else {}
+            features = layer_data.segment_features(subject) if fresh else {}
+            return graph_view(subject, *asked), features
 
         def show(made: tuple[GraphView, dict[str, NDArray]]) -> None:
             (view, features), draw = made, self._overlays.draw
@@ -279,13 +255,15 @@ class StageLayers:
 
     def _draw_stack(self, role: Role, subject: Subject | None) -> bool:
         """Lay a stack for the subject, and then give it the features of the selected tiling."""
-        layer, frame = self._overlays.get(role), self._frame(role)
-        laid, keys, _ = self._stacks.get(role, (None, [], None))
+        layer, frame = self._overlays.get(role), self._sliders.frame(role)
+        laid, keys, _ = self._sliders.laid.get(role, (None, [], None))
         if subject is None or not len(subject.result.bag):
             if layer is None or self._drawn.get(role) == frame:
                 return False
             self._drawn[role] = frame  # As long as before, so that the sliders stay where they are.
-            self._lay(role, None, [], LookupStack.empty(len(keys), len(frame.start), role.empty))
+            self._sliders.lay(
+                role, None, [], LookupStack.empty(len(keys), len(frame.start), role.empty)
+            )
             return True
         samples = 0 if role is BAG else len(subject.samples)
         key = 0 if role is BAG else self.selection.tiling
@@ -305,79 +283,17 @@ class StageLayers:
 
         def show(made: tuple[list[int], LookupStack, dict[str, Any]]) -> None:
             own = self._overlays.get(role)
-            own = self._lay(role, subject, *made[:2]) if anew or own is None else own
+            own = self._sliders.lay(role, subject, *made[:2]) if anew or own is None else own
             own.features = made[2]
 
         return self._fetch(role, (wanted, key), make, show)
-
-    def _frame(self, role: Role) -> Frame:
-        """Where a stack lies: with its sliders' axes, and then each that any other layer has."""
-        frame, source = self._overlays.result_frame, self._images.current
-        assert source is not None
-        others = [layer for layer in self._viewer.layers if layer not in self._overlays]
-        lead = [Axis(_THICK if i else 1, 0, NO_UNIT) for i in range(len(_SLIDERS[role]))]
-        deepest = max(layer.ndim for layer in (source.layer, *others))
-        for axis in range(-deepest, source.spatial(len(frame.start))[0]):
-            owner = next(layer for layer in (source.layer, *others) if layer.ndim >= -axis)
-            lead.append(Axis(_THICK, float(owner.translate[axis]), owner.units[axis]))
-        return replace(frame, lead=tuple(lead))
-
-    def _lay(
-        self, role: Role, subject: Subject | None, keys: list[int], stack: LookupStack
-    ) -> Layer:
-        frame, sliders, source = self._frame(role), _SLIDERS[role], self._images.current
-        assert source is not None
-        front, between = (
-            len(frame.lead) - 1,
-            -source.spatial(len(frame.start))[0] - len(frame.start),
-        )
-        axes = [*range(front), *range(front + 1, front + 1 + between)]
-        layer = self._overlays.draw(role, stack.with_axes(axes), frame)  # type: ignore[arg-type]
-        if layer.axis_labels[0] != sliders[0]:
-            layer.axis_labels = (*sliders, *layer.axis_labels[len(sliders) :])
-        self._stacks[role] = subject, keys or [0] * len(stack), stack
-        self._places.pop(sliders[0], None)
-        return layer
-
-    def _sliding(self) -> dict[Role, int]:
-        """The viewer's axis that each of the stacks in it runs along."""
-        layers = ((role, self._overlays.get(role)) for role in self._stacks)
-        present = ((role, own) for role, own in layers if own in self._viewer.layers)
-        return {role: self._viewer.dims.ndim - layer.ndim for role, layer in present}
-
-    def _follow_sliders(self) -> None:
-        """A slider that has moved changes the selection, and else follows it."""
-        dims, selection = self._viewer.dims, self.selection
-        for role, axis in self._sliding().items():
-            (subject, keys, _), name = self._stacks[role], _SLIDERS[role][0]
-            place = round(dims.point[axis])
-            if subject is None or subject is not selection.subject or place >= len(keys):
-                continue
-            if place != self._places.get(name, place):
-                setattr(selection, name, keys[place])
-            elif (key := getattr(selection, name)) != keys[place] and key in keys:
-                dims.set_point(axis, place := keys.index(key))
-            self._places[name] = place
-
-    def _lock_axes(self) -> None:
-        """Keep napari from rolling our axes into view, and its arrow keys on the image's slider."""
-        dims = self._viewer.dims
-        first = {axis: len(_SLIDERS[role]) for role, axis in self._sliding().items()}
-        ours = {axis + i - dims.ndim for axis, count in first.items() for i in range(count)}
-        if ours != self._locked:
-            freed, self._locked, axes = self._locked - ours, ours, range(-dims.ndim, 0)
-            dims.rollable = tuple(a not in ours and (a in freed or dims.rollable[a]) for a in axes)
-            own = [
-                a for a in dims.not_displayed if a - dims.ndim not in ours and dims.nsteps[a] > 1
-            ]
-            dims.last_used = own[-1] if own else dims.last_used
 
     def _show_wanted(self, *_: object) -> None:
         """Show the layers as wanted, but none that is off the image, and no stack from the side."""
         dims, overlays, self._veiling = self._viewer.dims, self._overlays, True
         flat = 2 if self._session.picture is None else len(self._session.picture.shape)
         sideways = len(dims.displayed) > flat or any(
-            axis - dims.ndim in self._locked for axis in dims.displayed
+            axis - dims.ndim in self._sliders.locked for axis in dims.displayed
         )
         for role, wanted in self.wanted.items():
             if (layer := overlays.get(role)) is not None and layer not in overlays.queue.coming:
@@ -414,46 +330,15 @@ class StageLayers:
             self.keep(role, False)
 
     def _saved(self, role: Role, contents: LayerData) -> LayerData:
-        """What napari saves of a layer: without the axes that only place it, and whole."""
-        (data, properties, kind), subject = contents, self.selection.subject
-        picture, source = self._session.picture, self._images.current
+        subject, picture, source = (
+            self.selection.subject,
+            self._session.picture,
+            self._images.current,
+        )
         if subject is None or picture is None or source is None:
             raise JslError(f"{role.name} is empty, since this image has not been labelled.")
-        notes = []
-        if subject.whole.shape != picture.shape or picture.index:
-            notes.append(f"{role.name} holds the part of the image that you are working in.")
+        stack = self._sliders.laid[role].stack if role in SLIDERS else None
         spatial = source.spatial(len(picture.shape))
-        if role is GRAPH and len(data):
-            data = data.copy()
-            data[:, spatial] = subject.result.bag.centroids
-            features = properties["features"].assign(overlaps=layer_data.overlapped(subject))
-            properties = properties | {"features": features, "properties": features.to_dict("list")}
-        elif role in _SLIDERS:
-            data = self._stacks[role][2]
-            if data.size > layer_data.MOST_SAVED and role is BAG:
-                data = layer_data.packed_bag(subject)
-                notes.append(f"Its segments are packed into {len(data)} planes, by their numbers.")
-            elif data.size > layer_data.MOST_SAVED:
-                data = replace(data, count=max(layer_data.MOST_SAVED // data.cells.size, 1))
-                notes.append(f"Of {role.name}, the first {len(data)} are saved: all are too large.")
-            properties = properties | _along(properties, [0, *spatial], "T")
-        elif kind == "image":
-            data = data.reshape([data.shape[axis] for axis in spatial])
-            properties = properties | _along(properties, spatial, "")
-        self._session.say(" ".join(notes))
-        return data, properties, kind
-
-
-def _along(properties: dict[str, Any], axes: list[int], first: str) -> dict[str, Any]:
-    """A layer's placement along some of its axes. They get the labels `first`, and then ZYX."""
-    axes = [axis % len(properties["scale"]) for axis in axes]
-    shear = np.zeros(math.comb(len(axes), 2))
-    shear[-1] = properties["shear"][-1]
-    return {
-        name: [properties[name][a] for a in axes] for name in ("scale", "translate", "units")
-    } | {
-        "axis_labels": (*first, *"ZYX"[len(first) - len(axes) :]),
-        "rotate": np.asarray(properties["rotate"])[np.ix_(axes, axes)],
-        "shear": shear,
-        "affine": np.asarray(properties["affine"])[np.ix_([*axes, -1], [*axes, -1])],
-    }
+        contents, notice = as_saved(role, contents, subject, stack, picture, spatial)
+        self._session.say(notice)
+        return contents

@@ -18,7 +18,7 @@ from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
-from jsl_napari.ui.canvas.stage_layers import BAG, OUTLINES
+from jsl_napari.ui.canvas.stage_roles import BAG, OUTLINES
 from jsl_napari.ui.controls import (
     above,
     add_action,

@@ -4,16 +4,12 @@ from functools import partial
 
 from qtpy.QtWidgets import QRadioButton
 
-from jsl_napari.project.inspection.segment_views import (
-    RELATIONS,
-    GraphView,
-    graph_view,
-    segment_card,
-)
+from jsl_napari.project.inspection.graph_view import RELATIONS, GraphView, graph_view
+from jsl_napari.project.inspection.segment_views import segment_card
 from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
-from jsl_napari.ui.canvas.stage_layers import EDGES, GRAPH
+from jsl_napari.ui.canvas.stage_roles import EDGES, GRAPH
 from jsl_napari.ui.controls import above, beside, paragraph, swatch, tooltip
 from jsl_napari.ui.inspector.figure_widgets import Gallery, Matrix
 from jsl_napari.ui.inspector.tab import (

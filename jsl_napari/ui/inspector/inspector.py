@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QMenu, QStackedWidget, QTabBar
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, MARKS, Role
-from jsl_napari.ui.canvas.stage_layers import BAG, GRAPH, LABELINGS, MAPS, OUTLINES, TILINGS
+from jsl_napari.ui.canvas.stage_roles import BAG, GRAPH, LABELINGS, MAPS, OUTLINES, TILINGS
 from jsl_napari.ui.canvas.tools import Tool
 from jsl_napari.ui.controls import add_action, beside, menu_button, paragraph, tooltip
 from jsl_napari.ui.inspector.bag_tab import BagTab

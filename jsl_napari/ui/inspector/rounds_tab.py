@@ -15,7 +15,7 @@ from jsl_napari.project.inspection.round_views import PAGES, QUANTITIES, course
 from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
-from jsl_napari.ui.canvas.stage_layers import MAPS
+from jsl_napari.ui.canvas.stage_roles import MAPS
 from jsl_napari.ui.controls import (
     Stepper,
     add_action,

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import Qt
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.project.inspection.figures import Page
@@ -29,11 +29,9 @@ class SideBySide(View):
         show_class = self.selection.show_class
         self.classes.activated.connect(lambda _: show_class(self.classes.currentData()))
         self.stepper.moved.connect(partial(setattr, self.selection, "round"))
+        self.resize(owner.screen().availableSize() * 0.92)
         self._view: Box | None = None
         self.listen(self.controller.ticked, self._follow_canvas)
-
-    def sizeHint(self) -> QSize:
-        return self.screen().availableSize() * 0.9
 
     def detach(self) -> None:
         super().detach()

@@ -21,14 +21,9 @@ from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.backend.results.result import Result
 from jsl_napari.project.inspection.figures import PINK, YELLOW
 from jsl_napari.project.inspection.section import Section
-from jsl_napari.project.inspection.segment_views import (
-    OUTSIDE,
-    REGROUPED,
-    RELABELLED,
-    RIM,
-    highlighted,
-)
+from jsl_napari.project.inspection.segment_views import OUTSIDE, RIM, highlighted
 from jsl_napari.project.inspection.subject import Selection, Subject
+from jsl_napari.project.inspection.tiling_views import REGROUPED, RELABELLED
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role, label_colours

@@ -7,18 +7,18 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.corrections.edits import Edit
 from jsl_napari.project.inspection.figures import Figure
 from jsl_napari.project.inspection.section import Section
-from jsl_napari.project.inspection.segment_views import (
+from jsl_napari.project.inspection.subject import Selection, Subject
+from jsl_napari.project.inspection.tiling_views import (
     MAPS,
     TilingView,
     differing,
     tiling_card,
     tiling_view,
 )
-from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.project.inspection.way_views import relabels, way_card
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import Role
-from jsl_napari.ui.canvas.stage_layers import LABELINGS, TILINGS
+from jsl_napari.ui.canvas.stage_roles import LABELINGS, TILINGS
 from jsl_napari.ui.controls import above, beside, button, chooser, paragraph
 from jsl_napari.ui.inspector.charts import BreakdownView
 from jsl_napari.ui.inspector.figure_widgets import Gallery

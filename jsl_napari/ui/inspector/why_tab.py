@@ -56,7 +56,7 @@ class WhyTab(Tab):
         self.rival.setMinimumContentsLength(20)
         self.rival.addItem("Why not the runner-up?")
         self.like, self.buttons = Gallery(controller, 96, 2), StrokeButtons(controller)
-        self.ways, self.cards = Gallery(controller, 124, 2), Gallery(controller, 104, 2)
+        self.ways, self.cards = Gallery(controller, 112, 2), Gallery(controller, 104, 2)
         self.parts = BreakdownView(opened=("Its surroundings",))
         self.cards.setFixedWidth(240)
         self.hint.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
@@ -207,8 +207,8 @@ class WhyTab(Tab):
 
     def _take(self, index: int) -> None:
         if index and self._object is not None and not self.fetching:
-            subject, way = self._object[0], self._object[1].ways[index]
-            self.edit("taking another way", subject, lambda _: subject.alternatives.edits(way))
+            subject, view = self._object
+            self.edit("taking another way", subject, lambda _: view.pins[index])
 
     def _show_reading(self, index: int) -> None:
         if self.view is not None and not self.fetching:
