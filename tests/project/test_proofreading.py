@@ -69,6 +69,24 @@ def test_in_live_mode_an_edit_of_one_object_changes_no_other(counting, tmp_path)
     assert not session.learner.behind
 
 
+def test_nor_does_drawing_an_object_or_removing_its_pin(counting):
+    session, model = counting.session, counting.project.model
+    session.learner.live = True
+    before, drawn = session.result.instances.copy(), np.zeros(counting.labels.shape, bool)
+    drawn[:4, :6] = True
+    counting.editor.draw(Region.of(drawn), 2)
+    counting.rest()
+    assert counting.project.model is model
+    assert_array_equal(session.result.instances, np.where(drawn, before.max() + 1, before))
+
+    counting.paint(np.s_[0:2, 20:29], 1)
+    counting.rest()
+    learned = counting.project.model
+    counting.editor.unpin((1, 1))
+    counting.rest()
+    assert model is not counting.project.model is learned
+
+
 def test_a_role_is_learned(worker):
     worker.paint(np.s_[2:6, 2:60], 1)
     worker.paint(np.s_[42:46, 2:60], 2)

@@ -65,6 +65,11 @@ class Editor:
         """Make some pixels one object of a class, exactly."""
         self._mark("outline", lambda marks: marks.outlined(Edit(region, paint)))
 
+    def draw(self, region: Region, paint: int) -> None:
+        """Outline an object as a proofreading edit, which live mode does not learn at once."""
+        self._proofread()
+        self.outline(region, paint)
+
     def redraw(self, region: Region) -> None:
         """Make some pixels the outline of the object under them; in a volume, in that plane."""
         session, focused = self._session, self._session.labels.focused
@@ -88,6 +93,7 @@ class Editor:
         if pin is None:
             session.complain("There is no pin there.")
         else:
+            self._proofread()
             self._mark(
                 "removing a pin",
                 lambda m: replace(m, edits=tuple(e for e in m.edits if e is not pin)),
@@ -169,6 +175,11 @@ class Editor:
         if touched and session.plane not in touched:
             session.sent_to.emit(touched[0], None)
         session.say(f"{verb}: {title}.")
+
+    def _proofread(self) -> None:
+        """Keep the model through the edit that follows: a new one could change any other object."""
+        project = self._session.project
+        project.proofreading = project.model is not None
 
     def _mark(self, title: str, change: Callable[[Marks], Marks]) -> None:
         session = self._session

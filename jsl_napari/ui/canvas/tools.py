@@ -196,6 +196,8 @@ class Mouse:
     def _on_outline(self, region: Region, paint: int) -> None:
         if self._tools.current is Tool.REDRAW:
             self._editor.redraw(region)
+        elif self._tools.current is Tool.POLYGON:
+            self._editor.draw(region, paint)
         else:
             self._editor.outline(region, paint)
 
