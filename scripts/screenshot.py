@@ -5,19 +5,16 @@ xvfb-run -s "-screen 0 1366x768x24" .venv-pyqt5/bin/python scripts/screenshot.py
 
 from tour import FOLDER, ROOT, Tour
 
+from jsl_napari.backend.core.box import Box
 from jsl_napari.ui.canvas.tools import Tool
 
 
 def readme(tour: Tour) -> None:
-    tour.open_sample("outdoor")
-    tour.paint("building", ((110, 205), (310, 215)), ((340, 130), (390, 320)))
-    tour.paint("water", ((275, 370), (255, 470)))
-    tour.paint("tree", ((380, 40), (375, 170)))
-    tour.paint("sky", ((60, 380), (90, 560)))
+    tour.open_sample("cells")
     tour.dock.why.click()
     tour.settle()
-    tour.controller.clicked.emit((235, 440))
-    tour.settle()
+    tour.controller.camera.show(Box.between((0, 0), (273, 512)))
+    tour.click((37, 58))
     tour.picture().convert("RGB").save(FOLDER / "window.png", optimize=True)
     tour.dock.why.click()
     tour.controller.opener.new_project()

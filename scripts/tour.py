@@ -1,4 +1,4 @@
-"""The real window at 1366 x 768, for the scripts that photograph it."""
+"""The window that `jsl` opens on a screen of 1366 x 768, for the scripts that photograph it."""
 
 import math
 import os
@@ -7,16 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-import napari
 from PIL import Image
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QComboBox, QDialog
+from qtpy.QtWidgets import QComboBox
 from skimage.draw import line_nd
 
 from jsl_napari.project.session import pauses
 from jsl_napari.project.session.labelling import Pixel
 from jsl_napari.project.storage.preferences import Preferences, write_preferences
 from jsl_napari.ui.canvas.overlays import STROKES
+from jsl_napari.ui.contributions.launch import new_window
 from jsl_napari.ui.docks.main_dock import open_dock
 
 ROOT = Path(__file__).parents[1]
@@ -32,8 +32,7 @@ class Tour:
         os.environ["XDG_DATA_HOME"] = self._scratch.name
         write_preferences(Preferences(dinov2=False, sam=True))
         pauses.THOROUGH_PAUSE = math.inf  # Or the model would change between two pictures.
-        self.viewer = napari.Viewer(title="jsl-napari")
-        self.viewer.window.set_geometry(0, 0, 1366, 768)
+        self.viewer = new_window()
         self.dock = open_dock(self.viewer)
         self.controller = self.dock.controller
         self.settle()
@@ -77,11 +76,9 @@ class Tour:
 
     def picture(self) -> Image.Image:
         """The whole window, as it is now."""
-        for notice in self.dock.window().findChildren(QDialog):  # napari's own, about PyQt5
-            notice.hide()
         return Image.fromarray(self.viewer.screenshot(canvas_only=False, flash=False))
 
     def photograph(self, name: str) -> None:
         """Save the image and the docks."""
         self.settle()
-        self.picture().crop((345, 22, 1366, 745)).save(FOLDER / f"{name}.webp", quality=88)
+        self.picture().crop((272, 22, 1366, 745)).save(FOLDER / f"{name}.webp", quality=88)
