@@ -5,12 +5,14 @@ on one of our own layers, and changes no class and not the process. tests/ui/tes
 keeps such code out of every other module.
 """
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from napari.components import LayerList, ViewerModel
 from napari.layers import Labels, Layer
+from napari.utils.notifications import show_warning
 from napari_builtins.io import magic_imread
 
 from jsl_napari.backend.core.box import Box
@@ -149,6 +151,24 @@ def hide_qt5_notice() -> None:
     from napari._qt import qt_main_window
 
     qt_main_window.SHOW_QT_WARNING = False
+
+
+def hide_notice_of_hidden_units(viewer: ViewerModel) -> None:
+    """Keep napari from warning of mixed units where the layers on show agree.
+
+    The layers of the images that are not open stay in the list, hidden, each in its own unit. Like
+    `hide_qt5_notice`, this changes the whole process. The canvas has no other warning.
+    """
+    from napari._vispy import canvas
+
+    layers = weakref.proxy(viewer.layers)
+
+    def warn(message: str) -> None:
+        shown = [layer for layer in layers if layer.visible]
+        if shown and layers.get_extent(shown).units is None:
+            show_warning(message)
+
+    canvas.show_warning = warn
 
 
 def read_as_napari(path: str) -> Any:

@@ -28,13 +28,18 @@ untrained = dock.session.project.model is None
 while dock.session.result is None:
     QTest.qWait(20)
 result, window = dock.session.result, dock.window()
-print(json.dumps({
+seen = {
     "untrained": untrained,
     "filled": window.size() == window.screen().availableGeometry().size(),
     "canvas": np.prod(viewer.canvas.size) / (window.width() * window.height()),
-    "notices": [str(notice) for notice in notification_manager.records],
     "objects": [len(set(result.instances[result.labels == id_]) - {0}) for id_ in (1, 2, 3)],
-}), flush=True)
+}
+for name, units in (("hidden", ("um", "um")), ("shown", None)):
+    viewer.add_image(np.eye(9), name=name, units=units, visible=False)
+    while dock.session.entry is None or dock.session.entry.name != name:
+        QTest.qWait(20)
+    QTest.qWait(200)
+print(json.dumps(seen | {"notices": [*map(str, notification_manager.records)]}), flush=True)
 os._exit(0)
 """
 

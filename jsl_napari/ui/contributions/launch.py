@@ -68,10 +68,11 @@ def new_window() -> "napari.Viewer":
     from qtpy.QtWidgets import QAbstractItemView
 
     from jsl_napari.ui.docks.main_dock import open_dock
-    from jsl_napari.ui.napari_compat import hide_qt5_notice, side_docks
+    from jsl_napari.ui.napari_compat import hide_notice_of_hidden_units, hide_qt5_notice, side_docks
 
     hide_qt5_notice()
     viewer = napari.Viewer(title="jsl-napari")
+    hide_notice_of_hidden_units(viewer)
     dock = open_dock(viewer).parent()
     _tune_interpreter()
     window, (controls, layers) = dock.window(), side_docks(viewer)

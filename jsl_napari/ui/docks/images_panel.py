@@ -85,6 +85,10 @@ class ImagesPanel(Panel):
         self.listen(self.session.labels.labels_changed, self._invalidate)
         self.listen(controller.ticked, self._show)
 
+    def resizeEvent(self, _: object) -> None:
+        """The list shrinks when a volume's controls appear, and is to keep showing its image."""
+        self.list.scrollTo(self.list.currentIndex())
+
     def _invalidate(self) -> None:
         self._stale = True
 
