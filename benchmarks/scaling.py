@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 import jsl_napari as jsl
 from benchmarks import data
+from benchmarks.formats import CELL, discs
 from benchmarks.records import record
 from benchmarks.timing import seconds
 from jsl_napari.backend.core.arrays import Array
@@ -76,8 +78,25 @@ def growth(what: str, call: Callable[[int], Callable[[], object]]) -> None:
     record("growth", of=what, seconds=np.round(times, 2), mib=np.round(peaks), **ratios)
 
 
+def outputs() -> None:
+    """Each output of objects, for 1,600 discs and for ten times as many, once they are labelled."""
+    image, inside = discs(CELL * 40)
+    model = jsl.train([image[:128, :128]], [inside[:128, :128] + 1], layout="field")
+    results = {times: model.predict(np.tile(image, (times, 1, 1)), tile=640) for times in (1, 10)}
+
+    def export(kind: str, times: int) -> None:
+        with TemporaryDirectory() as folder:
+            model.export(results[times], folder, [kind])
+
+    for kind in ("table", "summary", "instances", "coco", "coco_polygons", "geojson"):
+        for times in results:  # The first may label again, for a map that was not kept.
+            export(kind, times)
+        growth(f"objects, {kind}", partial(partial, export, kind))
+
+
 def main() -> None:
     stages()
+    outputs()
     alloy, nuclei = data.task("alloy", "train", "scribbles"), data.task("nuclei", "train")
     model, cells, dense = alloy.train(), nuclei.train(), data.task("alloy", "train")
 

@@ -2,7 +2,7 @@
 
     xvfb-run -s "-screen 0 1366x768x24" python -m benchmarks.window [PART]
 
-The parts are fresh, start, click, live, project, large, volume and blocks.
+The parts are fresh, start, click, live, project, measure, large, volume and blocks.
 
 Each time runs from the gesture until the frame that shows its outcome has been drawn. A stall is
 the longest gap between two turns of the event loop. Without a GPU, both include drawing on the CPU.
@@ -267,6 +267,46 @@ def project(folder: Path) -> Iterator[Row]:
     window.viewer.close()
 
 
+def measure(folder: Path) -> Iterator[Row]:
+    """The Measure dock, on a grid of 100 x 100 discs of random sizes."""
+    random, along = np.random.default_rng(0), np.arange(1200) % 12 - 5.5
+    inside = np.hypot(along[:, None], along) < np.kron(
+        random.uniform(2.5, 4.5, (100, 100)), np.ones((12, 12))
+    )
+    image = random.integers(0, 30, inside.shape, np.uint8) + np.uint8(150) * inside
+    for name in "ab":
+        tifffile.imwrite(folder / f"{name}.tif", image)
+    window = Window(folder / "a.tif", folder / "b.tif")
+    controller, results, entries = (
+        window.controller,
+        window.dock.results,
+        window.session.project.entries,
+    )
+    controller.editor.paint(SparsePatch((0, 0), inside[:48, :96] + 1, np.ones((48, 96), bool)))
+    window.timed(window.session.learner.retrain)
+
+    def timed(*gestures: Callable[[], object]) -> list[tuple[float, float]]:
+        return [window.rest() or window.timed(gesture) for gesture in gestures]
+
+    opening = timed(results.measure.click)
+    dock, tab = results.dock, results.dock.objects
+    name, sort = f"{len(tab.table.rows):,} objects:", tab.table.horizontalHeader().sectionClicked
+    yield f"{name} open Measure", opening
+    yield f"{name} sort", timed(*(partial(sort.emit, column) for column in (1, 4, 2, 2)))
+    rows = (partial(tab.table.selectRow, row) for row in (5, 500, 5000, 9000))
+    yield f"{name} choose a row", timed(*rows)
+    spots = (partial(controller.clicked.emit, (at, at)) for at in (6, 606, 1194))
+    yield f"{name} click an object", timed(*spots)
+    yield f"{name} copy", timed(dock.copy.click)
+    tab.low.setText("25")
+    yield f"{name} pick a range", timed(partial(tab.low.textEdited.emit, "25"))
+    yield f"{name} make it a rule", timed(tab.keep.click)
+    yield f"{name} correct one", window.clicks(3)
+    write = partial(controller.exporter.label, entries, folder / "out", ["table", "summary"])
+    yield f"{name} label two images", timed(write)
+    window.viewer.close()
+
+
 def large(folder: Path) -> Iterator[Row]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         model, image = pool.submit(prepare, "nuclei", 16_384, folder).result()
@@ -349,7 +389,7 @@ def blocks(folder: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    every = fresh, start, click, live, project, large, volume, blocks
+    every = fresh, start, click, live, project, measure, large, volume, blocks
     parts = {part.__name__: part for part in every}
     if len(sys.argv) == 1:  # Each part has a process of its own, so that its memory is its own.
         print(
