@@ -39,6 +39,8 @@ _ALIGNMENT = 24
 """Windows start at multiples of this, which lie on the grids of both nodes and superpixels."""
 _BLOCK_BYTES = 1.6e9
 """The memory that labelling one chunk of a volume may take, so that two fit in 4 GB."""
+_SAM_BYTES = 2**28
+"""What SAM's proposals add to that for any chunk, since SAM sees it in views of a fixed size."""
 _MOST_GROWTH = 2
 """How much wider a chunk may be in an image that is shrunk to the model's pixel size. It is
 bounded, since the result's maps are made at the image's own size."""
@@ -265,7 +267,8 @@ def _blocks(
 
 def _peak_bytes(model: TrainedModel, shape: tuple[int, ...], zoom: Zoom) -> int:
     """An estimate of the memory that labelling a window of `shape` takes, with its result."""
-    return _rate(model) * math.prod(zoomed(shape, zoom)) + 16 * math.prod(shape)
+    sam = _SAM_BYTES * (model.settings.proposals == "sam")
+    return _rate(model) * math.prod(zoomed(shape, zoom)) + 16 * math.prod(shape) + sam
 
 
 def _rate(model: TrainedModel) -> int:

@@ -15,7 +15,6 @@ from jsl_napari.backend.core.labels import overlaps
 from jsl_napari.backend.results.measures import classes_of
 from jsl_napari.batch.marks import groups_of
 from jsl_napari.batch.pieces import Piece
-from jsl_napari.batch.pieces import piece_of as piece_of
 
 _SEAM_BAND = 32
 """Objects are compared within this many pixels of a seam. It is a third of a picture's margin. Of a
