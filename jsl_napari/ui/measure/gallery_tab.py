@@ -141,7 +141,10 @@ class _Cards(QStyledItemDelegate):
         lines = name, f"doubt {image.thumbnail.doubt:.1%}", self._tab.remark(image)
         for place, text in enumerate(lines):
             top = room.bottom() + 2 + place * metrics.lineSpacing()
-            painter.setPen(QColor(CAUTION) if place == 2 else option.palette.text().color())
             line = QRect(option.rect.left(), top, option.rect.width(), metrics.lineSpacing())
+            if remark := place == 2 and text:  # Orange letters are too faint in the light theme.
+                spare = max(line.width() - metrics.horizontalAdvance(text), 0) // 2 - _GAP
+                painter.fillRect(line.adjusted(spare, 0, -spare, 0), QColor(CAUTION))
+            painter.setPen(QColor("black") if remark else option.palette.text().color())
             painter.drawText(line, Qt.AlignmentFlag.AlignCenter, text)
         painter.restore()
