@@ -285,7 +285,7 @@ def measure(folder: Path) -> Iterator[Row]:
     controller.editor.paint(SparsePatch((0, 0), inside[:48, :96] + 1, np.ones((48, 96), bool)))
     window.timed(window.session.learner.retrain)
 
-    def timed(*gestures: Callable[[], object]) -> list[tuple[float, float]]:
+    def timed(*gestures: Callable[[], object]) -> list[Try]:
         return [window.rest() or window.timed(gesture) for gesture in gestures]
 
     opening = timed(results.measure.click)
