@@ -215,6 +215,7 @@ def test_count_nuclei_without_debris_or_the_border(user, measurer, nuclei, write
     measurer.turn_to("Summary")
     user.choose(measurer.dock.classes, "nucleus")
     assert_array_equal(measurer.copied()["count"], rows["count_2_nucleus"])
+    assert measurer.dock.parent().minimumWidth() < 640  # Or wider layer controls widen the window.
     user.press("Ctrl+Z")
     assert f"{len(doubts)} out of date" in measurer.dock.footer.text()
     user.press("I")

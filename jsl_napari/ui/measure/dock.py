@@ -28,7 +28,7 @@ _TABS = {
     "Gallery": "The results of Label all, most doubtful first",
 }
 _NO_LABELS = "There is nothing to measure yet. Paint some strokes, or choose a model."
-_PART = "Of a large image, only the part on show is measured here. Export measures all of it."
+_PART = "Of a large image, only the labelled part is measured here. Export measures all of it."
 
 
 class MeasureDock(Panel):
@@ -68,6 +68,8 @@ class MeasureDock(Panel):
         self.column.addWidget(beside(self.bar, (QWidget(), 1), *corner))
         self.column.addWidget(self._stack, 1)
         self.column.addWidget(self.footer)
+        self.unfamiliar.hide()  # napari keeps a dock as wide as it needs to be when it is added.
+        self.rules.hide()
         self._measuring, self._stale = measuring, True
         self._written: Written | None = None
         self._read_for: object = None

@@ -15,8 +15,9 @@ Limits = tuple[float | None, float | None]
 """The least and the most value of a range. None is no limit."""
 
 _BINS = 40
-_WIDE = 100
-"""Values that span this factor get a logarithmic axis, or the smallest would all share one bar."""
+_WIDE, _SKEWED = 100, 5
+"""Values get a logarithmic axis if the highest is so many times the lowest, and the median.
+Otherwise most would share the first bars."""
 _MARGIN = 12
 """The screen pixels beside the bars. A drag that ends there leaves that side without a limit."""
 _GRIP = 5
@@ -45,7 +46,7 @@ class Histogram(QWidget):
         """Count these values. Whole numbers that are few get a bar each."""
         self._whole, values = values.dtype.kind in "iu", values[np.isfinite(values)]
         low, high = (values.min(), values.max()) if len(values) else (0, 1)
-        self._log = bool(low > 0 and high > _WIDE * low)
+        self._log = bool(low > 0 and high > max(_WIDE * low, _SKEWED * np.median(values)))
         bins, span = int(np.clip(2 * math.sqrt(len(values)), 8, _BINS)), None
         if self._whole and high - low < _BINS:
             bins, span = int(high - low + 1), (low - 0.5, high + 0.5)
