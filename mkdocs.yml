@@ -18,6 +18,7 @@ nav:
       - window.md
       - outlining.md
       - proofreading.md
+      - measuring.md
       - inspector.md
       - projects.md
       - batches.md
