@@ -20,7 +20,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
@@ -280,15 +279,15 @@ class Alternatives:
         """The `objects` of a zone, with any two of one class joined if one wraps the other."""
         graph, count = self._graph, objects.max() + 1
         a, b, length = zone.arcs
-        own = (objects[a] > 0) & (objects[a] < objects[b]) & (kinds[a] == kinds[b])
-        pairs, which = np.unique(objects[a[own]] * count + objects[b[own]], return_inverse=True)
-        ends = np.array(np.divmod(pairs, count))
+        first, second = objects.take(a), objects.take(b)
+        own = np.flatnonzero((first > 0) & (first < second) & (kinds.take(a) == kinds.take(b)))
+        borders = np.bincount(first[own] * count + second[own], length[own])
+        ends = np.array(np.divmod(pairs := np.flatnonzero(borders), count))
         across = graph.breadth(np.bincount(objects, self.area[zone.span])[ends].min(0))
-        ends = ends[:, np.bincount(which, length[own]) > _WRAPPED * len(graph.grid.shape) * across]
-        if not ends.size:
-            return objects
-        links = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (count, count))
-        return connected_components(links, False)[1][objects]
+        joined = np.arange(count)
+        for i, j in ends.T[borders[pairs] > _WRAPPED * len(graph.grid.shape) * across].tolist():
+            joined[joined == joined[j]] = joined[i]
+        return joined.take(objects)
 
     def _whole(self, zone: _Zone, look: _Look, id_: int) -> _Look:
         """A zone's look over all the image. Object `id_` goes on beyond the zone as it does now."""
@@ -341,9 +340,11 @@ def _with_each_class(local: Solution, covering: Bools, believed: int) -> Floats:
 def _alike(first: _Look, second: _Look, area: Floats) -> bool:
     """Whether all but a small share of their places has the same class, in the same objects."""
     place = first.place | second.place
-    agreeing = place & (first.kinds == second.kinds)
+    agreeing, enough = place & (first.kinds == second.kinds), (1 - _DIFFERENT) * (area @ place)
+    if area @ agreeing <= enough:
+        return False
     a, b, weights = first.objects[agreeing], second.objects[agreeing], area[agreeing]
     shared = np.zeros((a.max(initial=0) + 1, b.max(initial=0) + 1))
     np.add.at(shared, (a, b), weights)
     matched = min(shared[1:, 1:].max(axis, initial=0).sum() for axis in (0, 1))
-    return bool(shared[0, 0] + matched > (1 - _DIFFERENT) * (area @ place))
+    return bool(shared[0, 0] + matched > enough)

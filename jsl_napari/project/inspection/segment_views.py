@@ -79,8 +79,10 @@ def segment_card(subject: Subject, index: int, section: Section) -> Figure:
     picture[outline(inside.view(np.uint8))] = rgb(YELLOW)
     best = np.argsort(-scores)[:4]
     listed = ", ".join(f"{legend.titles[k]} {scores[k]:.0%}" for k in best)
+    area = bag.areas[index]
+    size = f"{area:,.0f}" if area < 1e5 else f"{area / 1e3:,.0f}k"
     card = Figure(
-        f"{bag.areas[index]:,.0f} {subject.unit}s\n{legend.titles[best[0]]}",
+        f"{size} {subject.unit}s\n{legend.titles[best[0]]}",
         picture,
         f"Segment {index}, {source_of(bag, index)}. It looks like: {listed}.",
         colour=legend.colours[best[0]],

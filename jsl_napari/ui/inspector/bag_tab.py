@@ -42,7 +42,7 @@ from jsl_napari.ui.inspector.tab import (
 )
 
 _ALL, _CLICKED, _TILED = "All segments", "At the clicked pixel", "In the current tiling"
-_IN_PLANE = "In the plane in view"
+_IN_PLANE = "In this plane"
 
 
 class BagTab(SegmentsTab):

@@ -32,7 +32,7 @@ _GAP, _SWATCH, _COLOUR_BAR = 6, 9, 6
 """In pixels: between figures, the side of a class's square, and the width of a colour bar."""
 _LEAST_ROW = 78
 """The least height of a row of figures, in pixels. A page that needs more scrolls."""
-_LEAST_CARD = 124
+_LEAST_CARD = 152
 """The least width of a card in a strip, in pixels, so that its title can be read."""
 _CACHED_CARDS = 400
 """How many cards a gallery keeps: several screens of them."""
