@@ -49,7 +49,7 @@ def prepare(case: str, folder: Path) -> tuple[Path, str]:
 
 
 def measure(window: Window) -> Iterator[tuple[str, tuple[float, ...]]]:
-    """For each view: seconds to show it and the longest stall, at first and then at the next."""
+    """For each view: seconds and CPU seconds to show it, and the longest stall; first, and next."""
     yield "Opening the dock", window.timed(window.dock.why.click)
     inspector, result, rng = window.dock.inspector, window.session.result, np.random.default_rng(0)
     selection, rounds = inspector.selection, inspector.rounds
@@ -70,9 +70,9 @@ def measure(window: Window) -> Iterator[tuple[str, tuple[float, ...]]]:
         places, timer = range(len(result.beliefs)), QTimer()
         moves = [*places, *reversed(places)] * 2
         timer.timeout.connect(lambda: moves and rounds.stepper.slider.setValue(moves.pop()))
-        stall = window.timed(lambda: timer.start(30), lambda: not moves)[1]
+        stall = window.timed(lambda: timer.start(30), lambda: not moves)[-1]
         timer.stop()
-        return np.nan, np.nan, np.nan, stall
+        return *[np.nan] * 5, stall
 
     segment, tiling = another("segment", len(result.bag)), another("tiling", len(result.tilings))
     round_ = another("round", len(result.beliefs))
@@ -96,7 +96,7 @@ def measure(window: Window) -> Iterator[tuple[str, tuple[float, ...]]]:
     yield "Side by side", view(rounds.enlarge.click, round_)
     rounds.large.close()
     window.timed(window.dock.why.click)
-    yield "A click, with layers", (np.nan, np.nan, *np.median(window.clicks(5), 0))
+    yield "A click, with layers", (*[np.nan] * 3, *np.median(window.clicks(5), 0))
     window.timed(window.dock.why.click)
     yield "Strokes", window.timed(partial(inspector.open, inspector.strokes))
 
@@ -110,7 +110,7 @@ def main() -> None:
             window.timed(bool, lambda session=window.session: session.result is not None)
             result = window.session.result
             print(f"\n{case}: {result.labels.shape}, {len(result.bag):,} segments")
-            print(f"{'ms':20}{'first':>8}{'stall':>8}{'next':>8}{'stall':>8}")
+            print(f"{'ms':20}{'first':>8}{'CPU':>8}{'stall':>8}{'next':>8}{'CPU':>8}{'stall':>8}")
             for name, seconds in measure(window):
                 figures = ("" if np.isnan(value) else f"{1e3 * value:.0f}" for value in seconds)
                 print(f"{name:20}" + "".join(f"{figure:>8}" for figure in figures), flush=True)
