@@ -40,7 +40,7 @@ _ALIGNMENT = 24
 _BLOCK_BYTES = 1.6e9
 """The memory that labelling one chunk of a volume may take, so that two fit in 4 GB."""
 _SAM_BYTES = 2**28
-"""What SAM's proposals add to that for any chunk, since SAM sees it in views of a fixed size."""
+"""The memory that SAM's proposals add to any chunk, since SAM sees it in views of a fixed size."""
 _MOST_GROWTH = 2
 """How much wider a chunk may be in an image that is shrunk to the model's pixel size. It is
 bounded, since the result's maps are made at the image's own size."""
