@@ -83,6 +83,11 @@ def camvid(part: str) -> Split:
     return _split(DATA / "camvid" / part, "labels", DATA / "camvid" / "classes.txt", False)
 
 
+def voc(part: str) -> Split:
+    """The "train" or "test" photographs of PASCAL VOC, with their objects."""
+    return _split(DATA / "voc" / part, "labels", DATA / "voc" / "classes.txt", True)
+
+
 def task(name: str, part: str, labels: str = "labels") -> Split:
     """A strokes task's "train" or "test" images, with "labels" or "scribbles"."""
     folder = DATA / "strokes" / name

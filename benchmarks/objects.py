@@ -1,10 +1,12 @@
 """Objects: how many the bag holds, and how many the tilings choose. They are scored as the peers'.
 
-"walls" is every sixteenth plane of the FIB-SEM volumes, as pictures. With `--part train`, the
-training images are scored in place of the test images, which is for choosing defaults.
+"walls" is every sixteenth plane of the FIB-SEM volumes, as pictures. "voc" is learned from dense
+labels, and is run only if `--tasks` names it. With `--part train`, the training images are scored
+in place of the test images, which is for choosing defaults.
 """
 
 import argparse
+from collections import defaultdict
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -40,6 +42,8 @@ def model_for(name: str, given: str, **settings: Any) -> jsl.Model:
     """A model from a task's "scribbles", or from its "examples" with their outlines."""
     if name == "walls":
         return walls("train", given).train(roles={"membrane": "wall"}, **settings)
+    if name == "voc":
+        return data.voc("train").train(**settings)
     training = data.task(name, "train", given)
     if given == "examples":
         outlines = sorted((data.DATA / "strokes" / name / "train" / "outlines").iterdir())
@@ -58,18 +62,32 @@ def held(result: jsl.Result, objects: Array) -> Array:
 
 
 def measure(model: jsl.Model, test: data.Split) -> dict[str, float]:
-    """Object F1, also with the joint model's starting weights, and the bag's recall."""
+    """Object F1 and mean IoU, also without joint learning, and the bag's recall."""
     assert test.objects is not None
-    learned, score = model.parameters, data.peer_module("score").score_objects
-    joint = replace(learned.joint, weights=Weights.start(len(model.class_ids)))
-    results = [learned.predict(image) for image in test.images]
-    unlearned = [replace(learned, joint=joint).predict(result) for result in results]
-    f1, at_start = (
-        score(zip((own.instances for own in found), test.objects, test.labels, strict=True))["f1"]
-        for found in (results, unlearned)
-    )
-    recall = 100 * np.concatenate([*map(held, results, test.objects)]).mean()
-    return {"f1": f1, "f1_with_starting_weights": at_start, "bag_recall": float(recall)}
+    learned, peer = model.parameters, data.peer_module("score")
+    start = replace(learned.joint, weights=Weights.start(len(model.class_ids)))
+    labels, instances, found = defaultdict(list), defaultdict(list), []
+    for image, objects in zip(test.images, test.objects, strict=True):
+        result = learned.predict(image)
+        found.append(held(result, objects))
+        unlearned = replace(learned, joint=start).predict(result)
+        for name, own in (("", result), ("_with_starting_weights", unlearned)):
+            labels[name].append(own.labels)
+            instances[name].append(own.instances)
+        labels["_of_beliefs"].append(learned.predict(result, stage="brf").labels)
+    figures = {"bag_recall": float(100 * np.concatenate(found).mean())}
+    for name, maps in instances.items():
+        triples = zip(maps, test.objects, test.labels, strict=True)
+        figures[f"f1{name}"] = peer.score_objects(triples)["f1"]
+    for name, maps in labels.items():
+        figures[f"miou{name}"] = peer.score(zip(maps, test.labels, strict=True))["miou"]
+    return figures
+
+
+def _scored(name: str, part: str) -> data.Split:
+    if name == "walls":
+        return walls(part, "labels")
+    return data.voc(part) if name == "voc" else data.task(name, part)
 
 
 def main() -> None:
@@ -83,10 +101,8 @@ def main() -> None:
     arguments = parser.parse_args()
     settings = {"features": arguments.features, "proposals": arguments.proposals}
     for name in arguments.tasks:
-        test = (
-            walls(arguments.part, "labels") if name == "walls" else data.task(name, arguments.part)
-        )
-        for given in ["scribbles"] if name == "walls" else arguments.given:
+        test = _scored(name, arguments.part)
+        for given in {"walls": ["scribbles"], "voc": ["labels"]}.get(name, arguments.given):
             models = (model_for(name, given, seed=n, **settings) for n in range(arguments.seeds))
             runs = [measure(model, test) for model in models]
             means = {key: round(fmean(run[key] for run in runs), 1) for key in runs[0]}

@@ -50,11 +50,12 @@ def consistency_graph(
     graph: Superpixels,
     zone: int,
     cues: Floats,
-    scene: bool,
+    upright: bool,
 ) -> Graph:
     """The graph of the segments in `span`, which `table` holds as rows over one zone's superpixels.
 
-    `cues` holds each arc's length, and that times its strength and its contrast.
+    `cues` holds each arc's length, and that times its strength and its contrast. Only for
+    `upright` regions, such as sky and road, does it count which lies above which.
     """
     compatible = table @ table.T == 0
     first, last = graph.zones[zone : zone + 2]
@@ -71,7 +72,7 @@ def consistency_graph(
         5 * contrast,
         0.1 * (borders[s, 3, t] + borders[t, 3, s]) * np.sqrt(small / total),
         length * small / large,
-        length * offset[:, 0] / offset.sum(1) * scene,
+        length * offset[:, 0] / offset.sum(1) * upright,
         length * (belief[s] * belief[t]).sum(1),
     )
     return Graph(compatible, np.stack([s, t], 1), np.stack(features, 1, dtype=np.float32))

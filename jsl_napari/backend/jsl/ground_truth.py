@@ -20,7 +20,7 @@ from jsl_napari.backend.segments.bag_learning import Truth
 from jsl_napari.backend.segments.ranking import Pool
 
 _PURITY = 5
-"""In choosing a scene's true tiling, rightly labelled pixels count this many times the covering.
+"""In choosing a true tiling by area, rightly labelled pixels count this many times the covering.
 More favours small segments of one class over whole objects."""
 
 
@@ -50,12 +50,12 @@ class Target:
     """The weight of rightly labelled pixels, beside the covering."""
 
     @classmethod
-    def of_zones(cls, pool: Pool, truth: Truth, scene: bool) -> list["Target"]:
+    def of_zones(cls, pool: Pool, truth: Truth, by_area: bool) -> list["Target"]:
         """A target for each of `pool.segments.spans()`."""
-        segments, weights = pool.segments, pixel_weights(pool.graph, scene)
+        segments, weights = pool.segments, pixel_weights(pool.graph, by_area)
         counts = segments.members @ (truth.classes * weights[:, None])
         known = segments.members @ (truth.objects.sum(1) * weights)
-        covering, purity = known * truth.class_overlaps(segments).max(1), _PURITY if scene else 1
+        covering, purity = known * truth.class_overlaps(segments).max(1), _PURITY if by_area else 1
         return [cls(counts[span], covering[span], purity) for span in segments.spans()]
 
     def coverings(self, tiled: Tiled) -> Floats:

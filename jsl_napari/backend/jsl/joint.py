@@ -66,7 +66,7 @@ class Joint:
     def interpret(self, pool: Pool, forced: Ints, nodes: Floats) -> Interpretation:
         """Tile and label a bag, given the `forced` classes and the region features on the grid."""
         scores = self.scorer(pool, nodes)
-        zones = problems(pool, scores, forced, self.bag_builder.scene)
+        zones = problems(pool, scores, forced, self.bag_builder.by_area)
 
         def solved(zone: Problem) -> Solution:
             solution = solve(find_tilings(zone, self.search), self.weights)
@@ -84,7 +84,7 @@ class Joint:
         return replace(self, weights=weights, bag_builder=self.bag_builder.widened(classes))
 
 
-def problems(pool: Pool, scores: ClassScores, forced: Ints, scene: bool) -> list[Problem]:
+def problems(pool: Pool, scores: ClassScores, forced: Ints, by_area: bool) -> list[Problem]:
     """The features of equation 3: one problem for each of `pool.segments.spans()`.
 
     `forced` holds the class that a correction imposes on each segment, or -1.
@@ -92,13 +92,13 @@ def problems(pool: Pool, scores: ClassScores, forced: Ints, scene: bool) -> list
     graph, segments = pool.graph, pool.segments
     cues = np.stack([np.ones_like(graph.length), pool.strength, graph.contrast], 1)
     cues *= graph.length[:, None]
-    weight = segments.members @ (graph.area * pixel_weights(graph, scene))
+    weight = segments.members @ (graph.area * pixel_weights(graph, by_area))
     labelled = label_features(weight, scores.overlap, scores.detector, scores.share)
     unlabelled = tiling_features(weight, pool.rank, pool.shapes)
 
     def in_zone(span: slice) -> Problem:
         table, zone = segments.table(span, graph), segments.zone[span.start]
-        links = consistency_graph(table, pool.shapes, span, graph, zone, cues, scene)
+        links = consistency_graph(table, pool.shapes, span, graph, zone, cues, by_area)
         area = pool.shapes.area[span]
         return Problem(labelled[span], unlabelled[span], area, links, forced[span])
 

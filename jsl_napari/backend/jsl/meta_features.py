@@ -28,9 +28,9 @@ More keep finer texture, and need more labels."""
 _FLOOR = 1e-3
 """The least belief that counts, so that the classifier can overturn a sure one."""
 _TRUSTED_IMAGES = 50
-"""With this many images' worth of labels, the classifier's step is at least one half. Its held-out
-step is too small: each member is judged on top of beliefs that have learned from the same folds, so
-it seems to count their evidence twice."""
+"""With this many images' worth of labels that show the typical class, the classifier's step is at
+least one half. Its held-out step is too small: each member is judged on top of beliefs that have
+learned from the same folds, so it seems to count their evidence twice."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,8 @@ def fit_scorer(
     steps = best_steps(odds, change, y, weight + 1e-12)[0]
     ends = np.cumsum([len(pool.segments) for pool in pools])[:-1]
     parts = zip(pools, np.split(more_overlap, ends), np.split(change * steps, ends), strict=True)
-    labelled = sum(t.classes.sum() / p.graph.area.sum() for t, p in zip(truths, pools, strict=True))
+    shares = [t.classes.sum() / p.graph.area.sum() for t, p in zip(truths, pools, strict=True)]
+    labelled = np.median(np.dot(shares, [truth.classes.any(0) for truth in truths]))
     classifier = classifier.scaled(np.maximum(steps, labelled / (labelled + _TRUSTED_IMAGES)))
     return Scorer(axes, regressor, classifier), [_scores(*part) for part in parts]
 

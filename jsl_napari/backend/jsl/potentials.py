@@ -28,7 +28,7 @@ UNTRAINED_SEARCH = np.eye(len(TILING_TERMS + PAIR_TERMS))[TILING_TERMS.index("ra
 _SCENE_WEIGHT = 10.0
 """What all of a scene's pixels weigh together, beside the terms that count each segment once."""
 _UNIT_OBJECT = 400
-"""The area in pixels of an object that weighs 1 in a micrograph."""
+"""The area in pixels of an object that weighs 1."""
 PAIR_WEIGHT = 0.1
 """The feature of a pair of labels, 1 in the paper. Less holds co-occurrence closer to zero."""
 FORBIDDEN = -1e3
@@ -71,13 +71,14 @@ class Weights:
         return Weights(alpha.reshape(self.alpha.shape), cooccurrence + cooccurrence.T, beta)
 
 
-def pixel_weights(graph: Superpixels, scene: bool) -> Floats:
+def pixel_weights(graph: Superpixels, by_area: bool) -> Floats:
     """(n,) what a pixel of each superpixel counts for in the terms that go by area.
 
-    In a scene all count alike. In a micrograph an object counts by the square root of its area, or
-    the background would outweigh every small one. In a volume, that is the area of its section.
+    With `by_area`, as for a scene's regions, all count alike. Else an object counts by the square
+    root of its area, or the background would outweigh every small one. In a volume, that is the
+    area of its section.
     """
-    if scene:
+    if by_area:
         return np.full(len(graph), _SCENE_WEIGHT / graph.area.sum())
     areas = graph.group_areas[:, 1]
     return np.sqrt(graph.grid.section(areas) / _UNIT_OBJECT) / areas

@@ -20,16 +20,16 @@ _SLIVER = 0.35
 More would also join small objects to large ones that they touch."""
 
 
-def join_pieces(graph: Superpixels, segment: Ints, kind: Ints, scene: bool) -> Ints:
+def join_pieces(graph: Superpixels, segment: Ints, kind: Ints, by_area: bool) -> Ints:
     """(n,) object numbers, from each superpixel's `segment` (0 is none) and its class `kind`.
 
     Two segments of one class that touch within one part of the beliefs are one object if a zone's
-    edge lies between them. In a micrograph they also are if one is a mere sliver of the other,
-    since a maximal clique must fill every gap with something.
+    edge lies between them. Unless segments count `by_area`, they also are if one is a mere sliver
+    of the other, since a maximal clique must fill every gap with something.
     """
     a, b = graph.tails, graph.heads
     size = np.bincount(segment, graph.area)[segment]
-    cut = (graph.zone[a] != graph.zone[b]) | ((size[a] < _SLIVER * size[b]) & (not scene))
+    cut = (graph.zone[a] != graph.zone[b]) | ((size[a] < _SLIVER * size[b]) & (not by_area))
     cut &= (graph.part[a] == graph.part[b]) & (kind[a] == kind[b])
     cut &= (segment[a] > 0) & (segment[b] > 0)
     count = segment.max() + 1

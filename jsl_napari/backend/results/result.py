@@ -317,13 +317,13 @@ class Result(ObjectEditing):
 
     def _tiled(self, least: float, specks: Specks | None) -> Ints:
         """(H, W) the objects of its own best tiling, of at `least` so many pixels."""
-        things, scene = self.joint.bag_builder.things, self.joint.bag_builder.scene
+        things, by_area = self.joint.bag_builder.things, self.joint.bag_builder.by_area
         canvas, grid = self._canvas, self.evidence.features.grid
         if self._interpretation is not None and len(self.bag):
             best = self.tilings[0]
             kinds = best.by_superpixel(best.indices + 1) - 1
             segments = best.by_superpixel(np.arange(len(best.rows)) + 1)
-            seeds = join_pieces(self._interpretation.pool.graph, segments, kinds, scene)
+            seeds = join_pieces(self._interpretation.pool.graph, segments, kinds, by_area)
             seeds, kinds = seeds[self._superpixels], kinds[self._superpixels]
         else:
             kinds = most_probable(self._odds)
@@ -335,7 +335,7 @@ class Result(ObjectEditing):
         return objects_of(self._indices, seeds, things, least, specks)
 
     def _specks(self) -> Specks | None:
-        """What tells the objects that are too slight to count, in a micrograph."""
+        """What tells the objects that are too slight to count, if the model has a grain."""
         if (grain := self.joint.bag_builder.grain) is None:
             return None
         beliefs, canvas = class_shares(self._odds, 0).max(0), self._canvas

@@ -15,9 +15,9 @@ from jsl_napari.backend.segments.proposers import Drawn
 
 _LIKELY, _SHARED = 0.35, 0.2
 """A mask is adopted if it has this score, and at most this share of it lies in better ones."""
-_EXPLAINED = 0.5
-"""If masks hold this share of a micrograph's part, its other pixels are taken for background. In a
-scene they may well be the legs of a person whose coat is the mask."""
+_EXPLAINED = {False: 0.5, True: 0.7}
+"""If masks hold this share of a part, its other pixels are taken for background. A scene needs
+more, since they may well be the legs of a person whose coat is the mask."""
 _SURE = 0.6
 """The share of a pixel's beliefs that moves to the class that the masks give it."""
 
@@ -39,9 +39,9 @@ def adopting(
     sums = np.array([np.bincount(numbers[masked], own[masked]) for own in beliefs])
     kinds = np.where(masked, np.where(things[:, None], sums, -1).argmax(0)[numbers], labels)
     parts = found.parts
-    if not (scene or things.all()):
+    if not things.all():
         share = np.bincount(parts.ravel(), masked.ravel()) / np.bincount(parts.ravel()).clip(1)
-        rim = ~masked & things[labels] & (share > _EXPLAINED)[parts]
+        rim = ~masked & things[labels] & (share > _EXPLAINED[scene])[parts]
         kinds[rim] = np.flatnonzero(~things)[beliefs[~things][:, rim].argmax(0)]
     moved, beliefs = kinds != labels, beliefs.copy()
     given = np.arange(len(beliefs))[:, None] == kinds[moved]

@@ -92,19 +92,19 @@ def dense_truth(ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | Non
 
 
 def stroke_truth(
-    ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | None, scene: bool
+    ids: Ints, graph: Superpixels, labels: Ints, objects: Ints | None, by_area: bool
 ) -> Truth:
     """From strokes, which tell an object's class but not its outline.
 
     A stroke that the beliefs agree with stands for the whole part that it lies on; any other, for
-    its own superpixels. Where `objects` is not 0, it gives the outline. In a volume, strokes touch
-    too few parts to learn from, so all that no stroke contradicts count.
+    its own superpixels. Where `objects` is not 0, it gives the outline. Unless segments count
+    `by_area`, strokes touch too few parts to learn from, so all that none contradicts count.
     """
     counts = _class_counts(ids, labels, len(graph), graph.belief.shape[1])
     painted, believed = counts.any(1), graph.belief.argmax(1)
     kind = np.where(painted, counts.argmax(1), believed)
     confirmed = np.isin(graph.part, graph.part[painted & (kind == believed)])
-    owner = np.flatnonzero(painted | confirmed | (not scene))
+    owner = np.flatnonzero(painted | confirmed | (not by_area))
     thing = graph.part.copy()
     if objects is not None and objects.any():
         # A superpixel belongs to the object that holds most of it.
@@ -114,7 +114,7 @@ def stroke_truth(
         most = shared.data > graph.area[shared.row] / 2
         thing[shared.row[most]] = shared.col[most] + len(graph)
     truth = _tabulate(graph, counts, owner, thing[owner], kind[owner], graph.area[owner])
-    return truth if scene else replace(truth, outlined=graph.area * (thing >= len(graph)))
+    return truth if by_area else replace(truth, outlined=graph.area * (thing >= len(graph)))
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,9 @@ _CORE = 0.82
 """Parts are told by their cores, in which the belief is at least this share of the usual one."""
 _SMALL, _DOUBTFUL = 0.4, 0.9
 """A speck has less than these shares of the usual area and of the usual belief."""
+_SCENE_SHARE, _SCENE_BELIEF = 0.025, 0.85
+"""What counts as usual in a scene, where an object's size tells more of its distance than of its
+class."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,12 @@ class Grain:
     def unknown(cls, classes: int) -> Self:
         """The grain of blobs, of any size and belief."""
         return cls(np.full(classes, _BLOBS), np.zeros(classes), np.zeros(classes))
+
+    @classmethod
+    def of_scenes(cls, classes: int, area: float) -> Self:
+        """The grain of things in photographs of this `area`. Their necks do not part them."""
+        usual = 0.0, _SCENE_BELIEF, _SCENE_SHARE * area
+        return cls(*(np.full(classes, value) for value in usual))
 
     def widened(self, classes: int) -> Self:
         """The same with further classes, whose grain is unknown."""

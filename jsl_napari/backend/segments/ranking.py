@@ -40,7 +40,7 @@ _DUPLICATE = 0.95
 _PART_OVERLAP = 0.8
 """About how well a part of the beliefs overlaps its object."""
 _PURE = 0.85
-"""In a micrograph, a candidate with less `_purity` stays out of the bag."""
+"""Where objects have a grain, a candidate with less `_purity` stays out of the bag."""
 _SUPPLIED = 9
 """The score of a supplied mask: so far above any rank that it is taken first."""
 _PER_PART, _MOST = 3, 400
@@ -90,7 +90,7 @@ class BagBuilder:
     ranker: Regressor | None = None
     """Predicts overlap from `Shapes.features`. Without one, the beliefs' confidence ranks."""
     grain: Grain | None = None
-    """That of a micrograph's objects. With it, the ranker predicts what `prior_overlap` leaves."""
+    """That of the objects. With it, the ranker predicts what `prior_overlap` leaves."""
     sorters: tuple[Sorter, ...] = ()
     """For the classes that only whole objects tell apart."""
 
@@ -100,6 +100,11 @@ class BagBuilder:
         if any(k not in range(len(self.things)) for own in self.sorters for k in own.classes):
             raise ValueError("a sorter has classes that the model lacks")
         proposers_of(self.sources)
+
+    @property
+    def by_area(self) -> bool:
+        """Whether segments count by their area, as regions do, and not as objects of any size."""
+        return self.scene and self.grain is None
 
     def components(self, beliefs: Floats, aspect: float) -> Components:
         """The components of (K, h, w) beliefs and, in a micrograph, their parts."""

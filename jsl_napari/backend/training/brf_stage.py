@@ -39,7 +39,7 @@ from jsl_napari.backend.segments.bag_learning import (
     dense_truth,
     stroke_truth,
 )
-from jsl_napari.backend.segments.grain import learn_grain
+from jsl_napari.backend.segments.grain import Grain, learn_grain
 from jsl_napari.backend.segments.proposers import preparing, sources_for
 from jsl_napari.backend.segments.ranking import BagBuilder
 from jsl_napari.backend.segments.slic import slic
@@ -154,8 +154,11 @@ class BrfStage:
         block = WHOLE_IMAGE if scene else _zone_side(labelings)
         size, sources = self.settings.segments, sources_for(self.settings)
         builder = BagBuilder(scene, block, roles.things, size, sources, UNTRAINED)
+        if scene and roles.things.all() and "sam" not in sources:
+            return builder  # Regions such as sky and road, none of which is a background.
         if scene:
-            return builder
+            area = np.median([labels.size for labels in labelings])
+            return replace(builder, grain=Grain.of_scenes(len(roles.things), float(area)))
         builder, step = replace(builder, sorters=self._sorters(roles)), training_set.scaling.step
         beliefs = [_beliefs(builder, *held) for held in self._first_held_out.values()]
         outlines = [self._outlines(place) for place in self._first_held_out]
@@ -196,7 +199,7 @@ class BrfStage:
                 slic(appearance, aspect), appearance, beliefs, aspect=aspect
             )
             given = ids, graph, self._labels(place), self._outlines(place)
-            truth = dense_truth(*given) if outlined else stroke_truth(*given, bag_builder.scene)
+            truth = dense_truth(*given) if outlined else stroke_truth(*given, bag_builder.by_area)
             descriptors = superpixel_descriptors(graph, features.nodes, axes)
             probes = self._probes(i, box, ids, beliefs)
             return TrainingGraph(graph, descriptors, truth, self._folds_in(i, box), probes)

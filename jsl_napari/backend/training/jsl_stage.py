@@ -86,8 +86,8 @@ def pretrain(
 
     def zones_of(i: int) -> tuple[list[Problem], list[Target]]:
         free = np.full(len(pools[i].segments), -1)
-        targets = Target.of_zones(pools[i], truths[i], bag_builder.scene)
-        return problems(pools[i], scores[i], free, bag_builder.scene), targets
+        targets = Target.of_zones(pools[i], truths[i], bag_builder.by_area)
+        return problems(pools[i], scores[i], free, bag_builder.by_area), targets
 
     zoned = yield from map_with_progress("Linking segments", zones_of, chosen)
     search = UNTRAINED_SEARCH
