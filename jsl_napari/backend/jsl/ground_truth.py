@@ -54,7 +54,7 @@ class Target:
         """A target for each of `pool.segments.spans()`."""
         segments, weights = pool.segments, pixel_weights(pool.graph, by_area)
         counts = segments.members @ (truth.classes * weights[:, None])
-        known = segments.members @ (truth.objects.sum(1) * weights)
+        known = segments.members @ (truth.outlined * weights)
         covering, purity = known * truth.class_overlaps(segments).max(1), _PURITY if by_area else 1
         return [cls(counts[span], covering[span], purity) for span in segments.spans()]
 

@@ -80,6 +80,7 @@ def fit_scorer(
         pool, truth, shapes = pools[i], truths[i], pools[i].shapes
         x, emphasis = _inputs(pool, descriptors[i], shapes.belief.shape[1])
         overlap = truth.class_overlaps(pool.segments) - shapes.belief * pool.rank[:, None]
+        overlap *= truth.known(pool)[:, None]  # A guessed object teaches nothing of overlap.
         counts = pool.segments.members @ truth.classes
         weight = counts.sum(1) / np.sqrt(shapes.area) * (pool.rank + 0.1)
         return emphasis, x, overlap, counts, weight, log_odds(shapes.belief, _FLOOR)

@@ -48,6 +48,10 @@ class Truth:
         shared.data /= own + self.objects.sum(0)[shared.indices] - shared.data
         return shared
 
+    def known(self, pool: Pool) -> Floats:
+        """(S,) the share of each segment for which the objects are no guess."""
+        return pool.segments.members @ self.outlined / pool.shapes.area
+
     def class_overlaps(self, segments: Segments) -> Floats:
         """(S, K): each segment's best overlap with any object of each class."""
         overlaps = self.overlaps(segments).tocoo()
@@ -146,11 +150,12 @@ class TrainingGraph:
 
 
 def _boundary_examples(image: TrainingGraph) -> tuple[Floats, Floats, Floats]:
-    """Cues, targets and weights for `fit_boundaries`, at arcs whose two ends are labelled."""
+    """Cues, targets and weights for `fit_boundaries`, at the arcs within and round outlines."""
     graph, objects = image.graph, image.truth.objects
     main, known = objects.argmax(1), objects.sum(1) > graph.area / 2
-    a, b = graph.tails, graph.heads
+    a, b, outlined = graph.tails, graph.heads, image.truth.outlined > graph.area / 2
     arcs = (a < b) & known[a] & known[b] & (graph.zone[a] == graph.zone[b])
+    arcs &= outlined[a] | outlined[b]
     weight = graph.length[arcs] / graph.breadth(np.array(graph.grid.sized(10**2)))
     return boundary_cues(graph)[arcs], (main[a] != main[b])[arcs], weight
 
@@ -160,16 +165,16 @@ def learn_bag_builder(
 ) -> Work[tuple[BagBuilder, list[Pool]]]:
     """Train `bag_builder`, and return it with the bag of each image.
 
-    The boundary strength is fitted only if the labels are `outlined`, which strokes are not.
+    The boundary strength is fitted if all labels are `outlined`, or some objects beside strokes.
     """
     every = len(images) // _RANKED_IMAGES + 1
-    if outlined:
-        examples = zip(*map(_boundary_examples, images[:: 2 * every]), strict=True)
+    if outlined or (not bag_builder.by_area and any(i.truth.outlined.any() for i in images)):
+        examples = zip(*map(_boundary_examples, images[:: 2 * every if outlined else 1]), strict=True)
         bag_builder = replace(bag_builder, boundary=fit_boundaries(*map(np.concatenate, examples)))
 
     def ranking_examples(image: TrainingGraph) -> tuple[Pool, Floats, Floats]:
         pool, truth = bag_builder.candidates(image.graph), image.truth
-        known = pool.segments.members @ truth.outlined / pool.shapes.area
+        known = truth.known(pool)
         prior = 0 if bag_builder.grain is None else prior_overlap(pool)
         return pool, (truth.class_overlaps(pool.segments).max(1) - prior)[:, None], known
 
