@@ -48,6 +48,8 @@ class Example:
     """(h, w) object ids, if the user gave any."""
     pins: Ints | None = None
     """Objects that the user pinned. Unlike `objects`, they say nothing where they are 0."""
+    bans: Ints | None = None
+    """Segments that the user said are not one object."""
     mirror: bool = False
     """Whether the image is to be flipped from left to right, as `labels` already is."""
     aspect: float = 1.0
@@ -98,7 +100,9 @@ class Example:
     def mirrored(self) -> "Example":
         """The image and its labels, seen from right to left."""
         pins = None if self.pins is None else self.pins[:, ::-1]
-        return replace(self, labels=self.labels[:, ::-1], objects=None, pins=pins, mirror=True)
+        return replace(
+            self, labels=self.labels[:, ::-1], objects=None, pins=pins, bans=None, mirror=True
+        )
 
 
 def strokes_at(painted: Ints, pixels: Ints) -> Ints:

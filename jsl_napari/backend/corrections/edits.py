@@ -203,6 +203,16 @@ def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
     return np.where(painted >= 0, painted, ids), objects
 
 
+def banned(edits: Sequence[Edit], shape: tuple[int, ...]) -> Ints | None:
+    """A map of the bans' numbers in `edits`, from 1, if there are any. Later edits cover them."""
+    if all(edit.class_id is not None for edit in edits):
+        return None
+    bans = np.zeros(shape, np.int32)
+    for number, edit in enumerate(edits, 1):
+        edit.region.within(bans)[edit.region.mask] = number * (edit.class_id is None)
+    return bans
+
+
 def pins_of(objects: Ints, labels: Ints, counted: Sequence[int] = ()) -> list[Edit]:
     """A pin for each object of a map, and one for what is left of each class.
 

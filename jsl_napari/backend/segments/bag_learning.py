@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.arrays import Bools, Floats, Ints
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import map_with_progress
@@ -26,6 +26,9 @@ memory."""
 _SEGMENTS_PER_WAVE, _FEWEST_WAVES, _MOST_WAVES = 30, 32, 256
 """The ranker has a random Fourier feature for so many labelled segments, within these limits. More
 fit finer detail, and need more labels and time."""
+_LIKE_A_BAN = 0.65
+"""A segment with a greater intersection over union with a ban is taught to be no object. With exact
+matches alone, the ranker would learn to prefer a part without its rim."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,23 @@ class Truth:
     """Each object's class."""
     outlined: Floats
     """(n,) the pixels of objects that the user outlined, and that are no guess."""
+    bans: sparse.csr_array | None = None
+    """(n, bans) the pixels of the segments that the user banned."""
+
+    def with_bans(self, ids: Ints, bans: Ints) -> "Truth":
+        """The same with a map of `bans`, counted over the superpixels `ids`."""
+        if not (inside := bans > 0).any():
+            return self
+        entries = np.ones(inside.sum(), np.float32), (ids[inside], bans[inside])
+        return replace(self, bans=sparse.csr_array(entries, (len(self.classes), bans.max() + 1)))
+
+    def banned(self, pool: Pool) -> Bools:
+        """(S,) True for the segments that are much like a banned one."""
+        if self.bans is None:
+            return np.zeros(len(pool.segments), bool)
+        shared = (pool.segments.members @ self.bans).toarray()
+        union = pool.shapes.area[:, None] + self.bans.sum(0) - shared
+        return (shared > _LIKE_A_BAN * union).any(1)
 
     def overlaps(self, segments: Segments) -> sparse.csr_array:
         """(S, objects) intersection over union, on the pixels whose object is known."""
@@ -169,14 +189,22 @@ def learn_bag_builder(
     """
     every = len(images) // _RANKED_IMAGES + 1
     if outlined or (not bag_builder.by_area and any(i.truth.outlined.any() for i in images)):
-        examples = zip(*map(_boundary_examples, images[:: 2 * every if outlined else 1]), strict=True)
+        examples = zip(
+            *map(_boundary_examples, images[:: 2 * every if outlined else 1]), strict=True
+        )
         bag_builder = replace(bag_builder, boundary=fit_boundaries(*map(np.concatenate, examples)))
+
+    bans = any(image.truth.bans is not None for image in images)
 
     def ranking_examples(image: TrainingGraph) -> tuple[Pool, Floats, Floats]:
         pool, truth = bag_builder.candidates(image.graph), image.truth
-        known = truth.known(pool)
+        known, overlap = truth.known(pool), truth.class_overlaps(pool.segments).max(1)
         prior = 0 if bag_builder.grain is None else prior_overlap(pool)
-        return pool, (truth.class_overlaps(pool.segments).max(1) - prior)[:, None], known
+        if bans:  # The others are taught their prior, or one ban would lower all that is like it.
+            banned = truth.banned(pool)
+            overlap = np.where(banned, 0, np.where(known < prior, prior, overlap))
+            known = np.maximum(known, np.where(banned, 1, prior))
+        return pool, (overlap - prior)[:, None], known
 
     found = yield from map_with_progress("Proposing segments", ranking_examples, images[::every])
     pools, overlaps, weights = zip(*found, strict=True)

@@ -67,7 +67,7 @@ class Sorter:
         parts = _Parts.of(beliefs, appearance, self.classes, self.grain, aspect)
         inside = parts.pooled[parts.ids]
         chances = softmax(_scores(self.weights, parts.features), 1).T.astype(np.float32)
-        total = sum(logistic(odds[k][inside]) for k in self.classes).clip(0, 1)
+        total = np.sum([logistic(odds[k][inside]) for k in self.classes], 0).clip(0, 1)
         for k, own in zip(self.classes, chances, strict=True):
             odds[k][inside] = log_odds(total * own[parts.ids[inside]])
 

@@ -18,7 +18,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN, check_count, check_shape, whole_numbers
 from jsl_napari.backend.core.pixels import CHUNK_SIDE, Pixels, all_of, as_pixels, extent, read
 from jsl_napari.backend.core.threads import cached_property
-from jsl_napari.backend.corrections.edits import Edit, pinned, within
+from jsl_napari.backend.corrections.edits import Edit, banned, pinned, within
 from jsl_napari.backend.features.planes import channels_of
 
 COUNT_CELL = 4, 64, 64
@@ -116,6 +116,10 @@ class AnnotatedImage:
             ids = np.where(ids == self.unlabelled, np.int8(UNKNOWN), ids)
         edits = within(self.edits, box, self.shape)
         return pinned(edits, ids) if edits else (ids, None)
+
+    def bans(self, box: Box) -> Ints | None:
+        """The banned segments in a box, if there are any."""
+        return banned(within(self.edits, box, self.shape), box.shape)
 
     def objects(self, box: Box) -> Ints | None:
         """The object ids in a box, if objects were given."""

@@ -200,6 +200,8 @@ class BrfStage:
             )
             given = ids, graph, self._labels(place), self._outlines(place)
             truth = dense_truth(*given) if outlined else stroke_truth(*given, bag_builder.by_area)
+            if (bans := self.training_set.examples[i].bans) is not None:
+                truth = truth.with_bans(ids, bans[box])
             descriptors = superpixel_descriptors(graph, features.nodes, axes)
             probes = self._probes(i, box, ids, beliefs)
             return TrainingGraph(graph, descriptors, truth, self._folds_in(i, box), probes)

@@ -103,9 +103,11 @@ class FullyTrained:
         return replace(updated, report=report)
 
     def has_learned(self, examples: list[Example]) -> bool:
-        """Whether these examples have the labels and the pins of its own."""
+        """Whether these examples have the labels, the pins and the bans of its own."""
         return len(examples) == len(self._learned) and all(
-            np.array_equal(old.labels, new.labels) and np.array_equal(_pins(old), _pins(new))
+            np.array_equal(old.labels, new.labels)
+            and np.array_equal(_pins(old), _pins(new))
+            and np.array_equal(np.asarray(old.bans), np.asarray(new.bans))
             for (_, old), new in zip(self._learned, examples, strict=True)
         )
 

@@ -132,10 +132,10 @@ class LabelledWindow:
         ids, pins = self.annotation.ids(self.window)
         labels, inner = np.full(ids.shape, UNKNOWN, np.int8), self.core.relative_to(self.window)
         labels[inner] = class_indices(ids[inner], index_of)
-        outlines = self.annotation.objects(self.window), pins
-        objects, pins = (None if own is None else resize_ids(own, shape) for own in outlines)
+        outlines = self.annotation.objects(self.window), pins, self.annotation.bans(self.window)
+        objects, pins, bans = (None if own is None else resize_ids(own, shape) for own in outlines)
         source = self.annotation.index, self.annotation.image, self.window
-        return Example(*source, resize_strokes(labels, shape), objects, pins, aspect=aspect)
+        return Example(*source, resize_strokes(labels, shape), objects, pins, bans, aspect=aspect)
 
 
 def _whole_image(annotation: AnnotatedImage, zoom: Zoom) -> list[LabelledWindow]:
