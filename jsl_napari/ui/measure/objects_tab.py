@@ -121,8 +121,7 @@ class ObjectsTab(Panel):
             if not all(seen):  # It moves along no other axis than it must.
                 camera.centre_on(np.where(seen, centre, middle).tolist())
         small = max(box.shape[-2:]) < _SMALL * controller.pixels_per_dot
-        # In a later turn of the event loop, since napari is slow to add each of the two layers.
-        self.fetch(lambda: middle if small else None, controller.ring)
+        controller.ring(middle if small else None)
 
     def _list_columns(self, table: ObjectTable) -> None:
         names = [name for name in self.table.names if table.columns[name].dtype != object]
