@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from napari.utils.notifications import notification_manager
@@ -61,19 +62,20 @@ def test_jsl_fills_the_screen_and_learns_its_sample(tmp_path):
 
 
 def test_an_image_with_a_pixel_size_follows_one_without_and_napari_does_not_warn(
-    user, nucleated, write_cells, tmp_path
+    user,
 ):
     viewer, before = user.viewer, len(notification_manager.records)
-    write_cells(tmp_path / "a.ome.tif", nucleated(0)[0])
     for name in ("micrograph", "nuclei", "micrograph", None):
         if name:
             viewer.open_sample("jsl-napari", name)
         else:
-            viewer.open(tmp_path / "a.ome.tif", plugin="jsl-napari")
+            viewer.open(
+                Path(__file__).parents[2] / "sample_data/nuclei.ome.tif", plugin="jsl-napari"
+            )
         assert viewer.layers.extent.units is not None
         user.wait()
-        assert user.session.entry.name.lower().startswith(name or "a")
-        assert user.session.plane.index == ((15,) if name == "nuclei" else ())
+        assert user.session.entry.name.lower().startswith(name or "nuclei.ome")
+        assert user.session.plane.index == (() if name == "micrograph" else (15,))
         assert user.layer(STROKES).visible
     assert notification_manager.records[before:] == []
 

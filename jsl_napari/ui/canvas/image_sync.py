@@ -197,7 +197,9 @@ class ImageSync:
             self._watch(layer)
         if scale_of(source.layer, source.axes).spacing is None and source.scale.spacing:
             source.show_scale(self._beside(source))
-        self._become(source, None)
+        # napari goes to the middle of a file's stack only if it is the viewer's first layer.
+        unmoved = reading.origin and not any(source.picture_at(self._viewer.dims.point).index)
+        self._become(source, Picture.first(source.entry).index if unmoved else None)
         if reading.notice:
             self._session.complain(reading.notice)
 
