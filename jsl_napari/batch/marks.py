@@ -47,11 +47,11 @@ def edits_in(frames: Frames, said: Mapping[Index, Sequence[Edit]], index: Index)
             for edit in said.get(stack.plane_index(index, z), ()):
                 flat = edit.region
                 shape = flat.image_shape and (depth, *flat.image_shape)
-                own.append(Edit(Region((z, *flat.start), flat.mask[None], shape), edit.class_id))
+                own.append(edit.on(Region((z, *flat.start), flat.mask[None], shape)))
         return own
     outer, z = stack.volume_index(index)
     cut = within(said.get(outer, ()), Box.at((z, 0, 0), (1, *stack.shape)), stack.volume_shape)
-    return [Edit(Region(e.region.start[1:], e.region.mask[0]), e.class_id) for e in cut] + own
+    return [e.on(Region(e.region.start[1:], e.region.mask[0])) for e in cut] + own
 
 
 def linked(ids: Pixels) -> Pixels:

@@ -56,13 +56,25 @@ def test_an_edit_changes_its_own_object_and_no_other(model, cells, strokes, pain
 
     before, now = after([result.delete(points[3])], gone)
     assert_array_equal(now, np.where(before == gone, 0, before))
-    free = said == 0 if painted else True  # Corrections lie over pins.
-    assert (result.labels[(before == gone) & free] == 1).all()
+    assert (result.labels[before == gone] == 1).all()
 
     smaller = ndimage.binary_erosion(now == drawn, iterations=2)
     before, now = after(result.redraw(smaller), drawn)
     assert_array_equal(now, np.where((before == drawn) > smaller, 0, before))
     assert_array_equal(result.labels, np.take(model.class_ids, result.probabilities.argmax(0)))
+
+
+@pytest.mark.parametrize("tile", [None, 80])
+def test_a_deleted_object_is_gone_with_its_corrections(model, cells, tile):
+    image, labels, truth = cells(9)
+    said = labels * (truth == 5)
+    before = model.predict(image, said, tile=tile)
+    point = middle(truth == 5)
+    gone = before.instances == before.instances[point]
+    after = model.predict(before, said, edits=[before.delete(point)], tile=tile)
+    assert (after.labels[gone] == 1).all()
+    assert_array_equal(after.instances > 0, (before.instances > 0) & ~gone)
+    assert model.predict(before, said, edits=[jsl.pin(gone, 1)], tile=tile).labels[point] == 2
 
 
 def test_a_click_leaves_the_objects_whose_labels_it_does_not_change(model, cells):

@@ -5,7 +5,7 @@ image's spatial axes: (H, W) for a picture, and (Z, H, W) for a volume.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -87,6 +87,9 @@ class Edit:
         Its pixels. `region.full(shape)` gives them as a mask of the whole image.
     class_id : int or None
         The class of a pin, or None for a ban.
+    erases : bool
+        Whether it erases the corrections under it, as the pin of a deleted object does. Any other
+        pin gives way to them.
 
     Examples
     --------
@@ -99,11 +102,16 @@ class Edit:
 
     region: Region
     class_id: int | None
+    erases: bool = field(default=False, kw_only=True)
+
+    def on(self, region: Region) -> "Edit":
+        """The same kind of edit, of other pixels."""
+        return Edit(region, self.class_id, erases=self.erases)
 
     def moved(self, offset: Sequence[int]) -> "Edit":
         """The same edit, shifted along each axis, on a larger image."""
         region = self.region
-        return Edit(Region(region.box.moved(offset).start, region.mask), self.class_id)
+        return self.on(Region(region.box.moved(offset).start, region.mask))
 
 
 def pin(mask: Array, class_id: int) -> Edit:
@@ -178,7 +186,7 @@ def within(edits: Sequence[Edit], box: Box, shape: tuple[int, ...]) -> list[Edit
         region.within(np.broadcast_to(False, shape[: len(box)]))
         shared = region.box.overlap(box)
         if shared.size and (mask := region.mask[shared.relative_to(region.box)]).any():
-            kept.append(Edit(Region(shared.relative_to(box).start, mask), edit.class_id))
+            kept.append(edit.on(Region(shared.relative_to(box).start, mask)))
     return kept
 
 
@@ -187,7 +195,7 @@ def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
 
     Returns the class ids of both together, and a map of the pins' numbers in `edits`, from 1.
     Later edits override earlier ones: a pin covers a pin, and a ban lifts a pin that it matches.
-    A painted pixel of another class leaves its pin.
+    A painted pixel of another class leaves its pin, unless that pin `erases` it.
     """
     objects = np.zeros(painted.shape, np.int32)
     for number, edit in enumerate(edits, 1):
@@ -199,8 +207,10 @@ def pinned(edits: Sequence[Edit], painted: Ints) -> tuple[Ints, Ints]:
             if shared > BANNED_OVERLAP * (old.sum() + mask.sum() - shared):
                 objects[old] = 0
     ids = np.array([-1, *(-1 if e.class_id is None else e.class_id for e in edits)])[objects]
-    objects[(painted >= 0) & (painted != ids)] = 0
-    return np.where(painted >= 0, painted, ids), objects
+    wins = painted >= 0
+    wins[wins] = ~np.array([False, *(e.erases for e in edits)])[objects[wins]]
+    objects[wins & (painted != ids)] = 0
+    return np.where(wins, painted, ids), objects
 
 
 def banned(edits: Sequence[Edit], shape: tuple[int, ...]) -> Ints | None:
@@ -326,10 +336,11 @@ def redraw(
 
 
 def _cleared(mask: Bools, labels: Ints, background: Sequence[int]) -> Edit:
-    """A pin of a mask, as the one of the `background` classes that is commonest around it."""
+    """A pin that erases a mask, as the `background` class that is commonest around it."""
     region = Region.of(mask)
     around = labels[region.box.grown(_AROUND, labels.shape)]
-    return Edit(region, max(background, key=lambda id_: np.count_nonzero(around == id_)))
+    class_id = max(background, key=lambda id_: np.count_nonzero(around == id_))
+    return Edit(region, class_id, erases=True)
 
 
 def _object_at(point: Point, objects: Ints) -> Bools:

@@ -98,6 +98,8 @@ class ObjectEditing(ABC):
     def delete(self, point: gestures.Point) -> Edit:
         """Remove an object, by pinning its pixels as the background around it.
 
+        Unlike other pins, this one also overrides the corrections and training labels under it.
+
         Parameters
         ----------
         point : (row, column)
