@@ -47,6 +47,21 @@ def test_pixel_size_serves_the_files_that_state_none(run, cells, write_png):
     assert "no pixel size" in run("predict cells.jsl in -o out --pixel-size big", 1)
 
 
+def test_a_wrong_pixel_size_is_corrected_as_the_error_says(run, cells, write_png):
+    image, labels, _ = cells(0)
+    tifffile.imwrite("a.tif", image, imagej=True, resolution=(4, 4), metadata={"unit": "nm"})
+    write_png("a.png", labels.astype(np.uint8))
+    told = run("train a.tif a.png -o m.jsl --rounds 2 --layout field --force-pixel-size 0.25um")
+    assert "pixels of 0.25 µm" in told
+    assert "--force-pixel-size" in run("predict m.jsl a.tif -o out --pixel-size 0.25um", 1)
+    assert "keeps" not in run("predict m.jsl a.tif -o out --force-pixel-size 2,0.25,0.25um")
+    assert jsl.open_image("out/a.png").spacing == (0.25, 0.25)
+    result = jsl.load("m.jsl").predict(jsl.open_image("a.tif").with_spacing(0.25))
+    assert (result.labels == jsl.read_image("out/a.png")).all()
+    both = "--pixel-size 1um --force-pixel-size 1um"
+    assert "Leave it out" in run(f"predict m.jsl a.tif -o out {both}", 1)
+
+
 def test_spacing_reaches_an_export(cell_model, cells, tmp_path):
     model, volume = jsl.Model(cell_model), np.stack([cells(i)[0] for i in range(2)])
     result = model.predict(volume, axes="ZYX", spacing=(2, 0.5, 0.25))

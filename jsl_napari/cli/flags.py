@@ -39,12 +39,19 @@ PixelSize = Annotated[
         help="For images that state none, such as 0.5um or, along Z, Y and X, 2,0.5,0.5um.",
     ),
 ]
+ForcePixelSize = Annotated[
+    str | None,
+    Option(metavar="SIZE", help="Like --pixel-size, but also for files that state another size."),
+]
 
 
-def spacing_of(pixel_size: str | None) -> tuple[float, ...] | None:
-    """The sizes of --pixel-size, in µm."""
-    from jsl_napari.files.scale import parse_pixel_size
+def spacing_of(pixel_size: str | None, force_pixel_size: str | None) -> tuple[float, ...] | None:
+    """The sizes of --pixel-size or of --force-pixel-size, in µm."""
+    from jsl_napari.files.scale import ForcedSpacing, parse_pixel_size
 
+    if force_pixel_size is not None:
+        refuse("a command with --force-pixel-size", pixel_size=pixel_size)
+        return ForcedSpacing(parse_pixel_size(force_pixel_size))
     return None if pixel_size is None else parse_pixel_size(pixel_size)
 
 

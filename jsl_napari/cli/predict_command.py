@@ -11,6 +11,7 @@ from jsl_napari.cli.flags import (
     MODEL,
     Axes,
     Channels,
+    ForcePixelSize,
     PixelSize,
     listed,
     refuse,
@@ -41,6 +42,7 @@ def predict(
     axes: Axes = None,
     channels: Channels = None,
     pixel_size: PixelSize = None,
+    force_pixel_size: ForcePixelSize = None,
     confirmed: Annotated[
         bool, Option("--confirmed", help="Write only the objects that a project has pinned.")
     ] = False,
@@ -68,11 +70,11 @@ def predict(
         chosen = listed(channels) or (project.channels if project else None)
         learned = project.model if project else counted.applied(read_model(model))
         common |= {"masks": masks, "axes": axes, "channels": chosen}
-        common |= {"spacing": spacing_of(pixel_size)}
+        common |= {"spacing": spacing_of(pixel_size, force_pixel_size)}
         work = labelling_files(learned, images, output, **common)
     elif project:
         reading = {"axes": axes, "channels": channels, "pixel_size": pixel_size}
-        refuse("a project's own images", masks=masks, **reading)
+        refuse("a project's own images", masks=masks, force_pixel_size=force_pixel_size, **reading)
         work = labelling_project(project, output, confirmed=confirmed, **common)
     else:
         raise JslError(f"{model}: This is no project. After a model, name the images to label.")

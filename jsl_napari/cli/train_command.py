@@ -1,7 +1,7 @@
 """`jsl train` and `jsl evaluate`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,6 +15,7 @@ from jsl_napari.cli.flags import (
     Axes,
     Channels,
     Classes,
+    ForcePixelSize,
     Instances,
     ModelName,
     PixelSize,
@@ -51,6 +52,7 @@ def train(
     axes: Axes = None,
     channels: Channels = None,
     pixel_size: PixelSize = None,
+    force_pixel_size: ForcePixelSize = None,
     *,
     counted: ObjectFlags,
     settings: Settings,
@@ -66,10 +68,12 @@ def train(
     reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
     training_data: Dataset | StoredProject
     if labels is not None or is_ilastik(images):
-        training_data = _dataset(images, labels or images, channels, pixel_size, **reading)
+        spacing = spacing_of(pixel_size, force_pixel_size)
+        training_data = _dataset(images, labels or images, channels, spacing, **reading)
         tell_any(training_data.assumed_steps(settings, base))
     elif project_folder(images):
-        refuse("a project", channels=channels, pixel_size=pixel_size, **reading)
+        sizes = {"pixel_size": pixel_size, "force_pixel_size": force_pixel_size}
+        refuse("a project", channels=channels, **sizes, **reading)
         training_data = StoredProject(images)
         given = {name: value for name, value in asdict(settings).items() if _typed(context, name)}
         settings = replace(training_data.settings, **given)
@@ -134,12 +138,15 @@ def _typed(context: Context, name: str) -> bool:
 
 
 def _dataset(
-    images: Path, labels: Path, channels: str | None, pixel_size: str | None, **reading: Any
+    images: Path,
+    labels: Path,
+    channels: str | None,
+    spacing: Sequence[float] | None,
+    **reading: Any,
 ) -> "Dataset":
     from jsl_napari.batch.dataset import reading_dataset
     from jsl_napari.files.stack import kept_sizes
 
-    spacing = spacing_of(pixel_size)
     reading |= {"channels": listed(channels), "spacing": spacing}
     dataset = with_progress(reading_dataset(images, labels, notify=tell, **reading))
     tell_any(kept_sizes([example.image for example in dataset.examples], spacing))
@@ -162,6 +169,7 @@ def evaluate(
     axes: Axes = None,
     channels: Channels = None,
     pixel_size: PixelSize = None,
+    force_pixel_size: ForcePixelSize = None,
     *,
     counted: ObjectFlags,
     settings: Settings,
@@ -177,7 +185,8 @@ def evaluate(
 
     given = read_model(name) if (name := model or start) is not None else None
     reading = {"classes": classes, "zero": zero, "instances": instances, "axes": axes}
-    dataset = _dataset(images, labels, channels, pixel_size, **reading)
+    spacing = spacing_of(pixel_size, force_pixel_size)
+    dataset = _dataset(images, labels, channels, spacing, **reading)
     tell_any(dataset.assumed_steps(settings, given))
     if given is not None and folds is None:
         work = evaluating(counted.applied(given), dataset, stage, planes=settings.planes)

@@ -120,6 +120,10 @@ class Scale:
         return Scale.of({axis: (n, s.unit) for s in own for axis, n in s.sizes.items()})
 
 
+class ForcedSpacing(tuple[float, ...]):
+    """A `Spacing` that also holds for images that state another."""
+
+
 def spacing_scale(spacing: Spacing) -> Scale:
     """The scale for a user's `spacing`, which is checked."""
     try:

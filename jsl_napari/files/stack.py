@@ -19,7 +19,7 @@ from jsl_napari.backend.core.errors import JslError
 from jsl_napari.files.access import check_size
 from jsl_napari.files.axes import check_axes, default_axes
 from jsl_napari.files.lazy import Lazy, Mapped
-from jsl_napari.files.scale import Scale, Spacing, size_text, spacing_scale
+from jsl_napari.files.scale import ForcedSpacing, Scale, Spacing, size_text, spacing_scale
 
 Channels = Sequence[int | str] | int | str
 """One channel to keep, or several: indices from 0, or names."""
@@ -156,10 +156,15 @@ class Stack:
         return replace(self, scale=scale.completed_by(self.scale) if scale.spacing else scale)
 
     def with_default_spacing(self, spacing: Spacing | None) -> "Stack":
-        """The stack with these sizes in µm along those of its axes for which it states none."""
+        """The stack with these sizes in µm along those of its axes for which it states none.
+
+        A `ForcedSpacing` replaces the sizes that it states, too.
+        """
         if spacing is None:
             return self
         sizes = {axis: n for axis, n in spacing_scale(spacing).sizes.items() if axis in self.axes}
+        if isinstance(spacing, ForcedSpacing):
+            return self.with_spacing([*sizes.values()])
         return replace(self, scale=self.scale.completed_by(Scale(sizes, "µm")))
 
     def with_channels(self, channels: Channels | None) -> "Stack":
@@ -482,5 +487,5 @@ def kept_sizes(stacks: Sequence[Stack], given: Spacing | None) -> str:
     more = f" So do {len(others) - 1} more." * (len(others) > 1)
     return (
         f"{path or 'An image'} keeps the pixel size that it states, {size_text(own)}.{more} "
-        "The size that you gave serves only images that state none."
+        "The size that you gave serves only images that state none, unlike --force-pixel-size."
     )

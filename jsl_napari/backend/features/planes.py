@@ -38,6 +38,9 @@ _THICK = 6
 """Planes that lie so many pixels apart are too unlike to be blended, and are kept as they are."""
 _MOST_ZOOM, _MOST_DEEP_ZOOM, _LEAST_ZOOM = 8, 32, 1 / 32
 """Past these, a pixel size is likelier to be in the wrong unit than to be of the same specimen."""
+_WAYS_TO_SET = (
+    "--force-pixel-size, with_spacing in Python, or Manage > Channels and pixel size in the window"
+)
 
 
 def channels_of(image: Pixels) -> int:
@@ -229,8 +232,9 @@ class Scaling:
         if not _LEAST_ZOOM <= deep <= _MOST_DEEP_ZOOM:
             raise JslError(
                 f"The volume's planes are {deep:.3g} times as far apart as those that the model "
-                "learned from. That is too different to label it. If the Z step is wrong, correct "
-                "it; if not, label it plane by plane (--planes), or train a model on it."
+                "learned from. That is too different to label it. If its Z step is wrong, set the "
+                f"sizes along Z, Y and X ({_WAYS_TO_SET}). If not, label it plane by plane "
+                "(--planes), or train a model on it."
             )
         thick = min(self.step, self.step * deep) >= _THICK
         return 1 if thick or max(deep, 1 / deep) < _SAME else deep, *flat
@@ -244,7 +248,7 @@ class Scaling:
         if max(zoom) > _MOST_ZOOM or min(zoom) < _LEAST_ZOOM:
             raise JslError(
                 f"The image's pixels are {own[1]:.4g} µm wide, and the model learned from pixels "
-                f"of {self.spacing[1]:.4g} µm. That is too far apart to label it. If a size is "
-                "wrong, correct it; if not, train a model at this magnification."
+                f"of {self.spacing[1]:.4g} µm. That is too far apart to label it. If the image's "
+                f"size is wrong, set it ({_WAYS_TO_SET}). If not, train a model on such images."
             )
         return (1, 1) if max(*zoom, 1 / down, 1 / across) < _SAME else zoom
