@@ -208,6 +208,12 @@ def test_an_outline_is_as_strong_as_the_segments_that_share_it(cell_model, cells
     assert_allclose(strengths, expected.max(0) / expected.max(), atol=1e-5)
 
 
+def test_weak_outlines_last_where_the_model_works_at_another_scale(small_model, scene):
+    subject = subject_of(small_model, scene(9, (150, 900))[0])
+    assert subject.tilings[0].image.superpixels.shape != (150, 900)
+    assert len(np.unique(layer_data.outline_strengths(subject, (0, 1)))) > 5
+
+
 def test_captions_are_words(desk, cell_model, cells):
     subject = subject_of(cell_model, cells(5)[0])
     features, smooth = subject.result.evidence.features, gaussian_filter(1.0 * cells(5)[0], 1.5)

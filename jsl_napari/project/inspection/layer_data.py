@@ -18,6 +18,8 @@ from jsl_napari.project.inspection.subject import Subject
 
 MOST_SAVED = 2**28
 """The most values of a stack that are saved as they are shown. napari's writer holds them all."""
+_LEVELS = 2**20
+"""The strengths of outlines are resized as whole numbers up to this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,12 +172,8 @@ def outline_strengths(subject: Subject, axes: Sequence[int]) -> NDArray:
     They go from 0 to 1, which is the strongest. Only borders across the `axes` count.
     """
     bag, image = subject.result.bag, subject.tilings[0].image
-    graph, holders, weights = (
-        image.interpretation.pool.graph,
-        bag.table.T.tocsr(),
-        bag.scores + 0.01,
-    )
-    strength = abs(holders[graph.tails] - holders[graph.heads]) @ weights
+    graph, holders = image.interpretation.pool.graph, bag.table.T.tocsr()
+    strength = abs(holders[graph.tails] - holders[graph.heads]) @ (bag.scores + 0.01)
     arcs = sparse.csr_array((strength, (graph.tails, graph.heads)), (len(graph),) * 2)
     strengths = np.zeros(image.superpixels.shape, np.float32)
     for axis in axes:
@@ -183,4 +181,5 @@ def outline_strengths(subject: Subject, axes: Sequence[int]) -> NDArray:
         if (border := ids[:-1] != ids[1:]).any():
             along = arcs[ids[:-1][border], ids[1:][border]]
             view[1:][border] = np.maximum(view[1:][border], along)
-    return image.canvas.ids(strengths / (strengths.max() or 1))
+    levels = (strengths * (_LEVELS / (strengths.max() or 1))).astype(np.int32)
+    return np.divide(image.canvas.ids(levels), _LEVELS, dtype=np.float32)

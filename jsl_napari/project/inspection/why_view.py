@@ -96,10 +96,13 @@ def _reason(why: Explanation, legend: Legend) -> str:
     """A clause on the part that speaks most for the label, and on strong evidence against."""
     label, rival = legend.title(why.label), legend.title(why.rival)
     sums = {name: sum(p.value for p in why.parts if p.name == name) for name in _TITLES}
-    sender = max((p for p in why.parts if p.sender is not None), key=lambda part: part.value)
-    around = "of its surroundings"
-    if sender.sender is not None and sender.value > sums["context"] / 3:
-        around = f"of the {legend.title(sender.sender)} around it"
+    senders = [  # The two classes themselves lie around almost any such pixel.
+        f"the {legend.title(part.sender)}"
+        for part in sorted(why.parts, key=lambda part: -part.value)
+        if part.sender is not None and part.sender not in (why.label, why.rival)
+        if part.value > sums["context"] / 6
+    ]
+    around = f"of {' and '.join(senders[:2])} around it" if senders else "of its surroundings"
     if sum(sums.values()) > sums["tilings"]:  # The beliefs agree, and the tilings came of them.
         del sums["tilings"]
     chief = {

@@ -6,7 +6,7 @@ from napari.layers import Image, Labels, Layer, Points, Vectors
 from napari.utils.colormaps import Colormap
 from numpy.typing import NDArray
 
-from jsl_napari.project.inspection.figures import YELLOW
+from jsl_napari.project.inspection.figures import ORANGE, YELLOW
 from jsl_napari.project.inspection.round_views import (
     QUANTITIES,
 )
@@ -14,7 +14,9 @@ from jsl_napari.ui.canvas.overlays import Role
 
 
 def _outlines(data: NDArray) -> Layer:
-    colours = Colormap([f"{YELLOW}00", f"{YELLOW}c0", "#ffffff"], name="jsl outlines")
+    """The image is dimmed, so that faint outlines show on a bright one too."""
+    stops = ["#00000080", f"{ORANGE}b0", YELLOW, "#ffffff"]
+    colours = Colormap(stops, controls=[0, 0.08, 0.4, 1], name="jsl outlines")
     return Image(data, rgb=False, colormap=colours, contrast_limits=(0, 1))
 
 

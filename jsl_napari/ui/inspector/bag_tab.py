@@ -106,7 +106,7 @@ class BagTab(SegmentsTab):
         hovering = selection.cursor is not None and subject.result is self.session.result
         if hovering and preview.segment is not None:
             among, shown, order = preview.segments, preview.segment, "rank"
-            note = f"{len(among)} here: . steps"
+            note = f"{len(among)} under the cursor"
         elif self.among.currentText() == _TILED:
             among = tiling.segments.tolist()
         elif self.among.currentText() == _CLICKED and selection.pixel is not None:

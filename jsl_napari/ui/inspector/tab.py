@@ -219,3 +219,4 @@ def reveal_superpixels(tab: Tab, subject: Subject, members: NDArray) -> None:
     """`reveal` some superpixels, in a plane that meets them."""
     section = subject.section_of(members, tab.selection.section)
     reveal(tab.controller, subject.result.bag.box(members), section)
+    tab.controller.mark(tab.selection.pixel)  # Its size is that for the new zoom.

@@ -165,11 +165,8 @@ class WhyTab(Tab):
 
     def _go(self, index: int) -> None:
         """Send the window to a stroke, or by the first card back to the pixel."""
-        picture, pixel, focused = (
-            self.session.picture,
-            self.selection.pixel,
-            self.session.labels.focused,
-        )
+        picture, focused = self.session.picture, self.session.labels.focused
+        pixel = self.selection.pixel
         if picture is not None and pixel is not None and focused is not None:
             self._asked = picture, tuple(map(add, pixel, focused.chunk.window.start))
         if index == 0:
@@ -191,11 +188,10 @@ class WhyTab(Tab):
         if self._asked is None or focused is None or subject is None:
             return
         (picture, pixel), window = self._asked, focused.chunk.window
+        own = Box.at(pixel, [1] * len(pixel))
         if picture.entry not in self.session.project.entries:
             self._asked = None
-        elif picture == self.session.picture and (own := Box.at(pixel, [1] * len(pixel))).meets(
-            window
-        ):
+        elif picture == self.session.picture and own.meets(window):
             self.selection.pixel = self.selection.pixel or own.relative_to(window).start
             self._asked = self._asked if self.buttons.judged else None
 
