@@ -200,7 +200,7 @@ class Surveyor:
         tasks = [Task.of(project, own, model) for own in pictures if not own.entry.missing]
 
         def work() -> Work[Survey]:
-            looked = []
+            looked: list[_Looked] = []
             for done, task in enumerate(tasks):
                 yield Snapshot("Looking at your strokes", done, len(tasks))
                 with self._lock, suppress(JslError):  # The model may not read this image.

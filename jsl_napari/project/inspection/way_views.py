@@ -51,7 +51,7 @@ def object_view(subject: Subject, pixel: Pixel, section: Section) -> ObjectView:
     if not (ways := subject.alternatives.at(pixel) if len(result.bag) else []):
         return ObjectView("There are no segments here, so the beliefs alone made this.", [], [])
     around = result.bag.box(np.any([way.place for way in ways], 0))
-    cards, pins = [], [[], *map(subject.alternatives.edits, ways[1:])]
+    cards, pins = list[Figure](), [[], *map(subject.alternatives.edits, ways[1:])]
     for way in ways:
         what, k = described(subject, way) if cards else ("as it is", _kind(subject, way))
         shown = subject.section_of(way.place, section)
@@ -175,14 +175,15 @@ def _object_text(subject: Subject, pixel: Pixel, ways: Sequence[Way], necked: bo
     text = f"This {title} is one object ({percent(now.probability)})"
     if (split := next((w for w in others if _count(w.objects, area) > 1), None)) is not None:
         terms, count = (now.tiling.terms, split.tiling.terms), _count(split.objects, area)
-        gaps = {name: np.subtract(*(sum(own[name].values()) for own in terms)) for name in _REASONS}
+        gaps = {n: sum(terms[0][n].values()) - sum(terms[1][n].values()) for n in _REASONS}
         why = f"if it is cut, {_REASONS[max(gaps, key=gaps.__getitem__)]}"
         if sum(gaps.values()) <= 0:
             why = "the search for the best tiling missed that cut, which scores no worse"
         return f"{text}, not {count} ({percent(split.probability)}), because {why}.{hint}"
     best = subject.tilings[0]
     inside = np.bincount(best.by_superpixel(best.segments + 1), now.place)[1:]
-    held = sum(1 for s in np.flatnonzero(inside) if inside[s] > result.bag.members(s).sum() / 2)
+    met = np.flatnonzero(inside).tolist()
+    held = len([s for s in met if inside[s] > result.bag.members(s).sum() / 2])
     why = "the model found no border inside it along which to cut"
     if held > 1:
         why = f"no clear border parts its {counted(held, 'segment')}"

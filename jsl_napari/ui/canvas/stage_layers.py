@@ -178,7 +178,8 @@ class StageLayers:
         if subject is None or (role not in MAPS.values() and not len(subject.result.bag)):
             self._graph = None
             if self._drawn.pop(role, None) is not None:
-                self._overlays.clear(role, self._session.picture and self._session.picture.shape)
+                picture = self._session.picture
+                self._overlays.clear(role, picture.shape if picture else None)
             return False
         if role is OUTLINES:
             axes = self.selection.section.axes
@@ -320,9 +321,9 @@ class StageLayers:
 
     def _note_eye(self, event: Any) -> None:
         """The user has shown or hidden a layer."""
-        role, layer = self._roles[event.source], event.source
-        if not self._veiling and role in self.wanted and self._overlays.get(role) is layer:
-            self.wanted[role], self._behind = layer.visible, True
+        role, visible = self._roles[event.source], event.source.visible
+        if not self._veiling and role in self.wanted and self._overlays.get(role) is event.source:
+            self.wanted[role], self._behind = visible, True
 
     def _on_removed(self, event: Any) -> None:
         """A layer that the user has deleted stays away."""

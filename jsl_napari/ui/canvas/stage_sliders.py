@@ -78,7 +78,7 @@ class StageSliders:
     def _sliding(self) -> dict[Role, int]:
         """The viewer's axis that each of the stacks in it runs along."""
         layers = ((role, self._overlays.get(role)) for role in self.laid)
-        present = ((role, own) for role, own in layers if own in self._viewer.layers)
+        present = ((r, own) for r, own in layers if own is not None and own in self._viewer.layers)
         return {role: self._viewer.dims.ndim - layer.ndim for role, layer in present}
 
     def follow(self) -> None:

@@ -113,7 +113,7 @@ class TilingsTab(SegmentsTab):
         else:
             self._revealer.fetch(
                 partial(differing, subject, key),
-                lambda place: place is None or reveal_superpixels(self, subject, place),
+                lambda place: None if place is None else reveal_superpixels(self, subject, place),
             )
 
     def _compare(self) -> None:
