@@ -161,7 +161,7 @@ def hide_notice_of_hidden_units(viewer: ViewerModel) -> None:
     """
     from napari._vispy import canvas
 
-    layers = weakref.proxy(viewer.layers)
+    layers: LayerList = weakref.proxy(viewer.layers)
 
     def warn(message: str) -> None:
         shown = [layer for layer in layers if layer.visible]

@@ -126,3 +126,14 @@ def loaded(worker, model_file):
     worker.opener.load_model(model_file)
     worker.wait()
     return worker
+
+
+@pytest.fixture
+def counting(new_worker, cells, cell_model, tmp_path):
+    """With an image of cells, and a model for it."""
+    worker = new_worker()
+    worker.show(cells(9)[0])
+    jsl.Model(cell_model).save(tmp_path / "cells.jsl")
+    worker.opener.load_model(tmp_path / "cells.jsl")
+    worker.wait()
+    return worker

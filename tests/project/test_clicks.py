@@ -26,16 +26,6 @@ def told():
     return listen
 
 
-@pytest.fixture
-def counting(new_worker, cells, cell_model, tmp_path):
-    worker = new_worker()
-    worker.show(cells(9)[0])
-    jsl.Model(cell_model).save(tmp_path / "cells.jsl")
-    worker.opener.load_model(tmp_path / "cells.jsl")
-    worker.wait()
-    return worker
-
-
 def middle(mask):
     return tuple(np.argwhere(mask).mean(0).round().astype(int).tolist())
 

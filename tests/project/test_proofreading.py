@@ -11,16 +11,6 @@ from jsl_napari.cli import main
 from jsl_napari.project.session.outlines import filled_mask, polygon_mask
 
 
-@pytest.fixture
-def counting(new_worker, cells, cell_model, tmp_path):
-    worker = new_worker()
-    worker.show(cells(9)[0])
-    jsl.Model(cell_model).save(tmp_path / "cells.jsl")
-    worker.opener.load_model(tmp_path / "cells.jsl")
-    worker.wait()
-    return worker
-
-
 def test_rules_hold_at_once_are_undone_and_are_stored(counting, tmp_path):
     session, model = counting.session, counting.project.model
     every = session.result.instances

@@ -96,10 +96,10 @@ def _ring(data: NDArray) -> Layer:
     return Points(data, ndim=data.shape[-1], text={"visible": False}, **look)  # Or a font loads.
 
 
-LABELS = Role("Labels", lambda data: Labels(data, opacity=_FILLED["Labels"]), 20, "ids")
-OBJECTS = Role("Objects", lambda data: Labels(data, opacity=_FILLED["Objects"]), 20)
 _FILLED = {"Labels": 0.45, "Objects": 0.6}
 """The opacity of the layers that can be drawn as outlines, when they are not."""
+LABELS = Role("Labels", lambda data: Labels(data, opacity=_FILLED["Labels"]), 20, "ids")
+OBJECTS = Role("Objects", lambda data: Labels(data, opacity=_FILLED["Objects"]), 20)
 DOUBT = Role("Uncertainty", _doubt, 30)
 PREVIEW = Role("Segment preview", _preview, 70)
 SELECTED = Role("Selected object", _preview, 72)
