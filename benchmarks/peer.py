@@ -7,8 +7,8 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-IMAGES = 5
-"""The test images that are timed, for the peers and for us."""
+IMAGES, VOLUMES = 5, 3
+"""The most test images, and volumes, that are timed, for the peers and for us."""
 
 
 def main() -> None:
@@ -17,9 +17,10 @@ def main() -> None:
     peer = run.make(name, task)
     given = [run.read_all(task / "train" / kind) for kind in ("images", "scribbles")]
     fits, started = [], time.perf_counter()
-    while len(fits) < 3 and time.perf_counter() - started < 8:
+    while len(fits) < 3 and time.perf_counter() - started < 5:
         fits.append(run.timed(peer.fit, *given)[1])
-    images = run.read_all(task / "test/images")[:IMAGES]
+    count = VOLUMES if task.parent.name == "volumes" else IMAGES
+    images = run.read_all(task / "test/images")[:count]
     labels = [run.timed(peer.predict, image)[1] for image in images]
     print(json.dumps({"train": min(fits), "label": statistics.median(labels)}))
 

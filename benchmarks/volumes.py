@@ -1,23 +1,16 @@
-"""Learning volumes from strokes on three planes: accuracy, objects and, given a peer, speed.
-
-With `--peer PYTHON`, ilastik's recipe is timed in the same run, which needs an idle machine.
-Training is the best of up to three runs, and labelling the median over the first test volumes.
-"""
+"""Learning volumes from strokes on three planes: accuracy and objects."""
 
 import argparse
 from functools import partial
 from pathlib import Path
-from statistics import fmean, geometric_mean, median
+from statistics import fmean
 from typing import Any
 
 import tifffile
 
 import jsl_napari as jsl
 from benchmarks import data, scores
-from benchmarks.peer import IMAGES
 from benchmarks.records import record
-from benchmarks.speed import theirs
-from benchmarks.timing import seconds
 from jsl_napari.backend.core.arrays import Array
 
 TASKS = ("embryo", "fibsem", "heart", "microct", "sstem")
@@ -54,14 +47,6 @@ def accuracy(model: jsl.Model, task: Path) -> dict[str, float]:
     return figures
 
 
-def speed(task: Path) -> dict[str, float]:
-    """Our seconds to train and to label, from arrays to final labels."""
-    train, images = trainer(task), stacks(task / "test/images")[:IMAGES]
-    model = train()
-    labelling = seconds(lambda own=image: model.predict(own).labels for image in images * 2)
-    return {"train": min(seconds([train] * 3)), "label": median(labelling)}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", nargs="?", default="builtin")
@@ -69,22 +54,13 @@ def main() -> None:
     parser.add_argument("--planes", action="store_true")
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--tasks", nargs="+", default=TASKS)
-    parser.add_argument("--peer", metavar="PYTHON", help="One that has the peers.")
-    arguments, ratios = parser.parse_args(), dict[str, list[float]]()
+    arguments = parser.parse_args()
     settings = {key: getattr(arguments, key) for key in ("features", "effort", "planes")}
     for task in (data.DATA / "volumes" / name for name in arguments.tasks):
-        if arguments.peer:
-            rival, own = theirs(arguments.peer, "ilastik", task), speed(task)
-            record("volumes", task=task.name, ours=own, ilastik=rival)
-            for step in own:
-                ratios.setdefault(step, []).append(rival[step] / own[step])
-            continue
         train = trainer(task, **settings)
         runs = [accuracy(train(seed=seed), task) for seed in range(arguments.seeds)]
         means = {key: round(fmean(run[key] for run in runs), 2) for key in runs[0]}
         record("volumes", task=task.name, **settings, **means, seeds=[run["miou"] for run in runs])
-    if ratios:
-        record("volumes", **{step: round(geometric_mean(own), 2) for step, own in ratios.items()})
 
 
 if __name__ == "__main__":

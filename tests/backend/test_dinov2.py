@@ -29,12 +29,18 @@ def reference():
 def test_tokens_are_those_of_transformers_with_random_weights(reference, tmp_path):
     file = tmp_path / "model.safetensors"
     save_file(random_weights(json.loads(reference["shapes"].item())), file)
-    tokens = dinov2.Encoder(str(file))(random_image())
+    tokens = dinov2.Encoder(str(file), False)(random_image())
     np.testing.assert_allclose(tokens, reference["random"], rtol=0, atol=3e-5)
 
 
-def test_tokens_are_those_of_transformers_with_the_published_weights(encoder, reference):
-    np.testing.assert_allclose(encoder(random_image()), reference["published"], atol=5e-3)
+@pytest.mark.usefixtures("encoder")
+def test_tokens_are_those_of_transformers_with_the_published_weights(reference):
+    exact, quantised = (
+        dinov2.Encoder(dinov2.WEIGHTS.at_hand(), own)(random_image()) for own in (False, True)
+    )
+    np.testing.assert_allclose(exact, reference["published"], atol=5e-3)
+    lengths = np.linalg.norm(exact, axis=2) * np.linalg.norm(quantised, axis=2)
+    assert 0.98 < ((exact * quantised).sum(2) / lengths).mean() < 1
 
 
 @pytest.mark.usefixtures("encoder")

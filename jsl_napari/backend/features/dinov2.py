@@ -1,8 +1,9 @@
 """The patch tokens of DINOv2-small (Oquab et al., 2023), as region features.
 
 The published weights come from a folder that the user names, or from Hugging Face. The transformer
-is built from them as an ONNX graph and run by onnxruntime, so that PyTorch is not needed. In
-reading order: `encoder_graph`, `Encoder`, and `token_features`.
+is built from them as an ONNX graph and run by onnxruntime, so that PyTorch is not needed. On the
+CPU it computes in 8 bits, which halves the time. In reading order: `encoder_graph`, `Encoder`, and
+`token_features`.
 """
 
 import hashlib
@@ -15,11 +16,11 @@ import cv2
 import numpy as np
 from cachetools import LRUCache, cached
 
-from jsl_napari.backend.core.arrays import Floats
+from jsl_napari.backend.core.arrays import Array, Floats
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.progress import Work, finish
 from jsl_napari.backend.features.pretrained import Published, standardised
-from jsl_napari.backend.features.runtime import Session
+from jsl_napari.backend.features.runtime import Session, has_gpu
 from jsl_napari.backend.numerics.simd import multiply
 
 WEIGHTS = Published(
@@ -43,61 +44,78 @@ _LOADING = Lock()
 
 _LAYER = """
     a@ = LayerNormalization <epsilon = 1e-6> ({x}, norm1_weight@, norm1_bias@)
-    qkv@ = Gemm <transB = 1> (a@, qkv_weight@, qkv_bias@)
-    split@ = Reshape (qkv@, by_head)
-    heads@ = Transpose <perm = [1, 0, 2]> (split@)
-    q@, k@, v@ = Split <num_outputs = 3> (heads@)
-    kt@ = Transpose <perm = [0, 2, 1]> (k@)
-    affinity@ = MatMul (q@, kt@)
-    attention@ = Softmax (affinity@)
-    attended@ = MatMul (attention@, v@)
-    by_token@ = Transpose <perm = [1, 0, 2]> (attended@)
-    joined@ = Reshape (by_token@, by_width)
-    mixed@ = Gemm <transB = 1> (joined@, out_weight@, out_bias@)
-    y@ = Add ({x}, mixed@)
+    {qkv}
+    q@, k@, v@ = Split <axis = 2, num_outputs = 3> (qkv@)
+    attended@ = com.microsoft.MultiHeadAttention <num_heads = {heads}> (q@, k@, v@)
+    {out}
+    y@ = Add ({x}, out@)
     b@ = LayerNormalization <epsilon = 1e-6> (y@, norm2_weight@, norm2_bias@)
-    wide@ = Gemm <transB = 1> (b@, fc1_weight@, fc1_bias@)
-    active@ = Gelu (wide@)
-    narrow@ = Gemm <transB = 1> (active@, fc2_weight@, fc2_bias@)
-    x@ = Add (y@, narrow@)
+    {fc1}
+    active@ = Gelu (fc1@)
+    {fc2}
+    x@ = Add (y@, fc2@)
 """
 """One transformer layer in ONNX's text syntax. `@` stands for its number, and {x} for its input."""
+_LINEAR_INPUTS = {"qkv": "a", "out": "attended", "fc1": "b", "fc2": "active"}
+"""The layer's linear maps, each of which is one of the `_LINEAR`, with their inputs."""
+_LINEAR = {
+    False: "{name}_product@ = MatMul ({x}@, {name}_weight@) "
+    "{name}@ = Add ({name}_product@, {name}_bias@)",
+    True: "{name}@ = com.microsoft.DynamicQuantizeMatMul "
+    "({x}@, {name}_weight@, {name}_step@, {name}_zero@, {name}_bias@)",
+}
+"""A linear map, by whether it is quantised to 8 bits."""
 
 
-def _layer_weights(weights: Mapping[str, Floats], layer: int) -> dict[str, Floats]:
-    """One layer's weights, with the attention's scale and the layer scales folded in."""
+def _layer_weights(weights: Mapping[str, Floats], layer: int, quantised: bool) -> dict[str, Array]:
+    """One layer's weights, with the layer scales folded in. Matrices are (inputs, outputs)."""
     prefix = f"encoder.layer.{layer}."
     own = {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
-    found: dict[str, Floats] = {}
+    found: dict[str, Array] = {}
     for kind in ("weight", "bias"):
-        q, k, v = (own[f"attention.attention.{part}.{kind}"] for part in ("query", "key", "value"))
+        qkv = [own[f"attention.attention.{part}.{kind}"] for part in ("query", "key", "value")]
         parts = {
             "norm1": own[f"norm1.{kind}"],
-            "qkv": np.concatenate([q * (WIDTH // _HEADS) ** -0.5, k, v]),
-            "out": (own[f"attention.output.dense.{kind}"].T * own["layer_scale1.lambda1"]).T,
+            "qkv": np.concatenate(qkv).T,
+            "out": own[f"attention.output.dense.{kind}"].T * own["layer_scale1.lambda1"],
             "norm2": own[f"norm2.{kind}"],
-            "fc1": own[f"mlp.fc1.{kind}"],
-            "fc2": (own[f"mlp.fc2.{kind}"].T * own["layer_scale2.lambda1"]).T,
+            "fc1": own[f"mlp.fc1.{kind}"].T,
+            "fc2": own[f"mlp.fc2.{kind}"].T * own["layer_scale2.lambda1"],
         }
-        found |= {f"{name}_{kind}_{layer}": value for name, value in parts.items()}
-    return found
+        found |= {f"{name}_{kind}": value for name, value in parts.items()}
+    if quantised:
+        _quantise(found)
+    return {f"{name}_{layer}": value for name, value in found.items()}
 
 
-def encoder_graph(weights: Mapping[str, Floats]) -> Session:
-    """The graph from (N, WIDTH) `embedded` tokens to (N, WIDTH) final `tokens`."""
-    constants = {
-        "by_head": np.array([-1, 3 * _HEADS, WIDTH // _HEADS], np.int64),
-        "by_width": np.array([-1, WIDTH], np.int64),
-        "last_weight": weights["layernorm.weight"],
-        "last_bias": weights["layernorm.bias"],
-    }
+def _quantise(layer: dict[str, Array]) -> None:
+    """Round a layer's matrices to 8 bits, with a step for each output, in place.
+
+    Inputs are rounded too, with one step for all channels. So half of each normalisation's gain
+    moves into the matrix after it, or the few large channels would leave the others no digits.
+    """
+    for norm, name in (("norm1", "qkv"), ("norm2", "fc1")):
+        gain = np.sqrt(np.maximum(np.abs(layer[f"{norm}_weight"]), 1e-3))
+        for kind in ("weight", "bias"):
+            layer[f"{norm}_{kind}"] = layer[f"{norm}_{kind}"] / gain
+        layer[f"{name}_weight"] = layer[f"{name}_weight"] * gain[:, None]
+    for name in _LINEAR_INPUTS:
+        step = np.maximum(np.abs(layer[f"{name}_weight"]).max(0), 1e-12) / 127
+        layer[f"{name}_weight"] = np.round(layer[f"{name}_weight"] / step).astype(np.int8)
+        layer[f"{name}_step"], layer[f"{name}_zero"] = step, np.zeros(len(step), np.int8)
+
+
+def encoder_graph(weights: Mapping[str, Floats], quantised: bool) -> Session:
+    """The graph from (1, N, WIDTH) `embedded` tokens to as many final `tokens`."""
+    constants = {f"last_{kind}": weights[f"layernorm.{kind}"] for kind in ("weight", "bias")}
+    maps = {name: _LINEAR[quantised].format(name=name, x=x) for name, x in _LINEAR_INPUTS.items()}
     body, x = "", "embedded"
     for layer in range(_LAYERS):
-        body += _LAYER.replace("@", f"_{layer}").format(x=x)
-        constants |= _layer_weights(weights, layer)
+        body += _LAYER.format(x=x, heads=_HEADS, **maps).replace("@", f"_{layer}")
+        constants |= _layer_weights(weights, layer, quantised)
         x = f"x_{layer}"
     graph = f"""
-        dinov2 (float[N, {WIDTH}] embedded) => (float[N, {WIDTH}] tokens) {{
+        dinov2 (float[1, N, {WIDTH}] embedded) => (float[1, N, {WIDTH}] tokens) {{
             {body}
             tokens = LayerNormalization <epsilon = 1e-6> ({x}, last_weight, last_bias)
         }}"""
@@ -113,9 +131,9 @@ def _resized(grid: Floats, rows: int, columns: int, method: int) -> Floats:
 class Encoder:
     """DINOv2 for one window: patch and position embeddings in NumPy, then the ONNX graph."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, quantised: bool) -> None:
         with WEIGHTS.reading(file) as weights:
-            self._session = encoder_graph(weights)
+            self._session = encoder_graph(weights, quantised)
             self._project = (
                 weights["embeddings.patch_embeddings.projection.weight"]
                 .reshape(WIDTH, 3 * PATCH * PATCH)
@@ -137,8 +155,8 @@ class Encoder:
         flat = patches.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
         embedded = multiply(flat, self._project)
         embedded += self._placed(rows, columns)
-        tokens = self._session.run({"embedded": np.vstack([self._first, embedded])})[0]
-        return tokens[1:].reshape(rows, columns, WIDTH)
+        tokens = self._session.run({"embedded": np.vstack([self._first, embedded])[None]})[0]
+        return tokens[0, 1:].reshape(rows, columns, WIDTH)
 
 
 _encoder_in = lru_cache(1)(Encoder)
@@ -148,7 +166,7 @@ def loading() -> Work[Encoder]:
     """The encoder, fetched and built if this is its first use."""
     file = yield from WEIGHTS.locating()
     with _LOADING:
-        return _encoder_in(file)
+        return _encoder_in(file, not has_gpu())
 
 
 @cached(

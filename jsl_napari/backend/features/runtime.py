@@ -33,7 +33,7 @@ class _Gpu:
     options: Mapping[str, str]
 
 
-# In order of preference. All compute in full float32, so that a model labels alike everywhere:
+# In order of preference. All compute in full float32, so that a model labels alike on each:
 # CUDA would round products to TF32, and Apple's Neural Engine to float16.
 _GPUS = (
     _Gpu(
@@ -62,6 +62,11 @@ def _best_gpu() -> tuple[_Gpu | None, str]:
         if gpu.package and any(distributions(name=gpu.package)):
             return None, f"The package onnxruntime has overwritten {gpu.package}. {_ADVICE}"
     return None, ""
+
+
+def has_gpu() -> bool:
+    """Whether sessions will ask for a GPU."""
+    return _best_gpu()[0] is not None
 
 
 class Session:
@@ -111,6 +116,8 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.add_external_initializers([*self._large], [*self._large.values()])
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Without VNNI, x86 processors would overflow in products of signed bytes.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         options.intra_op_num_threads = int(os.environ.get("NUMBA_NUM_THREADS", "0"))
         providers = [(gpu.provider, dict(gpu.options)), _CPU] if gpu else [_CPU]
         if gpu and gpu.provider == _DIRECTML:
