@@ -4,14 +4,14 @@ Opening pairs each image with its annotation, gives the classes common ids, and 
 means the background or no label.
 """
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self, get_args
 
 import numpy as np
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, Notify, first_few
 from jsl_napari.backend.core.labels import MAX_CLASSES, Roles
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.backend.core.progress import Snapshot, Work
@@ -26,7 +26,6 @@ from jsl_napari.files.annotations.annotation import (
     Annotation,
     Zero,
     common_ids,
-    first_few,
     notices_of,
     zero_among,
 )
@@ -42,9 +41,6 @@ from jsl_napari.files.label_files import open_labels
 from jsl_napari.files.scale import Spacing
 from jsl_napari.files.scenes import flattened, split
 from jsl_napari.files.stack import Channels, Stack
-
-Notify = Callable[[str], object]
-"""Shows a sentence to the user."""
 
 
 @dataclass(frozen=True)

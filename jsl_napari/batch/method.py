@@ -10,9 +10,10 @@ from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.options import Options
 from jsl_napari.batch.resuming import VERSION, Facts, fingerprint
 from jsl_napari.files.access import replacing
+from jsl_napari.files.folders import METHOD_FILE
 from jsl_napari.files.frames import Frames
 
-METHOD = Path("method.json")
+METHOD = Path(METHOD_FILE)
 Json = dict[str, Any]
 
 

@@ -9,13 +9,14 @@ import errno
 import math
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jsl_napari.backend.core.errors import JslError, counted, explain
+from jsl_napari.backend.core.errors import JslError, Notify, counted, explain, first_few
 from jsl_napari.backend.core.progress import Snapshot, Work
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch import writing
@@ -40,8 +41,8 @@ from jsl_napari.files.stack import Channels, kept_sizes
 _OPEN_BYTES = 400e6
 """The budget for the pixels and results of the images in progress, besides `--memory` for their
 chunks. A larger image is taken alone."""
-_NAMED = 5
-"""The most images that one sentence names."""
+_some = partial(first_few, most=5)
+"""Names some images in a sentence."""
 
 
 @dataclass
@@ -109,11 +110,6 @@ class Outcome:
         return text
 
 
-def _some(images: Sequence[Path]) -> str:
-    more = f" and {len(images) - _NAMED} more" * (len(images) > _NAMED)
-    return ", ".join(map(str, images[:_NAMED])) + more
-
-
 def labelling_files(
     model: TrainedModel,
     inputs: Sequence[Path],
@@ -124,7 +120,7 @@ def labelling_files(
     channels: Channels | None = None,
     spacing: Spacing | None = None,
     protected: Iterable[Path] = (),
-    notify: Callable[[str], object] = bool,
+    notify: Notify = bool,
     **more: Any,
 ) -> Work[Outcome]:
     """Open the files and folders in `inputs`, and pass them and `more` to `labelling`.
@@ -172,13 +168,13 @@ def labelling(
     sources: Sequence[Source],
     folder: Path,
     *,
-    complain: Callable[[str], object],
+    complain: Notify,
     kinds: Sequence[str] = ("labels",),
     options: Options | None = None,
     legend: Legend | None = None,
     protected: Iterable[Path] = (),
     failed: Mapping[Path, str] | None = None,
-    notify: Callable[[str], object] = bool,
+    notify: Notify = bool,
     confirmed: bool = False,
     model_name: str = "",
 ) -> Work[Outcome]:
@@ -243,7 +239,7 @@ class _Batch:
 
     labeller: Labeller
     destination: Destination
-    complain: Callable[[str], object]
+    complain: Notify
     unread: Mapping[Path, str]
     confirmed: bool
 

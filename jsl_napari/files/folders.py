@@ -2,10 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, Notify
 from jsl_napari.files.images.opening import SUFFIXES, images_in, members_of
 from jsl_napari.files.images.unsupported import left_out
 from jsl_napari.files.ordering import natural_key
@@ -15,9 +15,11 @@ VOC_IMAGES, VOC_CLASSES, VOC_OBJECTS = "JPEGImages", "SegmentationClass", "Segme
 """The subfolders of a PASCAL VOC data set."""
 VOC_NAMES = "class_names.txt"
 """The list of classes that labelme's export puts beside them."""
+METHOD_FILE = "method.json"
+"""The record that a batch writes beside its labels."""
 
 
-def list_images(path: Path | str, notify: Callable[[str], object] = bool) -> list[Path]:
+def list_images(path: Path | str, notify: Notify = bool) -> list[Path]:
     """List the images in a folder, or in a file with several scenes, positions or wells.
 
     Parameters
@@ -63,7 +65,7 @@ def once_each(paths: Iterable[Path]) -> list[Path]:
     return kept
 
 
-def _image_paths(path: Path, notify: Callable[[str], object]) -> list[Path]:
+def _image_paths(path: Path, notify: Notify) -> list[Path]:
     """Every path that opens an image at `path`."""
     if not is_folder(path):
         return images_in(path)
@@ -108,7 +110,7 @@ def stem(path: Path) -> str:
     return stem_of(flattened(path))
 
 
-def by_stem(path: Path, notify: Callable[[str], object] = bool) -> dict[str, Path]:
+def by_stem(path: Path, notify: Notify = bool) -> dict[str, Path]:
     """Index the images at `path` by stem, in the order of their names."""
     if not file_of(path).exists():
         raise JslError(f"{path}: No such file or folder.")

@@ -146,6 +146,12 @@ def ome_axes(plane_axes: str) -> str:
     return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
 
 
+def check_ome_axes(image: Stack, kind: str) -> None:
+    """Refuse an image that a format of that `kind` cannot hold, since it knows only Z and T."""
+    if sorted(ome_axes(image.plane_axes)) not in ([], ["T"], ["Z"], ["T", "Z"]):
+        raise JslError(f"{kind} holds planes along T and Z, and not along {image.plane_axes}.")
+
+
 def offset_of(image: Stack, axis: str) -> float:
     """Where the image's first pixel lies along an axis, in pixels."""
     step, first = image.placement.get(axis, (1, 0))

@@ -75,6 +75,11 @@ def stem_of(file: Path) -> str:
     return without_suffix(file).name.removesuffix(".ome")
 
 
+def safe_name(text: str) -> str:
+    """`text` as a name that any system allows for a file. It may be empty."""
+    return _UNSAFE.sub("_", text).strip(". ")
+
+
 def scene_names(stated: Iterable[str | None], noun: str = "Scene") -> list[str]:
     """Distinct names that are fit for files, from those that a file gives its scenes.
 
@@ -85,7 +90,7 @@ def scene_names(stated: Iterable[str | None], noun: str = "Scene") -> list[str]:
     """
     names: dict[str, str] = {}
     for number, own in enumerate(stated, 1):
-        base = _UNSAFE.sub("_", own or "")[-_LONGEST_NAME:].strip(". ") or f"{noun} {number}"
+        base = safe_name((own or "")[-_LONGEST_NAME:]) or f"{noun} {number}"
         choices = (f"{base} ({n})" for n in count(number))
         name = base
         while name.casefold() in names:

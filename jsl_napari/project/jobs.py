@@ -20,7 +20,7 @@ from typing import Any, TypeVar, cast
 from numba.core import event
 from psygnal import Signal
 
-from jsl_napari.backend.core.errors import explain
+from jsl_napari.backend.core.errors import Notify, explain
 from jsl_napari.backend.core.progress import Snapshot, Work
 
 T = TypeVar("T")
@@ -165,7 +165,7 @@ class JobQueue:
     ended = Signal()
     """A job has ended in any way, and any outcome has been delivered."""
 
-    def __init__(self, events: EventQueue, complain: Callable[[str], object]) -> None:
+    def __init__(self, events: EventQueue, complain: Notify) -> None:
         self._events, self._complain = events, complain
         self._waiting: dict[Job, Callable[[Any], object]] = {}
         self._last: Job | None = None

@@ -1,6 +1,11 @@
 """The one exception that users are meant to see, and the wording of messages to them."""
 
 import logging
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+Notify: TypeAlias = Callable[[str], object]
+"""Shows a sentence to the user."""
 
 
 class JslError(ValueError):
@@ -35,6 +40,13 @@ def explain(error: Exception) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 image" or "2 images"."""
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def first_few(items: Sequence[object], most: int = 3) -> str:
+    """The first items, and a count of the rest, such as "a, b, c and 2 more"."""
+    return ", ".join(map(str, items[:most])) + f" and {len(items) - most} more" * (
+        len(items) > most
+    )
 
 
 def first_of(problems: list[str]) -> str:

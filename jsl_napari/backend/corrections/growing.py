@@ -331,7 +331,7 @@ class Grower:
         seen: Bools,
         smoothing: int | None = None,
     ) -> tuple[Ints, Floats]:
-        """`_flood`, on the plain colours or under one of `_SMOOTHINGS`.
+        """`flood`, on the plain colours or under one of `_SMOOTHINGS`.
 
         If colour alone counts, all seeds stand for their median colour.
         """

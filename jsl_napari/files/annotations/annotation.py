@@ -102,11 +102,6 @@ def notices_of(annotations: Iterable[Annotation], most: int = 20) -> list[str]:
     return notices
 
 
-def first_few(names: Sequence[str]) -> str:
-    """The first three names and a count of the rest, for a message."""
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
 def zero_among(names: Mapping[int, str]) -> Zero | None:
     """What 0 means, given the `names` of all the classes; None if there are no names."""
     return None if not names else "background" if 0 in names else "unlabelled"

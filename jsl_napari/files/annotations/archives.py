@@ -6,9 +6,9 @@ from collections import Counter
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, first_few
 from jsl_napari.files.access import MAX_TEXT_BYTES, open_archive, read_json, read_member
-from jsl_napari.files.annotations.annotation import Annotation, first_few
+from jsl_napari.files.annotations.annotation import Annotation
 from jsl_napari.files.annotations.geojson import JSON, is_geojson, read_geojson
 from jsl_napari.files.annotations.imagej import read_rois
 from jsl_napari.files.stack import Stack

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, first_few
 from jsl_napari.backend.core.labels import UNKNOWN
-from jsl_napari.files.annotations.annotation import Annotation, Zero, first_few
+from jsl_napari.files.annotations.annotation import Annotation, Zero
 from jsl_napari.files.annotations.shapes import (
     NO_EXTENT,
     NO_POINTS,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jsl_napari.backend.core.errors import JslError
-from jsl_napari.files.annotations.annotation import OBJECT, Annotation, first_few, zero_among
+from jsl_napari.backend.core.errors import JslError, first_few
+from jsl_napari.files.annotations.annotation import OBJECT, Annotation, zero_among
 from jsl_napari.files.annotations.shapes import (
     NO_POINTS,
     Area,

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, first_few
 from jsl_napari.files.access import about, check_piece, reading
-from jsl_napari.files.annotations.annotation import Annotation, first_few
+from jsl_napari.files.annotations.annotation import Annotation
 from jsl_napari.files.annotations.shapes import LabelledShape, rasterise
 from jsl_napari.files.class_list import tidy_name
 from jsl_napari.files.folders import stem

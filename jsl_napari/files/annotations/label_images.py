@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, first_few
 from jsl_napari.backend.core.labels import MAX_CLASSES, UNKNOWN
 from jsl_napari.files.access import read_lines, reading
 from jsl_napari.files.annotations.annotation import (
     Annotation,
-    first_few,
     ids_in,
     translated,
     zero_among,

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, Notify, first_few
 from jsl_napari.files.access import read_bytes, read_json, reading
 from jsl_napari.files.annotations import ilastik, labkit, stanford
-from jsl_napari.files.annotations.annotation import Annotation, first_few
+from jsl_napari.files.annotations.annotation import Annotation
 from jsl_napari.files.annotations.archives import read_gzipped_json, read_zip
 from jsl_napari.files.annotations.coco import Coco, is_coco
 from jsl_napari.files.annotations.geojson import JSON as JSON
@@ -23,7 +23,15 @@ from jsl_napari.files.annotations.imagej import read_rois
 from jsl_napari.files.annotations.instance_images import CELLPOSE, cellpose_stem, read_masks
 from jsl_napari.files.annotations.label_images import read_label_image
 from jsl_napari.files.annotations.labelme import read_labelme
-from jsl_napari.files.folders import VOC_CLASSES, entries, is_folder, is_image, once_each, stem
+from jsl_napari.files.folders import (
+    METHOD_FILE,
+    VOC_CLASSES,
+    entries,
+    is_folder,
+    is_image,
+    once_each,
+    stem,
+)
 from jsl_napari.files.images.opening import images_in
 from jsl_napari.files.label_files import PLANE_SUFFIX
 from jsl_napari.files.metadata import KEY, blank_image
@@ -31,8 +39,6 @@ from jsl_napari.files.scenes import file_of, flattened, holder_and_scene
 from jsl_napari.files.stack import Stack
 
 _JSON_KIND = "labelme, COCO, GeoJSON or Labkit"
-_METHOD = "method.json"
-"""What a batch writes beside its labels. It labels nothing."""
 _ROI_SET = re.compile(r"[-_.]?roiset$|[-_.]rois?$", re.IGNORECASE)
 _NONE, _LABEL_IMAGE, _OUTLINES, _MASK_FOLDER, _STANFORD = -1, 0, 1, 2, 3
 _CELLPOSE, _PLANE_FILES, _JPEG = 6, 8, 9
@@ -184,9 +190,7 @@ class AnnotationFile:
             return self.coco.annotation(name, image).from_file(self.path)
 
 
-def pair(
-    images: Sequence[Path], others: Path, notify: Callable[[str], object]
-) -> dict[Path, AnnotationFile]:
+def pair(images: Sequence[Path], others: Path, notify: Notify) -> dict[Path, AnnotationFile]:
     """Find the annotation of each image that has one, by stem.
 
     `others` is a folder of annotations, or one file. `notify` is told what is left out.
@@ -242,7 +246,7 @@ def pair(
     return pairs
 
 
-def images_of_ilastik(project: Path, notify: Callable[[str], object]) -> dict[Path, AnnotationFile]:
+def images_of_ilastik(project: Path, notify: Notify) -> dict[Path, AnnotationFile]:
     """The images of an ilastik project that have strokes, as `pair` gives them."""
     lanes = ilastik.read_lanes(project)
     if alone := [lane.name for lane in lanes if not lane.painted]:
@@ -259,7 +263,7 @@ def images_of_ilastik(project: Path, notify: Callable[[str], object]) -> dict[Pa
 
 
 def _painted_lanes(
-    project: Path, images: Sequence[Path], notify: Callable[[str], object] | None
+    project: Path, images: Sequence[Path], notify: Notify | None
 ) -> list[tuple[str, ilastik.Lane]]:
     """The lanes with strokes, each with the stem of its image, or else with its own name.
 
@@ -290,7 +294,7 @@ def _stem_and_rank(entry: Path, stems: Set[str]) -> tuple[str, int]:
         return name, _PLANE_FILES if first else _NONE
     if is_image(entry):  # A JPEG beside an annotation is a copy of its image.
         return stem(entry), _JPEG if suffix in (".jpg", ".jpeg") else _LABEL_IMAGE
-    if entry.name == _METHOD and entry.stem not in stems:
+    if entry.name == METHOD_FILE and entry.stem not in stems:
         return entry.name, _NONE
     known = FORMATS.get(_suffix(entry))
     return known.stem_and_rank(entry, stems) if known else (entry.name, _NONE)

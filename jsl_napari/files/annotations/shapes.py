@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, first_few
 from jsl_napari.backend.core.labels import UNKNOWN
-from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation, Zero, first_few
+from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation, Zero
 from jsl_napari.files.label_files import chunks_of, stacked
 from jsl_napari.files.lazy import Lazy
 from jsl_napari.files.stack import Stack

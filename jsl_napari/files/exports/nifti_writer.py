@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.files.access import replacing
 from jsl_napari.files.images.nifti import SUFFIXES, header_of
-from jsl_napari.files.label_files import offset_of, ome_axes, stacked
+from jsl_napari.files.label_files import check_ome_axes, offset_of, ome_axes, stacked
 from jsl_napari.files.metadata import Note
 from jsl_napari.files.scenes import suffix_of
 from jsl_napari.files.stack import Stack, Volume
@@ -32,8 +31,7 @@ def is_nifti_name(path: Path) -> bool:
 
 def check_fits(like: Stack) -> None:
     """Refuse an image that NIfTI cannot hold."""
-    if sorted(ome_axes(like.plane_axes)) not in ([], ["T"], ["Z"], ["T", "Z"]):
-        raise JslError(f"NIfTI holds planes along Z and T, and not along {like.plane_axes}.")
+    check_ome_axes(like, "NIfTI")
 
 
 def write_nifti(

@@ -14,12 +14,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from jsl_napari.backend.core.box import Box
-from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels, all_of
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.rasters import note_of
 from jsl_napari.files.frames import Frames
-from jsl_napari.files.label_files import offset_of, ome_axes, stacked
+from jsl_napari.files.label_files import check_ome_axes, offset_of, ome_axes, stacked
 from jsl_napari.files.metadata import KEY
 from jsl_napari.files.stack import Stack
 
@@ -37,8 +36,7 @@ _SMALLEST = 256
 
 def check_fits(like: Stack) -> None:
     """Refuse an image that OME-Zarr cannot hold."""
-    if sorted(ome_axes(like.plane_axes)) not in ([], ["T"], ["Z"], ["T", "Z"]):
-        raise JslError(f"OME-Zarr holds planes along T and Z, and not along {like.plane_axes}.")
+    check_ome_axes(like, "OME-Zarr")
 
 
 def write_zarr(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, first_few
 from jsl_napari.files.access import about, decoding, reading
 from jsl_napari.files.axes import resolve_axes
 from jsl_napari.files.images import czi, hdf5, lif, mrc, nd2, nifti, ome_zarr, pictures, tiff
@@ -17,9 +17,6 @@ from jsl_napari.files.images.unsupported import refuse_unsupported
 from jsl_napari.files.scale import Spacing
 from jsl_napari.files.scenes import holder_and_scene, is_zarr, split, suffix_of
 from jsl_napari.files.stack import Channels, Stack
-
-_LISTED = 4
-"""How many of a file's scenes a message names."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +154,8 @@ def open_stored(path: Path, *, indices: bool = False) -> Opened:
             if not name:
                 _refuse_several(path, [path / own for own in scenes])
             elif name not in scenes:
-                raise JslError(f"The file has no such image. It holds {_some([*scenes])}.")
+                held = first_few([*scenes]) if any(scenes) else "only one, which has no name"
+                raise JslError(f"The file has no such image. It holds {held}.")
             opened = scenes[name or next(iter(scenes))]()
     members = tuple(member / name for member in opened.stack.members)
     placement = opened.note.placement or opened.stack.placement
@@ -235,8 +233,3 @@ def _refuse_several(path: Path, images: list[Path]) -> None:
             f"{path}: This holds {len(images)} images. Give one of them, such as {images[0]}. "
             "In Python, list_images gives them all."
         )
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _LISTED} more" * (len(names) > _LISTED)
-    return ", ".join(names[:_LISTED]) + more if any(names) else "only one, which has no name"

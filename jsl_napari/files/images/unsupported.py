@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jsl_napari.backend.core.errors import JslError, counted
+from jsl_napari.backend.core.errors import JslError, counted, first_few
 from jsl_napari.files.scenes import suffix_of
 
 _BIO_FORMATS = "Convert it to OME-TIFF with Bio-Formats, in Fiji or with bfconvert."
@@ -48,7 +48,6 @@ _BESIDE_IMAGES = {".txt", ".csv", ".tsv", ".xlsx", ".json", ".geojson", ".geojso
                   ".ome", ".roi", ".zip", ".jsl", ".ilp", ".labeling", ".md", ".html", ".log",
                   ".yaml", ".yml", ".mdoc", ".lifext", ".db", ".ini", ".py", ".ipynb"}  # fmt: skip
 """Notes, annotations and the like, which nobody takes for images. They are left out in silence."""
-_NAMED = 3
 
 
 def refuse_unsupported(file: Path) -> None:
@@ -63,8 +62,7 @@ def left_out(files: Sequence[Path]) -> str:
     if not files:
         return ""
     files.sort(key=lambda file: suffix_of(file) not in _BY_SUFFIX)
-    names = ", ".join(file.name for file in files[:_NAMED])
-    names += f" and {len(files) - _NAMED} more" * (len(files) > _NAMED)
+    names = first_few([file.name for file in files])
     notice = f"Leaving out {counted(len(files), 'file')} of a kind that is not read: {names}."
     known = _BY_SUFFIX.get(suffix_of(files[0]))
     return f"{notice} {files[0].name} is {known[0]}. {known[1]}" if known else notice

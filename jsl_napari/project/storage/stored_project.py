@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.errors import JslError, Notify
 from jsl_napari.backend.core.labels import Roles
 from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.core.pixels import Pixels
@@ -21,13 +21,11 @@ from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.folders import output_names
 from jsl_napari.files.frames import Index
 from jsl_napari.files.project_file import DOCUMENT
-from jsl_napari.files.scenes import flattened
+from jsl_napari.files.scenes import flattened, safe_name
 from jsl_napari.project.document.entries import Entry
 from jsl_napari.project.document.palette import LabelClass
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.storage.reading import read_project
-
-_UNSAFE = str.maketrans(dict.fromkeys('/\\:*?"<>|\0', "_"))
 
 
 def legend_of(project: ProjectDocument, ids: Sequence[int]) -> Legend:
@@ -43,8 +41,7 @@ def names_of(project: ProjectDocument) -> dict[Entry, Path]:
     paths = [*dict.fromkeys(files.values())]
     by_path, uses, names = dict(zip(paths, output_names(paths), strict=True)), Counter[str](), {}
     for entry in project.entries:
-        safe = entry.name.translate(_UNSAFE).strip(". ") or "image"
-        name = by_path[files[entry]] if entry in files else Path(safe)
+        name = by_path[files[entry]] if entry in files else Path(safe_name(entry.name) or "image")
         uses[key := str(name).casefold()] += 1
         names[entry] = name if uses[key] == 1 else Path(f"{name} ({uses[key]})")
     return names
@@ -110,7 +107,7 @@ class StoredProject:
         """The model's classes, in the project's colours."""
         return legend_of(self._project, self.model.class_ids)
 
-    def sources(self, complain: Callable[[str], object]) -> list[Source]:
+    def sources(self, complain: Notify) -> list[Source]:
         """Every image, with its corrections. `complain` is told of those that lack either."""
         found = []
         for entry in self._project.entries:
@@ -122,7 +119,7 @@ class StoredProject:
                 found.append(entry)
         return sources_of(self._project, found)
 
-    def catching_up(self, notify: Callable[[str], object]) -> Work[TrainedModel]:
+    def catching_up(self, notify: Notify) -> Work[TrainedModel]:
         """Make `model` one that can obey every mark: train one if a painted class is new to it.
 
         Where the marks at hand are not all, or too few to learn from, the stored one is adapted.
@@ -173,7 +170,7 @@ class StoredProject:
 
 
 def labelling_project(
-    project: StoredProject, folder: Path, *, notify: Callable[[str], object], **more: Any
+    project: StoredProject, folder: Path, *, notify: Notify, **more: Any
 ) -> Work[Outcome]:
     """Label a project's images, obeying all their marks. `more` goes to `labelling`."""
     model, missing = (yield from project.catching_up(notify)), list[str]()
