@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from jsl_napari.files.images.opening import open_first
 from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.storage.arrivals import FileWatcher
 
 PLANES = np.random.default_rng(0).integers(0, 4096, (2, 40, 50), np.uint16)
 BOX = np.s_[5:9, 5:20]
@@ -46,6 +47,20 @@ def test_scenes_are_stored_and_found_again(new_worker, tmp_path):
     worker.wait()
     assert [entry.origin for entry in worker.project.entries] == [moved / "A1", moved / "A2"]
     assert [picture.entry for picture in worker.project.state.marks] == [second]
+
+
+def test_a_missing_scene_is_used_once_its_file_is_back(new_worker, tmp_path):
+    worker, path = new_worker(), write_scenes(tmp_path / "a.ome.tif")
+    worker.open(path)
+    paint_on(worker, worker.project.entries[1])
+    worker.save_as(tmp_path / "project")
+    away = path.rename(tmp_path / "away")
+    worker.reopen(tmp_path / "project")
+    entries, watcher = worker.project.entries, FileWatcher()
+    assert not watcher.look([], entries).images
+    away.rename(path)
+    watcher.look([], entries).deliver(worker.project)
+    assert_array_equal([entry.stack.plane() for entry in entries], PLANES)
 
 
 def write_signed(path):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.model import TrainedModel
+from jsl_napari.files.scenes import file_of
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.marks import Marks
@@ -60,7 +61,7 @@ class FileWatcher:
 
     def _is_new(self, entry: Entry, place: Path) -> bool:
         try:
-            status = place.stat()
+            status = file_of(place).stat()
         except OSError:
             return False
         version = entry, place, status.st_size, status.st_ctime_ns + status.st_mtime_ns
