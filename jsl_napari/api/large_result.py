@@ -27,7 +27,7 @@ from jsl_napari.backend.results.result import Result
 from jsl_napari.backend.results.tilings import Tilings
 from jsl_napari.batch.mosaic import Mosaic, unfamiliar
 from jsl_napari.batch.options import Options
-from jsl_napari.batch.planned_frame import PlannedFrame, Said
+from jsl_napari.batch.planned_frame import FrameMarks, PlannedFrame
 from jsl_napari.batch.sources import Source
 from jsl_napari.files.exports.table import measured_image
 from jsl_napari.files.frames import Index
@@ -80,7 +80,10 @@ def _in_one_piece(
     earlier: Result | None,
     calibration: Calibration | None = None,
 ) -> Work[Result]:
-    (corrections, edits, masks), image = Said.of(source, ()), earlier or source.frames.image(())
+    (corrections, edits, masks), image = (
+        FrameMarks.of(source, ()),
+        earlier or source.frames.image(()),
+    )
     result = yield from model.predicting(image, corrections, stage, masks, edits, calibration)
     counting = replace(result.counting, image=measured_image(source.frames, ()))
     if earlier is None:
@@ -292,7 +295,7 @@ class LargeResult(ObjectEditing):
     def _alone(self, source: Source, index: int | Index) -> "Result | LargeResult":
         """The result for one frame of `source`, with what was said of that frame."""
         frames = source.frames
-        corrections, edits, masks = Said.of(source, at := frame_index(index, frames))
+        corrections, edits, masks = FrameMarks.of(source, at := frame_index(index, frames))
         whole = replace(frames, stack=replace(frames.stack, chosen=None))
         own = replace(
             source,

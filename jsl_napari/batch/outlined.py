@@ -12,7 +12,7 @@ from jsl_napari.backend.core.pixels import all_of, read
 from jsl_napari.backend.corrections.edits import pinned
 from jsl_napari.backend.features.planes import MAX_PIXELS
 from jsl_napari.backend.results.proofreading import with_pins
-from jsl_napari.batch.planned_frame import Said
+from jsl_napari.batch.planned_frame import FrameMarks
 from jsl_napari.batch.resuming import VERSION
 from jsl_napari.batch.sources import Source
 from jsl_napari.batch.writing import title_of
@@ -50,7 +50,7 @@ def _pins(source: Source, class_ids: Collection[int]) -> Iterator[MeasuredRegion
     """Each pin's part in each plane, as far as no later pin and no stroke lies over it."""
     frames, whole = source.frames, all_of(source.frames.shape)
     for index in frames.indices():
-        strokes, edits, _ = Said.of(source, index)
+        strokes, edits, _ = FrameMarks.of(source, index)
         if not any(edit.class_id in class_ids for edit in edits):
             continue
         if whole.size > MAX_PIXELS:

@@ -31,16 +31,16 @@ _BAND_PIXELS = 2**22
 """How many pixels are read at a time for shrinking: 16 MB a channel, as floats."""
 
 
-class Said(NamedTuple):
-    """What the user says of one frame, in maps and edits of its shape."""
+class FrameMarks(NamedTuple):
+    """The user's corrections, edits and supplied masks for one frame, in its shape."""
 
     corrections: Pixels | None
     edits: Sequence[Edit]
     masks: Sequence[Pixels]
 
     @classmethod
-    def of(cls, source: Source, index: Index) -> "Said":
-        """That of the frame at `index`."""
+    def of(cls, source: Source, index: Index) -> "FrameMarks":
+        """Those of the frame at `index`."""
         frames = source.frames
         return cls(
             corrections_in(frames, source.corrections, index),
@@ -59,7 +59,7 @@ class PlannedFrame:
     zoom: int
     pixels: Pixels
     plan: ChunkPlan
-    said: Said
+    marks: FrameMarks
 
     @classmethod
     def of(
@@ -71,30 +71,30 @@ class PlannedFrame:
         shrink: bool = True,
     ) -> Self:
         """Plan the chunks of a frame, whose cores are about `side` pixels wide."""
-        said, full = Said.of(source, index), source.frames.image(index)
-        zoom = _zoom_for(model, source, said) if shrink else 1
+        marks, full = FrameMarks.of(source, index), source.frames.image(index)
+        zoom = _zoom_for(model, source, marks) if shrink else 1
         pixels = full if zoom == 1 else Shrunk(full, zoom)
         planned = replace(plan(model, pixels, side), pixel=pixel_size(full, model.aspect) * zoom**2)
-        return cls(model, source, index, zoom, pixels, planned, said)
+        return cls(model, source, index, zoom, pixels, planned, marks)
 
     def task(self, chunk: Chunk, stage: str) -> ChunkTask:
         """Read all that one chunk needs, so that its task can be sent to another machine.
 
         Corrections elsewhere in the frame leave no trace in it, so its stored piece stays valid.
         """
-        corrections, edits, masks = self.said
+        corrections, edits, masks = self.marks
         task = self.plan.task(chunk, self.pixels, corrections, edits, stage, masks)
-        marks = None
+        own = None
         if task.corrections is not None:
             ids = whole_numbers(read(task.corrections), "corrections")
-            marks = ids if ids.max() >= (0 if 0 in self.model.class_ids else 1) else None
-        return replace(task, pixels=read(task.pixels), corrections=marks)
+            own = ids if ids.max() >= (0 if 0 in self.model.class_ids else 1) else None
+        return replace(task, pixels=read(task.pixels), corrections=own)
 
 
-def _zoom_for(model: TrainedModel, source: Source, said: Said) -> int:
+def _zoom_for(model: TrainedModel, source: Source, marks: FrameMarks) -> int:
     """By how much a plane is shrunk. Corrections, edits and masks need every pixel."""
     area = math.prod(source.stack.shape)
-    marked = said.corrections is not None or said.edits or said.masks
+    marked = marks.corrections is not None or marks.edits or marks.masks
     if marked or not model.extractor.scene or area <= FULL_SIZE_PIXELS:
         return 1
     return math.ceil(math.sqrt(2 * area / FULL_SIZE_PIXELS))

@@ -12,7 +12,7 @@ from jsl_napari.batch.options import KINDS
 from jsl_napari.files.annotations.pairing import read_annotation
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.project.document.entries import Picture
-from jsl_napari.project.session.editor import annotations_in, import_annotations
+from jsl_napari.project.session.importing import annotations_in, import_annotations
 
 
 def take(worker, path, zero_is_class=None):

@@ -20,7 +20,7 @@ from jsl_napari.files.scale import Scale
 from jsl_napari.project.document.entries import Picture, with_aspect
 from jsl_napari.project.document.marks import Click, Marks
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
-from jsl_napari.project.session.editor import import_annotations
+from jsl_napari.project.session.importing import import_annotations
 from jsl_napari.project.session.viewport import View, Viewport
 from jsl_napari.synthetic import nuclei_volume
 

@@ -9,7 +9,8 @@ from jsl_napari.files.annotations.ilastik import read_lanes
 from jsl_napari.files.images.opening import open_image
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.state import State
-from jsl_napari.project.session.editor import Editor, annotated
+from jsl_napari.project.session.editor import Editor
+from jsl_napari.project.session.importing import annotated
 from jsl_napari.project.session.session import Session
 
 

@@ -47,7 +47,8 @@ from jsl_napari.project.storage.image_references import (
     take_fingerprints,
     write_copy,
 )
-from jsl_napari.project.storage.reading import Part, Stored, read_document, write_marks
+from jsl_napari.project.storage.marks_file import write_marks
+from jsl_napari.project.storage.reading import Part, Stored, read_document
 
 _WRITERS: dict[str, Any] = {"marks": write_marks, "models": write_model, "images": write_copy}
 

@@ -1,50 +1,39 @@
-"""Reading a project folder. A part that cannot be read does not keep the user from the rest.
-
-The file that holds a plane's marks is both read and written here, so that its layout stands once.
-"""
+"""Reading a project folder. A part that cannot be read does not keep the user from the rest."""
 
 import math
 import os
 import re
-import zlib
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import MAX_CLASSES, ROLES
-from jsl_napari.backend.corrections.edits import Edit, Region
 from jsl_napari.backend.model import TrainedModel
 from jsl_napari.batch.options import KINDS
-from jsl_napari.files.access import about, check_piece
+from jsl_napari.files.access import about
 from jsl_napari.files.axes import check_axes
 from jsl_napari.files.model_file import read_model
 from jsl_napari.files.project_file import (
     DOCUMENT,
     PART_NAME,
-    BlockRecord,
-    EditRecord,
     ImageRecord,
-    MarksRecord,
     OutputsRecord,
     ProjectRecord,
     project_folder,
     reading_record,
     require,
-    write_record,
 )
 from jsl_napari.files.scale import spacing_scale
 from jsl_napari.files.scenes import file_of
 from jsl_napari.files.stack import Stack
 from jsl_napari.project.document.entries import Absent, Picture
-from jsl_napari.project.document.marks import Click, EditPart, Marks
+from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.palette import MAX_PAINT, ClassList, LabelClass
 from jsl_napari.project.document.project import Outputs, ProjectDocument
-from jsl_napari.project.document.sparse import SIDE, Block, Corner, SparseMap
 from jsl_napari.project.document.state import State
 from jsl_napari.project.document.unread import Unread
 from jsl_napari.project.storage.image_references import places_of, read_copy, read_entry
+from jsl_napari.project.storage.marks_file import read_marks
 
 Part = Marks | TrainedModel | Stack
 """What one of the files beside the main document holds."""
@@ -200,51 +189,3 @@ def _outputs(record: OutputsRecord, folder: Path) -> Outputs:
     places = places_of(record.paths, folder)
     near = [p for p in places if p.is_relative_to(folder.resolve()) or os.access(p, os.F_OK)]
     return Outputs(kinds, next(iter([*near, *places[-1:]]), None), record.confirmed)
-
-
-def write_marks(marks: Marks, path: Path) -> None:
-    """Write the marks of one plane, atomically."""
-    blocks = (BlockRecord(y, x, block.packed) for (y, x), block in marks.strokes.blocks.items())
-    clicks = tuple((row, column, paint) for (row, column), paint in marks.clicks)
-    write_record(MarksRecord(tuple(blocks), clicks, tuple(map(_record, marks.edits))), path)
-
-
-def read_marks(path: Path, shape: tuple[int, ...]) -> Marks:
-    """Read marks, which must lie on a plane of `shape`."""
-    with reading_record(path, MarksRecord) as record:
-        blocks: dict[Corner, Block] = {(c.top, c.left): Block(c.values) for c in record.strokes}
-        clicks = tuple(Click((row, column), paint) for row, column, paint in record.clicks)
-        marks = Marks(SparseMap(shape, blocks), clicks, tuple(map(_edit, record.edits)))
-        spots = [*blocks, *(click.pixel for click in clicks)]
-        for edit in record.edits:
-            spots += [
-                (edit.top, edit.left),
-                (edit.top + edit.height - 1, edit.left + edit.width - 1),
-            ]
-        require(all(0 <= row < shape[0] and 0 <= column < shape[1] for row, column in spots))
-        require(all(top % SIDE == left % SIDE == 0 for top, left in blocks))
-        require(all(0 < paint <= MAX_PAINT for paint in marks.paints))
-        return marks
-
-
-def _record(edit: Edit) -> EditRecord:
-    region = edit.region
-    (height, width), packed = (
-        region.mask.shape,
-        zlib.compress(np.packbits(region.mask).tobytes(), 1),
-    )
-    top, left = map(int, region.start)
-    number = edit.number if isinstance(edit, EditPart) else None
-    return EditRecord(top, left, height, width, packed, edit.class_id, number)
-
-
-def _edit(record: EditRecord) -> Edit:
-    shape, count = (record.height, record.width), record.height * record.width
-    require(min(shape) > 0)
-    check_piece(shape, 1)
-    bits = np.frombuffer(zlib.decompressobj().decompress(record.mask, -(-count // 8)), np.uint8)
-    mask = np.unpackbits(bits)[:count].view(bool).reshape(shape)
-    region = Region((record.top, record.left), mask)
-    if record.number is None:
-        return Edit(region, record.paint)
-    return EditPart(region, record.paint, record.number)

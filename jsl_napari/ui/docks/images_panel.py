@@ -24,7 +24,7 @@ from jsl_napari.files.ordering import natural_key
 from jsl_napari.files.scenes import flattened
 from jsl_napari.project.document.entries import Entry, Picture
 from jsl_napari.project.document.project import ProjectDocument
-from jsl_napari.project.session.editor import Annotations, annotations_in, import_annotations
+from jsl_napari.project.session.importing import Annotations, annotations_in, import_annotations
 from jsl_napari.ui.canvas.annotation_layers import annotation_of
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.controls import CAUTION, add_action, ask, button, menu_button, tooltip
