@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
 from jsl_napari.backend.core.arrays import Floats
@@ -97,7 +96,9 @@ class Published:
     def reading(self, file: str) -> Iterator[dict[str, Floats]]:
         """The arrays in `file`. If one is missing or misshapen, the error says what to do."""
         try:
-            yield load_file(file)
+            with safe_open(file, "np") as stored:  # One by one, or the GIL is held throughout.
+                arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+            yield arrays
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise JslError(f"{file} does not hold {self.name}'s weights. {self.advice}") from error
 

@@ -64,6 +64,7 @@ def new_window() -> "napari.Viewer":
     This changes the whole process, so it is never for a plugin's.
     """
     import napari
+    import onnx  # noqa: F401 (it holds the GIL for 0.4 s, which would later stall the window)
     from qtpy.QtCore import Qt
     from qtpy.QtWidgets import QAbstractItemView
 
