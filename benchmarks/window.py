@@ -2,7 +2,7 @@
 
     xvfb-run -s "-screen 0 1366x768x24" python -m benchmarks.window [PART]
 
-The parts are fresh, start, click, live, project, measure, large, volume and blocks.
+The parts are fresh, start, click, live, dinov2, project, measure, large, volume and blocks.
 
 Each time runs from the gesture until the frame that shows its outcome has been drawn. A stall is
 the longest gap between two turns of the event loop. Without a GPU, both include drawing on the CPU.
@@ -16,6 +16,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -32,6 +33,7 @@ from benchmarks.large import prepare
 from jsl_napari.files.images.opening import read_image
 from jsl_napari.project.document.entries import Picture
 from jsl_napari.project.document.sparse import SparsePatch
+from jsl_napari.project.session.networks import has_weights
 from jsl_napari.project.storage.preferences import Preferences, write_preferences
 from jsl_napari.synthetic import nuclei_volume
 from jsl_napari.ui.canvas.overlays import STROKES
@@ -238,6 +240,17 @@ def live(folder: Path) -> Iterator[Row]:
     window.viewer.close()
 
 
+def dinov2(folder: Path) -> Iterator[Row]:
+    window = _micrograph(folder, 1)
+    session, project = window.session, window.session.project
+    window.timed(window.dock.training.live.click)
+    turn_on = partial(project.configure, replace(project.settings, features="dinov2"), ())
+    shown = lambda: project.models.has_dinov2 and not (session.stale or session.labels.provisional)  # noqa: E731
+    if has_weights("DINOv2"):
+        yield "DINOv2: load and train, until its labels", [window.timed(turn_on, shown)]
+    window.viewer.close()
+
+
 def project(folder: Path) -> Iterator[Row]:
     window = _micrograph(folder, 1, copies=20)
     controller, session = window.controller, window.session
@@ -389,7 +402,7 @@ def blocks(folder: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    every = fresh, start, click, live, project, measure, large, volume, blocks
+    every = fresh, start, click, live, dinov2, project, measure, large, volume, blocks
     parts = {part.__name__: part for part in every}
     if len(sys.argv) == 1:  # Each part has a process of its own, so that its memory is its own.
         print(
