@@ -80,10 +80,8 @@ def _in_one_piece(
     earlier: Result | None,
     calibration: Calibration | None = None,
 ) -> Work[Result]:
-    (corrections, edits, masks), image = (
-        FrameMarks.of(source, ()),
-        earlier or source.frames.image(()),
-    )
+    corrections, edits, masks = FrameMarks.of(source, ())
+    image = earlier or source.frames.image(())
     result = yield from model.predicting(image, corrections, stage, masks, edits, calibration)
     counting = replace(result.counting, image=measured_image(source.frames, ()))
     if earlier is None:

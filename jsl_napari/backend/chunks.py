@@ -193,10 +193,8 @@ class ChunkPlan:
             None if corrections is None else read(corrections, box),
             within(edits, box, self.shape),
         )
-        image, calibration = (
-            earlier or Crop(pixels, chunk.window),
-            self.calibration.within(chunk.window),
-        )
+        image = earlier or Crop(pixels, chunk.window)
+        calibration = self.calibration.within(chunk.window)
         return (
             yield from model.previewing(image, box.relative_to(chunk.window), *marks, calibration)
         )

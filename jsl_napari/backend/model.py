@@ -161,10 +161,8 @@ class TrainedModel:
         if earlier is not None and (earlier.solved is None, earlier.walls) == alike:
             result = earlier.plain
         else:
-            earlier, result = (
-                None,
-                (yield from self._uncorrected(evidence, Canvas(shape, ids), stage)),
-            )
+            earlier = None
+            result = yield from self._uncorrected(evidence, Canvas(shape, ids), stage)
         unpinned = said
         if said.pinned:
             unpinned = Constraints(

@@ -353,10 +353,8 @@ class Names:
         self._folder = folder
         self._taken: set[str] = set()
         self._facts: dict[str, Facts] = {}
-        self._by_place, self._by_stem = (
-            defaultdict[str, set[str]](set),
-            defaultdict[str, set[str]](set),
-        )
+        self._by_place = defaultdict[str, set[str]](set)
+        self._by_stem = defaultdict[str, set[str]](set)
         for facts in recorded:
             self.note(facts)
 

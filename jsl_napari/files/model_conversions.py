@@ -58,10 +58,8 @@ def _from_1(document: Tree) -> None:
     for plane, floor in enumerate(intake["floors"]):
         column = memory["regions"] + 8 * plane
         variances = (memory["factors"][..., column] ** 2).sum(1) + memory["rest"][:, column] ** 2
-        means, widths = (
-            memory["means"][:, column, None] / 0.2,
-            (variances / 0.04 + 0.02)[:, None] ** 0.5,
-        )
+        means = memory["means"][:, column, None] / 0.2
+        widths = (variances / 0.04 + 0.02)[:, None] ** 0.5
         tones = np.arange(-127.5, 128) / 16
         gaussians = np.exp(-(((tones - means) / widths) ** 2) / 2) / (widths * np.sqrt(2 * np.pi))
         logs = np.log((shares * gaussians).sum(0) + 0.01)

@@ -44,9 +44,8 @@ def counted(count: int, noun: str) -> str:
 
 def first_few(items: Sequence[object], most: int = 3) -> str:
     """The first items, and a count of the rest, such as "a, b, c and 2 more"."""
-    return ", ".join(map(str, items[:most])) + f" and {len(items) - most} more" * (
-        len(items) > most
-    )
+    rest = len(items) - most
+    return ", ".join(map(str, items[:most])) + f" and {rest} more" * (rest > 0)
 
 
 def first_of(problems: list[str]) -> str:

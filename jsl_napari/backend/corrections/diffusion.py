@@ -88,11 +88,9 @@ class Spreader:
     """Spreads marks over one image. Marks are (n, K) shares, and zero where there are none."""
 
     def __init__(self, graph: Superpixels, descriptors: Floats) -> None:
-        self._graph, self._descriptors, self._logs = (
-            graph,
-            descriptors,
-            np.log(graph.belief + _FLOOR),
-        )
+        self._graph = graph
+        self._descriptors = descriptors
+        self._logs = np.log(graph.belief + _FLOOR)
         self._diffusions = [Diffusion(graph, own) for own in _RESISTANCES]
 
     @cached_property

@@ -145,10 +145,8 @@ class Solved:
 
         Zones and superpixels may have new numbers, so both are matched by their fingerprints.
         """
-        old, place = (
-            self.interpretation,
-            {zone: z for z, zone in enumerate(fingerprints.zones) if not zones[z]},
-        )
+        old = self.interpretation
+        place = {zone: z for z, zone in enumerate(fingerprints.zones) if not zones[z]}
         moved = np.array([place.get(zone, -1) for zone in self.fingerprints.zones])
         zone = np.r_[fresh.pool.segments.zone, moved[old.pool.segments.zone]]
         rows = np.argsort(zone, kind="stable")[np.count_nonzero(zone < 0) :]

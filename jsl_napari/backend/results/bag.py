@@ -186,8 +186,6 @@ class Bag:
     def _graphs(self) -> Iterator[tuple[slice, Graph]]:
         """Each zone's rows in the interpretation, and its consistency graph."""
         if self._interpretation is not None:
-            spans, solutions = (
-                self._interpretation.pool.segments.spans(),
-                self._interpretation.solutions,
-            )
+            spans = self._interpretation.pool.segments.spans()
+            solutions = self._interpretation.solutions
             yield from zip(spans, (own.tiled.problem.graph for own in solutions), strict=True)

@@ -221,10 +221,8 @@ def context_by_sender(inference: Inference, pixel: Ints) -> Floats:
     `pixel` holds one flat index at the working scale. Messages between pixels are left out.
     """
     classes = len(inference.field.prior)
-    sent, corners = (
-        np.zeros((classes + 1, classes)),
-        inference.features.grid.interpolation(pixel),
-    )
+    sent = np.zeros((classes + 1, classes))
+    corners = inference.features.grid.interpolation(pixel)
     for node, weight in zip(corners.indices, corners.data, strict=True):
         at = tuple(map(int, np.unravel_index(node, inference.features.grid.nodes)))
         updated = _last_update(inference, at)

@@ -103,10 +103,8 @@ def graph_view(
     nodes, drawn = bag.centroids[zone], np.ones(len(zone), bool)
     box = Box(slice(int(at.min()), int(at.max()) + 1) for at in nodes.T)
     if section is not None and section.in_volume:
-        drawn, nodes[:, section.axis] = (
-            own | np.isin(zone, subject.segments_in(section)),
-            section.plane,
-        )
+        drawn = own | np.isin(zone, subject.segments_in(section))
+        nodes[:, section.axis] = section.plane
         text += " Nodes are drawn for those in this plane."
     voxel, related = subject.middle.grid.voxel, chosen[relation]
     drawing = _drawing(zone[drawn], nodes[drawn], voxel, segment, related[drawn], relation)

@@ -87,10 +87,8 @@ def _neck_pins(subject: Subject, pixel: Pixel) -> list[list[Edit]]:
     result = subject.result
     if not result.objects[pixel] or subject.model.extractor.scene:
         return []
-    whole, id_ = (
-        Region.of(result.objects == result.objects[pixel]),
-        int(result.object_labels[pixel]),
-    )
+    whole = Region.of(result.objects == result.objects[pixel])
+    id_ = int(result.object_labels[pixel])
     return [
         [Edit(replace(whole, mask=pieces == n), id_) for n in range(1, pieces.max() + 1)]
         for pieces in neck_cuts(whole.mask, subject.middle.grid.voxel)

@@ -211,10 +211,8 @@ def open_sample(session: Session, entry: Entry, sample: dict[str, Any]) -> None:
     if "classes" in sample:
         state = State(ClassList().adopting(sample["classes"], ()))
     if (strokes := sample.get("strokes")) is not None:
-        picture, patch = (
-            Picture.first(entry).volume,
-            SparsePatch((0,) * strokes.ndim, strokes, strokes > 0),
-        )
+        picture = Picture.first(entry).volume
+        patch = SparsePatch((0,) * strokes.ndim, strokes, strokes > 0)
         state = state.with_marks(picture, state.marks_of(picture).painted(patch))
     project = ProjectDocument(state)
     project.add([entry])

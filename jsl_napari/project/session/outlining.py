@@ -146,11 +146,9 @@ class Outlining:
 
     def _outline_at(self, box: Box) -> Outline | None:
         """The outline in hand, or a new one round a part of the picture."""
-        session, picture, focused = (
-            self._session,
-            self._session.picture,
-            self._session.labels.focused,
-        )
+        session = self._session
+        picture = self._session.picture
+        focused = self._session.labels.focused
         if picture is None or (self.outline and not self.outline.window.meets(box)):
             session.complain("That is too far away. Accept or discard this outline first.")
             return None

@@ -52,11 +52,9 @@ class Controller:
     def __init__(self, viewer: ViewerModel) -> None:
         self.viewer = weakref.proxy(viewer)
         self.session = session = Session()
-        self.editor, self.opener, self.exporter = (
-            Editor(session),
-            Opener(session),
-            Exporter(session),
-        )
+        self.editor = Editor(session)
+        self.opener = Opener(session)
+        self.exporter = Exporter(session)
         self.overlays = Overlays(viewer.layers)
         self.images = ImageSync(self.viewer, session, self.overlays)
         self.drawing = Drawing(session, self.overlays)

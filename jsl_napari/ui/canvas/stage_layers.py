@@ -331,11 +331,9 @@ class StageLayers:
             self.keep(role, False)
 
     def _saved(self, role: Role, contents: LayerData) -> LayerData:
-        subject, picture, source = (
-            self.selection.subject,
-            self._session.picture,
-            self._images.current,
-        )
+        subject = self.selection.subject
+        picture = self._session.picture
+        source = self._images.current
         if subject is None or picture is None or source is None:
             raise JslError(f"{role.name} is empty, since this image has not been labelled.")
         stack = self._sliders.laid[role].stack if role in SLIDERS else None

@@ -63,10 +63,8 @@ class StageSliders:
         """Put a stack in its layer. Its slider goes through the `keys` of the subject."""
         frame, sliders, source = self.frame(role), SLIDERS[role], self._images.current
         assert source is not None
-        front, between = (
-            len(frame.lead) - 1,
-            -source.spatial(len(frame.start))[0] - len(frame.start),
-        )
+        front = len(frame.lead) - 1
+        between = -source.spatial(len(frame.start))[0] - len(frame.start)
         axes = [*range(front), *range(front + 1, front + 1 + between)]
         layer = self._overlays.draw(role, stack.with_axes(axes), frame)  # type: ignore[arg-type]
         if layer.axis_labels[0] != sliders[0]:

@@ -183,10 +183,8 @@ class ImagesPanel(Panel):
 
 def _add_imports(menu: QMenu, panel: Panel, entry: Entry) -> None:
     """Offer a file or a layer for `entry`, and a folder or a COCO file for all the images."""
-    controller, entries = (
-        panel.controller,
-        [e for e in panel.session.project.entries if not e.missing],
-    )
+    controller = panel.controller
+    entries = [e for e in panel.session.project.entries if not e.missing]
     name = flattened(entry.origin).name if entry.origin else entry.name
 
     def take(read: Callable[[], Annotations]) -> None:
