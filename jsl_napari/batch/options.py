@@ -14,7 +14,8 @@ _LEAST_TILE = 64
 """The smallest side of a chunk. One of this size already spends most of its work on its margin."""
 
 
-def _option(default: Any, text: str, metavar: str | None = None) -> Any:
+def option(default: Any, text: str, metavar: str | None = None) -> Any:
+    """A field of a dataclass, from which the command line makes a flag with that help."""
     return field(default=default, metadata={"help": text, "metavar": metavar})
 
 
@@ -23,12 +24,12 @@ class Options:
     """How a batch labels. `stage`, `tile` and `planes` bear on the labels, and no other does."""
 
     stage: Stage = field(default="jsl", metadata={"help": STAGE})
-    scheduler: str | None = _option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
-    memory: float = _option(
+    scheduler: str | None = option(None, "Label on this Dask scheduler's workers.", "ADDRESS")
+    memory: float = option(
         2.0, "Memory for the chunks in progress. More keeps more cores busy.", "GB"
     )
-    tile: int | None = _option(None, "The side of the chunks of a large image or volume.", "PIXELS")
-    planes: bool = _option(False, "Label a Z stack plane by plane, even with a 3D model.")
+    tile: int | None = option(None, "The side of the chunks of a large image or volume.", "PIXELS")
+    planes: bool = option(False, "Label a Z stack plane by plane, even with a 3D model.")
 
     def __post_init__(self) -> None:
         if self.stage not in get_args(Stage):

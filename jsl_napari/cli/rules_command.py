@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,7 @@ from typer import Argument, Option
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.object_rules import Border, Holes, ObjectRules, Range
+from jsl_napari.batch.options import option
 from jsl_napari.cli.flags import MODEL, listed, with_fields
 from jsl_napari.terminal import tell
 
@@ -17,8 +19,7 @@ if TYPE_CHECKING:
     from jsl_napari.backend.model import TrainedModel
 
 
-def _flag(text: str, metavar: str | None = None) -> Any:
-    return field(default=None, metadata={"help": text, "metavar": metavar})
+_flag = partial(option, None)
 
 
 @dataclass(frozen=True)

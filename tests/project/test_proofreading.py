@@ -8,7 +8,7 @@ import jsl_napari as jsl
 from jsl_napari.backend.core.object_rules import ObjectRules
 from jsl_napari.backend.corrections.edits import Region
 from jsl_napari.cli import main
-from jsl_napari.project.session.outlines import filled_mask, polygon_mask
+from jsl_napari.project.session.polygons import filled_mask, polygon_mask
 
 
 def test_rules_hold_at_once_are_undone_and_are_stored(counting, tmp_path):

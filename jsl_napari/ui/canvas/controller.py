@@ -28,12 +28,13 @@ from jsl_napari.project.storage.last_view import LastView, named
 from jsl_napari.ui.canvas.camera import Camera
 from jsl_napari.ui.canvas.drawing import VIEWS, Drawing
 from jsl_napari.ui.canvas.image_sync import ImageSync
+from jsl_napari.ui.canvas.mouse import Mouse
 from jsl_napari.ui.canvas.outline_layer import OutlineLayer
 from jsl_napari.ui.canvas.overlays import LABELS, MARKER, STROKES, Frame, Overlays
 from jsl_napari.ui.canvas.saving import Saving
 from jsl_napari.ui.canvas.segment_preview import Preview
 from jsl_napari.ui.canvas.stage_layers import StageLayers
-from jsl_napari.ui.canvas.tools import Mouse, Tool, Tools
+from jsl_napari.ui.canvas.tools import Tool, Tools
 from jsl_napari.ui.napari_compat import guard_3d_status, guard_layer_removal, unwrapped
 
 _RING = 36

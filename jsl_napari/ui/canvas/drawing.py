@@ -16,7 +16,7 @@ from jsl_napari.project.document.marks import Marks
 from jsl_napari.project.document.sparse import SparseMap
 from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.editor import Editor
-from jsl_napari.project.session.outlines import filled_mask, polygon_mask
+from jsl_napari.project.session.polygons import filled_mask, polygon_mask
 from jsl_napari.project.session.session import Session
 from jsl_napari.project.session.viewport import View, Viewport
 from jsl_napari.ui.canvas.overlays import (
