@@ -107,6 +107,8 @@ class LargeResult(ObjectEditing):
         Whether the image, over all its chunks and planes, is unlike the training.
     detections : list of Detection
         For one plane or one volume only. In chunks, they take another pass over the image.
+    object_labels : array
+        For one plane or one volume only. As in `Result`.
     whole : Result
         For one plane or one volume only: its result in one piece. If it was labelled in chunks,
         the first use labels it again. In a `Result`, the classes come first: (K, Z, H, W).
@@ -376,6 +378,11 @@ class LargeResult(ObjectEditing):
         self._one_frame()
         return finish(self.labelling(["detections"]))[0].detections
 
+    @cached_property
+    def object_labels(self) -> NDArray:
+        """The `labels` of one plane or volume, with each cell's class on its share of the walls."""
+        return self._objects()[1]
+
     def _objects(self) -> tuple[NDArray, NDArray]:
         self._one_frame()
         if self._piece is not None:
@@ -449,7 +456,7 @@ class LargeResult(ObjectEditing):
         """Leave out what would start labelling, since debuggers read every name that is listed."""
         if self._piece is not None:
             return [*super().__dir__()]
-        maps = *get_args(Map), "detections"
+        maps = *get_args(Map), "detections", "object_labels"
         costly = {name for name in maps if not self._passes.at_hand([name])}
         costly |= set() if "whole" in vars(self) else _LABELS_AGAIN
         return [name for name in super().__dir__() if name not in costly or name in vars(self)]

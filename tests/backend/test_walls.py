@@ -57,6 +57,7 @@ def test_cells_meet_in_the_wall_which_keeps_its_label(model):
     assert (result.object_labels == 2).all()
     shared = [np.bincount(result.instances[cells == cell]).max() for cell in np.unique(cells)]
     assert sum(shared) > 0.97 * cells.size
+    assert (model.predict(image, tile=64).object_labels == 2).all()
 
 
 def test_as_background_the_wall_belongs_to_no_cell(model):
