@@ -32,11 +32,17 @@ def tutorial(tour: Tour) -> None:
     dock.inspector.open(dock.inspector.bag)
     tour.photograph("volume-inspect")
     dock.why.click()
+    for layer in [own for own in tour.viewer.layers if own.ndim > 3]:  # Those with a slider.
+        tour.viewer.layers.remove(layer)
 
     tour.choose(dock.results.view, "Show objects")
     tour.choose(dock.volume.side, "3D view")
     tour.photograph("volume-3d")
 
+    tour.choose(dock.volume.side, "From above")
+    dock.session.edit(lambda result: [result.merge((PLANE, 21, 62), (PLANE, 41, 92))])
+    dock.results.measure.click()
+    tour.photograph("volume-measure")
     controller.exporter.label(dock.session.project.entries, tour.scratch / "results", ["table"])
 
 
