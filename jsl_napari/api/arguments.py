@@ -23,8 +23,9 @@ from jsl_napari.files.annotations.annotation import Annotation, notices_of
 from jsl_napari.files.folders import output_names
 from jsl_napari.files.frames import Frames, Index
 from jsl_napari.files.images.opening import open_image
-from jsl_napari.files.label_files import check_fit, open_labels, stacked
+from jsl_napari.files.label_files import check_fit, open_labels
 from jsl_napari.files.lazy import Mapped
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.files.scale import Spacing
 from jsl_napari.files.stack import Channels, Plane, Stack, Volume
 from jsl_napari.terminal import tell, with_progress

@@ -18,8 +18,8 @@ from jsl_napari.backend.core.labels import UNKNOWN, overlaps, values_in
 from jsl_napari.backend.core.pixels import Pixels, PlaneOf, read
 from jsl_napari.backend.corrections.edits import Edit, Region, within
 from jsl_napari.files.frames import Frames, Index
-from jsl_napari.files.label_files import looked_up
 from jsl_napari.files.lazy import Lazy, Mapped, chunk_boxes
+from jsl_napari.files.map_stacks import looked_up
 
 
 def corrections_in(frames: Frames, said: Mapping[Index, Pixels], index: Index) -> Pixels | None:

@@ -79,6 +79,18 @@ def resolve_axes(shape: tuple[int, ...], own: str, given: str | None) -> str:
     return own
 
 
+def ome_axes(plane_axes: str) -> str:
+    """OME and NIfTI know depth and time, so another axis takes whichever of them is free."""
+    spare = (letter for letter in "ZT" if letter not in plane_axes)
+    return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
+
+
+def check_ome_axes(plane_axes: str, kind: str) -> None:
+    """Refuse planes that a format of that `kind` cannot hold, since it knows only Z and T."""
+    if sorted(ome_axes(plane_axes)) not in ([], ["T"], ["Z"], ["T", "Z"]):
+        raise JslError(f"{kind} holds planes along T and Z, and not along {plane_axes}.")
+
+
 def _guess_axes(shape: tuple[int, ...], own: str, unnamed: list[int]) -> str:
     """A short axis is taken for channels, and the others for depth and then time."""
     letters, coloured = list(own), any(n > 1 for n, a in zip(shape, own, strict=True) if a in "CS")

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from jsl_napari.backend.core.pixels import Pixels
-from jsl_napari.files.label_files import stacked
 from jsl_napari.files.lazy import Lazy
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.files.stack import Plane, Stack, Volume
 
 Index: TypeAlias = tuple[int, ...]

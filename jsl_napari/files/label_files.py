@@ -1,26 +1,25 @@
 """Label images as lazy stacks of ids, checked against the image that they label."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import UNKNOWN, whole_numbers
-from jsl_napari.backend.core.pixels import Pixels, read
+from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.files.access import about
 from jsl_napari.files.images.colours import is_neutral
 from jsl_napari.files.images.nifti import header_of
 from jsl_napari.files.images.opening import open_stored
 from jsl_napari.files.lazy import Mapped, chunk_boxes
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.files.metadata import Note
 from jsl_napari.files.stack import Stack, first_channel
 
@@ -140,71 +139,6 @@ def file_axes(sizes: Mapping[str, int], image: Stack) -> str:
     return axes
 
 
-def ome_axes(plane_axes: str) -> str:
-    """OME and NIfTI know depth and time, so another axis takes whichever of them is free."""
-    spare = (letter for letter in "ZT" if letter not in plane_axes)
-    return "".join(axis if axis in "ZT" else next(spare, axis) for axis in plane_axes)
-
-
-def check_ome_axes(image: Stack, kind: str) -> None:
-    """Refuse an image that a format of that `kind` cannot hold, since it knows only Z and T."""
-    if sorted(ome_axes(image.plane_axes)) not in ([], ["T"], ["Z"], ["T", "Z"]):
-        raise JslError(f"{kind} holds planes along T and Z, and not along {image.plane_axes}.")
-
-
-def offset_of(image: Stack, axis: str) -> float:
-    """Where the image's first pixel lies along an axis, in pixels."""
-    step, first = image.placement.get(axis, (1, 0))
-    return first / (abs(step) or 1)
-
-
-def stacked(parts: Sequence[Pixels], like: Stack) -> Stack:
-    """Maps as a stack with the axes and the scale of `like`.
-
-    They are an (H, W) array for each of its planes, or a (Z, H, W) array for each of its volumes,
-    in order.
-    """
-    return Stack(
-        _PartList(parts, like), f"{like.plane_axes}YX", like.scale, placement=like.placement
-    )
-
-
-def mapped(function: Callable[[NDArray], NDArray], labels: Stack) -> Stack:
-    """`function` of the labels, as a lazy stack. It must work pixel by pixel."""
-    return stacked([Mapped(function, labels.plane(i)) for i in labels.indices()], labels)
-
-
-def chunks_of(labels: Stack) -> Iterator[NDArray]:
-    """Read all the labels, one (h, w) chunk of one plane at a time."""
-    for plane in map(labels.plane, labels.indices()):
-        for box in chunk_boxes(plane.shape):
-            yield read(plane, box)
-
-
-class _PartList:
-    """Lazy planes or volumes as one array. It takes a slice for each axis."""
-
-    def __init__(self, parts: Sequence[Pixels], like: Stack) -> None:
-        self._parts, self.dtype = parts, parts[0].dtype
-        self.shape = (*like.planes, *parts[0].shape[-2:])
-        self._depth = like.plane_axes.index("Z") if len(parts[0].shape) == 3 else None
-
-    def __getitem__(self, key: tuple[slice, ...]) -> NDArray:
-        outer, counts, box = list(key[:-2]), list(self.shape[:-2]), key[-2:]
-        if self._depth is not None:
-            box = outer.pop(self._depth), *box
-            del counts[self._depth]
-        numbers = [
-            np.ravel_multi_index((0, *index), (1, *counts))
-            for index in product(*(range(span.start, span.stop) for span in outer))
-        ]
-        parts = [read(self._parts[int(number)], Box(box)) for number in numbers]
-        values = (np.stack(parts) if len(parts) > 1 else parts[0]).reshape(
-            Box([*outer, *box]).shape
-        )
-        return values if self._depth is None else np.moveaxis(values, -3, self._depth)
-
-
 def _check_orientation(labels: Stack, image: Stack) -> None:
     """Refuse NIfTI labels whose axes run otherwise than those of their NIfTI image."""
     headers: list[Any] = [header_of(own.files[0]) if own.files else None for own in (labels, image)]
@@ -237,19 +171,6 @@ def _matching_planes(labels: Stack, image: Stack) -> list[Pixels]:
     counts = tuple(labels.planes[order.index(i)] for i in range(len(order)))
     check_fit((*counts, *labels.shape), (*image.planes, *image.shape))
     return [labels.plane([index[i] for i in order]) for index in image.indices()]
-
-
-def looked_up(ids: NDArray, table: Mapping[int, int]) -> NDArray:
-    """`table[id]` for each of the `ids`, as int32; -1 where the table has none.
-
-    Labels are mostly long runs of one value, so each run is looked up once.
-    """
-    flat, (old, new) = ids.ravel(), np.array(sorted(table.items()), np.int64).reshape(-1, 2).T
-    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
-    at = np.searchsorted(old, flat[starts])
-    found = np.r_[old, 0][at] == flat[starts]
-    values = np.where(found, np.r_[new, UNKNOWN][at], UNKNOWN).astype(np.int32)
-    return values.repeat(np.diff(starts, append=flat.size)).reshape(ids.shape)
 
 
 def packed(colours: ArrayLike) -> NDArray:

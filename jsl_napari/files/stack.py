@@ -449,6 +449,12 @@ def _part_of(stack: Stack, part: Lazy, axes: str) -> Stack:
     return Stack(part, axes, stack.scale, stack.channel_names, placement=stack.placement)
 
 
+def offset_of(image: Stack, axis: str) -> float:
+    """Where the image's first pixel lies along an axis, in pixels."""
+    step, first = image.placement.get(axis, (1, 0))
+    return first / (abs(step) or 1)
+
+
 def first_channel(pixels: NDArray) -> NDArray:
     """The first channel of (..., C) pixels."""
     return pixels[..., 0]

@@ -43,7 +43,7 @@ from jsl_napari.files.exports.table import (
 from jsl_napari.files.exports.voc import join_class_list, voc_paths, write_class_list, write_voc
 from jsl_napari.files.frames import Frames
 from jsl_napari.files.images.opening import open_image, read_image
-from jsl_napari.files.label_files import stacked
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 

@@ -16,7 +16,7 @@ from jsl_napari.files.access import check_outputs
 from jsl_napari.files.axes import AmbiguousAxes
 from jsl_napari.files.folders import by_stem
 from jsl_napari.files.images.opening import open_image, read_image
-from jsl_napari.files.label_files import stacked
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.files.scale import Scale
 from jsl_napari.files.stack import Stack
 

@@ -231,7 +231,7 @@ class Scaling:
         deep = flat[1] * (own / self.aspect if own and self.aspect else 1)
         if not _LEAST_ZOOM <= deep <= _MOST_DEEP_ZOOM:
             raise JslError(
-                f"The volume's planes are {deep:.3g} times as far apart as those that the model "
+                f"The volume's planes are {deep:.4g} times as far apart as those that the model "
                 "learned from. That is too different to label it. If its Z step is wrong, set the "
                 f"sizes along Z, Y and X ({_WAYS_TO_SET}). If not, label it plane by plane "
                 "(--planes), or train a model on it."

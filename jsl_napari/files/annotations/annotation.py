@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.labels import ClassMatcher, values_in
-from jsl_napari.files.label_files import chunks_of, looked_up, mapped
+from jsl_napari.files.map_stacks import chunks_of, looked_up, mapped
 from jsl_napari.files.stack import Stack
 
 Zero = Literal["background", "unlabelled"]

@@ -14,7 +14,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from jsl_napari.files.label_files import chunks_of
+from jsl_napari.files.map_stacks import chunks_of
 from jsl_napari.files.stack import Stack
 
 _REACH = 2

@@ -23,8 +23,9 @@ from jsl_napari.backend.core.pixels import read
 from jsl_napari.files.annotations.annotation import OBJECT, Annotation, Zero
 from jsl_napari.files.annotations.shapes import LabelledShape, large_first, rasterise
 from jsl_napari.files.folders import entries, is_folder, is_image
-from jsl_napari.files.label_files import chunks_of, mapped, open_labels
+from jsl_napari.files.label_files import open_labels
 from jsl_napari.files.lazy import chunk_boxes
+from jsl_napari.files.map_stacks import chunks_of, mapped
 from jsl_napari.files.runs import Runs
 from jsl_napari.files.stack import Stack
 

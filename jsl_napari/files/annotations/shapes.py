@@ -18,8 +18,8 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError, first_few
 from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.files.annotations.annotation import BACKGROUND, OBJECT, Annotation, Zero
-from jsl_napari.files.label_files import chunks_of, stacked
 from jsl_napari.files.lazy import Lazy
+from jsl_napari.files.map_stacks import chunks_of, stacked
 from jsl_napari.files.stack import Stack
 
 _FARTHEST = 10_000_000

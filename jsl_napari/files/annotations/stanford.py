@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from jsl_napari.files.access import about, read_lines
 from jsl_napari.files.annotations.annotation import Annotation, ids_in
 from jsl_napari.files.images.origin import Decoded, Origin
-from jsl_napari.files.label_files import check_fit, in_any_case, stacked
+from jsl_napari.files.label_files import check_fit, in_any_case
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.files.stack import Stack
 
 KIND = "a table of whole numbers"

@@ -11,11 +11,12 @@ from numpy.typing import DTypeLike
 
 from jsl_napari.backend.core.pixels import Pixels
 from jsl_napari.files.access import replacing
+from jsl_napari.files.axes import check_ome_axes, ome_axes
 from jsl_napari.files.images.nifti import SUFFIXES, header_of
-from jsl_napari.files.label_files import check_ome_axes, offset_of, ome_axes, stacked
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.files.metadata import Note
 from jsl_napari.files.scenes import suffix_of
-from jsl_napari.files.stack import Stack, Volume
+from jsl_napari.files.stack import Stack, Volume, offset_of
 
 _GEOMETRY = ("pixdim", "xyzt_units", "toffset", "qform_code", "quatern_b", "quatern_c",
              "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z", "sform_code", "srow_x", "srow_y",
@@ -31,7 +32,7 @@ def is_nifti_name(path: Path) -> bool:
 
 def check_fits(like: Stack) -> None:
     """Refuse an image that NIfTI cannot hold."""
-    check_ome_axes(like, "NIfTI")
+    check_ome_axes(like.plane_axes, "NIfTI")
 
 
 def write_nifti(

@@ -23,12 +23,13 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import JslError
 from jsl_napari.backend.core.pixels import Pixels, read
 from jsl_napari.files.access import replacing
+from jsl_napari.files.axes import ome_axes
 from jsl_napari.files.exports.grey_profile import grey_profile
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.nifti_writer import is_nifti_name, write_nifti
 from jsl_napari.files.frames import Frames, Index
-from jsl_napari.files.label_files import looked_up, ome_axes
 from jsl_napari.files.lazy import Mapped, chunk_boxes
+from jsl_napari.files.map_stacks import looked_up
 from jsl_napari.files.metadata import KEY, Note
 from jsl_napari.files.stack import Stack
 

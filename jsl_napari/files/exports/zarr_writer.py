@@ -15,12 +15,13 @@ from numpy.typing import DTypeLike
 
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.pixels import Pixels, all_of
+from jsl_napari.files.axes import check_ome_axes, ome_axes
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.files.exports.rasters import note_of
 from jsl_napari.files.frames import Frames
-from jsl_napari.files.label_files import check_ome_axes, offset_of, ome_axes, stacked
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.files.metadata import KEY
-from jsl_napari.files.stack import Stack
+from jsl_napari.files.stack import Stack, offset_of
 
 _VERSION = "0.4"
 _ORDER = "TCZYX"
@@ -36,7 +37,7 @@ _SMALLEST = 256
 
 def check_fits(like: Stack) -> None:
     """Refuse an image that OME-Zarr cannot hold."""
-    check_ome_axes(like, "OME-Zarr")
+    check_ome_axes(like.plane_axes, "OME-Zarr")
 
 
 def write_zarr(

@@ -1,5 +1,6 @@
 """The images of a project: an `Entry` for each, and a `Picture` for each plane or volume."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -75,6 +76,11 @@ class Entry:
     def fits(self, stack: Stack) -> bool:
         """Whether `stack` has this image's size and planes, so that its marks would lie on it."""
         return (stack.shape, stack.planes) == (self.stack.shape, self.stack.planes)
+
+
+def by_file(entries: Iterable[Entry]) -> dict[Path, Entry]:
+    """The images that have a file and are not missing, by its resolved path."""
+    return {e.files[0].resolve(): e for e in entries if e.files and not e.missing}
 
 
 def with_aspect(scale: Scale, aspect: float) -> Scale:

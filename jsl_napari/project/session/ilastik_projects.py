@@ -7,7 +7,7 @@ from jsl_napari.backend.core.errors import JslError, counted, first_of
 from jsl_napari.files.annotations.annotation import Annotation
 from jsl_napari.files.annotations.ilastik import read_lanes
 from jsl_napari.files.images.opening import open_image
-from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.entries import Entry, Picture, by_file
 from jsl_napari.project.document.state import State
 from jsl_napari.project.session.editor import Editor
 from jsl_napari.project.session.importing import annotated
@@ -30,7 +30,7 @@ def add_ilastik_project(session: Session, path: Path) -> None:
 
     def add(opened: dict[Entry, Annotation]) -> None:
         project, found = session.library.own, list[tuple[Entry, Annotation]]()
-        known = {e.files[0].resolve(): e for e in project.entries if e.files and not e.missing}
+        known = by_file(project.entries)
         for new, annotation in opened.items():
             old = known.setdefault(new.files[0].resolve(), new)
             found.append((old if old.fits(new.stack) else new, annotation))

@@ -16,7 +16,7 @@ from jsl_napari.files.images.opening import images_in, open_image
 from jsl_napari.files.model_file import read_model
 from jsl_napari.files.scenes import file_of, flattened
 from jsl_napari.files.stack import Stack
-from jsl_napari.project.document.entries import Entry, Picture
+from jsl_napari.project.document.entries import Entry, Picture, by_file
 from jsl_napari.project.document.palette import ClassList
 from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.sparse import SparsePatch
@@ -65,7 +65,7 @@ class Opener:
 
         def add(entries: list[Entry]) -> None:
             project = session.library.own
-            known = _by_file(project.entries)
+            known = by_file(project.entries)
             for place, new in enumerate(entries):
                 if (old := known.get(new.files[0].resolve())) and old.fits(new.stack):
                     project.update(old, old.name, new.stack, new.origin)
@@ -171,7 +171,7 @@ def open_guessing(
 
 def changed_since_painted(painted: Sequence[Entry], opened: Sequence[Entry]) -> Iterator[str]:
     """A message for each painted image that has been opened again, and has other pixels now."""
-    known = _by_file(painted)
+    known = by_file(painted)
     for new in opened:
         old = known.get(new.files[0].resolve()) if new.files else None
         with suppress(JslError):
@@ -191,10 +191,6 @@ def _beside(file: Path, former: Path) -> list[Path]:
     tails = [Path(*former.parts[start:]) for start in range(len(former.parts) - 1, 0, -1)]
     places = (holder / tail for tail in tails for holder in (file.parent, file))
     return [place for place in places if file_of(place).exists()]
-
-
-def _by_file(entries: Sequence[Entry]) -> dict[Path, Entry]:
-    return {e.files[0].resolve(): e for e in entries if e.files and not e.missing}
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from jsl_napari.backend.core.labels import UNKNOWN
 from jsl_napari.files.annotations.annotation import Annotation, ids_in
 from jsl_napari.files.annotations.instance_images import one_blob_each
 from jsl_napari.files.annotations.shapes import from_shapes
-from jsl_napari.files.label_files import stacked
 from jsl_napari.files.lazy import Lazy
+from jsl_napari.files.map_stacks import stacked
 from jsl_napari.project.document.palette import LabelClass
 from jsl_napari.ui.canvas.layer_images import LayerImage, full_resolution, unit_factors
 

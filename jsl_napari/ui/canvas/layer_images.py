@@ -13,9 +13,8 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from numpy.typing import NDArray
 
-from jsl_napari.files.label_files import offset_of
 from jsl_napari.files.scale import Scale
-from jsl_napari.files.stack import Stack
+from jsl_napari.files.stack import Stack, offset_of
 from jsl_napari.project.document.entries import Entry, Picture, with_aspect
 
 NO_UNIT = "pixel"
