@@ -23,7 +23,7 @@ from jsl_napari.project.document.project import ProjectDocument
 from jsl_napari.project.document.sparse import SparsePatch
 from jsl_napari.project.document.state import State
 from jsl_napari.project.inspection.stroke_views import most_alike
-from jsl_napari.project.inspection.strokes import DOUBTED, Survey, Surveyor
+from jsl_napari.project.inspection.strokes import DOUBTED, JudgedStrokes, StrokeJudge
 
 TASKS = "nuclei", "histology", "alloy", "retina", "particles", "scenes"
 IMAGES, SEEDS, CLICKS = 6, range(20, 26), 20
@@ -42,14 +42,16 @@ def wrong_stroke(truth: np.ndarray, painted: np.ndarray, rng: np.random.Generato
                 return mask
 
 
-def surveyed(images: list[np.ndarray], strokes: list[np.ndarray], model: jsl.Model) -> Survey:
-    """The survey of a project with these strokes. Its images are named by their places."""
+def judged_strokes(
+    images: list[np.ndarray], strokes: list[np.ndarray], model: jsl.Model
+) -> JudgedStrokes:
+    """A project with these strokes, as the model judges it. Images are named by their places."""
     project = ProjectDocument(State(ClassList()))
     for i, (image, ids) in enumerate(zip(images, strokes, strict=True)):
         project.add([entry := Entry(str(i), Stack.of(image, None))])
         patch = SparsePatch((0, 0), ids, ids > 0)
         project.mark("stroke", Picture(entry), lambda marks, patch=patch: marks.painted(patch))  # type: ignore[misc]
-    return finish(Surveyor().surveying(project, model.parameters))
+    return finish(StrokeJudge().judging(project, model.parameters))
 
 
 def trials(task: str) -> Counter[str]:
@@ -58,7 +60,7 @@ def trials(task: str) -> Counter[str]:
     images, truths = scribbled.images[:IMAGES], data.task(task, "train").labels
     clean = [np.maximum(ids, 0).astype(np.uint16) for ids in scribbled.labels[:IMAGES]]
     before = jsl.train(images, clean)
-    judged = surveyed(images, clean, before).judged
+    judged = judged_strokes(images, clean, before).judged
     counts.update(right=len(judged), doubted=sum(own.doubt > DOUBTED for own in judged))
     right = [
         before.predict(image).labels == truth for image, truth in zip(images, truths, strict=False)
@@ -67,8 +69,8 @@ def trials(task: str) -> Counter[str]:
         rng, strokes = np.random.default_rng(seed), [ids.copy() for ids in clean]
         mask = wrong_stroke(truths[i := rng.integers(len(images))], clean[i], rng)
         strokes[i][mask] = id_ = rng.choice(np.setdiff1d(before.class_ids, truths[i][mask]))
-        survey = surveyed(images, strokes, model := jsl.train(images, strokes))
-        ranked = survey.by_doubt()
+        every = judged_strokes(images, strokes, model := jsl.train(images, strokes))
+        ranked = every.by_doubt()
         rank, wrong = next(
             (rank, own)
             for rank, own in enumerate(ranked)
@@ -80,7 +82,7 @@ def trials(task: str) -> Counter[str]:
         for pixel in rng.permutation(np.argwhere(right[i] & (result.labels == id_) & away))[
             :CLICKS
         ]:
-            shown = most_alike(survey.like(result, tuple(pixel)), id_, result.explain(*pixel).rival)
+            shown = most_alike(every.like(result, tuple(pixel)), id_, result.explain(*pixel).rival)
             counts.update(clicks=1, shown=any(own.stroke is wrong.stroke for own in shown))
     return counts
 

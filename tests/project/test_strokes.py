@@ -10,7 +10,7 @@ from jsl_napari.backend.corrections.edits import Edit, Region
 from jsl_napari.backend.results.likeness import Described, Likeness
 from jsl_napari.project.document.marks import Click, Marks
 from jsl_napari.project.document.sparse import SparseMap, SparsePatch
-from jsl_napari.project.inspection.strokes import DOUBTED, Surveyor, strokes_of
+from jsl_napari.project.inspection.strokes import DOUBTED, StrokeJudge, strokes_of
 
 
 @pytest.mark.parametrize("shape", [(600, 900), (4, 300, 600)])
@@ -48,8 +48,8 @@ def test_a_stroke_that_the_model_has_fitted_is_doubted_and_a_novel_one_is_not():
     assert np.flatnonzero(doubts > DOUBTED).tolist() == [6]
 
 
-def test_a_survey_covers_every_image_and_looks_again_only_at_changes(new_worker, cells):
-    worker, surveyor = new_worker(), Surveyor()
+def test_judging_covers_every_image_and_looks_again_only_at_changes(new_worker, cells):
+    worker, judge = new_worker(), StrokeJudge()
     for seed in range(2):
         image, _, objects = cells(seed)
         worker.show(image, name=f"field {seed}")
@@ -59,13 +59,13 @@ def test_a_survey_covers_every_image_and_looks_again_only_at_changes(new_worker,
             worker.paint(np.s_[y - 1 : y + 1, x - 3 : x + 3], 1 if (seed, number) == (0, 3) else 2)
     worker.retrain()
     project, model = worker.project, worker.project.model
-    survey = finish(surveyor.surveying(project, model))
-    wrong, *others = survey.by_doubt()
+    every = finish(judge.judging(project, model))
+    wrong, *others = every.by_doubt()
     assert (wrong.stroke.picture.title, wrong.class_id, wrong.rival) == ("field 0", 1, 2)
     assert wrong.doubt > DOUBTED > others[0].doubt
     assert len(others) == 7
-    assert survey.like(worker.session.result, (90, 5))[0].class_id == 1
-    assert finish(surveyor.surveying(project, model)) is survey
+    assert every.like(worker.session.result, (90, 5))[0].class_id == 1
+    assert finish(judge.judging(project, model)) is every
     worker.paint(np.s_[90:92, 10:60], 1)
-    later = finish(surveyor.surveying(project, model)).judged
+    later = finish(judge.judging(project, model)).judged
     assert (len(later), sum(own.stroke is wrong.stroke for own in later)) == (9, 1)

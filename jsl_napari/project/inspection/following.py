@@ -3,7 +3,7 @@
 from functools import partial
 
 from jsl_napari.backend.chunks import Chunk
-from jsl_napari.project.inspection.strokes import Surveyor
+from jsl_napari.project.inspection.strokes import StrokeJudge
 from jsl_napari.project.inspection.subject import Selection, Subject, shown_legend
 from jsl_napari.project.jobs import JobQueue, in_one_step
 from jsl_napari.project.session.session import Session
@@ -13,7 +13,7 @@ class Inspection:
     """The `selection`, whose subject follows the result for as long as anyone looks at it."""
 
     def __init__(self, session: Session) -> None:
-        self.selection, self.surveyor = Selection(), Surveyor()
+        self.selection, self.judge = Selection(), StrokeJudge()
         self.watched = False
         """Whether the inspector is open."""
         self._session, self._jobs = session, JobQueue(session.events, session.complain)

@@ -61,7 +61,7 @@ def likeness_text(own: Sequence[Judged], label: int, rival: int, legend: Legend)
     return f"These strokes look most like it. If it is {legend.title(rival)}, paint it so."
 
 
-def survey_text(strokes: Sequence[Judged]) -> str:
+def disagreement_text(strokes: Sequence[Judged]) -> str:
     """How many strokes the model disagrees with."""
     if not strokes:
         return "You have no strokes yet of the classes that this model knows."

@@ -121,7 +121,7 @@ def _spread_over(region: Region, count: int) -> NDArray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Looked:
+class _DescribedStrokes:
     """The strokes of one task, with some `pixels` of each, which are `described` in turn."""
 
     task: Task
@@ -146,10 +146,10 @@ class Judged(NamedTuple):
     """The values that are black and white in its image."""
 
 
-class Survey:
+class JudgedStrokes:
     """All the strokes that one model can read. `judged` has each at its most doubtful pixel."""
 
-    def __init__(self, looked: Sequence[_Looked]) -> None:
+    def __init__(self, looked: Sequence[_DescribedStrokes]) -> None:
         self.judged: list[Judged] = []
         rows = [
             (own, *pair) for own in looked for pair in zip(own.strokes, own.pixels, strict=True)
@@ -183,24 +183,24 @@ class Survey:
         ]
 
 
-class Surveyor:
-    """Makes surveys. It looks again only at the pictures whose marks or model have changed."""
+class StrokeJudge:
+    """Judges strokes. It looks again only at the pictures whose marks or model have changed."""
 
     def __init__(self) -> None:
-        self._looked: dict[ModelInput, _Looked] = {}
+        self._looked: dict[ModelInput, _DescribedStrokes] = {}
         self._results = LRUCache[tuple[ModelInput, Box], Result](
             _KEPT_BYTES, lambda result: min(result.evidence.features.nbytes, _KEPT_BYTES)
         )
-        self._last: tuple[list[_Looked], Survey] = [], Survey([])
+        self._last: tuple[list[_DescribedStrokes], JudgedStrokes] = [], JudgedStrokes([])
         self._lock = Lock()
 
-    def surveying(self, project: ProjectDocument, model: TrainedModel) -> Work[Survey]:
-        """The work of a survey of the marks as they are now."""
+    def judging(self, project: ProjectDocument, model: TrainedModel) -> Work[JudgedStrokes]:
+        """The work of judging the marks as they are now."""
         pictures = project.state.marks_by(project.labels_in_3d)
         tasks = [Task.of(project, own, model) for own in pictures if not own.entry.missing]
 
-        def work() -> Work[Survey]:
-            looked: list[_Looked] = []
+        def work() -> Work[JudgedStrokes]:
+            looked: list[_DescribedStrokes] = []
             for done, task in enumerate(tasks):
                 yield Snapshot("Looking at your strokes", done, len(tasks))
                 with self._lock, suppress(JslError):  # The model may not read this image.
@@ -208,12 +208,12 @@ class Surveyor:
             with self._lock:
                 self._looked = {own.task.plane: own for own in looked}
                 if looked != self._last[0]:
-                    self._last = looked, Survey(looked)
+                    self._last = looked, JudgedStrokes(looked)
                 return self._last[1]
 
         return work()
 
-    def _look(self, task: Task) -> _Looked | None:
+    def _look(self, task: Task) -> _DescribedStrokes | None:
         """Describe one picture's strokes of the model's classes, if it has any."""
         old, model, picture = self._looked.get(task.plane), task.model, task.plane.picture
         if old is not None and old.task.marks is task.marks and old.task.model is model:
@@ -240,7 +240,7 @@ class Surveyor:
         described = Described(*(values[order] for values in Described.joined(parts)))
         plane = PlaneOf(task.pixels, int(every[0, 0])) if picture.is_volume else task.pixels
         limits = contrast_limits(read_sample(plane).reshape(-1, channels_of(task.pixels)))
-        self._looked[task.plane] = _Looked(task, strokes, pixels, described, limits)
+        self._looked[task.plane] = _DescribedStrokes(task, strokes, pixels, described, limits)
         return self._looked[task.plane]
 
 

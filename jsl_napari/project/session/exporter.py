@@ -153,13 +153,9 @@ class Exporter:
 
         def numbered() -> Iterator[Source]:
             for entry, source in zip(present, sources, strict=True):
-                if shown and (picture := shown.task.plane.picture).entry is entry:
-                    table = shown.result.renumbering
-                    yield (
-                        source
-                        if table is None
-                        else replace(source, renumbering={picture.index: table})
-                    )
+                on_show = shown is not None and shown.task.plane.picture.entry is entry
+                if shown and on_show and (table := shown.result.renumbering) is not None:
+                    yield replace(source, renumbering={shown.task.plane.picture.index: table})
                 else:
                     yield source
 

@@ -7,8 +7,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QMenu
 
 from jsl_napari.files.exports.legend import Legend
-from jsl_napari.project.inspection.stroke_views import stroke_card, survey_text, verdict
-from jsl_napari.project.inspection.strokes import Judged, Survey
+from jsl_napari.project.inspection.stroke_views import disagreement_text, stroke_card, verdict
+from jsl_napari.project.inspection.strokes import Judged, JudgedStrokes
 from jsl_napari.project.inspection.subject import Selection, shown_legend
 from jsl_napari.ui.canvas.controller import Controller
 from jsl_napari.ui.canvas.overlays import LABELS, Role
@@ -97,8 +97,8 @@ class StrokesTab(Tab):
         project = self.session.project
         if project.model is not None:
             legend = shown_legend(project.classes, project.model.class_ids)
-            surveyor = self.controller.stages.inspection.surveyor
-            self.fetch_work(surveyor.surveying(project, project.model), partial(self._show, legend))
+            judge = self.controller.stages.inspection.judge
+            self.fetch_work(judge.judging(project, project.model), partial(self._show, legend))
 
     def _follow(self) -> None:
         project = self.session.project
@@ -106,12 +106,12 @@ class StrokesTab(Tab):
             self._seen = now
             self.invalidate()
 
-    def _show(self, legend: Legend, survey: Survey) -> None:
-        strokes = self.strokes = survey.by_doubt()
+    def _show(self, legend: Legend, every: JudgedStrokes) -> None:
+        strokes = self.strokes = every.by_doubt()
         self._legend = legend
-        self.text.setText(survey_text(strokes))
+        self.text.setText(disagreement_text(strokes))
         self.gallery.set_cards(
-            range(len(strokes)), lambda i, _: stroke_card(strokes[i], legend), (survey, legend)
+            range(len(strokes)), lambda i, _: stroke_card(strokes[i], legend), (every, legend)
         )
         self.gallery.set_current(index := self.buttons.find_among(strokes))
         self.about.setText("" if index is None else verdict(strokes[index], legend))

@@ -15,7 +15,7 @@ from jsl_napari.project.inspection.stroke_views import (
     stroke_card,
     verdict,
 )
-from jsl_napari.project.inspection.strokes import Judged, Survey
+from jsl_napari.project.inspection.strokes import Judged, JudgedStrokes
 from jsl_napari.project.inspection.subject import Selection, Subject
 from jsl_napari.project.inspection.way_views import ObjectView, object_view
 from jsl_napari.project.inspection.why_view import WhyView, why_view
@@ -131,8 +131,8 @@ class WhyTab(Tab):
         self.view = view
         self.text.setText(view.text)
         if self.question == _LABEL:
-            surveyor = self.controller.stages.inspection.surveyor
-            work = surveyor.surveying(self.session.project, subject.model)
+            judge = self.controller.stages.inspection.judge
+            work = judge.judging(self.session.project, subject.model)
             self.hint.setText("Looking at your strokes…")
             self.fetch_work(work, partial(self._compare, subject, pixel, view))
             return
@@ -144,11 +144,11 @@ class WhyTab(Tab):
         shown = (i for i, r in enumerate(view.readings) if (r.tiling, r.segment) == chosen)
         self.cards.set_current(next(shown, None))
 
-    def _compare(self, subject: Subject, pixel: Pixel, view: WhyView, survey: Survey) -> None:
+    def _compare(self, subject: Subject, pixel: Pixel, view: WhyView, every: JudgedStrokes) -> None:
         legend, section = subject.legend, self.selection.section
 
         def find() -> tuple[list[Judged], list[Figure], str]:
-            alike = survey.like(subject.result, pixel)
+            alike = every.like(subject.result, pixel)
             own, rivals = most_alike(alike, view.label, view.rival), most_alike(alike, view.rival)
             cards = [stroke_card(stroke, legend) for stroke in own + rivals]
             text = likeness_text(own, view.label, view.rival, legend)
