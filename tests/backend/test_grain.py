@@ -67,3 +67,11 @@ def test_a_few_outlines_beside_strokes_lose_no_objects(cells, quick, outlined):
     image, _, objects = cells(5)
     found = model.predict(image).instances
     assert len(np.unique(found)) == pytest.approx(len(np.unique(objects)), abs=1)
+
+
+def test_an_image_full_of_small_faint_objects_keeps_them_but_not_noise_beside_large_ones():
+    grain = Grain(np.zeros(2), np.array([0.95, 0.95]), np.array([0, 5000]))
+    kinds, faint = np.ones(30, int), np.full(30, 0.6)
+    assert not grain.specks(kinds, np.full(30, 200), faint).any()
+    assert grain.specks(kinds[:5], np.full(5, 200), faint[:5]).all()
+    assert grain.specks(kinds, np.r_[5000, 5000, np.full(28, 200)], faint)[2:].all()

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from jsl_napari.backend.core.arrays import Bools, Floats, Ints
+from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.segments.connected import Components, components
 
@@ -25,6 +25,8 @@ _CORE = 0.82
 """Parts are told by their cores, in which the belief is at least this share of the usual one."""
 _SMALL, _DOUBTFUL = 0.4, 0.9
 """A speck has less than these shares of the usual area and of the usual belief."""
+_MANY = 12
+"""So many regions of a class show their own usual area, which may be less than in the training."""
 _SCENE_SHARE, _SCENE_BELIEF = 0.025, 0.85
 """What counts as usual in a scene, where an object's size tells more of its distance than of its
 class."""
@@ -66,8 +68,14 @@ class Grain:
         return components(beliefs, self.necks * things, _CORE * self.beliefs, aspect)
 
     def specks(self, kinds: Ints, areas: Floats, beliefs: Floats) -> Bools:
-        """Which regions are both small and doubtful. Either alone may well be an object."""
-        return (areas < _SMALL * self.areas[kinds]) & (beliefs < _DOUBTFUL * self.beliefs[kinds])
+        """Which of an image's regions are both small and doubtful. Either alone may be an object.
+
+        Where a class has many regions, they are small only if they are so beside the others too.
+        """
+        usual = self.areas.copy()
+        for k in np.flatnonzero(np.bincount(kinds[areas > 0]) >= _MANY):
+            usual[k] = min(usual[k], usual_area(areas[kinds == k], 1))
+        return (areas < _SMALL * usual[kinds]) & (beliefs < _DOUBTFUL * self.beliefs[kinds])
 
 
 def learn_grain(
@@ -95,13 +103,16 @@ def learn_grain(
         sizes.append(np.bincount(parts))
         classes.append(np.bincount(parts, kind) / sizes[-1])
     area, index = np.concatenate(sizes), np.concatenate(classes).round()
-    return replace(grain, areas=np.array([_usual_area(area[index == k]) for k in range(count)]))
+    return replace(grain, areas=np.array([usual_area(area[index == k]) for k in range(count)]))
 
 
-def _usual_area(areas: Ints) -> float:
-    """The median, if each counts by its root. Else specks would set it, or one large clump."""
+def usual_area(areas: Array, power: float = 0.5) -> float:
+    """The median, if each counts by a `power` of itself.
+
+    With 0, specks would set it. With 1, one large clump may, so that is the more cautious.
+    """
     areas = np.sort(areas)
-    totals = np.sqrt(areas).cumsum()
+    totals = (areas**power).cumsum()
     return float(areas[np.searchsorted(totals, totals[-1] / 2)]) if len(areas) else 0.0
 
 

@@ -25,6 +25,7 @@ from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.features import sam
 from jsl_napari.backend.features.planes import OPPONENTS
 from jsl_napari.backend.features.sam_views import MOST_ZOOM, SMALL, Contrast, Mask, View
+from jsl_napari.backend.segments.grain import usual_area
 from jsl_napari.backend.segments.proposers import Drawn, Seen
 
 _TOKENS = 2.5
@@ -69,7 +70,7 @@ def sam_masks(seen: Seen) -> list[Drawn]:
     labels, parts = as_volume(most_probable(seen.beliefs)), as_volume(seen.parts())
     if seen.scene and len(planes) == 1:
         return _linked([_in_scene(contrast.rgb(planes[0]), parts[0], seen)], labels.shape[1:])
-    across = seen.across or _usual_width(parts, seen.things[labels])
+    across = min(seen.across or np.inf, _usual_width(parts, seen.things[labels]))
     found = [
         _in_plane(contrast.rgb(planes[z]), labels[z], parts[z], seen, across)
         for z in range(len(planes))
@@ -78,10 +79,10 @@ def sam_masks(seen: Seen) -> list[Drawn]:
 
 
 def _usual_width(parts: Ints, objects: Bools) -> float:
-    """The root of the area of a typical section, for a model that has learned none."""
+    """The root of the area of a typical section in this image."""
     areas = np.concatenate([np.bincount(p[own]) for p, own in zip(parts, objects, strict=True)])
     areas = areas[areas >= _LEAST_PIXELS]
-    return float(np.sqrt(np.median(areas))) if len(areas) else float(sam.TOKEN)
+    return float(np.sqrt(usual_area(areas))) if len(areas) else float(sam.TOKEN)
 
 
 def _in_plane(rgb: Floats, labels: Ints, parts: Ints, seen: Seen, across: float) -> list[_Found]:
