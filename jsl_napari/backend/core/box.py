@@ -34,6 +34,11 @@ class Box(tuple[slice, ...]):
         return cls([slice(first, first + size) for first, size in zip(start, shape, strict=False)])
 
     @classmethod
+    def of_pixel(cls, pixel: Sequence[int]) -> "Box":
+        """The box that holds one pixel."""
+        return cls.at(pixel, [1] * len(pixel))
+
+    @classmethod
     def whole(cls, shape: Sequence[int], axes: int = 2) -> "Box":
         """All of an image, whose `shape` may go on with channels after its spatial `axes`."""
         return cls([slice(0, size) for size in shape[:axes]])

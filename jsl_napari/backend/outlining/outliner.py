@@ -67,6 +67,6 @@ class Outlines:
             rows, columns = np.ogrid[: box.shape[-2], : box.shape[-1]]
             mask[*z, (rows - y) ** 2 + (columns - x) ** 2 <= min(gap, radius) ** 2] = wanted
         for wanted, clicks in ((False, prompt.outside), (True, prompt.inside)):
-            for pixel in (pixel for pixel in clicks if box.meets(Box.at(pixel, [1] * len(box)))):
+            for pixel in (pixel for pixel in clicks if box.meets(Box.of_pixel(pixel))):
                 mask[tuple(np.subtract(pixel, box.start))] = wanted
         return placed(mask, box.start) if mask.any() else region

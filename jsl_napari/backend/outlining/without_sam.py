@@ -74,7 +74,7 @@ def grown(image: Pixels, prompt: Prompt) -> Iterator[Candidate]:
         if not markers.any():
             markers[np.ix_(*[[0, -1]] * len(shape))] = 1
         for value, clicks in ((1, prompt.outside), (2, prompt.inside or (prompt.anchor,))):
-            for pixel in (pixel for pixel in clicks if box.meets(Box.at(pixel, [1] * len(box)))):
+            for pixel in (pixel for pixel in clicks if box.meets(Box.of_pixel(pixel))):
                 markers[tuple(np.subtract(pixel, box.start) // step)] = value
         for seeds in _seeded(markers, prompt, box, step):
             mask = watershed(slopes, seeds) == 2

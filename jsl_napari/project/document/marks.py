@@ -22,7 +22,7 @@ class Click(NamedTuple):
     @property
     def box(self) -> Box:
         """The box of its one pixel."""
-        return Box.at(self.pixel, [1] * len(self.pixel))
+        return Box.of_pixel(self.pixel)
 
 
 @dataclass(frozen=True, eq=False)

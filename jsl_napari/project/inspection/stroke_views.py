@@ -9,6 +9,7 @@ from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import counted
 from jsl_napari.backend.core.grid import Grid
 from jsl_napari.backend.core.pixels import read
+from jsl_napari.backend.outlining.prompts import over
 from jsl_napari.files.exports.legend import Legend
 from jsl_napari.project.inspection.figures import CARD, PINK, Figure, as_photo, rgb
 from jsl_napari.project.inspection.section import Lattice, Section
@@ -79,8 +80,7 @@ def stroke_card(judged: Judged, legend: Legend) -> Figure:
     box, pixels = _view_round(judged.pixel, section, judged.task.model.extractor.scene)
     within = tuple(at - start for at, start in zip(pixels, box.start, strict=True))
     photo = as_photo(read(judged.task.pixels, box).reshape(*box.shape, -1)[within], judged.limits)
-    mask, shared = np.zeros(box.shape, np.uint8), stroke.region.box.overlap(box)
-    mask[shared.relative_to(box)] = stroke.region.mask[shared.relative_to(stroke.region.box)]
+    mask = over(stroke.region, box).view(np.uint8)
     colour = legend.colours[legend.ids.index(judged.class_id)]
     photo[outline(cv2.dilate(mask[within], np.ones((5, 5), np.uint8)), width=2)] = rgb(colour)
     return Figure(
@@ -107,6 +107,6 @@ def pixel_card(subject: Subject, pixel: Pixel, section: Section) -> Figure:
 def _view_round(pixel: Pixel, section: Section, scene: bool) -> tuple[Box, Lattice]:
     """The box that a card shows of a section, and the pixels of its picture."""
     reach = max(_REACH, scene * max(section.grid.shape) // 16)
-    spot = Box.at(pixel, [1] * len(pixel)).grown([*section.grid.steps(reach)], section.grid.shape)
+    spot = Box.of_pixel(pixel).grown([*section.grid.steps(reach)], section.grid.shape)
     box = section.cut(section.around(spot, CARD[0] / CARD[1]))
     return box, section.lattice(CARD[0], box)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from jsl_napari.backend.core.box import Box
 from jsl_napari.backend.core.errors import counted
 from jsl_napari.backend.corrections.edits import Edit, Region
+from jsl_napari.backend.outlining.prompts import overlap
 from jsl_napari.backend.results.alternatives import Way
 from jsl_napari.backend.results.necks import neck_cuts
 from jsl_napari.project.inspection.figures import BLUE, CARD, WHITE, YELLOW, Figure, percent, rgb
@@ -69,7 +70,7 @@ def object_view(subject: Subject, pixel: Pixel, section: Section) -> ObjectView:
 
 def _pinned_card(subject: Subject, pixel: Pixel, section: Section) -> Figure:
     """The objects round a pinned pixel."""
-    result, box = subject.result, Box.at(pixel, [1] * len(pixel))
+    result, box = subject.result, Box.of_pixel(pixel)
     if result.objects[pixel]:
         box = Region.of(result.objects == result.objects[pixel]).box
     box = box.grown(max(box.shape) // 2, result.objects.shape)
@@ -97,14 +98,8 @@ def _neck_pins(subject: Subject, pixel: Pixel) -> list[list[Edit]]:
 
 def _same(pins: Sequence[Edit], others: Sequence[Edit]) -> bool:
     """Whether each of some pins is much the same as one of the others."""
-
-    def alike(a: Region, b: Region) -> bool:
-        box = a.box.overlap(b.box)
-        shared = (a.mask[box.relative_to(a.box)] & b.mask[box.relative_to(b.box)]).sum()
-        return bool(shared > _SAME * (a.mask.sum() + b.mask.sum() - shared))
-
     pairs = ([(own.region, o.region) for o in others if o.class_id == own.class_id] for own in pins)
-    return all(any(a.box.meets(b.box) and alike(a, b) for a, b in own) for own in pairs)
+    return all(any(overlap(a, b) > _SAME for a, b in own) for own in pairs)
 
 
 def _neck_card(subject: Subject, pins: Sequence[Edit], section: Section, box: Box) -> Figure:

@@ -50,7 +50,7 @@ class ObjectTable:
 
     def row_at(self, pixel: Pixel) -> int | None:
         """The row of the object at a pixel of the picture, if there is one."""
-        spot, box = Box.at(pixel, [1] * len(pixel)), self.shown.box
+        spot, box = Box.of_pixel(pixel), self.shown.box
         number = spot.meets(box) and read(self.shown.objects, spot.relative_to(box)).item()
         return int(np.searchsorted(self.shown.measures.ids, number)) if number else None
 

@@ -77,7 +77,7 @@ class Outlining:
         """Add a pixel of the picture to the outline, or take it away."""
         if not inside and self.outline is None:
             self._session.complain("Click an object first. A right-click then takes a part away.")
-        elif outline := self._outline_at(Box.at(pixel, [1] * len(pixel))):
+        elif outline := self._outline_at(Box.of_pixel(pixel)):
             own, prompt = tuple(np.subtract(pixel, outline.window.start).tolist()), outline.prompt
             within = (*(p for p in prompt.inside if p != own), *[own] * inside)
             beside = (*(p for p in prompt.outside if p != own), *[own] * (not inside))

@@ -39,7 +39,7 @@ class PlaceQueue:
             picture, axes = self._pictures[place.image], len(place.pixel)
             marks = project.state.marks_of(picture)
             reach = (int(_NEAR / picture.aspect), _NEAR, _NEAR)[-axes:]
-            near = Box.at(place.pixel, [1] * axes).grown(reach, picture.shape)
+            near = Box.of_pixel(place.pixel).grown(reach, picture.shape)
             painted = marks.strokes[near].any() or any(c.box.meets(near) for c in marks.clicks)
             if picture.entry in project.entries and not painted:
                 return picture, place

@@ -101,7 +101,7 @@ class Mouse:
         focused = self._session.labels.focused
         if pixel is None or focused is None:
             return None
-        box, window = Box.at(pixel, [1] * len(pixel)), focused.chunk.window
+        box, window = Box.of_pixel(pixel), focused.chunk.window
         return box.relative_to(window).start if box.meets(window) else None
 
     def _on_move(self, _: object, event: Any) -> None:

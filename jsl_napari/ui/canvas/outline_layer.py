@@ -74,7 +74,7 @@ def _drawn(box: Box, prompt: Prompt, region: Region | None, axis: int) -> NDArra
     radius = max(max(box.shape) // _DOTS_ACROSS, 1)
     reach = [0 if i == axis and len(box) == 3 else radius for i in range(len(box))]
     for value, clicks in ((INSIDE, prompt.inside), (OUTSIDE, prompt.outside)):
-        for centre in (Box.at(pixel, [1] * len(box)) for pixel in clicks):
+        for centre in (Box.of_pixel(pixel) for pixel in clicks):
             if centre.meets(box):
                 around = centre.relative_to(box).grown(reach, box.shape)
                 offsets = np.ogrid[around.moved(box.start).relative_to(centre)]

@@ -188,7 +188,7 @@ class WhyTab(Tab):
         if self._asked is None or focused is None or subject is None:
             return
         (picture, pixel), window = self._asked, focused.chunk.window
-        own = Box.at(pixel, [1] * len(pixel))
+        own = Box.of_pixel(pixel)
         if picture.entry not in self.session.project.entries:
             self._asked = None
         elif picture == self.session.picture and own.meets(window):
