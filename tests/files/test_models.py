@@ -100,6 +100,14 @@ def test_a_stored_model_of_volumes_predicts_as_it_did():
     assert result.instances.max() == then["objects"]
 
 
+def test_a_stored_model_keeps_sorting_its_objects_and_obeying_its_ranges():
+    stored = Path(__file__).parents[1] / "data" / "model-6"
+    model, then = jsl.load(stored.with_suffix(".jsl")), np.load(stored.with_suffix(".npz"))
+    result = model.predict(then["image"].astype(np.float32))
+    assert (result.labels == then["labels"]).mean() > 0.995
+    assert len(np.unique(result.instances)) - 1 == then["objects"] < result.objects.max()
+
+
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_model_of_each_version_predicts_as_it_did(version, tmp_path):
     stored = Path(__file__).parents[1] / "data" / f"model-{version}"
