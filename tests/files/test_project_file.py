@@ -9,12 +9,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jsl_napari.backend.core.errors import JslError
+from jsl_napari.backend.core.object_rules import ObjectRules, Range
 from jsl_napari.files.project_file import VERSION
 from jsl_napari.files.scale import Scale
 from jsl_napari.project.document.project import Outputs
 from jsl_napari.project.storage.autosave import Autosave
 from jsl_napari.project.storage.folder import Contents, Folder
 from jsl_napari.project.storage.image_references import is_same
+from jsl_napari.project.storage.last_view import read_last_view
 from jsl_napari.project.storage.reading import read_project
 from jsl_napari.project.storage.stored_project import StoredProject
 
@@ -69,8 +71,16 @@ def test_a_project_of_format_2_opens_with_its_sizes_and_outputs():
     assert is_same(second, second.stack)
 
 
-def test_a_project_of_format_3_opens_with_its_objects_whole():
-    project = read_project(Path(__file__).parents[1] / "data" / "project-3").project
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_project_of_format_3_opens_with_its_objects_whole(saved, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "data" / "project-3", tmp_path / "p")
+    if saved:
+        autosave = Autosave.open(folder)
+        autosave.project.learn_in_pauses(False)
+        assert autosave.close().result()
+    assert json.loads((folder / "project.json").read_text())["version"] == (VERSION if saved else 3)
+    project = read_project(folder).project
+    assert (project.state.rules, project.proofreading) == (ObjectRules(), False)
     (volume,) = project.pictures_of(project.entries[0])
     assert (project.unread, volume.shape, volume.aspect) == ([], (4, 8, 10), 2.5)
     marks = project.state.marks_of(volume)
@@ -81,6 +91,27 @@ def test_a_project_of_format_3_opens_with_its_objects_whole():
         (None, np.s_[2:4, 5:8, 0:3]),
         (1, np.s_[2:3, 0:2, 7:10]),
     ]
+
+
+def test_a_project_of_format_4_opens_with_its_scenes_rules_model_and_view(cells):
+    folder, (image, truth, _) = Path(__file__).parents[1] / "data/project-4", cells(1, (64, 96))
+    project = read_project(folder).project
+    first, second = project.entries
+    assert (project.unread, first.missing, second.name) == ([], False, "wells_A2")
+    assert_array_equal(second.stack.plane(), image)
+    assert [(c.name, c.role) for c in project.classes] == [
+        ("ground", "background"),
+        ("cell", "object"),
+    ]
+    ranges = [Range("circularity", 0.3, class_id=2)]
+    assert project.state.rules == ObjectRules(min_size=5, holes="fill", ranges=ranges)
+    marks = project.marks_on(second)[()]
+    assert [edit.class_id for edit in marks.edits] == [1]
+    assert_array_equal(marks.strokes[:, :][::10][3:], truth[::10][3:])
+    assert project.proofreading
+    assert (project.model.predict(image).labels == truth).mean() > 0.95
+    view = read_last_view(folder)
+    assert (view.plane_in(project).entry, view.stop, view.overlay) == (second, (40, 72), "Objects")
 
 
 def test_a_newer_format_and_a_path_out_of_the_folder_are_refused(stored):
