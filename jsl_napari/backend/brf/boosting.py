@@ -31,7 +31,7 @@ from jsl_napari.backend.brf.weak_learners import (
     RAW_PENALTY,
     Candidate,
     NetworkCandidate,
-    fit_ensemble,
+    fit_ensembles,
     kinds_of_network,
 )
 from jsl_napari.backend.core.arrays import Floats
@@ -133,8 +133,8 @@ class LearnerSearch:
         if kind == "patches":
             return self._patches.fit(state.odds)
         odds = state.members + state.samples.spread @ state.G
-        limits = self._limits if kind == "pixels" else ()
-        return fit_ensemble(kind, state.samples, odds, int(self._rng.integers(2**31)), limits)
+        seed = int(self._rng.integers(2**31))
+        return fit_ensembles([kind], state.samples, odds, seed, self._limits)[0]
 
     def best_so_far(self, first: bool) -> Iterator[ScoredCandidate | None]:
         """Fit one kind after another, and yield the best candidate after each.

@@ -20,12 +20,13 @@ from jsl_napari.backend.brf.stroke_weights import weigh_strokes
 from jsl_napari.backend.brf.weak_learners import (
     RAW_PENALTY,
     NetworkCandidate,
-    fit_ensemble,
+    fit_ensembles,
     kinds_of_network,
 )
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.core.examples import FOLDS
 from jsl_napari.backend.core.progress import Snapshot, Work
+from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.features.tables import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import best_steps, class_shares, loss
 
@@ -152,11 +153,9 @@ def _fit_stack(
     """Fit a network of each of the `kinds`, with `effort` times the usual steps, and weigh them."""
     classes = samples.y.shape[1]
     odds = np.tile(prior_odds(samples), (FOLDS, len(samples.y), 1))
-    fitted: dict[Reads, NetworkCandidate] = {}
-    for kind in kinds:
-        yield Snapshot("Weighing features", len(fitted), len(kinds))
-        own = limits if kind == "pixels" else ()
-        fitted[kind] = fit_ensemble(kind, samples, odds, seed, own, effort, shares)
+    yield Snapshot("Weighing features", 0, 1)
+    ensembles = fit_ensembles(kinds, samples, odds, seed, limits, effort, shares)
+    fitted = dict(zip(kinds, ensembles, strict=True))
     rows = np.arange(0, len(samples.y), len(samples.y) // _MAX_SCORED + 1)
     if "levels" in fitted:
         rivals: tuple[Reads, Reads] = "levels", "voxels" if "voxels" in fitted else "pixels"
@@ -165,7 +164,8 @@ def _fit_stack(
             del fitted["levels"]
     candidates, usual = [*fitted.values()], np.array([_USUAL[kind] for kind in fitted])
     allowed = np.array([unlimited(limits, classes) | (kind == "pixels") for kind in fitted])
-    anywhere, steps = np.array([own.anywhere() for own in candidates]), usual[:, None] * allowed
+    anywhere = np.array([*in_threads(NetworkCandidate.anywhere, candidates)])
+    steps = usual[:, None] * allowed
 
     def likelihood(steps: Floats) -> Floats:
         return _even_beliefs(anywhere, steps / steps.sum(0))

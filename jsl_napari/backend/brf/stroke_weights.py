@@ -12,11 +12,13 @@ tells three things about each gesture:
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
+from jsl_napari.backend.core.threads import run_in_parallel
 from jsl_napari.backend.numerics.distances import squared_distances
 
 _TRUST, _LEAST_LIKENESS = 0.6, 0.05
@@ -79,12 +81,17 @@ def weigh_strokes(samples: Samples, beliefs: Floats, likelihood: Floats) -> Samp
     agreement = (beliefs * samples.y).sum(1)
     weight = samples.weight * (agreement + _LEAST_AGREEMENT)
     guess = (likelihood * likelihood.mean(0)).argmax(1)
-    for k in np.intersect1d(guess, truth):
+
+    def weigh(k: int) -> None:
         own = truth == k
         like = likeness(x[own], gesture[own], weight[own], unlabelled[guess == k])
         weight[own] *= (like + _LEAST_LIKENESS) ** _TRUST
 
-    far = np.interp(distance_from_other_classes(x, gesture, truth), (_NEAR, _FAR), (0, 1))
+    distances, *_ = run_in_parallel(
+        partial(distance_from_other_classes, x, gesture, truth),
+        *(partial(weigh, k) for k in np.intersect1d(guess, truth)),
+    )
+    far = np.interp(distances, (_NEAR, _FAR), (0, 1))
     novelty = (far * (1 - np.bincount(gesture, agreement) / np.bincount(gesture)))[gesture]
     weight = np.maximum(weight, _NOVEL_WEIGHT * novelty * weight.mean()).astype(np.float32)
     return replace(samples, weight=weight, never_held_out=novelty > _NEVER_HELD_OUT)

@@ -4,8 +4,10 @@ Where equation 7 fits f to a second-order expansion of the loss, a network is fi
 (equation 4) itself. There is one for each fold, so that every training pixel has a held-out output.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -15,7 +17,7 @@ from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.brf.scale_limits import ScaleLimit, unlimited
 from jsl_napari.backend.brf.whitening import WHITENING, Targets, Whitened
 from jsl_napari.backend.core.arrays import Bools, Floats, Ints
-from jsl_napari.backend.core.threads import in_threads
+from jsl_napari.backend.core.threads import in_threads, run_in_parallel
 from jsl_napari.backend.features.tables import ON_GRID, Reads
 from jsl_napari.backend.numerics.loss import logistic
 from jsl_napari.backend.numerics.mlp import Ensemble, Network, Recipe, fit_network
@@ -171,21 +173,45 @@ def _drawn_by_weight(samples: Samples, rows: Ints) -> Ints:
     return rows[np.searchsorted(totals, (np.arange(_DRAWN) + 0.5) / _DRAWN * totals[-1])]
 
 
-def fit_ensemble(
-    reads: Reads,
+def fit_ensembles(
+    kinds: Sequence[Reads],
     samples: Samples,
     odds: Floats,
     seed: int,
     limits: Sequence[ScaleLimit] = (),
     effort: float = 1,
     shares: Floats | None = None,
-) -> NetworkCandidate:
-    """Fit one network for each fold, on the other folds and on top of its own `odds[fold]`.
+) -> list[NetworkCandidate]:
+    """For each kind, fit one network for each fold: on the other folds, on top of `odds[fold]`.
 
-    `odds` is (folds, S, K). The classes of each of the `limits` get hidden units of their own,
-    which read only that limit's columns. `effort` scales the number of steps. Given the (K,)
-    `shares` of the classes, the strokes are taken for those of volumes: see `whitening`.
+    `odds` is (folds, S, K). On the filters, the classes of each of the `limits` get hidden units of
+    their own, which read only that limit's columns. `effort` scales the number of steps. Given the
+    (K,) `shares` of the classes, the strokes are taken for those of volumes: see `whitening`.
     """
+
+    def prepared(reads: Reads) -> Callable[[int], tuple[Network, Floats]]:
+        own = limits if reads == "pixels" else ()
+        return _member_fitter(reads, samples, odds, seed, own, effort, shares)
+
+    folds, fitters = range(len(samples.training_masks)), list(in_threads(prepared, kinds))
+    fitted = iter(run_in_parallel(*(partial(fit, fold) for fit in fitters for fold in folds)))
+    candidates = []
+    for reads in kinds:
+        members, outputs = zip(*islice(fitted, len(folds)), strict=True)
+        candidates.append(NetworkCandidate(reads, Ensemble(members), samples, np.stack(outputs)))
+    return candidates
+
+
+def _member_fitter(
+    reads: Reads,
+    samples: Samples,
+    odds: Floats,
+    seed: int,
+    limits: Sequence[ScaleLimit],
+    effort: float,
+    shares: Floats | None,
+) -> Callable[[int], tuple[Network, Floats]]:
+    """What fits the network that leaves out a fold, and gives its outputs at all the samples."""
     recipe, masks = _recipe(reads, samples), samples.training_masks
     recipe = replace(recipe, steps=int(recipe.steps * effort))
     table = samples.regions if reads in ON_GRID else samples.details
@@ -223,5 +249,4 @@ def fit_ensemble(
             return net, net(table, columns.start)
         return net, spread @ net(near, columns.start)
 
-    members, outputs = zip(*in_threads(member, range(len(masks))), strict=True)
-    return NetworkCandidate(reads, Ensemble(members), samples, np.stack(outputs))
+    return member

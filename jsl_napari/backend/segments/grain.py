@@ -12,6 +12,7 @@ import numpy as np
 
 from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.core.labels import most_probable
+from jsl_napari.backend.core.threads import in_threads
 from jsl_napari.backend.segments.connected import Components, components
 
 _BLOBS, _CELLS = 0.82, 0.4
@@ -97,12 +98,12 @@ def learn_grain(
     outlined = [pair for pair in zip(beliefs, outlines, strict=True) if np.any(pair[1])]
     if outlined:
         grain = replace(grain, necks=_best_necks(grain, outlined, things, aspect))
-    sizes, classes = [], []
-    for own, kind in zip(beliefs, labels, strict=True):
-        parts = grain.components(own, things, aspect).parts.ravel()
-        sizes.append(np.bincount(parts))
-        classes.append(np.bincount(parts, kind) / sizes[-1])
-    area, index = np.concatenate(sizes), np.concatenate(classes).round()
+
+    def sizes_and_classes(i: int) -> Floats:
+        parts = grain.components(beliefs[i], things, aspect).parts.ravel()
+        return np.array([sizes := np.bincount(parts), np.bincount(parts, labels[i]) / sizes])
+
+    area, index = np.hstack([*in_threads(sizes_and_classes, range(len(beliefs)))]).round()
     return replace(grain, areas=np.array([usual_area(area[index == k]) for k in range(count)]))
 
 
@@ -131,7 +132,7 @@ def _best_necks(
         ]
         return np.concatenate(found)[:, None] == np.arange(len(things))
 
-    tried = np.array([matched(neck) for neck in _NECKS], int)
+    tried = np.array([*in_threads(matched, _NECKS)], int)
     change = tried - tried[_NECKS.index(grain.necks[0])]
     lead = change.sum(1) - _CLEAR_GAIN * np.sqrt(np.abs(change).sum(1))
     return np.where(lead.max(0) > 0, np.take(_NECKS, lead.argmax(0)), grain.necks)

@@ -27,7 +27,7 @@ _CUT_SHARPNESS = 6
 """Cutting a border costs its length times exp(-_CUT_SHARPNESS x its strength)."""
 _CUT_BELIEFS = 0.4
 """What a difference in beliefs counts for in a cut's colour unaries, beside one in colour."""
-_SEED_SPACING, _MOST_SEEDS = 3.5, 5
+_SEED_SPACING, _MOST_SEEDS = 4.5, 5
 """Along each side there are sqrt(bag size) / `_SEED_SPACING` seeds, and at most `_MOST_SEEDS`.
 The time for cuts grows with the number of seeds."""
 _SCRAMBLE = 0x2545F4914F6CDD1D

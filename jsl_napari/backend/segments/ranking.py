@@ -82,7 +82,7 @@ class BagBuilder:
     things: Bools
     """(K,) the classes that form objects, unlike a background."""
     size: int
-    """How many segments a scene's bag holds."""
+    """How many segments a scene's bag holds, or at least that of a micrograph's large zone."""
     sources: tuple[str, ...]
     """The names of its proposers."""
     boundary: Floats

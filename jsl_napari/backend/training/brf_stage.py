@@ -5,8 +5,10 @@ from the networks that held it out. A few such labelings also tell what the bag 
 this kind of image: which class is the background, and how crowded the images are.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -23,8 +25,8 @@ from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.core.progress import Work
 from jsl_napari.backend.core.threads import (
     cached_property,
-    in_threads,
     map_with_progress,
+    run_in_parallel,
     with_one_blas_thread,
 )
 from jsl_napari.backend.features.novelty import NoveltyDetector
@@ -69,6 +71,9 @@ _STROKED_MICROGRAPHS, _STROKED_SCENES, _OUTLINED_MICROGRAPHS = 600_000, 2_500_00
 """The pixels that JSL is learned on, which bound its time. A micrograph holds more segments."""
 _CUBE_SIDE, _STROKED_VOXELS, _OUTLINED_VOXELS = 64, 1_000_000, 12_000_000
 """The same in volumes."""
+_UNTAUGHT_BAG = 0.4
+"""The share of the usual bag that a sparse micrograph gets until an object is outlined or banned.
+Before that, nothing would choose the further segments."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,9 @@ class BrfStage:
     def _first_held_out(self) -> dict[int, tuple[Features, Floats]]:
         """`_held_out` for a few evenly spread boxes, which are needed before the others."""
         some = range(0, len(self._jsl_boxes), (len(self._jsl_boxes) - 1) // _LABELINGS + 1)
-        return dict(zip(some, in_threads(self._held_out, some), strict=True))
+        # The axes take one core for about as long, and are needed next.
+        _, *held = run_in_parallel(lambda: self._axes, *(partial(self._held_out, i) for i in some))
+        return dict(zip(some, held, strict=True))
 
     @cached_property
     def _axes(self) -> Floats:
@@ -159,6 +166,9 @@ class BrfStage:
         if scene:
             area = np.median([labels.size for labels in labelings])
             return replace(builder, grain=Grain.of_scenes(len(roles.things), float(area)))
+        taught = (own for e in training_set.examples for own in (e.outlines, e.bans))
+        if training_set.strokes and not any(map(np.any, taught)):
+            builder = replace(builder, size=math.ceil(size * _UNTAUGHT_BAG))
         builder, step = replace(builder, sorters=self._sorters(roles)), training_set.scaling.step
         beliefs = [_beliefs(builder, *held) for held in self._first_held_out.values()]
         outlines = [self._outlines(place) for place in self._first_held_out]

@@ -25,8 +25,9 @@ from jsl_napari.backend.numerics.mlp import Network
 from jsl_napari.backend.segments.bag_learning import TrainingGraph, learn_bag_builder
 from jsl_napari.backend.segments.ranking import BagBuilder, Pool
 
-_MAX_ZONES = 200
-"""The joint weights are few, so this many zones are enough to learn them."""
+_MAX_ZONES, _ZONES_WITHOUT_OUTLINES = 200, 12
+"""The joint weights are few, so this many zones are enough to learn them. Without any outline,
+there is far less to learn."""
 _PRIOR_STRENGTH = 20
 """How many times harder the weights are pulled to their start, for micrographs and for strokes.
 
@@ -131,6 +132,8 @@ def calibrate(cases: Sequence[Case], weights: Weights) -> Work[Mixing]:
 def learn_joint(pretrained: Pretrained, classes: int) -> Work[Joint]:
     """Learn the joint weights by the incremental saddle point (JSL, equation 8), and calibrate."""
     truths = [truth for case in pretrained.cases for truth in case.ground_truths]
+    if not any(target.covering.any() for case in pretrained.cases for target in case.targets):
+        truths = truths[:: len(truths) // _ZONES_WITHOUT_OUTLINES + 1]
     strength = 1 if pretrained.bag_builder.scene and pretrained.outlined else _PRIOR_STRENGTH
     weights = yield from learn_weights(truths, Weights.start(classes), strength)
     mixing = yield from calibrate(pretrained.cases, weights)
