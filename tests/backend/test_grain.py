@@ -75,3 +75,11 @@ def test_an_image_full_of_small_faint_objects_keeps_them_but_not_noise_beside_la
     assert not grain.specks(kinds, np.full(30, 200), faint).any()
     assert grain.specks(kinds[:5], np.full(5, 200), faint[:5]).all()
     assert grain.specks(kinds, np.r_[5000, 5000, np.full(28, 200)], faint)[2:].all()
+
+
+def test_in_scenes_a_class_whose_labelled_things_are_small_keeps_small_ones():
+    believed, strokes = np.zeros((200, 200), np.int8), np.full((200, 200), -1, np.int8)
+    believed[10:20, 10:15], believed[50:150, 50:150], believed[180:183, 10:13] = 1, 2, 2
+    strokes[15, 12], strokes[100, 100] = 1, 2
+    grain = Grain.of_scenes(3, [believed], [strokes])
+    assert grain.specks(np.array([1, 2]), np.full(2, 50), np.full(2, 0.6)).tolist() == [False, True]

@@ -13,7 +13,7 @@ import numpy as np
 from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.core.labels import most_probable
 from jsl_napari.backend.core.threads import in_threads
-from jsl_napari.backend.segments.connected import Components, components
+from jsl_napari.backend.segments.connected import Components, components, pieces
 
 _BLOBS, _CELLS = 0.82, 0.4
 """The usual `necks`: of objects on a background, which are about convex, and of cells between
@@ -29,8 +29,8 @@ _SMALL, _DOUBTFUL = 0.4, 0.9
 _MANY = 12
 """So many regions of a class show their own usual area, which may be less than in the training."""
 _SCENE_SHARE, _SCENE_BELIEF = 0.025, 0.85
-"""What counts as usual in a scene, where an object's size tells more of its distance than of its
-class."""
+"""In a scene, the most of it that counts as an object's usual area, and the usual belief. Size
+there tells more of distance than of class."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,21 @@ class Grain:
         return cls(np.full(classes, _BLOBS), np.zeros(classes), np.zeros(classes))
 
     @classmethod
-    def of_scenes(cls, classes: int, area: float) -> Self:
-        """The grain of things in photographs of this `area`. Their necks do not part them."""
-        usual = 0.0, _SCENE_BELIEF, _SCENE_SHARE * area
-        return cls(*(np.full(classes, value) for value in usual))
+    def of_scenes(cls, classes: int, labelings: Sequence[Ints], truths: Sequence[Ints]) -> Self:
+        """The grain of things in photographs, whose necks do not part them.
+
+        A class may be usually small, as people in a street are. That shows in the regions of some
+        held-out `labelings` which the user's labels, the `truths`, confirm.
+        """
+        found = []
+        for labels, truth in zip(labelings, truths, strict=True):
+            ids, right = pieces(labels, labels, 0), labels == truth
+            confirmed, first = np.unique(ids[right], return_index=True)
+            found.append(np.array([np.bincount(ids.ravel())[confirmed], labels[right][first]]))
+        sizes, kinds = np.hstack(found)
+        most = _SCENE_SHARE * np.median([labels.size for labels in labelings])
+        areas = [min(usual_area(sizes[kinds == k]) or most, most) for k in range(classes)]
+        return cls(np.zeros(classes), np.full(classes, _SCENE_BELIEF), np.array(areas, float))
 
     def widened(self, classes: int) -> Self:
         """The same with further classes, whose grain is unknown."""

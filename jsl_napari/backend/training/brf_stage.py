@@ -164,8 +164,8 @@ class BrfStage:
         if scene and roles.things.all() and "sam" not in sources:
             return builder  # Regions such as sky and road, none of which is a background.
         if scene:
-            area = np.median([labels.size for labels in labelings])
-            return replace(builder, grain=Grain.of_scenes(len(roles.things), float(area)))
+            truths = [*map(self._labels, self._first_held_out)]
+            return replace(builder, grain=Grain.of_scenes(len(roles.things), labelings, truths))
         taught = (own for e in training_set.examples for own in (e.outlines, e.bans))
         if training_set.strokes and not any(map(np.any, taught)):
             builder = replace(builder, size=math.ceil(size * _UNTAUGHT_BAG))
