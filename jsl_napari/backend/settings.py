@@ -43,7 +43,8 @@ class Settings:
     cascade : bool, default False
         Whether prediction skips the pixels that earlier rounds have decided.
     segments : int, default 200
-        The size of the bag of segments of a photograph, or of one zone of a micrograph.
+        The size of the bag of segments of a photograph, or of one zone of a micrograph. A zone's
+        bag also follows its area and its objects.
     cuts : bool, default True
         Whether parametric min-cuts also propose segments.
     appearance : bool, default True
