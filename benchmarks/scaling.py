@@ -20,6 +20,7 @@ from jsl_napari.backend.core.arrays import Array
 from jsl_napari.backend.core.progress import Snapshot, Work, finish
 from jsl_napari.backend.jsl.map_inference import find_tilings, solve
 from jsl_napari.backend.training.train import training
+from jsl_napari.synthetic import nuclei_volume
 
 
 def by_stage(work: Work[Any]) -> dict[str, int]:
@@ -94,9 +95,44 @@ def outputs() -> None:
         growth(f"objects, {kind}", partial(partial, export, kind))
 
 
+def planes_and_channels() -> None:
+    """Training and labelling on synthetic nuclei: 12 or 120 planes, and 5 or 50 channels.
+
+    Three channels would be read as colour, and filtered as one.
+    """
+    volume, classes, _ = nuclei_volume(0, (120, 192, 192))
+    strokes = classes * (np.arange(192)[:, None] % 24 == 9)
+    strokes[np.arange(120) % 4 != 2] = strokes[12:] = 0
+    noise = np.random.default_rng(0).normal(0, volume.std() / 2, (256, 256, 50))
+    channels = (np.tile(volume[6], (2, 2))[:256, :256, None] + noise).astype(np.float32)
+    given = {
+        "planes": lambda times: (
+            jsl.Stack.of(volume[: 12 * times], "ZYX").with_spacing((2, 1, 1)),
+            strokes[: 12 * times],
+        ),
+        "channels": lambda times: (
+            jsl.Stack.of(channels[..., : 5 * times], "YXC"),
+            np.tile(strokes[6], (2, 2))[:256, :256],
+        ),
+    }
+
+    def learning(what: str, times: int) -> Callable[[], jsl.Model]:
+        image, labels = given[what](times)
+        return partial(jsl.train, [image], [labels])
+
+    def labelling(what: str, times: int) -> Callable[[], object]:
+        model, image = learning(what, times)(), given[what](times)[0]
+        return lambda: model.predict(image).instances
+
+    for what in given:
+        growth(f"{what}, labelling", partial(labelling, what))
+        growth(f"{what}, training", partial(learning, what))
+
+
 def main() -> None:
     stages()
     outputs()
+    planes_and_channels()
     alloy, nuclei = data.task("alloy", "train", "scribbles"), data.task("nuclei", "train")
     model, cells, dense = alloy.train(), nuclei.train(), data.task("alloy", "train")
 

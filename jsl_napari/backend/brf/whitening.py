@@ -14,7 +14,7 @@ from jsl_napari.backend.brf.outliers import outlier_weights
 from jsl_napari.backend.brf.samples import Samples
 from jsl_napari.backend.core.arrays import Floats, Ints
 from jsl_napari.backend.features.tables import ON_GRID, Reads
-from jsl_napari.backend.numerics.mlp import Network, Recipe, fit_network
+from jsl_napari.backend.numerics.mlp import Network, Recipe, fit_network, gain_for
 from jsl_napari.backend.numerics.pca import principal_components
 from jsl_napari.backend.numerics.simd import multiply
 
@@ -52,7 +52,7 @@ class Whitened:
         self._x, unlabelled = x[:, columns], nodes[samples.anywhere, columns]
         some = np.vstack([few := unlabelled[::3], self._x[:: len(x) // len(few) + 1]])
         self._centre, spread = some.mean(0), np.maximum(some.std(0), least)
-        gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
+        gain = gain_for(spread)
         variances, axes = principal_components((some - self._centre) * gain, most)
         scales = (variances + 0.02) ** (-power * (1 - scarcity) / 2)
         scales *= np.sqrt(min(len(scales), variances.sum()) / max(variances @ scales**2, 1e-9))

@@ -269,6 +269,11 @@ def _noise(size: int) -> Floats:
     return np.random.default_rng(0).standard_normal(size, np.float32)
 
 
+def gain_for(spread: Floats) -> Floats:
+    """The factor that gives each feature a spread of 1. It is 0 for one that does not vary."""
+    return np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
+
+
 def fit_network(
     x: Floats,
     rows: Ints,
@@ -291,7 +296,7 @@ def fit_network(
     some = x[rows[:: len(rows) // 1000 + 1], columns]
     mean, spread = some.mean(0), np.maximum(some.std(0), least_spread)
     spread = spread if recipe.standardise else np.ones_like(mean)
-    gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0).astype(np.float32)
+    gain = gain_for(spread)
     gain *= np.float32(recipe.stretch or 1)
     inputs, units, classes = len(mean), recipe.units, y.shape[1]
     values = np.zeros((inputs + 1 + classes) * padded(units) + classes, np.float32)
