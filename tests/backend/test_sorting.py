@@ -6,7 +6,7 @@ from scipy import ndimage
 from skimage.draw import disk, ellipse
 
 import jsl_napari as jsl
-from jsl_napari.backend.segments.sorting import _fit, _scores
+from jsl_napari.backend.segments.sorting import Labelled, _fit, _scores, learn_sorters
 
 NAMES = {1: "background", 2: "cell", 3: "other"}
 
@@ -67,6 +67,30 @@ def test_a_nucleus_is_not_sorted_away_with_its_cell():
     assert not model.parameters.joint.bag_builder.sorters
     centres = ndimage.binary_erosion(labels == 3, iterations=3)
     assert (model.predict(image).labels[centres] == 3).mean() > 0.8
+
+
+def sorters_of(image, labels, windows=(np.s_[:],)):
+    """Those learned from dense labels, where the beliefs find cells but confuse all their kinds."""
+    rng, count = np.random.default_rng(0), labels.max()
+    shares = rng.dirichlet(np.ones(count - 1), labels.shape).transpose(2, 0, 1)
+    beliefs = np.vstack([[labels == 1], shares * (labels > 1)]).astype(np.float32)
+    images = [Labelled(beliefs[:, at], image[at, :, None], labels[at] - 1) for at in windows]
+    return learn_sorters(images, np.arange(count) > 0, False, 1.0)
+
+
+def test_a_class_that_also_lies_within_other_objects_is_not_sorted_away():
+    image, labels, objects = field(0, "size")
+    assert sorters_of(image, labels)
+    for id_ in np.unique(objects[labels == 3])[:6]:
+        labels[disk(ndimage.center_of_mass(objects == id_), 4)] = 4
+    for centre in (44, 44), (44, 88), (88, 44):
+        image[disk(centre, 4)], labels[disk(centre, 4)] = 1, 4
+    assert not sorters_of(image, labels)
+
+
+def test_objects_that_the_edge_cuts_teach_no_sorter():
+    image, labels, _ = field(0, "size")
+    assert not sorters_of(image, labels, [np.s_[top + 17 : top + 28] for top in range(0, 264, 44)])
 
 
 def test_classes_that_nothing_tells_apart_get_no_sorter():

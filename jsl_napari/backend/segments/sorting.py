@@ -36,11 +36,15 @@ _USUAL_SPREAD, _USUAL_COUNT = 0.5, 2
 _SLIGHT = 0.03
 """The least spread of any feature. They are shares or logarithms, so this is about 3%."""
 _FEWEST = 2
-"""The examples that each class needs, so that one can be left out."""
+"""The whole examples that each class needs, so that one can be left out."""
+_SEPARATE = 0.95
+"""This share of each class's labels must lie in objects of that class. With less, the classes are
+pieces of one object, as the chambers of a heart are, or a cell and its mitochondria."""
 _RIGHT, _BY_CHANCE = 0.8, 0.1
-"""A sorter must get this share of left-out examples right, and be that unlikely to by chance."""
-_CONFUSED = 0.05
-"""Classes are confused if the beliefs give this share of their examples' pixels to the other."""
+"""A sorter must get this share of left-out examples right, and be that unlikely to by chance.
+Each class counts alike in the share."""
+_GAIN = 0.05
+"""It must also get so much more right than the beliefs do on the same examples' pixels."""
 _ALIKE = 2.0
 """Classes look alike if their mean colours lie within so many standard deviations. Others may well
 be pieces of one object, as a nucleus and its cytoplasm are, and are left to the beliefs."""
@@ -189,18 +193,20 @@ def _learn_sorter(
         own = parts.features, parts.whole, np.transpose(marks), np.transpose(votes)
         columns.append([column[parts.pooled] for column in own])
     features, whole, marked, voted = map(np.concatenate, zip(*columns, strict=True))
-    kind, known = marked.argmax(1), marked.any(1)
     # The edge of the image hides an object's size and shape.
-    known &= whole | (np.bincount(kind[known & whole], minlength=len(classes)) < _FEWEST)[kind]
-    x, y, spread = features[known], kind[known], features.std(0) if len(features) else 0
-    if np.bincount(y, minlength=len(classes)).min() < _FEWEST:
+    kind, known = marked.argmax(1), marked.any(1) & whole
+    x, y, counts = features[known], kind[known], np.bincount(kind[known], minlength=len(classes))
+    in_own = np.bincount(kind, marked.max(1), len(classes))
+    if counts.min() < _FEWEST or (in_own < _SEPARATE * marked.sum(0)).any():
         return None
-    rows = np.arange(len(y))
+    rows, spread = np.arange(len(y)), features.std(0)
     guesses = [_scores(_fit(x[rows != i], y[rows != i], spread), x[i]).argmax() for i in rows]
     marked, voted = (own[known] / own[known].sum(1, keepdims=True) for own in (marked, voted))
-    right, by_pixels = marked[rows, guesses].mean(), voted[rows, y].mean()
-    chance = bdtrc(round(right * len(y)) - 1, len(y), np.bincount(y).max() / len(y))
-    if right < max(_RIGHT, by_pixels) or by_pixels > 1 - _CONFUSED or chance > _BY_CHANCE:
+    right, by_pixels = (
+        np.average(own, weights=1 / counts[y]) for own in (marked[rows, guesses], voted[rows, y])
+    )
+    chance = bdtrc(round(marked[rows, guesses].sum()) - 1, len(y), counts.max() / len(y))
+    if right < max(_RIGHT, by_pixels + _GAIN) or chance > _BY_CHANCE:
         return None
     return Sorter(classes, grain, _fit(x, y, spread))
 
