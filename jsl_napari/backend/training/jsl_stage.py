@@ -29,9 +29,10 @@ _MAX_ZONES, _ZONES_WITHOUT_OUTLINES = 200, 12
 """The joint weights are few, so this many zones are enough to learn them. Without any outline,
 there is far less to learn."""
 _PRIOR_STRENGTH = 20
-"""How many times harder the weights are pulled to their start, for micrographs and for strokes.
+"""How many times harder the weights are pulled to their start, for objects and for strokes.
 
 Their zones are few or partly labelled, so one bad ground truth would otherwise sway the weights.
+Among objects, a learned bias also turns small pieces of the background into false ones.
 """
 
 
@@ -134,7 +135,7 @@ def learn_joint(pretrained: Pretrained, classes: int) -> Work[Joint]:
     truths = [truth for case in pretrained.cases for truth in case.ground_truths]
     if not any(target.covering.any() for case in pretrained.cases for target in case.targets):
         truths = truths[:: len(truths) // _ZONES_WITHOUT_OUTLINES + 1]
-    strength = 1 if pretrained.bag_builder.scene and pretrained.outlined else _PRIOR_STRENGTH
+    strength = 1 if pretrained.bag_builder.by_area and pretrained.outlined else _PRIOR_STRENGTH
     weights = yield from learn_weights(truths, Weights.start(classes), strength)
     mixing = yield from calibrate(pretrained.cases, weights)
     return Joint(
