@@ -74,3 +74,13 @@ def test_an_edit_of_a_cell_leaves_its_neighbours_as_they_were(model):
     assert (model.predict(result, edits=[edit]).instances == before).all()
     deleted = model.predict(result, edits=[result.delete(on_wall)]).instances
     assert (deleted == before * (before != before[on_wall])).all()
+
+
+def test_a_pin_on_all_of_a_cell_leaves_no_object_of_wall_alone(model):
+    image, marks = tissue(1)[0], np.zeros((160, 160), int)
+    marks[60:100, 60:100], marks[78:83, 78:83] = 1, 2
+    result = model.predict(image, marks)
+    inside = (result.instances == result.instances[80, 80]) & (result.labels == 2)
+    pinned = model.predict(result, marks, edits=[jsl.pin(inside, 2)])
+    assert ((pinned.instances == pinned.instances[80, 80]) == inside).all()
+    assert (pinned.object_labels[pinned.instances > 0] == 2).all()

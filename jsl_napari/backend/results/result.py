@@ -27,7 +27,7 @@ from jsl_napari.backend.results.measures import MeasuredImage, Measures, classes
 from jsl_napari.backend.results.proofreading import inherited_ids, with_corrections, with_pins
 from jsl_napari.backend.results.queue import Candidates, find_candidates, uncertainty
 from jsl_napari.backend.results.tilings import TiledImage, Tilings
-from jsl_napari.backend.results.walls import labels_of_objects, with_walls
+from jsl_napari.backend.results.walls import labels_of_objects, with_walls, without_bare_walls
 
 _STRIP = 16_384
 """The pixels that one thread mixes at a time, which keeps its temporary arrays small."""
@@ -276,7 +276,7 @@ class Result(ObjectEditing):
         pinned = none if canvas.pins is None else canvas.pins > 0
         if not self.walls:
             return without_holes(self._found, self._labels, marked, pinned)
-        own = labels_of_objects(self._labels, self._found, np.isin(self._labels, self.walls))
+        own = labels_of_objects(self._labels, self._found, self._on_walls)
         objects, labels = without_holes(self._found, own, marked, pinned)
         return objects, np.where(labels == own, self._labels, labels)
 
@@ -288,10 +288,16 @@ class Result(ObjectEditing):
         if self._kept and self._kept.constraints.pinned and canvas.pins is not None:
             (beneath, _, said), counted = self._kept, self.joint.bag_builder.things[self._indices]
             aspect = voxel[0] / voxel[-1]
-            return with_pins(beneath._found, canvas.pins, said.edits, counted, self._least, aspect)
+            found = with_pins(beneath._found, canvas.pins, said.edits, counted, self._least, aspect)
+            return without_bare_walls(found, self._on_walls) if self.walls else found
         if not self.walls:
             return self._within_walls
-        return with_walls(self._within_walls, np.isin(self._labels, self.walls), tuple(voxel))
+        return with_walls(self._within_walls, self._on_walls, tuple(voxel))
+
+    @property
+    def _on_walls(self) -> Bools:
+        """(H, W) the pixels that have a wall's label, before any hole is filled."""
+        return np.isin(self._labels, self.walls)
 
     @property
     def _least(self) -> float:

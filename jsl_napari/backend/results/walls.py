@@ -28,6 +28,11 @@ def with_walls(objects: Ints, walls: Bools, voxel: Voxel) -> Ints:
     return _nearest(as_volume(objects), as_volume(walls), offsets[order]).reshape(objects.shape)
 
 
+def without_bare_walls(objects: Ints, walls: Bools) -> Ints:
+    """The objects, less those that lie wholly in the `walls`, since a pin has taken the rest."""
+    return objects * (np.bincount(objects[~walls], minlength=objects.max() + 1) > 0)[objects]
+
+
 def labels_of_objects(labels: Ints, objects: Ints, walls: Bools) -> Ints:
     """The labels, in which the `walls` within an object have the class of the rest of it."""
     classes = np.zeros(objects.max() + 1, labels.dtype)
