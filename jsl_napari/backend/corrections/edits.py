@@ -249,9 +249,7 @@ def split(objects: Ints, labels: Ints, points: Sequence[Point], axis: int = 0) -
     corners = np.clip(_pixels(points, objects), 0, np.subtract(objects.shape, 1))
     across = (axis,) if objects.ndim == 3 else ()
     if across and (axis not in range(3) or np.ptp(corners[:, axis])):
-        raise JslError(
-            "The line that splits an object must lie in one plane across axis 0, 1 or 2."
-        )
+        raise JslError("The line that splits an object must stay in one plane of the volume.")
     section = objects.take(corners[0, axis], axis) if across else objects
     stroke = np.zeros(section.shape, bool)
     for start, end in pairwise(np.delete(corners, across, 1)):
