@@ -95,6 +95,7 @@ def shown(layer):
 def test_a_first_session(user, cells, write_png, tmp_path, monkeypatch):
     dock, session, (image, truth, objects) = user.dock, user.session, cells(9)
     user.qtbot.waitUntil(lambda: dock.width() >= dock.minimumSizeHint().width())
+    user.qtbot.wait(100)  # Qt lays a new dock out over several turns of its event loop.
     still = places(dock)
     user.controller.opener.add_images([write_png(f"z{z}.png", image) for z in (15, 3, 100)])
     user.qtbot.waitUntil(dock.offer.isVisible)

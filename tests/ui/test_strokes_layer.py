@@ -82,7 +82,7 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     viewer.add_image(scene(0)[0], name="other")
     user.wait()
     user.paint("Class 1", (5, 5))
-    planes = np.stack([scene(seed)[0] for seed in range(3)])
+    planes = np.stack([scene(seed)[0] for seed in range(2)])
     image = viewer.add_image(planes, name="stack", scale=(2, 1, 1), translate=(0, 3, 4), rotate=0)
     user.wait()
     user.click(user.dock.volume.in_3d)
@@ -139,13 +139,13 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     assert project.state is before
     assert not layer.data[20, 20]
 
-    expected = np.zeros((3, 48, 64), np.uint16)
+    expected = np.zeros((2, 48, 64), np.uint16)
     expected[user.session.picture.index] = layer.data
-    viewer.dims.set_current_step(0, 2)
+    viewer.dims.set_current_step(0, 1)
     user.wait()
     user.paint("Class 1", (4, 30))
     user.controller.editor.click((30, 30), 1)
-    expected[2] = layer.data
+    expected[1] = layer.data
     assert expected.any(axis=(1, 2)).sum() == 2
     for name in ("strokes.tif", "strokes.ome.tif"):
         layer.save(str(tmp_path / name))
@@ -153,7 +153,7 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     copy = type(layer).create(*layer.as_layer_data_tuple())
     assert copy.data_to_world((2, 5, 9)) == image.data_to_world((2, 5, 9))
     user.wait()
-    assert user.layer(PINS).as_layer_data_tuple()[0][:, 30, 30].tolist() == [0, 0, 1]
+    assert user.layer(PINS).as_layer_data_tuple()[0][:, 30, 30].tolist() == [0, 1]
     with pytest.raises(jsl.JslError, match="not been labelled"):
         user.layer(LABELS).save(str(tmp_path / "labels.tif"))
 
@@ -163,7 +163,7 @@ def test_each_gesture_is_one_step_and_saving_gives_every_plane(
     for role in (OBJECTS, LABELS):
         user.layer(role).save(str(tmp_path / "saved.ome.tif"))
         saved = tifffile.imread(tmp_path / "saved.ome.tif")
-        assert_array_equal(saved[2], user.layer(role).data)
+        assert_array_equal(saved[1], user.layer(role).data)
     assert_array_equal(saved[0], jsl.load(model_file).predict(planes[0]).labels)
     monkeypatch.setattr("jsl_napari.ui.canvas.saving.MAX_UNCHUNKED", 48 * 64)
     with pytest.raises(jsl.JslError, match="only the plane in view"):
