@@ -19,8 +19,7 @@ from benchmarks.commands import JSL, measured
 
 VOXEL = (1.0, 0.5, 0.5)
 _REPEATED = (35, 128, 128)
-"""The large volume repeats one of this shape. With a depth of 32, the evenly spaced planes by which
-exposure is judged would all be the same one."""
+"""The large volume repeats one of this shape."""
 _MIDDLE, _SIDE, _NEAR = (64, 256, 256), 96, 2
 """The volume for seams, the side of its blocks, and how many voxels from a seam count as at it."""
 

@@ -11,6 +11,7 @@ from jsl_napari.backend.features.normalisation import Preprocessor
 from jsl_napari.backend.features.panels import content, montage
 from jsl_napari.backend.features.planes import Scaling, limits_of, working_planes
 from jsl_napari.backend.features.shading import fit_shading
+from jsl_napari.backend.features.tones import _spread_over
 
 SIDE = 160
 Y, X = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j]
@@ -208,6 +209,22 @@ def test_a_stack_is_measured_across_its_planes(cell_model):
     labels = cell_model.predict(planes, axes="ZYX").labels
     assert (labels[2] == 2)[truths[2] == 2].mean() > 0.9
     assert (labels[4] == 1).all()
+
+
+@pytest.mark.parametrize("repeats", [8, 16, 40])
+@pytest.mark.parametrize("depth", [12, 20, 32])
+def test_a_series_of_z_stacks_saved_as_one_is_measured_at_many_depths(depth, repeats):
+    depths = np.array(_spread_over(depth * repeats)) % depth
+    assert len(set(depths)) >= 4
+    assert np.ptp(depths) >= depth / 2
+
+
+def test_the_measured_planes_differ_and_reach_both_ends_of_any_stack():
+    for count in range(1, 300):
+        planes = _spread_over(count)
+        assert len(set(planes)) == min(count, 8)
+        assert 0 <= min(planes) <= count / 8
+        assert count * 7 // 8 <= max(planes) < count
 
 
 def test_a_plane_under_another_exposure_than_its_stack_gets_its_own(phase_model):

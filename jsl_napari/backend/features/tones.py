@@ -6,10 +6,12 @@ grain (noise and fine texture) that goes with it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.constants import golden
 
 from jsl_napari.backend.core.arrays import Array, Bools, Floats, Ints
 from jsl_napari.backend.core.box import Box
@@ -243,9 +245,17 @@ class ImageSample:
 
 
 def _spread_over(count: int) -> list[int]:
-    """Which of so many planes are measured."""
+    """Which of so many planes are measured: one from each of equal parts of the stack.
+
+    Its place within the part moves on by the golden ratio. Evenly spaced planes could all lie at
+    one depth of the specimen, where a series of Z stacks is saved as a single one.
+    """
     some = min(count, _PLANES)
-    return [(2 * i + 1) * count // (2 * some) for i in range(some)]
+    parts = pairwise(i * count // some for i in range(some + 1))
+    return [
+        start + int((0.5 + i * golden) % 1 * (stop - start))
+        for i, (start, stop) in enumerate(parts)
+    ]
 
 
 def _stack_tones(
